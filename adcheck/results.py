@@ -1,0 +1,90 @@
+"""What a check found, as plain data that every renderer shares."""
+
+from collections.abc import Iterable
+from typing import Literal, get_args
+
+from msgspec import Struct
+
+# From best to worst.
+Status = Literal["pass", "fixed", "skipped", "broken", "inconclusive", "fail", "error"]
+STATUSES: tuple[Status, ...] = get_args(Status)
+
+
+def worst(statuses: Iterable[Status]) -> Status:
+    return max(statuses, key=STATUSES.index)
+
+
+class Mismatch(Struct, kw_only=True):
+    """One entry of a derivative (or, where `derivative` is "value", of the output) that is wrong."""
+
+    input: str
+    index: tuple[int, ...]
+    got: float
+    expected: float
+    uncertainty: float = 0.0  # the reference's error bar on `expected`
+    derivative: str = "gradient"
+    output: str = ""  # the path within a structured output; for a Hessian, the row's input
+    output_index: tuple[int, ...] = ()
+    point: int = 0
+    part: Literal["", "real", "imag"] = ""  # of a complex input
+    output_part: Literal["", "real", "imag"] = ""
+    note: str = ""
+
+
+class Frame(Struct):
+    file: str
+    line: int
+    function: str
+    source: str
+
+
+class Failure(Struct, kw_only=True):
+    """An exception, with the user's frames only."""
+
+    kinds: list[str]  # the names of its class and of that class's bases
+    message: str
+    frames: list[Frame] = []
+    forward_frames: list[Frame] = []  # for an error in a pullback, the call it belongs to
+
+
+class Check(Struct, kw_only=True):
+    """The verdict on one derivative from one backend at one point."""
+
+    backend: str
+    status: Status
+    derivative: str = "gradient"
+    point: int = 0
+    message: str = ""
+    mismatches: list[Mismatch] = []  # worst first; a sample when many are wrong
+    entries: int = 0  # how many input entries there are
+    wrong: int = 0  # how many of them have a wrong derivative
+    wrong_is_estimate: bool = False
+    resolution: float | None = None  # the relative error that could hide in a typical entry
+    too_small: int = 0  # entries too small for the reference to show a 1% error in them
+    kinks: int = 0
+    calls: int = 0
+    rules: list[str] = []  # the primitives whose custom rule ran
+    notes: list[str] = []
+    failure: Failure | None = None
+
+
+class NotChecked(Struct):
+    backend: str
+    reason: str
+
+
+class Result(Struct, kw_only=True):
+    """The verdict on one scenario, or on one call of `adcheck.check`."""
+
+    id: str
+    name: str
+    status: Status
+    message: str = ""
+    checks: list[Check] = []
+    not_checked: list[NotChecked] = []
+
+    @property
+    def mismatches(self) -> list[Mismatch]:
+        """The wrong entries of every check, the worst check's first."""
+        ranked = sorted(self.checks, key=lambda check: -STATUSES.index(check.status))
+        return [mismatch for check in ranked for mismatch in check.mismatches]
