@@ -36,6 +36,7 @@ class Frame(Struct):
     line: int
     function: str
     source: str
+    repeats: int = 1  # a recursive call is listed once, with its count
 
 
 class Failure(Struct, kw_only=True):
@@ -45,6 +46,11 @@ class Failure(Struct, kw_only=True):
     message: str
     frames: list[Frame] = []
     forward_frames: list[Frame] = []  # for an error in a pullback, the call it belongs to
+    cause: "Failure | None" = None  # the exception that led to this one
+
+    @property
+    def headline(self) -> str:
+        return f"{self.kinds[0]}: {self.message}" if self.message else self.kinds[0]
 
 
 class Check(Struct, kw_only=True):
@@ -66,6 +72,7 @@ class Check(Struct, kw_only=True):
     rules: list[str] = []  # the primitives whose custom rule ran
     notes: list[str] = []
     failure: Failure | None = None
+    known: str = ""  # the reason on the `broken` mark that made this check `broken` or `fixed`
 
 
 class NotChecked(Struct):
@@ -82,9 +89,38 @@ class Result(Struct, kw_only=True):
     message: str = ""
     checks: list[Check] = []
     not_checked: list[NotChecked] = []
+    file: str = ""
+    line: int = 0
+    description: str = ""
+    tags: list[str] = []
+    output: str = ""  # the end of what the scenario printed
+    duration: float = 0.0  # in seconds
+
+    @property
+    def acceptable(self) -> bool:
+        """Whether a run may succeed with this result. A stale mark counts even beside a `broken` check."""
+        return self.status in ("pass", "broken", "skipped") and all(
+            check.status != "fixed" for check in self.checks
+        )
 
     @property
     def mismatches(self) -> list[Mismatch]:
         """The wrong entries of every check, the worst check's first."""
         ranked = sorted(self.checks, key=lambda check: -STATUSES.index(check.status))
         return [mismatch for check in ranked for mismatch in check.mismatches]
+
+
+class InvalidFile(Struct):
+    """A scenario file that could not be read, so that none of its scenarios ran."""
+
+    file: str
+    line: int
+    message: str
+
+
+class Report(Struct, kw_only=True):
+    """Everything that one run found."""
+
+    results: list[Result]
+    invalid: list[InvalidFile] = []
+    duration: float = 0.0

@@ -1,0 +1,88 @@
+"""Exceptions as plain data, with the user's frames only."""
+
+import linecache
+import os
+import traceback
+from collections import Counter
+from collections.abc import Iterable
+
+import adcheck_engine
+from adcheck.results import Failure, Frame
+
+Place = tuple[str, int, str]  # file, line, function
+
+_LONGEST_CHAIN = 4
+_REPEATS_SHOWN = 3
+_LIBRARY = os.path.dirname(__file__)
+_HIDDEN = (
+    _LIBRARY + os.sep,
+    os.path.dirname(adcheck_engine.__file__) + os.sep,
+    os.path.join(os.path.dirname(traceback.__file__), "importlib", ""),
+    "<frozen importlib",
+)
+# These two import the library, so they are known by name rather than by importing them.
+_HIDDEN_FOLDERS = ("adcheck_cli", "adcheck_reports")
+
+
+def describe(error: BaseException) -> Failure:
+    """Describe an exception and the ones that led to it."""
+    return _describe(error, _LONGEST_CHAIN)
+
+
+def shown_path(path: str) -> str:
+    """A path as reports show it: relative if it is under the working directory, and with `/`."""
+    return os.path.normpath(path).removeprefix(os.path.join(os.getcwd(), "")).replace(os.sep, "/")
+
+
+def _describe(error: BaseException, room: int) -> Failure:
+    places = [
+        (frame.f_code.co_filename, line or 0, frame.f_code.co_name)
+        for frame, line in traceback.walk_tb(error.__traceback__)
+    ]
+    if isinstance(error, SyntaxError) and error.filename and error.lineno:
+        places.append((error.filename, error.lineno, "<module>"))
+    return Failure(
+        kinds=[kind.__name__ for kind in type(error).__mro__ if kind is not object],
+        message=_message(error),
+        frames=_user_frames(places),
+        forward_frames=_user_frames(getattr(error, "forward_frames", None) or ()),
+        cause=_cause(error, room - 1) if room > 1 else None,
+    )
+
+
+def _cause(error: BaseException, room: int) -> Failure | None:
+    """The earlier exception, if it passed through the user's code: adcheck's own are of no help."""
+    earlier = error.__cause__ if error.__suppress_context__ else error.__context__
+    if earlier is None:
+        return None
+    failure = _describe(earlier, room)
+    return failure if failure.frames else None
+
+
+def _message(error: BaseException) -> str:
+    try:
+        text = str(error.msg if isinstance(error, SyntaxError) else error)
+    except Exception:
+        text = "(its message could not be printed)"
+    return "\n".join([text, *map(str, getattr(error, "__notes__", ()))]).strip()
+
+
+def _user_frames(places: Iterable[Place]) -> list[Frame]:
+    visible = [place for place in places if not _is_hidden(place[0])]
+    counts = Counter(visible)
+    frames = []
+    collapsed = set()
+    for place in visible:
+        if place in collapsed:
+            continue
+        file, line, function = place
+        frame = Frame(shown_path(file), line, function, linecache.getline(file, line).strip())
+        if counts[place] > _REPEATS_SHOWN:
+            frame.repeats = counts[place]
+            collapsed.add(place)
+        frames.append(frame)
+    return frames
+
+
+def _is_hidden(file: str) -> bool:
+    return file.startswith(_HIDDEN) or os.path.basename(os.path.dirname(file)) in _HIDDEN_FOLDERS

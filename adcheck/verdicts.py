@@ -1,0 +1,132 @@
+"""From the checks of one scenario to its result: expected errors, missing rules and known failures."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from adcheck.problem import BUILT_IN_MODES
+from adcheck.results import Check, NotChecked, Result, worst
+
+Broken = str | Mapping[str, Any]
+
+
+class Mark(NamedTuple):
+    """One known failure."""
+
+    scope: str | None  # a backend or a derivative; None for the whole scenario
+    reason: str
+    raises: str | None
+
+    def covers(self, check: Check) -> bool:
+        return self.scope in (None, check.backend, check.derivative)
+
+    def excuses(self, check: Check) -> bool:
+        return _raised(check, self.raises) if self.raises else check.status == "fail"
+
+
+def default_backends(has_derivative: bool) -> tuple[str, ...]:
+    return ("manual",) if has_derivative else ("reverse", "forward")
+
+
+def conclude(
+    id: str,
+    name: str,
+    checks: Sequence[Check],
+    *,
+    defaulted: bool,
+    broken: Broken | None = None,
+    raises: str | None = None,
+) -> Result:
+    """Judge a scenario by its checks. `defaulted` says that the user did not choose the backends."""
+    judged = list(checks)
+    not_checked: list[NotChecked] = []
+    if defaulted:
+        judged, not_checked = _set_aside_missing_rules(judged, raises)
+    if raises:
+        judged = _expect_error(judged, raises)
+    if broken:
+        judged = _apply_marks(judged, read_marks(broken))
+    if not judged:
+        return Result(id=id, name=name, status="error", message="nothing was checked")
+    status = worst(check.status for check in judged)
+    deciding = next(check for check in judged if check.status == status)
+    return Result(
+        id=id, name=name, status=status, message=summarize(deciding), checks=judged, not_checked=not_checked
+    )
+
+
+def read_marks(broken: Broken, scope: str | None = None) -> list[Mark]:
+    """The marks in a `broken` value: a reason, `{reason, raises}`, or either of those by scope."""
+    if isinstance(broken, str):
+        return [Mark(scope, broken, None)]
+    if "reason" in broken:
+        return [Mark(scope, broken["reason"], broken.get("raises"))]
+    return [mark for key, value in broken.items() for mark in read_marks(value, key)]
+
+
+def summarize(check: Check) -> str:
+    """What to say about a check where there is room for one message."""
+    if check.status == "fixed":
+        return f"now passes, so remove its `broken` mark ({check.known})"
+    if check.status == "broken":
+        return check.known
+    return check.message or (check.failure.headline if check.failure else "")
+
+
+def _raised(check: Check, name: str) -> bool:
+    kinds = check.failure.kinds if check.status == "error" and check.failure else ()
+    return name.rpartition(".")[2] in kinds
+
+
+def _set_aside_missing_rules(checks: list[Check], raises: str | None) -> tuple[list[Check], list[NotChecked]]:
+    def lacks_rule(check: Check) -> bool:
+        expected = raises is not None and _raised(check, raises)
+        return check.backend in BUILT_IN_MODES and _raised(check, "MissingRuleError") and not expected
+
+    ran = {(check.derivative, check.point) for check in checks if not lacks_rule(check)}
+    kept = []
+    reasons: dict[str, str] = {}
+    for check in checks:
+        if lacks_rule(check) and check.failure and (check.derivative, check.point) in ran:
+            reasons.setdefault(check.backend, check.failure.message)
+        else:
+            kept.append(check)
+    return kept, [NotChecked(backend, reason) for backend, reason in reasons.items()]
+
+
+def _expect_error(checks: list[Check], name: str) -> list[Check]:
+    """Each backend must raise at each point, in any one of its derivatives."""
+    satisfied = {(check.backend, check.point) for check in checks if _raised(check, name)}
+
+    def judge(check: Check) -> Check:
+        if _raised(check, name):
+            return replace(check, status="pass", message=f"raised {name}, as expected")
+        if (check.backend, check.point) in satisfied:
+            return check
+        if check.status == "error":
+            return replace(check, message=f"expected {name}, but got {summarize(check)}")
+        message = f"expected {name}, but nothing was raised"
+        if satisfied:
+            message += f"; if only {_join(backend for backend, _ in satisfied)} should raise, set `backends`"
+        return replace(check, status="fail", message=message)
+
+    return [judge(check) for check in checks]
+
+
+def _apply_marks(checks: list[Check], marks: list[Mark]) -> list[Check]:
+    stale = [mark for mark in marks if all(check.status == "pass" for check in checks if mark.covers(check))]
+
+    def judge(check: Check) -> Check:
+        for mark in marks:
+            if mark.covers(check) and mark.excuses(check):
+                return replace(check, status="broken", known=mark.reason)
+            if mark.covers(check) and mark in stale:
+                return replace(check, status="fixed", known=mark.reason)
+        return check
+
+    return [judge(check) for check in checks]
+
+
+def _join(names: Iterable[str]) -> str:
+    return " and ".join(sorted(set(names)))
