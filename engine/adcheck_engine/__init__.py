@@ -1,0 +1,42 @@
+"""Automatic differentiation of plain NumPy code."""
+
+from .custom import frule, opt_out, primitive, rrule
+from .errors import (
+    DifferentiationError,
+    EscapeError,
+    HiddenValueError,
+    InvalidTangentError,
+    MissingDerivativeError,
+    MissingRuleError,
+    NoRuleError,
+)
+from .promises import inbounds
+from .tangents import NoTangent, Tangent, Thunk, ZeroTangent, not_implemented
+from .transforms import grad, hessian, jacobian, jvp, stop_gradient, value_and_grad, vjp
+
+__all__ = [
+    "DifferentiationError",
+    "EscapeError",
+    "HiddenValueError",
+    "InvalidTangentError",
+    "MissingDerivativeError",
+    "MissingRuleError",
+    "NoRuleError",
+    "NoTangent",
+    "Tangent",
+    "Thunk",
+    "ZeroTangent",
+    "frule",
+    "grad",
+    "hessian",
+    "inbounds",
+    "jacobian",
+    "jvp",
+    "not_implemented",
+    "opt_out",
+    "primitive",
+    "rrule",
+    "stop_gradient",
+    "value_and_grad",
+    "vjp",
+]

@@ -1,0 +1,44 @@
+"""What the current thread is doing: the traces it is in, and who is watching them."""
+
+import contextlib
+import threading
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from .frames import Site
+
+
+class Fault(NamedTuple):
+    """A breach of contract that a derivative can survive, but a check must not."""
+
+    message: str
+    stack: list[Site]
+
+
+class Audit:
+    """Turns on the engine's costly self-checks, and collects what they find."""
+
+    def __init__(self) -> None:
+        self.rules: list[str] = []
+        self.faults: list[Fault] = []
+        self.stopped_gradient = False
+        self.watch: Any = None  # called with each piecewise-constant function and its arguments
+
+
+class _Context(threading.local):
+    def __init__(self) -> None:
+        self.tapes: list[Any] = []
+        self.promise: Any = None
+        self.audit: Audit | None = None
+
+
+context = _Context()
+
+
+@contextlib.contextmanager
+def auditing(audit: Audit) -> Iterator[None]:
+    previous, context.audit = context.audit, audit
+    try:
+        yield
+    finally:
+        context.audit = previous

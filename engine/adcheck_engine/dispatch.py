@@ -1,0 +1,168 @@
+"""From a NumPy call on traced values to its rule."""
+
+import dis
+import functools
+import inspect
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from . import memory, registry, rules
+from .context import context
+from .custom import call_with_rules
+from .errors import EscapeError
+from .frames import name_of, user_line
+from .rules.table import DISCRETE, HANDLERS, array, no_rule, operand
+from .tape import Closed, assignable, refuse, settled
+from .traced import Traced, detached, dtype_of, raw, top_tape
+
+_BINARY_OP = dis.opmap["BINARY_OP"]
+
+
+def traced_among(values: Any) -> list[Traced]:
+    found = []
+    for value in values:
+        if isinstance(value, Traced):
+            found.append(value)
+        elif isinstance(value, list | tuple):
+            found += traced_among(value)
+    return found
+
+
+def substituted(replace: Callable[[Any], Any], value: Any) -> Any:
+    """Replaces each traced value in the arguments of a call."""
+    if isinstance(value, Traced):
+        return replace(value)
+    if type(value) in (list, tuple):
+        return type(value)(substituted(replace, item) for item in value)
+    return {key: substituted(replace, item) for key, item in value.items()} if type(value) is dict else value
+
+
+def call_plainly(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Calls a function on values that hold no derivative, so that it needs no rule."""
+
+    def replay(replaced: Any = None, other: Any = None) -> Any:
+        new_args, new_kwargs = substituted(lambda v: other if v is replaced else settled(v), (args, kwargs))
+        return function(*new_args, **new_kwargs)
+
+    return memory.wrap_constant_result(replay(), traced_among((*args, *kwargs.values())), replay)
+
+
+def call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], method: str = "__call__") -> Any:
+    """`function(*args, **kwargs)`, or one of a ufunc's methods, where some argument is traced."""
+    tape = top_tape(traced_among((*args, *kwargs.values())))
+    plain = function if method == "__call__" else getattr(function, method)
+    if type(tape) is Closed:
+        return call_plainly(plain, args, kwargs)
+    out = kwargs.pop("out", None)
+    if out is not None:
+        return _into(out, function, args, kwargs, method)
+    if method == "__call__" and function in registry.overridden_numpy:
+        return call_with_rules(function, lambda *a, **k: _built_in(function, a, k, method), args, kwargs)
+    return _built_in(function, args, kwargs, method)
+
+
+def _built_in(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], method: str) -> Any:
+    key = function if method == "__call__" else (function, method)
+    if key not in HANDLERS and function not in DISCRETE:
+        rules.load_all()
+    handler = HANDLERS.get(key) or (HANDLERS.get((np.ufunc, method)) if function in HANDLERS else None)
+    if handler is None:
+        return _without_derivative(function, args, kwargs, method)
+    if key not in HANDLERS:
+        args = (function, *args)
+    elif isinstance(function, np.ufunc) and method == "__call__":
+        return _ufunc(function, handler, args, kwargs)
+    try:
+        return assignable(handler(*args, **kwargs))
+    except TypeError:
+        try:
+            inspect.signature(handler).bind(*args, **kwargs)
+        except TypeError as mismatch:
+            no_rule(f"{name_of(function)}, called this way ({mismatch}),")
+        raise
+
+
+def _without_derivative(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], method: str) -> Any:
+    plain = function if method == "__call__" else getattr(function, method)
+    if function in DISCRETE:
+        if context.audit is not None and context.audit.watch is not None:
+            context.audit.watch(function, args)
+        args, kwargs = substituted(detached, (args, kwargs))
+    tape = top_tape(traced_among((*args, *kwargs.values())))
+    if tape is None:
+        return assignable(plain(*args, **kwargs))
+    if tape.compiles:
+        return tape.call(plain, args, kwargs)
+    no_rule(name_of(function) + ("" if method == "__call__" else f".{method}"))
+
+
+def _ufunc(function: np.ufunc, handler: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if len(args) > function.nin:
+        return _into(args[function.nin :], function, args[: function.nin], kwargs, "__call__")
+    operands = [operand(arg) for arg in args]
+    kwargs = {key: value for key, value in kwargs.items() if key not in ("casting", "order", "subok")}
+    dtype = kwargs.pop("dtype", None)
+    if dtype is not None:
+        operands = [array(each).astype(dtype) for each in operands]
+    if kwargs and (function.signature is None or "axis" not in kwargs):
+        no_rule(f"{name_of(function)} with {', '.join(kwargs)}=")
+    return assignable(handler(*operands, **kwargs))
+
+
+def _into(out: Any, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], method: str) -> Any:
+    """A call with `out=`."""
+    is_ufunc_call = isinstance(function, np.ufunc) and method == "__call__"
+    where = kwargs.pop("where", True) if is_ufunc_call else True
+    result = (function if method == "__call__" else getattr(function, method))(*args, **kwargs)
+    targets = out if isinstance(out, tuple) else (out,)
+    results = result if len(targets) > 1 else (result,)
+    stored = [
+        each if target is None else store(target, each if where is True else np.where(where, each, target))
+        for target, each in zip(targets, results, strict=True)
+    ]
+    return tuple(stored) if len(targets) > 1 else stored[0]
+
+
+def store(target: Any, result: Any) -> Any:
+    """Writes a result where `out=` or an augmented assignment directs it."""
+    if not np.can_cast(dtype_of(result), target.dtype, "same_kind"):
+        raise TypeError(
+            f"cannot cast the result from {dtype_of(result)} to {target.dtype} with rule 'same_kind'"
+        )
+    if isinstance(target, Traced):
+        memory.overwrite(target, result)
+    elif isinstance(settled(result), Traced):
+        refuse_write_to_plain_array(result)
+    else:
+        target[...] = raw(result)
+    return target
+
+
+def refuse_write_to_plain_array(value: Any) -> None:
+    refuse(
+        EscapeError(
+            f"a differentiated value is written into an array that is not being traced, at {user_line()}. "
+            "Create that array inside the function with a NumPy function, such as np.zeros or np.array."
+        ),
+        value,
+    )
+
+
+def is_augmented_assignment_to_sole_reference(references: int) -> bool:
+    """Whether `a += x` can rebind `a`, a plain array, without any alias missing the change."""
+    frame = sys._getframe(2)
+    return frame.f_code.co_code[frame.f_lasti] == _BINARY_OP and references <= _sole_reference_count()
+
+
+@functools.cache
+def _sole_reference_count() -> int:
+    class Counter:
+        def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> int:
+            return sys.getrefcount(inputs[0])
+
+    count: Any = np.empty(1)
+    count += Counter()
+    return count

@@ -1,0 +1,29 @@
+"""The ways the engine refuses. None of them is ever replaced by a zero."""
+
+
+class DifferentiationError(Exception):
+    """The derivative cannot be computed."""
+
+
+class NoRuleError(DifferentiationError):
+    """An operation has no derivative rule."""
+
+
+class EscapeError(DifferentiationError):
+    """A differentiated value was about to lose its derivative."""
+
+
+class MissingRuleError(NoRuleError):
+    """A primitive has a rule for the other mode only, and its body cannot be differentiated."""
+
+
+class HiddenValueError(DifferentiationError):
+    """A rule used a differentiated value that is not among its arguments."""
+
+
+class MissingDerivativeError(DifferentiationError):
+    """The requested derivative depends on one marked `not_implemented`."""
+
+
+class InvalidTangentError(DifferentiationError):
+    """A tangent or cotangent does not fit the value it belongs to."""

@@ -1,0 +1,205 @@
+"""Gives `Traced` the methods of an array, and guards the ways out of a trace."""
+
+import math
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from . import dispatch
+from .errors import EscapeError
+from .frames import user_line
+from .protocol import attach
+from .rules.elementwise import TO_COMPLEX, TO_FLOAT
+from .rules.table import no_rule
+from .tape import refuse, settled
+from .traced import Traced, concrete, raw
+
+_LIKE_THE_FUNCTION = (
+    *("all", "any", "argmax", "argmin", "argpartition", "argsort", "choose", "conj", "conjugate", "cumprod"),
+    *(
+        "cumsum",
+        "diagonal",
+        "dot",
+        "max",
+        "mean",
+        "min",
+        "nonzero",
+        "prod",
+        "put",
+        "ravel",
+        "repeat",
+        "round",
+    ),
+    *("searchsorted", "squeeze", "std", "sum", "swapaxes", "take", "trace", "var"),
+)
+_ABOUT_THE_LAYOUT = ("flags", "strides", "itemsize", "nbytes", "device")
+
+
+def leave_trace(value: Traced, operation: str, advice: str) -> Any:
+    """The plain value of a constant. For anything else, the derivative would be lost."""
+    inner = settled(value)
+    if isinstance(inner, Traced) and inner.tape.differentiates:
+        refuse(
+            EscapeError(
+                f"{operation} at {user_line()} would drop the derivative of a differentiated value. {advice}; "
+                "if the value is meant to be constant, wrap it in adcheck.stop_gradient."
+            ),
+            inner,
+        )
+    return concrete(inner)
+
+
+def to_number(value: Any) -> Any:
+    """`value.item()`, with its derivative."""
+    if not isinstance(settled(value), Traced) or value.dtype.kind not in "fc":
+        return np.asarray(concrete(value)).item()
+    scalar = value.reshape(()) if value.shape else value
+    return (TO_COMPLEX if value.dtype.kind == "c" else TO_FLOAT)(scalar)
+
+
+_FOREIGN_CODE = (
+    "If it is being stored, create the array inside the function with a NumPy function such as np.zeros. "
+    "If it is being passed to compiled code, wrap that call in an @adcheck.primitive with a rule"
+)
+
+
+class _Flat:
+    def __init__(self, array: Any) -> None:
+        self.array = array
+
+    def _place(self, index: Any) -> Any:
+        return np.unravel_index(np.arange(self.array.size)[index], self.array.shape)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.array[self._place(index)]
+
+    def __setitem__(self, index: Any, values: Any) -> None:
+        self.array[self._place(index)] = values
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.array.ravel())
+
+    def __len__(self) -> int:
+        return self.array.size
+
+
+@attach(Traced)
+class _Conversions:
+    def __float__(self: Any) -> float:
+        return float(leave_trace(self, "converting to a Python float", _FOREIGN_CODE))
+
+    def __complex__(self: Any) -> complex:
+        return complex(leave_trace(self, "converting to a Python complex", _FOREIGN_CODE))
+
+    def __array__(self: Any, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        if dtype is not None and np.dtype(dtype).kind in "biu":
+            return np.array(concrete(self), dtype)
+        return np.array(leave_trace(self, "converting to a plain array", _FOREIGN_CODE), dtype, copy=copy)
+
+    def __hash__(self: Any) -> int:
+        return hash(
+            leave_trace(self, "hashing, as a cache or a dict does,", "Call the function without its cache")
+        )
+
+    def __reduce_ex__(self: Any, protocol: Any) -> Any:
+        return leave_trace(self, "pickling", "Keep the computation in one process").__reduce_ex__(protocol)
+
+    def __copy__(self: Any, memo: Any = None) -> Any:
+        return np.copy(self) if type(raw(self)) is np.ndarray else self
+
+    __deepcopy__ = __copy__
+
+    def __round__(self: Any, digits: int | None = None) -> Any:
+        return round(concrete(self), digits)
+
+    def __format__(self: Any, specification: str) -> str:
+        return format(concrete(self), specification)
+
+    def item(self: Any, *index: Any) -> Any:
+        if len(index) == 1 and not isinstance(index[0], tuple):
+            return to_number(self.flat[index[0]])
+        return to_number(self[index[0] if len(index) == 1 else index] if index else self)
+
+    def tolist(self: Any) -> Any:
+        return [item.tolist() for item in self] if self.shape else to_number(self)
+
+
+@attach(Traced)
+class _Methods:
+    T = property(np.transpose)
+    mT = property(np.matrix_transpose)
+    real = property(np.real, lambda self, values: np.real(self).__setitem__(..., values))
+    imag = property(np.imag, lambda self, values: np.imag(self).__setitem__(..., values))
+    flat = property(_Flat, lambda self, values: _Flat(self).__setitem__(slice(None), values))
+
+    def astype(self: Any, dtype: Any, order: str = "K", casting: str = "unsafe", *, copy: bool = True) -> Any:
+        return np.astype(self, dtype, copy=copy)
+
+    def reshape(self: Any, *shape: Any, **options: Any) -> Any:
+        return np.reshape(self, shape[0] if len(shape) == 1 else shape, **options)
+
+    def transpose(self: Any, *axes: Any) -> Any:
+        return np.transpose(self, axes[0] if len(axes) == 1 else axes or None)
+
+    def copy(self: Any, order: Any = "C") -> Any:
+        return np.copy(self, order) if type(raw(self)) is np.ndarray else self
+
+    def flatten(self: Any, order: Any = "C") -> Any:
+        return np.copy(np.ravel(self, order))
+
+    def clip(self: Any, min: Any = None, max: Any = None, **options: Any) -> Any:
+        return np.clip(self, min, max, **options)
+
+    def compress(self: Any, condition: Any, *args: Any, **options: Any) -> Any:
+        return np.compress(condition, self, *args, **options)
+
+    def fill(self: Any, value: Any) -> None:
+        self[...] = value
+
+    def sort(self: Any, *args: Any, **options: Any) -> None:
+        self[...] = np.sort(self, *args, **options)
+
+    def partition(self: Any, *args: Any, **options: Any) -> None:
+        self[...] = np.partition(self, *args, **options)
+
+    def view(self: Any, *args: Any, **options: Any) -> Any:
+        return _for_constants_only("view").fget(self)(*args, **options) if args or options else self[...]
+
+
+def _like_function(function: Any) -> Callable[..., Any]:
+    return lambda self, *args, **kwargs: function(self, *args, **kwargs)
+
+
+def _on_concrete(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    return lambda self: function(concrete(self))
+
+
+def _of_raw(name: str) -> property:
+    return property(lambda self: getattr(raw(self), name))
+
+
+def _for_constants_only(name: str) -> Any:
+    def read(self: Traced) -> Any:
+        member = getattr(raw(self), name)
+        if isinstance(settled(self), Traced) and self.tape.differentiates:
+            no_rule(f"ndarray.{name}")
+        if callable(member):
+            return lambda *args, **kwargs: dispatch.call_plainly(
+                lambda array: getattr(concrete(array), name)(*args, **kwargs), (self,), {}
+            )
+        return getattr(concrete(self), name)
+
+    return property(read)
+
+
+for _name in _LIKE_THE_FUNCTION:
+    setattr(Traced, _name, _like_function(getattr(np, _name)))
+for _name in _ABOUT_THE_LAYOUT:
+    setattr(Traced, _name, _of_raw(_name))
+for _function in (bool, int, str, repr, operator.index, math.floor, math.ceil, math.trunc):
+    setattr(Traced, f"__{_function.__name__}__", _on_concrete(_function))  # type: ignore[attr-defined, arg-type]
+for _name in (*dir(np.ndarray), "is_integer"):
+    if not _name.startswith("_") and not hasattr(Traced, _name):
+        setattr(Traced, _name, _for_constants_only(_name))

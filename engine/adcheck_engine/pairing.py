@@ -1,0 +1,167 @@
+"""Between a structure's tangent, as users write it, and one array for each of its leaves."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .errors import InvalidTangentError
+from .rule import with_dtype
+from .structures import Path, children, has_fields, is_structure, leaves, path_text
+from .tangents import NoTangent, NotImplementedTangent, Symbolic, Tangent, ZeroTangent, force
+from .tape import settled
+from .traced import Traced, dtype_of, is_differentiable, raw
+
+
+class LeafTangent(NamedTuple):
+    array: Any = None  # None for zero; zero also where entries are missing
+    missing: Any = None  # a mask of the entries marked `not_implemented`
+    marker: NotImplementedTangent | None = None
+
+
+def zeros_like(primal: Any) -> Any:
+    return np.zeros(np.shape(raw(primal)), dtype_of(primal))[()]
+
+
+def conjugated(value: Any) -> Any:
+    """Converts a cotangent between the users' convention (PyTorch's) and the rules'."""
+    return value.conj() if value is not None and value.dtype.kind == "c" else value
+
+
+def tangent_of(primal: Any, arrays: Iterable[Any], *, dense: bool) -> Any:
+    """Builds a tangent from one array (or None, for zero) for each leaf of `primal`.
+
+    Unless `dense`, a part that is zero throughout is symbolic, or left out of its `Tangent`.
+    """
+    tangent = _assemble(primal, iter(arrays), dense, ())
+    if tangent is not None:
+        return tangent
+    return ZeroTangent() if any(is_differentiable(leaf) for _, leaf in leaves(primal)) else NoTangent()
+
+
+def _primal_type(primal: Any) -> type:
+    """A tangent is its own tangent type, which is what lets derivatives of structures nest."""
+    return primal.primal_type if isinstance(primal, Tangent) else type(primal)
+
+
+def _assemble(primal: Any, arrays: Iterator[Any], dense: bool, enclosing: tuple[int, ...]) -> Any:
+    if not is_structure(primal) or id(primal) in enclosing:
+        array = next(arrays)
+        if array is not None or not dense:
+            return array
+        return zeros_like(primal) if is_differentiable(primal) else NoTangent()
+    members, enclosing = children(primal), (*enclosing, id(primal))
+    parts = {key: _assemble(member, arrays, dense, enclosing) for key, member in members.items()}
+    if not dense and all(part is None for part in parts.values()):
+        return None
+    if has_fields(primal):
+        return Tangent(
+            _primal_type(primal), **{str(key): part for key, part in parts.items() if part is not None}
+        )
+    # Items of a container get real zeros, so that a pullback can stack or concatenate them.
+    for key, part in parts.items():
+        if part is None:
+            parts[key] = _assemble(members[key], iter(lambda: None, ...), True, enclosing)
+    if isinstance(primal, dict):
+        return parts
+    return list(parts.values()) if isinstance(primal, list) else tuple(parts.values())
+
+
+def leaf_tangents(primal: Any, tangent: Any, wanted: Iterable[bool], subject: str) -> list[LeafTangent]:
+    """Splits a tangent into one for each leaf of `primal`. `subject` names the tangent in errors.
+
+    Thunks are forced, and shapes checked, only for the wanted leaves.
+    """
+    found = []
+    for (path, leaf), want in zip(leaves(primal), wanted, strict=True):
+        part = _part_at(primal, tangent, path, subject) if want else ZeroTangent()
+        found.append(_as_leaf(part, leaf, subject + (f" at {path_text(path)}" if path else "")))
+    return found
+
+
+def _part_at(primal: Any, tangent: Any, path: Path, subject: str) -> Any:
+    for depth, key in enumerate(path):
+        tangent = force(tangent)
+        if isinstance(tangent, Symbolic):
+            return tangent
+        place = subject + (f" at {path_text(path[:depth])}" if depth else "")
+        if type(primal) in (list, tuple) and type(tangent) in (list, tuple) and len(primal) == len(tangent):
+            primal, tangent = primal[key], tangent[key]
+        else:
+            members = children(primal)
+            primal, tangent = members[key], _parts(primal, members, tangent, place).get(key, ZeroTangent())
+    return tangent
+
+
+def _parts(primal: Any, members: dict[Any, Any], tangent: Any, subject: str) -> dict[Any, Any]:
+    name = type(primal).__name__
+    if (
+        isinstance(primal, list | tuple)
+        and isinstance(tangent, list | tuple | np.ndarray)
+        and np.iterable(tangent)
+    ):
+        if len(tangent) != len(primal):
+            raise InvalidTangentError(f"{subject} has {len(tangent)} items, but the {name} has {len(primal)}")
+        return dict(zip(members, tangent, strict=True))
+    if isinstance(tangent, Tangent) and issubclass(_primal_type(primal), tangent.primal_type):
+        parts = vars(tangent)
+    elif (type(tangent) is type(primal) and not isinstance(tangent, Tangent)) or (
+        isinstance(tangent, dict) and not isinstance(primal, list)
+    ):
+        parts = children(tangent)
+    else:
+        needed = f"Tangent({name}, ...)" if has_fields(primal) else f"a {name}"
+        raise InvalidTangentError(f"{subject} must be {needed}, but is {_described(tangent)}")
+    unknown = [key for key in parts if key not in members]
+    if unknown:
+        raise InvalidTangentError(
+            f"{subject} has {unknown[0]!r}, but the {name} has only {', '.join(map(repr, members))}"
+        )
+    return parts
+
+
+def _described(tangent: Any) -> str:
+    if isinstance(tangent, Tangent):
+        return f"a tangent of {tangent.primal_type.__name__}"
+    if isinstance(tangent, np.ndarray):
+        return f"an array of shape {tangent.shape}"
+    return "None" if tangent is None else f"a {type(raw(tangent)).__name__}"
+
+
+def _as_leaf(tangent: Any, primal: Any, subject: str) -> LeafTangent:
+    tangent = force(tangent)
+    if isinstance(tangent, ZeroTangent | NoTangent):
+        return LeafTangent()
+    shape = np.shape(raw(primal))
+    if isinstance(tangent, NotImplementedTangent):
+        return LeafTangent(None, np.ones(shape, bool), tangent)
+    if type(tangent) is np.ndarray and tangent.dtype == object:
+        return _as_leaf(tangent.tolist(), primal, subject)
+    if isinstance(tangent, list | tuple):
+        if not shape or len(tangent) != shape[0]:
+            raise InvalidTangentError(f"{subject} has {len(tangent)} items, but must have shape {shape}")
+        return _stacked(tangent, np.empty(shape[1:], dtype_of(primal)), subject)
+    tangent = settled(tangent)
+    array: Any = np.copy(tangent) if isinstance(tangent, Traced) else np.array(tangent)
+    if array.dtype.kind not in "biufc":
+        advice = ". For a zero, give adcheck.ZeroTangent()" if tangent is None else ""
+        raise InvalidTangentError(
+            f"{subject} must be an array of shape {shape}, but is {_described(tangent)}{advice}"
+        )
+    if array.shape != shape:
+        raise InvalidTangentError(f"{subject} has shape {array.shape}, but must have shape {shape}")
+    array = with_dtype(array, dtype_of(primal))
+    return LeafTangent(array if shape else array[()])
+
+
+def _stacked(items: Any, row: np.ndarray, subject: str) -> LeafTangent:
+    rows = [_as_leaf(item, row, f"{subject}, in item {k},") for k, item in enumerate(items)]
+    array = missing = None
+    if any(each.array is not None for each in rows):
+        array = np.stack([zeros_like(row) if each.array is None else each.array for each in rows])
+    markers = [each.marker for each in rows if each.marker is not None]
+    if markers:
+        missing = np.stack(
+            [np.zeros(row.shape, bool) if each.marker is None else each.missing for each in rows]
+        )
+    return LeafTangent(array, missing, markers[0] if markers else None)

@@ -1,0 +1,221 @@
+"""Gives `Traced` the operators and NumPy hooks of an array."""
+
+import operator
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from . import dispatch, memory, registry
+from .context import context
+from .memory import READ
+from .rule import Rule
+from .rules.table import HANDLERS, operand
+from .tangents import Symbolic
+from .tape import assignable
+from .traced import Direct, Traced, raw
+
+Method = Callable[..., Any]
+
+_SCALARS = frozenset({float, int, np.float64, np.float32})
+_OPERANDS = (Traced, float, int, complex, np.ndarray, np.generic, list, tuple, range)
+
+_ARITHMETIC = {
+    "add": (np.add, "+"),
+    "sub": (np.subtract, "-"),
+    "mul": (np.multiply, "*"),
+    "truediv": (np.divide, "/"),
+    "pow": (np.power, "**"),
+    "mod": (np.remainder, "%"),
+    "matmul": (np.matmul, "@"),
+}
+_UNARY = {"neg": (np.negative, "-{0}"), "pos": (np.positive, "+{0}"), "abs": (np.absolute, "abs({0})")}
+_COMPARISONS = {
+    "lt": np.less,
+    "le": np.less_equal,
+    "gt": np.greater,
+    "ge": np.greater_equal,
+    "eq": np.equal,
+    "ne": np.not_equal,
+}
+_WITHOUT_DERIVATIVE = {
+    "floordiv": np.floor_divide,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+    "lshift": np.left_shift,
+    "rshift": np.right_shift,
+}
+
+
+def _general(ufunc: Any, rule: Rule | None) -> Method:
+    def apply(left: Any, right: Any) -> Any:
+        if not (isinstance(left, _OPERANDS) and isinstance(right, _OPERANDS)):
+            return NotImplemented
+        if rule is None or ufunc in registry.overridden_numpy:
+            return ufunc(left, right)
+        return rule(operand(left), operand(right))
+
+    return apply
+
+
+def _direct(rule: Rule, general: Method) -> Method:
+    compute = rule.compute
+
+    def apply(self: Direct, other: Any) -> Any:
+        kind = type(other)
+        if kind is Direct:
+            tape = self.tape
+            if other.tape is tape:
+                a, b = self.value, other.value
+                return tape.record(rule, (self.node, other.node), (a, b), compute(a, b))
+        elif kind in _SCALARS:
+            a = self.value
+            return self.tape.record(rule, (self.node, None), (a, other), compute(a, other))
+        return general(self, other)
+
+    return apply
+
+
+def _direct_reflected(rule: Rule, general: Method) -> Method:
+    compute = rule.compute
+
+    def apply(self: Direct, other: Any) -> Any:
+        if type(other) in _SCALARS:
+            b = self.value
+            return self.tape.record(rule, (None, self.node), (other, b), compute(other, b))
+        return general(other, self)
+
+    return apply
+
+
+def _reflected(general: Method) -> Method:
+    return lambda self, other: general(other, self)
+
+
+def _in_place(name: str) -> Method:
+    compute = getattr(operator, f"__{name}__")
+
+    def apply(self: Traced, other: Any) -> Any:
+        result = compute(self, other)
+        is_array = type(raw(self)) is np.ndarray
+        return dispatch.store(self, result) if is_array and not isinstance(result, Symbolic) else result
+
+    return apply
+
+
+def _unary(ufunc: Any, rule: Rule) -> Method:
+    return lambda self: ufunc(self) if ufunc in registry.overridden_numpy else rule(self)
+
+
+def _direct_unary(rule: Rule) -> Method:
+    def apply(self: Direct) -> Any:
+        x = self.value
+        return self.tape.record(rule, (self.node,), (x,), rule.compute(x))
+
+    return apply
+
+
+def _operator_rule(name: str, ufunc: Any, template: str) -> Rule:
+    rule = HANDLERS[ufunc]
+    assert isinstance(rule, Rule)
+    return rule.computed_by(getattr(operator, name), template)
+
+
+def _install_operators() -> None:
+    for name, (ufunc, symbol) in _ARITHMETIC.items():
+        rule = _operator_rule(name, ufunc, f"{{0}} {symbol} {{1}}")
+        general = _install_binary(name, ufunc, rule)
+        setattr(Direct, f"__{name}__", _direct(rule, general))
+        setattr(Direct, f"__r{name}__", _direct_reflected(rule, general))
+    for name, ufunc in _WITHOUT_DERIVATIVE.items():
+        _install_binary(name, ufunc, None)
+    for name, ufunc in _COMPARISONS.items():
+        setattr(Traced, f"__{name}__", _general(ufunc, None))
+    for name, (ufunc, template) in _UNARY.items():
+        rule = _operator_rule(name, ufunc, template)
+        setattr(Traced, f"__{name}__", _unary(ufunc, rule))
+        setattr(Direct, f"__{name}__", _direct_unary(rule))
+
+
+def _install_binary(name: str, ufunc: Any, rule: Rule | None) -> Method:
+    general = _general(ufunc, rule)
+    setattr(Traced, f"__{name}__", general)
+    setattr(Traced, f"__r{name}__", _reflected(general))
+    setattr(Traced, f"__i{name}__", _in_place(name))
+    return general
+
+
+def attach(cls: type) -> Callable[[type], type]:
+    """Copies the members of the decorated class onto `cls`."""
+
+    def copy_members(members: type) -> type:
+        for name, member in vars(members).items():
+            if callable(member) or isinstance(member, property):
+                setattr(cls, name, member)
+        return members
+
+    return copy_members
+
+
+@attach(Traced)
+class _Hooks:
+    def __array_ufunc__(self: Any, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        if kwargs or method != "__call__":
+            if type(inputs[0]) is np.ndarray and kwargs.get("out", (None,))[0] is inputs[0]:
+                references = sys.getrefcount(inputs[0])
+                if inputs[0].base is None and dispatch.is_augmented_assignment_to_sole_reference(references):
+                    target = assignable(inputs[0])
+                    inputs, kwargs = (target, *inputs[1:]), {"out": (target,)}
+            return dispatch.call(ufunc, inputs, kwargs, method)
+        rule = HANDLERS.get(ufunc)
+        if isinstance(rule, Rule) and ufunc not in registry.overridden_numpy:
+            if len(inputs) == 1 and type(self) is Direct:
+                x = self.value
+                return self.tape.record(rule, (self.node,), (x,), ufunc(x))
+            if len(inputs) == 2 and isinstance(inputs[0], _OPERANDS) and isinstance(inputs[1], _OPERANDS):
+                return rule(operand(inputs[0]), operand(inputs[1]))
+        if any(isinstance(each, Symbolic) for each in inputs):
+            return NotImplemented
+        return dispatch.call(ufunc, inputs, kwargs)
+
+    def __array_function__(self: Any, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if any(issubclass(each, Symbolic) for each in types):
+            return NotImplemented
+        return dispatch.call(function, args, dict(kwargs))
+
+    __getitem__ = memory.read
+
+    def __setitem__(self: Any, index: Any, values: Any) -> None:
+        memory.write(self, index, 0 if isinstance(values, Symbolic) and not values else operand(values))
+
+    def __len__(self: Any) -> int:
+        return len(raw(self))
+
+    def __iter__(self: Any) -> Iterator[Any]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __contains__(self: Any, item: Any) -> bool:
+        return bool(np.any(self == item))
+
+    def __invert__(self: Any) -> Any:
+        return np.invert(self)
+
+    def __divmod__(self: Any, other: Any) -> Any:
+        return self // other, self % other
+
+    def __rdivmod__(self: Any, other: Any) -> Any:
+        return other // self, other % self
+
+
+@attach(Direct)
+class _DirectHooks:
+    def __getitem__(self: Any, index: Any) -> Any:
+        x = self.value
+        if type(index) is int and x.ndim == 1 and context.promise is None:
+            return self.tape.record(READ, (self.node, None, None), (x, index, True), x[index])
+        return memory.read(self, index)
+
+
+_install_operators()

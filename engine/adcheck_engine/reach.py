@@ -1,0 +1,209 @@
+"""Which entries depend on which. Slow, so it runs only when a sweep has met NaN or a missing derivative.
+
+An entry that the result does not use contributes zero, even where its partial is NaN or infinite.
+A zero that was computed is different: it is multiplied, so it cannot hide an infinity. Telling them
+apart takes a mask of the entries in use beside each tangent.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from .errors import MissingDerivativeError
+from .rule import INPUT, ITEM, Elementwise, fit, spread
+from .tangents import NotImplementedTangent
+from .tape import Node, Tape
+from .traced import concrete, is_differentiable, raw
+
+
+class Missing(NamedTuple):
+    node: int
+    entries: Any  # a mask, or one for each result of the node
+    marker: NotImplementedTangent
+    rule: str
+
+
+def has_nan(value: Any) -> bool:
+    if value is None:
+        return False
+    value = raw(value)
+    square = np.vdot(value, value) if value.dtype.kind == "f" else np.isnan(value).any() and np.nan
+    return bool(square != square)
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, tuple) and value and all(map(is_differentiable, value)):
+        return tuple(map(_finite, value))
+    value = concrete(value)
+    return np.where(np.isfinite(value), value, 1)[()] if _is_array(value) else value
+
+
+def _is_array(value: Any) -> bool:
+    return hasattr(value, "shape") and is_differentiable(value)
+
+
+def _marked(mask: Any, like: Any) -> Any:
+    """NaN survives every sum and product, so it shows where the marked entries go."""
+    if isinstance(mask, list):
+        return [_marked(*pair) for pair in zip(mask, like, strict=True)]
+    return None if mask is None else np.where(mask, np.nan, 0).astype(np.result_type(raw(like)))[()]
+
+
+def _used(rule: Elementwise, position: int, mask: Any, out: Any, args: Sequence[Any]) -> Any:
+    """The marked entries of an elementwise result that use one argument."""
+    partial = rule.pulls[position]
+    if partial is not None and rule.selects:
+        mask = mask & (partial(np.float64(1), concrete(out), *map(concrete, args)) != 0)
+    return np.broadcast_to(mask & (partial is not None), out.shape)
+
+
+def _backward(node: Node, mask: Any, wanted: Sequence[bool]) -> list[Any]:
+    """For each wanted argument, the entries that the marked entries of the result depend on."""
+    rule, _, args, out = node
+    if hasattr(rule, "reach_backward"):
+        return rule.reach_backward(mask)
+    if isinstance(rule, Elementwise):
+        parts: Sequence[Any] = [
+            _marked(_used(rule, k, mask, out, args), out) if want else None
+            for k, want in enumerate(wanted[: len(rule.pulls)])
+        ]
+    else:
+        parts = rule.pull(_marked(mask, out), _finite(out), [_finite(arg) for arg in args], wanted)
+    return [
+        None if p is None else np.isnan(concrete(fit(p, arg))) for p, arg in zip(parts, args, strict=False)
+    ]
+
+
+def _forward(node: Node, masks: Sequence[Any]) -> Any:
+    """The entries of the result that depend on the marked entries of the arguments."""
+    rule, _, args, out = node
+    if rule is ITEM:
+        return masks[0][args[1]]
+    if hasattr(rule, "reach_forward"):
+        return rule.reach_forward(masks)
+    if isinstance(rule, Elementwise):
+        return np.any([_used(rule, k, m, out, args) for k, m in enumerate(masks) if m is not None], axis=0)
+    marks = [_marked(*pair) for pair in zip(masks, args, strict=True)]
+    reached = rule.push(marks, _finite(out), [_finite(arg) for arg in args])
+    if isinstance(out, tuple):
+        return [None if item is None else np.isnan(concrete(item)) for item in reached]
+    return None if reached is None else np.isnan(concrete(spread(reached, out)))
+
+
+def _keep(mask: Any, value: Any) -> Any:
+    return value if mask is None or np.all(mask) else np.where(mask, value, 0)[()]
+
+
+def _defused(value: Any, mask: Any) -> Any:
+    """Replaces the unused entries that would turn a zero into NaN."""
+    if mask is None or not _is_array(value):
+        return value
+    harmless = mask | np.isfinite(concrete(value))
+    return value if harmless.all() else np.where(harmless, value, 1)[()]
+
+
+def _pass_masks_back(masks: dict[int, Any], node: Node, reached: Sequence[Any]) -> None:
+    for parent, mask in zip(node[1], reached, strict=False):
+        if parent is not None and mask is not None and mask.any():
+            masks[parent] = masks.get(parent, False) | mask
+
+
+def sweep_used_entries_backward(tape: Tape, seeds: Sequence[tuple[int, Any]], cotangents: Any) -> Any:
+    used: dict[int, Any] = {}
+    for index, seed in seeds:
+        cotangents.add(index, seed)
+        used[index] = used.get(index, False) | (concrete(seed) != 0)
+    for index in range(len(tape.nodes) - 1, -1, -1):
+        rule, parents, args, out = node = tape.nodes[index]
+        if index not in used or index not in cotangents or rule is INPUT:
+            continue
+        if rule is ITEM:
+            ITEM.accumulate(used, index, node)
+            ITEM.accumulate(cotangents, index, node)
+            continue
+        g, mask, wanted = cotangents.pop(index), used.pop(index), [p is not None for p in parents]
+        if hasattr(rule, "reach_backward"):
+            # Nothing is known about the inside of a custom rule.
+            reached: list[Any] = [np.ones(arg.shape, bool) for arg in args]
+            parts = rule.pull(g, out, args, wanted)
+        elif isinstance(rule, Elementwise):
+            reached = _backward(node, mask, wanted)
+            parts = rule.pull(g, out, args, wanted)
+            parts = [
+                p if p is None else _keep(_used(rule, k, mask, out, args), p) for k, p in enumerate(parts)
+            ]
+        else:
+            reached = _backward(node, mask, [_is_array(arg) for arg in args])
+            reached += [None] * (len(args) - len(reached))
+            parts = rule.pull(g, _defused(out, mask), list(map(_defused, args, reached)), wanted)
+        for parent, arg, part, entries in zip(parents, args, parts, reached, strict=False):
+            if parent is not None and part is not None:
+                cotangents.add(parent, _keep(entries, fit(part, arg)))
+        _pass_masks_back(used, node, reached)
+    return cotangents
+
+
+def sweep_used_entries_forward(tape: Tape, seeds: dict[int, Any]) -> dict[int | None, Any]:
+    known: dict[int | None, Any] = dict(seeds.items())
+    moving: dict[int | None, Any] = {index: concrete(seed) != 0 for index, seed in seeds.items()}
+    for index in range(len(tape.nodes)):
+        rule, parents, args, out = node = tape.nodes[index]
+        masks = [None if known.get(parent) is None else moving.get(parent) for parent in parents]
+        tangents = [None if mask is None else known[p] for p, mask in zip(parents, masks, strict=True)]
+        if all(mask is None for mask in masks):
+            continue
+        if hasattr(rule, "reach_forward"):
+            known[index], moving[index] = (
+                rule.push(tangents, out, args),
+                [np.ones(np.shape(o), bool) for o in out],
+            )
+            continue
+        moving[index] = _forward(node, masks)
+        if isinstance(rule, Elementwise):
+            pairs = [(k, t) for k, t in enumerate(tangents) if t is not None and rule.pulls[k]]
+            terms = [
+                _keep(_used(rule, k, masks[k], out, args), rule.pulls[k](t, out, *args)) for k, t in pairs
+            ]  # type: ignore[misc]
+            tangent = sum(terms[1:], terms[0]) if terms else None
+        else:
+            tangent = rule.push(tangents, out, args)
+        if tangent is not None and not isinstance(out, tuple):
+            tangent = _keep(moving[index], spread(tangent, out))
+        known[index] = tangent
+    return known
+
+
+def _refuse(missing: Missing) -> NoReturn:
+    raise MissingDerivativeError(
+        f"the derivative depends on one that the rule for {missing.rule} marks as not implemented, at "
+        f"{missing.marker.line}: {missing.marker.reason}"
+    )
+
+
+def refuse_if_missing_backward(tape: Tape, all_missing: Sequence[Missing], inputs: Sequence[int]) -> None:
+    for missing in all_missing:
+        masks = {missing.node: missing.entries}
+        for index in range(missing.node, -1, -1):
+            rule, parents, _, _ = node = tape.nodes[index]
+            if index not in masks:
+                continue
+            if index in inputs:
+                _refuse(missing)
+            if rule is ITEM:
+                ITEM.accumulate(masks, index, node)
+            else:
+                _pass_masks_back(
+                    masks, node, _backward(node, masks.pop(index), [p is not None for p in parents])
+                )
+
+
+def refuse_if_missing_forward(tape: Tape, all_missing: Sequence[Missing], outputs: Sequence[Any]) -> None:
+    for missing in all_missing:
+        masks: dict[int | None, Any] = {missing.node: missing.entries}
+        for index in range(missing.node + 1, len(tape.nodes)):
+            marked = [masks.get(parent) for parent in tape.nodes[index][1]]
+            if any(mask is not None for mask in marked):
+                masks[index] = _forward(tape.nodes[index], marked)
+        if any(np.any(masks.get(node, False)) for node in outputs):
+            _refuse(missing)

@@ -1,0 +1,211 @@
+"""Ufuncs and their like. `t` is the tangent or cotangent, and `y` the result."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ..rule import Elementwise, Function
+from ..traced import detached, dtype_of, raw
+from .table import DISCRETE, HANDLERS, implements, operand
+
+LN2, LN10 = math.log(2), math.log(10)
+
+DISCRETE.update(
+    getattr(np, name)
+    for name in (
+        *("equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "isclose", "allclose"),
+        *(
+            "logical_and",
+            "logical_or",
+            "logical_xor",
+            "logical_not",
+            "array_equal",
+            "array_equiv",
+            "all",
+            "any",
+        ),
+        *("isnan", "isinf", "isfinite", "isposinf", "isneginf", "isreal", "iscomplex", "signbit", "spacing"),
+        *("floor", "ceil", "trunc", "rint", "fix", "round", "around", "floor_divide"),
+        *("argmax", "argmin", "nanargmax", "nanargmin", "argsort", "argpartition", "lexsort", "argwhere"),
+        *("nonzero", "flatnonzero", "count_nonzero", "searchsorted", "digitize", "isin"),
+        *("shape", "ndim", "size", "result_type", "can_cast", "iscomplexobj", "isrealobj", "common_type"),
+        *(
+            "zeros_like",
+            "ones_like",
+            "empty_like",
+            "tril_indices_from",
+            "triu_indices_from",
+            "diag_indices_from",
+        ),
+        *("array2string", "array_repr", "array_str"),
+    )
+)
+
+
+def ufunc(function: Any, *partials: Function | None, **options: bool) -> Elementwise:
+    rule = HANDLERS[function] = Elementwise(function, *partials, **options)
+    return rule
+
+
+def unchanged(t: Any, y: Any, *args: Any) -> Any:
+    return t
+
+
+def negated(t: Any, y: Any, *args: Any) -> Any:
+    return -t
+
+
+def is_complex(x: Any) -> bool:
+    return dtype_of(x).kind == "c"
+
+
+def _power_base(t: Any, y: Any, base: Any, exponent: Any) -> Any:
+    if type(exponent) in (int, float):
+        if exponent == 2:
+            return t * base * 2
+        return t * (exponent * base ** (exponent - 1)) if exponent else t * 0
+    # x**0 is constant even at x = 0, where the general formula gives 0 * inf.
+    return t * exponent * base ** np.where((exponent == 0) & (base == 0), 1, exponent - 1.0)
+
+
+def _power_exponent(t: Any, y: Any, base: Any, exponent: Any) -> Any:
+    # 0**p is constant for p > 0, where the general formula gives 0 * -inf.
+    base = np.where((base == 0) & (np.real(exponent) > 0), 1, base)
+    return t * y * np.log(base + 0j if is_complex(y) else base)
+
+
+def _absolute(t: Any, y: Any, x: Any) -> Any:
+    return t * (np.conjugate(x) / np.where(y == 0, 1, y) if is_complex(x) else np.sign(x))
+
+
+def _share(x: Any, other: Any, y: Any) -> Any:
+    """1 where `x` was chosen and 0 where it was not. A tie is split evenly."""
+    chosen = (x == y) | ((x != x) & (y != y))
+    return np.where(x == other, dtype_of(y).type(0.5), chosen)
+
+
+def _chosen_first(t: Any, y: Any, first: Any, second: Any) -> Any:
+    return t * _share(first, second, y)
+
+
+def _chosen_second(t: Any, y: Any, first: Any, second: Any) -> Any:
+    return t * _share(second, first, y)
+
+
+def _over_length(x: Any, length: Any) -> Any:
+    """A length has a kink at zero, where this gives the subgradient 0."""
+    return x / np.where(length == 0, 1, length)
+
+
+def _weight(x: Any, other: Any, exponential: Function) -> Any:
+    """The share of `x` in a log-sum. The difference is exact where `x - y` would have been rounded."""
+    gap = np.where((x == other) & np.isinf(x), 0, other - x)
+    small = exponential(np.where(gap > 0, -gap, gap))
+    return np.where(gap > 0, small, 1) / (1 + small)
+
+
+def _log_sum(function: Any, exponential: Function) -> None:
+    ufunc(
+        function,
+        lambda t, y, a, b: t * _weight(a, b, exponential),
+        lambda t, y, a, b: t * _weight(b, a, exponential),
+    )
+
+
+ufunc(np.add, unchanged, unchanged, reads_constants=False)
+ufunc(np.subtract, unchanged, negated, reads_constants=False)
+ufunc(np.multiply, lambda t, y, a, b: t * b, lambda t, y, a, b: t * a)
+ufunc(np.divide, lambda t, y, a, b: t / b, lambda t, y, a, b: -t * y / b)
+ufunc(np.power, _power_base, _power_exponent)
+ufunc(np.float_power, _power_base, _power_exponent)
+ufunc(np.remainder, unchanged, lambda t, y, a, b: -t * np.floor_divide(a, b))
+ufunc(np.fmod, unchanged, lambda t, y, a, b: -t * np.rint((a - y) / b))
+ufunc(np.negative, negated)
+ufunc(np.positive, unchanged)
+ufunc(np.reciprocal, lambda t, y, x: -t * y * y)
+ufunc(np.square, lambda t, y, x: t * x * 2)
+ufunc(np.sqrt, lambda t, y, x: t / (2 * y))
+ufunc(np.cbrt, lambda t, y, x: t / (3 * y * y))
+ufunc(np.absolute, _absolute)
+ufunc(np.fabs, _absolute)
+ufunc(np.conjugate, lambda t, y, x: np.conjugate(t))
+
+ufunc(np.exp, lambda t, y, x: t * y)
+ufunc(np.exp2, lambda t, y, x: t * y * LN2)
+ufunc(np.expm1, lambda t, y, x: t * np.exp(x))
+ufunc(np.log, lambda t, y, x: t / x)
+ufunc(np.log2, lambda t, y, x: t / (x * LN2))
+ufunc(np.log10, lambda t, y, x: t / (x * LN10))
+ufunc(np.log1p, lambda t, y, x: t / (1 + x))
+_log_sum(np.logaddexp, np.exp)
+_log_sum(np.logaddexp2, np.exp2)
+ufunc(np.ldexp, lambda t, y, x, exponent: np.ldexp(t, exponent), None)
+
+ufunc(np.sin, lambda t, y, x: t * np.cos(x))
+ufunc(np.cos, lambda t, y, x: -t * np.sin(x))
+ufunc(np.tan, lambda t, y, x: t * (1 + y * y))
+ufunc(np.arcsin, lambda t, y, x: t / np.sqrt((1 - x) * (1 + x)))
+ufunc(np.arccos, lambda t, y, x: -t / np.sqrt((1 - x) * (1 + x)))
+ufunc(np.arctan, lambda t, y, x: t / (1 + x * x))
+ufunc(np.sinh, lambda t, y, x: t * np.cosh(x))
+ufunc(np.cosh, lambda t, y, x: t * np.sinh(x))
+ufunc(np.tanh, lambda t, y, x: t * (1 - y * y))
+ufunc(np.arcsinh, lambda t, y, x: t / np.cosh(y))
+ufunc(np.arccosh, lambda t, y, x: t / (np.sqrt(x - 1) * np.sqrt(x + 1)))
+ufunc(np.arctanh, lambda t, y, x: t / ((1 - x) * (1 + x)))
+ufunc(np.hypot, lambda t, y, a, b: t * _over_length(a, y), lambda t, y, a, b: t * _over_length(b, y))
+ufunc(
+    np.arctan2,
+    lambda t, y, a, b: t * (b / np.hypot(a, b) / np.hypot(a, b)),
+    lambda t, y, a, b: -t * (a / np.hypot(a, b) / np.hypot(a, b)),
+)
+for _function in (np.deg2rad, np.radians):
+    ufunc(_function, lambda t, y, x: t * (math.pi / 180))
+for _function in (np.rad2deg, np.degrees):
+    ufunc(_function, lambda t, y, x: t * (180 / math.pi))
+
+for _function in (np.maximum, np.minimum, np.fmax, np.fmin):
+    ufunc(_function, _chosen_first, _chosen_second, selects=True)
+ufunc(np.copysign, lambda t, y, x, sign: t * np.sign(x) * np.sign(y), None)
+ufunc(np.heaviside, None, lambda t, y, x, at_zero: t * (x == 0), selects=True)
+ufunc(np.nextafter, unchanged, None)
+
+WHERE = Elementwise(
+    np.where,
+    None,
+    lambda t, y, condition, a, b: np.where(condition, t, 0),
+    lambda t, y, condition, a, b: np.where(condition, 0, t),
+    selects=True,
+)
+
+
+def _cast(x: Any, dtype: Any) -> Any:
+    return (x if isinstance(x, np.ndarray | np.generic) else np.asarray(x)[()]).astype(dtype)
+
+
+CAST = Elementwise(_cast, unchanged, None)
+TO_FLOAT = Elementwise(float, unchanged)
+TO_COMPLEX = Elementwise(complex, unchanged)
+
+
+@implements(np.where)
+def where(condition: Any, *choices: Any) -> Any:
+    condition = detached(operand(condition))
+    return WHERE(condition, *map(operand, choices)) if choices else np.nonzero(condition)
+
+
+@implements(np.sign)
+def sign(x: Any) -> Any:
+    if not is_complex(x):
+        return np.sign(detached(x))
+    length = np.absolute(x)
+    return x / np.where(length == 0, 1, length)
+
+
+@implements(np.astype)
+def astype(x: Any, dtype: Any, copy: bool = True) -> Any:
+    dtype = np.dtype(dtype)
+    if dtype.kind not in "fc":
+        return detached(x).astype(dtype)
+    return x if dtype == x.dtype and not copy and hasattr(raw(x), "dtype") else CAST(x, dtype)

@@ -1,0 +1,139 @@
+"""Sums, means and extremes."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from ..rule import Function, Linear, Rule
+from ..tape import Node
+from ..traced import Traced
+from .table import array, implements
+
+Axes = tuple[int, ...] | None
+
+
+def axes_of(axis: Any, ndim: int) -> Axes:
+    if axis is None or (ndim == 0 and axis in (0, -1)):
+        return None
+    return (axis,) if type(axis) is int and 0 <= axis < ndim else normalize_axis_tuple(axis, ndim)
+
+
+def count(shape: tuple[int, ...], axes: Axes) -> int:
+    return math.prod(shape if axes is None else [shape[axis] for axis in axes])
+
+
+def unreduced(y: Any, shape: tuple[int, ...], axes: Axes) -> Any:
+    """A reduction's result, with its axes back at length 1 so that it broadcasts against the operand."""
+    if axes is None or y.ndim == len(shape):
+        return y
+    return y.reshape([1 if axis in axes else length for axis, length in enumerate(shape)])
+
+
+def _fill(value: Any, shape: tuple[int, ...]) -> Any:
+    # `np.broadcast_to` takes longer than filling a small array does.
+    if math.prod(shape) > 4096:
+        return np.broadcast_to(value, shape)
+    filled = np.empty(shape, value.dtype)
+    filled[...] = value
+    return filled
+
+
+FILL = Linear(_fill, lambda g, y, value, shape: g)
+
+
+def _sum(x: Any, axes: Axes, keepdims: bool) -> Any:
+    return np.add.reduce(x, axes, None, None, keepdims)
+
+
+def _mean(x: Any, axes: Axes, keepdims: bool) -> Any:
+    return np.mean(x, axes, keepdims=keepdims)
+
+
+def _unsum(g: Any, y: Any, x: Any, axes: Axes, keepdims: bool) -> Any:
+    return FILL(unreduced(g, x.shape, axes), x.shape)
+
+
+SUM = Linear(_sum, _unsum)
+MEAN = Linear(_mean, lambda g, y, x, axes, keepdims: _unsum(g / count(x.shape, axes), y, x, axes, keepdims))
+
+
+def _in_dtype(a: Any, dtype: Any) -> Any:
+    return array(a) if dtype is None else array(a).astype(dtype, copy=False)
+
+
+@implements(np.sum)
+def total(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    *,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Any:
+    a = _in_dtype(a, dtype)
+    result = SUM(a if where is True else np.where(where, a, 0), axes_of(axis, a.ndim), keepdims)
+    return result if initial is None else result + initial
+
+
+@implements(np.mean)
+def mean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Any = True) -> Any:
+    a = _in_dtype(a, dtype)
+    if where is True:
+        return MEAN(a, axes_of(axis, a.ndim), keepdims)
+    chosen = np.sum(np.broadcast_to(where, a.shape), axis, keepdims=keepdims)
+    return (total(a, axis, keepdims=keepdims, where=where) / chosen).astype(a.dtype)
+
+
+class _Extreme(Rule):
+    """`max` or `min`. Entries that tie share the derivative evenly."""
+
+    def __init__(self, function: Any, reduce: Function) -> None:
+        self.function, self.reduce = function, reduce
+
+    @property
+    def name(self) -> str:
+        return f"np.{self.function.__name__}"
+
+    def compute(self, x: Any, axes: Axes, keepdims: bool) -> Any:  # type: ignore[override]
+        return self.reduce(x, axes, None, None, keepdims)
+
+    def push(self, tangents: Sequence[Any], out: Any, args: Sequence[Any]) -> Any:
+        x, axes, keepdims = args
+        chosen = x == unreduced(out, x.shape, axes)
+        return SUM(np.where(chosen, tangents[0], 0), axes, keepdims) / np.sum(chosen, axes, keepdims=keepdims)
+
+    def pull(self, g: Any, out: Any, args: Sequence[Any], wanted: Sequence[bool]) -> Sequence[Any]:
+        x, axes, _ = args
+        chosen = x == unreduced(out, x.shape, axes)
+        return [np.where(chosen, unreduced(g, x.shape, axes) / np.sum(chosen, axes, keepdims=True), 0)]
+
+    def accumulate(self, cotangents: Any, index: int, node: Node) -> None:
+        _, parents, (x, axes, _), out = node
+        if axes is not None or isinstance(x, Traced) or not x.shape or out != out:
+            return super().accumulate(cotangents, index, node)
+        chosen = np.unravel_index(np.flatnonzero(x == out), x.shape)
+        cotangents.add_at(parents[0], x, chosen, cotangents.pop(index).reshape(()) / len(chosen[0]), True)
+
+
+def _extreme(functions: tuple[Any, ...], pairwise: Any) -> None:
+    rule = _Extreme(functions[0], pairwise.reduce)
+
+    @implements(*functions)
+    def extreme(
+        a: Any, axis: Any = None, *, keepdims: bool = False, initial: Any = None, where: Any = True
+    ) -> Any:
+        a = array(a)
+        if initial is None and where is not True:
+            raise ValueError(f"{rule.name} needs `initial` to use a `where` mask")
+        if initial is not None and not a.size:
+            return total(a, axis, keepdims=keepdims, initial=initial)
+        result = rule(a if where is True else np.where(where, a, initial), axes_of(axis, a.ndim), keepdims)
+        return result if initial is None else pairwise(result, initial)
+
+
+_extreme((np.max, np.amax), np.maximum)
+_extreme((np.min, np.amin), np.minimum)

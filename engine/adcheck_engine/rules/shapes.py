@@ -1,0 +1,169 @@
+"""The operations that move entries around, on which the other rules are built."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from ..memory import Viewing
+from ..rule import Linear, Rule
+from ..traced import Traced, raw
+from .table import array, implements
+
+
+def _untranspose(g: Any, y: Any, x: Any, axes: tuple[int, ...] | None) -> Any:
+    return TRANSPOSE(g, axes and tuple(sorted(range(len(axes)), key=axes.__getitem__)))
+
+
+def _copy(x: Any, order: Any) -> Any:
+    return np.array(x, order=order)
+
+
+RESHAPE = Viewing(np.reshape, lambda g, y, x, shape, order: RESHAPE(g, x.shape, order))
+TRANSPOSE = Viewing(np.transpose, _untranspose)
+BROADCAST = Viewing(np.broadcast_to, lambda g, y, x, shape: g)
+REAL = Viewing(np.real, lambda g, y, x: g)
+IMAG = Viewing(np.imag, lambda g, y, x: -1j * g)
+COPY = Linear(_copy, lambda g, y, x, order: g)
+
+
+def _order(x: Any, order: Any) -> str:
+    """Settles "A" now, since a tangent need not be laid out as its primal is."""
+    order = (order or "C").upper()
+    return ("F" if np.isfortran(np.asarray(raw(x))) else "C") if order == "A" else order
+
+
+@implements(np.reshape)
+def reshape(a: Any, shape: Any, order: Any = "C", *, copy: bool | None = None) -> Any:
+    a = array(a)
+    result = RESHAPE(a, tuple(shape) if np.iterable(shape) else shape, _order(a, order))
+    return COPY(result, "K") if copy else result
+
+
+@implements(np.ravel)
+def ravel(a: Any, order: Any = "C") -> Any:
+    a = array(a)
+    if order in ("K", "k"):
+        strides = np.abs(np.asarray(raw(a)).strides)
+        a, order = transpose(a, np.argsort(-strides, kind="stable").tolist()), "C"
+    order = _order(a, order)
+    # Unlike reshape, ravel copies whatever is not contiguous.
+    return RESHAPE(a if np.asarray(raw(a)).flags[order] and a.shape else COPY(a, order), -1, order)
+
+
+@implements(np.transpose)
+def transpose(a: Any, axes: Any = None) -> Any:
+    a = array(a)
+    return TRANSPOSE(a, None if axes is None else normalize_axis_tuple(axes, a.ndim))
+
+
+def _permuted_like(function: Any) -> None:
+    """Registers a function that only permutes axes, by asking it what it does to a stand-in."""
+
+    @implements(function)
+    def permute(a: Any, *args: Any, **kwargs: Any) -> Any:
+        a = array(a)
+        stand_in = np.empty(range(a.ndim))
+        return TRANSPOSE(a, function(stand_in, *args, **kwargs).shape)
+
+
+def _reshaped_like(function: Any) -> None:
+    """Registers a function that only adds or removes axes of length 1."""
+
+    @implements(function)
+    def change_rank(a: Any, *args: Any, **kwargs: Any) -> Any:
+        a = array(a)
+        return RESHAPE(a, np.shape(function(raw(a), *args, **kwargs)), "C")
+
+
+def _each_reshaped_like(function: Any) -> None:
+    @implements(function)
+    def raise_rank(*arrays: Any) -> Any:
+        shapes = [(a, function(raw(a)).shape) for a in map(array, arrays)]
+        results = tuple(a if a.shape == shape else RESHAPE(a, shape, "C") for a, shape in shapes)
+        return results[0] if len(results) == 1 else results
+
+
+for _function in (np.swapaxes, np.moveaxis, np.rollaxis, np.matrix_transpose, np.linalg.matrix_transpose):
+    _permuted_like(_function)
+for _function in (np.squeeze, np.expand_dims):
+    _reshaped_like(_function)
+for _function in (np.atleast_1d, np.atleast_2d, np.atleast_3d):
+    _each_reshaped_like(_function)
+
+
+@implements(np.broadcast_to)
+def broadcast_to(a: Any, shape: Any, subok: bool = False) -> Any:
+    return BROADCAST(array(a), tuple(shape) if np.iterable(shape) else (shape,))
+
+
+@implements(np.copy)
+def copy(a: Any, order: Any = "K", subok: bool = False) -> Any:
+    return COPY(array(a), order)
+
+
+@implements(np.real)
+def real(val: Any) -> Any:
+    val = array(val)
+    return REAL(val) if val.dtype.kind == "c" else val
+
+
+@implements(np.imag)
+def imag(val: Any) -> Any:
+    return IMAG(array(val))
+
+
+class _Join(Rule):
+    """`np.concatenate` or `np.stack`, with arguments (axis, *parts). One sweep step serves all parts."""
+
+    reads_constants = False
+
+    def __init__(self, function: Any) -> None:
+        self.function = function
+
+    @property
+    def name(self) -> str:
+        return f"np.{self.function.__name__}"
+
+    def compute(self, axis: int, *parts: Any) -> Any:  # type: ignore[override]
+        if self.function is np.stack and axis == 0 and not np.ndim(parts[0]):
+            return np.array(parts)
+        return self.function(parts, axis)
+
+    def push(self, tangents: Sequence[Any], out: Any, args: Sequence[Any]) -> Any:
+        pairs = zip(tangents[1:], args[1:], strict=True)
+        return self(
+            args[0], *(np.zeros(np.shape(raw(part)), out.dtype) if t is None else t for t, part in pairs)
+        )
+
+    def pull(self, g: Any, out: Any, args: Sequence[Any], wanted: Sequence[bool]) -> Sequence[Any]:
+        axis, start, pieces = args[0], 0, [None]
+        for part, want in zip(args[1:], wanted[1:], strict=True):
+            stop = start + (1 if self.function is np.stack else part.shape[axis])
+            place = start if self.function is np.stack else slice(start, stop)
+            pieces.append(g[(slice(None),) * axis + (place,)] if want else None)
+            start = stop
+        return pieces
+
+
+CONCATENATE, STACK = _Join(np.concatenate), _Join(np.stack)
+
+
+def _joined(rule: _Join, axis: int, parts: Sequence[Any], dtype: Any) -> Any:
+    joined = rule(axis, *parts)
+    return joined if dtype is None else joined.astype(dtype, copy=False)
+
+
+@implements(np.concatenate)
+def concatenate(arrays: Any, axis: int | None = 0, *, dtype: Any = None) -> Any:
+    parts = [array(part) for part in arrays]
+    if axis is None:
+        parts, axis = [np.ravel(part) for part in parts], 0
+    return _joined(CONCATENATE, normalize_axis_index(axis, max(parts[0].ndim, 1)), parts, dtype)
+
+
+@implements(np.stack)
+def stack(arrays: Any, axis: int = 0, *, dtype: Any = None) -> Any:
+    parts = [part if isinstance(part, Traced) else array(part) for part in arrays]
+    return _joined(STACK, normalize_axis_index(axis, parts[0].ndim + 1), parts, dtype)

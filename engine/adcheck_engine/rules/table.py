@@ -1,0 +1,68 @@
+"""Which NumPy functions the engine can differentiate.
+
+A handler has its function's signature, less `out`, and is written in terms of rules and of other NumPy
+functions. An option that it does not take is refused, never ignored.
+"""
+
+from collections.abc import Callable
+from typing import Any, NoReturn, TypeVar
+
+import numpy as np
+
+from ..errors import NoRuleError
+from ..frames import user_line
+from ..tape import refuse
+from ..traced import Traced
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# A ufunc's methods are keyed as `(np.add, "reduce")`.
+HANDLERS: dict[Any, Callable[..., Any]] = {}
+
+# Functions whose result is an index, a flag or piecewise constant, so that their derivative is zero.
+DISCRETE: set[Any] = set()
+
+_NUMBERS = (float, int, complex, np.generic)
+
+
+def implements(*functions: Any) -> Callable[[F], F]:
+    def register(handler: F) -> F:
+        HANDLERS.update(dict.fromkeys(functions, handler))
+        return handler
+
+    return register
+
+
+def no_rule(operation: str, advice: str = "") -> NoReturn:
+    advice = advice or (
+        "Wrap the call in an @adcheck.primitive and give that an rrule or frule, or pass its arguments "
+        "through adcheck.stop_gradient if they are meant to be constant"
+    )
+    refuse(NoRuleError(f"{operation} has no derivative rule (used at {user_line()}). {advice}."))
+
+
+def holds_traced(value: Any) -> bool:
+    """Whether a value is traced, or is a nested list of values of which one is."""
+    if isinstance(value, Traced):
+        return True
+    if isinstance(value, list | tuple):
+        return any(type(item) is not float and holds_traced(item) for item in value)
+    return isinstance(value, np.ndarray) and value.dtype == object and any(map(holds_traced, value.flat))
+
+
+def operand(value: Any) -> Any:
+    """Anything that NumPy takes for an array, as an array. Python numbers stay, as they promote weakly."""
+    if isinstance(value, Traced) or isinstance(value, _NUMBERS):
+        return value
+    if holds_traced(value):
+        items = value.tolist() if isinstance(value, np.ndarray) else value
+        return items if isinstance(items, Traced) else HANDLERS[np.stack](items)
+    if isinstance(value, np.ndarray) and (isinstance(value, np.matrix) or hasattr(value, "mask")):
+        no_rule(f"arithmetic with a {type(value).__name__}", "Use a plain array")
+    return np.asarray(value)
+
+
+def array(value: Any) -> Any:
+    """`operand`, for where a Python number would lack `shape` or `dtype`."""
+    value = operand(value)
+    return value if hasattr(value, "shape") else np.asarray(value)

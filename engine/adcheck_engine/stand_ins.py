@@ -1,0 +1,314 @@
+"""Versions of the functions that never hand a call over to its arguments: `np.array`, `float`, `math.sin`.
+
+Each behaves as its original does until it meets a traced value, so one that outlives a trace is harmless.
+"""
+
+import builtins
+import functools
+import math
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from . import dispatch
+from .methods import to_number
+from .rule import Elementwise, Linear
+from .rules.elementwise import CAST
+from .rules.reductions import FILL
+from .rules.shapes import COPY
+from .rules.table import HANDLERS, holds_traced, operand
+from .tape import Closed, assignable, settled
+from .traced import Traced, concrete, raw, top_tape
+
+Function = Callable[..., Any]
+
+
+class StandIn:
+    def __init__(self, original: Any, with_traced: Function, gives_assignable: bool) -> None:
+        self.adcheck_original, self._with_traced, self._gives_assignable = (
+            original,
+            with_traced,
+            gives_assignable,
+        )
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        for arg in (*args, *kwargs.values()) if kwargs else args:
+            if isinstance(arg, Traced) or (type(arg) is not float and holds_traced(arg)):
+                return self._with_traced(*args, **kwargs)
+        result = self.adcheck_original(*args, **kwargs)
+        if (
+            self._gives_assignable
+            and type(result) is np.ndarray
+            and _is_fresh(result, (*args, *kwargs.values()))
+        ):
+            return assignable(result)
+        return result
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return type(self.adcheck_original)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "adcheck_original"), name)
+
+    def __eq__(self, other: object) -> bool:
+        return self.adcheck_original is getattr(other, "adcheck_original", other)
+
+    def __hash__(self) -> int:
+        return hash(self.adcheck_original)
+
+    def __repr__(self) -> str:
+        return repr(self.adcheck_original)
+
+
+def _is_fresh(result: np.ndarray, args: tuple[Any, ...]) -> bool:
+    """Whether no argument could be an alias of the result, and so miss a write to it."""
+    arrays = [arg for arg in args if isinstance(arg, np.ndarray)]
+    foreign = any(
+        hasattr(arg, "__array__") and not isinstance(arg, np.ndarray | np.generic | type) for arg in args
+    )
+    return not foreign and not any(arg is result or np.may_share_memory(arg, result) for arg in arrays)
+
+
+def _dispatching(function: Any) -> Function:
+    """NumPy dispatches on a traced argument, but not on one inside a list, as in `np.sum([a, b])`."""
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if isinstance(args[0] if args else None, Traced) and isinstance(function, np.ufunc):
+            return function(*args, **kwargs)
+        if any(
+            isinstance(arg, np.ndarray) and not isinstance(arg, Traced) and holds_traced(arg) for arg in args
+        ):
+            args = tuple(operand(arg) if isinstance(arg, np.ndarray) else arg for arg in args)
+        return dispatch.call(function, args, kwargs)
+
+    return call
+
+
+def _converted(value: Any, dtype: Any, copy: bool | None, order: Any, ndmin: int) -> Any:
+    result = operand(value)
+    if dtype is not None and np.dtype(dtype) != result.dtype:
+        result = np.astype(result, dtype) if np.dtype(dtype) != object else result
+    flags = np.asarray(raw(result)).flags
+    misplaced = order in ("C", "F") and not flags[order]
+    if (copy and result is value) or misplaced or type(raw(result)) is not np.ndarray:
+        result = COPY(result, order or "K")
+    return result.reshape((1,) * (ndmin - result.ndim) + result.shape) if result.ndim < ndmin else result
+
+
+def _array(
+    object: Any,
+    dtype: Any = None,
+    *,
+    copy: bool | None = True,
+    order: Any = "K",
+    subok: bool = False,
+    ndmin: int = 0,
+) -> Any:
+    return _converted(object, dtype, copy, order, ndmin)
+
+
+def _asarray(
+    a: Any, dtype: Any = None, order: Any = None, *, copy: bool | None = None, device: Any = None
+) -> Any:
+    return _converted(a, dtype, copy, order, 0)
+
+
+def _full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> Any:
+    return _converted(np.broadcast_to(operand(fill_value), shape), dtype, None, None, 0).copy(order)
+
+
+def _checked_finite(a: Any, dtype: Any = None, order: Any = None) -> Any:
+    result = _asarray(a, dtype, order)
+    if not np.all(np.isfinite(result)):
+        raise ValueError("array must not contain infs or NaNs")
+    return result
+
+
+_CONVERTERS: dict[Any, Function] = {
+    np.array: _array,
+    np.asarray: _asarray,
+    np.asanyarray: _asarray,
+    np.ascontiguousarray: lambda a, dtype=None: _converted(a, dtype, None, "C", 1),
+    np.asfortranarray: lambda a, dtype=None: _converted(a, dtype, None, "F", 1),
+    np.asarray_chkfinite: _checked_finite,
+    np.full: _full,
+}
+_CREATORS = (np.zeros, np.ones, np.empty, np.eye, np.identity, np.tri, np.arange)
+
+
+def _unless_constant(original: Any, with_derivative: Function) -> Function:
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if type(top_tape(dispatch.traced_among((*args, *kwargs.values())))) is Closed:
+            return dispatch.call_plainly(original, args, kwargs)
+        return assignable(with_derivative(*args, **kwargs))
+
+    return call
+
+
+def _for_library(original: Any, with_derivative: Function) -> Function:
+    """A compiled library gets the real array for a constant, since it may pass it on to C."""
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        args, kwargs = dispatch.substituted(_real_if_constant, (args, kwargs))
+        return (with_derivative if holds_traced([*args, *kwargs.values()]) else original)(*args, **kwargs)
+
+    return call
+
+
+def _real_if_constant(value: Traced) -> Any:
+    return settled(value) if type(value.tape) is Closed else value
+
+
+def _fromiter(iterable: Any, dtype: Any, count: int = -1) -> Any:
+    items = list(iterable if count < 0 else (item for _, item in zip(range(count), iterable, strict=False)))
+    return (
+        _converted(items, dtype, None, None, 0)
+        if holds_traced(items)
+        else assignable(np.fromiter(items, dtype, count))
+    )
+
+
+class _TypeStandIn(type):
+    """The class of the stand-in for `float` or `np.float64`, which serve as dtypes and in `isinstance`."""
+
+    adcheck_original: Any
+    convert: Any
+
+    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        return cls.convert(*args, **kwargs) if holds_traced(args) else cls.adcheck_original(*args, **kwargs)
+
+    def __instancecheck__(cls, value: Any) -> bool:
+        return isinstance(value, cls.adcheck_original)
+
+    def __subclasscheck__(cls, other: type) -> bool:
+        return issubclass(other, cls.adcheck_original)
+
+    def __eq__(cls, other: object) -> bool:
+        return getattr(other, "adcheck_original", other) == cls.adcheck_original
+
+    def __hash__(cls) -> int:
+        return hash(cls.adcheck_original)
+
+
+def _type_stand_in(original: type, convert: Function) -> type:
+    members = {
+        "adcheck_original": original,
+        "convert": staticmethod(convert),
+        "__module__": original.__module__,
+    }
+    if not issubclass(original, np.generic):
+        members["dtype"] = np.dtype(original)
+    return _TypeStandIn(original.__name__, (original,), members)
+
+
+def _float(value: Any) -> Any:
+    float(raw(value))  # raises where the plain call would
+    return to_number(np.real(value).astype(float))
+
+
+def _complex(real: Any = 0, imag: Any = 0) -> Any:
+    return to_number(np.astype(operand([real, imag]), complex) @ np.array([1, 1j]))
+
+
+def _scalar_type(original: type) -> Function:
+    return lambda value: CAST(operand(value), np.dtype(original))[()]
+
+
+def _math_function(name: str) -> Function | None:
+    original = getattr(math, name)
+    if name in _MATH_COMPOSITES:
+        return _MATH_COMPOSITES[name]
+    if name in _MATH_DISCRETE:
+        return lambda *args, **kwargs: original(*map(concrete, args), **kwargs)
+    rule = HANDLERS.get(getattr(np, {"pow": "power"}.get(name, name), None))
+    if name in _MATH_PARTIALS:
+        return Elementwise(original, _MATH_PARTIALS[name])
+    if not isinstance(rule, Elementwise) or name == "remainder":
+        return None
+    return _on_floats(rule.computed_by(original))
+
+
+def _on_floats(rule: Elementwise) -> Function:
+    return lambda *args: rule(*(_float(arg) if isinstance(arg, Traced) else arg for arg in args))
+
+
+def _log(x: Any, base: Any = None) -> Any:
+    log = _on_floats(HANDLERS[np.log].computed_by(math.log))  # type: ignore[attr-defined]
+    return log(x) if base is None else log(x) / log(base)
+
+
+def _hypot(*sides: Any) -> Any:
+    return functools.reduce(_on_floats(HANDLERS[np.hypot].computed_by(math.hypot)), sides, 0.0)  # type: ignore[attr-defined]
+
+
+def _fsum(values: Any) -> Any:
+    values = list(values)
+    return to_number(_EXACT_SUM(operand(values))) if holds_traced(values) else math.fsum(values)
+
+
+def _erf_slope(t: Any, y: Any, x: Any) -> Any:
+    return t * np.exp(-x * x) * (2 / math.sqrt(math.pi))
+
+
+def _digamma(x: Any) -> Any:
+    from scipy.special import digamma
+
+    return digamma(x)
+
+
+def _exact_sum(values: Any) -> Any:
+    return np.float64(math.fsum(values))
+
+
+_EXACT_SUM = Linear(_exact_sum, lambda g, y, values: FILL(g, values.shape))
+_MATH_PARTIALS: dict[str, Function] = {
+    "erf": _erf_slope,
+    "erfc": lambda t, y, x: -_erf_slope(t, y, x),
+    "lgamma": lambda t, y, x: t * _digamma(x),
+    "gamma": lambda t, y, x: t * y * _digamma(x),
+}
+_MATH_COMPOSITES: dict[str, Function] = {
+    "log": _log,
+    "hypot": _hypot,
+    "dist": lambda p, q: _hypot(*(a - b for a, b in zip(p, q, strict=True))),
+}
+_MATH_DISCRETE = ("isnan", "isinf", "isfinite", "isclose")
+
+
+def _identified(original: Any, function: Function) -> Any:
+    """For a function that must look into an iterator before it knows whether anything is traced."""
+    function.adcheck_original = original  # type: ignore[attr-defined]
+    return function
+
+
+@functools.cache
+def stand_in_for(original: Any, in_library: bool = False) -> Any:
+    """What traced code gets in place of `original`, which is `original` itself where that will do."""
+    if original in _CONVERTERS:
+        adapt = _for_library if in_library else _unless_constant
+        return StandIn(original, adapt(original, _CONVERTERS[original]), not in_library)
+    if in_library:
+        return original
+    if original in _CREATORS:
+        return StandIn(original, original, True)
+    if isinstance(original, np.ufunc | type(np.sum)):
+        return StandIn(original, _dispatching(original), True)
+    if original in (np.float16, np.float32, np.float64, np.complex64, np.complex128):
+        return _type_stand_in(original, _scalar_type(original))
+    if original in (builtins.float, builtins.complex):
+        return _type_stand_in(original, _float if original is float else _complex)
+    if original in (np.fromiter, math.fsum):
+        return _identified(original, _fsum if original is math.fsum else _fromiter)
+    with_traced = _math_function(original.__name__) if getattr(original, "__self__", None) is math else None
+    return StandIn(original, with_traced, False) if with_traced else original
+
+
+def may_have_stand_in(value: Any) -> bool:
+    return type(value) in _KINDS or (type(value) is FunctionType and value in _PYTHON_FUNCTIONS)
+
+
+_KINDS = frozenset({np.ufunc, type(np.sum), type(math.sin), type})
+_PYTHON_FUNCTIONS = frozenset({*_CONVERTERS, *_CREATORS})

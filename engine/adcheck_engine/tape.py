@@ -1,0 +1,168 @@
+"""The record of operations that both modes sweep."""
+
+import itertools
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+
+from . import registry
+from .context import context
+from .errors import DifferentiationError, HiddenValueError
+from .frames import user_line
+from .traced import Direct, Traced, make, set_class, top_tape
+
+if TYPE_CHECKING:
+    from .rule import Rule
+
+# (rule, the node of each argument or None, the arguments' values, the result's value).
+# A bare tuple, because making one is several times quicker than making any other record.
+Node = tuple[Any, tuple[int | None, ...], tuple[Any, ...], Any]
+
+_levels = itertools.count(1)
+_new = object.__new__
+_ALWAYS_COPY_BELOW = 4096
+
+
+class Tape:
+    differentiates = True
+    compiles = False
+
+    def __init__(self, mode: str) -> None:
+        self.mode = mode
+        self.level = next(_levels)
+        # A counter and a dict, unlike a list's length, stay consistent when the function uses threads.
+        self.nodes: dict[int, Node] = {}
+        self.next_index = itertools.count().__next__
+        self.traced_class = Traced if registry.overridden_numpy else Direct
+        self.snapshots: dict[Any, np.ndarray] = {}
+        self.refusal: DifferentiationError | None = None
+        self.sweep: Any = None  # forward mode's tangents so far
+        self.running_rule = ""
+
+    def record(self, rule: "Rule", parents: tuple[Any, ...], args: tuple[Any, ...], out: Any) -> Any:
+        index = self.next_index()
+        self.nodes[index] = (rule, parents, args, out)
+        traced = _new(self.traced_class)
+        traced.value = out
+        traced.node = index
+        traced.tape = self
+        traced.memory = None
+        return traced
+
+    def record_any(self, rule: "Rule", parents: tuple[Any, ...], args: tuple[Any, ...], out: Any) -> Any:
+        """`record` for values that may be Python numbers, which rules must not see but users must."""
+        if any(type(arg) in (float, complex) for arg in args):
+            args = tuple(a if p is None else _as_numpy(a) for a, p in zip(args, parents, strict=True))
+        traced = self.record(rule, parents, args, _as_numpy(out))
+        if type(out) in (float, complex):
+            return make(Traced, out, traced.node, self)
+        return traced
+
+    def apply(self, rule: "Rule", args: tuple[Any, ...]) -> Any:
+        parents, values = [], []
+        for arg in args:
+            if isinstance(arg, Traced) and arg.tape is self:
+                parents.append(arg.node)
+                values.append(arg.value)
+            else:
+                parents.append(None)
+                values.append(self.snapshot(arg) if rule.reads_constants or self.compiles else settled(arg))
+        return rule.record(self, tuple(parents), tuple(values), rule(*values))
+
+    def snapshot(self, value: Any) -> Any:
+        """A constant as it is now, since the function may overwrite it before the sweep reads it."""
+        if isinstance(value, Traced):
+            value = settled(value)
+            if isinstance(value, Traced):
+                return value
+        if not isinstance(value, np.ndarray):
+            return value
+        if value.size < _ALWAYS_COPY_BELOW:
+            return value.copy("K")
+        # A large matrix used in a loop is stored once.
+        key = (value.ctypes.data, value.shape, value.strides, value.dtype)
+        saved = self.snapshots.get(key)
+        if saved is None or not (saved == value).all():
+            saved = self.snapshots[key] = value.copy("K")
+        return saved
+
+    def reveal(self, traced: Traced) -> Any:
+        return traced.value
+
+    def refuse(self, error: DifferentiationError) -> NoReturn:
+        """Raises, and remembers: an `except` in NumPy or in the user's code must not hide a refusal."""
+        self.refusal = self.refusal or error
+        raise error
+
+    def close(self) -> None:
+        set_class(self, Closed)
+        self.snapshots = {}
+
+
+class Closed(Tape):
+    """A finished trace. Its values, kept in a cache or an attribute, go on as constants."""
+
+    differentiates = False
+
+    def record(self, rule: "Rule", parents: tuple[Any, ...], args: tuple[Any, ...], out: Any) -> Any:
+        return out
+
+    def apply(self, rule: "Rule", args: tuple[Any, ...]) -> Any:
+        return assignable(rule(*map(settled, args)))
+
+
+class Suspended(Tape):
+    """A tape whose custom rule is running, on values with the derivative taken off."""
+
+    def record(self, rule: "Rule", parents: tuple[Any, ...], args: tuple[Any, ...], out: Any) -> NoReturn:
+        self.refuse_hidden_value(f"uses a differentiated value at {user_line()}")
+
+    def refuse_hidden_value(self, deed: str) -> NoReturn:
+        self.refuse(
+            HiddenValueError(
+                f"the rule for {self.running_rule} {deed} that is not among its arguments, so that value's "
+                "derivative would be dropped. Pass it as a positional argument or make it a field, or "
+                "wrap it in adcheck.stop_gradient."
+            )
+        )
+
+
+CONSTANTS = Closed("none")
+CONSTANTS.level = 0
+
+
+def constant(array: Any) -> Any:
+    """An array with no derivative yet, into which differentiated values can be written."""
+    return make(Traced, array, None, CONSTANTS)
+
+
+def assignable(value: Any) -> Any:
+    if type(value) is np.ndarray and value.dtype.kind in "fc" and context.tapes:
+        return constant(value)
+    return value
+
+
+def settled(value: Any) -> Any:
+    """The plain value of a constant, or a `Traced` that later writes to `value` will not change."""
+    while isinstance(value, Traced):
+        tape = value.tape
+        if type(tape) is not Closed:
+            inner = value.value
+            return make(
+                Traced if type(inner) in (float, complex) else tape.traced_class, inner, value.node, tape
+            )
+        value = value.value
+    return value
+
+
+def refuse(error: DifferentiationError, *values: Any) -> NoReturn:
+    tape = top_tape(values) or (context.tapes[-1] if context.tapes else None)
+    if tape is not None and tape.differentiates:
+        tape.refuse(error)
+    raise error
+
+
+def _as_numpy(value: Any) -> Any:
+    if type(value) is float:
+        return np.float64(value)
+    return np.complex128(value) if type(value) is complex else value

@@ -1,0 +1,125 @@
+"""One traced call of a function, and the linear maps that it yields."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from . import methods  # noqa: F401 (completes `Traced`)
+from .context import context
+from .errors import DifferentiationError, EscapeError
+from .forward import ForwardSweep
+from .frames import call_user, definition
+from .intercept import intercepting
+from .pairing import conjugated
+from .reverse import pull_back
+from .rule import INPUT
+from .rules.table import holds_traced, operand
+from .structures import leaves, map_leaves
+from .tangents import Symbolic
+from .tape import Tape, settled
+from .traced import Traced, is_differentiable
+
+
+def run_on(tape: Tape, function: Callable[..., Any], args: Sequence[Any]) -> Any:
+    """Calls the function with `tape` open. A refusal is raised even if something caught it on the way."""
+    context.tapes.append(tape)
+    try:
+        with intercepting((function, *args)):
+            result = call_user(function, *args)
+            result = map_leaves(_as_output, result)
+    except Exception as error:
+        if tape.refusal is None or isinstance(error, DifferentiationError):
+            raise
+        raise tape.refusal.with_traceback(error.__traceback__) from None
+    finally:
+        context.tapes.pop()
+    if tape.refusal is not None:
+        raise tape.refusal
+    return result
+
+
+def _as_output(leaf: Any) -> Any:
+    return settled(operand(leaf) if holds_traced(leaf) else leaf)
+
+
+class Trace:
+    """`function(*args)`, differentiated with respect to every floating-point leaf of `args`.
+
+    Tangents and cotangents are lists, with an array or None (for zero) for each floating-point leaf.
+    """
+
+    def __init__(
+        self, function: Callable[..., Any], args: Sequence[Any], mode: str, tangents: Sequence[Any] = ()
+    ) -> None:
+        self.tape = tape = Tape(mode)
+        self.inputs: list[int] = []
+
+        def as_input(leaf: Any) -> Any:
+            if not is_differentiable(leaf):
+                return leaf
+            traced = tape.record_any(INPUT, (), (), _plain_array(settled(leaf)))
+            self.inputs.append(traced.node)
+            return traced
+
+        traced_args = map_leaves(as_input, tuple(args))
+        self.first_tangents = tangents
+        tape.sweep = self._sweep(tangents) if mode == "forward" else None
+        try:
+            result = run_on(tape, function, traced_args)
+        finally:
+            self._first_sweep, tape.sweep = tape.sweep, None
+            tape.close()
+        self.outputs: list[int | None] = []
+
+        def as_value(leaf: Any) -> Any:
+            ours = isinstance(leaf, Traced) and leaf.tape is tape
+            if is_differentiable(leaf):
+                self.outputs.append(leaf.node if ours else None)
+            elif leaf is result and not isinstance(leaf, _CONSTANT_OUTPUTS) and leaf is not None:
+                raise EscapeError(
+                    f"the function at {definition(function)} returns a {type(leaf).__name__}, and the engine cannot "
+                    "see the numbers inside one. Return arrays, or lists, dicts or objects that hold them."
+                )
+            value = settled(leaf)
+            # The caller may write to the value while the tape still needs it.
+            return value.copy("K") if ours and isinstance(value, np.ndarray) else value
+
+        self.value = map_leaves(as_value, result)
+
+    def _sweep(self, tangents: Sequence[Any]) -> ForwardSweep:
+        seeds = zip(self.inputs, tangents, strict=False)
+        return ForwardSweep(self.tape, {node: tangent for node, tangent in seeds if tangent is not None})
+
+    def push(self, tangents: Sequence[Any]) -> list[Any]:
+        sweep = self._first_sweep if tangents is self.first_tangents else self._sweep(tangents)
+        return _unshared(sweep.finish(self.outputs), tangents)
+
+    def pull(self, cotangents: Sequence[Any]) -> list[Any]:
+        pairs = zip(self.outputs, cotangents, strict=True)
+        seeds = [(node, conjugated(seed)) for node, seed in pairs if node is not None and seed is not None]
+        return _unshared([conjugated(each) for each in pull_back(self.tape, seeds, self.inputs)], cotangents)
+
+
+_CONSTANT_OUTPUTS = (Symbolic, int, str, bytes, np.ndarray, np.generic, type, range, slice, np.dtype)
+
+
+def _plain_array(value: Any) -> Any:
+    return operand(value) if isinstance(value, np.ndarray) and not isinstance(value, Traced) else value
+
+
+def _unshared(results: list[Any], given: Sequence[Any]) -> list[Any]:
+    """Results that the caller may write to. Rules pass arrays through, and broadcast, where they can."""
+    taken = {id(each) for each in given}
+    for position, result in enumerate(results):
+        if type(result) is np.ndarray:
+            if not result.shape:
+                results[position] = result[()]
+            elif result.base is not None or id(result) in taken:
+                results[position] = result.copy()
+            taken.add(id(result))
+    return results
+
+
+def float_leaves(value: Any) -> list[Any]:
+    return [leaf for _, leaf in leaves(value) if is_differentiable(leaf)]
