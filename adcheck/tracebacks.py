@@ -1,5 +1,6 @@
 """Exceptions as plain data, with the user's frames only."""
 
+import contextlib
 import linecache
 import os
 import traceback
@@ -17,7 +18,8 @@ _LIBRARY = os.path.dirname(__file__)
 _HIDDEN = (
     _LIBRARY + os.sep,
     os.path.dirname(adcheck_engine.__file__) + os.sep,
-    os.path.join(os.path.dirname(traceback.__file__), "importlib", ""),
+    os.path.join(os.path.dirname(contextlib.__file__), "importlib", ""),
+    contextlib.__file__,
     "<frozen importlib",
 )
 # These two import the library, so they are known by name rather than by importing them.

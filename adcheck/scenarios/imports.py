@@ -1,0 +1,171 @@
+"""Imports and custom rules that last for one run of a scenario.
+
+A module's rules must hold for exactly the scenarios that import it, yet Python runs a module only
+once. So what each module imported and registered is remembered, and replayed when a later scenario
+imports it. Modules from a scenario's own folder are simply forgotten, which also frees their names.
+"""
+
+import builtins
+import importlib
+import importlib.machinery
+import importlib.util
+import os
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import accumulate
+from types import FrameType, ModuleType
+from typing import Any
+
+from adcheck_engine import registry
+
+SCENARIO_MODULE = "__scenario__"
+
+_real_import = builtins.__import__
+_real_import_module = importlib.import_module
+
+# For each module, in order, the names it imported and the rules it registered while being imported.
+_history: dict[str, list[str | registry.Registration]] = {}
+_scopes: list["_Scope"] = []
+
+
+class _Scope:
+    def __init__(self, on_first_import: Mapping[str, Callable[[], None]]) -> None:
+        self.on_first_import = on_first_import
+        self.seen: set[str] = set()
+        self.new: list[str] = []  # the modules that had not been imported before
+
+    def note(self, names: Sequence[str]) -> None:
+        """Hear that these modules are about to be imported."""
+        _remember(names)
+        for name in names:
+            if name in sys.modules:
+                self._replay(name)
+            elif name not in self.seen:
+                self.seen.add(name)
+                self.new.append(name)
+                _history.pop(name, None)
+
+    def _replay(self, name: str) -> None:
+        pending: list[str | registry.Registration] = [name]
+        rules = []
+        while pending:
+            event = pending.pop()
+            if not isinstance(event, str):
+                rules.append(event)
+            elif event not in self.seen and event in sys.modules:
+                self.seen.add(event)
+                pending += reversed(_history.get(event, ()))
+        if rules:
+            registry.install([*registry.registered, *rules])
+
+
+@contextmanager
+def scenario_imports(folder: str, on_first_import: Mapping[str, Callable[[], None]]) -> Iterator[None]:
+    """Make a folder importable, and undo the rules and local imports made inside the block.
+
+    `on_first_import` maps a package to what must happen right after it is loaded.
+    """
+    scope = _Scope(on_first_import)
+    rules, path = list(registry.registered), list(sys.path)
+    importers = builtins.__import__, importlib.import_module
+    sys.path.insert(0, folder)
+    _scopes.append(scope)
+    registry.listeners.append(_remember_rule)
+    builtins.__import__, importlib.import_module = _import, _import_module
+    try:
+        yield
+    finally:
+        builtins.__import__, importlib.import_module = importers
+        registry.listeners.remove(_remember_rule)
+        _scopes.pop()
+        if registry.registered != rules:
+            registry.install(rules)
+        if scope.new:
+            _forget_local(scope.new, {folder, *(entry for entry in sys.path if entry not in path)})
+        sys.path[:] = path
+
+
+def import_file(path: str) -> ModuleType:
+    """Import a .py file, with its own folder importable. It is the module that `import` would give."""
+    folder, name = os.path.split(os.path.splitext(path)[0])
+    if folder not in sys.path:
+        sys.path.insert(1, folder)
+    found = None if "." in name else importlib.util.find_spec(name)
+    if found and found.origin and os.path.abspath(found.origin) == path:
+        return _import_module(name)
+    # Another module has the name, so this one goes by its path.
+    name = path.replace(".", "_")
+    if name not in sys.modules:
+        _scopes[-1].note([name])
+        loader = importlib.machinery.SourceFileLoader(name, path)
+        spec = importlib.util.spec_from_file_location(name, path, loader=loader)
+        assert spec is not None
+        sys.modules[name] = importlib.util.module_from_spec(spec)
+        loader.exec_module(sys.modules[name])
+    return sys.modules[name]
+
+
+def _import(
+    name: str, globals: Any = None, locals: Any = None, fromlist: Sequence[str] | None = (), level: int = 0
+) -> ModuleType:
+    package = globals.get("__package__") if level and globals else None
+    loaded = _announce("." * level + name, package, fromlist or ())
+    module = _real_import(name, globals, locals, fromlist, level)
+    if loaded:
+        loaded()
+    return module
+
+
+def _import_module(name: str, package: str | None = None) -> ModuleType:
+    loaded = _announce(name, package, ())
+    module = _real_import_module(name, package)
+    if loaded:
+        loaded()
+    return module
+
+
+def _announce(name: str, package: str | None, members: Sequence[str]) -> Callable[[], None] | None:
+    """Tell the current scope of an import, and return what is to be called after it."""
+    if not _scopes:
+        return None
+    try:
+        name = importlib.util.resolve_name(name, package)
+    except ImportError:  # the real import reports it
+        return None
+    lineage = list(accumulate(name.split("."), "{}.{}".format))
+    _scopes[-1].note(lineage + [f"{name}.{member}" for member in members])
+    return None if lineage[0] in sys.modules else _scopes[-1].on_first_import.get(lineage[0])
+
+
+def _remember_rule(rule: registry.Registration) -> None:
+    _remember([rule])
+
+
+def _remember(events: Sequence[str | registry.Registration]) -> None:
+    """Credit the events to the module that is being imported, if one is."""
+    frame: FrameType | None = sys._getframe()
+    while frame and (frame.f_code.co_name != "<module>" or frame.f_globals.get("__spec__") is None):
+        if frame.f_globals.get("__name__") == SCENARIO_MODULE:
+            return
+        frame = frame.f_back
+    name = frame.f_globals.get("__name__") if frame else None
+    if name and name != "__main__":
+        _history.setdefault(name, []).extend(events)
+
+
+def _forget_local(names: list[str], folders: set[str]) -> None:
+    """Drop the packages that were loaded straight from these folders; not, say, from a venv below one."""
+    folders = {os.path.abspath(folder) for folder in folders}
+    for top in names:
+        if "." in top or not (spec := getattr(sys.modules.get(top), "__spec__", None)):
+            continue
+        places = spec.submodule_search_locations or [spec.origin or ""]
+        if not any(os.path.dirname(os.path.abspath(place)) in folders for place in places if os.sep in place):
+            continue
+        members = {name: module for name, module in sys.modules.items() if name.partition(".")[0] == top}
+        loaders = [getattr(module, "__loader__", None) for module in members.values()]
+        # A compiled extension cannot be loaded twice, so its package stays, as an installed one does.
+        if not any(isinstance(loader, importlib.machinery.ExtensionFileLoader) for loader in loaders):
+            for name in members:
+                del sys.modules[name]

@@ -1,0 +1,10 @@
+"""The sizes past which a scenario file is refused. docs/scenarios.md states them."""
+
+FILE_BYTES = 10_000_000
+NESTING = 50
+YAML_VALUES = 1_000_000  # with every alias expanded
+ARRAY_ENTRIES = 20_000_000
+COMBINATIONS = 10_000  # of one scenario's parameters
+SCENARIOS_PER_FILE = 100_000
+POINTS = 1_000
+DEFAULT_TIMEOUT = 120.0  # seconds

@@ -1,0 +1,273 @@
+"""From a file to its scenarios: layouts, defaults, parameters, and the checks that span several keys."""
+
+import itertools
+import keyword
+import math
+import os
+import re
+import unicodedata
+from collections.abc import Iterator
+from typing import Any, Literal
+
+from msgspec.structs import replace
+
+from adcheck.problem import HAND_WRITTEN
+from adcheck.scenarios import limits
+from adcheck.scenarios.document import Node, SourceFile, read_documents
+from adcheck.scenarios.errors import FileError, suggest
+from adcheck.scenarios.scenario import Named, Scenario
+from adcheck.scenarios.schema import ExpectKeys, GroupKeys, ScenarioKeys, ToleranceKeys
+from adcheck.scenarios.snippets import Snippet, snippet_at
+from adcheck.scenarios.validation import validate
+from adcheck.scenarios.value_forms import Role, read_value
+from adcheck.scenarios.values import Recipe
+from adcheck.verdicts import Broken, default_backends
+
+_IN_MODULE = re.compile(r"(?P<module>[^\n()]+?\.py|\w+(?:\.\w+)*)::?\s*(?P<rest>(?P<attribute>\w+).*)", re.S)
+
+
+def load_file(path: str) -> list[Scenario]:
+    """Read every scenario in a file, or raise `FileError`. `path` begins their ids."""
+    file, documents = read_documents(path)
+    scenarios: dict[str, Scenario] = {}
+    for node, shared_code in _with_defaults(documents):
+        for scenario in _ScenarioReader(node, shared_code, file).scenarios():
+            if scenario.id in scenarios:
+                raise _duplicate(scenario, scenarios[scenario.id])
+            scenarios[scenario.id] = scenario
+        if len(scenarios) > limits.SCENARIOS_PER_FILE:
+            raise FileError(node.line, f"is over the limit of {limits.SCENARIOS_PER_FILE:,} scenarios")
+    if not scenarios:
+        raise FileError(1, "holds no scenario")
+    return list(scenarios.values())
+
+
+def _duplicate(scenario: Scenario, first: Scenario) -> FileError:
+    label = scenario.id.removeprefix(f"{scenario.file.path}::")
+    if scenario.parameters and scenario.line == first.line:
+        return FileError(scenario.line, f"duplicate id `{label}`; `parameters` lists a value twice")
+    return FileError(
+        scenario.line, f"duplicate name `{label}` (first on line {first.line}); give each its own `name`"
+    )
+
+
+def _with_defaults(documents: list[Node]) -> Iterator[tuple[Node, Node | None]]:
+    """Each scenario's mapping with its group's defaults filled in, and the group's code."""
+    for document in documents:
+        if isinstance(document.value, list):
+            yield from ((item, None) for item in document.items)
+        elif document.value is not None:
+            validate(document, GroupKeys)
+            if "scenarios" not in document.entries:
+                yield document, None
+                continue
+            defaults = {
+                key: node for key, node in document.entries.items() if key not in ("scenarios", "code")
+            }
+            for own in document.entries["scenarios"].items:
+                entries = defaults | own.entries
+                value = {key: node.value for key, node in entries.items()}
+                merged = replace(
+                    own, value=value, entries=entries, key_lines=document.key_lines | own.key_lines
+                )
+                yield merged, document.entries.get("code")
+
+
+def _identifier(name: str) -> str:
+    """A name as Python spells it, so that a typed `µ` or a decomposed `é` finds its parameter."""
+    return unicodedata.normalize("NFKC", name)
+
+
+def _label(node: Node) -> str:
+    """A parameter's value as its id shows it."""
+    if isinstance(node.value, list):
+        return f"[{','.join(map(_label, node.items))}]"
+    if isinstance(node.value, dict):
+        return "{" + ",".join(f"{key}:{_label(child)}" for key, child in node.entries.items()) + "}"
+    return node.text.strip()
+
+
+def _given(node: Node | None) -> dict[str, Node]:
+    """A mapping's entries. A key with no value counts as left out."""
+    return {key: child for key, child in node.entries.items() if child.value is not None} if node else {}
+
+
+def _texts(node: Node | None) -> list[str]:
+    """One word or a list of them, as written and without repeats."""
+    if node is None:
+        return []
+    return list(dict.fromkeys(item.text for item in (node.items if isinstance(node.value, list) else [node])))
+
+
+class _ScenarioReader:
+    def __init__(self, node: Node, shared_code: Node | None, file: SourceFile) -> None:
+        self._keys = validate(node, ScenarioKeys)
+        self._node = node
+        self._given = _given(node)
+        self._code = [code for code in (shared_code, self._given.get("code")) if code and code.value]
+        self._file = file
+
+    def scenarios(self) -> Iterator[Scenario]:
+        """One scenario for each combination of the parameters."""
+        choices = self._parameter_choices()
+        scenario = self._scenario()
+        for combination in itertools.product(*choices.values()):
+            chosen = dict(zip(choices, combination, strict=True))
+            suffix = ",".join(f"{name}={_label(node)}" for name, node in chosen.items())
+            yield replace(
+                scenario,
+                id=f"{scenario.id}[{suffix}]" if suffix else scenario.id,
+                parameters={_identifier(name): node.value for name, node in chosen.items()},
+            )
+
+    def _scenario(self) -> Scenario:
+        keys, given, file = self._keys, self._given, self._file
+        stem = os.path.splitext(os.path.basename(file.path))[0]
+        name = given["name"].text.strip() if "name" in given else stem
+        expect, tolerance = keys.expect or ExpectKeys(), keys.tolerance or ToleranceKeys()
+        expected = _given(given.get("expect"))
+        inputs, constants = (
+            self._values(given, "inputs", "input"),
+            self._values(given, "constants", "constant"),
+        )
+        derivatives = {key: self._derivative(key) for key in HAND_WRITTEN if key in given}
+        varies = any(recipe.varies for recipe in (*inputs.values(), *constants.values()))
+        scenario = Scenario(
+            id=f"{file.path}::{name}",
+            name=name,
+            file=file,
+            line=self._node.line,
+            description=given["description"].text.strip() if "description" in given else "",
+            tags=_texts(given.get("tags")),
+            parameters={},
+            code=[snippet_at(code, file) for code in self._code],
+            function=self._function(),
+            derivatives=derivatives,
+            reference=self._reference(),
+            inputs=inputs,
+            constants=constants,
+            argument_order=None if keys.arguments is None else list(map(_identifier, keys.arguments)),
+            backends=_texts(given.get("backends")) or list(default_backends(bool(derivatives))),
+            defaulted="backends" not in given,
+            order=keys.order or 1,
+            points=(keys.points or 1) if varies else 1,
+            rtol=tolerance.rtol,
+            atol=tolerance.atol or 0.0,
+            seed=keys.seed or 0,
+            timeout=keys.timeout or limits.DEFAULT_TIMEOUT,
+            requires=_texts(given.get("requires")),
+            expected_value=self._value(expected["value"], "expect.value", "expected")
+            if "value" in expected
+            else None,
+            expected_gradient=self._values(expected, "gradient", "expected", "expect."),
+            expected_rules=_texts(expected.get("rules")),
+            raises=expect.raises,
+            broken=self._broken(),
+        )
+        self._check_names(scenario)
+        self._check_combinations(scenario)
+        return scenario
+
+    def _error(self, key: str, message: str) -> FileError:
+        return FileError(self._node.key_lines[key], message)
+
+    def _parameter_choices(self) -> dict[str, list[Node]]:
+        if "parameters" not in self._given:
+            return {}
+        parameters = self._given["parameters"]
+        for name, line in parameters.key_lines.items():
+            if not name.isidentifier() or keyword.iskeyword(name) or name in ("np", "xp", "adcheck"):
+                raise FileError(line, f"`{name}` cannot be a parameter: it must be a free Python name")
+        count = math.prod(len(values.items) for values in parameters.entries.values())
+        if count > limits.COMBINATIONS:
+            raise self._error(
+                "parameters", f"`parameters` is over the limit of {limits.COMBINATIONS:,} combinations"
+            )
+        return {name: values.items for name, values in parameters.entries.items()}
+
+    def _value(self, node: Node, path: str, role: Role) -> Recipe:
+        return read_value(node, path, role, self._file, self._keys.parameters or ())
+
+    def _values(self, given: dict[str, Node], key: str, role: Role, prefix: str = "") -> dict[str, Recipe]:
+        recipes = {}
+        for written, node in given[key].entries.items() if key in given else ():
+            name = _identifier(written)
+            if name != name.strip() or name in recipes:
+                cause = "is given twice" if name in recipes else "has a no-break space beside it"
+                raise FileError(given[key].key_lines[written], f"the name `{written}` {cause}")
+            recipes[name] = self._value(node, f"{prefix}{key}.{name}", role)
+        return recipes
+
+    def _named(self, key: str) -> Named:
+        expression = snippet_at(self._given[key], self._file)
+        match = _IN_MODULE.fullmatch(expression.text.strip())
+        if match is None or match["module"] == "lambda":
+            return Named(key, expression)
+        return Named(
+            key, replace(expression, text=match["rest"], indent=None), match["module"], match["attribute"]
+        )
+
+    def _function(self) -> Named:
+        if "function" in self._given:
+            return self._named("function")
+        if not self._code:
+            raise FileError(self._node.line, "a scenario needs `code` that defines `f`, or a `function`")
+        return Named("function", Snippet(self._file, "f", (self._node.line,), None))
+
+    def _derivative(self, key: str) -> Named | Literal["returned"]:
+        if self._given[key].text.strip() != "returned":
+            return self._named(key)
+        if key != "gradient":
+            raise self._error(
+                key, f"only `gradient` can be `returned`; name the function that gives the {key}"
+            )
+        return "returned"
+
+    def _reference(self) -> Named | Literal["none"] | None:
+        if "reference" not in self._given:
+            return None
+        return "none" if self._given["reference"].text.strip().lower() == "none" else self._named("reference")
+
+    def _broken(self) -> Broken | None:
+        written = self._given.get("broken")
+        if written is None or isinstance(written.value, str):
+            return written.text.strip() if written else None
+        marks: dict[str, Any] = {key: node.value for key, node in _given(written).items()}
+        if len(marks) != len(written.entries) or not marks or ("raises" in marks and "reason" not in marks):
+            raise self._error("broken", "`broken` needs a reason")
+        if "reason" in marks and marks.keys() - {"reason", "raises"}:
+            raise self._error("broken", "`broken` takes one `reason`, or one for each backend or derivative")
+        return marks
+
+    def _check_names(self, scenario: Scenario) -> None:
+        names = [*scenario.inputs, *scenario.constants]
+        for name, constant in scenario.constants.items():
+            if name in scenario.inputs:
+                raise FileError(constant.line, f"`{name}` is both an input and a constant")
+        order = scenario.argument_order or []
+        for name in order:
+            if name not in names:
+                raise self._error(
+                    "arguments", f"`{name}` is not an input or a constant; {suggest(name, names)}"
+                )
+            if order.count(name) > 1:
+                raise self._error("arguments", f"`arguments` lists `{name}` twice")
+        for name, expected in scenario.expected_gradient.items():
+            root = re.split(r"[.\[]", name)[0]
+            if not {name, root} & {*scenario.inputs, "self"}:
+                advice = suggest(root, scenario.inputs)
+                raise FileError(
+                    expected.line, f"`expect.gradient` names `{root}`, which is not an input; {advice}"
+                )
+
+    def _check_combinations(self, scenario: Scenario) -> None:
+        if "manual" in scenario.backends and not scenario.derivatives:
+            raise self._error("backends", f"the `manual` backend needs one of {', '.join(HAND_WRITTEN)}")
+        if scenario.reference == "none" and not scenario.expected_gradient:
+            raise self._error("reference", "`reference: none` needs `expect.gradient` to check against")
+        if scenario.raises and (
+            scenario.expected_value or scenario.expected_gradient or scenario.expected_rules
+        ):
+            raise self._error(
+                "expect", "`expect.raises` cannot go with other expectations: none would be checked"
+            )

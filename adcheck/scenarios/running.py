@@ -1,0 +1,115 @@
+"""Running one scenario to its result."""
+
+import importlib.util
+import time
+from collections.abc import Sequence
+from functools import cache
+
+from msgspec.structs import replace
+
+from adcheck.backends import BACKENDS
+from adcheck.checking import check_problem
+from adcheck.problem import BUILT_IN_MODES
+from adcheck.results import Check, NotChecked, Result
+from adcheck.scenarios.containment import Printed, Timeout, contained, time_limit
+from adcheck.scenarios.errors import ScenarioError
+from adcheck.scenarios.problems import open_problems
+from adcheck.scenarios.scenario import Scenario
+from adcheck.tracebacks import describe
+from adcheck.verdicts import Broken, conclude
+
+
+def backends_to_run(scenario: Scenario, chosen: Sequence[str]) -> list[str]:
+    """The scenario's backends that `--backend` keeps. One built-in mode stands in for any other."""
+    if not chosen:
+        return scenario.backends
+    available = set(scenario.backends)
+    if not available.isdisjoint(BUILT_IN_MODES):
+        available.update(BUILT_IN_MODES)
+    return [backend for backend in dict.fromkeys(chosen) if backend in available]
+
+
+def run_scenario(scenario: Scenario, chosen: Sequence[str] = ()) -> Result:
+    """Check a scenario on its backends, or on the chosen ones. Only Ctrl-C gets past this."""
+    started = time.perf_counter()
+    printed = Printed()
+    if missing := [package for package in scenario.requires if not _is_installed(package)]:
+        result = Result(
+            id=scenario.id, name=scenario.name, status="skipped", message=f"needs {', '.join(missing)}"
+        )
+    else:
+        result = _judge(scenario, backends_to_run(scenario, chosen), printed)
+    return replace(
+        result,
+        file=scenario.file.path,
+        line=scenario.line,
+        description=scenario.description,
+        tags=scenario.tags,
+        output=printed.text(),
+        duration=round(time.perf_counter() - started, 6),
+    )
+
+
+@cache
+def _is_installed(package: str) -> bool:
+    """By the name it is imported under (`sklearn`), or installed under (`scikit-learn`)."""
+    spec = importlib.util.find_spec(package.partition(".")[0])
+    if spec and spec.origin:  # any folder of that name counts as a package with no origin
+        return True
+    from importlib import metadata
+
+    return any(metadata.distributions(name=package))
+
+
+def _judge(scenario: Scenario, backends: list[str], printed: Printed) -> Result:
+    def judged(checks: list[Check], broken: Broken | None) -> Result:
+        return conclude(
+            scenario.id,
+            scenario.name,
+            checks,
+            defaulted=scenario.defaulted,
+            broken=broken,
+            raises=scenario.raises,
+        )
+
+    checks = _run_checks(scenario, backends, printed)
+    result = judged(checks, scenario.broken)
+    left_out = [backend for backend in scenario.backends if backend not in backends]
+    if result.status == "fixed" and left_out:
+        # The mark may be there for a backend that was not chosen.
+        whole = judged(checks + _run_checks(scenario, left_out, printed), scenario.broken)
+        if not any(check.status == "fixed" and check.backend in backends for check in whole.checks):
+            result = judged(checks, None)
+    if scenario.derivatives and "manual" not in scenario.backends:
+        result.not_checked.append(NotChecked("manual", "`backends` leaves out the hand-written derivative"))
+    return result
+
+
+def _run_checks(scenario: Scenario, backends: list[str], printed: Printed) -> list[Check]:
+    checks: list[Check] = []
+    deadline = time.monotonic() + scenario.timeout
+    too_long = f"timed out after {scenario.timeout:g} s; if it needs longer, set `timeout`"
+    for backend in backends:
+        if backend not in BACKENDS:
+            message = f"this version of adcheck has no `{backend}` backend; it has {', '.join(BACKENDS)}"
+            checks.append(Check(backend=backend, status="error", message=message))
+            continue
+        point = 0
+        try:
+            with (
+                contained(printed),
+                time_limit(deadline - time.monotonic(), too_long),
+                open_problems(scenario, backend) as problems,
+            ):
+                for problem in problems:
+                    checks += check_problem(problem, backend)
+                    point += 1
+        except KeyboardInterrupt:
+            raise
+        except ScenarioError as error:
+            checks.append(Check(backend=backend, status="error", point=point, message=str(error)))
+        except BaseException as error:
+            checks.append(Check(backend=backend, status="error", point=point, failure=describe(error)))
+            if isinstance(error, Timeout):
+                break
+    return checks
