@@ -1,0 +1,3 @@
+from adcheck_cli.main import main
+
+main(prog_name="adcheck")

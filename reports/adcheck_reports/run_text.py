@@ -1,0 +1,100 @@
+"""What `adcheck run` says: each problem as it is found, then a summary that fits one screen."""
+
+import posixpath
+import shlex
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+from adcheck.diff import Line, counted, paragraph, result_lines, table
+from adcheck.results import STATUSES, InvalidFile, Report, Result, Status, worst
+
+PROBLEMS_IN_FULL = 20  # later ones get a line each
+_TABLE_ROWS = 10
+_LISTED = 5
+_NOTES = 2
+_BLANK = Line("text", "")
+
+
+def problem_lines(result: Result, backends: Sequence[str] = ()) -> Iterator[Line]:
+    yield from result_lines(result)
+    options = [word for backend in backends for word in ("--backend", backend)]
+    yield Line("command", shlex.join(["adcheck", "explain", result.id, *options]), 1)
+    yield _BLANK
+
+
+def status_line(result: Result, *, with_message: bool = True) -> Line:
+    message = result.message.partition("\n")[0] if with_message else ""
+    return Line(result.status, f"{result.status:<7}  {result.id}" + (f": {message}" if message else ""))
+
+
+def verbose_lines(result: Result) -> Iterator[Line]:
+    yield status_line(result)
+    for left_out in result.not_checked:
+        yield from paragraph("quiet", f"{left_out.backend} not checked: {left_out.reason}", 1)
+
+
+def invalid_lines(invalid: Iterable[InvalidFile]) -> list[Line]:
+    return [Line("error", f"{file.file}:{file.line}: {file.message}") for file in invalid]
+
+
+def summary_lines(report: Report, *, listed: bool = False) -> Iterator[Line]:
+    """`listed` says that every result has had its own line already."""
+    results = report.results
+    if len(results) > _TABLE_ROWS:
+        yield from _counts_table(results)
+        problems = sorted((r for r in results if not r.acceptable), key=lambda r: -STATUSES.index(r.status))
+        if problems:
+            yield _BLANK
+            yield from _first(_LISTED, [status_line(result, with_message=False) for result in problems])
+    elif not listed:
+        yield from (status_line(result, with_message=result.status == "broken") for result in results)
+    if results:
+        yield _BLANK
+    yield from _first(_NOTES, _left_out(results))
+    yield _total_line(report)
+
+
+def _first(count: int, lines: list[Line]) -> list[Line]:
+    extra = len(lines) - count
+    return lines if extra <= 1 else [*lines[:count], Line("quiet", f"... and {extra:,} more")]
+
+
+def _counts_table(results: Sequence[Result]) -> Iterator[Line]:
+    """Counts by file, or by ever higher folders until the rows are few enough."""
+    places = {result.file: result.file for result in results}
+    while len(set(places.values())) > _TABLE_ROWS:
+        deepest = max(place.rstrip("/").count("/") for place in places.values())
+        for file, place in places.items():
+            if place.rstrip("/").count("/") == deepest:
+                places[file] = (posixpath.dirname(place.rstrip("/")) or ".") + "/"
+    counts: dict[str, Counter[Status]] = {}
+    for result in results:
+        counts.setdefault(places[result.file], Counter())[result.status] += 1
+    rows = [
+        [place, *(f"{count[s]:,}" if count[s] else "" for s in STATUSES)] for place, count in counts.items()
+    ]
+    return table([["scenarios in", *STATUSES], *rows], "<" + ">" * len(STATUSES), 0)
+
+
+def _left_out(results: Sequence[Result]) -> list[Line]:
+    """What a green run did not check."""
+    skipped = Counter(result.message for result in results if result.status == "skipped")
+    unchecked = Counter(left_out.backend for result in results for left_out in result.not_checked)
+    notes = [
+        *(
+            f"{backend} not checked in {counted(n, 'scenario')}; -v says why"
+            for backend, n in unchecked.items()
+        ),
+        *(f"{count:,} skipped: {reason}" for reason, count in skipped.most_common()),
+    ]
+    return [Line("quiet", note) for note in notes]
+
+
+def _total_line(report: Report) -> Line:
+    counts = Counter(result.status for result in report.results)
+    parts = [f"{counts[status]:,} {status}" for status in STATUSES if counts[status]] or ["nothing ran"]
+    statuses: list[Status] = ["pass", *(result.status for result in report.results if not result.acceptable)]
+    if report.invalid:
+        parts.append(counted(len(report.invalid), "invalid file"))
+    role = "error" if report.invalid or not report.results else worst(statuses)
+    return Line(role, f"{', '.join(parts)} in {report.duration:.1f} s")
