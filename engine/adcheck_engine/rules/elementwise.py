@@ -6,41 +6,10 @@ from typing import Any
 import numpy as np
 
 from ..rule import Elementwise, Function
-from ..traced import detached, dtype_of, raw
-from .table import DISCRETE, HANDLERS, implements, operand
+from ..traced import Traced, detached, dtype_of, raw
+from .table import HANDLERS, array, implements, operand
 
 LN2, LN10 = math.log(2), math.log(10)
-
-DISCRETE.update(
-    getattr(np, name)
-    for name in (
-        *("equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "isclose", "allclose"),
-        *(
-            "logical_and",
-            "logical_or",
-            "logical_xor",
-            "logical_not",
-            "array_equal",
-            "array_equiv",
-            "all",
-            "any",
-        ),
-        *("isnan", "isinf", "isfinite", "isposinf", "isneginf", "isreal", "iscomplex", "signbit", "spacing"),
-        *("floor", "ceil", "trunc", "rint", "fix", "round", "around", "floor_divide"),
-        *("argmax", "argmin", "nanargmax", "nanargmin", "argsort", "argpartition", "lexsort", "argwhere"),
-        *("nonzero", "flatnonzero", "count_nonzero", "searchsorted", "digitize", "isin"),
-        *("shape", "ndim", "size", "result_type", "can_cast", "iscomplexobj", "isrealobj", "common_type"),
-        *(
-            "zeros_like",
-            "ones_like",
-            "empty_like",
-            "tril_indices_from",
-            "triu_indices_from",
-            "diag_indices_from",
-        ),
-        *("array2string", "array_repr", "array_str"),
-    )
-)
 
 
 def ufunc(function: Any, *partials: Function | None, **options: bool) -> Elementwise:
@@ -60,23 +29,60 @@ def is_complex(x: Any) -> bool:
     return dtype_of(x).kind == "c"
 
 
+def _singular_point(x: Any, singular: Any) -> Any:
+    return x
+
+
+_SINGULAR = Elementwise(_singular_point, lambda t, y, x, singular: t * np.where(singular, np.nan, 1), None)
+
+
+def undefined_where(singular: Any, x: Any) -> Any:
+    """`x`, with a derivative of NaN at the marked entries, which is harmless until one of them is used."""
+    return _SINGULAR(x, singular) if isinstance(x, Traced) else x
+
+
+def over_length(x: Any, length: Any) -> Any:
+    """The slope of a length. At zero that is the subgradient 0, and there is no second derivative."""
+    vanishes = length == 0
+    return undefined_where(vanishes, x / np.where(vanishes, 1, length))
+
+
+def _promoted(x: Any, y: Any) -> Any:
+    """An operand in the result's dtype, so that a narrower one does not round the derivative."""
+    return x if dtype_of(x) == y.dtype else array(x).astype(y.dtype)
+
+
 def _power_base(t: Any, y: Any, base: Any, exponent: Any) -> Any:
     if type(exponent) in (int, float):
         if exponent == 2:
             return t * base * 2
-        return t * (exponent * base ** (exponent - 1)) if exponent else t * 0
+        return t * (exponent * _promoted(base, y) ** (exponent - 1)) if exponent else t * 0
+    base, exponent = _promoted(base, y), _promoted(exponent, y)
     # x**0 is constant even at x = 0, where the general formula gives 0 * inf.
-    return t * exponent * base ** np.where((exponent == 0) & (base == 0), 1, exponent - 1.0)
+    return t * exponent * base ** np.where((exponent == 0) & (base == 0), 1, exponent - 1)
 
 
 def _power_exponent(t: Any, y: Any, base: Any, exponent: Any) -> Any:
     # 0**p is constant for p > 0, where the general formula gives 0 * -inf.
-    base = np.where((base == 0) & (np.real(exponent) > 0), 1, base)
-    return t * y * np.log(base + 0j if is_complex(y) else base)
+    return t * y * np.log(np.where((base == 0) & (np.real(exponent) > 0), 1, _promoted(base, y)))
 
 
 def _absolute(t: Any, y: Any, x: Any) -> Any:
-    return t * (np.conjugate(x) / np.where(y == 0, 1, y) if is_complex(x) else np.sign(x))
+    return t * (over_length(np.conjugate(x), y) if is_complex(x) else np.sign(x))
+
+
+def _sech_squared(x: Any) -> Any:
+    return np.square(np.reciprocal(np.cosh(x)))
+
+
+# `1 - tanh(x)**2` has no correct digit left by x = 19.
+_SECH_SQUARED = Elementwise(_sech_squared, lambda t, y, x: t * y * np.tanh(x) * -2)
+
+
+def _tanh(t: Any, y: Any, x: Any) -> Any:
+    if y.dtype.kind == "c":
+        return t * (1 - y * y)
+    return t * (_SECH_SQUARED(x) if isinstance(x, Traced) else _sech_squared(x))
 
 
 def _share(x: Any, other: Any, y: Any) -> Any:
@@ -91,11 +97,6 @@ def _chosen_first(t: Any, y: Any, first: Any, second: Any) -> Any:
 
 def _chosen_second(t: Any, y: Any, first: Any, second: Any) -> Any:
     return t * _share(second, first, y)
-
-
-def _over_length(x: Any, length: Any) -> Any:
-    """A length has a kink at zero, where this gives the subgradient 0."""
-    return x / np.where(length == 0, 1, length)
 
 
 def _weight(x: Any, other: Any, exponential: Function) -> Any:
@@ -150,11 +151,11 @@ ufunc(np.arccos, lambda t, y, x: -t / np.sqrt((1 - x) * (1 + x)))
 ufunc(np.arctan, lambda t, y, x: t / (1 + x * x))
 ufunc(np.sinh, lambda t, y, x: t * np.cosh(x))
 ufunc(np.cosh, lambda t, y, x: t * np.sinh(x))
-ufunc(np.tanh, lambda t, y, x: t * (1 - y * y))
+ufunc(np.tanh, _tanh)
 ufunc(np.arcsinh, lambda t, y, x: t / np.cosh(y))
 ufunc(np.arccosh, lambda t, y, x: t / (np.sqrt(x - 1) * np.sqrt(x + 1)))
 ufunc(np.arctanh, lambda t, y, x: t / ((1 - x) * (1 + x)))
-ufunc(np.hypot, lambda t, y, a, b: t * _over_length(a, y), lambda t, y, a, b: t * _over_length(b, y))
+ufunc(np.hypot, lambda t, y, a, b: t * over_length(a, y), lambda t, y, a, b: t * over_length(b, y))
 ufunc(
     np.arctan2,
     lambda t, y, a, b: t * (b / np.hypot(a, b) / np.hypot(a, b)),
@@ -200,7 +201,16 @@ def sign(x: Any) -> Any:
     if not is_complex(x):
         return np.sign(detached(x))
     length = np.absolute(x)
-    return x / np.where(length == 0, 1, length)
+    return undefined_where(length == 0, over_length(x, length))
+
+
+@implements(np.clip)
+def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    if (a_min is not None or a_max is not None) and (min is not None or max is not None):
+        raise ValueError("clip takes `a_min` and `a_max`, or `min` and `max`, but not both")
+    low, high = (min if a_min is None else a_min), (max if a_max is None else a_max)
+    raised = np.positive(array(a)) if low is None else np.maximum(array(a), operand(low))
+    return raised if high is None else np.minimum(raised, operand(high))
 
 
 @implements(np.astype)

@@ -5,17 +5,17 @@ from typing import Any
 import numpy as np
 
 from ..rule import Linear
-from .table import HANDLERS
+from .table import HANDLERS, array, implements
 
 
-def _swapped(matrices: Any) -> Any:
+def swapped(matrices: Any) -> Any:
     return matrices.T if matrices.ndim == 2 else np.swapaxes(matrices, -1, -2)
 
 
 def _matmul_left(g: Any, y: Any, a: Any, b: Any) -> Any:
     if b.ndim == 1:
         return g * b if a.ndim == 1 else g[..., None] * b
-    return (b @ g[..., None])[..., 0] if a.ndim == 1 else g @ _swapped(b)
+    return (b @ g[..., None])[..., 0] if a.ndim == 1 else g @ swapped(b)
 
 
 def _matmul_right(g: Any, y: Any, a: Any, b: Any) -> Any:
@@ -23,7 +23,29 @@ def _matmul_right(g: Any, y: Any, a: Any, b: Any) -> Any:
         return g * a if b.ndim == 1 else a[:, None] * g[..., None, :]
     if b.ndim == 1:
         return g @ a if a.ndim == 2 else (g[..., None, :] @ a)[..., 0, :]
-    return _swapped(a) @ g
+    return swapped(a) @ g
 
 
 MATMUL = HANDLERS[np.matmul] = Linear(np.matmul, _matmul_left, _matmul_right)
+
+
+def _dot_left(g: Any, y: Any, a: Any, b: Any) -> Any:
+    if b.ndim <= 2:
+        return _matmul_left(g, y, a, b)
+    return np.tensordot(g, swapped(b), b.ndim - 1)
+
+
+def _dot_right(g: Any, y: Any, a: Any, b: Any) -> Any:
+    if b.ndim <= 2:
+        return _matmul_right(g, y, a, b)
+    rows = range(a.ndim - 1)
+    return swapped(np.tensordot(g, a, (rows, rows)))
+
+
+_DOT = Linear(np.dot, _dot_left, _dot_right)
+
+
+@implements(np.dot)
+def dot(a: Any, b: Any) -> Any:
+    a, b = array(a), array(b)
+    return _DOT(a, b) if a.ndim and b.ndim else np.multiply(a, b)

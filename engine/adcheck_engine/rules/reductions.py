@@ -60,7 +60,7 @@ SUM = Linear(_sum, _unsum)
 MEAN = Linear(_mean, lambda g, y, x, axes, keepdims: _unsum(g / count(x.shape, axes), y, x, axes, keepdims))
 
 
-def _in_dtype(a: Any, dtype: Any) -> Any:
+def in_dtype(a: Any, dtype: Any) -> Any:
     return array(a) if dtype is None else array(a).astype(dtype, copy=False)
 
 
@@ -74,14 +74,14 @@ def total(
     initial: Any = None,
     where: Any = True,
 ) -> Any:
-    a = _in_dtype(a, dtype)
+    a = in_dtype(a, dtype)
     result = SUM(a if where is True else np.where(where, a, 0), axes_of(axis, a.ndim), keepdims)
     return result if initial is None else result + initial
 
 
 @implements(np.mean)
 def mean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Any = True) -> Any:
-    a = _in_dtype(a, dtype)
+    a = in_dtype(a, dtype)
     if where is True:
         return MEAN(a, axes_of(axis, a.ndim), keepdims)
     chosen = np.sum(np.broadcast_to(where, a.shape), axis, keepdims=keepdims)

@@ -12,7 +12,7 @@ import numpy as np
 from ..errors import NoRuleError
 from ..frames import user_line
 from ..tape import refuse
-from ..traced import Traced
+from ..traced import Traced, raw
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -65,4 +65,6 @@ def operand(value: Any) -> Any:
 def array(value: Any) -> Any:
     """`operand`, for where a Python number would lack `shape` or `dtype`."""
     value = operand(value)
-    return value if hasattr(value, "shape") else np.asarray(value)
+    if not isinstance(value, Traced):
+        return value if hasattr(value, "shape") else np.asarray(value)
+    return np.astype(value, value.dtype) if type(raw(value)) in (float, complex) else value

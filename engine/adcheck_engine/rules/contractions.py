@@ -1,0 +1,135 @@
+"""Products that reduce to `dot` or to broadcasting."""
+
+import functools
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from ..rule import Linear
+from .cumulative import merged_last
+from .reductions import in_dtype
+from .table import HANDLERS, array, implements
+from .twins import differentiated_as
+
+
+@differentiated_as(np.tensordot, np.linalg.tensordot)
+def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
+    a, b = array(a), array(b)
+    left, right = axes if np.iterable(axes) else (range(-axes, 0), range(axes))
+    a = merged_last(a, normalize_axis_tuple(left, a.ndim))
+    b = merged_last(b, normalize_axis_tuple(right, b.ndim))
+    return _rows(a) @ _rows(b).T
+
+
+def _rows(x: Any) -> Any:
+    return merged_last(x, tuple(range(x.ndim - 1))).T
+
+
+@differentiated_as(np.inner)
+def inner(a: Any, b: Any) -> Any:
+    a, b = array(a), array(b)
+    return tensordot(a, b, (-1, -1) if a.ndim and b.ndim else 0)
+
+
+@implements(np.outer)
+def outer(a: Any, b: Any) -> Any:
+    return array(a).reshape(-1, 1) * array(b).reshape(1, -1)
+
+
+differentiated_as(np.linalg.outer)(outer)
+HANDLERS[np.linalg.matmul] = lambda x1, x2: np.matmul(array(x1), array(x2))
+
+
+@differentiated_as(np.vdot)
+def vdot(a: Any, b: Any) -> Any:
+    return array(a).reshape(-1).conj() @ array(b).reshape(-1)
+
+
+@differentiated_as(np.vecdot, np.linalg.vecdot)
+def vecdot(x1: Any, x2: Any, *, axis: int = -1) -> Any:
+    return np.sum(np.moveaxis(array(x1), axis, -1).conj() * np.moveaxis(array(x2), axis, -1), -1)
+
+
+@differentiated_as(np.matvec)
+def matvec(x1: Any, x2: Any) -> Any:
+    return x1 @ x2[..., None]
+
+
+@differentiated_as(np.vecmat)
+def vecmat(x1: Any, x2: Any) -> Any:
+    return x1.conj()[..., None, :] @ x2
+
+
+@differentiated_as(np.kron)
+def kron(a: Any, b: Any) -> Any:
+    a, b = array(a), array(b)
+    return a.reshape([n for length in a.shape for n in (length, 1)]) * b.reshape(
+        [n for length in b.shape for n in (1, length)]
+    )
+
+
+@differentiated_as(np.cross, np.linalg.cross)
+def cross(a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None) -> Any:
+    axisa, axisb, axisc = (axisa, axisb, axisc) if axis is None else (axis,) * 3
+    u, v = list(np.moveaxis(array(a), axisa, 0)), list(np.moveaxis(array(b), axisb, 0))
+    normal = u[0] * v[1] - u[1] * v[0]
+    if len(u) == len(v) == 2:
+        return normal
+    u, v = [*u, 0], [*v, 0]
+    return np.stack([u[1] * v[2] - u[2] * v[1], u[2] * v[0] - u[0] * v[2], normal], axisc)
+
+
+@implements(np.trace)
+def trace(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None) -> Any:
+    return np.sum(np.diagonal(in_dtype(a, dtype), offset, axis1, axis2), -1)
+
+
+@implements(np.linalg.trace)
+def trace_of_last_axes(x: Any, *, offset: int = 0, dtype: Any = None) -> Any:
+    return trace(x, offset, -2, -1, dtype)
+
+
+@differentiated_as(np.linalg.multi_dot)
+def multi_dot(arrays: Any) -> Any:
+    return functools.reduce(np.dot, map(array, arrays))
+
+
+@differentiated_as(np.linalg.matrix_power)
+def matrix_power(a: Any, n: int) -> Any:
+    if n == 0:
+        return None
+    a = array(a) if n > 0 else np.linalg.inv(array(a))
+    result = a
+    for bit in f"{abs(n):b}"[1:]:
+        result = result @ result @ a if bit == "1" else result @ result
+    return result
+
+
+_CONVOLVE = Linear(
+    np.convolve,
+    lambda g, y, a, v: np.convolve(g, v[::-1], "valid"),
+    lambda g, y, a, v: np.convolve(g, a[::-1], "valid"),
+)
+
+
+def _convolution(a: Any, v: Any, mode: Any, late: bool) -> Any:
+    """`late` says which way to round when the middle of the full result falls between two entries."""
+    full, shorter = _CONVOLVE(a, v), min(len(a), len(v))
+    if mode in ("full", 2):
+        return full
+    if mode in ("valid", 0):
+        return full[shorter - 1 : len(full) - shorter + 1]
+    start = (shorter - 1 + late) // 2
+    return full[start : start + max(len(a), len(v))]
+
+
+@differentiated_as(np.convolve)
+def convolve(a: Any, v: Any, mode: Any = "full") -> Any:
+    return _convolution(np.atleast_1d(array(a)), np.atleast_1d(array(v)), mode, late=False)
+
+
+@differentiated_as(np.correlate)
+def correlate(a: Any, v: Any, mode: Any = "valid") -> Any:
+    a, v = array(a), array(v)
+    return _convolution(a, v[::-1].conj(), mode, late=len(v) > len(a))

@@ -1,0 +1,87 @@
+"""Determinants. The slope of one is its matrix of cofactors, which exists at any rank."""
+
+from typing import Any
+
+import numpy as np
+
+from ..rule import Nonlinear
+from ..traced import concrete
+from .cumulative import products_of_the_others
+from .elementwise import undefined_where
+from .products import swapped
+from .solving import adjoint, inverse_or_nan
+from .table import array, implements
+from .twins import differentiated_as, with_derivative_of, without_derivative
+
+
+def _turned_svd(a: Any) -> Any:
+    """The SVD, and the determinant of its two rotations."""
+    u, s, vh = np.linalg.svd(np.where(np.isfinite(a), a, 0))
+    return u, s, vh, (np.linalg.det(u) * np.linalg.det(vh))[..., None, None]
+
+
+def _cofactors(a: Any) -> Any:
+    determinant = np.linalg.det(a)
+    cofactors = determinant[..., None, None] * swapped(inverse_or_nan(a))
+    singular = (determinant == 0) | (np.isfinite(determinant) & ~np.isfinite(cofactors).all((-2, -1)))
+    if singular.any():
+        u, s, vh, turn = _turned_svd(a[singular])
+        cofactors[singular] = turn * ((u * products_of_the_others(s)[..., None, :]) @ vh).conj()
+    return cofactors
+
+
+def _is_well_conditioned(a: Any) -> bool:
+    s = _turned_svd(a)[1]
+    return bool(np.all(s[..., -1:] > np.finfo(s.dtype).eps ** 0.25 * s[..., :1]))
+
+
+def _products_without_pairs(s: Any) -> Any:
+    """Entry [i, j] is the product of all but s[i] and s[j], and the diagonal is zero."""
+    diagonal = np.eye(s.shape[-1], dtype=bool)
+    return np.where(diagonal, 0, products_of_the_others(np.where(diagonal, 1, s[..., None, :])))
+
+
+def _push_cofactors(tangents: Any, cofactors: Any, a: Any) -> Any:
+    (da,) = tangents
+    if concrete(without_derivative(_is_well_conditioned, a)):
+        inverse = swapped(inverse_or_nan(a))
+        return np.sum(inverse * da, (-2, -1), keepdims=True) * cofactors - cofactors @ swapped(da) @ inverse
+    # The two terms above would cancel. In the singular vectors' basis nothing needs dividing.
+    u, s, vh, turn = without_derivative(_turned_svd, a)
+    pairs = with_derivative_of(undefined_where(True, a), without_derivative(_products_without_pairs, s))
+    change = adjoint(u) @ da @ adjoint(vh)
+    diagonal = pairs @ np.linalg.diagonal(change)[..., None]
+    turned = np.where(np.eye(a.shape[-1], dtype=bool), diagonal, -pairs * swapped(change))
+    return turn * (u.conj() @ turned @ vh.conj())
+
+
+# Second derivatives are symmetric, so this rule is its own transpose.
+_COFACTORS = Nonlinear(_cofactors, _push_cofactors, lambda g, y, a: _push_cofactors([g], y, a))
+
+
+def _scalar_of_matrix(compute: Any, slope: Any) -> Nonlinear:
+    return Nonlinear(
+        compute,
+        lambda tangents, y, a: np.sum(slope(a) * tangents[0], (-2, -1)),
+        lambda g, y, a: g[..., None, None] * slope(a),
+    )
+
+
+def _log_determinant(a: Any) -> Any:
+    sign, size = np.linalg.slogdet(a)
+    return size + 1j * np.angle(sign) if a.dtype.kind == "c" else size
+
+
+_DET = _scalar_of_matrix(np.linalg.det, _COFACTORS)
+_LOG_DET = _scalar_of_matrix(_log_determinant, lambda a: swapped(inverse_or_nan(a)))
+
+
+@implements(np.linalg.det)
+def det(a: Any) -> Any:
+    return _DET(array(a))
+
+
+@differentiated_as(np.linalg.slogdet)
+def slogdet(a: Any) -> Any:
+    logarithm = _LOG_DET(array(a))
+    return np.exp(1j * logarithm.imag) if logarithm.dtype.kind == "c" else None, logarithm.real

@@ -1,0 +1,69 @@
+"""Functions that only move entries. Running one on an array of positions shows where each entry goes."""
+
+import copy
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from ..dispatch import substituted
+from ..memory import Viewing
+from ..rule import Function, Linear
+from ..traced import concrete
+from .table import array
+from .twins import without_derivative
+
+
+def positions_in(shape: tuple[int, ...], start: int = 0) -> np.ndarray:
+    return np.arange(start, start + math.prod(shape)).reshape(shape)
+
+
+def _scatter(values: Any, positions: Any, shape: tuple[int, ...]) -> Any:
+    total = np.zeros(math.prod(shape), values.dtype)
+    np.add.at(total, np.ravel(positions), np.ravel(values))
+    return total.reshape(shape)
+
+
+# Positions count through the flattened array. Unlike an index, they may vary in a compiled gradient.
+GATHER: Linear = Linear(np.take, lambda g, y, x, positions: SCATTER(g, positions, x.shape))
+SCATTER: Linear = Linear(_scatter, lambda g, y, values, positions, shape: GATHER(g, positions))
+
+
+def gathered(arrange: Function, sources: Any, *options: Any) -> Any:
+    """`arrange(sources, *options)`, for a function that picks each entry of its result from the sources."""
+    sources = [array(source) for source in sources]
+    starts = np.cumsum([0, *(source.size for source in sources)])
+    places = [positions_in(source.shape, start) for source, start in zip(sources, starts, strict=False)]
+    pool = sources[0] if len(sources) == 1 else np.concatenate(sources, axis=None)
+    return GATHER(pool, without_derivative(arrange, places, *options))
+
+
+def fixed(options: Any) -> Any:
+    """Plain options, safe from later writes to the originals."""
+    return copy.deepcopy(substituted(concrete, options))
+
+
+def _moved_back(g: Any, y: Any, x: Any, move: Function) -> Any:
+    # Position 0 collects the entries that the function filled with zeros.
+    return SCATTER(g, move(positions_in(x.shape, 1)), (x.size + 1,))[1:].reshape(x.shape)
+
+
+def moving(function: Function, *, symmetric: bool = False) -> Function:
+    """The handler of a function that moves the entries of its first argument, and may fill in zeros.
+
+    NumPy computes the value, so it is a view exactly where it would be in a plain call.
+    A `symmetric` function is its own transpose.
+    """
+
+    @functools.wraps(function)
+    def compute(x: Any, move: Function) -> Any:
+        return move(x)
+
+    rule = Viewing(compute, (lambda g, y, x, move: rule(g, move)) if symmetric else _moved_back)
+
+    def handler(a: Any, *args: Any, **kwargs: Any) -> Any:
+        args, kwargs = fixed((args, kwargs))
+        return rule(array(a), lambda x: function(x, *args, **kwargs))
+
+    return handler

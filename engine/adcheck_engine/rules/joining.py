@@ -1,0 +1,77 @@
+"""Arrays built from several others."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from .gathering import fixed, gathered
+from .shapes import concatenate
+from .table import array, implements
+from .twins import differentiated_as
+
+
+@implements(np.hstack)
+def hstack(tup: Any, *, dtype: Any = None) -> Any:
+    parts = [np.atleast_1d(array(part)) for part in tup]
+    return concatenate(parts, int(parts[0].ndim > 1), dtype=dtype)
+
+
+@implements(np.vstack)
+def vstack(tup: Any, *, dtype: Any = None) -> Any:
+    return concatenate([np.atleast_2d(array(part)) for part in tup], 0, dtype=dtype)
+
+
+@implements(np.dstack)
+def dstack(tup: Any) -> Any:
+    return concatenate([np.atleast_3d(array(part)) for part in tup], 2)
+
+
+@implements(np.column_stack)
+def column_stack(tup: Any) -> Any:
+    return concatenate([part.reshape(-1, 1) if part.ndim < 2 else part for part in map(array, tup)], 1)
+
+
+@implements(np.append)
+def append(arr: Any, values: Any, axis: int | None = None) -> Any:
+    return concatenate([arr, values], axis)
+
+
+@differentiated_as(np.insert)
+def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Any:
+    where = fixed(obj)
+    return gathered(lambda places: np.insert(places[0], where, places[1], axis), [arr, values])
+
+
+def _blocks(nested: Any) -> list[Any]:
+    return [block for item in nested for block in _blocks(item)] if type(nested) is list else [nested]
+
+
+def _nested_like(nested: Any, blocks: Iterator[Any]) -> Any:
+    return [_nested_like(item, blocks) for item in nested] if type(nested) is list else next(blocks)
+
+
+@differentiated_as(np.block)
+def block(arrays: Any) -> Any:
+    return gathered(lambda places: np.block(_nested_like(arrays, iter(places))), _blocks(arrays))
+
+
+@implements(np.broadcast_arrays)
+def broadcast_arrays(*args: Any) -> Any:
+    arrays = [array(each) for each in args]
+    shape = np.broadcast_shapes(*(each.shape for each in arrays))
+    return tuple(each if each.shape == shape else np.broadcast_to(each, shape) for each in arrays)
+
+
+@implements(np.meshgrid)
+def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: Any = "xy") -> Any:
+    vectors = [array(each) for each in xi]
+    lines = np.meshgrid(*(np.empty(each.size) for each in vectors), sparse=True, indexing=indexing)
+    grids = [each.reshape(line.shape) for each, line in zip(vectors, lines, strict=True)]
+    grids = grids if sparse else broadcast_arrays(*grids)
+    return tuple(grid.copy() if copy else grid for grid in grids)
+
+
+@differentiated_as(np.full_like)
+def full_like(a: Any, fill_value: Any, dtype: Any = None, order: Any = "K", *, shape: Any = None) -> Any:
+    return np.broadcast_to(array(fill_value), array(a).shape if shape is None else shape)

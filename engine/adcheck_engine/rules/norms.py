@@ -1,0 +1,79 @@
+"""Norms. At zero, each has the subgradient 0."""
+
+from typing import Any
+
+import numpy as np
+
+from ..rule import Nonlinear
+from .elementwise import over_length
+from .reductions import Axes, axes_of, unreduced
+from .solving import inverse_or_nan
+from .table import array
+from .twins import differentiated_as
+
+
+def squared_magnitude(x: Any) -> Any:
+    """Smooth at zero, unlike `abs(x) ** 2`."""
+    return np.square(x.real) + np.square(x.imag) if x.dtype.kind == "c" else np.square(x)
+
+
+def _length(x: Any, axes: Axes) -> Any:
+    return np.sqrt(np.sum(squared_magnitude(x), axes))
+
+
+def _direction(y: Any, x: Any, axes: Axes) -> Any:
+    return over_length(x.conj(), unreduced(y, x.shape, axes))
+
+
+LENGTH = Nonlinear(
+    _length,
+    lambda tangents, y, x, axes: np.sum(tangents[0] * _direction(y, x, axes), axes).real,
+    lambda g, y, x, axes: unreduced(g, x.shape, axes) * _direction(y, x, axes),
+)
+
+
+@differentiated_as(np.linalg.vector_norm)
+def vector_norm(x: Any, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Any:
+    x = array(x)
+    if ord == 0:
+        return None
+    if ord is None or ord == 2:
+        return LENGTH(x, axes_of(axis, x.ndim))
+    if ord == 1:
+        return np.sum(np.abs(x), axis)
+    if ord in (np.inf, -np.inf):
+        return np.max(np.abs(x), axis, initial=0) if ord > 0 else np.min(np.abs(x), axis)
+    total = np.sum(np.abs(x) ** ord, axis)
+    return np.where(total == 0, 0, np.where(total == 0, 1, total) ** (1 / ord))
+
+
+@differentiated_as(np.linalg.matrix_norm)
+def matrix_norm(x: Any, *, keepdims: bool = False, ord: Any = "fro") -> Any:
+    x = array(x)
+    if ord in (None, "fro", "f") or not x.size:
+        return LENGTH(x, (x.ndim - 2, x.ndim - 1))
+    if ord in ("nuc", 2, -2):
+        sizes = np.linalg.svdvals(x)
+        sizes = np.where(sizes == 0, 0, sizes)
+    else:
+        sizes = np.sum(np.abs(x), -2 if ord in (1, -1) else -1)
+    return (np.sum if ord == "nuc" else np.max if ord > 0 else np.min)(sizes, -1)
+
+
+@differentiated_as(np.linalg.norm)
+def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+    x = array(x)
+    axes = axes_of(axis, x.ndim) or tuple(range(x.ndim))
+    if ord is None or len(axes) == 1:
+        return vector_norm(x, axis=axis, ord=ord)
+    return matrix_norm(np.moveaxis(x, axes, (-2, -1)), ord=ord)
+
+
+@differentiated_as(np.linalg.cond)
+def cond(x: Any, p: Any = None) -> Any:
+    x = array(x)
+    if p in (None, 2, -2):
+        sizes = np.linalg.svdvals(x)
+        largest, smallest = np.max(sizes, -1), np.min(sizes, -1)
+        return smallest / largest if p == -2 else largest / smallest
+    return matrix_norm(x, ord=p) * matrix_norm(inverse_or_nan(x), ord=p)

@@ -1,0 +1,127 @@
+"""Linear systems, inverses and least squares, on stacks of matrices."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ..rule import Nonlinear
+from ..traced import concrete
+from .products import swapped
+from .table import array, implements
+from .twins import differentiated_as, without_derivative
+
+
+def adjoint(matrices: Any) -> Any:
+    return swapped(matrices).conj() if matrices.dtype.kind == "c" else swapped(matrices)
+
+
+def hermitian_from(matrices: Any, upper: bool = False) -> Any:
+    """What LAPACK takes a matrix to be, when it reads one triangle and the real part of the diagonal."""
+    strict = np.triu(matrices, 1) if upper else np.tril(matrices, -1)
+    return np.where(np.eye(matrices.shape[-1], dtype=bool), matrices.real, strict + adjoint(strict))
+
+
+def _push_solve(tangents: Any, x: Any, a: Any, b: Any) -> Any:
+    da, db = tangents
+    return _SOLVE(a, db if da is None else -(da @ x) if db is None else db - da @ x)
+
+
+class _Solve(Nonlinear):
+    """`b` is a stack of matrices. Both cotangents share one solve."""
+
+    def pull(self, g: Any, out: Any, args: Any, wanted: Any) -> Any:
+        of_b = self(swapped(args[0]), g)
+        return -(of_b @ swapped(out)) if wanted[0] else None, of_b if wanted[1] else None
+
+
+_SOLVE = _Solve(np.linalg.solve, _push_solve)
+
+
+@implements(np.linalg.solve)
+def solve(a: Any, b: Any) -> Any:
+    a, b = array(a), array(b)
+    return _SOLVE(a, b[:, None])[..., 0] if b.ndim == 1 else _SOLVE(a, b)
+
+
+def _inverse_rule(compute: Any) -> Nonlinear:
+    return Nonlinear(
+        compute, lambda tangents, y, a: -(y @ tangents[0] @ y), lambda g, y, a: -(swapped(y) @ g @ swapped(y))
+    )
+
+
+def _inverse_or_nan(a: Any) -> Any:
+    try:
+        return np.linalg.inv(a)
+    except np.linalg.LinAlgError:
+        return np.full_like(a, np.nan) if a.ndim == 2 else np.stack([_inverse_or_nan(each) for each in a])
+
+
+_INV = _inverse_rule(np.linalg.inv)
+# For derivatives: one singular matrix must not stop those of the others in its stack.
+inverse_or_nan = _inverse_rule(_inverse_or_nan)
+
+
+@implements(np.linalg.inv)
+def inv(a: Any) -> Any:
+    return _INV(array(a))
+
+
+@differentiated_as(np.linalg.tensorinv)
+def tensorinv(a: Any, ind: int = 2) -> Any:
+    a = array(a)
+    return inv(a.reshape(math.prod(a.shape[ind:]), -1))
+
+
+@differentiated_as(np.linalg.tensorsolve)
+def tensorsolve(a: Any, b: Any, axes: Any = None) -> Any:
+    a, b = array(a), array(b)
+    a = a if axes is None else np.moveaxis(a, axes, range(-len(axes), 0))
+    return solve(a.reshape(b.size, b.size), b.reshape(-1))
+
+
+def _push_pinv(tangents: Any, y: Any, a: Any, cutoff: Any) -> Any:
+    da, yh = tangents[0], adjoint(y)
+    left, right = y @ yh @ adjoint(da), adjoint(da) @ yh @ y
+    return -(y @ da @ y) + (left - left @ a @ y) + (right - y @ a @ right)
+
+
+_PINV = Nonlinear(np.linalg.pinv, _push_pinv)
+
+
+def _pseudo_inverse(a: Any, cutoff: Any) -> Any:
+    """Singular values below `cutoff` times the largest are dropped."""
+    if a.size and concrete(np.any(cutoff > 10 * _default_cutoff(a))):
+        sizes = without_derivative(np.linalg.svdvals, a)
+        kept = sizes > np.expand_dims(cutoff, -1) * sizes[..., :1]
+        # The usual formula holds only while what is dropped stays zero.
+        if not concrete(np.all(kept)):
+            u, s, vh = np.linalg.svd(a, full_matrices=False)
+            columns = kept[..., None, :]
+            scaled = np.where(columns, adjoint(vh), 0) / np.where(kept, s, 1)[..., None, :]
+            return scaled @ adjoint(np.where(columns, u, 0))
+    return _PINV(a, without_derivative(np.asarray, cutoff))
+
+
+def _default_cutoff(a: Any) -> Any:
+    return np.finfo(np.result_type(a.dtype, np.float32)).eps * max(a.shape[-2:])
+
+
+@differentiated_as(np.linalg.pinv)
+def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = 1e-15) -> Any:
+    a = hermitian_from(array(a)) if hermitian else array(a)
+    cutoff = rtol if rcond is None else rcond
+    return _pseudo_inverse(a, _default_cutoff(a) if cutoff is None else array(cutoff))
+
+
+@differentiated_as(np.linalg.lstsq)
+def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
+    a, b = array(a), array(b)
+    a = a.astype(np.result_type(a.dtype, b.dtype, np.float32), copy=False)
+    cutoff = _default_cutoff(a) if rcond is None else np.finfo(a.dtype).eps if rcond < 0 else rcond
+    solution = _pseudo_inverse(a, cutoff) @ b
+    misfit = b - a @ solution
+    residuals = np.sum((misfit * misfit.conj()).real, 0)
+    rank = without_derivative(np.linalg.matrix_rank, a, rtol=cutoff)
+    reported = a.shape[0] > a.shape[1] and concrete(rank) == a.shape[1]
+    return solution, residuals if reported else None, None, np.linalg.svdvals(a)

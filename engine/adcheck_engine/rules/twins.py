@@ -1,0 +1,72 @@
+"""Rules that take their value from NumPy, and their derivative from a twin made of simpler operations."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..dispatch import substituted, traced_among
+from ..rule import Elementwise, Function
+from ..traced import Traced, detached, is_differentiable, raw, top_tape
+from .elementwise import unchanged
+from .table import HANDLERS, array
+
+
+def without_derivative(function: Function, *args: Any, **kwargs: Any) -> Any:
+    """Calls any function on plain values. A compiled gradient calls it afresh each time."""
+    args, kwargs = substituted(detached, (args, kwargs))
+    tape = top_tape(traced_among((*args, *kwargs.values())))
+    return function(*args, **kwargs) if tape is None else tape.call(function, args, kwargs)
+
+
+def is_differentiated(value: Any) -> bool:
+    while isinstance(value, Traced):
+        if value.tape.differentiates:
+            return True
+        value = value.value
+    return False
+
+
+def _value(exact: Any, twin: Any) -> Any:
+    return exact
+
+
+_VALUE = Elementwise(_value, None, unchanged, reads_constants=False)
+
+
+def with_derivative_of(twin: Any, exact: Any) -> Any:
+    """`exact`, differentiated as `twin` is. The twin may differ in dtype and in axes of length 1."""
+    if isinstance(exact, tuple | list):
+        items = [with_derivative_of(*pair) for pair in zip(twin, exact, strict=True)]
+        return getattr(exact, "_make", type(exact))(items)
+    if not (isinstance(twin, Traced) and is_differentiable(exact)):
+        return exact
+    if raw(exact) is raw(twin):
+        return twin
+    shape = np.shape(raw(exact))
+    return _VALUE(exact, twin if twin.shape == shape else array(twin).reshape(shape))
+
+
+def differentiated_as(*functions: Any) -> Callable[[Function], Function]:
+    """Registers a twin, which has the function's signature and gives None for a result with no derivative.
+
+    NumPy checks the arguments first, and decides the value's rounding, dtype, shape and class.
+    """
+
+    def register(twin: Function) -> Function:
+        for key in functions:
+            HANDLERS[key] = twinned(getattr(*key) if isinstance(key, tuple) else key, twin)
+        return twin
+
+    return register
+
+
+def twinned(function: Function, twin: Function) -> Function:
+    @functools.wraps(twin)
+    def handler(*args: Any, **kwargs: Any) -> Any:
+        exact = without_derivative(function, *args, **kwargs)
+        with np.errstate(all="ignore"):
+            return with_derivative_of(twin(*args, **kwargs), exact)
+
+    return handler
