@@ -52,21 +52,25 @@ def is_users(package: str) -> bool:
     return not (is_infrastructure(package) or is_compiled_library(package))
 
 
+def nested_code(code: types.CodeType) -> Iterator[types.CodeType]:
+    yield code
+    for each in code.co_consts:
+        if isinstance(each, types.CodeType):
+            yield from nested_code(each)
+
+
 @functools.lru_cache(maxsize=4096)
 def names_in(code: types.CodeType) -> frozenset[str]:
     """The globals and attributes that a function and those nested in it mention."""
-    nested = (names_in(each) for each in code.co_consts if isinstance(each, types.CodeType))
-    return frozenset(code.co_names).union(*nested)
+    return frozenset(name for each in nested_code(code) for name in each.co_names)
 
 
 @functools.lru_cache(maxsize=4096)
 def names_compared_by_identity(code: types.CodeType) -> frozenset[str]:
     """The names in `type(x) is float` and the like, for which a stand-in would change the answer."""
-    nested = [names_compared_by_identity(each) for each in code.co_consts if isinstance(each, types.CodeType)]
-    if dis.opmap["IS_OP"] not in code.co_code[::2]:
-        return frozenset().union(*nested)
-    pairs = pairwise(dis.get_instructions(code))
-    return frozenset(str(load.argval) for load, use in pairs if use.opname == "IS_OP").union(*nested)
+    comparing = [each for each in nested_code(code) if dis.opmap["IS_OP"] in each.co_code[::2]]
+    pairs = (pair for each in comparing for pair in pairwise(dis.get_instructions(each)))
+    return frozenset(str(load.argval) for load, use in pairs if use.opname == "IS_OP")
 
 
 def cell_values(function: types.FunctionType) -> Iterator[Any]:

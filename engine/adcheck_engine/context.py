@@ -36,7 +36,7 @@ context = _Context()
 
 
 @contextlib.contextmanager
-def auditing(audit: Audit) -> Iterator[None]:
+def auditing(audit: Audit | None) -> Iterator[None]:
     previous, context.audit = context.audit, audit
     try:
         yield

@@ -38,8 +38,8 @@ def primitive(function: F) -> F:
     """Makes a function or method open to `rrule` and `frule`."""
     if not callable(function) or isinstance(function, type | staticmethod):
         raise TypeError(
-            f"adcheck.primitive takes a function or method, not {function!r}. For a callable class, put it on "
-            "__call__; put it below @staticmethod, @classmethod and @property."
+            f"adcheck.primitive takes a function or method, not {function!r}. For a callable class, put it "
+            "on __call__; put it below @staticmethod, @classmethod and @property."
         )
 
     @functools.wraps(function)
@@ -204,8 +204,8 @@ class CustomCall(Rule):
                 if traced:
                     tape.refuse(
                         NoRuleError(
-                            f"{self.title} writes to its argument, called at {user_line()}, and a rule cannot "
-                            "describe that. Work on a copy, and return the result."
+                            f"{self.title} writes to its argument, called at {user_line()}, and a rule "
+                            "cannot describe that. Work on a copy, and return the result."
                         )
                     )
                 original[...] = copy

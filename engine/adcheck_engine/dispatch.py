@@ -15,10 +15,14 @@ from .custom import call_with_rules
 from .errors import EscapeError
 from .frames import name_of, user_line
 from .rules.table import DISCRETE, HANDLERS, array, no_rule, operand
-from .tape import Closed, assignable, refuse, settled
-from .traced import Traced, detached, dtype_of, raw, top_tape
+from .tape import Closed, assignable, has_derivative, refuse, settled
+from .traced import Traced, concrete, detached, dtype_of, is_differentiable, raw, top_tape
 
 _BINARY_OP = dis.opmap["BINARY_OP"]
+_ABOUT_THE_FORM = frozenset(
+    {np.shape, np.ndim, np.size, np.result_type, np.iscomplexobj, np.isrealobj}
+    | {np.zeros_like, np.ones_like, np.empty_like}
+)
 
 
 def traced_among(values: Any) -> list[Traced]:
@@ -52,13 +56,24 @@ def call_plainly(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -
 
 def call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], method: str = "__call__") -> Any:
     """`function(*args, **kwargs)`, or one of a ufunc's methods, where some argument is traced."""
-    tape = top_tape(traced_among((*args, *kwargs.values())))
+    traced = traced_among((*args, *kwargs.values()))
+    tape = top_tape(traced)
     plain = function if method == "__call__" else getattr(function, method)
     if type(tape) is Closed:
         return call_plainly(plain, args, kwargs)
     out = kwargs.pop("out", None)
     if out is not None:
         return _into(out, function, args, kwargs, method)
+    if (
+        tape.compiles
+        and method != "at"
+        and function not in _ABOUT_THE_FORM
+        and not any(map(is_differentiable, traced))
+    ):
+        # Masks and indices, which the handlers are not written for.
+        result = tape.call(plain, args, kwargs)
+        if result is not NotImplemented:
+            return result
     if method == "__call__" and function in registry.overridden_numpy:
         return call_with_rules(function, lambda *a, **k: _built_in(function, a, k, method), args, kwargs)
     return _built_in(function, args, kwargs, method)
@@ -85,18 +100,27 @@ def _built_in(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], meth
         raise
 
 
+def call_discrete(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Calls a function whose derivative is zero. In a compiled gradient, its result can still vary."""
+    args, kwargs = substituted(raw if function in _ABOUT_THE_FORM else detached, (args, kwargs))
+    recorder = top_tape(traced_among((*args, *kwargs.values())))
+    result = function(*args, **kwargs) if recorder is None else recorder.call(function, args, kwargs)
+    if result is NotImplemented:
+        no_rule(name_of(function))
+    return assignable(result)
+
+
+def watch(function: Any, args: tuple[Any, ...]) -> None:
+    if context.audit is not None and context.audit.watch is not None:
+        context.audit.watch(function, args)
+
+
 def _without_derivative(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], method: str) -> Any:
-    plain = function if method == "__call__" else getattr(function, method)
     if function in DISCRETE:
-        if context.audit is not None and context.audit.watch is not None:
-            context.audit.watch(function, args)
-        args, kwargs = substituted(detached, (args, kwargs))
-    tape = top_tape(traced_among((*args, *kwargs.values())))
-    if tape is None:
-        return assignable(plain(*args, **kwargs))
-    if tape.compiles:
-        return tape.call(plain, args, kwargs)
-    no_rule(name_of(function) + ("" if method == "__call__" else f".{method}"))
+        watch(function, args)
+    elif not top_tape(traced_among((*args, *kwargs.values()))).compiles:
+        no_rule(name_of(function) + ("" if method == "__call__" else f".{method}"))
+    return call_discrete(function if method == "__call__" else getattr(function, method), args, kwargs)
 
 
 def _ufunc(function: np.ufunc, handler: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -134,10 +158,10 @@ def store(target: Any, result: Any) -> Any:
         )
     if isinstance(target, Traced):
         memory.overwrite(target, result)
-    elif isinstance(settled(result), Traced):
+    elif has_derivative(result):
         refuse_write_to_plain_array(result)
     else:
-        target[...] = raw(result)
+        target[...] = concrete(result)
     return target
 
 

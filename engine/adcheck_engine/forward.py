@@ -34,10 +34,11 @@ class ForwardSweep:
                     known[index] = rule.push_noting_missing(tangents, index, self.missing)
                     continue
                 tangent = rule.push(tangents, out, args)
-                if tangent is not None and type(out) is not tuple:
-                    if tangent.shape != out.shape or tangent.dtype is not out.dtype:
-                        tangent = spread(tangent, out)
-                known[index] = tangent
+                if tangent is None or type(out) is tuple:
+                    known[index] = tangent
+                else:
+                    fits = tangent.shape == out.shape and tangent.dtype is out.dtype
+                    known[index] = tangent if fits else spread(tangent, out)
         self.position = len(nodes)
 
     def finish(self, outputs: Sequence[int | None]) -> list[Any]:

@@ -49,7 +49,7 @@ class Exclusive(Traced):
     __slots__ = ()
 
     @property
-    def value(self) -> Any:  # type: ignore[override]
+    def value(self) -> Any:
         set_class(self, self.tape.traced_class)
         return self.value
 
@@ -222,7 +222,7 @@ class _Write(Rule):
     def __init__(self, update_plain: Callable[..., None], overwrites: bool) -> None:
         self.update_plain, self.overwrites = update_plain, overwrites
 
-    def compute(self, array: Any, index: Any, values: Any, unique: bool, in_place: bool) -> Any:  # type: ignore[override]
+    def compute(self, array: Any, index: Any, values: Any, unique: bool, in_place: bool) -> Any:
         array = np.array(array)
         self.update_plain(array, index, values, unique)
         return array
@@ -393,7 +393,7 @@ def wrap_constant_result(result: Any, operands: Sequence[Any], replay: Callable[
     """
     if type(result) in (list, tuple):
         return type(result)(
-            wrap_constant_result(item, operands, lambda *swap, k=k: replay(*swap)[k])  # type: ignore[misc]
+            wrap_constant_result(item, operands, lambda *swap, k=k: replay(*swap)[k])
             for k, item in enumerate(result)
         )
     if type(result) is not np.ndarray:

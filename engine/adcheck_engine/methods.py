@@ -43,8 +43,8 @@ def leave_trace(value: Traced, operation: str, advice: str) -> Any:
     if isinstance(inner, Traced) and inner.tape.differentiates:
         refuse(
             EscapeError(
-                f"{operation} at {user_line()} would drop the derivative of a differentiated value. {advice}; "
-                "if the value is meant to be constant, wrap it in adcheck.stop_gradient."
+                f"{operation} at {user_line()} would drop the derivative of a differentiated value. "
+                f"{advice}; if the value is meant to be constant, wrap it in adcheck.stop_gradient."
             ),
             inner,
         )
@@ -172,8 +172,8 @@ def _like_function(function: Any) -> Callable[..., Any]:
     return lambda self, *args, **kwargs: function(self, *args, **kwargs)
 
 
-def _on_concrete(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    return lambda self: function(concrete(self))
+def _discrete(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    return lambda self: dispatch.call_discrete(function, (self,), {})
 
 
 def _of_raw(name: str) -> property:
@@ -199,7 +199,7 @@ for _name in _LIKE_THE_FUNCTION:
 for _name in _ABOUT_THE_LAYOUT:
     setattr(Traced, _name, _of_raw(_name))
 for _function in (bool, int, str, repr, operator.index, math.floor, math.ceil, math.trunc):
-    setattr(Traced, f"__{_function.__name__}__", _on_concrete(_function))  # type: ignore[attr-defined, arg-type]
+    setattr(Traced, f"__{_function.__name__}__", _discrete(_function))
 for _name in (*dir(np.ndarray), "is_integer"):
     if not _name.startswith("_") and not hasattr(Traced, _name):
         setattr(Traced, _name, _for_constants_only(_name))

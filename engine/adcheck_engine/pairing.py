@@ -142,7 +142,7 @@ def _as_leaf(tangent: Any, primal: Any, subject: str) -> LeafTangent:
             raise InvalidTangentError(f"{subject} has {len(tangent)} items, but must have shape {shape}")
         return _stacked(tangent, np.empty(shape[1:], dtype_of(primal)), subject)
     tangent = settled(tangent)
-    array: Any = np.copy(tangent) if isinstance(tangent, Traced) else np.array(tangent)
+    array: Any = (np.copy if isinstance(tangent, Traced) else np.array)(tangent)
     if array.dtype.kind not in "biufc":
         advice = ". For a zero, give adcheck.ZeroTangent()" if tangent is None else ""
         raise InvalidTangentError(

@@ -5,6 +5,7 @@ A zero that was computed is different: it is multiplied, so it cannot hide an in
 apart takes a mask of the entries in use beside each tangent.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple, NoReturn
 
@@ -14,7 +15,7 @@ from .errors import MissingDerivativeError
 from .rule import INPUT, ITEM, Elementwise, fit, spread
 from .tangents import NotImplementedTangent
 from .tape import Node, Tape
-from .traced import concrete, is_differentiable, raw
+from .traced import Traced, concrete, detached, is_differentiable, raw
 
 
 class Missing(NamedTuple):
@@ -24,12 +25,16 @@ class Missing(NamedTuple):
     rule: str
 
 
+def holds_nan(value: Any) -> bool:
+    if not value.shape:
+        return bool(value != value)
+    # A sum of squares is NaN only if an entry is, and takes one quick pass.
+    return math.isnan(np.vdot(value, value)) if value.dtype.kind == "f" else bool(np.isnan(value).any())
+
+
 def has_nan(value: Any) -> bool:
-    if value is None:
-        return False
-    value = raw(value)
-    square = np.vdot(value, value) if value.dtype.kind == "f" else np.isnan(value).any() and np.nan
-    return bool(square != square)
+    value = detached(value)
+    return value.tape.has_nan(value) if isinstance(value, Traced) else value is not None and holds_nan(value)
 
 
 def _finite(value: Any) -> Any:
@@ -161,10 +166,11 @@ def sweep_used_entries_forward(tape: Tape, seeds: dict[int, Any]) -> dict[int | 
             continue
         moving[index] = _forward(node, masks)
         if isinstance(rule, Elementwise):
-            pairs = [(k, t) for k, t in enumerate(tangents) if t is not None and rule.pulls[k]]
             terms = [
-                _keep(_used(rule, k, masks[k], out, args), rule.pulls[k](t, out, *args)) for k, t in pairs
-            ]  # type: ignore[misc]
+                _keep(_used(rule, k, masks[k], out, args), partial(t, out, *args))
+                for k, (partial, t) in enumerate(zip(rule.pulls, tangents, strict=False))
+                if t is not None and partial is not None
+            ]
             tangent = sum(terms[1:], terms[0]) if terms else None
         else:
             tangent = rule.push(tangents, out, args)

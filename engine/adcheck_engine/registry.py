@@ -26,6 +26,11 @@ def is_numpy_function(target: Any) -> bool:
     return isinstance(target, np.ufunc | type(np.sum))
 
 
+def rules_for_numpy() -> list[Callable[..., Any]]:
+    """The rules that a function may reach without naming their primitive."""
+    return [rule for target in overridden_numpy for rule in rules[target].values()]
+
+
 def _activate(registration: Registration) -> None:
     registered.append(registration)
     rules.setdefault(registration.target, {})[registration.mode] = registration.rule

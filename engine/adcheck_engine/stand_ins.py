@@ -20,7 +20,7 @@ from .rules.reductions import FILL
 from .rules.shapes import COPY
 from .rules.table import HANDLERS, holds_traced, operand
 from .tape import Closed, assignable, settled
-from .traced import Traced, concrete, raw, top_tape
+from .traced import Traced, raw, top_tape
 
 Function = Callable[..., Any]
 
@@ -222,7 +222,7 @@ def _math_function(name: str) -> Function | None:
     if name in _MATH_COMPOSITES:
         return _MATH_COMPOSITES[name]
     if name in _MATH_DISCRETE:
-        return lambda *args, **kwargs: original(*map(concrete, args), **kwargs)
+        return lambda *args, **kwargs: dispatch.call_discrete(original, args, kwargs)
     rule = HANDLERS.get(getattr(np, {"pow": "power"}.get(name, name), None))
     if name in _MATH_PARTIALS:
         return Elementwise(original, _MATH_PARTIALS[name])

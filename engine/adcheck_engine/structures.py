@@ -25,8 +25,7 @@ class Field(str):
     __slots__ = ()
 
 
-@functools.lru_cache(maxsize=1024)
-def _kind(cls: type) -> str | None:
+def _classify(cls: type) -> str | None:
     if issubclass(cls, tuple):
         return "named tuple" if hasattr(cls, "_fields") else "sequence"
     if issubclass(cls, list):
@@ -41,6 +40,9 @@ def _kind(cls: type) -> str | None:
         return None
     package = cls.__module__.partition(".")[0]
     return None if package in _OPAQUE_PACKAGES or package == "numpy" else "object"
+
+
+_kind: Callable[[type], str | None] = functools.lru_cache(maxsize=1024)(_classify)
 
 
 def is_structure(value: Any) -> bool:

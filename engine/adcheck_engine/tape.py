@@ -9,7 +9,7 @@ from . import registry
 from .context import context
 from .errors import DifferentiationError, HiddenValueError
 from .frames import user_line
-from .traced import Direct, Traced, make, set_class, top_tape
+from .traced import Direct, Traced, make, peek, raw, set_class, top_tape
 
 if TYPE_CHECKING:
     from .rule import Rule
@@ -21,6 +21,7 @@ Node = tuple[Any, tuple[int | None, ...], tuple[Any, ...], Any]
 _levels = itertools.count(1)
 _new = object.__new__
 _ALWAYS_COPY_BELOW = 4096
+_PYTHON_NUMBERS = (float, complex)
 
 
 class Tape:
@@ -51,12 +52,13 @@ class Tape:
 
     def record_any(self, rule: "Rule", parents: tuple[Any, ...], args: tuple[Any, ...], out: Any) -> Any:
         """`record` for values that may be Python numbers, which rules must not see but users must."""
-        if any(type(arg) in (float, complex) for arg in args):
-            args = tuple(a if p is None else _as_numpy(a) for a, p in zip(args, parents, strict=True))
-        traced = self.record(rule, parents, args, _as_numpy(out))
-        if type(out) in (float, complex):
-            return make(Traced, out, traced.node, self)
-        return traced
+        for arg in args:
+            if type(arg) in _PYTHON_NUMBERS or (type(arg) is Traced and _is_python_number(arg)):
+                args = tuple(a if p is None else _as_numpy(a) for a, p in zip(args, parents, strict=True))
+                break
+        if type(out) is np.ndarray or not _is_python_number(out):
+            return self.record(rule, parents, args, out)
+        return make(Traced, out, self.record(rule, parents, args, _as_numpy(out)).node, self)
 
     def apply(self, rule: "Rule", args: tuple[Any, ...]) -> Any:
         parents, values = [], []
@@ -148,21 +150,31 @@ def settled(value: Any) -> Any:
         tape = value.tape
         if type(tape) is not Closed:
             inner = value.value
-            return make(
-                Traced if type(inner) in (float, complex) else tape.traced_class, inner, value.node, tape
-            )
+            return make(Traced if _is_python_number(inner) else tape.traced_class, inner, value.node, tape)
         value = value.value
     return value
 
 
+def has_derivative(value: Any) -> bool:
+    while isinstance(value, Traced):
+        if value.tape.differentiates:
+            return True
+        value = peek(value)
+    return False
+
+
 def refuse(error: DifferentiationError, *values: Any) -> NoReturn:
     tape = top_tape(values) or (context.tapes[-1] if context.tapes else None)
-    if tape is not None and tape.differentiates:
+    if tape is not None and type(tape) is not Closed:
         tape.refuse(error)
     raise error
+
+
+def _is_python_number(value: Any) -> bool:
+    return type(raw(value)) in _PYTHON_NUMBERS
 
 
 def _as_numpy(value: Any) -> Any:
     if type(value) is float:
         return np.float64(value)
-    return np.complex128(value) if type(value) is complex else value
+    return np.positive(value) if _is_python_number(value) else value

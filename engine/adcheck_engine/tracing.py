@@ -18,7 +18,7 @@ from .rules.table import holds_traced, operand
 from .structures import leaves, map_leaves
 from .tangents import Symbolic
 from .tape import Tape, settled
-from .traced import Traced, is_differentiable
+from .traced import Traced, is_differentiable, raw
 
 
 def run_on(tape: Tape, function: Callable[..., Any], args: Sequence[Any]) -> Any:
@@ -78,8 +78,8 @@ class Trace:
                 self.outputs.append(leaf.node if ours else None)
             elif leaf is result and not isinstance(leaf, _CONSTANT_OUTPUTS) and leaf is not None:
                 raise EscapeError(
-                    f"the function at {definition(function)} returns a {type(leaf).__name__}, and the engine cannot "
-                    "see the numbers inside one. Return arrays, or lists, dicts or objects that hold them."
+                    f"the function at {definition(function)} returns a {type(leaf).__name__}, and the engine "
+                    "cannot see the numbers in one. Return arrays, or lists, dicts or objects that hold them."
                 )
             value = settled(leaf)
             # The caller may write to the value while the tape still needs it.
@@ -93,12 +93,14 @@ class Trace:
 
     def push(self, tangents: Sequence[Any]) -> list[Any]:
         sweep = self._first_sweep if tangents is self.first_tangents else self._sweep(tangents)
-        return _unshared(sweep.finish(self.outputs), tangents)
+        return _handed_over(sweep.finish(self.outputs), tangents)
 
     def pull(self, cotangents: Sequence[Any]) -> list[Any]:
         pairs = zip(self.outputs, cotangents, strict=True)
         seeds = [(node, conjugated(seed)) for node, seed in pairs if node is not None and seed is not None]
-        return _unshared([conjugated(each) for each in pull_back(self.tape, seeds, self.inputs)], cotangents)
+        return _handed_over(
+            [conjugated(each) for each in pull_back(self.tape, seeds, self.inputs)], cotangents
+        )
 
 
 _CONSTANT_OUTPUTS = (Symbolic, int, str, bytes, np.ndarray, np.generic, type, range, slice, np.dtype)
@@ -108,17 +110,20 @@ def _plain_array(value: Any) -> Any:
     return operand(value) if isinstance(value, np.ndarray) and not isinstance(value, Traced) else value
 
 
-def _unshared(results: list[Any], given: Sequence[Any]) -> list[Any]:
+def unshared(results: list[Any], given: Sequence[Any]) -> list[Any]:
     """Results that the caller may write to. Rules pass arrays through, and broadcast, where they can."""
-    taken = {id(each) for each in given}
+    taken = set(map(id, given))
     for position, result in enumerate(results):
         if type(result) is np.ndarray:
-            if not result.shape:
-                results[position] = result[()]
-            elif result.base is not None or id(result) in taken:
+            if result.base is not None or id(result) in taken:
                 results[position] = result.copy()
             taken.add(id(result))
     return results
+
+
+def _handed_over(results: list[Any], given: Sequence[Any]) -> list[Any]:
+    results = [each[()] if type(raw(each)) is np.ndarray and not each.shape else each for each in results]
+    return unshared(results, given)
 
 
 def float_leaves(value: Any) -> list[Any]:

@@ -190,7 +190,7 @@ def _transformed(derive: Function, function: Function, argnums: Argnums, mode: s
     if mode == "compiled":
         from .compiled import Compiled
 
-        return Compiled(value_and_derivative, function)
+        return Compiled(value_and_derivative, function, [argnums] if isinstance(argnums, int) else argnums)
     return value_and_derivative
 
 
