@@ -7,7 +7,7 @@ from msgspec import Struct
 
 Structure = Literal["symmetric", "lower", "upper", "diagonal"]
 HAND_WRITTEN = ("gradient", "jacobian", "derivative", "vjp", "jvp", "hessian")
-BUILT_IN_MODES = ("reverse", "forward")
+BUILT_IN_MODES = ("reverse", "forward", "compiled")
 
 
 class Argument(Struct, kw_only=True):

@@ -46,8 +46,8 @@ def _describe(error: BaseException, room: int) -> Failure:
     return Failure(
         kinds=[kind.__name__ for kind in type(error).__mro__ if kind is not object],
         message=_message(error),
-        frames=_user_frames(places),
-        forward_frames=_user_frames(getattr(error, "forward_frames", None) or ()),
+        frames=user_frames(places),
+        forward_frames=user_frames(getattr(error, "forward_frames", None) or ()),
         cause=_cause(error, room - 1) if room > 1 else None,
     )
 
@@ -69,7 +69,7 @@ def _message(error: BaseException) -> str:
     return "\n".join([text, *map(str, getattr(error, "__notes__", ()))]).strip()
 
 
-def _user_frames(places: Iterable[Place]) -> list[Frame]:
+def user_frames(places: Iterable[Place]) -> list[Frame]:
     visible = [place for place in places if not _is_hidden(place[0])]
     counts = Counter(visible)
     frames = []

@@ -20,7 +20,7 @@ Argnums = int | Sequence[int]
 MODES = ("reverse", "forward", "compiled")
 
 
-def _dense(primal: Any, arrays: Sequence[Any]) -> Any:
+def dense_tangent(primal: Any, arrays: Sequence[Any]) -> Any:
     """The tangent of `primal`, from an array or None for each of its floating-point leaves."""
     remaining = iter(arrays)
     return tangent_of(
@@ -66,7 +66,7 @@ def vjp(function: Function, *args: Any) -> tuple[Any, Function]:
     trace = Trace(function, _copied(args), "reverse")
 
     def pullback(cotangent: Any) -> tuple[Any, ...]:
-        return _dense(args, trace.pull(given_tangents(trace.value, cotangent, "the cotangent")))
+        return dense_tangent(args, trace.pull(given_tangents(trace.value, cotangent, "the cotangent")))
 
     return trace.value, pullback
 
@@ -81,7 +81,7 @@ def jvp(function: Function, primals: Sequence[Any], tangents: Sequence[Any]) -> 
     pairs = enumerate(zip(primals, tangents, strict=True), 1)
     seeds = [seed for k, pair in pairs for seed in given_tangents(*pair, f"the tangent of argument {k}")]
     trace = Trace(function, primals, "forward", seeds)
-    return trace.value, _dense(trace.value, trace.push(seeds))
+    return trace.value, dense_tangent(trace.value, trace.push(seeds))
 
 
 def _selected(function: Function, argnums: Argnums, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -160,19 +160,19 @@ def _value_and_gradient(function: Function, args: Sequence[Any], mode: str) -> t
         )
     inputs = float_leaves(args)
     if not trace.outputs:
-        return trace.value, _dense(args, [None] * len(inputs))
+        return trace.value, dense_tangent(args, [None] * len(inputs))
     if mode == "reverse":
-        return trace.value, _dense(args, trace.pull([np.ones(np.shape(value), dtype_of(value))[()]]))
+        return trace.value, dense_tangent(args, trace.pull([np.ones(np.shape(value), dtype_of(value))[()]]))
     (row,) = _blocks(trace, inputs)
-    return trace.value, _dense(
+    return trace.value, dense_tangent(
         args, [each.reshape(np.shape(raw(x)))[()] for each, x in zip(row, inputs, strict=True)]
     )
 
 
 def _value_and_jacobian(function: Function, args: Sequence[Any], mode: str) -> tuple[Any, tuple[Any, ...]]:
     trace = Trace(function, args, mode)
-    rows = [_dense(args, row) for row in _blocks(trace, float_leaves(args))]
-    return trace.value, tuple(_dense(trace.value, [row[k] for row in rows]) for k in range(len(args)))
+    rows = [dense_tangent(args, row) for row in _blocks(trace, float_leaves(args))]
+    return trace.value, tuple(dense_tangent(trace.value, [row[k] for row in rows]) for k in range(len(args)))
 
 
 def _transformed(derive: Function, function: Function, argnums: Argnums, mode: str) -> Function:

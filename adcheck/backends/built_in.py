@@ -1,0 +1,80 @@
+"""adcheck's own engine."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from adcheck.backends.base import Backend, Derivative, Function, Leaves
+from adcheck_engine.pairing import zeros_like
+from adcheck_engine.structures import map_leaves
+from adcheck_engine.traced import is_differentiable
+from adcheck_engine.tracing import Trace, float_leaves
+
+_ELSEWHERE = 0.996
+
+
+class BuiltIn(Backend):
+    def linearize(self, derivative: str, values: Sequence[Any], output: Any) -> Derivative:
+        return self._linearize(self.function, values)
+
+    def linearize_again(self, values: Sequence[Any], seeds: Sequence[Leaves]) -> Derivative:
+        function, forward = self.function, self.name == "forward"
+
+        def products(*values: Any) -> list[list[Any]]:
+            trace = Trace(function, values, "forward" if forward else "reverse")
+            product, primals = (
+                (trace.push, float_leaves(trace.value)) if forward else (trace.pull, float_leaves(values))
+            )
+            return [
+                [
+                    zeros_like(primal) if part is None else part
+                    for part, primal in zip(product(seed), primals, strict=True)
+                ]
+                for seed in seeds
+            ]
+
+        return self._linearize(products, values)
+
+    def _linearize(self, function: Function, values: Sequence[Any]) -> Derivative:
+        if self.name == "compiled":
+            return self._compiled(function, tuple(values))
+        trace = Trace(function, values, self.name)
+        if self.name == "forward":
+            return Derivative(push=trace.push, value=trace.value)
+        return Derivative(pull=trace.pull, value=trace.value)
+
+    def _compiled(self, function: Function, values: tuple[Any, ...]) -> Derivative:
+        """Records at one point and replays at another, so that a stale recording would show."""
+        from adcheck_engine.compiled import compiled_vjp
+
+        compiled = compiled_vjp(function)
+        outputs = float_leaves(Trace(function, values, "reverse").value)
+        ones = [np.ones_like(output)[()] for output in outputs]
+        try:
+            compiled(self._elsewhere(values), ones)
+        except Exception:
+            # That point is outside the function's domain.
+            compiled(values, ones)
+        value, _ = compiled(values, ones)
+        if compiled.fallback_reason:
+            self.notes.append(f"ran in reverse mode instead: {compiled.fallback_reason}")
+        return Derivative(pull=lambda cotangents: compiled(values, list(cotangents))[1], value=value)
+
+    def _elsewhere(self, values: tuple[Any, ...]) -> tuple[Any, ...]:
+        """Scaling keeps each input's signs, symmetry and definiteness."""
+
+        def moved(value: Any, bounds: Any) -> Any:
+            low, high = bounds or (None, None)
+
+            def move(leaf: Any) -> Any:
+                if not is_differentiable(leaf):
+                    return leaf
+                result = np.clip(leaf * _ELSEWHERE, low, high) if bounds else leaf * _ELSEWHERE
+                return np.array(result, leaf.dtype) if isinstance(leaf, np.ndarray) else type(leaf)(result)
+
+            return map_leaves(move, value)
+
+        return tuple(
+            moved(value, argument.bounds) for value, argument in zip(values, self.inputs, strict=True)
+        )

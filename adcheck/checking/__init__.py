@@ -1,0 +1,211 @@
+"""One checker for every backend: from a `Problem` to a verdict on each of its derivatives."""
+
+import contextlib
+import warnings
+from collections.abc import Callable
+
+import numpy as np
+
+from adcheck.backends import open_backend
+from adcheck.backends.base import Backend, Derivative
+from adcheck.checking import expectations, wording
+from adcheck.checking.examination import examine, tolerance_for
+from adcheck.checking.layout import Layout
+from adcheck.checking.subject import FirstOrder, Subject
+from adcheck.problem import BUILT_IN_MODES, Problem
+from adcheck.reference.gauge import Tolerance
+from adcheck.reference.probe import Budget, OutOfBudget
+from adcheck.results import Check, Failure, Mismatch
+from adcheck.tracebacks import describe, user_frames
+from adcheck_engine import InvalidTangentError, registry
+from adcheck_engine.context import Audit, auditing
+from adcheck_engine.frames import name_of
+
+
+def check_problem(problem: Problem, backend: str) -> list[Check]:
+    """What the user's code raises becomes a check with the status `error`."""
+    # Steps out of the domain are part of the method, so their warnings are no news.
+    with np.errstate(all="ignore"), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return _Checker(problem, backend).run()
+
+
+class _Checker:
+    def __init__(self, problem: Problem, backend: str) -> None:
+        self.problem, self.backend_name = problem, backend
+        self.rng = np.random.default_rng([problem.seed, problem.point])
+        self.trusted: str | None = None  # a first derivative that passed
+        self.backend: Backend
+        self.first: FirstOrder
+
+    def run(self) -> list[Check]:
+        opening = self._attempt(next(iter(self.problem.derivatives), "gradient"), self._open)
+        if opening.status != "pass":
+            return [opening]
+        checks = [self._attempt(name, self._check_first_order) for name in self.backend.derivatives]
+        wants_second = self.problem.order == 2 or (
+            self.backend_name == "manual" and "hessian" in self.problem.derivatives
+        )
+        if wants_second and self.problem.reference != "none":
+            checks.append(self._attempt("hessian", self._check_second_order))
+        return checks
+
+    def _attempt(self, derivative: str, work: Callable[[Check, Audit, Budget], None]) -> Check:
+        check = Check(
+            backend=self.backend_name, status="pass", derivative=derivative, point=self.problem.point
+        )
+        audit, budget = Audit(), Budget()
+        try:
+            with auditing(audit):
+                work(check, audit, budget)
+        except OutOfBudget:
+            check.status, check.message = "inconclusive", f"{wording.OUT_OF_BUDGET}. Use smaller inputs"
+        except Exception as error:
+            check.failure = describe(error)
+            check.status = "fail" if isinstance(error, InvalidTangentError) else "error"
+            check.message = check.failure.headline
+        if audit.faults:
+            message, stack = audit.faults[0]
+            check.status, check.message, check.resolution = "fail", message, None
+            check.failure = Failure(kinds=["BrokenContract"], message=message, frames=user_frames(stack))
+        check.calls, check.rules = budget.calls + 1, audit.rules
+        return check
+
+    def _open(self, check: Check, audit: Audit, budget: Budget) -> None:
+        backend = self.backend = open_backend(self.backend_name, self.problem)
+        inputs = Layout(backend.inputs)
+        if not inputs.size:
+            raise TypeError(
+                "there is nothing to differentiate: no input holds a finite floating-point number"
+            )
+        try:
+            self.first = FirstOrder(backend, inputs)
+        except IndexError:
+            if self.backend_name in BUILT_IN_MODES:
+                # Only a traced call knows whether the index had been promised to be in range.
+                with contextlib.suppress(Exception):
+                    backend.linearize("gradient", inputs.values(inputs.point.copy()), None)
+            raise
+
+    def _check_first_order(self, check: Check, audit: Audit, budget: Budget) -> None:
+        first, problem = self.first, self.problem
+        subject, derivative = first.subject(check.derivative)
+        tolerance = tolerance_for(problem, subject)
+        wrong_value = self._against_plain_call(derivative, tolerance)
+        if problem.reference == "none":
+            check.message = "matches `expect.gradient`; finite differences were not run"
+        elif not wrong_value:
+
+            def remake(inputs: Layout) -> Subject:
+                return FirstOrder(self.backend, inputs).subject(check.derivative)[0]
+
+            self._examine(subject, remake, tolerance, check, budget)
+            if check.status == "pass" and subject.linear.pull and problem.reference is None:
+                self.trusted = self.trusted or check.derivative
+        if check.status == "fail" and audit.stopped_gradient and problem.reference is None:
+            check.notes.append(
+                "stop_gradient was used; if the gradient differs on purpose, give a `reference`"
+            )
+        _fail_if(wrong_value, check, f"the value in {self.backend_name} mode differs from a plain call's")
+        if problem.expected_gradient:
+            found = expectations.expected_gradient_mismatches(
+                first, derivative, problem.expected_gradient, tolerance
+            )
+            _fail_if(found, check, "the gradient differs from `expect.gradient`")
+        self._check_value_and_rules(check, audit, tolerance)
+
+    def _check_second_order(self, check: Check, audit: Audit, budget: Budget) -> None:
+        from adcheck.checking.second_order import second_order
+
+        seed = self.rng.integers(2**32)
+
+        def make(first: FirstOrder) -> Subject:
+            trusted = first.subject(self.trusted)[0] if self.trusted else None
+            return second_order(first, trusted, budget, np.random.default_rng(seed))
+
+        subject = make(self.first)
+        tolerance = tolerance_for(self.problem, subject)
+        self._examine(
+            subject, lambda inputs: make(FirstOrder(self.backend, inputs)), tolerance, check, budget
+        )
+        if not self.backend.derivatives:
+            self._check_value_and_rules(check, audit, tolerance)
+            if self.problem.expected_gradient:
+                raise ValueError("`expect.gradient` needs a first derivative, and only `hessian` is given")
+
+    def _examine(
+        self,
+        subject: Subject,
+        remake: Callable[[Layout], Subject],
+        tolerance: Tolerance,
+        check: Check,
+        budget: Budget,
+    ) -> None:
+        if not subject.outputs.size:
+            raise ValueError("the function's value is empty, so there is no derivative to check")
+        wording.report(examine(subject, remake, tolerance, budget, self.rng), subject, tolerance, check)
+        check.notes += dict.fromkeys(self.backend.notes)
+        if fixed := sum(
+            int((~np.isfinite(block.base)).sum()) for block in subject.inputs.blocks if block.free is not None
+        ):
+            check.notes.append(f"left out {fixed:,} of the input's entries, which are not finite")
+
+    def _against_plain_call(self, derivative: Derivative, tolerance: Tolerance) -> list[Mismatch]:
+        first = self.first
+        if derivative.value is None:
+            return []
+        found = expectations.value_mismatches(
+            first, first.output.vector(derivative.value), first.value, tolerance
+        )
+        # A random function differs from itself too; the reference says so.
+        for _ in range(4 if found else 0):
+            again = first.output.vector(self.backend.function(*first.values()))
+            if expectations.value_mismatches(first, again, first.value, tolerance):
+                return []
+        return found
+
+    def _check_value_and_rules(self, check: Check, audit: Audit, tolerance: Tolerance) -> None:
+        problem = self.problem
+        if problem.expected_value is not None:
+            found = expectations.expected_value_mismatches(self.first, problem.expected_value, tolerance)
+            _fail_if(found, check, "the value differs from `expect.value`")
+        idle = [name for name in problem.expected_rules if not any(_names(name, ran) for ran in audit.rules)]
+        if (
+            idle
+            and self.backend_name in BUILT_IN_MODES
+            and check.status != "fail"
+            and self._has_rule_for(idle)
+        ):
+            ran = f"those that ran: {', '.join(audit.rules)}" if audit.rules else "none ran"
+            check.status, check.resolution = "fail", None
+            check.message = f"the custom rule for {idle[0]} did not run ({ran})"
+
+    def _has_rule_for(self, names: list[str]) -> bool:
+        """False if the rules are all for the other mode, where a primitive's body is rightly differentiated."""
+        mode = "forward" if self.backend_name == "forward" else "reverse"
+        modes = [
+            {m for target, rules in registry.rules.items() if _names(name, name_of(target)) for m in rules}
+            for name in names
+        ]
+        return any(not each or mode in each for each in modes)
+
+
+def _names(written: str, primitive: str) -> bool:
+    """`sin` and `numpy.sin` name `np.sin`, and `Scale` names `Scale.__call__`."""
+    written = written.replace("numpy.", "np.")
+    return f".{primitive}".endswith((f".{written}", f".{written}.__call__"))
+
+
+def _fail_if(mismatches: list[Mismatch], check: Check, message: str) -> None:
+    if not mismatches:
+        return
+    for mismatch in mismatches:
+        mismatch.point = check.point
+    if check.status != "fail":
+        check.status, check.message, check.resolution = "fail", message, None
+    listed = {(each.input, each.index, each.part, each.derivative) for each in check.mismatches}
+    check.mismatches += [
+        each
+        for each in mismatches
+        if each.derivative == "value" or (each.input, each.index, each.part, each.derivative) not in listed
+    ]

@@ -1,0 +1,113 @@
+"""Comparisons that need no finite differences: `expect`, and a backend's value against a plain call's."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from adcheck.backends.base import Derivative
+from adcheck.checking.layout import Block, Layout
+from adcheck.checking.subject import FirstOrder
+from adcheck.reference.gauge import Tolerance
+from adcheck.reference.probe import Vector
+from adcheck.results import Mismatch
+from adcheck_engine import InvalidTangentError
+from adcheck_engine.structures import children, is_structure, path_text
+
+_MOST_LISTED = 32
+
+
+def _differing(got: Vector, expected: Vector, tolerance: Tolerance, floor: Any) -> np.ndarray:
+    return np.flatnonzero(~np.isclose(got, expected, tolerance.rtol, tolerance.atol + floor, equal_nan=True))
+
+
+def _largest(values: Vector) -> float:
+    return float(np.abs(values[np.isfinite(values)]).max(initial=0))
+
+
+def value_mismatches(
+    first: FirstOrder, got: Vector, expected: Vector, tolerance: Tolerance
+) -> list[Mismatch]:
+    if np.array_equal(got, expected):
+        return []
+    outputs = first.output.layout
+    # A value that should be zero keeps the rounding of the terms that cancelled.
+    floor = 100 * outputs.epsilon * np.where(expected == 0, _largest(first.inputs.point), 0)
+    floor = floor + 16 * outputs.epsilon * _largest(expected)
+    found = []
+    for coordinate in _differing(got, expected, tolerance, floor)[:_MOST_LISTED]:
+        name, index, part = outputs.place(coordinate)
+        found.append(
+            Mismatch(
+                input="",
+                index=(),
+                got=float(got[coordinate]),
+                expected=float(expected[coordinate]),
+                derivative="value",
+                output=name,
+                output_index=index,
+                output_part=part,
+            )
+        )
+    return found
+
+
+def _named_arrays(name: str, value: Any, blocks: dict[str, Block]) -> Iterator[tuple[Block, np.ndarray]]:
+    """Matches what the user wrote to leaves by name, since it may cover only some of them."""
+    block = blocks.get(name.lstrip("."))
+    if block is not None and not isinstance(value, dict):
+        array = np.asarray(value)
+        if array.shape != block.shape or array.dtype.kind not in "biufc":
+            raise InvalidTangentError(
+                f"`expect` gives {name or 'the value'} shape {array.shape}, but it has shape {block.shape}"
+            )
+        if np.iscomplexobj(array) and not block.is_complex:
+            raise InvalidTangentError(f"`expect` gives {name or 'the value'} complex numbers, but it is real")
+        yield block, array
+    elif is_structure(value) or np.ndim(value):
+        for key, item in children(value).items() if is_structure(value) else enumerate(value):
+            yield from _named_arrays(name + path_text((key,)), item, blocks)
+    else:
+        raise ValueError(f"`expect` names {name or 'one value'}, but there is only {', '.join(blocks)}")
+
+
+def expected_value_mismatches(first: FirstOrder, expected: Any, tolerance: Tolerance) -> list[Mismatch]:
+    vector = first.value.copy()
+    for block, array in _named_arrays(
+        "", expected, {block.name: block for block in first.output.layout.blocks}
+    ):
+        vector[block.start : block.stop] = block.coordinates(array)
+    return value_mismatches(first, first.value, vector, tolerance)
+
+
+def expected_gradient_mismatches(
+    first: FirstOrder, derivative: Derivative, expected: Any, tolerance: Tolerance
+) -> list[Mismatch]:
+    """For several outputs, the gradient is that of their sum."""
+    inputs, outputs = Layout(first.inputs.arguments, steppable_only=False), first.output.layout
+    pull, push = first.output.linear_map(inputs, derivative)
+    ones = outputs.vector(np.ones(block.shape) for block in outputs.blocks)
+    blocks = {block.name: block for block in inputs.blocks}
+    gradient, found = pull(ones) if pull else None, []
+    for block, array in (pair for name in expected for pair in _named_arrays(name, expected[name], blocks)):
+        coordinates, wanted = range(block.start, block.stop), block.coordinates(array)
+        if gradient is not None:
+            got = gradient[block.start : block.stop]
+        else:
+            assert push is not None
+            got = np.array([ones @ push(np.eye(1, inputs.size, k)[0]) for k in coordinates])
+        natural = _largest(first.value) / (_largest(inputs.point) or 1.0)
+        floor = 100 * max(inputs.epsilon, outputs.epsilon) * (_largest(wanted) or natural or 1.0)
+        for offset in _differing(got, wanted, tolerance, floor)[:_MOST_LISTED]:
+            name, index, part = inputs.place(coordinates[offset])
+            found.append(
+                Mismatch(
+                    input=name,
+                    index=index,
+                    part=part,
+                    got=float(got[offset]),
+                    expected=float(wanted[offset]),
+                    note="against `expect.gradient`",
+                )
+            )
+    return found

@@ -1,0 +1,87 @@
+"""Second derivatives, as the first derivative of a gradient."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from adcheck.checking.layout import Layout
+from adcheck.checking.subject import FirstOrder, Subject
+from adcheck.problem import Argument
+from adcheck.reference.claims import LinearMap, random_weights, weighted_sum
+from adcheck.reference.numeric_gradient import NumericGradient
+from adcheck.reference.probe import Budget, Probe, Vector
+from adcheck_engine import InvalidTangentError
+
+# A forward mode is asked for each row of a Hessian up to this size, and beyond it for one random mix.
+_MOST_ROWS = 24
+
+
+def second_order(
+    first: FirstOrder, trusted: Subject | None, budget: Budget, rng: np.random.Generator
+) -> Subject:
+    """`trusted` has a first derivative that passed. Without one, the gradient is measured as well."""
+    inputs, outputs = first.inputs, first.output.layout
+    if first.backend.name == "manual" and outputs.size != 1:
+        raise InvalidTangentError(
+            "a `hessian` belongs to a real scalar, and the function does not return one"
+        )
+    weights = (
+        np.ones(1) if outputs.size == 1 else outputs.rounded(random_weights(rng, outputs.size), slice(None))
+    )
+    if first.backend.name == "forward":
+        return _forward_over_forward(first, weights, rng)
+
+    def linearize(point: Vector) -> tuple[LinearMap, list[object]]:
+        pull, push, _, dtypes = first.backend.linearize_again(
+            first.values(point), [outputs.tangents(weights)]
+        )
+
+        def on_vectors(product: Callable[..., list[object]] | None) -> Callable[[Vector], Vector] | None:
+            return product and (lambda seed: inputs.vector(product(inputs.tangents(seed)), summed=True))
+
+        return LinearMap(on_vectors(pull), on_vectors(push)), list(dtypes)
+
+    linear, dtypes = linearize(inputs.point)
+    noise = None
+    if trusted is not None and trusted.linear.pull is not None:
+
+        def gradient(point: Vector) -> Vector:
+            pull = trusted.linearize(point).pull
+            assert pull is not None
+            return pull(weights)
+
+        dtypes += trusted.dtypes
+    else:
+        epsilon = max(inputs.epsilon, outputs.epsilon)
+        probe = Probe(first.evaluate, inputs, inputs.point, first.reference_value, epsilon, budget)
+        gradient = measured = NumericGradient(probe, weights, rng)
+        noise = measured.noise
+    value = gradient(inputs.point.copy())
+    return Subject(inputs, inputs, gradient, value, lambda point: linearize(point)[0], linear, dtypes, noise)
+
+
+def _forward_over_forward(first: FirstOrder, weights: Vector, rng: np.random.Generator) -> Subject:
+    inputs, outputs, backend = first.inputs, first.output.layout, first.backend
+    rows, directions = inputs, list(np.eye(inputs.size)) if inputs.size <= _MOST_ROWS else []
+    if not directions:
+        rows = Layout([Argument(name="(a random direction)", value=0.0)])
+        directions = [inputs.rounded(random_weights(rng, inputs.size), slice(None))]
+    seeds = [inputs.tangents(direction) for direction in directions]
+
+    def slopes(point: Vector) -> Vector:
+        push = first.output.linear_map(inputs, backend.linearize("gradient", first.values(point), None)).push
+        assert push is not None
+        return np.array([weighted_sum(weights, push(direction)) for direction in directions])
+
+    def linearize(point: Vector) -> LinearMap:
+        push = backend.linearize_again(first.values(point), seeds).push
+
+        def push_rows(tangent: Vector) -> Vector:
+            assert push is not None
+            parts, count = push(inputs.tangents(tangent)), len(outputs.blocks)
+            each_row = (outputs.vector(parts[k : k + count]) for k in range(0, len(parts), count))
+            return np.array([weighted_sum(weights, row) for row in each_row])
+
+        return LinearMap(push=push_rows)
+
+    return Subject(inputs, rows, slopes, slopes(inputs.point), linearize, linearize(inputs.point), ())

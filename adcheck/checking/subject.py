@@ -1,0 +1,138 @@
+"""A function and a claimed derivative of it, flattened to vectors for the reference."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from adcheck.backends.base import Backend, Derivative
+from adcheck.checking.layout import Layout
+from adcheck.problem import Argument
+from adcheck.reference.claims import LinearMap
+from adcheck.reference.probe import Vector
+from adcheck_engine import InvalidTangentError
+from adcheck_engine.structures import is_structure, leaves, map_leaves
+from adcheck_engine.traced import is_differentiable
+from adcheck_engine.tracing import float_leaves
+
+
+class Subject(NamedTuple):
+    inputs: Layout
+    outputs: Layout
+    evaluate: Callable[[Vector], Vector]
+    value: Vector
+    linearize: Callable[[Vector], LinearMap]
+    linear: LinearMap  # at `inputs.point`
+    dtypes: Sequence[Any]  # of the claim
+    known_noise: Vector | None = None
+
+
+class Output:
+    """The shape of what a function returns, taken from one call."""
+
+    def __init__(self, value: Any) -> None:
+        if not float_leaves(value):
+            # A function may return the integer 0 on one branch, as `max(0, x)` does.
+            value = map_leaves(lambda leaf: np.asarray(leaf, float) if _is_number(leaf) else leaf, value)
+        self.example = map_leaves(
+            lambda leaf: np.array(leaf)[()] if is_differentiable(leaf) else leaf, value, copy_all=True
+        )
+        self.layout = Layout([Argument(name="", value=self.example)], steppable_only=False)
+        self.paths = [path for path, leaf in leaves(self.example) if is_differentiable(leaf)]
+        if not self.paths:
+            kind = (
+                "None"
+                if value is None
+                else f"a {type(value).__module__.partition('.')[0]}.{type(value).__name__}"
+            )
+            raise TypeError(
+                f"the function returns {kind.replace('builtins.', '')}, in which adcheck finds no numbers"
+            )
+        first = self.layout.blocks[0]
+        self._plain_shape = first.shape if self.paths == [()] and not first.is_complex else None
+
+    def vector(self, value: Any) -> Vector:
+        if self._plain_shape is not None and not is_structure(value):
+            array = np.asarray(value)
+            if array.shape == self._plain_shape and array.dtype.kind != "c":
+                return array.astype(np.float64).reshape(-1)
+        found = dict(leaves(value))
+        for path, block in zip(self.paths, self.layout.blocks, strict=True):
+            leaf = found.get(path)
+            if (
+                not _is_number(leaf)
+                or np.shape(leaf) != block.shape
+                or np.iscomplexobj(leaf) > block.is_complex
+            ):
+                got = (
+                    f"{np.result_type(leaf)} of shape {np.shape(leaf)}"
+                    if _is_number(leaf)
+                    else f"a {type(value).__name__}"
+                )
+                raise InvalidTangentError(
+                    f"the value{' ' if block.name else ''}{block.name} is {got}, where a plain call gives "
+                    f"{block.dtype} of shape {block.shape}"
+                )
+        return self.layout.vector(found[path] for path in self.paths)
+
+    def linear_map(self, inputs: Layout, derivative: Derivative) -> LinearMap:
+        """The backend's floating-point leaves are matched to this output's by their paths."""
+        outputs, paths = self.layout, self.paths
+        if derivative.value is not None:
+            paths = [path for path, leaf in leaves(derivative.value) if is_differentiable(leaf)]
+        pull_leaves, push_leaves = derivative.pull, derivative.push
+
+        def pull(cotangent: Vector) -> Vector:
+            assert pull_leaves is not None
+            seeds = dict(zip(self.paths, outputs.tangents(cotangent), strict=True))
+            return inputs.vector(pull_leaves([seeds.get(path) for path in paths]), summed=True)
+
+        def push(tangent: Vector) -> Vector:
+            assert push_leaves is not None
+            results = dict(zip(paths, push_leaves(inputs.tangents(tangent)), strict=True))
+            return outputs.vector(results.get(path) for path in self.paths)
+
+        return LinearMap(pull if pull_leaves else None, push if push_leaves else None)
+
+
+def _is_number(leaf: Any) -> bool:
+    return isinstance(leaf, int | float | complex) or (
+        isinstance(leaf, np.ndarray | np.generic) and leaf.dtype.kind in "biufc"
+    )
+
+
+class FirstOrder:
+    """A backend's function at one point, called once."""
+
+    def __init__(self, backend: Backend, inputs: Layout) -> None:
+        self.backend, self.inputs = backend, inputs
+        self.output = Output(backend.function(*self.values()))
+        self.value = self.reference_value = self.output.layout.point
+        if backend.reference is not backend.function:
+            self.reference_value = self.evaluate(inputs.point.copy())
+
+    def values(self, point: Vector | None = None) -> list[Any]:
+        return self.inputs.values((self.inputs.point if point is None else point).copy())
+
+    def evaluate(self, point: Vector) -> Vector:
+        return self.output.vector(self.backend.reference(*self.inputs.values(point)))
+
+    def subject(self, name: str) -> tuple[Subject, Derivative]:
+        def derivative_at(point: Vector) -> Derivative:
+            return self.backend.linearize(name, self.values(point), self.output.example)
+
+        def linearize(point: Vector) -> LinearMap:
+            return self.output.linear_map(self.inputs, derivative_at(point))
+
+        derivative = derivative_at(self.inputs.point)
+        linear = self.output.linear_map(self.inputs, derivative)
+        subject = Subject(
+            self.inputs,
+            self.output.layout,
+            self.evaluate,
+            self.reference_value,
+            linearize,
+            linear,
+            derivative.dtypes,
+        )
+        return subject, derivative

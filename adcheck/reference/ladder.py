@@ -1,0 +1,236 @@
+"""Finds the steps at which a slope can be trusted.
+
+Go down the ladder until only rounding is left in the misfit, then up for as long as the error bar
+shrinks. The finest stable slope wins, unless it is one tread of a narrow staircase.
+"""
+
+import math
+from typing import NamedTuple
+
+from .ray import RATIO, Ray
+from .windows import Side, Window, window
+
+# A misfit below this multiple of the rounding is noise from ordinary arithmetic, not a feature.
+_QUIET = 300.0
+# A misfit above this share of the movement means that the step says nothing about the slope.
+_STABLE = 0.05
+# Noise above this share of the output is not rounding, so long steps must not be used to outrun it.
+_ROUNDING_IN_SINGLE = 2e-6
+# Treads narrower than this, relative to the input, are noise. Wider than the second, they are the function.
+_NARROW_TREAD, _WIDE_TREAD = 2e-5, 2e-3
+_MOST_RUNGS = 70
+_FARTHEST_RUNG = 150  # about 1e49 times the first guess
+
+
+class Estimate(NamedTuple):
+    window: Window
+    error: float
+    tread: Window | None = None  # a finer slope that differs, where it is unclear which is meant
+
+    @property
+    def slope(self) -> float:
+        return self.window.slope
+
+    def overlaps(self, other: "Estimate") -> bool:
+        return abs(self.slope - other.slope) <= self.error + other.error
+
+
+class Climb:
+    """One side's search for an error bar of `target`, or of `aim` times the slope's own size."""
+
+    def __init__(self, ray: Ray, side: Side, target: float, aim: float) -> None:
+        self.ray, self.side, self.target, self.aim = ray, side, target, aim
+        self.noise = 0.0
+        self.reached_bottom = False
+
+    def is_enough(self, estimate: Estimate) -> bool:
+        seen = estimate.window
+        if seen.movement == 0:
+            return False
+        nearby = 1e-3 * seen.bend * min(1.0, self.ray.length / seen.step)
+        return estimate.error <= max(self.target, 0.5 * self.aim * max(abs(seen.slope), nearby))
+
+    def run(self, thorough: bool = False) -> Estimate | None:
+        """With `thorough`, coarser steps are tried even when fine ones seem to settle the matter."""
+        found, rough_above = self._descend()
+        if found is None:
+            return None
+        if self.reached_bottom:
+            return self._ascend_through_noise(found.k - 1) or Estimate(found, found.error())
+        best = self._settle(found)
+        if self.is_enough(best) and not thorough:
+            return best
+        best, rough_above = self._ascend_while_quiet(best, rough_above, thorough)
+        if rough_above is None or (self.is_enough(best) and not thorough):
+            return best
+        coarse = self._ascend_through_noise(rough_above - 1)
+        return best if coarse is None else self._choose(best, coarse, rough_above)
+
+    def _window(self, k: int) -> Window | None:
+        return window(self.ray, k, self.side)
+
+    def _is_quiet(self, seen: Window | None) -> bool:
+        # In low precision, 300 roundings are most of the output.
+        quiet = _QUIET if self.ray.probe.epsilon < 1e-10 else 3.0
+        return seen is not None and seen.misfit <= quiet * seen.rounding
+
+    def _descend(self) -> tuple[Window | None, int | None]:
+        """The first window that is quiet or sharp, and the lowest rung above it that was neither."""
+        k, stride, above = 0, 1, None
+        while True:
+            seen = self._window(k)
+            if seen is not None:
+                stable = seen.misfit <= 1e-3 * seen.movement
+                if self._is_quiet(seen) or (stable and seen.error() <= self.target):
+                    return seen, above
+            if self.side == 0 and self._sides_tell_more(k):
+                return None, None
+            if k <= self.ray.bottom:
+                self.reached_bottom = True
+                return seen, above
+            above, k, stride = k, max(k - stride, self.ray.bottom), 2 * stride
+
+    def _sides_tell_more(self, k: int) -> bool:
+        """Whether this is a kink or the edge of the domain, which no smaller central step will cure."""
+        sides = [window(self.ray, k, side) for side in (-1, 1)]
+        defined = [side for side in sides if side is not None]
+        if len(defined) == 1:
+            return self._is_quiet(defined[0]) and defined[0].error() <= 4 * self.target
+        return bool(defined) and all(side.misfit <= 3 * side.rounding for side in defined)
+
+    def _settle(self, seen: Window) -> Estimate:
+        """Goes on down while the misfit falls as truncation error does. What is left is the noise."""
+        best = Estimate(seen, seen.error())
+        while seen.misfit > 2 * seen.rounding and not self.is_enough(best) and seen.k > self.ray.bottom:
+            lower = self._window(seen.k - 1)
+            if lower is None:
+                break
+            if lower.misfit > seen.misfit / 6:
+                self.noise = max(seen.misfit, lower.misfit)
+                return Estimate(seen, seen.error(self.noise))
+            seen = lower
+            best = min(best, Estimate(seen, seen.error()), key=lambda estimate: estimate.error)
+        self.noise = seen.misfit
+        return best
+
+    def _ceiling(self, seen: Window, noise: float) -> float:
+        ray = self.ray
+        is_rounding = noise <= max(_ROUNDING_IN_SINGLE * ray.magnitude, 3 * seen.rounding)
+        if ray.projection.scatter or (ray.length_is_known and not is_rounding):
+            return ray.length
+        return math.inf
+
+    def _ascend_while_quiet(
+        self, best: Estimate, rough: int | None, thorough: bool
+    ) -> tuple[Estimate, int | None]:
+        """Leaps to the step that would be sharp enough, and bisects back if that is too far."""
+        k, leap = best.window.k, 9
+        top = min(self.ray.top, _FARTHEST_RUNG) - 2
+        while k < top and (rough is None or rough > k + 1):
+            frozen = best.window.movement == 0
+            if rough is not None:
+                trial = (k + rough) // 2
+            elif frozen:
+                trial, leap = min(k + leap, top), 2 * leap
+            else:
+                trial = min(k + self._rungs_short(best), top)
+            seen = self._window(trial)
+            if seen is None or seen.misfit > max(3 * seen.rounding, 4 * self.noise):
+                rough = trial
+                continue
+            if not frozen and seen.step > self._ceiling(seen, self.noise):
+                rough = trial
+                continue
+            estimate = Estimate(seen, seen.error(self.noise))
+            if not estimate.overlaps(best):
+                rough = trial
+                continue
+            if estimate.error > 0.9 * best.error and seen.movement > 0 and not frozen:
+                # Rounding grows with the output, so there is nothing more to gain.
+                return best, rough if thorough else None
+            k, best, self.noise = trial, estimate, max(self.noise, seen.misfit)
+            if self.is_enough(best) and not (thorough and rough is not None):
+                break
+        return best, rough
+
+    def _rungs_short(self, best: Estimate) -> int:
+        seen = best.window
+        wanted = max(self.target, 0.5 * self.aim * abs(seen.slope), 1e-30 * best.error)
+        factor = best.error / wanted
+        if seen.bend > 0:
+            # The error falls as the slope nearby rises.
+            factor = min(factor, math.sqrt(best.error / (5e-4 * self.aim * seen.bend)))
+        if seen.step < self.ray.length:
+            factor = min(factor, 0.01 * self.ray.length / seen.step)
+        return max(1, math.ceil(math.log(max(1.2 * factor, 1.0), RATIO)))
+
+    def _ascend_through_noise(self, start: int) -> Estimate | None:
+        """Rung by rung. A step's noise is the worst misfit at that size or smaller."""
+        best: Estimate | None = None
+        noise, previous, stalled = self.noise, math.inf, 0
+        for count, k in enumerate(range(start + 1, min(start + _MOST_RUNGS, self.ray.top - 2))):
+            seen = self._window(k)
+            if seen is None or seen.step * RATIO > self._ceiling(seen, noise):
+                break
+            noise = max(noise, seen.misfit)
+            estimate = Estimate(seen, seen.error(noise))
+            trusted = noise <= _STABLE * seen.movement and (count >= 2 or noise <= 30 * seen.rounding)
+            if trusted and (best is None or (estimate.error < best.error and estimate.overlaps(best))):
+                best = estimate
+                if self.is_enough(best):
+                    break
+            stalled = stalled + 1 if estimate.error > 0.8 * previous else 0
+            if stalled >= 3 or (stalled and self._is_truncation(k)):
+                break
+            previous = estimate.error
+        return best
+
+    def _is_truncation(self, k: int) -> bool:
+        """Whether the misfit grows like a power of the step, from the level of rounding."""
+        lower, upper = self._window(k - 1), self._window(k)
+        if lower is None or upper is None or lower.misfit <= 3 * lower.rounding:
+            return False
+        power = 5 if self.side == 0 else 3
+        return 0.7 * RATIO**power < upper.misfit / lower.misfit < 1.4 * RATIO ** (power + 1)
+
+    def _choose(self, fine: Estimate, coarse: Estimate, first_rough: int) -> Estimate:
+        if coarse.overlaps(fine):
+            return coarse if coarse.error < fine.error else fine
+        jump = self._jump_beyond(fine, coarse, first_rough)
+        if not jump:
+            return fine
+        tread = jump / abs(coarse.slope - fine.slope) / self.ray.length
+        if tread < _NARROW_TREAD or jump < _ROUNDING_IN_SINGLE * self.ray.magnitude:
+            return coarse
+        return coarse._replace(tread=fine.window) if tread < _WIDE_TREAD else fine
+
+    def _jump_beyond(self, fine: Estimate, coarse: Estimate, first_rough: int) -> float:
+        """The height of a jump where the function leaves the fine slope, or 0 if it bends instead."""
+        gap = abs(coarse.slope - fine.slope)
+        departures = []
+        for k in range(first_rough + 2, coarse.window.k + 3):
+            rung = self.ray.rung(k)
+            sides = [
+                (sign, value) for sign, value in ((1, rung.ahead), (-1, rung.behind)) if value is not None
+            ]
+            departures += [
+                (sign * rung.step, sign * (value - fine.slope * rung.step)) for sign, value in sides
+            ]
+            far = [pair for pair in departures if abs(pair[1]) > 0.2 * gap * abs(pair[0])]
+            if len(far) > 1:
+                break
+        high, at_high = max(departures, key=lambda pair: abs(pair[1]), default=(0.0, 0.0))
+        low, at_low, whole = 0.0, 0.0, abs(at_high)
+        for _ in range(12):
+            middle = (low + high) / 2
+            residual = self.ray.residual(middle)
+            if residual is None:
+                return 0.0
+            at_middle = residual - fine.slope * middle
+            if abs(at_middle - at_low) > abs(at_high - at_middle):
+                high, at_high = middle, at_middle
+            else:
+                low, at_low = middle, at_middle
+            if abs(at_high - at_low) < whole / 200:
+                return 0.0
+        return abs(at_high - at_low)

@@ -1,0 +1,151 @@
+"""The whole examination of one claimed Jacobian against one function."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from .claims import Gradient, LinearMap, random_weights, weighted_sum
+from .gauge import Gauge, Tolerance
+from .kinks import check_beside
+from .probe import OutOfBudget, Probe, Space, Vector, typical
+from .survey import SHARP, Survey
+from .trial import Doubt, Finding
+from .windows import SAFETY
+
+
+@dataclass
+class Review:
+    findings: list[Finding] = field(default_factory=list)
+    wrong: int = 0
+    wrong_is_estimate: bool = False
+    doubts: dict[int, Doubt] = field(default_factory=dict)
+    unchecked: int = 0
+    scatter: float = 0.0  # between identical calls, where it is too large to measure through
+    not_linear: bool = False
+    resolution: float | None = None  # the relative error that the reference could miss in a typical entry
+    too_small: int = 0
+    kinks: int = 0
+    stationary: bool = False
+    flat: bool = False  # the claim is zero, and the output never moved
+    widened: bool = False  # the reference ran in a higher precision than the inputs have
+
+
+def output_weights(probe: Probe, outputs: Space, rng: np.random.Generator) -> Vector:
+    """A random cotangent, scaled so that no output drowns another, whatever their units."""
+    weights = random_weights(rng, len(probe.value))
+    if len(weights) > 1:
+        scales = np.abs(probe.value)
+        share = max(1e-6, 8 * probe.space.epsilon)
+        change = probe.change(slice(None), share * probe.point * random_weights(rng, len(probe.point)))
+        if change is not None:
+            # An output that is small through cancellation is as noisy as its terms.
+            scales = np.fmax(scales, np.fmin(np.abs(change) / share, np.abs(change) * np.inf))
+        usable = np.isfinite(scales) & (scales > 0)
+        middle, widest = (
+            typical(scales[usable]),
+            outputs.epsilon**-6 if outputs.epsilon < 1e-10 else outputs.epsilon**-0.5,
+        )
+        weights[usable] *= np.clip(middle / scales[usable], 1 / widest, widest)
+    if probe.ignored is not None:
+        weights[probe.ignored] = 0
+    return outputs.rounded(weights, slice(None))
+
+
+def review(
+    probe: Probe,
+    linearize: Callable[[Vector], LinearMap],
+    linear: LinearMap,
+    weights: Vector,
+    tolerance: Tolerance,
+    rng: np.random.Generator,
+    entries: np.ndarray | None = None,
+) -> Review:
+    """Examines `linear`, which is `linearize` at the probe's point, in `entries` or in all of them."""
+    probe.measure_scatter(1)
+    gauge = Gauge(probe, linearize, linear, weights, tolerance, rng)
+    scatter, effects = gauge.projection.scatter, gauge.claim.sizes * probe.lengths
+    if scatter > 1e3 * probe.epsilon * gauge.projection.magnitude and SAFETY * scatter > SHARP * typical(
+        effects
+    ):
+        assert probe.scatter is not None
+        return Review(scatter=float(probe.scatter.max()))
+    survey = Survey(gauge).run(entries)
+    result = Review(
+        survey.findings, survey.estimated_wrong or len(survey.wrong), bool(survey.estimated_wrong)
+    )
+    result.doubts, result.unchecked = survey.doubts, survey.unchecked
+    result.kinks = len(survey.kinks) + sum(len(group.ray.entries) for group in survey.kinked_groups)
+    try:
+        if not (result.findings or result.doubts or result.unchecked):
+            result.findings = check_beside(survey)
+            result.wrong = len({finding.entry for finding in result.findings})
+        # A function that is only sometimes random may have repeated itself once by chance.
+        if (result.findings or result.doubts) and probe.scatter is None and probe.measure_scatter(3):
+            return review(probe, linearize, linear, weights, tolerance, rng, entries)
+    except OutOfBudget:
+        result.unchecked = result.unchecked or result.kinks + len(survey.disputed)
+    if not result.findings:
+        _check_linearity(gauge, result)
+    _state_resolution(survey, result, entries)
+    return result
+
+
+def _check_linearity(gauge: Gauge, result: Review) -> None:
+    """Only one cotangent was tried, so see that the opposite one gives the opposite result."""
+    linear, claim, rtol = gauge.linear, gauge.claim, gauge.tolerance.rtol
+    if linear.pull is not None:
+        assert isinstance(claim, Gradient)
+        again = linear.pull(-0.5 * gauge.weights) * -2
+        gap = np.abs(again - claim.values)
+        if gap.any():
+            wrong = np.flatnonzero(
+                ~(gap <= rtol * (claim.sizes + typical(claim.sizes))) & np.isfinite(claim.values)
+            )
+            scalar = len(gauge.weights) == 1
+            weight = float(gauge.weights[0]) if scalar else 1.0
+            result.findings = [
+                Finding(
+                    i,
+                    0 if scalar else None,
+                    again[i] / weight,
+                    claim.entry(i) / weight,
+                    0.0,
+                    "for another cotangent",
+                )
+                for i in wrong[:32].tolist()
+            ]
+            result.wrong, result.not_linear = len(wrong), bool(len(wrong))
+    elif linear.push is not None and not len(claim.not_finite):
+        probe, everything = gauge.probe, slice(None)
+        tangent = probe.space.rounded(random_weights(gauge.rng, len(probe.point)), everything)
+        expected = claim.predict(everything, tangent)
+        for factor in (1.0, -0.5):
+            pushed = linear.push(factor * tangent) / factor
+            scale = float(claim.sizes.sum()) + weighted_sum(np.abs(gauge.weights), np.abs(pushed))
+            scale += (
+                float(np.abs(gauge.projection.terms).sum())
+                / float(probe.lengths.min())
+                * probe.epsilon
+                / rtol
+            )
+            result.not_linear |= not abs(weighted_sum(gauge.weights, pushed) - expected) <= 10 * rtol * scale
+
+
+def _state_resolution(survey: Survey, result: Review, entries: np.ndarray | None) -> None:
+    where = slice(None) if entries is None else entries
+    signals, hidden, sizes = survey.signals()[where], survey.hidden[where], survey.sizes[where]
+    if survey.kinks:
+        # A claim of zero at a kink is measured against the size of the kink.
+        for entry, reading in survey.kinks.items() if entries is None else ():
+            width = (reading.slope.high - reading.slope.low) / abs(reading.ray.direction[0])
+            signals[entry] = max(signals[entry], width)
+    blur = hidden[signals > 0] / signals[signals > 0]
+    if not len(blur):
+        result.flat, result.resolution = not survey.kinked_groups, 0.0
+        return
+    result.too_small = int((blur > SHARP).sum())
+    # Entries that cannot move the output at all are counted, and are not the typical ones.
+    visible = blur[blur < min(1.0, max(1e4 * float(blur.min()), SHARP))]
+    result.resolution = typical(visible) if len(visible) else float(blur.min())
+    result.stationary = bool((signals > sizes).all()) and not result.kinks
