@@ -9,8 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .claims import Gradient
 from .gauge import Gauge, Reading
 from .probe import OutOfBudget, Vector, typical
+from .ray import Ray
 from .trial import Doubt, Finding, try_entry
 
 MOST_FINDINGS = 32
@@ -142,9 +144,24 @@ class Survey:
         if seen.movement == 0 and best.slope:
             error = max(error, abs(best.slope))
         self.hidden[ray.entries] = np.fmin(self.hidden[ray.entries], error / spans)
-        if seen.bend * seen.step > 100 * seen.rounding:
-            bend = seen.bend * min(1.0, ray.length / seen.step) / len(spans)
-            self.nearby[ray.entries] = bend / np.abs(ray.direction)
+        distance = min(seen.step, ray.length)
+        bend = seen.bend * distance / seen.step
+        if seen.bend * seen.step > 100 * seen.rounding and SHARP * bend > typical(
+            self.sizes[ray.entries] * spans
+        ):
+            self.nearby[ray.entries] = self._slopes_nearby(ray, distance, bend)
+
+    def _slopes_nearby(self, ray: Ray, distance: float, bend: float) -> Vector:
+        """A group's curvature may all belong to one entry. The claim nearby tells how it is shared."""
+        even_share = bend / len(ray.entries) / np.abs(ray.direction)
+        if len(ray.entries) == 1 or not isinstance(self.gauge.claim, Gradient):
+            return even_share
+        point = ray.probe.point.copy()
+        point[ray.entries] += ray.probe.exact_step(ray.entries, distance * ray.direction)
+        moved = self.gauge.at(point)
+        if moved is None:
+            return 0 * even_share
+        return np.minimum(np.abs(moved.claim.sizes - self.sizes)[ray.entries], even_share * len(ray.entries))
 
     def _try(self, reading: Reading) -> None:
         entry = int(reading.ray.entries[0])
