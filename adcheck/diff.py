@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 from typing import Literal, NamedTuple
 
 from adcheck.results import STATUSES, Check, Failure, Frame, Mismatch, Result, Status
@@ -65,10 +66,16 @@ def result_lines(result: Result, *, full: bool = False) -> Iterator[Line]:
         yield Line("skipped", f"{left_out.backend}: not checked", 1)
         yield from paragraph("text", left_out.reason, 2)
     if result.output:
-        printed = result.output.splitlines()
-        shown = printed if full else printed[-_OUTPUT_LINES:]
-        yield Line("quiet", "printed:" if shown == printed else f"printed (the last {len(shown)} lines):", 1)
-        yield from (Line("source", text.expandtabs(), 2) for text in shown)
+        yield from _output_lines(result.output, full)
+
+
+def _output_lines(output: str, full: bool) -> Iterator[Line]:
+    """The function is called many times, so a print in it repeats."""
+    runs = [(text, len(list(run))) for text, run in groupby(output.expandtabs().splitlines())]
+    shown = runs if full else runs[-_OUTPUT_LINES:]
+    yield Line("quiet", "printed:" if shown == runs else f"printed (the last {len(shown)} lines):", 1)
+    for text, count in shown:
+        yield Line("source", text + (f"  ({count:,} times)" if count > 1 and text else ""), 2)
 
 
 def paragraph(role: Role, text: str, depth: int) -> list[Line]:
@@ -125,7 +132,8 @@ def _frame_lines(frames: Sequence[Frame], depth: int) -> Iterator[Line]:
     for frame in frames:
         function = "" if frame.function == "<module>" else f" in {frame.function}"
         repeats = f" ({frame.repeats:,} times)" if frame.repeats > 1 else ""
-        yield Line("place", f"{frame.file}:{frame.line}{function}{repeats}", depth)
+        file = re.sub(r".*/(site|dist)-packages/", ".../", frame.file)
+        yield Line("place", f"{file}:{frame.line}{function}{repeats}", depth)
         if frame.source:
             yield Line("source", frame.source.expandtabs(), depth + 1)
 
@@ -153,7 +161,7 @@ def _evidence(check: Check) -> Iterator[str]:
     if check.entries:
         yield f"{counted(check.entries, 'entry', 'entries')}, {counted(check.calls, 'call')} of the function"
     if check.resolution is not None:
-        yield f"resolution: a relative error of {check.resolution:.1e} could hide in a typical entry"
+        yield f"resolution: {check.resolution:.1e}"
     if check.too_small:
         yield f"too small to show a 1% error: {counted(check.too_small, 'entry', 'entries')}"
     if check.kinks:

@@ -14,9 +14,8 @@ Place = tuple[str, int, str]  # file, line, function
 
 _LONGEST_CHAIN = 4
 _REPEATS_SHOWN = 3
-_LIBRARY = os.path.dirname(__file__)
 _HIDDEN = (
-    _LIBRARY + os.sep,
+    os.path.dirname(__file__) + os.sep,
     os.path.dirname(adcheck_engine.__file__) + os.sep,
     os.path.join(os.path.dirname(contextlib.__file__), "importlib", ""),
     contextlib.__file__,
@@ -70,7 +69,8 @@ def _message(error: BaseException) -> str:
 
 
 def user_frames(places: Iterable[Place]) -> list[Frame]:
-    visible = [place for place in places if not _is_hidden(place[0])]
+    show_all = os.environ.get("ADCHECK_ALL_FRAMES") == "1"
+    visible = [place for place in places if show_all or not _is_hidden(place[0])]
     counts = Counter(visible)
     frames = []
     collapsed = set()

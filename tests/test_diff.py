@@ -68,3 +68,11 @@ def test_an_error_in_a_pullback_shows_both_places():
 def test_what_a_terminal_would_act_on_is_spelled_out():
     assert printable("é\x1b[2J\r\x9b\u202e[b]") == r"é\x1b[2J\r\x9b\u202e[b]"
     assert "\x1b" not in text(failing(input="\x1b[31m", note="\x1b]0;title"), output="\x1b[2J")
+
+
+def test_a_repeated_print_is_shown_once():
+    assert text(failing(), output="a\n" + "b\n" * 40).splitlines()[-3:] == [
+        "  printed:",
+        "    a",
+        "    b  (40 times)",
+    ]

@@ -21,6 +21,12 @@ def test_adchecks_own_frames_are_hidden():
     assert [frame.function for frame in failure.frames] == ["failure_of", "<lambda>", "<genexpr>"]
 
 
+def test_they_can_be_asked_for(monkeypatch):
+    monkeypatch.setenv("ADCHECK_ALL_FRAMES", "1")
+    failure = failure_of(lambda: worst(1 / number for number in [0]))
+    assert "worst" in [frame.function for frame in failure.frames]
+
+
 def test_mutual_recursion_is_collapsed():
     def ping():
         pong()

@@ -110,9 +110,10 @@ def _syntax_error(error: yaml.MarkedYAMLError, data: bytes) -> FileError:
         written = "".join(_lines(data)[line - 1 : line])
     except ReaderError:
         written = ""
-    indentation = written[: len(written) - len(written.lstrip())].rstrip("\n")
-    if indentation.strip(" "):
-        message += "; indent with ordinary spaces, not tabs or no-break spaces"
+    if "\t" in written or "\xa0" in written:
+        message += "; use ordinary spaces, not tabs or no-break spaces"
+    elif "cannot start any token" in problem:
+        message += f": {written.strip()[:60]}"
     elif "mapping values are not allowed" in problem:
         message += "; check the indentation, quote text that holds `: `, and start code with `code: |`"
     elif "block" in (error.context or ""):

@@ -7,4 +7,4 @@ ARRAY_ENTRIES = 20_000_000
 COMBINATIONS = 10_000  # of one scenario's parameters
 SCENARIOS_PER_FILE = 100_000
 POINTS = 1_000
-DEFAULT_TIMEOUT = 120.0  # seconds
+DEFAULT_TIMEOUT = 300.0  # seconds; long enough for a check to run out of its own budget first

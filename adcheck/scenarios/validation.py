@@ -53,7 +53,9 @@ def _locate(node: Node, annotation: Any, path: str, line: int, error: Exception)
                 expected = fields[key] if is_struct else option.__args__[1]
                 parts.append((child, expected, f"{path}.{key}".lstrip("."), node.key_lines[key]))
         elif origin is list:
-            parts += [(item, option.__args__[0], path, item.line) for item in node.items]
+            expected = option.__args__[0]
+            item_path = "" if expected is ScenarioKeys else path
+            parts += [(item, expected, item_path, item.line) for item in node.items]
     for child, expected, child_path, child_line in parts:
         try:
             msgspec.convert(child.value, expected)
@@ -80,9 +82,16 @@ def _cause(node: Node, options: list[Any], message: str) -> str:
     for pattern, words in _PATTERN_WORDS.items():
         if repr(pattern) in message:
             return f"expected {words}, got `{node.text}`"
+    if node.style in ("'", '"') and "got `str`" in message:
+        return f"`{node.text[:60]}` is in quotes, which makes it text; {_expectation(message)}"
+    return _expectation(message) + (f" (`{node.text[:60]}`)" if node.text else "")
+
+
+def _expectation(message: str) -> str:
+    """msgspec's message, in the words of someone who writes YAML."""
     message = message.partition(" - at ")[0].replace("Object missing required field", "missing the key")
     message = re.sub(r"`([a-z| ]+)`", _in_words, message)
-    return message[0].lower() + message[1:] + (f" (`{node.text[:60]}`)" if node.text else "")
+    return message[0].lower() + message[1:]
 
 
 def _in_words(match: re.Match[str]) -> str:

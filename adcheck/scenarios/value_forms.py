@@ -22,6 +22,10 @@ _BARE_SPECIALS = ("inf", "+inf", "-inf", "nan")  # as NumPy prints them
 
 def read_value(node: Node, path: str, role: Role, file: SourceFile, parameters: Collection[str]) -> Recipe:
     recipe = Recipe(path=path, line=node.line, source=None, differentiated=role == "input")
+    if not node.style and node.text in parameters and isinstance(node.value, str):
+        raise FileError(
+            node.line, f"`{path}` is the text `{node.text}`; for the parameter, write `{{expr: {node.text}}}`"
+        )
     # A function may return a dict, so an expectation may be a bare mapping.
     if not isinstance(node.value, dict) or (role == "expected" and not _is_value_mapping(node)):
         recipe.source = _literal(node, path, role)

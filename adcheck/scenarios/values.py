@@ -12,6 +12,7 @@ from adcheck.problem import Structure
 from adcheck.scenarios import limits
 from adcheck.scenarios.errors import ScenarioError
 from adcheck.scenarios.snippets import Snippet
+from adcheck_engine.structures import leaves
 
 Namespace = dict[str, Any]
 
@@ -63,8 +64,9 @@ def make_value(recipe: Recipe, namespace: Namespace, seed: int, point: int) -> A
         value = _cast(recipe, value, np.dtype(dtype))
     elif recipe.differentiated and _kind(value) in ("i", "u"):
         value = _cast(recipe, value, np.dtype(float))
-    if recipe.differentiated and _kind(value) not in ("f", "c", "O"):
-        raise _error(recipe, f"is {np.asarray(value).dtype}, which has no derivative; move it to `constants`")
+    # The checker would pass over such an input, and the scenario would pass without it.
+    if recipe.differentiated and all(_kind(leaf) not in "fcO" for _, leaf in leaves(value)):
+        raise _error(recipe, "holds no floating-point number; write 2.0 for 2, or move it to `constants`")
     return value
 
 
@@ -104,7 +106,9 @@ def _resolve(setting: Any, namespace: Namespace) -> Any:
 
 def _kind(value: Any) -> str:
     """NumPy's letter for the type of an array or a scalar, and "O" for a structure."""
-    return np.asarray(value).dtype.kind if isinstance(value, np.ndarray | np.generic | int | str) else "O"
+    if isinstance(value, int):  # a large one would make an array of objects
+        return "b" if isinstance(value, bool) else "i"
+    return np.asarray(value).dtype.kind if isinstance(value, np.ndarray | np.generic | str) else "O"
 
 
 def _cast(recipe: Recipe, value: Any, dtype: np.dtype) -> Any:

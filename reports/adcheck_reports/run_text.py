@@ -24,7 +24,7 @@ def problem_lines(result: Result, backends: Sequence[str] = ()) -> Iterator[Line
 
 def status_line(result: Result, *, with_message: bool = True) -> Line:
     message = result.message.partition("\n")[0] if with_message else ""
-    return Line(result.status, f"{result.status:<7}  {result.id}" + (f": {message}" if message else ""))
+    return Line(result.status, f"{result.status:<12}  {result.id}" + (f": {message}" if message else ""))
 
 
 def verbose_lines(result: Result) -> Iterator[Line]:

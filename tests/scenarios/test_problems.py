@@ -164,6 +164,7 @@ def test_data_files(project, tmp_path):
         ("{file: pickled.npy}", "cannot be read"),
         ("{file: empty.npy}", "cannot be read"),
         ("{expr: np.ones(2) > 0}", "move it to `constants`"),
+        ("{expr: dict(a=1)}", "write 2.0 for 2"),
         ("{expr: 1j, dtype: float32}", "would drop its imaginary part"),
         ("{random: uniform, low: 2}", "`low` below `high`"),
         ("{random: normal, shape: 10 ** 12}", "over the limit"),
