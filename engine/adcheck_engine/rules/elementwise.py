@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..rule import Elementwise, Function
+from ..rule import Elementwise, Function, Nonlinear
 from ..traced import Traced, detached, dtype_of, raw
 from .table import HANDLERS, array, implements, operand
 
@@ -196,12 +196,14 @@ def where(condition: Any, *choices: Any) -> Any:
     return WHERE(condition, *map(operand, choices)) if choices else np.nonzero(condition)
 
 
+_SIGN = Nonlinear(
+    np.sign, lambda tangents, y, x: (tangents[0] - y * np.real(tangents[0] / y)) / np.absolute(x)
+)
+
+
 @implements(np.sign)
 def sign(x: Any) -> Any:
-    if not is_complex(x):
-        return np.sign(detached(x))
-    length = np.absolute(x)
-    return undefined_where(length == 0, over_length(x, length))
+    return _SIGN(x if is_complex(x) else detached(x))
 
 
 @implements(np.clip)
@@ -217,5 +219,5 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: 
 def astype(x: Any, dtype: Any, copy: bool = True) -> Any:
     dtype = np.dtype(dtype)
     if dtype.kind not in "fc":
-        return detached(x).astype(dtype)
+        return CAST(detached(x), dtype)
     return x if dtype == x.dtype and not copy and hasattr(raw(x), "dtype") else CAST(x, dtype)

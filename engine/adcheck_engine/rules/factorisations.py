@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 
 from ..rule import Nonlinear
+from ..traced import detached
 from .elementwise import undefined_where
 from .solving import adjoint, hermitian_from, inverse_or_nan
 from .table import array, implements, no_rule
-from .twins import differentiated_as
+from .twins import differentiated_as, without_derivative
 
 
 def _lower_half(x: Any) -> Any:
@@ -35,44 +36,56 @@ def cholesky(a: Any, *, upper: bool = False) -> Any:
     return _CHOLESKY(array(a), upper)
 
 
-def completed(basis: Any, change: Any) -> Any:
-    """The tangent of an orthonormal basis, from that of its first columns. The rest turn as little as they can."""
-    known = change.shape[-1]
-    if known == basis.shape[-1]:
-        return change
-    return np.concatenate([change, -(basis[..., :known] @ (adjoint(change) @ basis[..., known:]))], -1)
+def _complement(basis: Any, rest: Any) -> Any:
+    return rest
 
 
-def arbitrary_columns(basis: Any, known: int) -> Any:
-    """Marks the columns that complete a basis, unless there is just one real column and so no choice."""
-    size = basis.shape[-1]
-    return (np.arange(size) >= known) & (size > known + 1 or basis.dtype.kind == "c")
+# The columns that complete an orthonormal basis turn as little as they can.
+_COMPLEMENT = Nonlinear(_complement, lambda tangents, y, basis, rest: -(basis @ (adjoint(tangents[0]) @ y)))
 
 
-def _defined_qr(q: Any, r: Any) -> tuple[Any, Any]:
-    """From the first column that depends on the earlier ones, the factors are not differentiable."""
+def completed(basis: Any, whole: Any) -> Any:
+    """`whole`, whose first columns are `basis`. The rest are arbitrary, unless there is one and it is real."""
+    rest = detached(whole)[..., basis.shape[-1] :]
+    if not rest.shape[-1]:
+        return basis
+    arbitrary = rest.shape[-1] > 1 or rest.dtype.kind == "c"
+    return np.concatenate([basis, undefined_where(arbitrary, _COMPLEMENT(basis, rest))], -1)
+
+
+def widened(change: Any, like: Any) -> Any:
+    """Adds columns of zeros, for the part of a basis that `completed` differentiates."""
+    missing = like.shape[-1] - change.shape[-1]
+    return (
+        np.concatenate([change, np.zeros((*like.shape[:-1], missing), change.dtype)], -1)
+        if missing
+        else change
+    )
+
+
+def _dependent_columns(q: Any, r: Any) -> Any:
     pivots = np.abs(np.linalg.diagonal(r))
-    rank, columns = pivots.shape[-1], np.linalg.norm(r, axis=-2)
-    lost = np.cumsum(pivots <= np.finfo(r.dtype).eps * q.shape[-2] * columns[..., :rank], -1) > 0
-    lost = lost[..., np.minimum(np.arange(q.shape[-1]), rank - 1)]
-    return undefined_where((lost | arbitrary_columns(q, rank))[..., None, :], q), undefined_where(
-        lost[..., None], r
+    lengths = np.linalg.norm(r, axis=-2)[..., : pivots.shape[-1]]
+    return np.cumsum(pivots <= np.finfo(r.dtype).eps * q.shape[-2] * lengths, -1) > 0
+
+
+def _reduced(q: Any, r: Any) -> tuple[Any, Any]:
+    """From the first column that depends on the earlier ones, the factors are not differentiable."""
+    lost, rank = without_derivative(_dependent_columns, q, r), min(r.shape[-2:])
+    return undefined_where(lost[..., None, :], q[..., :rank]), undefined_where(
+        lost[..., None], r[..., :rank, :]
     )
 
 
 def _push_qr(tangents: Any, factors: Any, a: Any, mode: str) -> Any:
-    (da,), (basis, whole) = tangents, _defined_qr(*factors)
-    rank = min(a.shape[-2:])
-    q, r = basis[..., :rank], whole[..., :rank, :]
+    da, (q, r), rank = tangents[0], _reduced(*factors), min(a.shape[-2:])
     square = r[..., :rank]
     moved = da[..., :rank] @ inverse_or_nan(np.where(np.eye(rank, dtype=bool) & (square == 0), 1, square))
     within = adjoint(q) @ moved
     # Q turns by the skew-Hermitian matrix that keeps R triangular, with a real diagonal.
     turn = _lower_half(within) - adjoint(_lower_half(within))
-    dq = moved + q @ (turn - within)
-    dr = np.triu(adjoint(q) @ da - turn @ r)
-    padding = np.zeros((*a.shape[:-2], whole.shape[-2] - rank, a.shape[-1]), dr.dtype)
-    return completed(basis, dq), np.concatenate([dr, padding], -2)
+    dq, dr = moved + q @ (turn - within), np.triu(adjoint(q) @ da - turn @ r)
+    return widened(dq, factors[0]), widened(dr.mT, factors[1].mT).mT
 
 
 _QR = Nonlinear(np.linalg.qr, _push_qr)
@@ -82,5 +95,6 @@ _QR = Nonlinear(np.linalg.qr, _push_qr)
 def qr(a: Any, mode: str = "reduced") -> Any:
     if mode not in ("reduced", "complete", "r"):
         no_rule(f"np.linalg.qr with mode={mode!r}", 'Use "reduced", "complete" or "r"')
-    factors = _defined_qr(*_QR(array(a), "reduced" if mode == "r" else mode))
-    return factors[1] if mode == "r" else factors
+    whole = _QR(array(a), "reduced" if mode == "r" else mode)
+    q, r = _reduced(*whole)
+    return r if mode == "r" else (completed(q, whole[0]), widened(r.mT, whole[1].mT).mT)

@@ -4,19 +4,19 @@ from typing import Any
 
 import numpy as np
 
-from .. import dispatch, memory
+from .. import dispatch, indexing
 from ..rule import Function
+from ..tape import has_derivative
 from ..traced import Traced, is_differentiable, raw
 from .gathering import GATHER, fixed, positions_in
 from .table import array, implements, operand
-from .twins import is_differentiated
 
 
-def write(target: Any, index: Any, values: Any, rule: Any = memory.ASSIGN) -> None:
-    """`memory.write`, for a target that may be a plain array."""
+def write(target: Any, index: Any, values: Any, rule: Any = indexing.ASSIGN) -> None:
+    """`indexing.write`, for a target that may be a plain array."""
     if isinstance(target, Traced):
-        memory.write(target, index, values, rule)
-    elif is_differentiated(values) and is_differentiable(target):
+        indexing.write(target, index, values, rule)
+    elif has_derivative(values) and is_differentiable(target):
         dispatch.refuse_write_to_plain_array(values)
     else:
         rule.update_plain(target, index, fixed(values), False)
@@ -66,7 +66,7 @@ def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) ->
 
 @implements((np.add, "at"))
 def add_at(a: Any, indices: Any, b: Any) -> None:
-    write(a, indices, operand(b), memory.ADD_AT)
+    write(a, indices, operand(b), indexing.ADD_AT)
 
 
 @implements((np.ufunc, "at"))

@@ -66,10 +66,13 @@ def broadcast_arrays(*args: Any) -> Any:
 @implements(np.meshgrid)
 def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: Any = "xy") -> Any:
     vectors = [array(each) for each in xi]
-    lines = np.meshgrid(*(np.empty(each.size) for each in vectors), sparse=True, indexing=indexing)
+    lines = np.meshgrid(
+        *(np.empty(v.size) for v in vectors), copy=copy or not sparse, sparse=True, indexing=indexing
+    )
     grids = [each.reshape(line.shape) for each, line in zip(vectors, lines, strict=True)]
-    grids = grids if sparse else broadcast_arrays(*grids)
-    return tuple(grid.copy() if copy else grid for grid in grids)
+    return type(lines)(
+        grid.copy() if copy else grid for grid in (grids if sparse else broadcast_arrays(*grids))
+    )
 
 
 @differentiated_as(np.full_like)

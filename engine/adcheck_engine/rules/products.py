@@ -30,12 +30,16 @@ MATMUL = HANDLERS[np.matmul] = Linear(np.matmul, _matmul_left, _matmul_right)
 
 
 def _dot_left(g: Any, y: Any, a: Any, b: Any) -> Any:
+    if not (a.ndim and b.ndim):
+        return g * b
     if b.ndim <= 2:
         return _matmul_left(g, y, a, b)
     return np.tensordot(g, swapped(b), b.ndim - 1)
 
 
 def _dot_right(g: Any, y: Any, a: Any, b: Any) -> Any:
+    if not (a.ndim and b.ndim):
+        return g * a
     if b.ndim <= 2:
         return _matmul_right(g, y, a, b)
     rows = range(a.ndim - 1)
@@ -47,5 +51,4 @@ _DOT = Linear(np.dot, _dot_left, _dot_right)
 
 @implements(np.dot)
 def dot(a: Any, b: Any) -> Any:
-    a, b = array(a), array(b)
-    return _DOT(a, b) if a.ndim and b.ndim else np.multiply(a, b)
+    return _DOT(array(a), array(b))

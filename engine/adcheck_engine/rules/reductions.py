@@ -64,28 +64,50 @@ def in_dtype(a: Any, dtype: Any) -> Any:
     return array(a) if dtype is None else array(a).astype(dtype, copy=False)
 
 
-@implements(np.sum)
-def total(
+def _with_options(function: Any, twin: Function, *args: Any, **options: Any) -> Any:
+    """Options change the order in which NumPy adds, so NumPy computes the value."""
+    from .twins import twinned
+
+    return twinned(function, twin)(*args, **options)
+
+
+def masked_sum(
     a: Any,
     axis: Any = None,
     dtype: Any = None,
     *,
     keepdims: bool = False,
-    initial: Any = None,
+    initial: Any = 0,
     where: Any = True,
 ) -> Any:
-    a = in_dtype(a, dtype)
-    result = SUM(a if where is True else np.where(where, a, 0), axes_of(axis, a.ndim), keepdims)
-    return result if initial is None else result + initial
+    return total(np.where(where, in_dtype(a, dtype), 0), axis) + initial
+
+
+def masked_mean(
+    a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Any = True
+) -> Any:
+    return masked_sum(a, axis, dtype, where=where) / np.sum(np.broadcast_to(where, array(a).shape), axis)
+
+
+@implements(np.sum)
+def total(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, **options: Any) -> Any:
+    a = array(a)
+    if options or dtype is not None:
+        return _with_options(np.sum, masked_sum, a, axis, dtype, keepdims=keepdims, **options)
+    return SUM(a, axes_of(axis, a.ndim), keepdims)
 
 
 @implements(np.mean)
-def mean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Any = True) -> Any:
-    a = in_dtype(a, dtype)
-    if where is True:
-        return MEAN(a, axes_of(axis, a.ndim), keepdims)
-    chosen = np.sum(np.broadcast_to(where, a.shape), axis, keepdims=keepdims)
-    return (total(a, axis, keepdims=keepdims, where=where) / chosen).astype(a.dtype)
+def mean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, **options: Any) -> Any:
+    a = array(a)
+    if options or dtype is not None:
+        return _with_options(np.mean, masked_mean, a, axis, dtype, keepdims=keepdims, **options)
+    return MEAN(a, axes_of(axis, a.ndim), keepdims)
+
+
+def _reaches(x: Any, extreme: Any, axes: Axes) -> Any:
+    """The entries that are the extreme. Where there is a NaN, that is the extreme."""
+    return (x == unreduced(extreme, x.shape, axes)) | np.isnan(x)
 
 
 class _Extreme(Rule):
@@ -103,12 +125,12 @@ class _Extreme(Rule):
 
     def push(self, tangents: Sequence[Any], out: Any, args: Sequence[Any]) -> Any:
         x, axes, keepdims = args
-        chosen = x == unreduced(out, x.shape, axes)
+        chosen = _reaches(x, out, axes)
         return SUM(np.where(chosen, tangents[0], 0), axes, keepdims) / np.sum(chosen, axes, keepdims=keepdims)
 
     def pull(self, g: Any, out: Any, args: Sequence[Any], wanted: Sequence[bool]) -> Sequence[Any]:
         x, axes, _ = args
-        chosen = x == unreduced(out, x.shape, axes)
+        chosen = _reaches(x, out, axes)
         return [np.where(chosen, unreduced(g, x.shape, axes) / np.sum(chosen, axes, keepdims=True), 0)]
 
     def accumulate(self, cotangents: Any, index: int, node: Node) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from ..memory import Viewing
+from ..memory import Viewing, layout
 from ..rule import Linear, Rule
 from ..traced import Traced, raw
 from .table import array, implements
@@ -24,14 +24,14 @@ RESHAPE = Viewing(np.reshape, lambda g, y, x, shape, order: RESHAPE(g, x.shape, 
 TRANSPOSE = Viewing(np.transpose, _untranspose)
 BROADCAST = Viewing(np.broadcast_to, lambda g, y, x, shape: g)
 REAL = Viewing(np.real, lambda g, y, x: g)
-IMAG = Viewing(np.imag, lambda g, y, x: -1j * g)
+IMAG = Viewing(np.imag, lambda g, y, x: g * -1j)
 COPY = Linear(_copy, lambda g, y, x, order: g)
 
 
 def _order(x: Any, order: Any) -> str:
     """Settles "A" now, since a tangent need not be laid out as its primal is."""
     order = (order or "C").upper()
-    return ("F" if np.isfortran(np.asarray(raw(x))) else "C") if order == "A" else order
+    return ("F" if np.isfortran(layout(x)) else "C") if order == "A" else order
 
 
 @implements(np.reshape)
@@ -45,11 +45,11 @@ def reshape(a: Any, shape: Any, order: Any = "C", *, copy: bool | None = None) -
 def ravel(a: Any, order: Any = "C") -> Any:
     a = array(a)
     if order in ("K", "k"):
-        strides = np.abs(np.asarray(raw(a)).strides)
+        strides = np.abs(layout(a).strides)
         a, order = transpose(a, np.argsort(-strides, kind="stable").tolist()), "C"
     order = _order(a, order)
     # Unlike reshape, ravel copies whatever is not contiguous.
-    return RESHAPE(a if np.asarray(raw(a)).flags[order] and a.shape else COPY(a, order), -1, order)
+    return RESHAPE(a if layout(a).flags[order] and a.shape else COPY(a, order), -1, order)
 
 
 @implements(np.transpose)

@@ -9,7 +9,7 @@ from ..rule import Function
 from .cumulative import prod
 from .gathering import SCATTER, fixed
 from .norms import LENGTH, squared_magnitude
-from .reductions import axes_of, count, in_dtype
+from .reductions import axes_of, count, in_dtype, masked_mean, masked_sum
 from .table import HANDLERS, array, implements, operand
 from .twins import differentiated_as, twinned, without_derivative
 
@@ -47,11 +47,6 @@ _var = differentiated_as(np.var)(_spread(root=False))
 _std = differentiated_as(np.std)(_spread(root=True))
 
 
-def _mean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Any = True) -> Any:
-    a = in_dtype(a, dtype)
-    return np.sum(a, axis, where=where) / np.sum(np.broadcast_to(where, a.shape), axis)
-
-
 def _extreme(reduce: Function, worst: float) -> Function:
     def extreme(
         a: Any, axis: Any = None, *, keepdims: bool = False, initial: Any = None, where: Any = True
@@ -72,9 +67,9 @@ def _skipping_nan(function: Any, masked: Function) -> None:
     HANDLERS[function] = twinned(function, twin)
 
 
-_skipping_nan(np.nansum, HANDLERS[np.sum])
+_skipping_nan(np.nansum, masked_sum)
 _skipping_nan(np.nanprod, prod)
-_skipping_nan(np.nanmean, _mean)
+_skipping_nan(np.nanmean, masked_mean)
 _skipping_nan(np.nanvar, _var)
 _skipping_nan(np.nanstd, _std)
 _skipping_nan(np.nanmax, _extreme(HANDLERS[np.max], -np.inf))

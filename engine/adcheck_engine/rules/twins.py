@@ -1,5 +1,6 @@
 """Rules that take their value from NumPy, and their derivative from a twin made of simpler operations."""
 
+import copy
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 
 from ..dispatch import substituted, traced_among
 from ..rule import Elementwise, Function
+from ..tape import has_derivative
 from ..traced import Traced, detached, is_differentiable, raw, top_tape
 from .elementwise import unchanged
 from .table import HANDLERS, array
@@ -17,15 +19,12 @@ def without_derivative(function: Function, *args: Any, **kwargs: Any) -> Any:
     """Calls any function on plain values. A compiled gradient calls it afresh each time."""
     args, kwargs = substituted(detached, (args, kwargs))
     tape = top_tape(traced_among((*args, *kwargs.values())))
-    return function(*args, **kwargs) if tape is None else tape.call(function, args, kwargs)
-
-
-def is_differentiated(value: Any) -> bool:
-    while isinstance(value, Traced):
-        if value.tape.differentiates:
-            return True
-        value = value.value
-    return False
+    if tape is None:
+        return function(*args, **kwargs)
+    result = tape.call(function, args, kwargs)
+    if result is NotImplemented:  # the recorder takes no views
+        result = tape.call(lambda *a, **k: copy.deepcopy(function(*a, **k)), args, kwargs)
+    return result
 
 
 def _value(exact: Any, twin: Any) -> Any:
@@ -56,16 +55,26 @@ def differentiated_as(*functions: Any) -> Callable[[Function], Function]:
 
     def register(twin: Function) -> Function:
         for key in functions:
-            HANDLERS[key] = twinned(getattr(*key) if isinstance(key, tuple) else key, twin)
+            HANDLERS[key] = _twinned_method(key[1], twin) if isinstance(key, tuple) else twinned(key, twin)
         return twin
 
     return register
+
+
+def _twinned_method(method: str, twin: Function) -> Function:
+    @functools.wraps(twin)
+    def handler(ufunc: np.ufunc, *args: Any, **kwargs: Any) -> Any:
+        return twinned(getattr(ufunc, method), functools.partial(twin, ufunc))(*args, **kwargs)
+
+    return handler
 
 
 def twinned(function: Function, twin: Function) -> Function:
     @functools.wraps(twin)
     def handler(*args: Any, **kwargs: Any) -> Any:
         exact = without_derivative(function, *args, **kwargs)
+        if not any(map(has_derivative, traced_among((*args, *kwargs.values())))):
+            return exact
         with np.errstate(all="ignore"):
             return with_derivative_of(twin(*args, **kwargs), exact)
 

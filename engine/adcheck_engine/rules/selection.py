@@ -1,0 +1,62 @@
+"""Entries chosen by indices or by conditions."""
+
+from typing import Any
+
+import numpy as np
+
+from ..tape import assignable
+from .gathering import fixed, gathered
+from .table import array, implements
+from .twins import differentiated_as
+
+
+@implements(np.take)
+def take(a: Any, indices: Any, axis: int | None = None, *, mode: Any = "raise") -> Any:
+    return gathered(lambda places, chosen: np.take(places[0], chosen, axis, mode=mode), [a], indices)
+
+
+@implements(np.take_along_axis)
+def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Any:
+    return gathered(lambda places, chosen: np.take_along_axis(places[0], chosen, axis), [arr], indices)
+
+
+@implements(np.compress)
+def compress(condition: Any, a: Any, axis: int | None = None) -> Any:
+    marks = fixed(condition)
+    return gathered(lambda places: np.compress(marks, places[0], axis), [a])
+
+
+@implements(np.extract)
+def extract(condition: Any, arr: Any) -> Any:
+    return compress(np.ravel(fixed(condition)), arr)
+
+
+@differentiated_as(np.choose)
+def choose(a: Any, choices: Any, *, mode: Any = "raise") -> Any:
+    return gathered(lambda places, chosen: np.choose(chosen, places, mode=mode), choices, a)
+
+
+@differentiated_as(np.select)
+def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
+    return gathered(
+        lambda places, marks: np.select(marks, places[1:], places[0]), [default, *choicelist], condlist
+    )
+
+
+@implements(np.piecewise)
+def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> Any:
+    x = array(x)
+    marks = list(np.array(fixed(condlist), bool, ndmin=min(x.ndim, 1) + 1))
+    if len(funclist) == len(marks) + 1:
+        marks.append(~np.any(marks, 0))
+    if len(funclist) != len(marks):
+        raise ValueError(
+            f"with {len(marks)} conditions, {len(marks)} or {len(marks) + 1} functions are expected"
+        )
+    result = assignable(np.zeros(x.shape, x.dtype))
+    for chosen, piece in zip(marks, funclist, strict=True):
+        if not callable(piece):
+            result[chosen] = piece
+        elif chosen.any():
+            result[chosen] = piece(x[chosen], *args, **kw)
+    return result
