@@ -6,7 +6,8 @@ before anything is expanded, and plain scalars follow YAML 1.2: `1e-6` is a numb
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any
 
 import yaml
@@ -67,9 +68,10 @@ class Node(Struct, gc=False):
     end: tuple[int, int] = (0, 0)  # the line and column just past it
     style: str = ""  # a scalar's quote or block indicator, or "flow" for [...] and {...}
     text: str = ""  # a scalar as written, whatever its type
-    items: "list[Node]" = []
-    entries: "dict[str, Node]" = {}
-    key_lines: dict[str, int] = {}
+    # Most nodes are scalars, so the empty defaults are shared.
+    items: "Sequence[Node]" = ()
+    entries: "Mapping[str, Node]" = MappingProxyType({})
+    key_lines: Mapping[str, int] = MappingProxyType({})
 
 
 def read_documents(path: str) -> tuple[SourceFile, list[Node]]:
@@ -168,13 +170,16 @@ class _TreeBuilder:
         return node
 
     def _fill_list(self, node: Node, depth: int) -> yaml.Event:
+        items = []
         while not isinstance(event := self._next_event(), yaml.SequenceEndEvent):
-            node.items.append(self._node(event, depth))
-        node.value = [item.value for item in node.items]
+            items.append(self._node(event, depth))
+        node.items, node.value = items, [item.value for item in items]
         return event
 
     def _fill_mapping(self, node: Node, depth: int) -> yaml.Event:
         own_lines: dict[str, int] = {}
+        entries: dict[str, Node] = {}
+        key_lines: dict[str, int] = {}
         while not isinstance(event := self._next_event(), yaml.MappingEndEvent):
             key = self._node(event, depth)
             if isinstance(key.value, list | dict):
@@ -184,9 +189,12 @@ class _TreeBuilder:
             own_lines[key.text] = key.line
             child = self._node(self._next_event(), depth)
             if key.text == "<<" and not key.style:
-                _merge(node, child)
+                for name, merged, line in _merged_entries(child):
+                    entries.setdefault(name, merged)
+                    key_lines.setdefault(name, line)
             else:
-                node.entries[key.text], node.key_lines[key.text] = child, key.line
+                entries[key.text], key_lines[key.text] = child, key.line
+        node.entries, node.key_lines = entries, key_lines
         node.value = {key: child.value for key, child in node.entries.items()}
         return event
 
@@ -204,14 +212,13 @@ class _TreeBuilder:
                 raise FileError(line, _TOO_DEEP)
 
 
-def _merge(node: Node, merged: Node) -> None:
-    """YAML's `<<`: take the keys that the mapping lacks."""
+def _merged_entries(merged: Node) -> Iterator[tuple[str, Node, int]]:
+    """The keys, values and lines that YAML's `<<` offers."""
     for source in merged.items or [merged]:
         if not isinstance(source.value, dict):
             raise FileError(source.line, "`<<` takes a mapping, or a list of them")
         for key, child in source.entries.items():
-            node.entries.setdefault(key, child)
-            node.key_lines.setdefault(key, source.key_lines[key])
+            yield key, child, source.key_lines[key]
 
 
 def _scalar_value(node: Node, tag: str | None) -> Any:

@@ -2,7 +2,7 @@
 
 FILE_BYTES = 10_000_000
 NESTING = 50
-YAML_VALUES = 1_000_000  # with every alias expanded
+YAML_VALUES = 500_000  # with every alias expanded
 ARRAY_ENTRIES = 20_000_000
 COMBINATIONS = 10_000  # of one scenario's parameters
 SCENARIOS_PER_FILE = 100_000

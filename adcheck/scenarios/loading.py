@@ -6,7 +6,7 @@ import math
 import os
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
 from msgspec.structs import replace
@@ -65,10 +65,10 @@ def _with_defaults(documents: list[Node]) -> Iterator[tuple[Node, Node | None]]:
                 key: node for key, node in document.entries.items() if key not in ("scenarios", "code")
             }
             for own in document.entries["scenarios"].items:
-                entries = defaults | own.entries
+                entries = {**defaults, **own.entries}
                 value = {key: node.value for key, node in entries.items()}
                 merged = replace(
-                    own, value=value, entries=entries, key_lines=document.key_lines | own.key_lines
+                    own, value=value, entries=entries, key_lines={**document.key_lines, **own.key_lines}
                 )
                 yield merged, document.entries.get("code")
 
@@ -171,7 +171,7 @@ class _ScenarioReader:
     def _error(self, key: str, message: str) -> FileError:
         return FileError(self._node.key_lines[key], message)
 
-    def _parameter_choices(self) -> dict[str, list[Node]]:
+    def _parameter_choices(self) -> dict[str, Sequence[Node]]:
         if "parameters" not in self._given:
             return {}
         parameters = self._given["parameters"]

@@ -101,13 +101,15 @@ def _find(named: Named, scenario: Scenario, namespace: Namespace) -> Callable[..
     try:
         found = expression.evaluate(namespace)
     except NameError as error:
-        if error.name != expression.text.strip():
+        written = expression.text.strip()
+        if error.name != written.partition(".")[0]:
             raise
         defined = [name for name, value in namespace.items() if callable(value)]
-        advice = f"; {suggest(error.name, defined)}" if defined else ""
-        raise ScenarioError(
-            expression.line, f"`{named.key}` is `{error.name}`, which `code` does not define{advice}"
-        ) from None
+        advice = f"; {suggest(written, defined)}" if defined else ""
+        if "." in written:
+            advice = f"; for a module's function, write `{':'.join(written.rsplit('.', 1))}`"
+        problem = f"`{named.key}` needs `{error.name}`, which `code` does not define"
+        raise ScenarioError(expression.line, problem + advice) from None
     if not callable(found):
         raise ScenarioError(
             expression.line, f"`{named.key}` must be a function, but is of type {type(found).__name__}"

@@ -23,6 +23,7 @@ class Snippet(Struct, frozen=True):
     text: str
     lines: tuple[int, ...]  # the file's line for each line of the text
     indent: int | None  # how far right the text stands in the file; None if YAML rewrote its lines
+    folded: bool = False  # whether YAML may have joined lines that the writer meant to keep apart
 
     @property
     def line(self) -> int:
@@ -54,7 +55,8 @@ def snippet_at(node: Node, file: SourceFile) -> Snippet:
         return Snippet(file, text, tuple(range(node.line, last_line + 1)), None)
     if span == [node.text]:
         return Snippet(file, node.text, (node.line,), node.column)
-    return Snippet(file, node.text, _trace_lines(node, span), None)
+    folded = node.style != '"' and len(span) > 1
+    return Snippet(file, node.text.lstrip(" "), _trace_lines(node, span), None, folded)
 
 
 def _trace_lines(node: Node, span: list[str]) -> tuple[int, ...]:
@@ -89,6 +91,8 @@ def _compile(snippet: Snippet, mode: Literal["exec", "eval"]) -> CodeType:
             tree: Any = ast.parse(snippet.text, "<scenario>", mode)
     except SyntaxError as error:
         message = re.sub(r"(?<=line )\d+", lambda match: str(line_in_file(int(match[0]))), error.msg)
+        if snippet.folded:
+            message += " (YAML joins these lines; to keep them apart, start the text with `|`)"
         raise type(error)(message, (path, line_in_file(error.lineno), None, None)) from None
     for warning in warned:
         warnings.warn_explicit(warning.message, warning.category, path, line_in_file(warning.lineno))

@@ -61,6 +61,8 @@ def _locate(node: Node, annotation: Any, path: str, line: int, error: Exception)
             msgspec.convert(child.value, expected)
         except msgspec.ValidationError as child_error:
             return _locate(child, expected, child_path, child_line, child_error)
+    if path == "code":
+        return FileError(line, "`code` must be text: write `code: |`, with the Python indented below it")
     subject = f"`{path}`" if path else "a scenario"
     return FileError(line, f"{subject}: {_cause(node, options, str(error))}")
 

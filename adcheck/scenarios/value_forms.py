@@ -26,6 +26,9 @@ def read_value(node: Node, path: str, role: Role, file: SourceFile, parameters: 
         raise FileError(
             node.line, f"`{path}` is the text `{node.text}`; for the parameter, write `{{expr: {node.text}}}`"
         )
+    if node.value is None and not node.text:
+        advice = "inside {...}, put a space after each colon and quote text that holds a comma"
+        raise FileError(node.line, f"`{path}` has no value; for None write `null`; {advice}")
     # A function may return a dict, so an expectation may be a bare mapping.
     if not isinstance(node.value, dict) or (role == "expected" and not _is_value_mapping(node)):
         recipe.source = _literal(node, path, role)
@@ -80,6 +83,10 @@ def _only_source(node: Node, path: str) -> str:
 
 def _literal(node: Node, path: str, role: Role, *, in_dict: bool = False) -> Any:
     if isinstance(node.value, dict):
+        if _is_value_mapping(node):
+            raise FileError(
+                node.line, f"`{path}` nests one value inside another; build the whole with `expr:`"
+            )
         return {
             key: _literal(child, f"{path}.{key}", role, in_dict=True) for key, child in node.entries.items()
         }

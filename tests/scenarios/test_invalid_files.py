@@ -67,7 +67,12 @@ def refusal(project, content):
         ("parameters: {n: 3}", "`parameters.n`: expected a list"),
         ("parameters: {n: []}", "length >= 1"),
         ("parameters: {lambda: [1]}", "free Python name"),
-        ("  y:", "`inputs.y` is missing a number"),
+        ("  y:", "`inputs.y` has no value"),
+        ("  y: [1, null]", "`inputs.y` is missing a number"),
+        ("constants: {k:1}", "put a space after each colon"),
+        ("constants: {k: 1,5}", "`constants.5` has no value"),
+        ("  y: {value: {w: {random: normal, shape: [3]}}}", "`inputs.y.w` nests one value inside another"),
+        ("code:\n  def f(x):\n    return x", "write `code: |`"),
         ("  y: [1.0 2.0]", "holds the text `1.0 2.0`"),
         ("  y: 1,5", "holds the text `1,5`"),
         ("  y: ['1.5']", "leave out the quotes"),
@@ -148,3 +153,9 @@ def test_aliases_that_multiply(project):
 def test_aliases_that_nest(project):
     levels = [f"- &a{n + 1} [*a{n}]" for n in range(1200)]
     assert "nested deeper" in refusal(project, "\n".join(["- &a0 1", *levels]))[1]
+
+
+def test_the_manual_states_every_limit(request):
+    manual = (request.config.rootpath / "docs/scenarios.md").read_text(encoding="utf-8")
+    values = [value for name, value in vars(limits).items() if name.isupper()]
+    assert [value for value in values if f"{value:,.0f}" not in manual] == []

@@ -68,6 +68,11 @@ def test_the_default_backends_follow_the_derivative(project):
     assert project.load(ONE + "derivative: np.cos")[0].backends == ["manual"]
 
 
+def test_an_unquoted_expression_after_a_bom_and_accents(project):
+    text = "{name: é😀, function: ' np.multiply', inputs: {x: 2}, expect: {value: {expr: [2 * (1 + 2)]}},"
+    assert project.result((text + " constants: {c: [3]}}").encode("utf-8-sig")).status == "pass"
+
+
 ACCENTED = """\
 name: dérivée
 code: |

@@ -83,7 +83,7 @@ def test_dataclasses(project, future):
         ("import no_such_package", "ModuleNotFoundError: No module named 'no_such_package'"),
         (
             "del f\ndef ff(x): pass",
-            "line 1: `function` is `f`, which `code` does not define; did you mean `ff`?",
+            "line 1: `function` needs `f`, which `code` does not define; did you mean `ff`?",
         ),
         ("f = 3", "line 1: `function` must be a function, but is of type int"),
     ],
@@ -91,6 +91,10 @@ def test_dataclasses(project, future):
 def test_errors(project, code, message):
     result = with_code(project, code)
     assert (result.status, result.message) == ("error", message)
+
+
+def test_a_modules_function_written_with_a_dot(project):
+    assert "write `os.path:join`" in project.result("function: os.path.join\ninputs: {x: 1}").message
 
 
 def test_a_mistake_in_the_scenario_is_never_the_expected_error(project):

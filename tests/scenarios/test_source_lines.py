@@ -78,6 +78,11 @@ def test_a_syntax_error(project, body, message):
     assert [(frame.line, frame.source) for frame in result.checks[0].failure.frames] == [(4, body.strip())]
 
 
+def test_code_whose_lines_yaml_joined(project):
+    result = project.result("code: >\n  import math\n  f = math.sin\ninputs: {x: 1}")
+    assert "start the text with `|`" in result.message
+
+
 def test_inspect_finds_the_source(project):
     (scenario,) = project.load("name: a\ncode: |\n  def f(x):\n      return x\ninputs: {x: 1}\n")
     with open_problems(scenario, "reverse") as problems:
