@@ -73,8 +73,8 @@ def check(
     has_fields = not derivatives and is_structure(function) and float_leaves(function)
     if not has_fields and not any(argument.differentiated for argument in arguments):
         raise ValueError(
-            "there is nothing to differentiate: integer and boolean arguments are constants, so give at least "
-            "one of floating-point type, such as 2.0 for 2"
+            "there is nothing to differentiate: integer and boolean arguments are constants, so give at "
+            "least one of floating-point type, such as 2.0 for 2"
         )
     _restrict(arguments, bounds, structure)
     expected_gradient = expect.get("gradient", {})
@@ -108,7 +108,7 @@ def check(
 
 
 def assert_gradients(function: Function, *args: Any, **keywords: Any) -> Result:
-    """Like `check`, but raises `AssertionError` with the diff unless the result is a pass or a known failure."""
+    """Like `check`, but raises `AssertionError` with the diff unless it is a pass or a known failure."""
     __tracebackhide__ = True
     from adcheck.diff import format_result
 
@@ -129,8 +129,14 @@ def _with_keys(keyword: str, given: Mapping[str, Any] | None, keys: Sequence[str
 
 
 def _positional_names(function: Function, count: int) -> list[str]:
-    if type(function) is FunctionType and not hasattr(function, "__wrapped__"):
-        names = list(function.__code__.co_varnames[: function.__code__.co_argcount])
+    # `inspect.signature` would take a tenth of a small check's time.
+    plain: Any = function if type(function) is FunctionType else type(function).__call__
+    if (
+        type(plain) is FunctionType
+        and not hasattr(plain, "__wrapped__")
+        and not hasattr(function, "__wrapped__")
+    ):
+        names = list(plain.__code__.co_varnames[plain is not function : plain.__code__.co_argcount])
     else:
         try:
             parameters = inspect.signature(function).parameters.values()

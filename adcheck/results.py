@@ -70,6 +70,7 @@ class Check(Struct, kw_only=True):
     kinks: int = 0
     calls: int = 0
     rules: list[str] = []  # the primitives whose custom rule ran
+    idle_rules: list[str] = []  # expected to run, but they have no rule for this backend
     notes: list[str] = []
     failure: Failure | None = None
     known: str = ""  # the reason on the `broken` mark that made this check `broken` or `fixed`

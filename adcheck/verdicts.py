@@ -43,6 +43,8 @@ def conclude(
     not_checked: list[NotChecked] = []
     if defaulted:
         judged, not_checked = _set_aside_missing_rules(judged, raises)
+    if not defaulted or all(check.backend == "manual" for check in judged):
+        judged = _require_idle_rules(judged)
     if raises:
         judged = _expect_error(judged, raises)
     if broken:
@@ -93,6 +95,17 @@ def _set_aside_missing_rules(checks: list[Check], raises: str | None) -> tuple[l
         else:
             kept.append(check)
     return kept, [NotChecked(backend, reason) for backend, reason in reasons.items()]
+
+
+def _require_idle_rules(checks: list[Check]) -> list[Check]:
+    """An expected rule may be for another backend, but it must run in one of them."""
+    firsts = [check for check in checks if check.derivative != "hessian"] or checks
+    idle = [name for check in firsts[:1] for name in check.idle_rules]
+    never = [name for name in idle if all(name in check.idle_rules for check in firsts)]
+    if not never:
+        return checks
+    message = f"the custom rule for {never[0]} did not run, since it is for another backend"
+    return [replace(c, status="fail", message=message) if c.status == "pass" else c for c in checks]
 
 
 def _expect_error(checks: list[Check], name: str) -> list[Check]:

@@ -1,4 +1,4 @@
-"""Whose derivative is checked. A backend supplies "evaluate" and "the claimed derivative", and judges nothing."""
+"""Whose derivative is checked. A backend evaluates and claims, and judges nothing."""
 
 import importlib
 from types import ModuleType

@@ -78,7 +78,7 @@ class Backend:
 
 def _copied(constant: Any) -> Any:
     if type(constant) in (list, tuple, dict):
-        return map_leaves(_copied, constant, copy_all=True, enclosing=()) if _is_plain(constant) else constant
+        return map_leaves(_copied, constant, copy_all=True) if _is_plain(constant) else constant
     return constant.copy("K") if isinstance(constant, np.ndarray) else constant
 
 

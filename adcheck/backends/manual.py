@@ -71,10 +71,10 @@ class Manual(Backend):
         elif isinstance(given, dict) and given.keys() == {each.name for each in self.inputs}:
             given = [given[each.name] for each in self.inputs]
         elif _count(given) != len(values):
-            names = ", ".join(each.name for each in self.inputs)
+            listed = ", ".join(each.name for each in self.inputs)
             found = f"{_count(given)} items" if _count(given) else f"a {type(given).__name__}"
             raise InvalidTangentError(
-                f"the {what} must be a tuple with one result for each of {names}, but is {found}"
+                f"the {what} must be a tuple with one result for each of {listed}, but is {found}"
             )
         names = [f"the {what} of {each.name}" for each in self.inputs]
         return list(zip(values, given, names, strict=True))
@@ -87,7 +87,7 @@ class Manual(Backend):
         if len(outputs) != 1 or np.size(outputs[0]) != 1 or np.iscomplexobj(outputs[0]):
             raise InvalidTangentError(
                 "a gradient belongs to a real scalar, and the function does not return one. Give `jacobian`, "
-                "`vjp` or an elementwise `derivative`; or `gradient: returned` if it returns (value, gradient)"
+                "`vjp` or an elementwise `derivative`; or `gradient: returned` for (value, gradient)"
             )
         given = claim(*_fresh(values))
         gradient = self._cotangents(given, values, "gradient")
@@ -172,7 +172,7 @@ def _pair(returned: Any) -> Any:
 
 
 def _count(given: Any) -> int:
-    return len(given) if isinstance(given, tuple | list) or getattr(given, "shape", ()) else 0
+    return len(given) if isinstance(given, tuple | list) or getattr(given, "ndim", 0) else 0
 
 
 def _fresh(values: Sequence[Any]) -> Sequence[Any]:

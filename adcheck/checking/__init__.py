@@ -9,7 +9,7 @@ import numpy as np
 from adcheck.backends import open_backend
 from adcheck.backends.base import Backend, Derivative
 from adcheck.checking import expectations, wording
-from adcheck.checking.examination import examine, tolerance_for
+from adcheck.checking.examination import examine, holds_nearby, tolerance_for
 from adcheck.checking.layout import Layout
 from adcheck.checking.subject import FirstOrder, Subject
 from adcheck.problem import BUILT_IN_MODES, Problem
@@ -100,8 +100,12 @@ class _Checker:
                 return FirstOrder(self.backend, inputs).subject(check.derivative)[0]
 
             self._examine(subject, remake, tolerance, check, budget)
-            if check.status == "pass" and subject.linear.pull and problem.reference is None:
-                self.trusted = self.trusted or check.derivative
+            if (
+                check.status == "pass"
+                and problem.reference is None
+                and (subject.linear.pull or not self.trusted)
+            ):
+                self.trusted = check.derivative
         if check.status == "fail" and audit.stopped_gradient and problem.reference is None:
             check.notes.append(
                 "stop_gradient was used; if the gradient differs on purpose, give a `reference`"
@@ -118,6 +122,8 @@ class _Checker:
         from adcheck.checking.second_order import second_order
 
         seed = self.rng.integers(2**32)
+        if self.trusted and not self._holds_nearby(self.trusted, budget):
+            self.trusted = None
 
         def make(first: FirstOrder) -> Subject:
             trusted = first.subject(self.trusted)[0] if self.trusted else None
@@ -132,6 +138,11 @@ class _Checker:
             self._check_value_and_rules(check, audit, tolerance)
             if self.problem.expected_gradient:
                 raise ValueError("`expect.gradient` needs a first derivative, and only `hessian` is given")
+
+    def _holds_nearby(self, derivative: str, budget: Budget) -> bool:
+        """At a minimum, any multiple of the gradient passes, and would vouch for a Hessian as wrong."""
+        subject = self.first.subject(derivative)[0]
+        return holds_nearby(subject, tolerance_for(self.problem, subject), budget, self.rng)
 
     def _examine(
         self,
@@ -170,24 +181,24 @@ class _Checker:
             found = expectations.expected_value_mismatches(self.first, problem.expected_value, tolerance)
             _fail_if(found, check, "the value differs from `expect.value`")
         idle = [name for name in problem.expected_rules if not any(_names(name, ran) for ran in audit.rules)]
-        if (
-            idle
-            and self.backend_name in BUILT_IN_MODES
-            and check.status != "fail"
-            and self._has_rule_for(idle)
-        ):
-            ran = f"those that ran: {', '.join(audit.rules)}" if audit.rules else "none ran"
-            check.status, check.resolution = "fail", None
-            check.message = f"the custom rule for {idle[0]} did not run ({ran})"
+        for name in idle:
+            if self._belongs_to_another_backend(name):
+                check.idle_rules.append(name)
+            elif check.status != "fail":
+                ran = f"those that ran: {', '.join(audit.rules)}" if audit.rules else "none ran"
+                check.status, check.resolution = "fail", None
+                check.message = f"the custom rule for {name} did not run ({ran})"
 
-    def _has_rule_for(self, names: list[str]) -> bool:
-        """False if the rules are all for the other mode, where a primitive's body is rightly differentiated."""
-        mode = "forward" if self.backend_name == "forward" else "reverse"
-        modes = [
-            {m for target, rules in registry.rules.items() if _names(name, name_of(target)) for m in rules}
-            for name in names
-        ]
-        return any(not each or mode in each for each in modes)
+    def _belongs_to_another_backend(self, name: str) -> bool:
+        """In a mode that it has no rule for, a primitive's body is rightly differentiated."""
+        modes = {
+            mode
+            for target, rules in registry.rules.items()
+            if _names(name, name_of(target))
+            for mode in rules
+        }
+        ours = "forward" if self.backend_name == "forward" else "reverse"
+        return bool(modes) and (ours not in modes or self.backend_name not in BUILT_IN_MODES)
 
 
 def _names(written: str, primitive: str) -> bool:

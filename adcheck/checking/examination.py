@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from adcheck.checking.layout import Layout
 from adcheck.checking.subject import Subject
 from adcheck.problem import Problem
-from adcheck.reference.claims import Gradient, claim_of
+from adcheck.reference.claims import Gradient, claim_of, random_weights
 from adcheck.reference.gauge import Tolerance
 from adcheck.reference.probe import Budget, OutOfBudget, Probe, typical
 from adcheck.reference.review import Review, output_weights, review
@@ -61,6 +61,20 @@ def examine(
             result.resolution = narrow.resolution
         result.too_small = max(result.too_small, narrow.too_small)
     return result
+
+
+def holds_nearby(subject: Subject, tolerance: Tolerance, budget: Budget, rng: np.random.Generator) -> bool:
+    """Whether nothing is found wrong with the claim a short way from the point."""
+    probe, inputs = _probe(subject, budget), subject.inputs
+    step = probe.exact_step(slice(None), 1e-2 * probe.lengths * random_weights(rng, inputs.size))
+    for shrink in (1, -1, 1e-3, -1e-3):
+        point = inputs.rounded(inputs.point + shrink * step, slice(None))
+        moved = probe.at(point if inputs.low is None else np.clip(point, inputs.low, inputs.high))
+        if moved is not None:
+            weights = output_weights(moved, subject.outputs, rng)
+            linear = subject.linearize(moved.point)
+            return not review(moved, subject.linearize, linear, weights, tolerance, rng).findings
+    return True
 
 
 def _widened(leaf: Any) -> Any:

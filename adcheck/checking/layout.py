@@ -130,9 +130,8 @@ class Layout:
         outside = np.flatnonzero((self.point < self.low) | (self.point > self.high))
         if len(outside):
             at = outside[0]
-            raise ValueError(
-                f"{self.place(at)} is {self.point[at]:g}, outside its bounds [{self.low[at]:g}, {self.high[at]:g}]"
-            )
+            bounds = f"[{self.low[at]:g}, {self.high[at]:g}]"
+            raise ValueError(f"{self.place(at)} is {self.point[at]:g}, outside its bounds {bounds}")
 
     def vector(self, arrays: Iterable[Any], summed: bool = False) -> Vector:
         """The coordinates of one array (or None, for zero) for each block, in memory of their own."""

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from adcheck.backends.base import Leaves
 from adcheck.checking.layout import Layout
 from adcheck.checking.subject import FirstOrder, Subject
 from adcheck.problem import Argument
@@ -29,35 +30,52 @@ def second_order(
         np.ones(1) if outputs.size == 1 else outputs.rounded(random_weights(rng, outputs.size), slice(None))
     )
     if first.backend.name == "forward":
-        return _forward_over_forward(first, weights, rng)
+        subject = _forward_over_forward(first, weights, rng)
+        return (
+            subject
+            if trusted or subject.outputs is not inputs
+            else _measured(subject, first, weights, budget, rng)
+        )
 
     def linearize(point: Vector) -> tuple[LinearMap, list[object]]:
         pull, push, _, dtypes = first.backend.linearize_again(
             first.values(point), [outputs.tangents(weights)]
         )
 
-        def on_vectors(product: Callable[..., list[object]] | None) -> Callable[[Vector], Vector] | None:
-            return product and (lambda seed: inputs.vector(product(inputs.tangents(seed)), summed=True))
+        def on_vectors(product: Callable[[Leaves], Leaves] | None) -> Callable[[Vector], Vector] | None:
+            if product is None:
+                return None
+            return lambda seed: inputs.vector(product(inputs.tangents(seed)), summed=True)
 
         return LinearMap(on_vectors(pull), on_vectors(push)), list(dtypes)
 
     linear, dtypes = linearize(inputs.point)
-    noise = None
-    if trusted is not None and trusted.linear.pull is not None:
 
-        def gradient(point: Vector) -> Vector:
-            pull = trusted.linearize(point).pull
-            assert pull is not None
-            return pull(weights)
+    def gradient(point: Vector) -> Vector:
+        pull = trusted and trusted.linearize(point).pull
+        assert pull
+        return pull(weights)
 
-        dtypes += trusted.dtypes
-    else:
-        epsilon = max(inputs.epsilon, outputs.epsilon)
-        probe = Probe(first.evaluate, inputs, inputs.point, first.reference_value, epsilon, budget)
-        gradient = measured = NumericGradient(probe, weights, rng)
-        noise = measured.noise
-    value = gradient(inputs.point.copy())
-    return Subject(inputs, inputs, gradient, value, lambda point: linearize(point)[0], linear, dtypes, noise)
+    subject = Subject(
+        inputs, inputs, gradient, inputs.point, lambda point: linearize(point)[0], linear, dtypes
+    )
+    if trusted is None or trusted.linear.pull is None:
+        return _measured(subject, first, weights, budget, rng)
+    return subject._replace(value=gradient(inputs.point), dtypes=[*dtypes, *trusted.dtypes])
+
+
+def _measured(
+    subject: Subject, first: FirstOrder, weights: Vector, budget: Budget, rng: np.random.Generator
+) -> Subject:
+    """The same claim, against a gradient that comes from finite differences too."""
+    inputs = first.inputs
+    epsilon = max(inputs.epsilon, first.output.layout.epsilon)
+    gradient = NumericGradient(
+        Probe(first.evaluate, inputs, inputs.point, first.reference_value, epsilon, budget), weights, rng
+    )
+    return subject._replace(
+        evaluate=gradient, value=gradient(inputs.point.copy()), known_noise=gradient.noise
+    )
 
 
 def _forward_over_forward(first: FirstOrder, weights: Vector, rng: np.random.Generator) -> Subject:

@@ -58,7 +58,7 @@ class Output:
                 return array.astype(np.float64).reshape(-1)
         found = dict(leaves(value))
         for path, block in zip(self.paths, self.layout.blocks, strict=True):
-            leaf = found.get(path)
+            leaf: Any = found.get(path)
             if (
                 not _is_number(leaf)
                 or np.shape(leaf) != block.shape

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from adcheck.checking.layout import Place
 from adcheck.checking.patterns import pattern
 from adcheck.checking.subject import Subject
 from adcheck.reference.gauge import Tolerance
@@ -20,12 +21,12 @@ _DOUBTS = {
         "sides. Check at a point further inside its domain"
     ),
     "unbounded": (
-        "the claimed derivative is not finite at {place}, and the function's slope does not settle there either. "
+        "the claim is not finite at {place}, and the function's slope does not settle there either. "
         "Check at a point where the slope is finite"
     ),
     "staircase": (
         "the function is a staircase in {place}: the claim is the slope of one tread, and not that of the "
-        "stairs. If the steps are rounding, compute in higher precision; if they are meant, give a `reference`"
+        "stairs. If the steps are rounding, use higher precision; if they are meant, give a `reference`"
     ),
 }
 OUT_OF_BUDGET = f"the budget of {MOST_CALLS:,} calls or {MOST_SECONDS:g} s ran out"
@@ -40,14 +41,14 @@ def _severity(mismatch: Mismatch) -> tuple[float, float]:
 
 def _mismatch(finding: Finding, subject: Subject, check: Check) -> Mismatch:
     name, index, part = subject.inputs.place(finding.entry)
-    output = ("", (), "") if finding.output is None else subject.outputs.place(finding.output)
+    output = Place("", (), "") if finding.output is None else subject.outputs.place(finding.output)
     return Mismatch(
         input=name,
         index=index,
         part=part,
-        output=output[0],
-        output_index=output[1],
-        output_part=output[2],
+        output=output.name,
+        output_index=output.index,
+        output_part=output.part,
         got=float(finding.got),
         expected=float(finding.expected),
         uncertainty=float(finding.uncertainty),
@@ -111,8 +112,8 @@ def _why_undecided(review: Review, subject: Subject) -> str:
         blur = review.resolution or math.inf
         seen = f"an error of {blur:.0%}" if blur < 1 else "any error"
         return (
-            f"the output moves too little beside its noise: {seen} could hide in a typical entry. Use float64, "
-            "take any large constant out of the output, or check at a point where the function moves more"
+            f"the output moves too little beside its noise: {seen} could hide in a typical entry. Use "
+            "float64, take any large constant out of the output, or check where the function moves more"
         )
     return ""
 

@@ -58,7 +58,7 @@ class Gauge:
         self.projection = Projection(probe, weights)
         self.claim = claim or claim_of(linear, probe, weights, rng)
         # One wrong Jacobian entry is a smaller share of a sum over many outputs.
-        self.dilution = min(math.sqrt(max(np.count_nonzero(weights), 1)), 30.0)
+        self.dilution = min(math.sqrt(int(np.count_nonzero(weights)) or 1), 30.0)
         self.aim = min(max(tolerance.rtol, 1e-12), 1e-3) / self.dilution
         self.rounding = probe.epsilon * self.projection.magnitude + self.projection.scatter
 

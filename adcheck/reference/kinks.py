@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .claims import random_weights
 from .gauge import Gauge, Reading
 from .probe import OutOfBudget, Vector
 from .survey import Survey
@@ -42,17 +43,13 @@ def check_beside(survey: Survey, moves: int = 0) -> list[Finding]:
 
 
 def _offset(gauge: Gauge, reading: Reading) -> Vector:
-    """Far enough for a sharp central difference, and no further than the reading looked."""
+    """Far enough for a sharp central difference, and towards the side that the claim is nearer to."""
     ray, best = reading.ray, reading.slope.best
     assert best is not None
-    steps = gauge.first_steps(ray.entries)
-    longest = 0.02 * gauge.probe.lengths[ray.entries]
-    span = np.abs(ray.direction) * best.window.step
-    return (
-        np.minimum(30 * np.minimum(steps, span), np.maximum(longest, 0))
-        * gauge.direction(ray.entries, steps)
-        / steps
-    )
+    span = np.minimum(gauge.first_steps(ray.entries), np.abs(ray.direction) * best.window.step)
+    distance = np.minimum(30 * span, 0.02 * gauge.probe.lengths[ray.entries])
+    distance *= np.abs(random_weights(gauge.rng, len(distance)))
+    return np.copysign(distance, ray.direction * (best.window.side or 1))
 
 
 def _moved(survey: Survey, finding: Finding, point: Vector) -> Finding:
@@ -62,9 +59,11 @@ def _moved(survey: Survey, finding: Finding, point: Vector) -> Finding:
 
 def _check_together(survey: Survey, nearby: list[Gauge]) -> list[Finding]:
     """Steps the kinked entries together: for `max` at a tie, [1, 1] suits each entry and is still wrong."""
-    if len(survey.kinks) < 2:
+    # In a noisy function, a faint kink may only be near the point, and crossing many proves nothing.
+    clear = [entry for entry, reading in survey.kinks.items() if _is_clear(reading)]
+    if len(clear) < 2:
         return []
-    gauge, entries = survey.gauge, np.array(sorted(survey.kinks))
+    gauge, entries = survey.gauge, np.array(sorted(clear))
     widths = np.array([_width(survey.kinks[entry]) for entry in entries])
     steps = gauge.first_steps(entries)
     # Ties break along equal steps, or, between inputs in different units, along steps of equal effect.
@@ -77,10 +76,15 @@ def _check_together(survey: Survey, nearby: list[Gauge]) -> list[Finding]:
         claimed = gauge.claim.predict(entries, direction)
         # Near a saddle-shaped kink, slopes beyond the two one-sided ones are valid too.
         around = [each.claim.predict(entries, direction) - claimed for each in nearby]
-        allowed = max(gauge.tolerance.rtol, 1e-4) * float(widths @ direction) + reading.allowed * len(entries)
+        allowed = 1e-3 * float((widths * direction).min()) + gauge.tolerance.of(abs(claimed))
         if max(min([slope.low, *around]), -max([slope.high, *around])) > allowed:
             return _shares(gauge, entries, direction, best.slope, best.error)
     return []
+
+
+def _is_clear(reading: Reading) -> bool:
+    behind, ahead = reading.slope.sides
+    return abs(ahead.slope - behind.slope) > 50 * max(behind.error, ahead.error)
 
 
 def _width(reading: Reading) -> float:

@@ -124,14 +124,14 @@ class Climb:
         self, best: Estimate, rough: int | None, thorough: bool
     ) -> tuple[Estimate, int | None]:
         """Leaps to the step that would be sharp enough, and bisects back if that is too far."""
-        k, leap = best.window.k, 9
+        k, leap = best.window.k, 12
         top = min(self.ray.top, _FARTHEST_RUNG) - 2
         while k < top and (rough is None or rough > k + 1):
             frozen = best.window.movement == 0
             if rough is not None:
                 trial = (k + rough) // 2
             elif frozen:
-                trial, leap = min(k + leap, top), 2 * leap
+                trial, leap = min(k + leap, top), 3 * leap
             else:
                 trial = min(k + self._rungs_short(best), top)
             seen = self._window(trial)
@@ -155,9 +155,9 @@ class Climb:
 
     def _rungs_short(self, best: Estimate) -> int:
         seen = best.window
-        wanted = max(self.target, 0.5 * self.aim * abs(seen.slope), 1e-30 * best.error)
+        wanted = max(self.target, 0.5 * self.aim * abs(seen.slope), 1e-30 * best.error, 1e-322)
         factor = best.error / wanted
-        if seen.bend > 0:
+        if seen.bend > 1e-290:
             # The error falls as the slope nearby rises.
             factor = min(factor, math.sqrt(best.error / (5e-4 * self.aim * seen.bend)))
         if seen.step < self.ray.length:

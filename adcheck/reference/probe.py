@@ -14,6 +14,8 @@ MOST_CALLS = 400_000
 MOST_SECONDS = 60.0
 # A slow function still gets the calls that an ordinary verdict takes.
 CALLS_BEFORE_THE_CLOCK_COUNTS = 300
+# An input below this is an underflow or a residue, whatever its units.
+_NO_HINT_OF_SCALE = 1e-42
 
 
 class OutOfBudget(Exception):
@@ -83,7 +85,7 @@ class Probe:
         self.last_error: Exception | None = None
         size = np.abs(point)
         # A guess at the distance over which each input acts. Measurements correct it.
-        self.lengths = np.maximum(size, typical(size[size > 0]) or 1.0)
+        self.lengths = np.maximum(size, typical(size[size > _NO_HINT_OF_SCALE]) or 1.0)
 
     def at(self, point: Vector) -> "Probe | None":
         """The same function near another point, if it is defined there."""
@@ -130,10 +132,13 @@ class Probe:
 
     def measure_scatter(self, repeats: int) -> bool:
         """Calls the function at its own point again. Returns whether that showed new scatter."""
-        changes = [self.change(slice(None), 0.0 * self.point) for _ in range(repeats)]
-        if self.scatter is not None or all(change is not None and not change.any() for change in changes):
+        if self.scatter is not None:
             return False
-        changes += [self.change(slice(None), 0.0 * self.point) for _ in range(8)]
+        no_step = np.copysign(0.0, self.point)
+        changes = [self.change(slice(None), no_step) for _ in range(repeats)]
+        if all(change is not None and not np.count_nonzero(change) for change in changes):
+            return False
+        changes += [self.change(slice(None), no_step) for _ in range(8)]
         spans = [np.full(len(self.value), np.inf) if change is None else np.abs(change) for change in changes]
         self.scatter = np.max(spans, axis=0)
         return True

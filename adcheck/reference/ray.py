@@ -11,6 +11,7 @@ from .probe import Index, Probe, Vector, length_of, typical
 # Not a power of two, so that steps do not fall in line with the treads of rounded code.
 RATIO = 2.13
 _SMALLEST_STEP = 1e-290
+_UNDERFLOW = 1e-320
 
 
 class Projection:
@@ -92,8 +93,11 @@ class Ray:
             sides.append(None if change is None else sign * change[0] - claimed)
             if change is not None:
                 movement, size = max(movement, abs(change[0])), max(size, change[1])
-        size += max(self._input_rounding, 2 * movement / h * self._reach, abs(claimed))
-        rounding = self.probe.epsilon * size + self.projection.scatter
+        epsilon = self.probe.epsilon
+        # The measured slope counts like the claimed one, but must not let a jump pass for rounding.
+        measured = movement * min(2 * self._reach / h, 1e-4 / epsilon)
+        size += max(self._input_rounding, measured, abs(claimed))
+        rounding = epsilon * size + self.projection.scatter + _UNDERFLOW
         return Rung(h, sides[0], sides[1], movement, rounding)
 
     def _change(self, step: Vector) -> tuple[float, float] | None:

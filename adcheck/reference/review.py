@@ -9,7 +9,7 @@ from .claims import Gradient, LinearMap, random_weights, weighted_sum
 from .gauge import Gauge, Tolerance
 from .kinks import check_beside
 from .probe import OutOfBudget, Probe, Space, Vector, typical
-from .survey import SHARP, Survey
+from .survey import POLISH_WITHIN, SHARP, Survey
 from .trial import Doubt, Finding
 from .windows import SAFETY
 
@@ -62,6 +62,8 @@ def review(
     entries: np.ndarray | None = None,
 ) -> Review:
     """Examines `linear`, which is `linearize` at the probe's point, in `entries` or in all of them."""
+    if not weights.any():
+        return Review()
     probe.measure_scatter(1)
     gauge = Gauge(probe, linearize, linear, weights, tolerance, rng)
     scatter, effects = gauge.projection.scatter, gauge.claim.sizes * probe.lengths
@@ -81,7 +83,9 @@ def review(
             result.findings = check_beside(survey)
             result.wrong = len({finding.entry for finding in result.findings})
         # A function that is only sometimes random may have repeated itself once by chance.
-        if (result.findings or result.doubts) and probe.scatter is None and probe.measure_scatter(3):
+        calls = probe.budget.calls
+        repeats = 3 if result.findings else min(calls // 3, 40) * (calls > POLISH_WITHIN + 4)
+        if repeats and probe.measure_scatter(repeats):
             return review(probe, linearize, linear, weights, tolerance, rng, entries)
     except OutOfBudget:
         result.unchecked = result.unchecked or result.kinks + len(survey.disputed)

@@ -54,7 +54,8 @@ def measure(ray: Ray, target: float, aim: float, thorough: bool = False) -> Slop
     if central is not None:
         flat_throughout = central.window.movement == 0 and central.window.step > 1e20 * ray.length
         exhausted = flat_throughout or climb.is_enough(central)
-        if exhausted or central.error <= 10 * target:
+        # One side may be clear of kinks for a single entry. A group that is blurred gets split instead.
+        if exhausted or central.error <= 10 * target or len(ray.entries) > 1:
             return _smooth(central, exhausted=exhausted)
     sides = _one_sided(ray, target, aim, thorough)
     if len(sides) == 2 and not sides[0].overlaps(sides[1]):

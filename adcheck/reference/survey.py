@@ -17,7 +17,7 @@ from .trial import Doubt, Finding, try_entry
 
 MOST_FINDINGS = 32
 # Entries that are already well checked are sharpened only within this many calls.
-POLISH_WITHIN = 30
+POLISH_WITHIN = 28
 # A reference that would show an error of this size in an entry has checked it.
 SHARP = 1e-2
 
@@ -57,7 +57,9 @@ class Survey:
         self._typical_size = typical(self.sizes[visible])
         self._typical_effect = typical(effects[visible])
         # Good enough to stop splitting: near the tolerance, and in any case well under 1%.
-        self._adequate = min(max(4 * gauge.aim, min(4e-6, 4 * gauge.tolerance.rtol)), SHARP / 4)
+        # A sum of very many terms is noisy in proportion, and only measuring each alone would help.
+        near = max(4 * gauge.aim, min(4e-6, 4 * gauge.tolerance.rtol))
+        self._adequate = min(near * max(1.0, count / 1e5), SHARP / 4)
         if gauge.probe.epsilon > 1e-10:
             self._adequate = SHARP / 4
 
@@ -245,7 +247,7 @@ class Survey:
             return None
         entries, sizes, hidden, signals = entries[open_], sizes[open_], hidden[open_], signals[open_]
         excused = (hidden <= self._adequate * signals) | self._is_at_the_floor(entries)
-        if not task.optional and probe.budget.calls < POLISH_WITHIN - 8 and not open_.all():
+        if not task.optional and probe.budget.calls < POLISH_WITHIN - 6 and not open_.all():
             self._add(entries[excused], optional=True)
         owed = entries[~excused]
         if len(owed) and not task.optional:
@@ -261,7 +263,7 @@ class Survey:
         # An entry far smaller than chance allows may be in other units, and need much longer steps.
         by_chance = self._typical_size / (100 * len(self.sizes))
         odd = (sizes < by_chance) & (probe.point[entries] == 0)
-        far_out = sizes < 1e-7 * by_chance
+        far_out = (sizes < 1e-7 * by_chance) & (np.abs(probe.point[entries]) > 0.01 * probe.lengths[entries])
         return small & ~odd & ~(far_out & (far_out.sum() <= 3))
 
     def _refine_zeros(self, task: Task, reading: Reading, signals: Vector) -> None:
@@ -297,12 +299,14 @@ class Survey:
             self._try(self.gauge.read(np.array([entry])))
         gain = typical(before / self.hidden[sample])
         entries = entries[~np.isin(entries, sample)]
-        if gain < 3:
+        scale = np.maximum(self.sizes[sample], self._typical_size * (self.sizes[sample] == 0))
+        # Where noise keeps even single entries from the tolerance, groups may be somewhat blunter still.
+        self._adequate = min(max(self._adequate, 10 * typical(self.hidden[sample] / scale)), SHARP / 4)
+        needed = min(gain, typical(before / (self._adequate * scale)))
+        if gain < 3 or needed < 1:
             # The noise is the limit. Only far smaller entries may still gain, from longer steps.
             sizes = self.sizes[entries]
             return self._add(entries[sizes < SHARP * typical(sizes)])
-        scale = np.maximum(self.sizes[sample], self._typical_size * (self.sizes[sample] == 0))
-        needed = min(gain, typical(before / (self._adequate * scale)))
         parts = max(2, math.ceil(min(needed ** (4 / 3), len(entries))))
         self._split(entries, len(entries) if 4 * parts > len(entries) else parts, sampled=True)
 

@@ -64,7 +64,8 @@ def window(ray: Ray, k: int, side: Side) -> Window | None:
     else:
         odd = [(a + b) / 2 for a, b in zip(ahead, behind, strict=True)]
         even = [(a - b) / 2 for a, b in zip(ahead, behind, strict=True)]
-        slope, bend = _weighted(_CENTRAL_SLOPE, *odd), even[0]
+        slope = _weighted(_CENTRAL_SLOPE, *odd)
+        bend = abs(even[0]) + abs(odd[0] - slope)
         misfit = max(abs(_weighted(_ODD_MISFIT, *odd)), abs(_weighted(_EVEN_MISFIT, *even)))
     h = fine.step
     return Window(k, side, h, slope / h, misfit, middle.rounding, middle.movement, 2 * abs(bend) / h)
