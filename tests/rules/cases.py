@@ -47,13 +47,26 @@ ELEMENTWISE = [
 REDUCTIONS = [
     *(
         call
-        for name in "sum mean prod max min amax amin ptp var std median average".split()
+        for name in [
+            "sum",
+            "mean",
+            "prod",
+            "max",
+            "min",
+            "amax",
+            "amin",
+            "ptp",
+            "var",
+            "std",
+            "median",
+            "average",
+        ]
         for call in each(f"np.{name}($)", "T s T,-1 T,(0,2) T,axis=(2,0),keepdims=True T,keepdims=True T,()")
         if call not in ("np.median(T,())", "np.std(T,())", "np.std(s)")
     ),
     *(
         call
-        for name in "nansum nanmean nanprod nanmax nanmin nanvar nanstd nanmedian".split()
+        for name in ["nansum", "nanmean", "nanprod", "nanmax", "nanmin", "nanvar", "nanstd", "nanmedian"]
         for call in each(f"np.{name}(A + holes$)", ", ,1 ,axis=-2,keepdims=True")
     ),
     *each("np.$(A, 1, where=mask)", "sum mean prod var std"),
@@ -64,12 +77,13 @@ REDUCTIONS = [
     *each("np.$(A, dtype=complex)", "sum mean prod cumsum cumprod trace"),
     *each("np.$(A, 0, ddof=1)", "var std nanvar nanstd"),
     *each("np.$(A, 0, correction=1, mean=v[None])", "var std"),
-    *(call for name in "cumsum cumprod".split() for call in each(f"np.{name}($)", "x s o T T,0 T,-2 T,2")),
+    *(call for name in ["cumsum", "cumprod"] for call in each(f"np.{name}($)", "x s o T T,0 T,-2 T,2")),
     *each("np.$(A + holes, 1)", "nancumsum nancumprod"),
     *each("np.$(v)", "cumulative_sum cumulative_prod"),
     *each("np.$(A, axis=-2, include_initial=True)", "cumulative_sum cumulative_prod"),
     *lines("""
-        np.max(E, 0, initial=s)
+        np.max(E, 0, initial=s), np.min(A, initial=np.float64(9))
+        np.real(float(s)), np.imag(float(s)), np.dot(float(s), v), np.cumsum(float(s))  # real
         np.sum([s, r * s, 2.0]), np.prod([s, r]), np.var([s, r, 1.0])
         T.sum(1), T.mean(), T.prod(0), T.max(-1), T.min(), T.var(0), T.std(), T.cumsum(1), T.cumprod(2)
         np.average(A, 1, p, returned=True)
@@ -123,14 +137,15 @@ SHAPES = [
         np.transpose(T, (1, -1, 0)), np.swapaxes(T, 0, -1), np.moveaxis(T, (0, 1), (2, 0)), np.rollaxis(T, -1)
         np.expand_dims(A, (0, -1)), np.squeeze(A[None, :, None], 2)
         np.broadcast_to(v, (2, 3, 4)), np.broadcast_arrays(u[:, None], v, s)
-        np.concatenate([A, B, A], -1), np.concatenate([A, v], None), np.concatenate([e, v]), np.stack([A, B], -1)
+        np.concatenate([A, B, A], -1), np.concatenate([A, v], None), np.concatenate([e, v])
+        np.stack([A, B], -1), np.unstack(A, axis=1)
         np.hstack([s, v, [1, 2]]), np.vstack([A, v]), np.column_stack([A, u]), np.hstack(A)
         np.append(A, v), np.append(A, B, 0), np.append(v, 1.5), np.append([1, 2], s)
         np.block([[A, M], [v, u]]), np.block([s, 1, v])
         np.insert(v, 1, s), np.insert(A, [1, 1], [s, 2], 1), np.insert(A, -1, v, 0), np.insert(A, 2, 0)
         np.insert(np.ones(3), [0, 3, 1], u), np.insert(v, slice(0, 4, 2), s)
         np.delete(v, 1), np.delete(A, [0, -1], 1), np.delete(A, mask, axis=1), np.delete(x, slice(1, None, 2))
-        np.hsplit(A, 2), np.hsplit(v, [1]), np.array_split(x, 3), np.split(A, [3, 1], -1), np.unstack(A, axis=1)
+        np.hsplit(A, 2), np.hsplit(v, [1]), np.array_split(x, 3), np.split(A, [3, 1], -1)
         np.flip(T, (0, -1)), np.rot90(T, 3, (2, 0)), np.flip(s), np.fft.fftshift(A, axes=0)
         np.roll(A, 5), np.roll(T, (1, -2), (0, -1)), np.roll(A, np.uint8(1), 1), np.roll(A, 1, (0, 1))
         np.repeat(A, 2), np.repeat(A, ints, -1), np.repeat(s, 3), v.repeat(0)
@@ -183,7 +198,18 @@ IN_PLACE = lines("""
 UFUNC_METHODS = [
     *(
         call
-        for name in "add multiply maximum minimum fmax fmin logaddexp hypot subtract divide".split()
+        for name in [
+            "add",
+            "multiply",
+            "maximum",
+            "minimum",
+            "fmax",
+            "fmin",
+            "logaddexp",
+            "hypot",
+            "subtract",
+            "divide",
+        ]
         for call in [
             f"np.{name}.reduce(A), np.{name}.reduce(T, -1, keepdims=True), np.{name}.reduce(v, initial=0.7)",
             f"np.{name}.accumulate(x), np.{name}.accumulate(T, -2), np.{name}.outer(u, A)",
@@ -198,7 +224,7 @@ PRODUCTS = [
     *each("np.matmul($)", "v,w A,v u,A A,C T,U T,C T,v u,T M,T E,M"),
     *each("np.dot($)", "v,w A,v u,A A,C T,U T,C T,v u,T M,T s,A v,2.0 v,[1,2,3,4] e,e"),
     *each("np.inner($)", "v,w A,T s,v"),
-    *each("np.tensordot($)", "T,A T,C,1 u,v,0 T,U,([0,-1],[0,1]) T,M,(-2,-1) E,E,(0,0)"),
+    *each("np.tensordot($)", "T,A T,C,1 u,v,0 T,U,([0,-1],[0,1]) T,M,(-2,-1) E,E,(0,0) A,B s,r,0"),
     *each("np.kron($)", "u,v A,M v,T M,u s,A"),
     *each("np.cross($)", "u,C C,u M,N,axis=0 T,C,1,1,0"),
     *(
@@ -236,7 +262,20 @@ EINSUM = [
 LINEAR_ALGEBRA = [
     *(
         call
-        for name in "inv det slogdet eigh eigvalsh eig eigvals svd svdvals qr pinv cond".split()
+        for name in [
+            "inv",
+            "det",
+            "slogdet",
+            "eigh",
+            "eigvalsh",
+            "eig",
+            "eigvals",
+            "svd",
+            "svdvals",
+            "qr",
+            "pinv",
+            "cond",
+        ]
         for call in each(f"la.{name}($)", "M Q o[None]")
     ),
     *each("la.$(Q + 7 * I, UPLO='U')", "eigh eigvalsh"),
@@ -271,14 +310,14 @@ LINEAR_ALGEBRA = [
 FOURIER = [
     *(
         call
-        for name in "fft ifft rfft irfft hfft ihfft".split()
+        for name in ["fft", "ifft", "rfft", "irfft", "hfft", "ihfft"]
         for call in each(
             f"np.fft.{name}($)", "v x A,5,0,'ortho' T,2,-2,'forward' v,n=7 x,4,norm='backward' x,3"
         )
     ),
     *(
         call
-        for name in "fft2 ifft2 rfft2 irfft2 fftn ifftn rfftn irfftn".split()
+        for name in ["fft2", "ifft2", "rfft2", "irfft2", "fftn", "ifftn", "rfftn", "irfftn"]
         for call in each(
             f"np.fft.{name}($)", "T T,(2,5),(2,0),'ortho' T,axes=(0,1),norm='forward' A,(-1,-1),(0,1)"
         )

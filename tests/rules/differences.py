@@ -125,6 +125,20 @@ def check_single_precision(function, point):
     assert [np.result_type(t) for t in tangent] == [np.result_type(y) for y in value]
 
 
+def check_beside_unused_nan(function, point):
+    """A NaN anywhere makes both modes trace which entries are used, and that must lose none."""
+    scalar = scalar_of(function, point)
+
+    def with_nan(*args):
+        with np.errstate(invalid="ignore"):
+            unused = sum(np.sum(np.sqrt(-1 - np.abs(x) ** 2)) for x in args)
+        return np.where(False, unused, scalar(*args)), unused
+
+    direction, expected = random_like(point, 8), gradient_of(scalar, point)(*copies(point))
+    assert_close(gradient_of(lambda *a: with_nan(*a)[0], point)(*copies(point)), expected, 1e-12)
+    assert_close(engine.jvp(with_nan, copies(point), direction)[1][:1], [inner(expected, direction)], 1e-12)
+
+
 def check_compiled(function, point, may_fall_back=False):
     """Records at one point and replays at others, the last with its entries in another order."""
     scalar = scalar_of(function, point)

@@ -28,6 +28,7 @@ def test_case(source):
         differences.check_value(program.function, point)
         differences.check_first_derivatives(program.function, point)
         differences.check_second_derivatives(program.function, point)
+        differences.check_beside_unused_nan(program.function, point)
     differences.check_value(program.function, program.point(np.float32))
     differences.check_single_precision(program.function, program.point(np.float32))
     differences.check_compiled(program.function, program.point(), source.endswith("# unused NaN"))

@@ -43,7 +43,7 @@ STEPS = [
     "special.softmax({a}, 1) + special.erf({b})",
     "{a}.T",
     "{a}[::-1]",
-    "{a}; {a}[1] = {b}[:, 2]",
+    "{a}; {a}[1] = -{b}[:, 2]",
     "{a}; {a}[:, :2] *= np.cos({b}[:, 1:])",
     "{a}; np.fill_diagonal({a}, np.sin({b}[0]))",
     "{a}; np.add.at({a}, ([0, 0, 1], [2, 2, 1]), np.sin({b}[1]))",

@@ -97,8 +97,8 @@ def summed(source):
     ("np.interp(x, [0, 1, 2], [0, 3, 4])", [-1, 0, 1, 2, 3], [0, 3, 1, 1, 0]),
     ("np.interp([0, 1, 2], [0, 1, 1, 2], x)", [5, 6, 7, 8], [1, 0, 1, 1]),
     # Only one triangle is read
-    ("la.cholesky(x)", [[4, nan], [2, 2]], [[0.375, 0], [0, 0.5]]),
-    ("la.cholesky(x, upper=True)", [[4, 2], [nan, 2]], [[0.375, 0], [0, 0.5]]),
+    ("la.cholesky(x)", [[4, nan], [2, 2]], [[0.25, 0], [0, 0.5]]),
+    ("la.cholesky(x, upper=True)", [[4, 2], [nan, 2]], [[0.25, 0], [0, 0.5]]),
     ("la.eigvalsh(x) ** 2", [[1, nan], [2, 3]], [[2, 0], [8, 6]]),
     ("la.eigvalsh(x, 'U') ** 2", [[1, 2], [inf, 3]], [[2, 8], [0, 6]]),
     # Repeated values, where what is used is still smooth
@@ -121,6 +121,7 @@ def summed(source):
     ("np.sum(np.log(x), where=x > 0) + np.prod(np.sqrt(x), where=x > 0)", [0, -1, 4], [0, 0, 0.5]),
     ("np.max(np.log(x))", [0, 2], [0, 0.5]),
     ("np.max(np.log(x) + 1)", [0, 1], [0, 1]),
+    ("np.max(x) + np.sqrt(x)[0] * 0", [1, inf, -1], [0, 1, 0]),
     ("np.min(1 / x, 0)", [[0, 1], [1, 0]], [[0, -1], [-1, 0]]),
     ("np.clip(np.log(x), -5, 5) + np.fmax(np.sqrt(x - 1), 0)", [0, 2], [0, 1]),
     ("np.sort(np.sqrt(x))[1] + np.median(np.sqrt(x))", [0, 4, inf], [0, 0.5, 0]),
@@ -159,6 +160,8 @@ def test_gradient(source, point, expected, mode):
         ("np.prod([np.sqrt(x), np.sqrt(x)])", [0]),
         ("np.dot(np.sqrt(x), np.sqrt(x))", [0]),
         ("np.exp(la.slogdet(x)[1])", [[1, 2], [2, 4]]),
+        ("la.cond(x, 1)", [[1, 2], [2, 4]]),
+        ("la.eigvals(x)", np.eye(3, k=1)),
         ("np.angle(x[0] + 1j * x[1])", [0, 0]),
         ("np.median(x)", [1, 2, nan]),
         ("values, vectors = la.eigh(x); (vectors * np.log(values)) @ vectors.T", np.eye(3)),

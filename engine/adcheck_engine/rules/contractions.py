@@ -7,23 +7,27 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..rule import Linear
-from .cumulative import merged_last
-from .reductions import in_dtype
+from .products import dot
+from .reductions import count, in_dtype
 from .table import HANDLERS, array, implements
 from .twins import differentiated_as
 
 
-@differentiated_as(np.tensordot, np.linalg.tensordot)
+@implements(np.tensordot, np.linalg.tensordot)
 def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
     a, b = array(a), array(b)
     left, right = axes if np.iterable(axes) else (range(-axes, 0), range(axes))
-    a = merged_last(a, normalize_axis_tuple(left, a.ndim))
-    b = merged_last(b, normalize_axis_tuple(right, b.ndim))
-    return _rows(a) @ _rows(b).T
+    left, right = normalize_axis_tuple(left, a.ndim), normalize_axis_tuple(right, b.ndim)
+    if [a.shape[axis] for axis in left] != [b.shape[axis] for axis in right]:
+        raise ValueError("shape-mismatch for sum")
+    rows = tuple(axis for axis in range(a.ndim) if axis not in left)
+    columns = tuple(axis for axis in range(b.ndim) if axis not in right)
+    product = dot(_as_matrix(a, rows, left), _as_matrix(b, right, columns))
+    return product.reshape([a.shape[axis] for axis in rows] + [b.shape[axis] for axis in columns])
 
 
-def _rows(x: Any) -> Any:
-    return merged_last(x, tuple(range(x.ndim - 1))).T
+def _as_matrix(x: Any, rows: tuple[int, ...], columns: tuple[int, ...]) -> Any:
+    return x.transpose(rows + columns).reshape(count(x.shape, rows), count(x.shape, columns))
 
 
 @differentiated_as(np.inner)

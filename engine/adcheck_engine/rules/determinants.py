@@ -9,7 +9,7 @@ from ..traced import concrete
 from .cumulative import products_of_the_others
 from .elementwise import undefined_where
 from .products import swapped
-from .solving import adjoint, inverse_or_nan
+from .solving import adjoint, inverse_or_zero
 from .table import array, implements
 from .twins import differentiated_as, with_derivative_of, without_derivative
 
@@ -22,7 +22,7 @@ def _turned_svd(a: Any) -> Any:
 
 def _cofactors(a: Any) -> Any:
     determinant = np.linalg.det(a)
-    cofactors = determinant[..., None, None] * swapped(inverse_or_nan(a))
+    cofactors = determinant[..., None, None] * swapped(inverse_or_zero(a))
     singular = (determinant == 0) | (np.isfinite(determinant) & ~np.isfinite(cofactors).all((-2, -1)))
     if singular.any():
         u, s, vh, turn = _turned_svd(a[singular])
@@ -44,11 +44,13 @@ def _products_without_pairs(s: Any) -> Any:
 def _push_cofactors(tangents: Any, cofactors: Any, a: Any) -> Any:
     (da,) = tangents
     if concrete(without_derivative(_is_well_conditioned, a)):
-        inverse = swapped(inverse_or_nan(a))
+        inverse = swapped(inverse_or_zero(a))
         return np.sum(inverse * da, (-2, -1), keepdims=True) * cofactors - cofactors @ swapped(da) @ inverse
     # The two terms above would cancel. In the singular vectors' basis nothing needs dividing.
     u, s, vh, turn = without_derivative(_turned_svd, a)
-    pairs = with_derivative_of(undefined_where(True, a), without_derivative(_products_without_pairs, s))
+    pairs = with_derivative_of(
+        undefined_where(True, a, "np.linalg.det"), without_derivative(_products_without_pairs, s)
+    )
     change = adjoint(u) @ da @ adjoint(vh)
     diagonal = pairs @ np.linalg.diagonal(change)[..., None]
     turned = np.where(np.eye(a.shape[-1], dtype=bool), diagonal, -pairs * swapped(change))
@@ -73,7 +75,7 @@ def _log_determinant(a: Any) -> Any:
 
 
 _DET = _scalar_of_matrix(np.linalg.det, _COFACTORS)
-_LOG_DET = _scalar_of_matrix(_log_determinant, lambda a: swapped(inverse_or_nan(a)))
+_LOG_DET = _scalar_of_matrix(_log_determinant, lambda a: swapped(inverse_or_zero(a)))
 
 
 @implements(np.linalg.det)
@@ -84,4 +86,5 @@ def det(a: Any) -> Any:
 @differentiated_as(np.linalg.slogdet)
 def slogdet(a: Any) -> Any:
     logarithm = _LOG_DET(array(a))
+    logarithm = undefined_where(np.isneginf(logarithm.real), logarithm, "np.linalg.slogdet")
     return np.exp(1j * logarithm.imag) if logarithm.dtype.kind == "c" else None, logarithm.real

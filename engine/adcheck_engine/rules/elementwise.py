@@ -1,11 +1,13 @@
 """Ufuncs and their like. `t` is the tangent or cotangent, and `y` the result."""
 
+import functools
 import math
 from typing import Any
 
 import numpy as np
 
 from ..rule import Elementwise, Function, Nonlinear
+from ..tape import has_derivative
 from ..traced import Traced, detached, dtype_of, raw
 from .table import HANDLERS, array, implements, operand
 
@@ -29,22 +31,27 @@ def is_complex(x: Any) -> bool:
     return dtype_of(x).kind == "c"
 
 
-def _singular_point(x: Any, singular: Any) -> Any:
-    return x
+@functools.cache
+def _singular_step(name: str) -> Elementwise:
+    def compute(x: Any, singular: Any) -> Any:
+        return x
+
+    compute.__qualname__ = name
+    return Elementwise(compute, lambda t, y, x, singular: t * np.where(singular, np.nan, 1), None)
 
 
-_SINGULAR = Elementwise(_singular_point, lambda t, y, x, singular: t * np.where(singular, np.nan, 1), None)
+def undefined_where(singular: Any, x: Any, name: str) -> Any:
+    """`x`, with a derivative of NaN at the marked entries, which is harmless until one of them is used.
 
-
-def undefined_where(singular: Any, x: Any) -> Any:
-    """`x`, with a derivative of NaN at the marked entries, which is harmless until one of them is used."""
-    return _SINGULAR(x, singular) if isinstance(x, Traced) else x
+    `name` is what a report calls the step.
+    """
+    return _singular_step(name)(x, singular) if has_derivative(x) else x
 
 
 def over_length(x: Any, length: Any) -> Any:
     """The slope of a length. At zero that is the subgradient 0, and there is no second derivative."""
     vanishes = length == 0
-    return undefined_where(vanishes, x / np.where(vanishes, 1, length))
+    return undefined_where(vanishes, x / np.where(vanishes, 1, length), "length")
 
 
 def _promoted(x: Any, y: Any) -> Any:
@@ -161,6 +168,7 @@ ufunc(
     lambda t, y, a, b: t * (b / np.hypot(a, b) / np.hypot(a, b)),
     lambda t, y, a, b: -t * (a / np.hypot(a, b) / np.hypot(a, b)),
 )
+_function: Any
 for _function in (np.deg2rad, np.radians):
     ufunc(_function, lambda t, y, x: t * (math.pi / 180))
 for _function in (np.rad2deg, np.degrees):

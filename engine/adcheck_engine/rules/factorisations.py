@@ -7,7 +7,7 @@ import numpy as np
 from ..rule import Nonlinear
 from ..traced import detached
 from .elementwise import undefined_where
-from .solving import adjoint, hermitian_from, inverse_or_nan
+from .solving import adjoint, hermitian_from, inverse_or_zero
 from .table import array, implements, no_rule
 from .twins import differentiated_as, without_derivative
 
@@ -19,7 +19,7 @@ def _lower_half(x: Any) -> Any:
 
 def _push_cholesky(tangents: Any, factor: Any, a: Any, upper: bool) -> Any:
     lower = adjoint(factor) if upper else factor
-    inverse = inverse_or_nan(lower)
+    inverse = inverse_or_zero(lower)
     change = np.tril(lower @ _lower_half(inverse @ hermitian_from(tangents[0], upper) @ adjoint(inverse)))
     return adjoint(change) if upper else change
 
@@ -44,13 +44,13 @@ def _complement(basis: Any, rest: Any) -> Any:
 _COMPLEMENT = Nonlinear(_complement, lambda tangents, y, basis, rest: -(basis @ (adjoint(tangents[0]) @ y)))
 
 
-def completed(basis: Any, whole: Any) -> Any:
-    """`whole`, whose first columns are `basis`. The rest are arbitrary, unless there is one and it is real."""
+def completed(basis: Any, whole: Any, name: str) -> Any:
+    """`whole`, whose first columns are `basis`. The rest are arbitrary, except a single real one."""
     rest = detached(whole)[..., basis.shape[-1] :]
     if not rest.shape[-1]:
         return basis
     arbitrary = rest.shape[-1] > 1 or rest.dtype.kind == "c"
-    return np.concatenate([basis, undefined_where(arbitrary, _COMPLEMENT(basis, rest))], -1)
+    return np.concatenate([basis, undefined_where(arbitrary, _COMPLEMENT(basis, rest), name)], -1)
 
 
 def widened(change: Any, like: Any) -> Any:
@@ -72,15 +72,15 @@ def _dependent_columns(q: Any, r: Any) -> Any:
 def _reduced(q: Any, r: Any) -> tuple[Any, Any]:
     """From the first column that depends on the earlier ones, the factors are not differentiable."""
     lost, rank = without_derivative(_dependent_columns, q, r), min(r.shape[-2:])
-    return undefined_where(lost[..., None, :], q[..., :rank]), undefined_where(
-        lost[..., None], r[..., :rank, :]
+    return undefined_where(lost[..., None, :], q[..., :rank], "np.linalg.qr"), undefined_where(
+        lost[..., None], r[..., :rank, :], "np.linalg.qr"
     )
 
 
 def _push_qr(tangents: Any, factors: Any, a: Any, mode: str) -> Any:
     da, (q, r), rank = tangents[0], _reduced(*factors), min(a.shape[-2:])
     square = r[..., :rank]
-    moved = da[..., :rank] @ inverse_or_nan(np.where(np.eye(rank, dtype=bool) & (square == 0), 1, square))
+    moved = da[..., :rank] @ inverse_or_zero(np.where(np.eye(rank, dtype=bool) & (square == 0), 1, square))
     within = adjoint(q) @ moved
     # Q turns by the skew-Hermitian matrix that keeps R triangular, with a real diagonal.
     turn = _lower_half(within) - adjoint(_lower_half(within))
@@ -97,4 +97,4 @@ def qr(a: Any, mode: str = "reduced") -> Any:
         no_rule(f"np.linalg.qr with mode={mode!r}", 'Use "reduced", "complete" or "r"')
     whole = _QR(array(a), "reduced" if mode == "r" else mode)
     q, r = _reduced(*whole)
-    return r if mode == "r" else (completed(q, whole[0]), widened(r.mT, whole[1].mT).mT)
+    return r if mode == "r" else (completed(q, whole[0], "np.linalg.qr"), widened(r.mT, whole[1].mT).mT)

@@ -67,13 +67,10 @@ def _over_axes(function: Any, default_axes: Any, on_last: Function, on_others: F
     def transform(a: Any, s: Any = None, axes: Any = default_axes, norm: str | None = None) -> Any:
         a, s = array(a), fixed(s)
         axes = range(-(a.ndim if s is None else len(s)), 0) if axes is None else axes
-        lengths = [
-            a.shape[axis] if n == -1 else n
-            for n, axis in zip([-1] * len(axes) if s is None else s, axes, strict=True)
-        ]
-        steps = [[on_others, n, axis] for n, axis in zip(lengths, axes, strict=True)]
+        given = zip([-1] * len(axes) if s is None else s, axes, strict=True)
+        steps = [(on_others, a.shape[axis] if n == -1 else n, axis) for n, axis in given]
         if steps:
-            steps[-1][:2] = on_last, None if s is None and on_last is _irfft else lengths[-1]
+            steps[-1] = on_last, None if s is None else steps[-1][1], axes[-1]
         for step, n, axis in steps if on_last is _irfft else reversed(steps):
             a = step(a, n, axis, norm)
         return a

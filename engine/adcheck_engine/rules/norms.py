@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from ..rule import Nonlinear
-from .elementwise import over_length
+from ..traced import detached
+from .elementwise import over_length, undefined_where
 from .reductions import Axes, axes_of, unreduced
-from .solving import inverse_or_nan
+from .solving import inverse_or_zero
 from .table import array
 from .twins import differentiated_as
 
@@ -35,16 +36,20 @@ LENGTH = Nonlinear(
 @differentiated_as(np.linalg.vector_norm)
 def vector_norm(x: Any, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Any:
     x = array(x)
+    axes = axes_of(axis, x.ndim)
     if ord == 0:
         return None
     if ord is None or ord == 2:
-        return LENGTH(x, axes_of(axis, x.ndim))
+        return LENGTH(x, axes)
     if ord == 1:
         return np.sum(np.abs(x), axis)
     if ord in (np.inf, -np.inf):
         return np.max(np.abs(x), axis, initial=0) if ord > 0 else np.min(np.abs(x), axis)
-    total = np.sum(np.abs(x) ** ord, axis)
-    return np.where(total == 0, 0, np.where(total == 0, 1, total) ** (1 / ord))
+    # Scaling keeps the powers from overflowing or vanishing.
+    scale = np.max(np.abs(detached(x)), axes, keepdims=True, initial=0)
+    at_zero, scale = scale == 0, np.where(scale == 0, 1, scale)
+    scaled = np.sum(np.abs(np.where(at_zero, 1, x / scale)) ** ord, axes, keepdims=True) ** (1 / ord)
+    return np.where(at_zero, unreduced(LENGTH(x, axes), x.shape, axes), scale * scaled)
 
 
 @differentiated_as(np.linalg.matrix_norm)
@@ -76,4 +81,5 @@ def cond(x: Any, p: Any = None) -> Any:
         sizes = np.linalg.svdvals(x)
         largest, smallest = np.max(sizes, -1), np.min(sizes, -1)
         return smallest / largest if p == -2 else largest / smallest
-    return matrix_norm(x, ord=p) * matrix_norm(inverse_or_nan(x), ord=p)
+    product = matrix_norm(x, ord=p) * matrix_norm(inverse_or_zero(x), ord=p)
+    return undefined_where(product == 0, product, "np.linalg.cond")

@@ -42,7 +42,7 @@ def partition(a: Any, kth: Any, axis: int | None = -1, kind: Any = "introselect"
     return GATHER(a, without_derivative(_partitioning_positions, a, kth, axis))
 
 
-def _ranks(counts: Any, q: Any, method: str) -> Any:
+def _ranks(counts: Any, q: Any, method: Any) -> Any:
     """Where each quantile falls among the sorted entries, as NumPy shows when given the ranks themselves."""
     ranks = np.zeros((q.size, *np.shape(counts)))
     for count in np.unique(counts[counts > 0]):
@@ -70,7 +70,7 @@ def _quantile(a: Any, q: Any, axis: Any, method: Any, skips_nan: bool) -> Any:
     starts = np.arange(len(rows)) * rows.shape[-1]
     low, high = (GATHER(rows, starts + side.astype(np.intp)) for side in (below, above))
     result = low * (below + 1 - ranks) + high * (ranks - below)
-    return undefined_where(counts < (1 if skips_nan else rows.shape[-1]), result)
+    return undefined_where(counts < (1 if skips_nan else rows.shape[-1]), result, "quantile")
 
 
 def _quantiles(median: Any, quantile: Any, percentile: Any, skips_nan: bool) -> None:

@@ -6,7 +6,8 @@ import numpy as np
 
 from ..rule import Function
 from .gathering import fixed, gathered
-from .table import array, no_rule
+from .table import array as as_array
+from .table import no_rule
 from .twins import differentiated_as
 
 _STATISTICS: dict[str, Function] = {
@@ -19,7 +20,7 @@ _STATISTICS: dict[str, Function] = {
 
 def _pairs(option: Any, ndim: int) -> Any:
     """An option's value before and after each axis."""
-    return np.broadcast_to(array(option), (ndim, 2))
+    return np.broadcast_to(as_array(option), (ndim, 2))
 
 
 def _oddly_reflected(x: Any, widths: Any, mode: str) -> Any:
@@ -51,7 +52,7 @@ def _borders(x: Any, widths: Any, mode: str, option: Any) -> list[Any]:
 
 @differentiated_as(np.pad)
 def pad(
-    array_: Any,
+    array: Any,
     pad_width: Any,
     mode: Any = "constant",
     *,
@@ -60,14 +61,14 @@ def pad(
     stat_length: Any = None,
     reflect_type: str = "even",
 ) -> Any:
-    x, pad_width = array(array_), fixed(pad_width)
+    x, pad_width = as_array(array), fixed(pad_width)
     if callable(mode):
         no_rule("np.pad with a function as its mode", "Use one of the named modes")
     if mode in ("edge", "wrap") or (mode in ("reflect", "symmetric") and reflect_type != "odd"):
         return gathered(lambda places: np.pad(places[0], pad_width, mode), [x])
     if isinstance(pad_width, dict):
         pad_width = [
-            np.broadcast_to(pad_width.get(k, pad_width.get(k - x.ndim, 0)), 2) for k in range(x.ndim)
+            np.broadcast_to(pad_width.get(k) or pad_width.get(k - x.ndim, 0), 2) for k in range(x.ndim)
         ]
     mode = "constant" if mode == "empty" else mode
     lengths = np.inf if stat_length is None else stat_length

@@ -103,4 +103,4 @@ def _is_multiple(p: Any, roots: Any) -> Any:
 def roots(p: Any) -> Any:
     p = _coefficients(p)
     found = _ROOTS(p)
-    return undefined_where(without_derivative(_is_multiple, p, found), found)
+    return undefined_where(without_derivative(_is_multiple, p, found), found, "np.roots")

@@ -45,7 +45,7 @@ FILL = Linear(_fill, lambda g, y, value, shape: g)
 
 
 def _sum(x: Any, axes: Axes, keepdims: bool) -> Any:
-    return np.add.reduce(x, axes, None, None, keepdims)
+    return np.add.reduce(x, axes, None, None, keepdims)  # type: ignore[call-overload]
 
 
 def _mean(x: Any, axes: Axes, keepdims: bool) -> Any:
@@ -113,6 +113,8 @@ def _reaches(x: Any, extreme: Any, axes: Axes) -> Any:
 class _Extreme(Rule):
     """`max` or `min`. Entries that tie share the derivative evenly."""
 
+    selects = True
+
     def __init__(self, function: Any, reduce: Function) -> None:
         self.function, self.reduce = function, reduce
 
@@ -120,7 +122,7 @@ class _Extreme(Rule):
     def name(self) -> str:
         return f"np.{self.function.__name__}"
 
-    def compute(self, x: Any, axes: Axes, keepdims: bool) -> Any:  # type: ignore[override]
+    def compute(self, x: Any, axes: Axes, keepdims: bool) -> Any:
         return self.reduce(x, axes, None, None, keepdims)
 
     def push(self, tangents: Sequence[Any], out: Any, args: Sequence[Any]) -> Any:
@@ -151,6 +153,7 @@ def _extreme(functions: tuple[Any, ...], pairwise: Any) -> None:
         a = array(a)
         if initial is None and where is not True:
             raise ValueError(f"{rule.name} needs `initial` to use a `where` mask")
+        initial = None if initial is None else in_dtype(initial, a.dtype)[()]
         if initial is not None and not a.size:
             return total(a, axis, keepdims=keepdims, initial=initial)
         result = rule(a if where is True else np.where(where, a, initial), axes_of(axis, a.ndim), keepdims)

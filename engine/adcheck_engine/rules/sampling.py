@@ -6,8 +6,8 @@ import numpy as np
 
 from .gathering import GATHER
 from .rearranging import along
-from .reductions import axes_of
-from .table import array
+from .reductions import axes_of, in_dtype
+from .table import array, no_rule
 from .twins import differentiated_as, without_derivative
 
 
@@ -110,13 +110,15 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
 
 @differentiated_as(np.interp)
 def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None) -> Any:
-    x, xp, fp = array(x), array(xp), array(fp)
+    x, xp, fp = in_dtype(x, np.float64), in_dtype(xp, np.float64), array(fp)
     if period is not None:
         period, left, right = abs(period), None, None
         x, xp = x % period, xp % period
         order = np.argsort(xp)
         xp, fp = GATHER(xp, order), GATHER(fp, order)
         xp, fp = np.hstack([xp[-1] - period, xp, xp[0] + period]), np.hstack([fp[-1], fp, fp[0]])
+    elif np.any(xp[1:] < xp[:-1]):
+        no_rule("np.interp with sample points that are not in increasing order", "Sort them first")
     after = np.minimum(np.maximum(np.searchsorted(xp, x, "right"), 1), len(xp) - 1)
     before = np.maximum(after - 1, 0)
     start, width = GATHER(xp, before), GATHER(xp, after) - GATHER(xp, before)

@@ -16,7 +16,8 @@ from .twins import differentiated_as, with_derivative_of, without_derivative
 def series_near_zero(x: Any, coefficients: Sequence[float], elsewhere: Function) -> Any:
     """A power series (lowest power first) where `elsewhere(x)` would cancel, or divide zero by zero."""
     near = np.abs(x) < 0.25
-    small, total = np.where(near, x, 0), 0.0
+    small = np.where(near, x, 0)
+    total: Any = 0.0
     for coefficient in reversed(coefficients):
         total = total * small + coefficient
     return np.where(near, total, elsewhere(np.where(near, 1, x)))

@@ -8,8 +8,8 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from ..memory import Viewing, layout
 from ..rule import Linear, Rule
-from ..traced import Traced, raw
-from .table import array, implements
+from ..traced import Traced, dtype_of, raw
+from .table import array, implements, operand
 
 
 def _untranspose(g: Any, y: Any, x: Any, axes: tuple[int, ...] | None) -> Any:
@@ -20,7 +20,7 @@ def _copy(x: Any, order: Any) -> Any:
     return np.array(x, order=order)
 
 
-RESHAPE = Viewing(np.reshape, lambda g, y, x, shape, order: RESHAPE(g, x.shape, order))
+RESHAPE: Viewing = Viewing(np.reshape, lambda g, y, x, shape, order: RESHAPE(g, x.shape, order))
 TRANSPOSE = Viewing(np.transpose, _untranspose)
 BROADCAST = Viewing(np.broadcast_to, lambda g, y, x, shape: g)
 REAL = Viewing(np.real, lambda g, y, x: g)
@@ -85,6 +85,7 @@ def _each_reshaped_like(function: Any) -> None:
         return results[0] if len(results) == 1 else results
 
 
+_function: Any
 for _function in (np.swapaxes, np.moveaxis, np.rollaxis, np.matrix_transpose, np.linalg.matrix_transpose):
     _permuted_like(_function)
 for _function in (np.squeeze, np.expand_dims):
@@ -105,13 +106,13 @@ def copy(a: Any, order: Any = "K", subok: bool = False) -> Any:
 
 @implements(np.real)
 def real(val: Any) -> Any:
-    val = array(val)
-    return REAL(val) if val.dtype.kind == "c" else val
+    val = operand(val)
+    return REAL(val) if dtype_of(val).kind == "c" else val
 
 
 @implements(np.imag)
 def imag(val: Any) -> Any:
-    return IMAG(array(val))
+    return IMAG(operand(val))
 
 
 class _Join(Rule):
@@ -126,7 +127,7 @@ class _Join(Rule):
     def name(self) -> str:
         return f"np.{self.function.__name__}"
 
-    def compute(self, axis: int, *parts: Any) -> Any:  # type: ignore[override]
+    def compute(self, axis: int, *parts: Any) -> Any:
         if self.function is np.stack and axis == 0 and not np.ndim(parts[0]):
             return np.array(parts)
         return self.function(parts, axis)

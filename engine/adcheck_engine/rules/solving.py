@@ -50,16 +50,17 @@ def _inverse_rule(compute: Any) -> Nonlinear:
     )
 
 
-def _inverse_or_nan(a: Any) -> Any:
+def _inverse_or_zero(a: Any) -> Any:
     try:
         return np.linalg.inv(a)
     except np.linalg.LinAlgError:
-        return np.full_like(a, np.nan) if a.ndim == 2 else np.stack([_inverse_or_nan(each) for each in a])
+        return np.zeros_like(a) if a.ndim == 2 else np.stack([_inverse_or_zero(each) for each in a])
 
 
 _INV = _inverse_rule(np.linalg.inv)
 # For derivatives: one singular matrix must not stop those of the others in its stack.
-inverse_or_nan = _inverse_rule(_inverse_or_nan)
+# The caller marks what depends on it as undefined.
+inverse_or_zero = _inverse_rule(_inverse_or_zero)
 
 
 @implements(np.linalg.inv)
@@ -118,7 +119,9 @@ def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = 1e-1
 def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
     a, b = array(a), array(b)
     a = a.astype(np.result_type(a.dtype, b.dtype, np.float32), copy=False)
-    cutoff = _default_cutoff(a) if rcond is None else np.finfo(a.dtype).eps if rcond < 0 else rcond
+    # NumPy solves in double precision, whatever the dtype.
+    epsilon = np.finfo(np.float64).eps
+    cutoff = epsilon * max(a.shape) if rcond is None else epsilon if rcond < 0 else rcond
     solution = _pseudo_inverse(a, cutoff) @ b
     misfit = b - a @ solution
     residuals = np.sum((misfit * misfit.conj()).real, 0)

@@ -162,9 +162,8 @@ def boxcox1p(x: Any, power: Any) -> Any:
     return _box_cox(np.log1p(x), power)
 
 
-@differentiated_as(special.softplus)
-def softplus(x: Any) -> Any:
-    return np.logaddexp(0, array(x))
+if hasattr(special, "softplus"):  # since SciPy 1.15
+    differentiated_as(special.softplus)(lambda x: np.logaddexp(0, array(x)))
 
 
 @differentiated_as(special.zeta)

@@ -12,7 +12,7 @@ from ..rule import Nonlinear
 from .elementwise import undefined_where
 from .factorisations import completed, widened
 from .norms import squared_magnitude
-from .solving import adjoint, hermitian_from, inverse_or_nan
+from .solving import adjoint, hermitian_from, inverse_or_zero
 from .table import array
 from .twins import differentiated_as, without_derivative
 
@@ -43,8 +43,8 @@ def _inverse_gaps(values: Any) -> Any:
     return _inverse_unless(without_derivative(_ties, values), values[..., None, :] - values[..., None])
 
 
-def _defined(values: Any, vectors: Any) -> Any:
-    return undefined_where(without_derivative(_repeated, values)[..., None, :], vectors)
+def _defined(values: Any, vectors: Any, name: str) -> Any:
+    return undefined_where(without_derivative(_repeated, values)[..., None, :], vectors, name)
 
 
 def _phase_drift(entries: Any, change: Any) -> Any:
@@ -53,7 +53,7 @@ def _phase_drift(entries: Any, change: Any) -> Any:
 
 
 def _push_eigh(tangents: Any, out: Any, a: Any, triangle: str) -> Any:
-    values, vectors = out[0], _defined(*out)
+    values, vectors = out[0], _defined(out[0], out[1], "np.linalg.eigh")
     within = adjoint(vectors) @ hermitian_from(tangents[0], triangle == "U") @ vectors
     change = vectors @ (within * _inverse_gaps(values))
     if a.dtype.kind == "c":
@@ -68,7 +68,7 @@ _EIGH = Nonlinear(np.linalg.eigh, _push_eigh)
 @differentiated_as(np.linalg.eigh)
 def eigh(a: Any, UPLO: str = "L") -> Any:
     values, vectors = _EIGH(array(a), UPLO.upper())
-    return values, _defined(values, vectors)
+    return values, _defined(values, vectors, "np.linalg.eigh")
 
 
 @differentiated_as(np.linalg.eigvalsh)
@@ -82,8 +82,8 @@ def _largest_real_entries(vectors: Any) -> Any:
 
 
 def _push_eig(tangents: Any, out: Any, a: Any) -> Any:
-    values, vectors = out[0], _defined(*out)
-    within = inverse_or_nan(vectors) @ tangents[0] @ vectors
+    values, vectors = out[0], _defined(out[0], out[1], "np.linalg.eig")
+    within = inverse_or_zero(vectors) @ tangents[0] @ vectors
     change = vectors @ (within * _inverse_gaps(values))
     change = change - vectors * np.sum(vectors.conj() * change, -2, keepdims=True).real
     if vectors.dtype.kind == "c":
@@ -98,14 +98,18 @@ _EIG = Nonlinear(np.linalg.eig, _push_eig)
 
 def _defective(vectors: Any) -> Any:
     """The eigenvalues of a Jordan block. Their slopes are infinite, and come out as huge numbers."""
-    sensitivity = np.sum(squared_magnitude(inverse_or_nan(vectors)), -1)
-    return ~(sensitivity < np.finfo(vectors.dtype).eps ** -1.5)
+    sensitivity = np.sum(squared_magnitude(inverse_or_zero(vectors)), -1)
+    return ~((sensitivity > 0) & (sensitivity < np.finfo(vectors.dtype).eps ** -1.5))
 
 
 @differentiated_as(np.linalg.eig)
 def eig(a: Any) -> Any:
     values, vectors = _EIG(array(a))
-    return undefined_where(without_derivative(_defective, vectors), values), _defined(values, vectors)
+    defective = without_derivative(_defective, vectors)
+    vectors = undefined_where(
+        np.all(defective, -1)[..., None, None], _defined(values, vectors, "np.linalg.eig"), "np.linalg.eig"
+    )
+    return undefined_where(defective, values, "np.linalg.eig"), vectors
 
 
 def _matching(wanted: Any, values: Any) -> Any:
@@ -132,7 +136,7 @@ def _defined_singular(values: Any, vectors: Any) -> Any:
     undefined = without_derivative(_repeated, values)
     if vectors.shape[-2] > values.shape[-1] or vectors.dtype.kind == "c":
         undefined = undefined | without_derivative(_vanishing, values)
-    return undefined_where(undefined[..., None, :], vectors[..., : values.shape[-1]])
+    return undefined_where(undefined[..., None, :], vectors[..., : values.shape[-1]], "np.linalg.svd")
 
 
 def _push_svd(tangents: Any, out: Any, a: Any, full_matrices: bool) -> Any:
@@ -173,7 +177,7 @@ def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: 
     if not compute_uv:
         return svdvals(a)
     u, s, vh = _SVD(array(a), full_matrices)
-    left, right = (completed(_defined_singular(s, side), side) for side in (u, adjoint(vh)))
+    left, right = (completed(_defined_singular(s, side), side, "np.linalg.svd") for side in (u, adjoint(vh)))
     return left, s, adjoint(right)
 
 

@@ -22,7 +22,7 @@ HANDLERS: dict[Any, Callable[..., Any]] = {}
 # Functions whose result is an index, a flag or piecewise constant, so that their derivative is zero.
 DISCRETE: set[Any] = set()
 
-_NUMBERS = (float, int, complex, np.generic)
+_ALREADY_OPERANDS = (Traced, float, int, complex, np.generic)
 
 
 def implements(*functions: Any) -> Callable[[F], F]:
@@ -52,7 +52,7 @@ def holds_traced(value: Any) -> bool:
 
 def operand(value: Any) -> Any:
     """Anything that NumPy takes for an array, as an array. Python numbers stay, as they promote weakly."""
-    if isinstance(value, Traced) or isinstance(value, _NUMBERS):
+    if isinstance(value, _ALREADY_OPERANDS):
         return value
     if holds_traced(value):
         items = value.tolist() if isinstance(value, np.ndarray) else value
@@ -67,4 +67,4 @@ def array(value: Any) -> Any:
     value = operand(value)
     if not isinstance(value, Traced):
         return value if hasattr(value, "shape") else np.asarray(value)
-    return np.astype(value, value.dtype) if type(raw(value)) in (float, complex) else value
+    return HANDLERS[np.astype](value, value.dtype) if type(raw(value)) in (float, complex) else value
