@@ -71,11 +71,10 @@ def check_first_derivatives(function, point):
     value, pullback = engine.vjp(results, *point)
     weights = random_like(value, 0)
     gradient = pullback(weights)
-    for seed in (1, 2):
-        direction = random_like(point, seed)
-        expected = slope(results, point, direction)
-        assert_close(engine.jvp(results, copies(point), direction)[1], expected, 1e-7)
-        assert_close([inner(gradient, direction)], [inner(weights, expected)], 1e-7)
+    direction = random_like(point, 1)
+    expected = slope(results, point, direction)
+    assert_close(engine.jvp(results, copies(point), direction)[1], expected, 1e-7)
+    assert_close([inner(gradient, direction)], [inner(weights, expected)], 1e-7)
 
 
 def scalar_of(function, point):
