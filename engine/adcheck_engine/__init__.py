@@ -1,6 +1,6 @@
 """Automatic differentiation of plain NumPy code."""
 
-from .custom import frule, opt_out, primitive, rrule
+from .custom import opt_out
 from .errors import (
     DifferentiationError,
     EscapeError,
@@ -10,6 +10,7 @@ from .errors import (
     MissingRuleError,
     NoRuleError,
 )
+from .primitives import frule, primitive, rrule
 from .promises import inbounds
 from .tangents import NoTangent, Tangent, Thunk, ZeroTangent, not_implemented
 from .transforms import grad, hessian, jacobian, jvp, stop_gradient, value_and_grad, vjp

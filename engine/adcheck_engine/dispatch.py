@@ -1,6 +1,5 @@
 """From a NumPy call on traced values to its rule."""
 
-import dis
 import functools
 import inspect
 import sys
@@ -9,16 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from . import memory, registry, rules
+from . import indexing, memory, registry, rules
 from .context import context
-from .custom import call_with_rules
 from .errors import EscapeError
-from .frames import name_of, user_line
+from .frames import instruction_of, name_of, user_line
+from .primitives import call_with_rules
 from .rules.table import DISCRETE, HANDLERS, array, no_rule, operand
 from .tape import Closed, assignable, has_derivative, refuse, settled
 from .traced import Traced, concrete, detached, dtype_of, is_differentiable, raw, top_tape
 
-_BINARY_OP = dis.opmap["BINARY_OP"]
 _ABOUT_THE_FORM = frozenset(
     {np.shape, np.ndim, np.size, np.result_type, np.iscomplexobj, np.isrealobj}
     | {np.zeros_like, np.ones_like, np.empty_like}
@@ -157,7 +155,7 @@ def store(target: Any, result: Any) -> Any:
             f"cannot cast the result from {dtype_of(result)} to {target.dtype} with rule 'same_kind'"
         )
     if isinstance(target, Traced):
-        memory.overwrite(target, result)
+        indexing.overwrite(target, result)
     elif has_derivative(result):
         refuse_write_to_plain_array(result)
     else:
@@ -169,7 +167,7 @@ def refuse_write_to_plain_array(value: Any) -> None:
     refuse(
         EscapeError(
             f"a differentiated value is written into an array that is not being traced, at {user_line()}. "
-            "Create that array inside the function with a NumPy function, such as np.zeros or np.array."
+            "Make that array inside the function, as with np.zeros(n) or np.array(other), and write to that."
         ),
         value,
     )
@@ -177,8 +175,7 @@ def refuse_write_to_plain_array(value: Any) -> None:
 
 def is_augmented_assignment_to_sole_reference(references: int) -> bool:
     """Whether `a += x` can rebind `a`, a plain array, without any alias missing the change."""
-    frame = sys._getframe(2)
-    return frame.f_code.co_code[frame.f_lasti] == _BINARY_OP and references <= _sole_reference_count()
+    return instruction_of(sys._getframe(2))[0] == "BINARY_OP" and references <= _sole_reference_count()
 
 
 @functools.cache

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from . import reach
-from .custom import CustomCall
+from .custom import ForwardCall
 from .rule import spread
 from .tape import Tape, settled
 
@@ -30,8 +30,9 @@ class ForwardSweep:
                         break
                 else:
                     continue
-                if type(rule) is CustomCall:
-                    known[index] = rule.push_noting_missing(tangents, index, self.missing)
+                if type(rule) is ForwardCall:
+                    if index not in known:
+                        known[index] = rule.push_noting_missing(tangents, index, self.missing)
                     continue
                 tangent = rule.push(tangents, out, args)
                 if tangent is None or type(out) is tuple:

@@ -1,5 +1,7 @@
 """Where in the user's code the engine is. Slow, so kept off the path of built-in rules."""
 
+import functools
+import opcode
 import os
 import sys
 from collections.abc import Callable
@@ -7,6 +9,11 @@ from types import FrameType
 from typing import Any, NamedTuple
 
 OWN_PACKAGES = frozenset({"adcheck", "adcheck_engine", "adcheck_reports", "adcheck_cli"})
+
+# The instructions that read an attribute, and the low bits of their argument that are not the name's number.
+_NAME_SHIFTS = {opcode.opmap["IMPORT_FROM"]: 0, opcode.opmap["LOAD_ATTR"]: int(sys.version_info >= (3, 12))}
+if sys.version_info < (3, 12):
+    _NAME_SHIFTS[opcode.opmap["LOAD_METHOD"]] = 0
 
 
 class Site(NamedTuple):
@@ -23,9 +30,23 @@ def package_of(namespace: dict[str, Any]) -> str:
     return str(namespace.get("__name__", "")).partition(".")[0]
 
 
+@functools.cache
+def is_infrastructure(package: str) -> bool:
+    """Whether code is Python's, NumPy's or adcheck's own."""
+    if package not in sys.stdlib_module_names:
+        return package in OWN_PACKAGES or package == "numpy"
+    # A user's script may share its name with a standard module.
+    file = getattr(sys.modules.get(package), "__file__", None)
+    return file is None or file.startswith(os.path.dirname(os.__file__))
+
+
 def call_user(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """Marks the outer end of `user_stack`."""
     return function(*args, **kwargs)
+
+
+def site_of(frame: FrameType, line: int) -> Site:
+    return Site(frame.f_code.co_filename, line, frame.f_code.co_qualname)
 
 
 def user_stack() -> list[Site]:
@@ -33,18 +54,37 @@ def user_stack() -> list[Site]:
     sites: list[Site] = []
     frame: FrameType | None = sys._getframe(1)
     while frame and not (sites and frame.f_code is call_user.__code__):
-        package = package_of(frame.f_globals)
-        if package not in OWN_PACKAGES and package not in ("numpy", "contextlib"):
-            sites.append(Site(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_qualname))
+        if not is_infrastructure(package_of(frame.f_globals)):
+            sites.append(site_of(frame, frame.f_lineno))
         frame = frame.f_back
     return sites[::-1]
 
 
 def user_line() -> str:
     """The innermost line of the user's own, as `file:line`."""
-    sites = user_stack()
+    return innermost_line(user_stack())
+
+
+def innermost_line(sites: list[Site]) -> str:
     outside_libraries = [site for site in sites if "site-packages" not in site.file]
     return str((outside_libraries or sites)[-1]) if sites else "an unknown line"
+
+
+def instruction_of(frame: FrameType) -> tuple[str, int]:
+    """The name and argument of the bytecode instruction that a frame is running."""
+    operation, argument = frame.f_code.co_code[frame.f_lasti : frame.f_lasti + 2]
+    return opcode.opname[operation], argument
+
+
+def is_reading_attribute(frame: FrameType, name: str) -> bool:
+    """Whether the frame itself asks for `name`. Compiled code that it has called has no frame of its own."""
+    code, at = frame.f_code, frame.f_lasti
+    bytecode = code.co_code
+    shift = _NAME_SHIFTS.get(bytecode[at])
+    if shift is None:
+        return False
+    high = bytecode[at - 1] << 8 if bytecode[at - 2] == opcode.EXTENDED_ARG else 0
+    return code.co_names[(high | bytecode[at + 1]) >> shift] == name
 
 
 def definition(function: Any) -> Site:

@@ -1,106 +1,140 @@
 """Puts the stand-ins within reach of the function being traced.
 
 While any thread traces, `numpy` and `math` have a class whose attributes look at who is asking. Their
-contents never change, and other threads get the originals. Names that the user's own modules imported
-(`from math import sin`), and `float`, are rebound in those modules for the length of the trace.
+contents never change, and other threads get the originals. Names that the user's own functions imported
+(`from math import sin`), and `float`, are rebound where they look them up, for the length of the trace.
 """
 
 import builtins
-import contextlib
 import functools
+import inspect
 import math
 import sys
 import threading
-from collections.abc import Iterator
-from types import CodeType, ModuleType
+from collections.abc import Callable, Iterable
+from types import CellType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from . import captures
+from . import captures, method_stand_ins
+from .captures import Audience
 from .context import context
-from .frames import package_of
-from .stand_ins import may_have_stand_in, stand_in_for
+from .frames import instruction_of
+from .stand_ins import is_stand_in, may_have_stand_in, stand_in_for
+from .structures import cell_contents
+
+_BUILTINS = frozenset({"float", "complex", "type"})
 
 _lock = threading.Lock()
 _traces = 0
-_rebound: list[tuple[dict[str, Any], str, Any, Any]] = []
-_BUILTIN = object()
-
-
-@functools.lru_cache(maxsize=4096)
-def _choose(code: CodeType, package: str, name: str, original: Any) -> Any:
-    if captures.is_infrastructure(package) or name in captures.names_compared_by_identity(code):
-        return original
-    return stand_in_for(original, captures.is_compiled_library(package))
+_undo: list[Callable[[], None]] = []
+_spared: set[str] = set()
 
 
 def _attribute(namespace: dict[str, Any], name: str) -> property:
     def read(module: ModuleType) -> Any:
-        original = namespace[name]
-        if not context.tapes:
-            return original
-        caller = sys._getframe(1)
-        if caller.f_globals.get("__package__") in ("adcheck_engine", "adcheck_engine.rules"):
-            return original
-        return _choose(caller.f_code, package_of(caller.f_globals), name, original)
+        if not context.tapes or name in _spared:
+            return namespace[name]
+        reader = sys._getframe(1)
+        audience = captures.audience(reader, name)
+        if not audience:
+            return namespace[name]
+        if not reader.f_code.co_flags & inspect.CO_OPTIMIZED:
+            # A module that is first imported during a trace outlives it.
+            if audience is not Audience.USER or instruction_of(reader)[0] != "IMPORT_FROM":
+                return namespace[name]
+            _undo.append(functools.partial(_restore_imported_names, reader.f_globals))
+        return stand_in_for(namespace[name], audience)
 
     return property(read, lambda module, value: namespace.__setitem__(name, value))
 
 
-@functools.cache
+def _restore_imported_names(namespace: dict[str, Any]) -> None:
+    namespace.update(
+        {name: value.adcheck_original for name, value in namespace.items() if is_stand_in(value)}
+    )
+
+
 def _intercepting_class(module: ModuleType) -> type:
     namespace = vars(module)
     names = [name for name, value in namespace.items() if may_have_stand_in(value) and name[0] != "_"]
     return type("module", (ModuleType,), {name: _attribute(namespace, name) for name in names})
 
 
-def _modules() -> list[ModuleType]:
-    return [np, np.linalg, np.fft, math]
+def _intercepting_classes(with_fft: bool) -> dict[ModuleType, type]:
+    return _classes_for(np.fft if with_fft else None, sys.modules.get("scipy.special"))
 
 
-def _rebind_imported_names(roots: Any) -> None:
-    functions = list(captures.reachable_functions(roots))
-    for function in functions:
-        namespace = function.__globals__
-        for name in captures.names_in(function.__code__):
-            original = namespace.get(name, _BUILTIN)
-            value = (
-                getattr(builtins, name) if original is _BUILTIN and name in ("float", "complex") else original
-            )
-            if not may_have_stand_in(value) or (stand_in := stand_in_for(value)) is value:
-                continue
-            if not any(name in captures.names_compared_by_identity(each.__code__) for each in functions):
-                _rebound.append((namespace, name, original, stand_in))
-                namespace[name] = stand_in
+@functools.cache
+def _classes_for(*optional: ModuleType | None) -> dict[ModuleType, type]:
+    return {module: _intercepting_class(module) for module in (np, np.linalg, math, *optional) if module}
 
 
-def _restore() -> None:
-    for module in _modules():
-        module.__class__ = ModuleType
-    for namespace, name, original, stand_in in _rebound:
+def _rebind_global(namespace: dict[str, Any], name: str, original: Any) -> None:
+    stand_in, was_global = stand_in_for(original, Audience.USER), name in namespace
+
+    def undo() -> None:
         if namespace.get(name) is stand_in:
-            if original is _BUILTIN:
-                del namespace[name]
-            else:
-                namespace[name] = original
-    _rebound.clear()
+            namespace.update({name: original}) if was_global else namespace.pop(name)
+
+    if stand_in is not original:
+        _undo.append(undo)
+        namespace[name] = stand_in
 
 
-@contextlib.contextmanager
-def intercepting(roots: Any) -> Iterator[None]:
-    """`roots` are the function and its arguments, from which the user's modules are found."""
+def _rebind_cell(cell: CellType, original: Any) -> None:
+    stand_in = stand_in_for(original, Audience.USER)
+
+    def undo() -> None:
+        if cell_contents(cell) is stand_in:
+            cell.cell_contents = original
+
+    _undo.append(undo)
+    cell.cell_contents = stand_in
+
+
+def _rebind_imported_names(function: FunctionType, names: Iterable[str]) -> None:
+    namespace = function.__globals__
+    for name in names:
+        value = namespace.get(name, getattr(builtins, name) if name in _BUILTINS else None)
+        if may_have_stand_in(value) and not _is_spared(name, value):
+            _rebind_global(namespace, name, value)
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        value = cell_contents(cell)
+        if may_have_stand_in(value) and not _is_spared(name, value):
+            _rebind_cell(cell, value)
+
+
+def _is_spared(name: str, value: Any) -> bool:
+    return name in _spared or value.__name__ in _spared
+
+
+def begin(roots: Iterable[Any]) -> None:
+    """`roots` are the function and its arguments, from which the user's code is found. Always call `end`."""
     global _traces
-    try:
-        with _lock:
-            _traces += 1
-            if _traces == 1:
-                for module in _modules():
-                    module.__class__ = _intercepting_class(module)
-            _rebind_imported_names(roots)
-        yield
-    finally:
-        with _lock:
-            _traces -= 1
-            if not _traces:
-                _restore()
+    with _lock:
+        _traces += 1
+        functions = captures.reachable_functions(roots)
+        mentioned: set[str] = set()
+        for _, names in functions:
+            mentioned |= names.mentioned
+            _spared.update(names.compared)
+        # NumPy imports its `fft` on first use.
+        for module, cls in _intercepting_classes("fft" in mentioned or "fft" in vars(np)).items():
+            module.__class__ = cls
+        for function, names in functions:
+            _rebind_imported_names(function, names.mentioned)
+        _undo.extend(method_stand_ins.install(mentioned))
+
+
+def end() -> None:
+    global _traces
+    with _lock:
+        _traces -= 1
+        if not _traces:
+            for module in _intercepting_classes("fft" in vars(np)):
+                module.__class__ = ModuleType
+            while _undo:
+                _undo.pop()()
+            _spared.clear()

@@ -1,7 +1,9 @@
 """Gives `Traced` the methods of an array, and guards the ways out of a trace."""
 
+import functools
 import math
 import operator
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -9,46 +11,36 @@ import numpy as np
 
 from . import dispatch
 from .errors import EscapeError
-from .frames import user_line
+from .frames import instruction_of, user_line
 from .protocol import attach
 from .rules.elementwise import TO_COMPLEX, TO_FLOAT
-from .rules.table import no_rule
-from .tape import refuse, settled
+from .rules.table import array, no_rule
+from .tape import has_derivative, refuse, settled
 from .traced import Traced, concrete, raw
 
 _LIKE_THE_FUNCTION = (
     *("all", "any", "argmax", "argmin", "argpartition", "argsort", "choose", "conj", "conjugate", "cumprod"),
-    *(
-        "cumsum",
-        "diagonal",
-        "dot",
-        "max",
-        "mean",
-        "min",
-        "nonzero",
-        "prod",
-        "put",
-        "ravel",
-        "repeat",
-        "round",
-    ),
-    *("searchsorted", "squeeze", "std", "sum", "swapaxes", "take", "trace", "var"),
+    *("cumsum", "diagonal", "dot", "max", "mean", "min", "nonzero", "prod", "put", "ravel", "repeat"),
+    *("round", "searchsorted", "squeeze", "std", "sum", "swapaxes", "take", "trace", "var"),
 )
+_REMAINDER = 6  # the argument of BINARY_OP for `%`
 _ABOUT_THE_LAYOUT = ("flags", "strides", "itemsize", "nbytes", "device")
 
 
-def leave_trace(value: Traced, operation: str, advice: str) -> Any:
-    """The plain value of a constant. For anything else, the derivative would be lost."""
-    inner = settled(value)
-    if isinstance(inner, Traced) and inner.tape.differentiates:
+def leave_trace(value: Traced, convert: Callable[[Any], Any], operation: str, advice: str) -> Any:
+    """Converts a constant. For anything else, the derivative would be lost."""
+    converted = convert(concrete(value))  # where a plain call raises, so does this
+    if has_derivative(value):
+        if instruction_of(sys._getframe(2))[0] in ("STORE_SUBSCR", "STORE_SLICE"):
+            dispatch.refuse_write_to_plain_array(value)
         refuse(
             EscapeError(
                 f"{operation} at {user_line()} would drop the derivative of a differentiated value. "
                 f"{advice}; if the value is meant to be constant, wrap it in adcheck.stop_gradient."
             ),
-            inner,
+            settled(value),
         )
-    return concrete(inner)
+    return converted
 
 
 def to_number(value: Any) -> Any:
@@ -60,14 +52,13 @@ def to_number(value: Any) -> Any:
 
 
 _FOREIGN_CODE = (
-    "If it is being stored, create the array inside the function with a NumPy function such as np.zeros. "
-    "If it is being passed to compiled code, wrap that call in an @adcheck.primitive with a rule"
+    "If it is passed to code that cannot be traced, wrap that call in an @adcheck.primitive with a rule"
 )
 
 
 class _Flat:
-    def __init__(self, array: Any) -> None:
-        self.array = array
+    def __init__(self, owner: Any) -> None:
+        self.array, self.index = owner, 0
 
     def _place(self, index: Any) -> Any:
         return np.unravel_index(np.arange(self.array.size)[index], self.array.shape)
@@ -76,10 +67,25 @@ class _Flat:
         return self.array[self._place(index)]
 
     def __setitem__(self, index: Any, values: Any) -> None:
-        self.array[self._place(index)] = values
+        place = self._place(index)
+        # Unlike an array, `flat` repeats the values until they fill their place.
+        self.array[place] = np.resize(array(values), np.shape(place[0])) if np.ndim(array(values)) else values
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self.array.ravel())
+        return self
+
+    def __next__(self) -> Any:
+        if self.index == len(self):
+            raise StopIteration
+        self.index += 1
+        return self.array[np.unravel_index(self.index - 1, self.array.shape)]
+
+    @property
+    def coords(self) -> tuple[int, ...]:
+        return tuple(map(int, np.unravel_index(min(self.index, len(self) - 1), self.array.shape)))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self.array.ravel(), dtype)
 
     def __len__(self) -> int:
         return self.array.size
@@ -88,23 +94,30 @@ class _Flat:
 @attach(Traced)
 class _Conversions:
     def __float__(self: Any) -> float:
-        return float(leave_trace(self, "converting to a Python float", _FOREIGN_CODE))
+        if instruction_of(sys._getframe(1)) == ("BINARY_OP", _REMAINDER):
+            return float(concrete(self))  # `"%f" % x`
+        return leave_trace(self, float, "converting to a Python float", _FOREIGN_CODE)
 
     def __complex__(self: Any) -> complex:
-        return complex(leave_trace(self, "converting to a Python complex", _FOREIGN_CODE))
+        return leave_trace(self, complex, "converting to a Python complex", _FOREIGN_CODE)
 
     def __array__(self: Any, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        convert = functools.partial(np.array, dtype=dtype, copy=copy)
         if dtype is not None and np.dtype(dtype).kind in "biu":
-            return np.array(concrete(self), dtype)
-        return np.array(leave_trace(self, "converting to a plain array", _FOREIGN_CODE), dtype, copy=copy)
+            return convert(concrete(self))
+        return leave_trace(self, convert, "converting to a plain array", _FOREIGN_CODE)
 
     def __hash__(self: Any) -> int:
-        return hash(
-            leave_trace(self, "hashing, as a cache or a dict does,", "Call the function without its cache")
+        return leave_trace(
+            self, hash, "hashing, as a cache or a dict does,", "Call the function without its cache"
         )
 
     def __reduce_ex__(self: Any, protocol: Any) -> Any:
-        return leave_trace(self, "pickling", "Keep the computation in one process").__reduce_ex__(protocol)
+        reduce = operator.methodcaller("__reduce_ex__", protocol)
+        return leave_trace(self, reduce, "pickling", "Keep the computation in one process")
+
+    def is_integer(self: Any) -> bool:
+        return dispatch.call_discrete(float.is_integer, (self,), {})
 
     def __copy__(self: Any, memo: Any = None) -> Any:
         return np.copy(self) if type(raw(self)) is np.ndarray else self
@@ -112,7 +125,7 @@ class _Conversions:
     __deepcopy__ = __copy__
 
     def __round__(self: Any, digits: int | None = None) -> Any:
-        return round(concrete(self), digits)
+        return dispatch.call_discrete(round, (self, digits), {})
 
     def __format__(self: Any, specification: str) -> str:
         return format(concrete(self), specification)
@@ -183,7 +196,7 @@ def _of_raw(name: str) -> property:
 def _for_constants_only(name: str) -> Any:
     def read(self: Traced) -> Any:
         member = getattr(raw(self), name)
-        if isinstance(settled(self), Traced) and self.tape.differentiates:
+        if has_derivative(self):
             no_rule(f"ndarray.{name}")
         if callable(member):
             return lambda *args, **kwargs: dispatch.call_plainly(
@@ -200,6 +213,6 @@ for _name in _ABOUT_THE_LAYOUT:
     setattr(Traced, _name, _of_raw(_name))
 for _function in (bool, int, str, repr, operator.index, math.floor, math.ceil, math.trunc):
     setattr(Traced, f"__{_function.__name__}__", _discrete(_function))
-for _name in (*dir(np.ndarray), "is_integer"):
+for _name in dir(np.ndarray):
     if not _name.startswith("_") and not hasattr(Traced, _name):
         setattr(Traced, _name, _for_constants_only(_name))

@@ -3,13 +3,14 @@
 import operator
 import sys
 from collections.abc import Callable, Iterator
+from types import MethodType
 from typing import Any
 
 import numpy as np
 
-from . import dispatch, memory, registry
+from . import dispatch, indexing, registry
 from .context import context
-from .memory import READ
+from .indexing import READ
 from .rule import Rule
 from .rules.table import HANDLERS, operand
 from .tangents import Symbolic
@@ -19,6 +20,7 @@ from .traced import Direct, Traced, raw
 Method = Callable[..., Any]
 
 _SCALARS = frozenset({float, int, np.float64, np.float32})
+_PLAIN = frozenset({np.ndarray, np.float64})
 _OPERANDS = (Traced, float, int, complex, np.ndarray, np.generic, list, tuple, range)
 
 _ARITHMETIC = {
@@ -49,13 +51,30 @@ _WITHOUT_DERIVATIVE = {
 }
 
 
-def _general(ufunc: Any, rule: Rule | None) -> Method:
+def _general(ufunc: Any, rule: Rule) -> Method:
     def apply(left: Any, right: Any) -> Any:
         if not (isinstance(left, _OPERANDS) and isinstance(right, _OPERANDS)):
             return NotImplemented
-        if rule is None or ufunc in registry.overridden_numpy:
+        return (
+            ufunc(left, right) if ufunc in registry.overridden_numpy else rule(operand(left), operand(right))
+        )
+
+    return apply
+
+
+def _discrete(name: str, ufunc: Any) -> Method:
+    # Not the ufunc: Python floats compare to Python's booleans, which add up as integers.
+    compute = getattr(operator, f"__{name}__")
+
+    def apply(left: Any, right: Any) -> Any:
+        if not (isinstance(left, _OPERANDS) and isinstance(right, _OPERANDS)):
+            return NotImplemented
+        if ufunc in registry.overridden_numpy:
             return ufunc(left, right)
-        return rule(operand(left), operand(right))
+        dispatch.watch(ufunc, (left, right))
+        if type(left) is Direct and type(right) in _SCALARS and type(left.value) in _PLAIN:
+            return assignable(compute(left.value, right))
+        return dispatch.call_discrete(compute, (left, right), {})
 
     return apply
 
@@ -64,15 +83,14 @@ def _direct(rule: Rule, general: Method) -> Method:
     compute = rule.compute
 
     def apply(self: Direct, other: Any) -> Any:
-        kind = type(other)
-        if kind is Direct:
-            tape = self.tape
-            if other.tape is tape:
-                a, b = self.value, other.value
-                return tape.record(rule, (self.node, other.node), (a, b), compute(a, b))
-        elif kind in _SCALARS:
-            a = self.value
-            return self.tape.record(rule, (self.node, None), (a, other), compute(a, other))
+        tape, a, kind = self.tape, self.value, type(other)
+        if kind is Direct and other.tape is tape:
+            b = other.value
+            return tape.record(rule, (self.node, other.node), (a, b), compute(a, b))
+        if kind in _SCALARS:
+            return tape.record(rule, (self.node, None), (a, other), compute(a, other))
+        if kind is np.ndarray and other.dtype.kind == "f":
+            return tape.apply(rule, (self, other))
         return general(self, other)
 
     return apply
@@ -126,25 +144,24 @@ def _operator_rule(name: str, ufunc: Any, template: str) -> Rule:
 def _install_operators() -> None:
     for name, (ufunc, symbol) in _ARITHMETIC.items():
         rule = _operator_rule(name, ufunc, f"{{0}} {symbol} {{1}}")
-        general = _install_binary(name, ufunc, rule)
+        general = _general(ufunc, rule)
+        _install_binary(name, general)
         setattr(Direct, f"__{name}__", _direct(rule, general))
         setattr(Direct, f"__r{name}__", _direct_reflected(rule, general))
     for name, ufunc in _WITHOUT_DERIVATIVE.items():
-        _install_binary(name, ufunc, None)
+        _install_binary(name, _discrete(name, ufunc))
     for name, ufunc in _COMPARISONS.items():
-        setattr(Traced, f"__{name}__", _general(ufunc, None))
+        setattr(Traced, f"__{name}__", _discrete(name, ufunc))
     for name, (ufunc, template) in _UNARY.items():
         rule = _operator_rule(name, ufunc, template)
         setattr(Traced, f"__{name}__", _unary(ufunc, rule))
         setattr(Direct, f"__{name}__", _direct_unary(rule))
 
 
-def _install_binary(name: str, ufunc: Any, rule: Rule | None) -> Method:
-    general = _general(ufunc, rule)
+def _install_binary(name: str, general: Method) -> None:
     setattr(Traced, f"__{name}__", general)
     setattr(Traced, f"__r{name}__", _reflected(general))
     setattr(Traced, f"__i{name}__", _in_place(name))
-    return general
 
 
 def attach(cls: type) -> Callable[[type], type]:
@@ -159,40 +176,58 @@ def attach(cls: type) -> Callable[[type], type]:
     return copy_members
 
 
+def apply_ufunc(self: Any, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
+    if kwargs or method != "__call__":
+        if type(inputs[0]) is np.ndarray and kwargs.get("out", (None,))[0] is inputs[0]:
+            references = sys.getrefcount(inputs[0])
+            if inputs[0].base is None and dispatch.is_augmented_assignment_to_sole_reference(references):
+                target = assignable(inputs[0])
+                inputs, kwargs = (target, *inputs[1:]), {"out": (target,)}
+        return dispatch.call(ufunc, inputs, kwargs, method)
+    rule = HANDLERS.get(ufunc)
+    if isinstance(rule, Rule) and ufunc not in registry.overridden_numpy:
+        if len(inputs) == 1 and type(self) is Direct and ufunc.nout == 1:
+            x = self.value
+            return self.tape.record(rule, (self.node,), (x,), ufunc(x))
+        if len(inputs) == 2 and isinstance(inputs[0], _OPERANDS) and isinstance(inputs[1], _OPERANDS):
+            return rule(operand(inputs[0]), operand(inputs[1]))
+    if any(isinstance(each, Symbolic) for each in inputs):
+        return NotImplemented
+    return dispatch.call(ufunc, inputs, kwargs)
+
+
+class _NotASequence(TypeError, AttributeError):
+    """What both `len(number)` and `hasattr(number, "__len__")` expect."""
+
+
+def _unless_number(method: Method) -> property:
+    def bind(self: Traced) -> Any:
+        if type(raw(self)) is not np.ndarray:
+            raise _NotASequence(f"a {type(raw(self)).__name__} has no length, and cannot be iterated over")
+        return MethodType(method, self)
+
+    return property(bind)
+
+
 @attach(Traced)
 class _Hooks:
-    def __array_ufunc__(self: Any, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
-        if kwargs or method != "__call__":
-            if type(inputs[0]) is np.ndarray and kwargs.get("out", (None,))[0] is inputs[0]:
-                references = sys.getrefcount(inputs[0])
-                if inputs[0].base is None and dispatch.is_augmented_assignment_to_sole_reference(references):
-                    target = assignable(inputs[0])
-                    inputs, kwargs = (target, *inputs[1:]), {"out": (target,)}
-            return dispatch.call(ufunc, inputs, kwargs, method)
-        rule = HANDLERS.get(ufunc)
-        if isinstance(rule, Rule) and ufunc not in registry.overridden_numpy:
-            if len(inputs) == 1 and type(self) is Direct:
-                x = self.value
-                return self.tape.record(rule, (self.node,), (x,), ufunc(x))
-            if len(inputs) == 2 and isinstance(inputs[0], _OPERANDS) and isinstance(inputs[1], _OPERANDS):
-                return rule(operand(inputs[0]), operand(inputs[1]))
-        if any(isinstance(each, Symbolic) for each in inputs):
-            return NotImplemented
-        return dispatch.call(ufunc, inputs, kwargs)
+    __array_ufunc__ = apply_ufunc
 
     def __array_function__(self: Any, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        if any(issubclass(each, Symbolic) for each in types):
+        if len(types) > 1 and any(issubclass(each, Symbolic) for each in types):
             return NotImplemented
         return dispatch.call(function, args, dict(kwargs))
 
-    __getitem__ = memory.read
+    __getitem__ = indexing.read
 
     def __setitem__(self: Any, index: Any, values: Any) -> None:
-        memory.write(self, index, 0 if isinstance(values, Symbolic) and not values else operand(values))
+        indexing.write(self, index, 0 if isinstance(values, Symbolic) and not values else operand(values))
 
+    @_unless_number
     def __len__(self: Any) -> int:
         return len(raw(self))
 
+    @_unless_number
     def __iter__(self: Any) -> Iterator[Any]:
         return map(self.__getitem__, range(len(self)))
 
@@ -215,7 +250,7 @@ class _DirectHooks:
         x = self.value
         if type(index) is int and x.ndim == 1 and context.promise is None:
             return self.tape.record(READ, (self.node, None, None), (x, index, True), x[index])
-        return memory.read(self, index)
+        return indexing.read(self, index)
 
 
 _install_operators()

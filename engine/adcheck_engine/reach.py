@@ -37,11 +37,16 @@ def has_nan(value: Any) -> bool:
     return value.tape.has_nan(value) if isinstance(value, Traced) else value is not None and holds_nan(value)
 
 
+def _filler(value: Any) -> Any:
+    """Stands in for entries that are not finite. It is irregular, so that no matrix of it is singular."""
+    return (2 + np.sin(np.arange(value.size) ** 2.0)).reshape(value.shape).astype(value.dtype)
+
+
 def _finite(value: Any) -> Any:
     if isinstance(value, tuple) and value and all(map(is_differentiable, value)):
         return tuple(map(_finite, value))
     value = concrete(value)
-    return np.where(np.isfinite(value), value, 1)[()] if _is_array(value) else value
+    return np.where(np.isfinite(value), value, _filler(value))[()] if _is_array(value) else value
 
 
 def _is_array(value: Any) -> bool:
@@ -52,12 +57,15 @@ def _marked(mask: Any, like: Any) -> Any:
     """NaN survives every sum and product, so it shows where the marked entries go."""
     if isinstance(mask, list):
         return [_marked(*pair) for pair in zip(mask, like, strict=True)]
-    return None if mask is None else np.where(mask, np.nan, 0).astype(np.result_type(raw(like)))[()]
+    if mask is None:
+        return None
+    dtype = np.result_type(raw(like))
+    return np.where(mask, complex(np.nan, np.nan) if dtype.kind == "c" else np.nan, 0).astype(dtype)[()]
 
 
 def _used(rule: Elementwise, position: int, mask: Any, out: Any, args: Sequence[Any]) -> Any:
     """The marked entries of an elementwise result that use one argument."""
-    partial = rule.pulls[position]
+    partial = rule.partials[position]
     if partial is not None and rule.selects:
         mask = mask & (partial(np.float64(1), concrete(out), *map(concrete, args)) != 0)
     return np.broadcast_to(mask & (partial is not None), out.shape)
@@ -74,7 +82,8 @@ def _backward(node: Node, mask: Any, wanted: Sequence[bool]) -> list[Any]:
             for k, want in enumerate(wanted[: len(rule.pulls)])
         ]
     else:
-        parts = rule.pull(_marked(mask, out), _finite(out), [_finite(arg) for arg in args], wanted)
+        plain = concrete if rule.selects else _finite
+        parts = rule.pull(_marked(mask, out), plain(out), [plain(arg) for arg in args], wanted)
     return [
         None if p is None else np.isnan(concrete(fit(p, arg))) for p, arg in zip(parts, args, strict=False)
     ]
@@ -90,7 +99,8 @@ def _forward(node: Node, masks: Sequence[Any]) -> Any:
     if isinstance(rule, Elementwise):
         return np.any([_used(rule, k, m, out, args) for k, m in enumerate(masks) if m is not None], axis=0)
     marks = [_marked(*pair) for pair in zip(masks, args, strict=True)]
-    reached = rule.push(marks, _finite(out), [_finite(arg) for arg in args])
+    plain = concrete if rule.selects else _finite
+    reached = rule.push(marks, plain(out), [plain(arg) for arg in args])
     if isinstance(out, tuple):
         return [None if item is None else np.isnan(concrete(item)) for item in reached]
     return None if reached is None else np.isnan(concrete(spread(reached, out)))
@@ -105,7 +115,7 @@ def _defused(value: Any, mask: Any) -> Any:
     if mask is None or not _is_array(value):
         return value
     harmless = mask | np.isfinite(concrete(value))
-    return value if harmless.all() else np.where(harmless, value, 1)[()]
+    return value if harmless.all() else np.where(harmless, value, _filler(value))[()]
 
 
 def _pass_masks_back(masks: dict[int, Any], node: Node, reached: Sequence[Any]) -> None:
@@ -134,14 +144,16 @@ def sweep_used_entries_backward(tape: Tape, seeds: Sequence[tuple[int, Any]], co
             parts = rule.pull(g, out, args, wanted)
         elif isinstance(rule, Elementwise):
             reached = _backward(node, mask, wanted)
-            parts = rule.pull(g, out, args, wanted)
             parts = [
-                p if p is None else _keep(_used(rule, k, mask, out, args), p) for k, p in enumerate(parts)
+                _keep(_used(rule, k, mask, out, args), partial(g, out, *args)) if partial and want else None
+                for k, (partial, want) in enumerate(zip(rule.partials, wanted, strict=False))
             ]
         else:
             reached = _backward(node, mask, [_is_array(arg) for arg in args])
             reached += [None] * (len(args) - len(reached))
-            parts = rule.pull(g, _defused(out, mask), list(map(_defused, args, reached)), wanted)
+            if not rule.selects:
+                out, args = _defused(out, mask), tuple(map(_defused, args, reached))
+            parts = rule.pull(g, out, args, wanted)
         for parent, arg, part, entries in zip(parents, args, parts, reached, strict=False):
             if parent is not None and part is not None:
                 cotangents.add(parent, _keep(entries, fit(part, arg)))
@@ -168,7 +180,7 @@ def sweep_used_entries_forward(tape: Tape, seeds: dict[int, Any]) -> dict[int | 
         if isinstance(rule, Elementwise):
             terms = [
                 _keep(_used(rule, k, masks[k], out, args), partial(t, out, *args))
-                for k, (partial, t) in enumerate(zip(rule.pulls, tangents, strict=False))
+                for k, (partial, t) in enumerate(zip(rule.partials, tangents, strict=False))
                 if t is not None and partial is not None
             ]
             tangent = sum(terms[1:], terms[0]) if terms else None

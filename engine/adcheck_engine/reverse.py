@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from . import reach
-from .memory import ADD_AT
+from .indexing import ADD_AT
 from .rule import INPUT, fit
 from .tape import Tape, constant, settled
 from .traced import Traced

@@ -21,6 +21,7 @@ Function = Callable[..., Any]
 class Rule:
     pulls: Sequence[Function | None] = ()
     reads_constants = True  # False saves a copy of each constant operand
+    selects = False  # True where the values only choose which entries are used
     scatters = False  # True where `accumulate` adds to the cotangents in place
     template = ""  # how compiled code writes the call, where an operator is quicker
 
@@ -76,11 +77,12 @@ class Elementwise(Rule):
         reads_constants: bool = True,
     ) -> None:
         super().__init__(compute)
-        self.pulls, self.selects, self.reads_constants = partials, selects, reads_constants
+        self.partials = self.pulls = partials  # `pulls` may be replaced by quicker ones that also `fit`
+        self.selects, self.reads_constants = selects, reads_constants
 
     def push(self, tangents: Sequence[Any], out: Any, args: Sequence[Any]) -> Any:
         total = None
-        for partial, tangent in zip(self.pulls, tangents, strict=False):
+        for partial, tangent in zip(self.partials, tangents, strict=False):
             if tangent is not None and partial is not None:
                 term = partial(tangent, out, *args)
                 total = term if total is None else total + term

@@ -12,39 +12,37 @@ from typing import Any
 
 import numpy as np
 
-from . import dispatch
+from . import dispatch, rules
+from .captures import Audience
+from .memory import layout
 from .methods import to_number
+from .protocol import apply_ufunc
 from .rule import Elementwise, Linear
 from .rules.elementwise import CAST
 from .rules.reductions import FILL
 from .rules.shapes import COPY
 from .rules.table import HANDLERS, holds_traced, operand
 from .tape import Closed, assignable, settled
-from .traced import Traced, raw, top_tape
+from .traced import Direct, Traced, raw, top_tape
 
 Function = Callable[..., Any]
 
 
 class StandIn:
     def __init__(self, original: Any, with_traced: Function, gives_assignable: bool) -> None:
-        self.adcheck_original, self._with_traced, self._gives_assignable = (
-            original,
-            with_traced,
-            gives_assignable,
-        )
+        self.adcheck_original = original
+        self._with_traced, self._gives_assignable = with_traced, gives_assignable
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        for arg in (*args, *kwargs.values()) if kwargs else args:
+        given = (*args, *kwargs.values()) if kwargs else args
+        for arg in given:
             if isinstance(arg, Traced) or (type(arg) is not float and holds_traced(arg)):
                 return self._with_traced(*args, **kwargs)
         result = self.adcheck_original(*args, **kwargs)
-        if (
-            self._gives_assignable
-            and type(result) is np.ndarray
-            and _is_fresh(result, (*args, *kwargs.values()))
-        ):
-            return assignable(result)
-        return result
+        return assignable_if_fresh(result, given) if self._gives_assignable else result
+
+    def __reduce__(self) -> Any:
+        return _unchanged, (self.adcheck_original,)
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -63,37 +61,60 @@ class StandIn:
         return repr(self.adcheck_original)
 
 
-def _is_fresh(result: np.ndarray, args: tuple[Any, ...]) -> bool:
-    """Whether no argument could be an alias of the result, and so miss a write to it."""
-    arrays = [arg for arg in args if isinstance(arg, np.ndarray)]
-    foreign = any(
-        hasattr(arg, "__array__") and not isinstance(arg, np.ndarray | np.generic | type) for arg in args
-    )
-    return not foreign and not any(arg is result or np.may_share_memory(arg, result) for arg in arrays)
+class _UfuncStandIn(StandIn):
+    def __init__(self, ufunc: np.ufunc) -> None:
+        super().__init__(ufunc, _dispatching(ufunc), True)
+        for method in ("reduce", "accumulate", "outer"):
+            setattr(self, method, StandIn(getattr(ufunc, method), _dispatching(ufunc, method), True))
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if len(args) == 1 and type(args[0]) is Direct and not kwargs:
+            return apply_ufunc(args[0], self.adcheck_original, "__call__", args[0])
+        return super().__call__(*args, **kwargs)
 
 
-def _dispatching(function: Any) -> Function:
+def _unchanged(value: Any) -> Any:
+    return value
+
+
+def assignable_if_fresh(result: Any, args: tuple[Any, ...]) -> Any:
+    """An argument that is an alias of the result would miss a differentiated value written to it."""
+    if type(result) in (tuple, list):
+        return type(result)(assignable_if_fresh(item, args) for item in result)
+    if type(result) is not np.ndarray:
+        return result
+    for arg in args:
+        if isinstance(arg, np.ndarray):
+            if arg is result or (result.base is not None and np.may_share_memory(arg, result)):
+                return result
+        elif result.base is not None and not isinstance(arg, _NEVER_SHARED):
+            return result
+    return assignable(result)
+
+
+_NEVER_SHARED = (int, float, complex, str, list, tuple, range, type, type(None), np.generic, np.dtype)
+
+
+def _dispatching(function: Any, method: str = "__call__") -> Function:
     """NumPy dispatches on a traced argument, but not on one inside a list, as in `np.sum([a, b])`."""
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        if isinstance(args[0] if args else None, Traced) and isinstance(function, np.ufunc):
-            return function(*args, **kwargs)
-        if any(
-            isinstance(arg, np.ndarray) and not isinstance(arg, Traced) and holds_traced(arg) for arg in args
-        ):
-            args = tuple(operand(arg) if isinstance(arg, np.ndarray) else arg for arg in args)
+        args = tuple(operand(arg) if type(arg) is np.ndarray else arg for arg in args)
+        if method != "__call__":
+            # NumPy passes a method's options by name.
+            return getattr(function, method)(operand(args[0]), *args[1:], **kwargs)
         return dispatch.call(function, args, kwargs)
 
     return call
 
 
-def _converted(value: Any, dtype: Any, copy: bool | None, order: Any, ndmin: int) -> Any:
+def _converted(value: Any, dtype: Any, copy: Any, order: Any, ndmin: int) -> Any:
     result = operand(value)
     if dtype is not None and np.dtype(dtype) != result.dtype:
         result = np.astype(result, dtype) if np.dtype(dtype) != object else result
-    flags = np.asarray(raw(result)).flags
-    misplaced = order in ("C", "F") and not flags[order]
-    if (copy and result is value) or misplaced or type(raw(result)) is not np.ndarray:
+    misplaced = order in ("C", "F") and not layout(result).flags[order]
+    copies = copy is np._CopyMode.ALWAYS if isinstance(copy, np._CopyMode) else copy
+    if (copies and result is value) or misplaced or type(raw(result)) is not np.ndarray:
         result = COPY(result, order or "K")
     return result.reshape((1,) * (ndmin - result.ndim) + result.shape) if result.ndim < ndmin else result
 
@@ -136,7 +157,8 @@ _CONVERTERS: dict[Any, Function] = {
     np.asarray_chkfinite: _checked_finite,
     np.full: _full,
 }
-_CREATORS = (np.zeros, np.ones, np.empty, np.eye, np.identity, np.tri, np.arange)
+_CREATORS = (np.zeros, np.ones, np.empty, np.eye, np.identity, np.tri, np.arange, np.fromfunction)
+_SCALAR_TYPES = (np.float16, np.float32, np.float64, np.longdouble, np.complex64, np.complex128)
 
 
 def _unless_constant(original: Any, with_derivative: Function) -> Function:
@@ -177,8 +199,19 @@ class _TypeStandIn(type):
     adcheck_original: Any
     convert: Any
 
+    def __new__(cls, name: str, bases: tuple[type, ...], members: dict[str, Any]) -> Any:
+        if "convert" in members and "adcheck_original" in members:
+            return super().__new__(cls, name, bases, members)
+        # A class that the function derives from a stand-in.
+        return type(name, tuple(vars(base).get("adcheck_original", base) for base in bases), members)
+
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
-        return cls.convert(*args, **kwargs) if holds_traced(args) else cls.adcheck_original(*args, **kwargs)
+        if holds_traced(args):
+            return cls.convert(*args, **kwargs)
+        return cls.adcheck_original(*args, **kwargs)
+
+    def __getitem__(cls, item: Any) -> Any:
+        return cls.adcheck_original[item]
 
     def __instancecheck__(cls, value: Any) -> bool:
         return isinstance(value, cls.adcheck_original)
@@ -199,14 +232,16 @@ def _type_stand_in(original: type, convert: Function) -> type:
         "convert": staticmethod(convert),
         "__module__": original.__module__,
     }
-    if not issubclass(original, np.generic):
+    if original in (float, complex):
         members["dtype"] = np.dtype(original)
     return _TypeStandIn(original.__name__, (original,), members)
 
 
 def _float(value: Any) -> Any:
-    float(raw(value))  # raises where the plain call would
-    return to_number(np.real(value).astype(float))
+    plain = float(raw(value))  # raises where the plain call would
+    if raw(value) is value:
+        return plain
+    return to_number(value if value.dtype == np.float64 else np.astype(np.real(value), float))
 
 
 def _complex(real: Any = 0, imag: Any = 0) -> Any:
@@ -222,17 +257,23 @@ def _math_function(name: str) -> Function | None:
     if name in _MATH_COMPOSITES:
         return _MATH_COMPOSITES[name]
     if name in _MATH_DISCRETE:
-        return lambda *args, **kwargs: dispatch.call_discrete(original, args, kwargs)
+        return _discrete(original)
     rule = HANDLERS.get(getattr(np, {"pow": "power"}.get(name, name), None))
     if name in _MATH_PARTIALS:
-        return Elementwise(original, _MATH_PARTIALS[name])
+        return _on_floats(Elementwise(original, _MATH_PARTIALS[name]))
     if not isinstance(rule, Elementwise) or name == "remainder":
         return None
     return _on_floats(rule.computed_by(original))
 
 
+def _discrete(original: Function) -> Function:
+    return lambda *args, **kwargs: dispatch.call_discrete(original, args, kwargs)
+
+
 def _on_floats(rule: Elementwise) -> Function:
-    return lambda *args: rule(*(_float(arg) if isinstance(arg, Traced) else arg for arg in args))
+    return lambda *args: rule(
+        *(arg if type(raw(arg)) in (float, np.float64) else _float(arg) for arg in args)
+    )
 
 
 def _log(x: Any, base: Any = None) -> Any:
@@ -242,6 +283,10 @@ def _log(x: Any, base: Any = None) -> Any:
 
 def _hypot(*sides: Any) -> Any:
     return functools.reduce(_on_floats(HANDLERS[np.hypot].computed_by(math.hypot)), sides, 0.0)  # type: ignore[attr-defined]
+
+
+def _distance(p: Any, q: Any) -> Any:
+    return _hypot(*(a - b for a, b in zip(p, q, strict=True)))
 
 
 def _fsum(values: Any) -> Any:
@@ -273,7 +318,7 @@ _MATH_PARTIALS: dict[str, Function] = {
 _MATH_COMPOSITES: dict[str, Function] = {
     "log": _log,
     "hypot": _hypot,
-    "dist": lambda p, q: _hypot(*(a - b for a, b in zip(p, q, strict=True))),
+    "dist": _distance,
 }
 _MATH_DISCRETE = ("isnan", "isinf", "isfinite", "isclose")
 
@@ -284,31 +329,56 @@ def _identified(original: Any, function: Function) -> Any:
     return function
 
 
-@functools.cache
-def stand_in_for(original: Any, in_library: bool = False) -> Any:
+@functools.lru_cache(maxsize=4096)
+def stand_in_for(original: Any, audience: Audience) -> Any:
     """What traced code gets in place of `original`, which is `original` itself where that will do."""
+    if audience is Audience.NONE or not may_have_stand_in(original):
+        return original
+    in_library = audience is Audience.LIBRARY
     if original in _CONVERTERS:
         adapt = _for_library if in_library else _unless_constant
         return StandIn(original, adapt(original, _CONVERTERS[original]), not in_library)
     if in_library:
         return original
     if original in _CREATORS:
-        return StandIn(original, original, True)
-    if isinstance(original, np.ufunc | type(np.sum)):
+        return StandIn(original, _unless_constant(original, original), True)
+    if isinstance(original, np.ufunc):
+        return _UfuncStandIn(original)
+    if isinstance(original, type(np.sum)) or _is_special_with_rule(original):
         return StandIn(original, _dispatching(original), True)
-    if original in (np.float16, np.float32, np.float64, np.complex64, np.complex128):
+    if original in _SCALAR_TYPES:
         return _type_stand_in(original, _scalar_type(original))
     if original in (builtins.float, builtins.complex):
         return _type_stand_in(original, _float if original is float else _complex)
+    if original is type:
+        return _type_stand_in(type, lambda value: value.__class__)
     if original in (np.fromiter, math.fsum):
         return _identified(original, _fsum if original is math.fsum else _fromiter)
     with_traced = _math_function(original.__name__) if getattr(original, "__self__", None) is math else None
     return StandIn(original, with_traced, False) if with_traced else original
 
 
+def _is_special(value: Any) -> bool:
+    """Whether this is one of SciPy's Python functions, such as `logsumexp`, which NumPy does not dispatch."""
+    return type(value) is FunctionType and (value.__module__ or "").startswith("scipy.special")
+
+
+def _is_special_with_rule(value: Any) -> bool:
+    if not _is_special(value):
+        return False
+    rules.load_all()
+    return value in HANDLERS
+
+
+def is_stand_in(value: Any) -> bool:
+    return issubclass(type(value), StandIn | _TypeStandIn) or value is _fsum or value is _fromiter
+
+
 def may_have_stand_in(value: Any) -> bool:
-    return type(value) in _KINDS or (type(value) is FunctionType and value in _PYTHON_FUNCTIONS)
+    if type(value) in (FunctionType, type):
+        return value in _OTHERS or _is_special(value)
+    return type(value) in _KINDS
 
 
-_KINDS = frozenset({np.ufunc, type(np.sum), type(math.sin), type})
-_PYTHON_FUNCTIONS = frozenset({*_CONVERTERS, *_CREATORS})
+_KINDS = frozenset({np.ufunc, type(np.sum), type(math.sin)})
+_OTHERS = frozenset({*_CONVERTERS, *_CREATORS, *_SCALAR_TYPES, float, complex, type})

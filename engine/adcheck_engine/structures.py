@@ -3,9 +3,10 @@
 import copy
 import enum
 import functools
+import operator
 import sys
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -69,40 +70,125 @@ def children(value: Any) -> dict[Any, Any]:
     return {Field(name): child for name, child in {**(attributes or {}), **(slots or {})}.items()}
 
 
-def rebuild(value: Any, new_children: dict[Any, Any]) -> Any:
+def _rebuilt(value: Any, new_children: dict[Any, Any], shell: Any) -> Any:
     """A copy with other children. No `__init__` runs, so derived fields are not recomputed."""
-    kind = _kind(type(value))
     if isinstance(value, tuple):
         return tuple.__new__(type(value), new_children.values())
-    result = copy.copy(value)
+    result = copy.copy(value) if shell is None else shell
     for key, child in new_children.items():
-        if kind in ("object", "tangent"):
-            object.__setattr__(result, str(key), child)
-        else:
+        if isinstance(value, list | dict):
             result[key] = child
+        else:
+            object.__setattr__(result, str(key), child)
     return result
 
 
-def leaves(value: Any, path: Path = (), enclosing: tuple[int, ...] = ()) -> Iterator[tuple[Path, Any]]:
+def leaves(value: Any) -> list[tuple[Path, Any]]:
     """Every part that is not a structure. A reference back to an enclosing structure is a leaf."""
-    if _kind(type(value)) is None or id(value) in enclosing:
-        yield path, value
-        return
+    if _kind(type(value)) is None:
+        return [((), value)]
+    found: list[tuple[Path, Any]] = []
+    _collect(value, (), (), found, [])
+    return found
+
+
+def _collect(
+    value: Any, path: Path, enclosing: tuple[int, ...], found: list[Any], structures: list[Any]
+) -> None:
+    structures.append(value)
     enclosing = (*enclosing, id(value))
     for key, child in children(value).items():
-        yield from leaves(child, (*path, key), enclosing)
+        if _kind(type(child)) is None or id(child) in enclosing:
+            found.append(((*path, key), child))
+        else:
+            _collect(child, (*path, key), enclosing, found, structures)
 
 
-def map_leaves(
-    function: Callable[[Any], Any], value: Any, *, copy_all: bool = False, enclosing: tuple[int, ...] = ()
-) -> Any:
+def map_leaves(function: Callable[[Any], Any], value: Any, *, copy_all: bool = False) -> Any:
     """Applies `function` in the order of `leaves`, and copies only the structures that change."""
-    if _kind(type(value)) is None or id(value) in enclosing:
+    if _kind(type(value)) is None:
         return function(value)
-    enclosing = (*enclosing, id(value))
-    old = children(value)
-    new = {key: map_leaves(function, old[key], copy_all=copy_all, enclosing=enclosing) for key in old}
-    return rebuild(value, new) if copy_all or any(new[key] is not old[key] for key in old) else value
+    if type(value) is tuple and all(type(item) is np.ndarray for item in value):
+        return tuple(map(function, value))
+    mapping = _Mapping(function, value, copy_all)
+    result = mapping.visit(value)
+    return result if mapping.changed else value
+
+
+class _Mapping:
+    """References into the structure (a parent, a bound method, a closure) are pointed at the copy.
+
+    They would otherwise lead to the original numbers, whose derivative would silently be zero.
+    """
+
+    def __init__(self, function: Callable[[Any], Any], root: Any, copy_all: bool) -> None:
+        self.function, self.root = function, root
+        self.copy_all = self.changed = copy_all
+        self.enclosing: set[int] = set()
+        self.shells: dict[int, Any] = {}  # copies that are referred to before they are filled
+        self.finished: dict[int, Any] = {}
+
+    def visit(self, value: Any) -> Any:
+        if _kind(type(value)) is None or id(value) in self.enclosing:
+            mapped = self.function(value)
+            if mapped is value:
+                return self._redirected(value)
+            self.changed = True
+            return mapped
+        self.enclosing.add(id(value))
+        self.finished.pop(id(value), None)
+        old = children(value)
+        new = {key: self.visit(child) for key, child in old.items()}
+        self.enclosing.remove(id(value))
+        shell = self.shells.pop(id(value), None)
+        copies = self.copy_all or shell is not None or any(map(operator.is_not, new.values(), old.values()))
+        result = self.finished[id(value)] = _rebuilt(value, new, shell) if copies else value
+        return result
+
+    @functools.cached_property
+    def _members(self) -> set[int]:
+        structures: list[Any] = []
+        _collect(self.root, (), (), [], structures)
+        return {id(each) for each in structures if not isinstance(each, tuple)}
+
+    def _copy_of(self, value: Any) -> Any:
+        if _kind(type(value)) is None or id(value) not in self._members:
+            return value
+        if id(value) in self.finished:
+            return self.finished[id(value)]
+        return self.shells.setdefault(id(value), copy.copy(value))
+
+    def _redirected(self, leaf: Any) -> Any:
+        kind = type(leaf)
+        if kind is types.MethodType:
+            owner = self._copy_of(leaf.__self__)
+            return leaf if owner is leaf.__self__ else types.MethodType(leaf.__func__, owner)
+        if kind is functools.partial:
+            old = (leaf.func, *leaf.args)
+            func, *args = new = list(map(self._redirected, old))
+            return (
+                functools.partial(func, *args, **leaf.keywords)
+                if any(map(operator.is_not, new, old))
+                else leaf
+            )
+        if kind is types.FunctionType and leaf.__closure__:
+            cells = tuple(map(self._redirected_cell, leaf.__closure__))
+            if any(map(operator.is_not, cells, leaf.__closure__)):
+                twin = types.FunctionType(leaf.__code__, leaf.__globals__, None, leaf.__defaults__, cells)
+                twin.__kwdefaults__ = leaf.__kwdefaults__
+                return twin
+        return self._copy_of(leaf)
+
+    def _redirected_cell(self, cell: types.CellType) -> types.CellType:
+        old = cell_contents(cell)
+        return cell if (new := self._copy_of(old)) is old else types.CellType(new)
+
+
+def cell_contents(cell: types.CellType) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:  # not assigned yet
+        return None
 
 
 def path_text(path: Path) -> str:

@@ -21,6 +21,7 @@ Node = tuple[Any, tuple[int | None, ...], tuple[Any, ...], Any]
 _levels = itertools.count(1)
 _new = object.__new__
 _ALWAYS_COPY_BELOW = 4096
+_IMMUTABLE = frozenset({int, float, bool, tuple, slice, str, type(None)})
 _PYTHON_NUMBERS = (float, complex)
 
 
@@ -61,15 +62,21 @@ class Tape:
         return make(Traced, out, self.record(rule, parents, args, _as_numpy(out)).node, self)
 
     def apply(self, rule: "Rule", args: tuple[Any, ...]) -> Any:
-        parents, values = [], []
+        parents, values, nested = [], [], False
         for arg in args:
-            if isinstance(arg, Traced) and arg.tape is self:
-                parents.append(arg.node)
-                values.append(arg.value)
+            parent = None
+            if type(arg) in _IMMUTABLE:
+                pass
+            elif isinstance(arg, Traced) and arg.tape is self:
+                parent, arg = arg.node, arg.value
+                nested = nested or type(arg) is not np.ndarray
             else:
-                parents.append(None)
-                values.append(self.snapshot(arg) if rule.reads_constants or self.compiles else settled(arg))
-        return rule.record(self, tuple(parents), tuple(values), rule(*values))
+                arg = self.snapshot(arg) if rule.reads_constants or self.compiles else settled(arg)
+                nested = nested or type(arg) is not np.ndarray
+            parents.append(parent)
+            values.append(arg)
+        out = rule(*values) if nested else rule.compute(*values)
+        return rule.record(self, tuple(parents), tuple(values), out)
 
     def snapshot(self, value: Any) -> Any:
         """A constant as it is now, since the function may overwrite it before the sweep reads it."""
@@ -82,9 +89,9 @@ class Tape:
         if value.size < _ALWAYS_COPY_BELOW:
             return value.copy("K")
         # A large matrix used in a loop is stored once.
-        key = (value.ctypes.data, value.shape, value.strides, value.dtype)
+        key = (value.__array_interface__["data"][0], value.shape, value.strides, value.dtype)
         saved = self.snapshots.get(key)
-        if saved is None or not (saved == value).all():
+        if saved is None or not _same_bits(saved, value):
             saved = self.snapshots[key] = value.copy("K")
         return saved
 
@@ -168,6 +175,13 @@ def refuse(error: DifferentiationError, *values: Any) -> NoReturn:
     if tape is not None and type(tape) is not Closed:
         tape.refuse(error)
     raise error
+
+
+def _same_bits(left: np.ndarray, right: np.ndarray) -> bool:
+    """Unlike `==`, this tells -0.0 from 0.0, and finds NaN equal to itself."""
+    if left.itemsize > 8 or left.dtype.kind not in "biufc":
+        return left.tobytes() == right.tobytes()
+    return bool((left.view(f"u{left.itemsize}") == right.view(f"u{left.itemsize}")).all())
 
 
 def _is_python_number(value: Any) -> bool:

@@ -5,34 +5,40 @@ from typing import Any
 
 import numpy as np
 
-from . import methods  # noqa: F401 (completes `Traced`)
+from . import intercept
+from .captures import Audience
 from .context import context
 from .errors import DifferentiationError, EscapeError
+from .escapes import rejection
 from .forward import ForwardSweep
 from .frames import call_user, definition
-from .intercept import intercepting
 from .pairing import conjugated
 from .reverse import pull_back
 from .rule import INPUT
 from .rules.table import holds_traced, operand
+from .stand_ins import may_have_stand_in, stand_in_for
 from .structures import leaves, map_leaves
 from .tangents import Symbolic
 from .tape import Tape, settled
 from .traced import Traced, is_differentiable, raw
+
+LARGEST_COPIED_INPUT = 100_000
 
 
 def run_on(tape: Tape, function: Callable[..., Any], args: Sequence[Any]) -> Any:
     """Calls the function with `tape` open. A refusal is raised even if something caught it on the way."""
     context.tapes.append(tape)
     try:
-        with intercepting((function, *args)):
-            result = call_user(function, *args)
-            result = map_leaves(_as_output, result)
+        intercept.begin((function, *args))
+        if may_have_stand_in(function):
+            function = stand_in_for(function, Audience.USER)
+        result = map_leaves(_as_output, call_user(function, *args))
     except Exception as error:
         if tape.refusal is None or isinstance(error, DifferentiationError):
             raise
         raise tape.refusal.with_traceback(error.__traceback__) from None
     finally:
+        intercept.end()
         context.tapes.pop()
     if tape.refusal is not None:
         raise tape.refusal
@@ -58,7 +64,7 @@ class Trace:
         def as_input(leaf: Any) -> Any:
             if not is_differentiable(leaf):
                 return leaf
-            traced = tape.record_any(INPUT, (), (), _plain_array(settled(leaf)))
+            traced = tape.record_any(INPUT, (), (), _input_value(leaf))
             self.inputs.append(traced.node)
             return traced
 
@@ -67,6 +73,10 @@ class Trace:
         tape.sweep = self._sweep(tangents) if mode == "forward" else None
         try:
             result = run_on(tape, function, traced_args)
+        except (TypeError, ValueError, AttributeError) as error:
+            if refusal := rejection(error, function, args):
+                raise refusal.with_traceback(error.__traceback__) from None
+            raise
         finally:
             self._first_sweep, tape.sweep = tape.sweep, None
             tape.close()
@@ -106,8 +116,12 @@ class Trace:
 _CONSTANT_OUTPUTS = (Symbolic, int, str, bytes, np.ndarray, np.generic, type, range, slice, np.dtype)
 
 
-def _plain_array(value: Any) -> Any:
-    return operand(value) if isinstance(value, np.ndarray) and not isinstance(value, Traced) else value
+def _input_value(leaf: Any) -> Any:
+    value = settled(leaf)
+    if isinstance(value, Traced) or not isinstance(value, np.ndarray):
+        return value
+    # The function may write to the same array by another name. A large one is not worth the time.
+    return operand(value).copy("K") if value.size <= LARGEST_COPIED_INPUT else operand(value)
 
 
 def unshared(results: list[Any], given: Sequence[Any]) -> list[Any]:

@@ -1,5 +1,8 @@
 """`grad`, `jacobian` and the other functions that users call."""
 
+import inspect
+import itertools
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -9,9 +12,10 @@ from .context import context
 from .errors import InvalidTangentError, MissingDerivativeError
 from .frames import name_of
 from .pairing import leaf_tangents, tangent_of, zeros_like
+from .rules.table import holds_traced, operand
 from .structures import is_structure, leaves, map_leaves
-from .tape import assignable
-from .traced import Traced, detached, dtype_of, is_differentiable, raw
+from .tape import assignable, settled
+from .traced import detached, dtype_of, is_differentiable, raw
 from .tracing import Trace, float_leaves
 
 Function = Callable[..., Any]
@@ -22,20 +26,19 @@ MODES = ("reverse", "forward", "compiled")
 
 def dense_tangent(primal: Any, arrays: Sequence[Any]) -> Any:
     """The tangent of `primal`, from an array or None for each of its floating-point leaves."""
-    remaining = iter(arrays)
-    return tangent_of(
-        primal, (next(remaining) if is_differentiable(x) else None for _, x in leaves(primal)), dense=True
-    )
+    if type(primal) is tuple and all(type(item) is np.ndarray and item.dtype.kind == "f" for item in primal):
+        tangent = tuple(zeros_like(x) if t is None else t for x, t in zip(primal, arrays, strict=True))
+    else:
+        remaining = iter(arrays)
+        each_leaf = (next(remaining) if is_differentiable(x) else None for _, x in leaves(primal))
+        tangent = tangent_of(primal, each_leaf, dense=True)
+    return map_leaves(assignable, tangent) if context.tapes else tangent
 
 
 def given_tangents(primal: Any, tangent: Any, subject: str) -> list[Any]:
     """An array or None for each floating-point leaf of `primal`, from a tangent that a user wrote."""
     wanted = [is_differentiable(leaf) for _, leaf in leaves(primal)]
-    found = [
-        leaf
-        for leaf, want in zip(leaf_tangents(primal, tangent, wanted, subject), wanted, strict=True)
-        if want
-    ]
+    found = list(itertools.compress(leaf_tangents(primal, tangent, wanted, subject), wanted))
     for leaf in found:
         if leaf.marker is not None:
             raise MissingDerivativeError(
@@ -44,8 +47,8 @@ def given_tangents(primal: Any, tangent: Any, subject: str) -> list[Any]:
     return [leaf.array for leaf in found]
 
 
-def _copied(args: Sequence[Any]) -> tuple[Any, ...]:
-    return map_leaves(lambda leaf: leaf.copy("K") if isinstance(leaf, np.ndarray) else leaf, tuple(args))
+def _copied(value: Any) -> Any:
+    return map_leaves(lambda leaf: leaf.copy("K") if isinstance(leaf, np.ndarray) else leaf, value)
 
 
 def _require_floats(value: Any, subject: str) -> None:
@@ -63,12 +66,14 @@ def _require_floats(value: Any, subject: str) -> None:
 def vjp(function: Function, *args: Any) -> tuple[Any, Function]:
     """The value, and a pullback from its cotangent to a tuple with one cotangent per argument."""
     _require_floats(args[0] if len(args) == 1 else args, "the argument")
-    trace = Trace(function, _copied(args), "reverse")
+    # The caller may change the arguments, or the value, before it calls the pullback.
+    args = _copied(args)
+    trace = Trace(function, args, "reverse")
 
     def pullback(cotangent: Any) -> tuple[Any, ...]:
         return dense_tangent(args, trace.pull(given_tangents(trace.value, cotangent, "the cotangent")))
 
-    return trace.value, pullback
+    return map_leaves(settled, trace.value, copy_all=True), pullback
 
 
 def jvp(function: Function, primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
@@ -80,21 +85,44 @@ def jvp(function: Function, primals: Sequence[Any], tangents: Sequence[Any]) -> 
     _require_floats(primals[0] if len(primals) == 1 else primals, "the argument")
     pairs = enumerate(zip(primals, tangents, strict=True), 1)
     seeds = [seed for k, pair in pairs for seed in given_tangents(*pair, f"the tangent of argument {k}")]
+    moving = [seed is not None for seed in seeds]
+    if not all(moving):
+        function, primals = _of_moving_leaves(function, primals, moving)
+        seeds = list(itertools.compress(seeds, moving))
     trace = Trace(function, primals, "forward", seeds)
     return trace.value, dense_tangent(trace.value, trace.push(seeds))
 
 
-def _selected(function: Function, argnums: Argnums, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _of_moving_leaves(
+    function: Function, args: Sequence[Any], moving: list[bool]
+) -> tuple[Function, list[Any]]:
+    """Makes constants of the leaves whose tangent is a symbolic zero, so that they need no rule."""
+
+    def partial(*chosen: Any) -> Any:
+        moves, remaining = iter(moving), iter(chosen)
+
+        def filled(leaf: Any) -> Any:
+            if not is_differentiable(leaf):
+                return leaf
+            return next(remaining) if next(moves) else assignable(_copied(leaf))
+
+        return function(*map_leaves(filled, tuple(args)))
+
+    return partial, list(itertools.compress(float_leaves(args), moving))
+
+
+def _selected(function: Function, positions: list[int], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """The function of the chosen arguments alone, and those arguments."""
-    positions = [argnums] if isinstance(argnums, int) else list(argnums)
     for position in positions:
         if not -len(args) <= position < len(args):
-            raise TypeError(f"argnums={argnums}, but the call has {len(args)} positional arguments")
+            raise TypeError(
+                f"argnums names argument {position}, but the call has {len(args)} positional arguments"
+            )
         _require_floats(args[position], f"argument {position}")
-    if len({position % len(args) for position in positions}) < len(positions):
-        raise ValueError(f"argnums={argnums} names an argument twice")
     if positions == list(range(len(args))) and not kwargs:
         return function, args
+    if len({position % len(args) for position in positions}) < len(positions):
+        raise ValueError(f"argnums={tuple(positions)} names an argument twice")
 
     def partial(*chosen: Any) -> Any:
         everything = list(args)
@@ -102,6 +130,7 @@ def _selected(function: Function, argnums: Argnums, args: tuple[Any, ...], kwarg
             everything[position] = value
         return function(*everything, **kwargs)
 
+    partial.__wrapped__ = function  # type: ignore[attr-defined]
     return partial, tuple(args[position] for position in positions)
 
 
@@ -142,27 +171,28 @@ def _blocks(trace: Trace, inputs: Sequence[Any]) -> list[list[Any]]:
     ]
 
 
+def _is_real_scalar(value: Any) -> bool:
+    is_number = isinstance(value, float | int | np.ndarray | np.generic)
+    return is_number and np.size(value) == 1 and dtype_of(value).kind in "biuf"
+
+
 def _value_and_gradient(function: Function, args: Sequence[Any], mode: str) -> tuple[Any, tuple[Any, ...]]:
     trace = Trace(function, args, mode)
     value = raw(trace.value)
-    if (
-        not isinstance(value, float | int | np.ndarray | np.generic)
-        or np.size(value) != 1
-        or np.iscomplexobj(value)
-    ):
+    if type(value) is not np.float64 and not _is_real_scalar(value):
         kind = (
             f"{value.dtype} of shape {value.shape}"
             if hasattr(value, "dtype")
             else f"a {type(value).__name__}"
         )
-        raise TypeError(
-            f"grad needs a real scalar, but {name_of(function)} returns {kind}; use jacobian or vjp"
-        )
-    inputs = float_leaves(args)
+        name = name_of(inspect.unwrap(function))
+        raise TypeError(f"grad needs a real scalar, but {name} returns {kind}; use jacobian or vjp")
     if not trace.outputs:
-        return trace.value, dense_tangent(args, [None] * len(inputs))
+        return trace.value, dense_tangent(args, [None] * len(trace.inputs))
     if mode == "reverse":
-        return trace.value, dense_tangent(args, trace.pull([np.ones(np.shape(value), dtype_of(value))[()]]))
+        one = np.ones_like(value) if type(value) is np.ndarray and value.shape else dtype_of(value).type(1)
+        return trace.value, dense_tangent(args, trace.pull([one]))
+    inputs = float_leaves(args)
     (row,) = _blocks(trace, inputs)
     return trace.value, dense_tangent(
         args, [each.reshape(np.shape(raw(x)))[()] for each, x in zip(row, inputs, strict=True)]
@@ -175,46 +205,44 @@ def _value_and_jacobian(function: Function, args: Sequence[Any], mode: str) -> t
     return trace.value, tuple(dense_tangent(trace.value, [row[k] for row in rows]) for k in range(len(args)))
 
 
-def _transformed(derive: Function, function: Function, argnums: Argnums, mode: str) -> Function:
+def _transformed(
+    derive: Function, function: Function, argnums: Argnums, mode: str, with_value: bool
+) -> Function:
     """`derive(function, args, mode)` gives the value and one derivative for each argument."""
     if mode not in MODES:
         raise ValueError(f"mode must be one of {', '.join(MODES)}, not {mode!r}")
     if not callable(function):
         raise TypeError(f"expected a function to differentiate, not {type(function).__name__}")
-
-    def value_and_derivative(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
-        value, derivatives = derive(*_selected(function, argnums, args, kwargs), sweep)
-        return value, derivatives[0] if isinstance(argnums, int) else derivatives
-
+    single = isinstance(argnums, int | np.integer)
+    positions = list(map(operator.index, [argnums] if single else argnums))  # type: ignore[arg-type]
     sweep = "reverse" if mode == "compiled" else mode
+
+    def derivative(*args: Any, **kwargs: Any) -> Any:
+        value, derivatives = derive(*_selected(function, positions, args, kwargs), sweep)
+        result = derivatives[0] if single else derivatives
+        return (value, result) if with_value else result
+
     if mode == "compiled":
         from .compiled import Compiled
 
-        return Compiled(value_and_derivative, function, [argnums] if isinstance(argnums, int) else argnums)
-    return value_and_derivative
-
-
-def _derivative_only(value_and_derivative: Function) -> Function:
-    def derivative(*args: Any, **kwargs: Any) -> Any:
-        return value_and_derivative(*args, **kwargs)[1]
-
-    derivative.__wrapped__ = value_and_derivative  # type: ignore[attr-defined]
+        return Compiled(derivative, function, positions)
+    derivative.__wrapped__ = function  # type: ignore[attr-defined]
     return derivative
 
 
 def value_and_grad(function: Function, argnums: Argnums = 0, mode: str = "reverse") -> Function:
     """A function that returns `(value, gradient)`; with several `argnums`, a tuple of gradients."""
-    return _transformed(_value_and_gradient, function, argnums, mode)
+    return _transformed(_value_and_gradient, function, argnums, mode, with_value=True)
 
 
 def grad(function: Function, argnums: Argnums = 0, mode: str = "reverse") -> Function:
     """The gradient of a real scalar function, shaped like the argument."""
-    return _derivative_only(value_and_grad(function, argnums, mode))
+    return _transformed(_value_and_gradient, function, argnums, mode, with_value=False)
 
 
 def jacobian(function: Function, argnums: Argnums = 0, mode: str = "reverse") -> Function:
     """The Jacobian, with the output's axes and then the argument's."""
-    return _derivative_only(_transformed(_value_and_jacobian, function, argnums, mode))
+    return _transformed(_value_and_jacobian, function, argnums, mode, with_value=False)
 
 
 def hessian(function: Function, argnums: Argnums = 0, mode: str = "reverse") -> Function:
@@ -239,12 +267,14 @@ def stop_gradient(value: Any) -> Any:
     """Treats an array, or a whole structure, as constant."""
 
     def stopped(leaf: Any) -> Any:
-        if not isinstance(leaf, Traced):
+        if not holds_traced(leaf):
             return leaf
+        leaf = operand(leaf)
         if context.audit is not None and leaf.tape.differentiates:
             context.audit.stopped_gradient = True
         plain = detached(leaf)
-        return assignable(plain.copy("K")) if isinstance(plain, np.ndarray) else plain
+        return plain.copy("K") if isinstance(plain, np.ndarray) else plain
 
     result = map_leaves(stopped, value)
-    return Frozen(result) if result is value and callable(value) and is_structure(value) else result
+    is_model = callable(value) and is_structure(value) and not context.tapes
+    return Frozen(result) if is_model else result

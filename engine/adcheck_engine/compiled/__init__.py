@@ -1,13 +1,15 @@
 """`compiled` mode: record a derivative once, and replay it as straight-line code while its guards hold."""
 
+import operator
 from collections.abc import Callable, Sequence
+from types import MethodType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..context import Audit, auditing, context
 from ..rule import INPUT
-from ..structures import leaves, map_leaves
+from ..structures import is_structure, leaves, map_leaves
 from ..tangents import Symbolic
 from ..tape import settled
 from ..traced import Traced, raw
@@ -39,7 +41,7 @@ class Compiled:
     """
 
     def __init__(self, derive: Callable[..., Any], function: Any, argnums: Sequence[int]) -> None:
-        self.__wrapped__, self._function, self._argnums = derive, function, argnums
+        self._derive, self.__wrapped__, self._argnums = derive, function, argnums
         self.fallback_reason = ""
         self._variants: list[_Variant] = []
         self._settled_reason = ""
@@ -68,7 +70,7 @@ class Compiled:
             return self._in_reverse(
                 self._settle("it needs a new recording at almost every call"), args, kwargs
             )
-        state = CapturedState([self._function, *arguments.roots], arguments.classes)
+        state = CapturedState([self.__wrapped__, *arguments.roots], arguments.classes)
         if state.obstacle:
             return self._in_reverse(self._settle(state.obstacle), args, kwargs)
         try:
@@ -80,9 +82,13 @@ class Compiled:
         self._settle(obstacle)
         return result
 
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        """Binds as a method, like the function that the other modes give."""
+        return self if instance is None else MethodType(self, instance)
+
     def _in_reverse(self, reason: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         self.fallback_reason = reason
-        return self.__wrapped__(*args, **kwargs)
+        return self._derive(*args, **kwargs)
 
     def _settle(self, reason: str) -> str:
         self._settled_reason, self._variants = reason, []
@@ -104,7 +110,7 @@ class Compiled:
         versions = _versions(copies)
         try:
             with auditing(context.audit and findings):
-                result = run_on(recorder, lambda: self.__wrapped__(*args, **kwargs), ())
+                result = run_on(recorder, lambda: self._derive(*args, **kwargs), ())
         finally:
             recorder.close()
         if _versions(copies) != versions:
@@ -152,6 +158,8 @@ def _versions(values: list[Any]) -> list[Any]:
 
 def _assembler(result: Any) -> Callable[[list[Any]], Any]:
     """Makes a structure like `result` from its leaves."""
+    if not is_structure(result):
+        return operator.itemgetter(0)
     if type(result) is tuple and all(isinstance(item, Traced | np.ndarray | np.generic) for item in result):
         return tuple
     skeleton = map_leaves(lambda leaf: None, result, copy_all=True)

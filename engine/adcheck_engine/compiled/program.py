@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..dispatch import substituted
-from ..memory import ADD_AT, ASSIGN, READ, READ_COPY
+from ..indexing import ADD_AT, ASSIGN, READ, READ_COPY
 from ..rule import INPUT, ITEM, Elementwise, Linear, Rule
 from ..tape import Node
 from ..traced import Traced, raw

@@ -47,6 +47,10 @@ _SAME_FORM = Guard(lambda value, recorded: _form(value) != recorded)
 _NO_NAN = Guard(holds_nan, reason=NAN_REASON)
 
 
+def _is_elementwise(function: Any) -> bool:
+    return isinstance(function, np.ufunc) or getattr(function, "__module__", None) == "_operator"
+
+
 def errors_raise() -> bool:
     """Whether a floating-point error could change the path through the function."""
     return not {"raise", "call"}.isdisjoint(np.geterr().values())
@@ -82,7 +86,7 @@ class Recorder(Tape):
         result = self.record(rule, parents, args, out)
         # As with `np.nonzero`, `np.linalg.eig` and `(-1.0) ** 0.5`, numbers may decide a shape or a type.
         is_power = "**" in rule.template and not isinstance(out, np.ndarray | np.generic)
-        if is_power or (isinstance(rule, Call | Nonlinear) and not isinstance(rule.compute, np.ufunc)):
+        if is_power or (isinstance(rule, Call | Nonlinear) and not _is_elementwise(rule.compute)):
             self._guard(_SAME_FORM, result, _form(out))
         return result
 

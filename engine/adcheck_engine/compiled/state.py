@@ -16,6 +16,7 @@ import numpy as np
 from .. import registry
 from ..captures import is_users, nested_code
 from ..frames import package_of
+from ..structures import cell_contents
 from ..traced import Traced, raw
 from .purity import objection_to_member, objection_to_module
 
@@ -96,11 +97,10 @@ def contents(array: np.ndarray) -> Any:
     return array.shape, array.strides, array.dtype, array.tobytes()
 
 
-def _read(read: Callable[..., Any], *args: Any) -> Any:
-    """A cell or a slot may be empty."""
+def _read_slot(slot: Any, instance: Any) -> Any:
     try:
-        return read(*args)
-    except (ValueError, AttributeError):
+        return slot.__get__(instance)
+    except AttributeError:
         return _ABSENT
 
 
@@ -199,7 +199,7 @@ class CapturedState:
 
     def _visit_function(self, function: types.FunctionType) -> None:
         for cell in function.__closure__ or ():
-            self._watch(functools.partial(_read, getattr, cell, "cell_contents"))
+            self._watch(functools.partial(cell_contents, cell))
         if getattr(function, "adcheck_primitive", None) is function:
             self._pending += registry.rules.get(function, {}).values()
         namespace, mentions = function.__globals__, _mentions(function.__code__)
@@ -282,7 +282,7 @@ class CapturedState:
         for cls in classes:
             for name, member in vars(cls).items():
                 if isinstance(member, types.MemberDescriptorType):
-                    yield name, functools.partial(_read, member.__get__, value)
+                    yield name, functools.partial(_read_slot, member, value)
 
 
 def _member_names(cls: type) -> set[str]:

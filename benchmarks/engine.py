@@ -1,0 +1,163 @@
+"""Times value and gradient beside autograd and torch, on one thread, and shows how the cost grows.
+
+    python benchmarks/engine.py [speed] [growth]
+
+`speed` needs autograd and torch. Exits 1 if a target is missed.
+"""
+
+import os
+
+os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"))
+
+import functools
+import gc
+import statistics
+import sys
+import time
+import tracemalloc
+from collections.abc import Callable
+from typing import Any
+
+import engine_workloads as workloads
+import numpy as np
+
+import adcheck_engine as engine
+
+Call = Callable[[], Any]
+
+TARGETS = {"reverse": 2, "compiled": 5}  # times faster, on many small operations
+LINEAR = 2  # the most that the cost of one step may grow
+
+
+def best_times(calls: dict[str, Call], rounds: int = 15, seconds: float = 0.03) -> dict[str, float]:
+    """Takes turns, so that a busy moment of the machine falls on all alike."""
+    best = dict.fromkeys(calls, float("inf"))
+    for _ in range(rounds):
+        for name, call in calls.items():
+            deadline, runs = time.perf_counter() + seconds, 0
+            while (start := time.perf_counter()) < deadline or runs < 2:
+                call()
+                best[name], runs = min(best[name], time.perf_counter() - start), runs + 1
+    return best
+
+
+def along(gradient: Callable[[Any], Any], direction: np.ndarray) -> Callable[[Any], Any]:
+    return lambda x: (gradient(x) * direction).sum()
+
+
+def contenders(workload: Any, second_order: bool) -> dict[str, Call]:
+    """Each gives a value and its gradient; in second order, those of the slope along one direction."""
+    import autograd
+    import autograd.numpy
+    import torch
+
+    ours, x = workload(workloads.Library(np, np.asarray, True))
+    in_autograd, _ = workload(workloads.Library(autograd.numpy, np.asarray, False))
+    in_torch, _ = workload(workloads.Library(torch, torch.from_numpy, True))
+    if second_order:
+        direction = workloads.draw(0, *x.shape)
+        ours, in_autograd = along(engine.grad(ours), direction), along(autograd.grad(in_autograd), direction)
+
+    def by_torch() -> Any:
+        point = torch.from_numpy(x).requires_grad_()
+        value = in_torch(point)
+        if second_order:
+            value = (
+                torch.autograd.grad(value, point, create_graph=True)[0] * torch.from_numpy(direction)
+            ).sum()
+        return value.detach(), torch.autograd.grad(value, point)[0]
+
+    calls = {mode: functools.partial(engine.value_and_grad(ours, mode=mode), x) for mode in TARGETS}
+    return {
+        "autograd": functools.partial(autograd.value_and_grad(in_autograd), x),
+        "torch": by_torch,
+        **calls,
+    }
+
+
+def compare(calls: dict[str, Call], name: str) -> dict[str, float]:
+    """Prints one row, and returns how many times faster each mode is than the faster peer."""
+    expected = calls["autograd"]()
+    for call in (*calls.values(), calls["compiled"]):
+        for got, wanted in zip(call(), expected, strict=True):
+            np.testing.assert_allclose(got, wanted, rtol=1e-8, atol=1e-11)
+    times = best_times(calls)
+    ratios = {mode: min(times["autograd"], times["torch"]) / times[mode] for mode in TARGETS}
+    columns = [f"{1e3 * each:10.3f}" for each in times.values()] + [
+        f"{each:9.2f}x" for each in ratios.values()
+    ]
+    print(f"{name:20}", *columns)
+    return ratios
+
+
+def speed() -> bool:
+    print(f"{'ms':20}", *(f"{title:>10}" for title in ("autograd", "torch", *TARGETS, *TARGETS)))
+    ratios = {
+        workload: compare(contenders(workload, workload not in workloads.GRADIENTS), workload.__name__)
+        for workload in (*workloads.GRADIENTS, *workloads.HESSIAN_VECTOR_PRODUCTS)
+    }
+    met = True
+    for mode, target in TARGETS.items():
+        mean = statistics.geometric_mean(ratios[each][mode] for each in workloads.MANY_SMALL_OPERATIONS)
+        worst = min(each[mode] for each in ratios.values())
+        print(f"{mode}: {mean:.1f}x on the first four (target {target}x), at worst {worst:.2f}x (target 1x)")
+        met = met and mean >= target and worst >= 1
+    return met
+
+
+def reading(x: Any) -> Any:
+    return sum(x[i] * x[i] for i in range(len(x)))
+
+
+def writing(x: Any) -> Any:
+    y = np.zeros(len(x))
+    for i in range(1, len(x)):
+        y[i] = 0.5 * y[i - 1] + x[i]
+    return y[-1]
+
+
+def one_operation_each(x: Any) -> Any:
+    y = x[0]
+    for _ in range(len(x)):
+        y = -y
+    return y
+
+
+def memory_of(call: Call) -> tuple[int, int]:
+    """The peak, and what is still held afterwards without the help of the garbage collector."""
+    gc.disable()
+    tracemalloc.start()
+    try:
+        call()
+        held, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+    return peak, held
+
+
+def growth() -> bool:
+    print(f"{'':28} {'steps':>9} {'us/step':>9} {'B/step':>9} {'kB held':>9}")
+    met = True
+    for function, largest in ((reading, 100_000), (writing, 100_000), (one_operation_each, 1_000_000)):
+        for mode in ("reverse", "forward"):
+            costs = []
+            for size in (largest // 10, largest):
+                x = np.ones(size)
+                reverse, forward = (engine.grad(function), x), (engine.jvp, function, (x,), (x,))
+                call = functools.partial(*(reverse if mode == "reverse" else forward))
+                seconds, (peak, held) = best_times({mode: call}, rounds=1)[mode], memory_of(call)
+                costs.append(np.array([1e6 * seconds, peak]) / size)
+                name = f"{function.__name__}, {mode}"
+                print(f"{name:28} {size:9,} {costs[-1][0]:9.2f} {costs[-1][1]:9.0f} {held / 1e3:9.0f}")
+            # Python keeps a few thousand freed tuples for reuse.
+            met = met and all(costs[1] < LINEAR * costs[0]) and held < peak / 20
+    return met
+
+
+if __name__ == "__main__":
+    parts = {"speed": speed, "growth": growth}
+    chosen = sys.argv[1:] or list(parts)
+    if not set(chosen) <= set(parts):
+        sys.exit(__doc__)
+    sys.exit(0 if all([parts[name]() for name in chosen]) else 1)  # noqa: C419 (every part runs)

@@ -1,0 +1,54 @@
+"""Explains the failure of code that takes real arrays only."""
+
+import re
+import traceback
+from collections.abc import Callable, Sequence
+from types import FrameType
+from typing import Any
+
+import numpy as np
+
+from .captures import is_users
+from .errors import EscapeError
+from .frames import OWN_PACKAGES, innermost_line, package_of, site_of
+from .structures import map_leaves
+from .traced import raw
+
+_NAMES_A_TRACED_CLASS = re.compile(r"\b(Traced|Direct|Exclusive|Stale)\b")
+
+
+def plain_copy(value: Any) -> Any:
+    def copied(leaf: Any) -> Any:
+        return raw(leaf).copy("K") if isinstance(leaf, np.ndarray) else raw(leaf)
+
+    return map_leaves(copied, value, copy_all=True)
+
+
+def fails_plainly(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
+    args, kwargs = plain_copy((args, kwargs))
+    try:
+        function(*args, **kwargs)
+    except Exception:
+        return True
+    return False
+
+
+def _is_users(frame: FrameType) -> bool:
+    # Cython makes frames for its tracebacks, with or without their module's globals.
+    return is_users(package_of(frame.f_globals)) and "__builtins__" in frame.f_globals
+
+
+def rejection(error: Exception, function: Callable[..., Any], args: Sequence[Any]) -> EscapeError | None:
+    """The refusal to raise for `error`, if a library raised that only because it met a traced value."""
+    steps = list(traceback.walk_tb(error.__traceback__))
+    raiser = package_of(steps[-1][0].f_globals)
+    in_library = not (_is_users(steps[-1][0]) or raiser in OWN_PACKAGES or raiser == "numpy")
+    if not (in_library or _NAMES_A_TRACED_CLASS.search(str(error))) or fails_plainly(function, args, {}):
+        return None
+    sites = [site_of(frame, line) for frame, line in steps if _is_users(frame)]
+    summary = str(error).partition("\n")[0]
+    return EscapeError(
+        f"the call at {innermost_line(sites)} takes real arrays only, and was given a traced one "
+        f"({type(error).__name__}: {summary}). Wrap that call in an @adcheck.primitive with a rule; if the "
+        "value is meant to be constant, wrap it in adcheck.stop_gradient."
+    )

@@ -1,0 +1,264 @@
+"""Reading and writing entries, each of which is the other's transpose.
+
+A write gives the array a new node. Memory is copied on the first write after a rule has read the
+array, and updated in place from then on.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .errors import NoRuleError
+from .frames import user_line
+from .indices import prepared
+from .memory import Exclusive, Stale, View, become, invalidate_views, linked, positions_in_root
+from .rule import Linear, Rule, fit, with_dtype
+from .tape import CONSTANTS, Closed, Node, constant, refuse, settled
+from .traced import Traced, peek, raw, set_class, top_tape
+
+_store_value = Traced.__dict__["value"].__set__
+
+
+def _take(x: Any, index: Any, unique: bool) -> Any:
+    return x[index]
+
+
+def _take_copy(x: Any, index: Any, unique: bool) -> Any:
+    part = x[index]
+    return part.copy("K") if type(part) is np.ndarray and part.base is not None else part
+
+
+def _scatter(g: Any, out: Any, x: Any, index: Any, unique: bool) -> Any:
+    return ADD_AT(np.zeros(x.shape, g.dtype), index, g, unique, False)
+
+
+class _Read(Linear):
+    scatters = True
+    reads_constants = False  # its index is a private copy already
+    name = "indexing"
+
+    def push(self, tangents: Sequence[Any], out: Any, args: Sequence[Any]) -> Any:
+        return read_copy(tangents[0], *args[1:]) if self is READ_COPY else self(tangents[0], *args[1:])
+
+    def accumulate(self, cotangents: Any, index: int, node: Node) -> None:
+        _, parents, (x, where, unique), _ = node
+        if x.shape:
+            cotangents.add_at(parents[0], x, where, cotangents.pop(index), unique)
+        else:
+            super().accumulate(cotangents, index, node)
+
+
+READ = _Read(_take, _scatter).computed_by(_take, "{0}[{1}]")
+READ_COPY = _Read(_take_copy, _scatter)
+
+
+def read_copy(array: Any, index: Any, unique: bool) -> Any:
+    """`array[index]` in memory of its own, which leaves an `Exclusive` array exclusive."""
+    if type(array) is not Exclusive or type(array.tape) is Closed:
+        return READ_COPY(array, index, unique)
+    buffer = peek(array)
+    return array.tape.record(
+        READ_COPY, (array.node, None, None), (buffer, index, unique), read_copy(buffer, index, unique)
+    )
+
+
+def read(array: Traced, index: Any) -> Any:
+    index, basic, unique = prepared(array, index)
+    kind = type(array)
+    if kind is Stale and basic and (root := array.memory.root).shape and root.dtype == array.dtype:
+        # Deriving the whole view again would make a loop over its entries quadratic.
+        position = positions_in_root(array.memory)[index]
+        if type(position) is not np.ndarray:
+            return read(root, np.unravel_index(position, root.shape))
+    if kind is Exclusive and type(array.tape) is not Closed:
+        result = read_copy(array, index, unique)
+    else:
+        result = array.tape.apply(READ, (array, index, unique))
+    return (
+        linked(result, array, lambda source: source[index], always=True, index=[index]) if basic else result
+    )
+
+
+class _Write(Rule):
+    """Its arguments are (array, index, values, unique, in_place)."""
+
+    scatters = True
+    reads_constants = False
+    name = "assignment"
+
+    def __init__(self, update_plain: Callable[..., None], overwrites: bool) -> None:
+        self.update_plain, self.overwrites = update_plain, overwrites
+
+    def compute(self, array: Any, index: Any, values: Any, unique: bool, in_place: bool) -> Any:
+        array = np.array(array)
+        self.update_plain(array, index, values, unique)
+        return array
+
+    def update(self, buffer: Any, index: Any, values: Any, unique: bool) -> None:
+        if isinstance(buffer, Traced):
+            _write_root(buffer, self, index, values, unique)
+        else:
+            self.update_plain(buffer, index, values, unique)
+
+    def push(self, tangents: Sequence[Any], out: Any, args: Sequence[Any]) -> Any:
+        (buffer, _, part, _, _), (_, index, _, unique, in_place) = tangents, args
+        if buffer is None:
+            buffer = np.zeros(out.shape, out.dtype)
+        elif not in_place:
+            buffer = _own_copy(buffer)
+        if isinstance(part, Traced) and not isinstance(buffer, Traced):
+            buffer = constant(buffer)
+        self.update(buffer, index, 0 if part is None else with_dtype(part, out.dtype), unique)
+        return buffer
+
+    def _pull_in_place(self, g: Any, args: Sequence[Any], values_wanted: bool) -> Any:
+        _, index, values, unique, _ = args
+        part = None
+        if values_wanted:
+            part = read_copy(g, index, unique)
+            if self.overwrites and not unique:
+                part = np.where(_last_writes(g.shape, index, part.shape), part, 0)
+            part = fit(part, values)
+        if self.overwrites:
+            self.update(g, index, 0, unique)
+        return part
+
+    def pull(self, g: Any, out: Any, args: Sequence[Any], wanted: Sequence[bool]) -> Sequence[Any]:
+        g = _own_copy(g)
+        part = self._pull_in_place(g, args, wanted[2])
+        return g if wanted[0] else None, None, part
+
+    def accumulate(self, cotangents: Any, index: int, node: Node) -> None:
+        _, (array, _, values, _, _), args, out = node
+        if not out.shape:
+            return super().accumulate(cotangents, index, node)
+        g = cotangents.writable(index, out)
+        del cotangents[index]
+        part = self._pull_in_place(g, args, values is not None)
+        if array is not None:
+            cotangents.add(array, g)
+            cotangents.owned.add(array)
+        if part is not None:
+            cotangents.add(values, part)
+
+
+def _own_copy(array: Any) -> Any:
+    return COPY(array) if isinstance(array, Traced) else np.array(array)
+
+
+def _last_writes(shape: tuple[int, ...], index: Any, part_shape: tuple[int, ...]) -> np.ndarray:
+    """Where an index repeats an entry, only the last value written to it counts."""
+    order = np.arange(np.prod(part_shape, dtype=int)).reshape(part_shape)
+    winners = np.empty(shape, np.intp)
+    winners[index] = order
+    return winners[index] == order
+
+
+def _assign(array: Any, index: Any, values: Any, unique: bool) -> None:
+    array[index] = values
+
+
+def _add_at(array: Any, index: Any, values: Any, unique: bool) -> None:
+    if unique:
+        array[index] += values
+    elif array.ndim > 1 and array.flags.c_contiguous and 8 * np.size(values) > array.size:
+        # `add.at` is many times quicker in one dimension.
+        positions = np.arange(array.size).reshape(array.shape)[index]
+        if np.shape(values) != positions.shape:
+            values = np.broadcast_to(values, positions.shape)
+        np.add.at(array.reshape(-1), positions.reshape(-1), values.reshape(-1))
+    else:
+        np.add.at(array, index, values)
+
+
+ASSIGN = _Write(_assign, overwrites=True)
+ADD_AT = _Write(_add_at, overwrites=False)
+COPY = Linear(np.array, lambda g, out, x: g)
+
+
+def _write_root(root: Traced, rule: _Write, index: Any, values: Any, unique: bool) -> None:
+    values = settled(values)
+    if type(root.tape) is Closed and root.tape is not CONSTANTS:
+        invalidate_views(root)
+        become(root, _own_copy(settled(root)))
+    tape = top_tape((root, values))
+    if tape is CONSTANTS:
+        return rule.update_plain(root.value, index, values, unique)
+    in_place = type(root) is Exclusive and root.tape is tape
+    if in_place:
+        buffer = before = peek(root)
+    else:
+        before = root.value if root.tape is tape else tape.snapshot(root)
+        buffer = _own_copy(before)
+    values_node = None
+    if isinstance(values, Traced) and values.tape is tape:
+        values, values_node = values.value, values.node
+    elif tape.compiles:
+        values = tape.snapshot(values)
+    if isinstance(values, Traced) and not isinstance(buffer, Traced):
+        buffer = constant(buffer)
+    rule.update(buffer, index, values, unique)
+    parents = (root.node if root.tape is tape else None, None, values_node, None, None)
+    node = tape.record_any(rule, parents, (before, index, values, unique, in_place), buffer).node
+    invalidate_views(root)
+    set_class(root, Exclusive)
+    _store_value(root, buffer)
+    root.node, root.tape = node, tape
+
+
+def write(array: Traced, index: Any, values: Any, rule: _Write = ASSIGN) -> None:
+    """`array[index] = values`, or with `ADD_AT`, `np.add.at(array, index, values)`."""
+    if type(raw(array)) is not np.ndarray:
+        raise TypeError(f"'{type(raw(array)).__name__}' object does not support item assignment")
+    index, basic, unique = prepared(array, index)
+    if type(array.memory) is View:
+        _write_view(array, rule, index, values, unique)
+    elif not (basic and rule is ASSIGN and _is_view_at(values, array, index)):
+        _write_root(array, rule, index, values, unique)
+
+
+def _is_view_at(values: Any, root: Traced, index: Any) -> bool:
+    """`a[1:] += b` ends by assigning the view `a[1:]` to itself."""
+    view = values.memory if isinstance(values, Traced) else None
+    return type(view) is View and view.parent is root.memory and view.index == [index]
+
+
+def _write_view(array: Traced, rule: _Write, index: Any, values: Any, unique: bool) -> None:
+    view = array.memory
+    root = view.root
+    if root.tape is CONSTANTS and not isinstance(settled(values), Traced):
+        return rule.update_plain(array.value, index, settled(values), unique)
+    if array.dtype != root.dtype:
+        refuse(
+            NoRuleError(
+                f"writing through the real or imaginary part of an array, at {user_line()}, has no rule. "
+                "Build the array as `real + 1j * imag`."
+            ),
+            array,
+        )
+    if index is ... and view.index and view.parent is root.memory:
+        return _write_root(root, rule, view.index[0], values, True)
+    positions = positions_in_root(view)
+    if not positions.flags.writeable:
+        raise ValueError("assignment destination is read-only")
+    positions = positions[index]
+    if root.shape:
+        # Windows that overlap reach one entry by several indices.
+        _write_root(root, rule, np.unravel_index(positions, root.shape), values, not positions.shape)
+    elif positions.size:
+        _write_root(root, rule, (), np.reshape(values, ()), True)
+
+
+def overwrite(array: Traced, result: Any) -> None:
+    """`array[...] = result`, for a result that was just computed and that nothing else refers to."""
+    replaces = isinstance(result, Traced) and result.tape.differentiates and type(array.memory) is not View
+    if replaces and array.shape and _form(raw(result)) == _form(raw(array)):
+        invalidate_views(array)
+        become(array, result)
+    else:
+        write(array, ..., result)
+
+
+def _form(array: Any) -> Any:
+    return type(array) is np.ndarray and (array.shape, array.strides, array.dtype)

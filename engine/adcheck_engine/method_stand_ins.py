@@ -1,0 +1,153 @@
+"""Stand-ins for the methods that never hand a call over: `A.dot(x)`, `sparse @ x`, `np.vectorize`, `np.r_`.
+
+They are on their classes only while some thread traces, and without a traced argument act as the originals.
+"""
+
+import functools
+import gc
+import sys
+from collections.abc import Callable, Iterator, Set
+from types import MethodType
+from typing import Any
+
+import numpy as np
+
+from . import captures
+from .captures import Audience
+from .context import context
+from .dispatch import substituted
+from .rule import Linear
+from .rules.table import array, holds_traced, no_rule
+from .stand_ins import assignable_if_fresh
+from .tape import constant, has_derivative
+from .traced import raw
+
+Function = Callable[..., Any]
+
+# Those that take another array, and those whose result is commonly written to.
+_ARRAY_METHODS = frozenset({"dot", "searchsorted", "copy", "astype", "flatten", "repeat"})
+_installed: set[tuple[type, str]] = set()
+
+
+class _ArrayMethod:
+    """Gives the method itself to all but the user's code in a thread that is tracing."""
+
+    def __init__(self, original: Any) -> None:
+        self.original = original
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        if type(instance) is np.ndarray and context.tapes:  # noqa: SIM102
+            if captures.audience(sys._getframe(1), self.original.__name__) is Audience.USER:
+                return MethodType(self._call, instance)
+        return self.original.__get__(instance, owner)
+
+    def _call(self, plain: np.ndarray, *args: Any, **kwargs: Any) -> Any:
+        if holds_traced([*args, *kwargs.values()]):
+            return getattr(constant(plain), self.original.__name__)(*args, **kwargs)
+        return assignable_if_fresh(self.original(plain, *args, **kwargs), (plain, *args, *kwargs.values()))
+
+
+def _set_array_method(name: str, member: Any) -> None:
+    """`setattr` refuses a class that is written in C."""
+    import ctypes
+
+    gc.get_referents(vars(np.ndarray))[0][name] = member
+    ctypes.pythonapi.PyType_Modified(ctypes.py_object(np.ndarray))
+
+
+def _sparse_times(dense: Any, matrix: Any) -> Any:
+    return matrix @ dense
+
+
+_SPARSE_TIMES = Linear(_sparse_times, lambda g, y, dense, matrix: _SPARSE_TIMES(g, matrix.T))  # type: ignore[has-type]
+
+
+def _sparse_product(original: Function, matrix: Any, dense: Any) -> Any:
+    if has_derivative(getattr(matrix, "data", None)) or matrix.ndim != 2:
+        no_rule("this product with a sparse array", "Make it dense, or keep it a constant matrix")
+    # The function may change the matrix before the sweep reads it.
+    return _SPARSE_TIMES(array(dense), matrix.tocsr(copy=True))
+
+
+def _vectorized(original: Function, self: Any, *args: Any, **kwargs: Any) -> Any:
+    if self.signature is not None:
+        no_rule("np.vectorize with a signature", "Write the loop out")
+    given: dict[Any, Any] = dict(enumerate(args)) | kwargs
+    operands = {key: array(value) for key, value in given.items() if key not in self.excluded}
+    shape = np.broadcast_shapes(*(each.shape for each in operands.values()))
+    # Like NumPy, this passes Python numbers, and takes the dtype from the first result.
+    columns = {key: np.broadcast_to(each, shape).ravel().tolist() for key, each in operands.items()}
+    results = []
+    for row in zip(*columns.values(), strict=True):
+        entry = given | dict(zip(columns, row, strict=True))
+        positional = [entry.pop(position) for position in range(len(args))]
+        results.append(self.pyfunc(*positional, **entry))
+    if not results:
+        return original(self, *substituted(raw, args), **substituted(raw, kwargs))
+    outputs = list(zip(*results, strict=True)) if isinstance(results[0], tuple) else [results]
+    dtypes = self.otypes or [array(output[0]).dtype for output in outputs]
+    arrays = [
+        array(list(each)).astype(dtype).reshape(shape) for each, dtype in zip(outputs, dtypes, strict=True)
+    ]
+    return tuple(arrays) if len(arrays) > 1 else arrays[0]
+
+
+def _concatenated(original: Function, self: Any, key: Any) -> Any:
+    """Asks NumPy where it would put each entry, and gathers the entries there."""
+    key = key if isinstance(key, tuple) else (key,)
+    pieces, start = [], 0
+    places: list[Any] = []
+    for item in key:
+        if isinstance(item, str):
+            places.append(item)
+            continue
+        piece = array(original(np.r_, item) if isinstance(item, slice) else item)
+        pieces.append(piece.ravel())
+        places.append(np.arange(start, start + piece.size).reshape(piece.shape))
+        start += piece.size
+    dtype = original(self, substituted(raw, key)).dtype
+    return np.concatenate(pieces)[original(self, tuple(places))].astype(dtype)
+
+
+@functools.cache
+def _guarded(original: Function, with_traced: Function) -> Function:
+    @functools.wraps(original)
+    def method(self: Any, *args: Any, **kwargs: Any) -> Any:
+        if holds_traced([*args, *kwargs.values()]):
+            return with_traced(original, self, *args, **kwargs)
+        return original(self, *args, **kwargs)
+
+    return method
+
+
+def _python_methods(names: Set[str]) -> Iterator[tuple[Any, str, Function]]:
+    yield np.vectorize, "__call__", _vectorized
+    if "r_" in names or "c_" in names:
+        yield type(np.r_).__base__, "__getitem__", _concatenated
+    # Every product with a sparse matrix, on either side, goes through this.
+    sparse = getattr(sys.modules.get("scipy.sparse._base"), "_spbase", None)
+    if hasattr(sparse, "_matmul_dispatch"):
+        yield sparse, "_matmul_dispatch", _sparse_product
+
+
+def _replace(cls: type, name: str, wrap: Function, store: Callable[[str, Any], None]) -> Callable[[], None]:
+    original = vars(cls)[name]
+    store(name, wrap(original))
+    _installed.add((cls, name))
+
+    def undo() -> None:
+        store(name, original)
+        _installed.remove((cls, name))
+
+    return undo
+
+
+def install(names: Set[str]) -> Iterator[Callable[[], None]]:
+    """Installs the stand-ins that code which mentions `names` may need, and yields how to remove each."""
+    for cls, name, with_traced in _python_methods(names):
+        if (cls, name) not in _installed:
+            wrap = functools.partial(_guarded, with_traced=with_traced)
+            yield _replace(cls, name, wrap, functools.partial(setattr, cls))
+    for name in names & _ARRAY_METHODS:
+        if (np.ndarray, name) not in _installed:
+            yield _replace(np.ndarray, name, _ArrayMethod, _set_array_method)

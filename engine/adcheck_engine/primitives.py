@@ -1,0 +1,94 @@
+"""Primitives, and the choice between a user's rule and a primitive's body."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from . import registry
+from .custom import ForwardCall, ReverseCall, innermost_tape, opt_out
+from .errors import DifferentiationError, EscapeError, MissingRuleError, NoRuleError
+from .escapes import fails_plainly
+from .frames import name_of
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_CALLS = {"reverse": ReverseCall, "forward": ForwardCall}
+
+
+def primitive(function: F) -> F:
+    """Makes a function or method open to `rrule` and `frule`."""
+    if not callable(function) or isinstance(function, type | staticmethod):
+        raise TypeError(
+            f"adcheck.primitive takes a function or method, not {function!r}. For a callable class, put it "
+            "on __call__; put it below @staticmethod, @classmethod and @property."
+        )
+
+    @functools.wraps(function)
+    def opened(*args: Any, **kwargs: Any) -> Any:
+        if opened in registry.rules:
+            return call_with_rules(opened, function, args, kwargs)
+        return function(*args, **kwargs)
+
+    # Refers to itself, because `functools.wraps` copies the attribute onto other wrappers.
+    opened.adcheck_primitive = opened  # type: ignore[attr-defined]
+    return opened  # type: ignore[return-value]
+
+
+def rrule(target: Callable[..., Any]) -> Callable[[F], F]:
+    """Registers `rule(*args) -> (value, pullback)`; the pullback gives one cotangent per argument."""
+    return _registrar(target, "reverse")
+
+
+def frule(target: Callable[..., Any]) -> Callable[[F], F]:
+    """Registers `rule(tangents, *args) -> (value, tangent)`."""
+    return _registrar(target, "forward")
+
+
+def _registrar(target: Any, mode: registry.Mode) -> Callable[[F], F]:
+    if inspect.ismethod(target) and isinstance(target.__self__, type):
+        target = target.__func__
+    target = target.fget if isinstance(target, property) else getattr(target, "adcheck_original", target)
+    if getattr(target, "adcheck_primitive", None) is not target and not registry.is_numpy_function(target):
+        if inspect.ismethod(target):
+            advice = (
+                f"Name the method through its class, as {name_of(target)}, and mark it @adcheck.primitive"
+            )
+        elif isinstance(target, type) or not hasattr(target, "__name__"):
+            owner = target if isinstance(target, type) else type(target)
+            advice = f"Put the rule on {owner.__name__}.__call__, and mark that @adcheck.primitive"
+        else:
+            advice = (
+                "Mark it @adcheck.primitive, as its outermost decorator, or wrap it in a function that is"
+            )
+        raise TypeError(f"{name_of(target)} is not a primitive, so a rule for it would never run. {advice}.")
+
+    def register(rule: F) -> F:
+        registry.register(registry.Registration(target, mode, rule))
+        return rule
+
+    return register
+
+
+def call_with_rules(
+    target: Any, body: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
+    tape = innermost_tape((args, kwargs))
+    if tape is None or tape.mode not in _CALLS:
+        return body(*args, **kwargs)
+    kind, rule = _CALLS[tape.mode], registry.rules[target].get(tape.mode)
+    if rule is not None:
+        result = kind(target, rule).run(tape, args, kwargs)
+        return body(*args, **kwargs) if result is opt_out else result
+    try:
+        return body(*args, **kwargs)
+    except Exception as error:
+        if isinstance(error, DifferentiationError) and not isinstance(error, NoRuleError | EscapeError):
+            raise
+        if tape.refusal is None and fails_plainly(target, args, kwargs):
+            raise
+        tape.refusal = MissingRuleError(
+            f"{name_of(target)} has no {kind.decorator}, and its body cannot be differentiated: "
+            f"{tape.refusal or error}"
+        )
+        raise tape.refusal from error

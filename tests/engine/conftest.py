@@ -1,0 +1,10 @@
+import pytest
+
+from adcheck_engine import registry
+
+
+@pytest.fixture(autouse=True)
+def rules_last_for_one_test():
+    before = list(registry.registered)
+    yield
+    registry.install(before)

@@ -1,0 +1,560 @@
+"""NumPy code as people write it."""
+
+import copy
+import functools
+import math
+import numbers
+import pickle
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from math import cos
+
+import numpy as np
+import pytest
+import scipy.integrate
+import scipy.interpolate
+import scipy.linalg
+import scipy.optimize
+import scipy.sparse
+import scipy.spatial
+import scipy.stats
+from numpy import ones
+from numpy.testing import assert_allclose, assert_array_equal
+
+import adcheck_engine as engine
+
+from . import imported_helpers
+from .support import MODES, SWEEPS, X, assert_differentiates, cases, refused
+
+A = np.cos(np.arange(12.0)).reshape(3, 4)
+SPARSE = scipy.sparse.csr_array(A * (A > 0))
+WORKS = []
+works = cases(WORKS)
+
+
+@works
+def array_of_scalars(x):
+    return np.sum(np.array([[x[0] * x[1], 2], [np.sin(x[2]), x[3]]], dtype=float) ** 3)
+
+
+@works
+def array_of_rows(x):
+    return np.sum(np.asarray([x, [1, 2, 3, x[0]], A[0], range(4)]) ** 2 * x)
+
+
+@works
+def conversions_that_copy_or_not(x):
+    y = x * 2
+    same, other = np.asarray(y), np.array(y)
+    y[0] = x[1] ** 2
+    return np.sum(same * other) + np.array(x[0], ndmin=2)[0, 0] * np.ascontiguousarray(x[::2])[1]
+
+
+@works
+def filled_arrays(x):
+    empty, full, like = np.empty(4), np.full((2, 4), x[0]), np.ones_like(x)
+    empty[:] = x**2
+    full[1] = empty
+    like[2] = x[1]
+    eye = np.eye(4)
+    eye[0, 1] = x[3]
+    return np.sum(full @ eye * like)
+
+
+@works
+def lists_given_to_functions(x):
+    terms = [x[0] * x[1], 2.0, x[2]]
+    return np.sum(terms) * np.max(terms) + np.dot(terms, terms) + np.exp(terms)[0] + np.add.reduce(terms)
+
+
+@works
+def lists_given_to_operators(x):
+    return np.sum(x * [x[1], 1, 2, 3]) + np.sum([1, x[0], 0, 0] @ x) + np.linalg.norm((x[0], x[1]))
+
+
+@works
+def object_array(x):
+    cells = np.empty(2, dtype=object)
+    cells[0], cells[1] = x[0] ** 2, x[1]
+    return np.sum(cells**2) + np.sum(cells * x[2:])
+
+
+@works
+def from_iterators(x):
+    return np.fromiter((v**2 for v in x), float).sum() * math.fsum(v for v in x) + math.prod(x)
+
+
+@works
+def builtins_on_scalars(x):
+    first, *rest = x.tolist()
+    return (
+        sum(rest) * max(x)
+        + min(first, 3) ** 2
+        + abs(x[1]) * sorted(x)[1]
+        + round(first)
+        + divmod(x[2], x[3])[1]
+    )
+
+
+@works
+def enumeration(x):
+    return sum(v * (i + 2 * j) ** v for (i, j), v in np.ndenumerate(x.reshape(2, 2)) if j) + sum(x.flat) ** 2
+
+
+@works
+def math_functions(x):
+    a, b, c, d = x
+    smooth = math.exp(a) * math.atan2(b, c) + math.log(c, 3) + math.hypot(a, b) + math.pow(c, d) + math.erf(a)
+    return smooth * math.floor(c) + cos(d) * math.lgamma(c) + (0 if math.isnan(a) else math.sqrt(c))
+
+
+@works
+def scalar_conversions(x):
+    return float(x[0]) * np.float64(x[1]) + x[2].item() ** 2 + abs(complex(x[3], x[0])) + int(x[2])
+
+
+@works
+def python_floats_keep_their_ways(x):
+    a, b = float(x[0]), float(x[2])
+    try:
+        bonus = a / (b - b)
+    except ZeroDivisionError:
+        bonus = a * b
+    return ((a > 0) + (b > 0)) * a**2 + bonus + b // (a + 0.1)
+
+
+@works
+def type_tests(x):
+    checks = [isinstance(x, np.ndarray), type(x) is np.ndarray, isinstance(x[0], float), np.isscalar(x[0])]
+    checks += [isinstance(x[0], numbers.Real), not hasattr(x[0], "__len__"), x.dtype == float, np.iterable(x)]
+    return sum(checks) * x[0] ** 2
+
+
+@works
+def functions_compared_by_identity(x, activation=np.tanh):
+    return np.sum(activation(x)) * (2 if activation is np.tanh else 3)
+
+
+@works
+def class_derived_from_float(x):
+    class Metres(float):
+        def doubled(self):
+            return 2 * self
+
+    return Metres(1.5).doubled() * x[0] ** 2
+
+
+@works
+def formatting(x):
+    text = "%.1f" % x[0] + f"{x[1]:.1f}"  # noqa: UP031
+    return len(text) * x[0] ** 2
+
+
+@works
+def imported_module(x):
+    return np.sum(imported_helpers.rotate(x) ** 2)
+
+
+@works
+def imported_inside(x):
+    from math import tan
+
+    from numpy import zeros
+
+    out = zeros(2) + ones(2)
+    out[0] = tan(x[0])
+    return out @ out
+
+
+def _imported_by_the_enclosing_function():
+    from math import tanh
+
+    def closure_over_import(x):
+        return tanh(x[0] * x[1])
+
+    return closure_over_import
+
+
+works(_imported_by_the_enclosing_function())
+
+
+class Spring:
+    @staticmethod
+    def stretch(x):
+        return float(x[0]) - cos(x[1])
+
+    @property
+    def weights(self):
+        return ones(2)
+
+    def energy(self, x):
+        weights = self.weights
+        weights[0] = self.stretch(x)
+        return weights @ weights
+
+
+works(Spring().energy)
+
+
+@works
+def accumulation(x):
+    total, start = np.zeros(4), A[0] * 2
+    alias = total
+    for k in range(3):
+        total += x**k
+        start *= x
+    return np.sum(alias * start)
+
+
+@works
+def out_arguments(x):
+    out, product = np.ones(4), np.empty(3)
+    np.multiply(x, x, out=out, where=x > 0)
+    np.sin(out, out)
+    np.matmul(A, out, out=product)
+    return np.sum(product**2)
+
+
+@works
+def add_at(x):
+    bins = np.zeros(3)
+    np.add.at(bins, [0, 2, 0, 0], x**2)
+    bins[[1, 1]] += x[:2]
+    return np.sum(bins**2)
+
+
+@works
+def swapping(x):
+    y = x * x
+    y[0], y[1] = y[1], y[0]
+    y[[2, 3]] = y[[3, 2]]
+    y[1:] = y[:-1]
+    return y @ x
+
+
+@works
+def write_to_the_argument(x):
+    x[0] = x[1] * x[2]
+    x *= x
+    return np.sum(x)
+
+
+@works
+def view_made_before_the_write(x):
+    matrix = np.zeros((2, 2))
+    row, flat, flipped = matrix[0], matrix.reshape(-1), matrix.T
+    matrix[0, 1] = x[0]
+    flat[2:] = x[1:3]
+    flipped[0] *= x[3]
+    matrix.flat[::3] = [x[1]]
+    return row[1] * np.sum(flat**2) + np.sum(flipped @ matrix)
+
+
+@works
+def constants_overwritten_after_use(x):
+    scale, index, mask = A[0] * 1, np.array([0, 1]), A[0] > 0
+    total = np.sum(scale * x**2) + np.sum(x[index] ** 3) + np.sum(np.where(mask, x, 0) ** 2)
+    scale[:], index[:], mask[:] = 5, 3, False
+    return total + np.sum(scale * x) + x[index].sum()
+
+
+@works
+def large_constant_overwritten_after_use(x):
+    matrix = np.cos(np.arange(8000)).reshape(-1, 4) + A[0]
+    first = np.mean((matrix @ x) ** 2)
+    matrix[7] = 50
+    return first * np.mean(matrix @ x)
+
+
+@works
+def copies(x):
+    shallow, deep = copy.copy(x), copy.deepcopy({"x": x})["x"]
+    shallow[0], deep[1] = 0, x[0] ** 2
+    return np.sum(x * shallow * deep)
+
+
+@works
+def dot_method_of_a_constant(x):
+    return A.dot(x).dot(A.dot(x**2)) + A.T.dot(A).dot(x)[0] + np.arange(3).searchsorted(x[0])
+
+
+@works
+def copy_of_a_constant(x):
+    copied, cast, flat = A.copy(), (A[0] > 0).astype(float), A.flatten()
+    copied[0], cast[1], flat[:2] = x, x[0], x[2:]
+    return np.sum((copied @ cast) ** 2) + flat @ flat
+
+
+@works
+def sparse_products(x):
+    old_style = scipy.sparse.coo_matrix(SPARSE)
+    y = SPARSE @ x + SPARSE.dot(x**2) + old_style * x + x @ SPARSE.T
+    return y @ y + np.sum((SPARSE @ np.outer(x, x)) ** 2)
+
+
+_huber = np.vectorize(lambda v, width=1.0: v * v / 2 if abs(v) < width else width * math.sqrt(abs(v)))
+
+
+@works
+def vectorized(x):
+    low, high = np.vectorize(lambda a, b: (min(a, b), max(a, b)))(x[:, None], x[:2] ** 2)
+    return np.sum(_huber(x) * _huber(x, width=x[2] / 2)) + np.sum(low * high**2)
+
+
+@works
+def index_tricks(x):
+    return np.sum(np.r_[0, x, x[0] ** 2, 1:3] ** 2) + np.sum(np.c_[x, x**2, A[0]] ** 3)
+
+
+@works
+def library_written_in_numpy(x):
+    polynomial = np.polynomial.polynomial.polyval(x, x[:3]) + np.polynomial.legendre.legval(0.3, x)
+    return scipy.optimize.rosen(x) + scipy.integrate.trapezoid(x**2) + np.sum(polynomial)
+
+
+@works
+def constants_handed_to_libraries(x):
+    matrix, grid = np.array([[4.0, 1.0], [1.0, 3.0]]), np.linspace(0, 1, 5)
+    factor = scipy.linalg.cho_factor(matrix)
+    results = [
+        scipy.linalg.expm(matrix),
+        scipy.linalg.cho_solve(factor, np.ones(2)),
+        scipy.linalg.toeplitz(grid),
+        scipy.linalg.block_diag(matrix, np.eye(2)),
+        scipy.interpolate.CubicSpline(grid, np.sin(grid))(grid[1:] / 2),
+        scipy.interpolate.interp1d(grid, grid**2)(0.3),
+        scipy.spatial.distance.cdist(matrix, matrix),
+        scipy.spatial.KDTree(matrix).query(np.zeros(2))[0],
+        scipy.stats.norm.logpdf(grid, scale=np.ones(5)),
+        scipy.sparse.diags([grid], [0]).toarray(),
+        scipy.sparse.csr_array(matrix) @ np.ones(2),
+        scipy.optimize.minimize(lambda v: np.sum((v - np.array([1.0, 2.0])) ** 2), np.zeros(2)).x,
+        scipy.integrate.solve_ivp(lambda t, y: np.array([y[1], -y[0]]), (0, 1), np.ones(2)).y[:, -1],
+        np.random.default_rng(0).multivariate_normal(np.zeros(2), matrix),
+        np.random.default_rng(0).choice(grid, p=np.full(5, 0.2)),
+        pickle.loads(pickle.dumps(grid)),
+    ]
+    return sum(np.sum(result) for result in results) * x[0] ** 2
+
+
+@works
+def threads(x):
+    with ThreadPoolExecutor(2) as pool:
+        return sum(pool.map(lambda v: np.sin(v) * x[0], x))
+
+
+@works
+def unused_entries_that_are_not_finite(x):
+    return np.sum(np.where(x > 0, np.sqrt(x), x**2)) + np.log(x)[2] + np.sum((x / [1, 0, 2, 0])[::2] ** 2)
+
+
+@pytest.mark.parametrize("function", WORKS)
+def test_works(function):
+    assert_differentiates(function, second_order=function is not constants_handed_to_libraries)
+
+
+def test_a_math_function_can_be_differentiated_itself():
+    assert engine.grad(math.sin)(1.0) == math.cos(1.0)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_computed_zero_does_not_hide_an_infinity(mode):
+    assert np.isnan(engine.grad(lambda x: np.sqrt(x) ** 2, mode=mode)(0.0))
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_copy_of_a_constant_argument_can_be_written_to(mode):
+    def f(x, template):
+        filled = template.copy()
+        filled[0] = x[0] ** 2
+        return template.dot(x) + filled.sum()
+
+    assert_allclose(engine.grad(f, mode=mode)(X, A[0]), A[0] + [2 * X[0], 0, 0, 0])
+
+
+REFUSED = []
+is_refused = cases(REFUSED)
+
+
+@is_refused
+def scalar_into_a_captured_array(x):
+    """not being traced"""
+    scaled = A * 2
+    scaled[0, 0] = x[0]  # here
+    return scaled.sum()
+
+
+@is_refused
+def slice_into_a_captured_array(x):
+    """not being traced"""
+    scaled = A * 2
+    scaled[0, :] = x  # here
+    return scaled.sum()
+
+
+@is_refused
+def list_into_a_captured_array(x):
+    """not being traced"""
+    scaled = A * 2
+    scaled[0, :2] = [x[0], 1.0]  # here
+    return scaled.sum()
+
+
+@is_refused
+def addition_to_an_untraced_array_with_an_alias(x):
+    """not being traced"""
+    scaled = alias = A * 2
+    scaled += x  # here
+    return alias.sum()
+
+
+@is_refused
+def compiled_library(x):
+    """adcheck.primitive"""
+    return scipy.linalg.expm(x.reshape(2, 2)).sum()  # here
+
+
+@is_refused
+def library_that_checks_for_a_real_array(x):
+    """takes real arrays only"""
+    return scipy.linalg.toeplitz(x).sum()  # here
+
+
+@is_refused
+def function_kept_in_a_table(x, table={"sin": math.sin}):  # noqa: B006
+    """Python float"""
+    return table["sin"](x[0])  # here
+
+
+@is_refused
+def cache(x):
+    """cache"""
+    return functools.cache(lambda v: v * v)(x[0])  # here
+
+
+@is_refused
+def refusal_that_is_caught(x):
+    """pickling"""
+    try:
+        return pickle.loads(pickle.dumps(x)).sum()  # here
+    except Exception:
+        return 0.0
+
+
+@is_refused
+def reinterpreted_memory(x):
+    """ndarray.view has no derivative rule"""
+    return x.view(np.float32).sum()  # here
+
+
+@is_refused
+def ufunc_without_a_rule(x):
+    """has no derivative rule"""
+    return np.frompyfunc(abs, 1, 1)(x).sum()  # here
+
+
+@is_refused
+def masked_array(x):
+    """MaskedArray"""
+    return np.sum(x * np.ma.masked_less(A[0], 0))  # here
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("function", REFUSED)
+def test_refusals_name_the_line(function, mode):
+    with refused(engine.DifferentiationError, function.__doc__):
+        engine.grad(function, mode=mode)(X)
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "x[7]",
+        "float(x)",
+        "hash(x)",
+        "len(x[0])",
+        "math.sqrt(x[1])",
+        "x @ np.ones(3)",
+        "scipy.linalg.solve(x, x)",
+        "np.zeros(3).__setitem__(slice(None), x)",
+        "np.broadcast_to(x, (2, 4)).__setitem__(0, 1)",
+        "(x * 1).__iadd__(1j)",
+    ],
+)
+def test_errors_are_those_of_a_plain_call(statement, mode):
+    function = eval(f"lambda x: {statement}")
+    with pytest.raises(Exception) as plain:
+        function(X.copy())
+    with pytest.raises(next(kind for kind in plain.type.__mro__ if kind.__module__ == "builtins")):
+        engine.grad(function, mode=mode)(X)
+
+
+def _everything_intercepted():
+    methods = [np.ndarray.dot, np.ndarray.copy, A.dot, type(A.copy()), type(np.zeros(1))]
+    return [np.array, np.sin, np.float64, np.linalg.solve, math.sin, *methods]
+
+
+def _namespaces():
+    classes = [np.ndarray, np.vectorize, type(np.r_).__base__, *type(SPARSE).__mro__]
+    holders = [np, math, imported_helpers, sys.modules[__name__], *classes]
+    return [(type(holder), {name: id(value) for name, value in vars(holder).items()}) for holder in holders]
+
+
+def test_other_threads_see_the_real_numpy():
+    seen = []
+
+    def f(x):
+        thread = threading.Thread(target=lambda: seen.extend(_everything_intercepted()))
+        thread.start()
+        thread.join()
+        return A.dot(x).sum()
+
+    engine.grad(f)(X)
+    expected = _everything_intercepted()
+    assert seen == expected
+    assert list(map(type, seen)) == list(map(type, expected))
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_everything_is_restored_after_an_exception(mode):
+    def f(x):
+        for function in (imported_module, dot_method_of_a_constant, index_tricks, math_functions):
+            function(x)
+        raise KeyboardInterrupt
+
+    before = _namespaces()
+    with pytest.raises(KeyboardInterrupt):
+        engine.grad(f, mode=mode)(X)
+    assert _namespaces() == before
+
+
+def test_several_threads_can_trace_at_once():
+    functions = [imported_module, copy_of_a_constant, math_functions, filled_arrays] * 10
+    before = _namespaces()
+    with ThreadPoolExecutor(4) as pool:
+        got = list(pool.map(lambda function: engine.grad(function)(X), functions))
+    assert_array_equal(got, [engine.grad(function)(X) for function in functions])
+    assert _namespaces() == before
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_values_that_outlive_a_trace_are_constants(mode):
+    kept = {}
+
+    def f(x):
+        table = np.zeros(4)
+        kept.update(table=table, tail=table[1:], squares=x**2, constant=np.ones(4), number=float(x[0]))
+        table[:] = x
+        return np.sum(x)
+
+    engine.grad(f, mode=mode)(X)
+    assert_array_equal(kept["tail"], X[1:])
+    assert_array_equal(np.sqrt(kept["squares"]) + kept["constant"], abs(X) + 1)
+    assert math.sin(kept["number"]) == math.sin(X[0])
+    assert_allclose(scipy.linalg.norm(kept["table"]), np.linalg.norm(X))
+    kept["squares"][0] = 5.0
+    assert_array_equal(pickle.loads(pickle.dumps(kept["squares"])), [5, *X[1:] ** 2])
+    for later in SWEEPS:
+        assert_allclose(engine.grad(lambda x: x @ (kept["table"] * kept["constant"]), mode=later)(X), X)
