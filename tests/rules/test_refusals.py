@@ -23,7 +23,7 @@ from .programs import Program
         ("special.gammainc(p, 1.0)", "argument 1 of gammainc"),
         ("special.jv(p, q)", "argument 1 of jv"),
         ("special.zeta(p + 1)", "argument 1 of zeta"),
-        ("special.polygamma(f, 2.0)", "argument 1 of polygamma"),
+        ("special.polygamma(f * 0 + 1, 2.0)", "argument 1 of polygamma"),
         ("special.airy(v)", "airy"),
     ],
 )

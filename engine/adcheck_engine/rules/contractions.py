@@ -68,9 +68,8 @@ def vecmat(x1: Any, x2: Any) -> Any:
 @differentiated_as(np.kron)
 def kron(a: Any, b: Any) -> Any:
     a, b = array(a), array(b)
-    return a.reshape([n for length in a.shape for n in (length, 1)]) * b.reshape(
-        [n for length in b.shape for n in (1, length)]
-    )
+    left = a.reshape([n for length in a.shape for n in (length, 1)])
+    return left * b.reshape([n for length in b.shape for n in (1, length)])
 
 
 @differentiated_as(np.cross, np.linalg.cross)

@@ -73,9 +73,8 @@ def prod(
     where: Any = True,
 ) -> Any:
     a = in_dtype(a, dtype)
-    return (
-        _PROD(merged_last(a if where is True else np.where(where, a, 1), axes_of(axis, a.ndim)), -1) * initial
-    )
+    factors = a if where is True else np.where(where, a, 1)
+    return _PROD(merged_last(factors, axes_of(axis, a.ndim)), -1) * initial
 
 
 def _running(rule: Function, function: Any, standard: Any, skipping: Any, identity: int) -> None:

@@ -55,12 +55,8 @@ def completed(basis: Any, whole: Any, name: str) -> Any:
 
 def widened(change: Any, like: Any) -> Any:
     """Adds columns of zeros, for the part of a basis that `completed` differentiates."""
-    missing = like.shape[-1] - change.shape[-1]
-    return (
-        np.concatenate([change, np.zeros((*like.shape[:-1], missing), change.dtype)], -1)
-        if missing
-        else change
-    )
+    zeros = np.zeros((*like.shape[:-1], like.shape[-1] - change.shape[-1]), change.dtype)
+    return np.concatenate([change, zeros], -1) if zeros.shape[-1] else change
 
 
 def _dependent_columns(q: Any, r: Any) -> Any:
@@ -72,9 +68,8 @@ def _dependent_columns(q: Any, r: Any) -> Any:
 def _reduced(q: Any, r: Any) -> tuple[Any, Any]:
     """From the first column that depends on the earlier ones, the factors are not differentiable."""
     lost, rank = without_derivative(_dependent_columns, q, r), min(r.shape[-2:])
-    return undefined_where(lost[..., None, :], q[..., :rank], "np.linalg.qr"), undefined_where(
-        lost[..., None], r[..., :rank, :], "np.linalg.qr"
-    )
+    q = undefined_where(lost[..., None, :], q[..., :rank], "np.linalg.qr")
+    return q, undefined_where(lost[..., None], r[..., :rank, :], "np.linalg.qr")
 
 
 def _push_qr(tangents: Any, factors: Any, a: Any, mode: str) -> Any:

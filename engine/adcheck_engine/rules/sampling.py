@@ -78,9 +78,10 @@ def _gradient_along_last_axis(f: Any, spacing: Any, edge_order: int) -> Any:
     first, last = slopes[..., :1], slopes[..., -1:]
     if edge_order == 2:
         first, last = first - bends[..., :1] * gaps[0], last + bends[..., -1:] * gaps[-1]
-    inside = (
-        slopes[..., :-1] + bends * gaps[:-1] if spacing.ndim else (f[..., 2:] - f[..., :-2]) / (2 * spacing)
-    )
+    if spacing.ndim:
+        inside = slopes[..., :-1] + bends * gaps[:-1]
+    else:
+        inside = (f[..., 2:] - f[..., :-2]) / (2 * spacing)
     return np.concatenate([first, inside, last], -1)
 
 
