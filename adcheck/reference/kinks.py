@@ -8,21 +8,26 @@ from .probe import OutOfBudget, Vector
 from .survey import Survey
 from .trial import Finding
 
-_MOST_MOVES = 3
+# An entry that was only blurred gets two more chances; one that keeps disagreeing gets more.
+_MOVES_WHEN_BLURRED, _MOST_MOVES = 2, 10
 
 
-def check_beside(survey: Survey, moves: int = 0) -> list[Finding]:
+def check_beside(survey: Survey, moves: int = 0, suspects: frozenset[int] = frozenset()) -> list[Finding]:
     """Checks kinked and disputed entries again a short way off, where the function is smooth.
 
     A claim can be valid at a kink and wrong on either side of it.
     """
-    readings = [*(survey.kinks | survey.disputed).values(), *survey.kinked_groups]
+    suspects |= {entry for entry, reading in survey.disputed.items() if reading.accuses}
+    singles = (survey.kinks | survey.disputed).items()
+    readings = [reading for entry, reading in singles if moves < _MOVES_WHEN_BLURRED or entry in suspects]
+    readings += survey.kinked_groups
     if not readings or moves >= _MOST_MOVES:
         return []
     gauge, nearby = survey.gauge, []
     entries = np.concatenate([reading.ray.entries for reading in readings])
     offsets = np.concatenate([_offset(gauge, reading) for reading in readings])
-    for sign in (1, -1) if moves == 0 else (1,):
+    both_sides = moves == 0 and (survey.kinked_groups or any(map(_is_clear, survey.kinks.values())))
+    for sign in (1, -1) if both_sides else (1,):
         point = gauge.probe.point.copy()
         point[entries] += gauge.probe.exact_step(entries, sign * offsets)
         if gauge.probe.space.low is not None:
@@ -35,7 +40,7 @@ def check_beside(survey: Survey, moves: int = 0) -> list[Finding]:
             raise OutOfBudget
         again.kinked_groups, again.kinks = [], again.kinks if gauge.probe.epsilon > 1e-10 else {}
         findings = [_moved(survey, finding, point) for finding in again.findings]
-        findings = findings or check_beside(again, moves + 1)
+        findings = findings or check_beside(again, moves + 1, suspects)
         if findings:
             return findings
         nearby.append(moved)

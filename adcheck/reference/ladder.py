@@ -8,17 +8,17 @@ import math
 from typing import NamedTuple
 
 from .ray import RATIO, Ray
+from .stairs import first_jump, is_rounding
 from .windows import Side, Window, window
 
 # A misfit below this multiple of the rounding is noise from ordinary arithmetic, not a feature.
 _QUIET = 300.0
 # A misfit above this share of the movement means that the step says nothing about the slope.
 _STABLE = 0.05
-# Noise above this share of the output is not rounding, so long steps must not be used to outrun it.
-_ROUNDING_IN_SINGLE = 2e-6
 # Treads narrower than this, relative to the input, are noise. Wider than the second, they are the function.
 _NARROW_TREAD, _WIDE_TREAD = 2e-5, 2e-3
 _MOST_RUNGS = 70
+_RUNGS_TO_A_JUMP = 24
 _FARTHEST_RUNG = 150  # about 1e49 times the first guess
 
 
@@ -64,7 +64,7 @@ class Climb:
         if rough_above is None or (self.is_enough(best) and not thorough):
             return best
         coarse = self._ascend_through_noise(rough_above - 1)
-        return best if coarse is None else self._choose(best, coarse, rough_above)
+        return self._choose(best, coarse, rough_above)
 
     def _window(self, k: int) -> Window | None:
         return window(self.ray, k, self.side)
@@ -113,12 +113,14 @@ class Climb:
         self.noise = seen.misfit
         return best
 
-    def _ceiling(self, seen: Window, noise: float) -> float:
+    def _may_step(self, seen: Window, noise: float) -> bool:
+        """Long steps would outrun any noise on a polynomial, so they are for rounding noise only."""
         ray = self.ray
-        is_rounding = noise <= max(_ROUNDING_IN_SINGLE * ray.magnitude, 3 * seen.rounding)
-        if ray.projection.scatter or (ray.length_is_known and not is_rounding):
-            return ray.length
-        return math.inf
+        if seen.step * RATIO <= ray.length:
+            return True
+        if ray.projection.scatter:
+            return False
+        return not ray.length_is_known or noise <= 3 * seen.rounding or is_rounding(ray, noise, seen.k)
 
     def _ascend_while_quiet(
         self, best: Estimate, rough: int | None, thorough: bool
@@ -138,7 +140,7 @@ class Climb:
             if seen is None or seen.misfit > max(3 * seen.rounding, 4 * self.noise):
                 rough = trial
                 continue
-            if not frozen and seen.step > self._ceiling(seen, self.noise):
+            if not frozen and not self._may_step(seen, self.noise):
                 rough = trial
                 continue
             estimate = Estimate(seen, seen.error(self.noise))
@@ -170,9 +172,8 @@ class Climb:
         noise, previous, stalled = self.noise, math.inf, 0
         for count, k in enumerate(range(start + 1, min(start + _MOST_RUNGS, self.ray.top - 2))):
             seen = self._window(k)
-            if seen is None or seen.step * RATIO > self._ceiling(seen, noise):
+            if seen is None or not self._may_step(seen, noise := max(noise, seen.misfit)):
                 break
-            noise = max(noise, seen.misfit)
             estimate = Estimate(seen, seen.error(noise))
             trusted = noise <= _STABLE * seen.movement and (count >= 2 or noise <= 30 * seen.rounding)
             if trusted and (best is None or (estimate.error < best.error and estimate.overlaps(best))):
@@ -193,44 +194,22 @@ class Climb:
         power = 5 if self.side == 0 else 3
         return 0.7 * RATIO**power < upper.misfit / lower.misfit < 1.4 * RATIO ** (power + 1)
 
-    def _choose(self, fine: Estimate, coarse: Estimate, first_rough: int) -> Estimate:
-        if coarse.overlaps(fine):
+    def _choose(self, fine: Estimate, coarse: Estimate | None, first_rough: int) -> Estimate:
+        """Between the finest slope and what longer steps say, once the function has stopped being smooth."""
+        fine_accuses = abs(fine.slope) > fine.error + self.target
+        if coarse is None:
+            if not (fine_accuses and fine.window.movement == 0):
+                return fine
+            gap, last = abs(fine.slope), first_rough + _RUNGS_TO_A_JUMP
+        elif coarse.overlaps(fine) and not (fine_accuses and abs(coarse.slope) <= coarse.error):
             return coarse if coarse.error < fine.error else fine
-        jump = self._jump_beyond(fine, coarse, first_rough)
+        else:
+            gap, last = abs(coarse.slope - fine.slope), coarse.window.k + 2
+        jump, k = first_jump(self.ray, fine.slope, gap, range(first_rough + 2, last + 1))
         if not jump:
             return fine
-        tread = jump / abs(coarse.slope - fine.slope) / self.ray.length
-        if tread < _NARROW_TREAD or jump < _ROUNDING_IN_SINGLE * self.ray.magnitude:
-            return coarse
-        return coarse._replace(tread=fine.window) if tread < _WIDE_TREAD else fine
-
-    def _jump_beyond(self, fine: Estimate, coarse: Estimate, first_rough: int) -> float:
-        """The height of a jump where the function leaves the fine slope, or 0 if it bends instead."""
-        gap = abs(coarse.slope - fine.slope)
-        departures = []
-        for k in range(first_rough + 2, coarse.window.k + 3):
-            rung = self.ray.rung(k)
-            sides = [
-                (sign, value) for sign, value in ((1, rung.ahead), (-1, rung.behind)) if value is not None
-            ]
-            departures += [
-                (sign * rung.step, sign * (value - fine.slope * rung.step)) for sign, value in sides
-            ]
-            far = [pair for pair in departures if abs(pair[1]) > 0.2 * gap * abs(pair[0])]
-            if len(far) > 1:
-                break
-        high, at_high = max(departures, key=lambda pair: abs(pair[1]), default=(0.0, 0.0))
-        low, at_low, whole = 0.0, 0.0, abs(at_high)
-        for _ in range(12):
-            middle = (low + high) / 2
-            residual = self.ray.residual(middle)
-            if residual is None:
-                return 0.0
-            at_middle = residual - fine.slope * middle
-            if abs(at_middle - at_low) > abs(at_high - at_middle):
-                high, at_high = middle, at_middle
-            else:
-                low, at_low = middle, at_middle
-            if abs(at_high - at_low) < whole / 200:
-                return 0.0
-        return abs(at_high - at_low)
+        tread = jump / max(gap, coarse.error if coarse else 0) / self.ray.length
+        if tread < _NARROW_TREAD or is_rounding(self.ray, jump, k):
+            self.ray.add_rounding(jump / 2)
+            return coarse or Climb(self.ray, self.side, self.target, self.aim).run() or fine
+        return coarse._replace(tread=fine.window) if coarse and tread < _WIDE_TREAD else fine

@@ -79,6 +79,8 @@ class Probe:
     ) -> None:
         self.function, self.space, self.point, self.value = function, space, point, value
         self.epsilon, self.budget = epsilon, budget
+        # The smallest number of that precision. Half precision's is far from negligible.
+        self.tiny = 1e-320 if epsilon < 1e-10 else 6e-8 if 1e-4 < epsilon < 2e-3 else 2e-45
         finite = np.isfinite(value)
         self.ignored = None if finite.all() else ~finite
         self.scatter: Vector | None = None  # how far each output moves between identical calls

@@ -11,7 +11,6 @@ from .probe import Index, Probe, Vector, length_of, typical
 # Not a power of two, so that steps do not fall in line with the treads of rounded code.
 RATIO = 2.13
 _SMALLEST_STEP = 1e-290
-_UNDERFLOW = 1e-320
 
 
 class Projection:
@@ -77,6 +76,12 @@ class Ray:
             self._where, self._direction = slice(None), np.zeros(len(probe.point))
             self._direction[entries] = direction
         self._rungs: dict[int, Rung] = {}
+        self._hidden_rounding = 0.0
+
+    def add_rounding(self, noise: float) -> None:
+        """For rounding that the output's size gave no hint of, once it has been found."""
+        self._hidden_rounding += noise
+        self._rungs = {k: rung._replace(rounding=rung.rounding + noise) for k, rung in self._rungs.items()}
 
     def rung(self, k: int) -> Rung:
         rung = self._rungs.get(k)
@@ -97,7 +102,7 @@ class Ray:
         # The measured slope counts like the claimed one, but must not let a jump pass for rounding.
         measured = movement * min(2 * self._reach / h, 1e-4 / epsilon)
         size += max(self._input_rounding, measured, abs(claimed))
-        rounding = epsilon * size + self.projection.scatter + _UNDERFLOW
+        rounding = epsilon * size + self.projection.scatter + self.probe.tiny + self._hidden_rounding
         return Rung(h, sides[0], sides[1], movement, rounding)
 
     def _change(self, step: Vector) -> tuple[float, float] | None:

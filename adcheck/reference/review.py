@@ -104,7 +104,8 @@ def _check_linearity(gauge: Gauge, result: Review) -> None:
         gap = np.abs(again - claim.values)
         if gap.any():
             wrong = np.flatnonzero(
-                ~(gap <= rtol * (claim.sizes + typical(claim.sizes))) & np.isfinite(claim.values)
+                ~(gap <= rtol * (claim.sizes + typical(claim.sizes)) + 1e3 * gauge.probe.tiny)
+                & np.isfinite(claim.values)
             )
             scalar = len(gauge.weights) == 1
             weight = float(gauge.weights[0]) if scalar else 1.0

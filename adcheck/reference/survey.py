@@ -180,7 +180,7 @@ class Survey:
             elif outcome.disputed:
                 width = max(-reading.slope.low, reading.slope.high)
                 self.hidden[entry] = width / abs(reading.ray.direction[0])
-            is_blurred = self.hidden[entry] > SHARP / 3 * self.sizes[entry]
+            is_blurred = SHARP / 3 < self.hidden[entry] / self.sizes[entry] < 1
             if outcome.disputed or (is_blurred and self.sizes[entry] > 0.3 * self._typical_size > 0):
                 self.disputed[entry] = reading
 

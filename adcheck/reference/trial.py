@@ -54,7 +54,7 @@ def _judge(gauge: Gauge, reading: Reading) -> Outcome:
     if not math.isfinite(got):
         # The slope of sqrt at 0 is infinite too: its error bar never shrinks.
         settled = (
-            best.error <= 1e-2 * abs(best.slope) or abs(best.slope) <= best.error <= 1e-2 * best.window.bend
+            best.error <= 0.05 * abs(best.slope) or abs(best.slope) <= best.error <= 1e-2 * best.window.bend
         )
         if not (settled or best.window.misfit <= best.window.rounding / 4):
             return Outcome(doubt="unbounded")

@@ -66,6 +66,8 @@ WRONG = {
     "off at a minimum": (lambda x: 1 + x @ x, lambda x: 2 * x + 1e-7, np.zeros(3)),
     "straight through": (lambda x: np.sum(np.round(x)), np.ones_like, X),
     "straight through a fine grid": (lambda x: np.sum(np.round(x * 64) / 64), np.ones_like, X + 0.1),
+    "straight through into a curve": (lambda x: np.sum(np.sin(np.round(x * 200) / 200)), np.cos, X + 0.101),
+    "dropped in a cancellation": (lambda x: np.sum(np.exp(x) - 1), np.zeros_like, 1e-19 * X[:1]),
     "wrong at one special value": (lambda x: np.sum(np.exp(x)), lambda x: np.exp(x) * (x != 0), X),
     "hidden by a huge slope": (lambda x: 1e6 * x[0] + x[2], lambda x: np.array([1e6, 0, 1.01]), X),
 }
@@ -95,6 +97,12 @@ RIGHT = {
     "product of zeros": (lambda x: x[0] * x[1], lambda x: x[::-1], np.zeros(2)),
     "second derivative jumps": (lambda x: np.sum(x * abs(x)), lambda x: 2 * abs(x), X),
     "fractional power at its edge": (lambda x: np.sum(x**1.5), lambda x: 1.5 * x**0.5, abs(X)),
+    "cancellation near zero": (lambda x: np.sum(1 - np.cos(x)), np.sin, 1e-8 * X),
+    "cancellation in single precision": (
+        lambda x: np.sum(np.exp(x, dtype="f") - 1),
+        np.exp,
+        np.float32(1e-9 * X),
+    ),
     "slightly random": (noisy(1e-9), double, X),
     "a term too small to show": (
         lambda x: x[0] + 1e-25 * np.sin(x[2]),

@@ -1,0 +1,65 @@
+"""Tells the steps that rounding leaves in a function from those that belong to it."""
+
+from .ray import Ray
+from .windows import window
+
+# Noise below these shares is rounding: of the output, and of the movement over which it stays a polynomial.
+_OF_THE_OUTPUT = 2e-6
+_OF_HIDDEN_TERMS = 1e-4
+
+
+def is_rounding(ray: Ray, noise: float, k: int) -> bool:
+    """Whether noise met at rung `k` is tiny beside the output, or beside terms that cancel in it.
+
+    Near zero, `1 - cos(x)` is a staircase just like `round(x * x)`. What sets it apart is that it curves
+    away from any polynomial, and only after a great many stairs.
+    """
+    if noise <= _OF_THE_OUTPUT * ray.magnitude:
+        return True
+    for trial in range(k, ray.top - 2):
+        seen = window(ray, trial, 0)
+        if seen is None or seen.misfit > 30 * noise:
+            return noise <= _OF_HIDDEN_TERMS * ray.rung(trial + 1).movement
+        if seen.rounding > 3 * noise:
+            break
+    return False
+
+
+def first_jump(ray: Ray, slope: float, gap: float, rungs: range) -> tuple[float, int]:
+    """Where the function leaves `slope` for one that differs by `gap`: the height of the jump, and its rung.
+
+    The height is 0 if the function bends instead.
+    """
+    for sign in (1, -1):
+        departed = 0
+        for k in rungs:
+            rung = ray.rung(k)
+            value = rung.ahead if sign > 0 else rung.behind
+            if value is None:
+                break
+            departure = sign * (value - slope * rung.step)
+            departed += abs(departure) > max(0.2 * gap * rung.step, 3 * rung.rounding)
+            if departed == 2 or (departed and k == rungs[-1]):
+                if height := _jump_within(ray, slope, sign * rung.step, departure):
+                    return height, k
+                break
+    return 0.0, 0
+
+
+def _jump_within(ray: Ray, slope: float, high: float, at_high: float) -> float:
+    """Bisects towards the larger change. Across a bend the change dwindles, and across a jump it stays."""
+    low, at_low, whole = 0.0, 0.0, abs(at_high)
+    for _ in range(12):
+        middle = (low + high) / 2
+        residual = ray.residual(middle)
+        if residual is None:
+            return 0.0
+        at_middle = residual - slope * middle
+        if abs(at_middle - at_low) > abs(at_high - at_middle):
+            high, at_high = middle, at_middle
+        else:
+            low, at_low = middle, at_middle
+        if abs(at_high - at_low) < whole / 200:
+            return 0.0
+    # Across a pole it grows.
+    return abs(at_high - at_low) if abs(at_high - at_low) < 2 * whole else 0.0
