@@ -50,3 +50,17 @@ scenarios:
     inputs:
       t: {value: [0.2, 0.5, 0.9], bounds: [0, 1]}
     constants: {theta: 2.0}
+
+  - name: zero-inflated-poisson
+    description: The second derivatives that mix the inflation with the count model come back as zero.
+    broken:
+      hessian: statsmodels 0.15 fills the upper triangle's mixed block, then overwrites it from the empty lower one
+    code: |
+      from statsmodels.discrete.count_model import ZeroInflatedPoisson
+
+      X = np.column_stack([np.ones(50), np.random.randn(50)])
+      model = ZeroInflatedPoisson(np.random.poisson(2, 50) * (np.random.rand(50) < 0.7), X)
+    function: model.loglike
+    gradient: model.score
+    hessian: model.hessian
+    inputs: {params: [-0.8, 0.7, 0.1]}
