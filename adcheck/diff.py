@@ -148,7 +148,12 @@ def _findings(check: Check, *, full: bool) -> Iterator[Line]:
         yield from mismatch_lines(shown, 2)
     if check.wrong:
         about = "about " if check.wrong_is_estimate else ""
-        yield Line("text", f"{about}{check.wrong:,} of {counted(check.entries, 'entry', 'entries')} wrong", 2)
+        whole = (
+            counted(check.entries, "column")
+            if check.outputs > 1
+            else counted(check.entries, "entry", "entries")
+        )
+        yield Line("text", f"{about}{check.wrong:,} of {whole} wrong", 2)
     if check.failure:
         yield from failure_lines(check.failure, 2)
     for note in check.notes:

@@ -10,6 +10,10 @@ HAND_WRITTEN = ("gradient", "jacobian", "derivative", "vjp", "jvp", "hessian")
 BUILT_IN_MODES = ("reverse", "forward", "compiled")
 
 
+class InvalidProblem(Exception):
+    """What was asked cannot be checked. It is no error of the user's code, so `expect.raises` never fits."""
+
+
 class Argument(Struct, kw_only=True):
     name: str
     value: Any

@@ -63,6 +63,7 @@ class Check(Struct, kw_only=True):
     message: str = ""
     mismatches: list[Mismatch] = []  # worst first; a sample when many are wrong
     entries: int = 0  # how many input entries there are
+    outputs: int = 1  # with more than one, an input entry is a column of the Jacobian
     wrong: int = 0  # how many of them have a wrong derivative
     wrong_is_estimate: bool = False
     resolution: float | None = None  # the relative error that could hide in a typical entry

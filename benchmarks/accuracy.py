@@ -48,7 +48,7 @@ def score_families(seeds: range, only: str, peer: bool) -> None:
     tally: Counter[str] = Counter()
     for family in (each for each in FAMILIES if only in each.__name__):
         calls = []
-        for seed, case in ((seed, case) for seed in seeds for case in cases(family, seed)):
+        for seed, case in ((each, case) for each in seeds for case in cases(family, each)):
             result = adcheck.check(case.f, case.x, gradient=case.gradient)
             kind, wanted = ("wrong", "fail") if case.fault else ("right", "pass")
             tally[kind] += 1

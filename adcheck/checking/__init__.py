@@ -12,7 +12,7 @@ from adcheck.checking import expectations, wording
 from adcheck.checking.examination import examine, holds_nearby, tolerance_for
 from adcheck.checking.layout import Layout
 from adcheck.checking.subject import FirstOrder, Subject
-from adcheck.problem import BUILT_IN_MODES, Problem
+from adcheck.problem import BUILT_IN_MODES, InvalidProblem, Problem
 from adcheck.reference.gauge import Tolerance
 from adcheck.reference.probe import Budget, OutOfBudget
 from adcheck.results import Check, Failure, Mismatch
@@ -60,6 +60,8 @@ class _Checker:
                 work(check, audit, budget)
         except OutOfBudget:
             check.status, check.message = "inconclusive", f"{wording.OUT_OF_BUDGET}. Use smaller inputs"
+        except InvalidProblem as error:
+            check.status, check.message = "error", str(error)
         except Exception as error:
             check.failure = describe(error)
             check.status = "fail" if isinstance(error, InvalidTangentError) else "error"
@@ -75,7 +77,7 @@ class _Checker:
         backend = self.backend = open_backend(self.backend_name, self.problem)
         inputs = Layout(backend.inputs)
         if not inputs.size:
-            raise TypeError(
+            raise InvalidProblem(
                 "there is nothing to differentiate: no input holds a finite floating-point number"
             )
         try:
@@ -137,7 +139,9 @@ class _Checker:
         if not self.backend.derivatives:
             self._check_value_and_rules(check, audit, tolerance)
             if self.problem.expected_gradient:
-                raise ValueError("`expect.gradient` needs a first derivative, and only `hessian` is given")
+                raise InvalidProblem(
+                    "`expect.gradient` needs a first derivative, and only `hessian` is given"
+                )
 
     def _holds_nearby(self, derivative: str, budget: Budget) -> bool:
         """At a minimum, any multiple of the gradient passes, and would vouch for a Hessian as wrong."""
@@ -153,7 +157,7 @@ class _Checker:
         budget: Budget,
     ) -> None:
         if not subject.outputs.size:
-            raise ValueError("the function's value is empty, so there is no derivative to check")
+            raise InvalidProblem("the function's value is empty, so there is no derivative to check")
         wording.report(examine(subject, remake, tolerance, budget, self.rng), subject, tolerance, check)
         check.notes += dict.fromkeys(self.backend.notes)
         if fixed := sum(

@@ -8,6 +8,7 @@ import numpy as np
 from adcheck.backends.base import Derivative
 from adcheck.checking.layout import Block, Layout
 from adcheck.checking.subject import FirstOrder
+from adcheck.problem import InvalidProblem
 from adcheck.reference.gauge import Tolerance
 from adcheck.reference.probe import Vector
 from adcheck.results import Mismatch
@@ -68,7 +69,7 @@ def _named_arrays(name: str, value: Any, blocks: dict[str, Block]) -> Iterator[t
         for key, item in children(value).items() if is_structure(value) else enumerate(value):
             yield from _named_arrays(name + path_text((key,)), item, blocks)
     else:
-        raise ValueError(f"`expect` names {name or 'one value'}, but there is only {', '.join(blocks)}")
+        raise InvalidProblem(f"`expect` names {name or 'one value'}, but there is only {', '.join(blocks)}")
 
 
 def expected_value_mismatches(first: FirstOrder, expected: Any, tolerance: Tolerance) -> list[Mismatch]:

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from adcheck.problem import Argument
+from adcheck.problem import Argument, InvalidProblem
 from adcheck.reference.probe import Index, Vector
 from adcheck_engine.structures import is_structure, leaves, map_leaves, path_text
 from adcheck_engine.traced import is_differentiable
@@ -45,7 +45,9 @@ class Block:
         if structure:
             square = len(self.shape) >= 2 and self.shape[-1] == self.shape[-2]
             if len(self.shape) < 2 or (structure == "symmetric" and not square):
-                raise ValueError(f"{self.name} has shape {self.shape}, so it cannot be a {structure} matrix")
+                raise InvalidProblem(
+                    f"{self.name} has shape {self.shape}, so it cannot be a {structure} matrix"
+                )
             row, column = np.indices(self.shape[-2:])
             free = free & {"upper": row <= column, "diagonal": row == column}.get(structure, row >= column)
         self.free = np.flatnonzero(free)
@@ -53,7 +55,7 @@ class Block:
             if not np.allclose(
                 self.base, self.base.mT, 1e3 * np.finfo(self.dtype).eps, 1e-6 * abs(self.base).max(initial=0)
             ):
-                raise ValueError(f"{self.name} has `structure: symmetric`, but is not symmetric")
+                raise InvalidProblem(f"{self.name} has `structure: symmetric`, but is not symmetric")
             self.mirror = np.arange(self.base.size).reshape(self.shape).mT.ravel()[self.free]
 
     def coordinates(self, array: Any, summed: bool = False) -> Vector:
@@ -131,7 +133,7 @@ class Layout:
         if len(outside):
             at = outside[0]
             bounds = f"[{self.low[at]:g}, {self.high[at]:g}]"
-            raise ValueError(f"{self.place(at)} is {self.point[at]:g}, outside its bounds {bounds}")
+            raise InvalidProblem(f"{self.place(at)} is {self.point[at]:g}, outside its bounds {bounds}")
 
     def vector(self, arrays: Iterable[Any], summed: bool = False) -> Vector:
         """The coordinates of one array (or None, for zero) for each block, in memory of their own."""

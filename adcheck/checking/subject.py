@@ -7,7 +7,7 @@ import numpy as np
 
 from adcheck.backends.base import Backend, Derivative
 from adcheck.checking.layout import Layout
-from adcheck.problem import Argument
+from adcheck.problem import Argument, InvalidProblem
 from adcheck.reference.claims import LinearMap
 from adcheck.reference.probe import Vector
 from adcheck_engine import InvalidTangentError
@@ -45,7 +45,7 @@ class Output:
                 if value is None
                 else f"a {type(value).__module__.partition('.')[0]}.{type(value).__name__}"
             )
-            raise TypeError(
+            raise InvalidProblem(
                 f"the function returns {kind.replace('builtins.', '')}, in which adcheck finds no numbers"
             )
         first = self.layout.blocks[0]

@@ -7,11 +7,10 @@ import numpy as np
 from adcheck.checking.layout import Place
 from adcheck.checking.patterns import pattern
 from adcheck.checking.subject import Subject
-from adcheck.reference.gauge import Tolerance
+from adcheck.reference.gauge import Finding, Tolerance
 from adcheck.reference.probe import MOST_CALLS, MOST_SECONDS
 from adcheck.reference.review import Review
 from adcheck.reference.survey import MOST_FINDINGS, SHARP
-from adcheck.reference.trial import Finding
 from adcheck.results import Check, Mismatch
 
 _DOUBTS = {
@@ -61,16 +60,21 @@ def _mismatch(finding: Finding, subject: Subject, check: Check) -> Mismatch:
 def report(review: Review, subject: Subject, tolerance: Tolerance, check: Check) -> None:
     """Fills `check` in."""
     check.entries, check.kinks = subject.inputs.size, review.kinks
+    check.outputs = subject.outputs.size
     if review.findings:
         mismatches = [_mismatch(finding, subject, check) for finding in review.findings]
         mismatches.sort(key=_severity, reverse=True)
         check.status, check.mismatches = "fail", mismatches[:MOST_FINDINGS]
         check.wrong, check.wrong_is_estimate = review.wrong, review.wrong_is_estimate
         check.message = pattern(check, mismatches)
-    if review.not_linear:
-        seed = "cotangent" if subject.linear.pull else "tangent"
-        check.status = "fail"
-        check.message = f"the {check.derivative} is not linear in its {seed}, or differs between two runs"
+        largest = max(abs(m.got - m.expected) / (abs(m.expected) or math.nan) for m in mismatches)
+        if all(m.expected and math.isfinite(m.got) for m in mismatches) and largest < 1e-4:
+            check.notes.append(
+                f"the relative error is at most {largest:.1e} in these; if the derivative is meant to be "
+                "approximate, set `tolerance: {rtol: 1e-4}`"
+            )
+    if review.nonlinearity:
+        check.status, check.message = "fail", f"the {check.derivative} {review.nonlinearity}"
     if check.status == "fail":
         return
     check.message = _why_undecided(review, subject)

@@ -1,5 +1,6 @@
 """Measures a claim along one entry, or along a random direction through many."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import NamedTuple
@@ -25,6 +26,17 @@ class Tolerance(NamedTuple):
 
     def of(self, size: float) -> float:
         return self.rtol * abs(size) + self.atol
+
+
+class Finding(NamedTuple):
+    """A wrong entry. `output` is None where only a weighted sum of the outputs shows it."""
+
+    entry: int
+    output: int | None
+    got: float
+    expected: float
+    uncertainty: float
+    note: str = ""
 
 
 class Reading(NamedTuple):
@@ -58,9 +70,27 @@ class Gauge:
         self.projection = Projection(probe, weights)
         self.claim = claim or claim_of(linear, probe, weights, rng)
         # One wrong Jacobian entry is a smaller share of a sum over many outputs.
-        self.dilution = min(math.sqrt(int(np.count_nonzero(weights)) or 1), 30.0)
+        self.dilution = 30.0 if len(weights) > 1 else 1.0
         self.aim = min(max(tolerance.rtol, 1e-12), 1e-3) / self.dilution
         self.rounding = probe.epsilon * self.projection.magnitude + self.projection.scatter
+
+    @functools.cached_property
+    def spread(self) -> float:
+        """How much less clearly one entry of the Jacobian shows than the sum over its column does."""
+        if len(self.weights) == 1 or not self.claim.sizes.any():
+            return 1.0
+        moving = np.flatnonzero(self.claim.sizes)
+        entries = moving[len(moving) // 2 :][:1]
+        change = self.probe.change(entries, self.direction(entries, self.first_steps(entries)))
+        terms = np.zeros(1) if change is None else np.abs(self.weights * change)
+        return math.sqrt(int(np.count_nonzero(terms > 0.01 * terms.max())) or 1)
+
+    def finding(self, entry: int, got: float, expected: float, error: float, note: str = "") -> Finding:
+        """From slopes of the weighted sum. The weight of a lone output is taken out again."""
+        if len(self.weights) > 1:
+            return Finding(entry, None, got, expected, error, note)
+        weight = float(self.weights[0])
+        return Finding(entry, 0, got / weight + 0.0, expected / weight + 0.0, abs(error / weight), note)
 
     def at(self, point: Vector) -> "Gauge | None":
         """The same claim at another point, if the function is defined there."""

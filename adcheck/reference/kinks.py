@@ -3,10 +3,9 @@
 import numpy as np
 
 from .claims import random_weights
-from .gauge import Gauge, Reading
+from .gauge import Finding, Gauge, Reading
 from .probe import OutOfBudget, Vector
 from .survey import Survey
-from .trial import Finding
 
 # An entry that was only blurred gets two more chances; one that keeps disagreeing gets more.
 _MOVES_WHEN_BLURRED, _MOST_MOVES = 2, 10
@@ -39,7 +38,11 @@ def check_beside(survey: Survey, moves: int = 0, suspects: frozenset[int] = froz
         if again.unchecked and not again.findings:
             raise OutOfBudget
         again.kinked_groups, again.kinks = [], again.kinks if gauge.probe.epsilon > 1e-10 else {}
-        findings = [_moved(survey, finding, point) for finding in again.findings]
+        findings = [
+            _moved(survey, finding, point)
+            for finding in again.findings
+            if _counts(survey, moved, finding.entry)
+        ]
         findings = findings or check_beside(again, moves + 1, suspects)
         if findings:
             return findings
@@ -52,9 +55,17 @@ def _offset(gauge: Gauge, reading: Reading) -> Vector:
     ray, best = reading.ray, reading.slope.best
     assert best is not None
     span = np.minimum(gauge.first_steps(ray.entries), np.abs(ray.direction) * best.window.step)
-    distance = np.minimum(30 * span, 0.02 * gauge.probe.lengths[ray.entries])
+    distance = np.minimum(12 * span, 0.02 * gauge.probe.lengths[ray.entries])
     distance *= np.abs(random_weights(gauge.rng, len(distance)))
     return np.copysign(distance, ray.direction * (best.window.side or 1))
+
+
+def _counts(survey: Survey, moved: Gauge, entry: int) -> bool:
+    """Unless it was to leave a kink, a move that changes the claim much has gone past a pole or an edge."""
+    if survey.kinked_groups or (entry in survey.kinks and _is_clear(survey.kinks[entry])):
+        return True
+    before, after = survey.gauge.claim.entry(entry), moved.claim.entry(entry)
+    return abs(after - before) <= 2 * abs(before)
 
 
 def _moved(survey: Survey, finding: Finding, point: Vector) -> Finding:
@@ -101,12 +112,9 @@ def _shares(
     gauge: Gauge, entries: np.ndarray, direction: Vector, residual: float, error: float
 ) -> list[Finding]:
     """No one entry is to blame, so each is shown with an equal share of the difference."""
-    scalar = len(gauge.weights) == 1
-    weight = float(gauge.weights[0]) if scalar else 1.0
     note = "each entry suits its own kink, but not when they move together; tied entries must share the slope"
-    findings = []
-    for entry, step in zip(entries.tolist(), direction * len(entries), strict=True):
-        got = gauge.claim.entry(entry)
-        expected, uncertainty = (got + residual / step) / weight, abs(error / step / weight)
-        findings.append(Finding(entry, 0 if scalar else None, got / weight, expected, uncertainty, note))
-    return findings
+    claims = [gauge.claim.entry(entry) for entry in entries.tolist()]
+    shares = zip(entries.tolist(), claims, direction * len(entries), strict=True)
+    return [
+        gauge.finding(entry, got, got + residual / step, error / step, note) for entry, got, step in shares
+    ]

@@ -5,13 +5,17 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from .claims import Gradient, LinearMap, random_weights, weighted_sum
-from .gauge import Gauge, Tolerance
+from .claims import LinearMap, random_weights
+from .gauge import Finding, Gauge, Tolerance
 from .kinks import check_beside
+from .linearity import nonlinearity
 from .probe import OutOfBudget, Probe, Space, Vector, typical
 from .survey import POLISH_WITHIN, SHARP, Survey
-from .trial import Doubt, Finding
+from .trial import Doubt
 from .windows import SAFETY
+
+# How far from 1 a cotangent's entries may be, in double, single and half precision.
+_WIDEST_WEIGHTS = (1e100, 1e18, 30.0)
 
 
 @dataclass
@@ -22,7 +26,7 @@ class Review:
     doubts: dict[int, Doubt] = field(default_factory=dict)
     unchecked: int = 0
     scatter: float = 0.0  # between identical calls, where it is too large to measure through
-    not_linear: bool = False
+    nonlinearity: str = ""
     resolution: float | None = None  # the relative error that the reference could miss in a typical entry
     too_small: int = 0
     kinks: int = 0
@@ -37,16 +41,22 @@ def output_weights(probe: Probe, outputs: Space, rng: np.random.Generator) -> Ve
     if len(weights) > 1:
         scales = np.abs(probe.value)
         share = max(1e-6, 8 * probe.space.epsilon)
-        change = probe.change(slice(None), share * probe.point * random_weights(rng, len(probe.point)))
-        if change is not None:
-            # An output that is small through cancellation is as noisy as its terms.
-            scales = np.fmax(scales, np.fmin(np.abs(change) / share, np.abs(change) * np.inf))
+        for attempt in range(2):
+            # An output that is small through cancellation is as noisy as its terms. One that is still
+            # zero after the first attempt depends on inputs that are zero.
+            unscaled = scales == 0 if attempt and not scales.all() else None
+            sizes = probe.point if unscaled is None else probe.lengths
+            change = probe.change(slice(None), share * sizes * random_weights(rng, len(sizes)))
+            if change is not None:
+                np.maximum(
+                    scales,
+                    np.abs(change) / share,
+                    out=scales,
+                    where=np.isfinite(change) & (unscaled is None or unscaled),
+                )
         usable = np.isfinite(scales) & (scales > 0)
-        middle, widest = (
-            typical(scales[usable]),
-            outputs.epsilon**-6 if outputs.epsilon < 1e-10 else outputs.epsilon**-0.5,
-        )
-        weights[usable] *= np.clip(middle / scales[usable], 1 / widest, widest)
+        widest = _WIDEST_WEIGHTS[int(np.searchsorted([1e-10, 1e-5], outputs.epsilon))]
+        weights[usable] *= np.clip(typical(scales[usable]) / scales[usable], 1 / widest, widest)
     if probe.ignored is not None:
         weights[probe.ignored] = 0
     return outputs.rounded(weights, slice(None))
@@ -89,52 +99,11 @@ def review(
             return review(probe, linearize, linear, weights, tolerance, rng, entries)
     except OutOfBudget:
         result.unchecked = result.unchecked or result.kinks + len(survey.disputed)
-    if not result.findings:
-        _check_linearity(gauge, result)
+    result.nonlinearity, shown_by = nonlinearity(gauge)
+    if shown_by and not result.findings:
+        result.findings, result.wrong = shown_by, len(shown_by)
     _state_resolution(survey, result, entries)
     return result
-
-
-def _check_linearity(gauge: Gauge, result: Review) -> None:
-    """Only one cotangent was tried, so see that the opposite one gives the opposite result."""
-    linear, claim, rtol = gauge.linear, gauge.claim, gauge.tolerance.rtol
-    if linear.pull is not None:
-        assert isinstance(claim, Gradient)
-        again = linear.pull(-0.5 * gauge.weights) * -2
-        gap = np.abs(again - claim.values)
-        if gap.any():
-            wrong = np.flatnonzero(
-                ~(gap <= rtol * (claim.sizes + typical(claim.sizes)) + 1e3 * gauge.probe.tiny)
-                & np.isfinite(claim.values)
-            )
-            scalar = len(gauge.weights) == 1
-            weight = float(gauge.weights[0]) if scalar else 1.0
-            result.findings = [
-                Finding(
-                    i,
-                    0 if scalar else None,
-                    again[i] / weight,
-                    claim.entry(i) / weight,
-                    0.0,
-                    "for another cotangent",
-                )
-                for i in wrong[:32].tolist()
-            ]
-            result.wrong, result.not_linear = len(wrong), bool(len(wrong))
-    elif linear.push is not None and not len(claim.not_finite):
-        probe, everything = gauge.probe, slice(None)
-        tangent = probe.space.rounded(random_weights(gauge.rng, len(probe.point)), everything)
-        expected = claim.predict(everything, tangent)
-        for factor in (1.0, -0.5):
-            pushed = linear.push(factor * tangent) / factor
-            scale = float(claim.sizes.sum()) + weighted_sum(np.abs(gauge.weights), np.abs(pushed))
-            scale += (
-                float(np.abs(gauge.projection.terms).sum())
-                / float(probe.lengths.min())
-                * probe.epsilon
-                / rtol
-            )
-            result.not_linear |= not abs(weighted_sum(gauge.weights, pushed) - expected) <= 10 * rtol * scale
 
 
 def _state_resolution(survey: Survey, result: Review, entries: np.ndarray | None) -> None:
@@ -145,7 +114,7 @@ def _state_resolution(survey: Survey, result: Review, entries: np.ndarray | None
         for entry, reading in survey.kinks.items() if entries is None else ():
             width = (reading.slope.high - reading.slope.low) / abs(reading.ray.direction[0])
             signals[entry] = max(signals[entry], width)
-    blur = hidden[signals > 0] / signals[signals > 0]
+    blur = survey.gauge.spread * hidden[signals > 0] / signals[signals > 0]
     if not len(blur):
         result.flat, result.resolution = not survey.kinked_groups, 0.0
         return

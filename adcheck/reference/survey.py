@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from .claims import Gradient
-from .gauge import Gauge, Reading
+from .gauge import Finding, Gauge, Reading
 from .probe import OutOfBudget, Vector, typical
 from .ray import Ray
-from .trial import Doubt, Finding, try_entry
+from .trial import Doubt, try_entry
 
 MOST_FINDINGS = 32
 # Entries that are already well checked are sharpened only within this many calls.
@@ -56,12 +56,13 @@ class Survey:
         visible = effects > 100 * gauge.rounding
         self._typical_size = typical(self.sizes[visible])
         self._typical_effect = typical(effects[visible])
+        self._bluntest = SHARP / 4 / gauge.spread
         # Good enough to stop splitting: near the tolerance, and in any case well under 1%.
         # A sum of very many terms is noisy in proportion, and only measuring each alone would help.
         near = max(4 * gauge.aim, min(4e-6, 4 * gauge.tolerance.rtol))
-        self._adequate = min(near * max(1.0, count / 1e5), SHARP / 4)
+        self._adequate = min(near * max(1.0, count / 1e5), self._bluntest)
         if gauge.probe.epsilon > 1e-10:
-            self._adequate = SHARP / 4
+            self._adequate = self._bluntest
 
     def run(self, entries: np.ndarray | None = None) -> "Survey":
         entries = np.arange(len(self.sizes)) if entries is None else entries
@@ -301,7 +302,7 @@ class Survey:
         entries = entries[~np.isin(entries, sample)]
         scale = np.maximum(self.sizes[sample], self._typical_size * (self.sizes[sample] == 0))
         # Where noise keeps even single entries from the tolerance, groups may be somewhat blunter still.
-        self._adequate = min(max(self._adequate, 10 * typical(self.hidden[sample] / scale)), SHARP / 4)
+        self._adequate = min(max(self._adequate, 10 * typical(self.hidden[sample] / scale)), self._bluntest)
         needed = min(gain, typical(before / (self._adequate * scale)))
         if gain < 3 or needed < 1:
             # The noise is the limit. Only far smaller entries may still gain, from longer steps.

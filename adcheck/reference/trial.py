@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from .claims import column
-from .gauge import Gauge, Reading
+from .gauge import Finding, Gauge, Reading
 from .ladder import Estimate
 from .probe import Vector
 from .ray import RATIO
@@ -16,17 +16,6 @@ Doubt = Literal["jump", "undefined", "staircase", "unbounded"]
 
 _OUTPUTS_LISTED = 8
 _MOST_ROWS_PULLED = 64
-
-
-class Finding(NamedTuple):
-    """A wrong entry. `output` is None where only a weighted sum of the outputs shows it."""
-
-    entry: int
-    output: int | None
-    got: float
-    expected: float
-    uncertainty: float
-    note: str = ""
 
 
 class Outcome(NamedTuple):
@@ -88,47 +77,54 @@ def _confirmed(gauge: Gauge, reading: Reading, best: Estimate) -> bool:
         same_way = (again.slope.low > 0) == (reading.slope.low > 0)
         if again.slope.excess <= again.allowed or not same_way:
             return False
-    return margin > 300 or not _hidden_kinks_explain(gauge, reading, best)
+    return not _too_fine_to_see(gauge, reading, best, margin)
 
 
-def _hidden_kinks_explain(gauge: Gauge, reading: Reading, best: Estimate) -> bool:
-    """In a noisy function, kinks close by on both sides can pass for one straight line.
+def _too_fine_to_see(gauge: Gauge, reading: Reading, best: Estimate, margin: float) -> bool:
+    """Noise can hide kinks close by on both sides, or a spike around an input that is tiny.
 
-    The claim shows them: at the ends of the step it differs from the claim at the point.
+    The claim shows them: a short way off, it has changed to the slope that was measured.
     """
     ray = reading.ray
     entry, unit = int(ray.entries[0]), float(ray.direction[0])
-    got = gauge.claim.entry(entry)
-    if best.error < 1e-5 * abs(got * unit):
-        return False
+    got, place = gauge.claim.entry(entry), abs(gauge.probe.point[entry])
+    distance = best.window.step * unit
+    if margin > 300 or best.error < 1e-5 * abs(got * unit):
+        # Anything wider than this would have shown.
+        distance *= min(8 / margin, 1.0)
+        if not 0 < place < 10 * abs(distance):
+            return False
     ends = []
     for sign in (1, -1):
         point = gauge.probe.point.copy()
-        point[entry] += gauge.probe.exact_step(ray.entries, sign * best.window.step * ray.direction)[0]
-        moved = gauge.at(point)
-        if moved is None:
-            return False
-        ends.append((moved.claim.entry(entry) - got) * unit)
-    return abs(sum(ends) / 2 - best.slope) < 0.7 * abs(best.slope)
+        point[entry] += gauge.probe.exact_step(ray.entries, np.array([sign * distance]))[0]
+        if moved := gauge.at(point):
+            ends.append((moved.claim.entry(entry) - got) * unit)
+    return bool(ends) and abs(sum(ends) / len(ends) - best.slope) < 0.7 * abs(best.slope)
+
+
+def _slope_of_entry(reading: Reading, estimate: Estimate, claimed: float) -> float:
+    if estimate.window.movement == 0:
+        return 0.0
+    return (claimed if math.isfinite(claimed) else 0.0) + estimate.slope / float(reading.ray.direction[0])
 
 
 def _finding(gauge: Gauge, reading: Reading, got: float) -> Finding:
-    slope, best = reading.slope, reading.slope.best
+    slope, best, unit = reading.slope, reading.slope.best, float(reading.ray.direction[0])
     assert best is not None
-    weight = float(gauge.weights[0]) if len(gauge.weights) == 1 else 1.0
-    unit, claimed = float(reading.ray.direction[0]), got if math.isfinite(got) else 0.0
 
-    def true_slope(estimate: Estimate) -> float:
-        value = claimed + estimate.slope / unit
-        return 0.0 if estimate.window.movement == 0 else value / weight + 0.0
+    def at(estimate: Estimate) -> Finding:
+        return gauge.finding(
+            int(reading.ray.entries[0]),
+            got,
+            _slope_of_entry(reading, estimate, got),
+            abs(estimate.error / unit),
+        )
 
-    note = ""
-    if slope.kind == "kink":
-        left, right = map(true_slope, slope.sides[:: 1 if unit > 0 else -1])
-        note = f"at a kink, where the slopes are {left:.6g} and {right:.6g}"
-    output = 0 if len(gauge.weights) == 1 else None
-    error = best.error / abs(unit * weight)
-    return Finding(int(reading.ray.entries[0]), output, got / weight + 0.0, true_slope(best), error, note)
+    if slope.kind != "kink":
+        return at(best)
+    left, right = (at(side).expected for side in slope.sides[:: 1 if unit > 0 else -1])
+    return at(best)._replace(note=f"at a kink, where the slopes are {left:.6g} and {right:.6g}")
 
 
 def _by_output(gauge: Gauge, reading: Reading, combined: Finding) -> Outcome:
@@ -136,16 +132,20 @@ def _by_output(gauge: Gauge, reading: Reading, combined: Finding) -> Outcome:
     assert reading.slope.best is not None
     seen = reading.slope.best.window
     measured = measured_column(gauge.probe, combined.entry, seen.step * reading.ray.direction[0], seen.side)
-    findings = []
+    findings, residual = [], combined.expected - combined.got
     for output, got in _suspect_outputs(gauge, combined.entry, measured):
         single = gauge.for_one_output(output, combined.entry, got)
         outcome = _judge(single, single.past_the_treads(single.read(reading.ray.entries)))
         findings += [finding._replace(output=output) for finding in outcome.findings]
+        # Measured alone, at steps of its own, this output is cleared of its share.
+        residual -= gauge.weights[output] * (measured[output] - got)
     if findings:
         return Outcome(tuple(findings))
     allowed = gauge.tolerance.rtol * float(np.abs(gauge.weights * measured).sum())
     allowed += gauge.tolerance.atol * float(np.abs(gauge.weights).sum())
-    if abs(combined.got - combined.expected) <= allowed + combined.uncertainty:
+    if abs(residual) <= allowed + combined.uncertainty or abs(residual) < 0.1 * abs(
+        combined.expected - combined.got
+    ):
         return Outcome()
     return Outcome((combined._replace(note=combined.note or "for a random weighted sum of the outputs"),))
 

@@ -2,7 +2,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from scipy import sparse
+from scipy import sparse, special
 from scipy.optimize import rosen, rosen_der, rosen_hess
 
 import adcheck
@@ -253,3 +253,41 @@ def test_a_wrong_shape_fails_and_is_never_broadcast(f, claim, words):
     result = adcheck.check(f, X, **claim)
     assert result.status == "fail"
     assert words in result.message
+
+
+def test_an_output_is_not_dwarfed_by_another_in_single_precision():
+    result = adcheck.check(
+        np.exp, np.float32([0, 1, 60]), derivative=lambda x: np.exp(x) * np.float32([1, 1.01, 1])
+    )
+    assert cells(result) == [(1, 1)]
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("total", [np.sum, np.asarray])
+def test_a_spike_below_the_noise_raises_no_false_alarm(seed, total):
+    claim = {"gradient" if total is np.sum else "derivative": special.digamma}
+    x = np.float32([1e-5, 1, 2, 1e8])
+    assert (
+        adcheck.check(lambda x: total(special.gammaln(x.astype("f"))), x, **claim, seed=seed).status != "fail"
+    )
+
+
+def test_every_entry_of_a_single_precision_hessian_is_held_to_its_own_tolerance():
+    x = np.ones(12, np.float32)
+    for row, column in np.argwhere(rosen_hess(x)):
+        wrong = spoiled(rosen_hess(x), row, column, 1.01)
+        assert cells(adcheck.check(rosen, x, gradient=rosen_der, hessian=lambda x: wrong)) == [(row, column)]  # noqa: B023
+
+
+def test_a_nearly_right_derivative_gets_advice_on_tolerance():
+    result = adcheck.check(np.exp, X, derivative=lambda x: (np.exp(x + 1e-5) - np.exp(x)) / 1e-5)
+    assert result.status == "fail" and "tolerance" in result.checks[0].notes[0]
+
+
+def test_a_pullback_that_ignores_its_cotangent_is_named():
+    assert "ignores its cotangent" in adcheck.check(np.exp, X, vjp=lambda x, dy: np.exp(x)).message
+
+
+def test_a_problem_that_cannot_be_checked_never_counts_as_the_expected_error():
+    result = adcheck.check(rosen, X, gradient=rosen_der, bounds=(5, 6), expect={"raises": Exception})
+    assert result.status == "error"
