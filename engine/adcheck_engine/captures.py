@@ -12,12 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import registry
-from .frames import is_infrastructure, is_reading_attribute, package_of
+from .frames import is_infrastructure, package_of
 from .structures import cell_contents, children, is_structure
 from .traced import Direct, Traced
 
 # Functions are kept in short containers; a long one holds data.
 _ITEMS_SEARCHED = 64
+_BUILTINS = {"float": float, "complex": complex, "type": type}
 _DATA = frozenset(
     {float, int, bool, str, type(None), np.ndarray, np.float64, np.ufunc, type(np.sum), Direct, Traced}
 )
@@ -52,18 +53,17 @@ class Audience(enum.IntEnum):
     USER = 2  # also those that make new arrays assignable
 
 
-def audience(reader: types.FrameType, attribute: str) -> Audience:
-    """Who gets an attribute that is being read. A stand-in could crash code that is compiled."""
-    who = _module_audience(reader.f_globals.get("__name__"))
-    return who if who and is_reading_attribute(reader, attribute) else Audience.NONE
+class _Audiences(dict[Any, Audience]):
+    def __missing__(self, module: Any) -> Audience:
+        package = str(module).partition(".")[0]
+        if is_compiled_library(package) or str(module).startswith("numpy.polynomial"):
+            self[module] = Audience.LIBRARY
+        else:
+            self[module] = Audience.NONE if is_infrastructure(package) else Audience.USER
+        return self[module]
 
 
-@functools.lru_cache(maxsize=4096)
-def _module_audience(module: Any) -> Audience:
-    package = str(module).partition(".")[0]
-    if is_compiled_library(package) or str(module).startswith("numpy.polynomial"):
-        return Audience.LIBRARY
-    return Audience.NONE if is_infrastructure(package) else Audience.USER
+AUDIENCES = _Audiences()  # by a module's name
 
 
 def nested_code(code: types.CodeType) -> Iterator[types.CodeType]:
@@ -76,17 +76,22 @@ def nested_code(code: types.CodeType) -> Iterator[types.CodeType]:
 class Names(NamedTuple):
     mentioned: frozenset[str]  # globals and attributes
     compared: frozenset[str]  # as in `type(x) is float`, where a stand-in would change the answer
+    imports: bool
+
+
+def _using(operation: str, codes: list[types.CodeType]) -> list[types.CodeType]:
+    return [each for each in codes if dis.opmap[operation] in each.co_code[::2]]
 
 
 @functools.lru_cache(maxsize=4096)
 def names_in(code: types.CodeType) -> Names:
     """The names in a function and in those nested in it."""
     codes = list(nested_code(code))
-    comparing = [each for each in codes if dis.opmap["IS_OP"] in each.co_code[::2]]
-    pairs = (pair for each in comparing for pair in pairwise(dis.get_instructions(each)))
+    pairs = (pair for each in _using("IS_OP", codes) for pair in pairwise(dis.get_instructions(each)))
     return Names(
         frozenset(name for each in codes for name in each.co_names),
         frozenset(str(load.argval) for load, use in pairs if use.opname == "IS_OP"),
+        bool(_using("IMPORT_NAME", codes)),
     )
 
 
@@ -102,8 +107,6 @@ def _referents(value: Any) -> Iterable[Any]:
         return value.fget, value.fset
     if kind is functools.cached_property:
         return (value.func,)
-    if kind is np.vectorize:
-        return (value.pyfunc,)
     if issubclass(kind, type):
         own = [cls for cls in value.__mro__ if is_users(cls.__module__.partition(".")[0])]
         return [member for cls in own for member in vars(cls).values()]
@@ -112,33 +115,59 @@ def _referents(value: Any) -> Iterable[Any]:
     return (getattr(value, "__wrapped__", None),) if callable(value) or kind is classmethod else ()
 
 
-def reachable_functions(roots: Iterable[Any]) -> list[tuple[types.FunctionType, Names]]:
-    found: list[tuple[Any, Names]] = []
-    seen: dict[int, Any] = {}
-    modules: list[dict[str, Any]] = []
-    mentioned: set[str] = set()
-    pending = [*roots, *registry.rules_for_numpy()]
-    while pending:
-        while pending:
-            value = pending.pop()
+class Reach:
+    """The user's code that a call of `roots` may reach, and the variables of it that hold functions."""
+
+    def __init__(self, roots: Iterable[Any]) -> None:
+        self.mentioned: set[str] = set()
+        self.compared: set[str] = set()
+        self.globals: list[tuple[dict[str, Any], str, Any]] = []
+        self.cells: list[tuple[types.CellType, str, Any]] = []
+        self._seen: dict[int, Any] = {id(np): np}
+        self._modules: list[dict[str, Any]] = []
+        self._search([*roots, *registry.rules_for_numpy()] if registry.overridden_numpy else list(roots))
+        while self._modules and (members := self._unseen_members()):
+            self._search(members)
+
+    def _unseen_members(self) -> list[Any]:
+        members = (each[name] for each in self._modules for name in self.mentioned & each.keys())
+        return [member for member in members if type(member) not in _DATA and id(member) not in self._seen]
+
+    def _search(self, pending: list[Any]) -> None:
+        seen = self._seen
+        for value in pending:
             kind = type(value)
             if kind in _DATA or id(value) in seen:
                 continue
             seen[id(value)] = value
             if kind is types.FunctionType:
-                pending += map(cell_contents, value.__closure__ or ())
-                pending += registry.rules[value].values() if value in registry.rules else ()
-                if is_users(package_of(value.__globals__)):
-                    names = names_in(value.__code__)
-                    found.append((value, names))
-                    mentioned |= names.mentioned
-                    pending += value.__defaults__ or ()
-                    pending += map(value.__globals__.get, names.mentioned)
-                    pending += map(sys.modules.get, names.mentioned)
+                self._visit_function(value, pending)
+            elif kind is np.vectorize:
+                self.mentioned.add("vectorize")
+                pending.append(value.pyfunc)
             elif not issubclass(kind, types.ModuleType):
                 pending += _referents(value)
             elif is_users(package_of(vars(value))):
-                modules.append(vars(value))
-        members = (namespace[name] for namespace in modules for name in mentioned & namespace.keys())
-        pending += [each for each in members if type(each) not in _DATA and id(each) not in seen]
-    return found
+                self._modules.append(vars(value))
+
+    def _visit_function(self, function: types.FunctionType, pending: list[Any]) -> None:
+        code, namespace = function.__code__, function.__globals__
+        if function in registry.rules:
+            pending += registry.rules[function].values()
+        if AUDIENCES[namespace.get("__name__")] is not Audience.USER:
+            pending += map(cell_contents, function.__closure__ or ())
+            return
+        mentioned, compared, imports = names_in(code)
+        self.mentioned |= mentioned
+        self.compared |= compared
+        for position, cell in enumerate(function.__closure__ or ()):
+            pending.append(value := cell_contents(cell))
+            if callable(value):
+                self.cells.append((cell, code.co_freevars[position], value))
+        for name in mentioned:
+            if name in namespace or name in _BUILTINS:
+                pending.append(value := namespace.get(name, _BUILTINS.get(name)))
+                if callable(value):
+                    self.globals.append((namespace, name, value))
+        pending += function.__defaults__ or ()
+        pending += map(sys.modules.get, mentioned) if imports else ()

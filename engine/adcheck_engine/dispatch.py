@@ -28,7 +28,7 @@ def traced_among(values: Any) -> list[Traced]:
     for value in values:
         if isinstance(value, Traced):
             found.append(value)
-        elif isinstance(value, list | tuple):
+        elif isinstance(value, (list, tuple)):
             found += traced_among(value)
     return found
 
@@ -56,25 +56,23 @@ def call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], method: s
     """`function(*args, **kwargs)`, or one of a ufunc's methods, where some argument is traced."""
     traced = traced_among((*args, *kwargs.values()))
     tape = top_tape(traced)
-    plain = function if method == "__call__" else getattr(function, method)
     if type(tape) is Closed:
-        return call_plainly(plain, args, kwargs)
+        return call_plainly(_bound(function, method), args, kwargs)
     out = kwargs.pop("out", None)
     if out is not None:
         return _into(out, function, args, kwargs, method)
-    if (
-        tape.compiles
-        and method != "at"
-        and function not in _ABOUT_THE_FORM
-        and not any(map(is_differentiable, traced))
-    ):
+    if tape is not None and tape.compiles and method != "at" and not any(map(is_differentiable, traced)):
         # Masks and indices, which the handlers are not written for.
-        result = tape.call(plain, args, kwargs)
+        result = tape.call(_bound(function, method), args, kwargs)
         if result is not NotImplemented:
             return result
     if method == "__call__" and function in registry.overridden_numpy:
         return call_with_rules(function, lambda *a, **k: _built_in(function, a, k, method), args, kwargs)
     return _built_in(function, args, kwargs, method)
+
+
+def _bound(function: Any, method: str) -> Any:
+    return function if method == "__call__" else getattr(function, method)
 
 
 def _built_in(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], method: str) -> Any:
@@ -88,6 +86,10 @@ def _built_in(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], meth
         args = (function, *args)
     elif isinstance(function, np.ufunc) and method == "__call__":
         return _ufunc(function, handler, args, kwargs)
+    return call_handler(function, handler, args, kwargs)
+
+
+def call_handler(function: Any, handler: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     try:
         return assignable(handler(*args, **kwargs))
     except TypeError:
@@ -116,9 +118,9 @@ def watch(function: Any, args: tuple[Any, ...]) -> None:
 def _without_derivative(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], method: str) -> Any:
     if function in DISCRETE:
         watch(function, args)
-    elif not top_tape(traced_among((*args, *kwargs.values()))).compiles:
+    elif not getattr(top_tape(traced_among((*args, *kwargs.values()))), "compiles", False):
         no_rule(name_of(function) + ("" if method == "__call__" else f".{method}"))
-    return call_discrete(function if method == "__call__" else getattr(function, method), args, kwargs)
+    return call_discrete(_bound(function, method), args, kwargs)
 
 
 def _ufunc(function: np.ufunc, handler: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -138,7 +140,7 @@ def _into(out: Any, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
     """A call with `out=`."""
     is_ufunc_call = isinstance(function, np.ufunc) and method == "__call__"
     where = kwargs.pop("where", True) if is_ufunc_call else True
-    result = (function if method == "__call__" else getattr(function, method))(*args, **kwargs)
+    result = _bound(function, method)(*args, **kwargs)
     targets = out if isinstance(out, tuple) else (out,)
     results = result if len(targets) > 1 else (result,)
     stored = [
@@ -150,7 +152,7 @@ def _into(out: Any, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
 
 def store(target: Any, result: Any) -> Any:
     """Writes a result where `out=` or an augmented assignment directs it."""
-    if not np.can_cast(dtype_of(result), target.dtype, "same_kind"):
+    if dtype_of(result) is not target.dtype and not np.can_cast(dtype_of(result), target.dtype, "same_kind"):
         raise TypeError(
             f"cannot cast the result from {dtype_of(result)} to {target.dtype} with rule 'same_kind'"
         )

@@ -29,17 +29,18 @@ def _take_copy(x: Any, index: Any, unique: bool) -> Any:
     return part.copy("K") if type(part) is np.ndarray and part.base is not None else part
 
 
-def _scatter(g: Any, out: Any, x: Any, index: Any, unique: bool) -> Any:
-    return ADD_AT(np.zeros(x.shape, g.dtype), index, g, unique, False)
+class _Read(Rule):
+    """Its arguments are (array, index, unique)."""
 
-
-class _Read(Linear):
-    scatters = True
     reads_constants = False  # its index is a private copy already
     name = "indexing"
 
     def push(self, tangents: Sequence[Any], out: Any, args: Sequence[Any]) -> Any:
         return read_copy(tangents[0], *args[1:]) if self is READ_COPY else self(tangents[0], *args[1:])
+
+    def pull(self, g: Any, out: Any, args: Sequence[Any], wanted: Sequence[bool]) -> Sequence[Any]:
+        x, index, unique = args
+        return [ADD_AT(np.zeros(x.shape, g.dtype), index, g, unique, False)]
 
     def accumulate(self, cotangents: Any, index: int, node: Node) -> None:
         _, parents, (x, where, unique), _ = node
@@ -49,8 +50,8 @@ class _Read(Linear):
             super().accumulate(cotangents, index, node)
 
 
-READ = _Read(_take, _scatter).computed_by(_take, "{0}[{1}]")
-READ_COPY = _Read(_take_copy, _scatter)
+READ = _Read(_take).computed_by(_take, "{0}[{1}]")
+READ_COPY = _Read(_take_copy)
 
 
 def read_copy(array: Any, index: Any, unique: bool) -> Any:
@@ -74,7 +75,7 @@ def read(array: Traced, index: Any) -> Any:
     if kind is Exclusive and type(array.tape) is not Closed:
         result = read_copy(array, index, unique)
     else:
-        result = array.tape.apply(READ, (array, index, unique))
+        result = READ(array, index, unique)
     return (
         linked(result, array, lambda source: source[index], always=True, index=[index]) if basic else result
     )
@@ -83,7 +84,6 @@ def read(array: Traced, index: Any) -> Any:
 class _Write(Rule):
     """Its arguments are (array, index, values, unique, in_place)."""
 
-    scatters = True
     reads_constants = False
     name = "assignment"
 
@@ -134,7 +134,7 @@ class _Write(Rule):
         if not out.shape:
             return super().accumulate(cotangents, index, node)
         g = cotangents.writable(index, out)
-        del cotangents[index]
+        cotangents.pop(index)
         part = self._pull_in_place(g, args, values is not None)
         if array is not None:
             cotangents.add(array, g)
@@ -160,14 +160,17 @@ def _assign(array: Any, index: Any, values: Any, unique: bool) -> None:
 
 
 def _add_at(array: Any, index: Any, values: Any, unique: bool) -> None:
-    if unique:
+    is_whole_mask = type(index) is np.ndarray and index.dtype.kind == "b" and index.shape == array.shape
+    if is_whole_mask and array.flags.c_contiguous:
+        array.ravel()[index.ravel().nonzero()] += values  # searches the mask once, not twice
+    elif unique:
         array[index] += values
-    elif array.ndim > 1 and array.flags.c_contiguous and 8 * np.size(values) > array.size:
+    elif array.ndim > 1 and array.flags.c_contiguous and 8 * getattr(values, "size", 1) > array.size:
         # `add.at` is many times quicker in one dimension.
         positions = np.arange(array.size).reshape(array.shape)[index]
-        if np.shape(values) != positions.shape:
+        if getattr(values, "shape", None) != positions.shape:
             values = np.broadcast_to(values, positions.shape)
-        np.add.at(array.reshape(-1), positions.reshape(-1), values.reshape(-1))
+        np.add.at(array.ravel(), positions.ravel(), values.ravel())
     else:
         np.add.at(array, index, values)
 
@@ -196,10 +199,13 @@ def _write_root(root: Traced, rule: _Write, index: Any, values: Any, unique: boo
         values, values_node = values.value, values.node
     elif tape.compiles:
         values = tape.snapshot(values)
+    index_node = None
+    if isinstance(index, Traced) and index.tape is tape:  # a rule's own mask, in a recording
+        index, index_node = index.value, index.node
     if isinstance(values, Traced) and not isinstance(buffer, Traced):
         buffer = constant(buffer)
     rule.update(buffer, index, values, unique)
-    parents = (root.node if root.tape is tape else None, None, values_node, None, None)
+    parents = (root.node if root.tape is tape else None, index_node, values_node, None, None)
     node = tape.record_any(rule, parents, (before, index, values, unique, in_place), buffer).node
     invalidate_views(root)
     set_class(root, Exclusive)

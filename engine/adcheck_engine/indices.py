@@ -16,7 +16,7 @@ def _item(item: Any) -> tuple[Any, bool, bool]:
         return slice(concrete(item.start), concrete(item.stop), concrete(item.step)), True, True
     if isinstance(item, _BASIC):
         return item, not isinstance(item, bool), True
-    if not isinstance(item, np.ndarray | np.generic) and hasattr(item, "__index__"):
+    if not isinstance(item, (np.ndarray, np.generic)) and hasattr(item, "__index__"):
         return item.__index__(), True, True
     array = np.array(item)
     if array.size == 0 and not isinstance(item, np.ndarray):

@@ -5,26 +5,23 @@ contents never change, and other threads get the originals. Names that the user'
 (`from math import sin`), and `float`, are rebound where they look them up, for the length of the trace.
 """
 
-import builtins
 import functools
 import inspect
 import math
 import sys
 import threading
 from collections.abc import Callable, Iterable
-from types import CellType, FunctionType, ModuleType
+from types import CellType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from . import captures, method_stand_ins
-from .captures import Audience
+from .captures import AUDIENCES, Audience
 from .context import context
-from .frames import instruction_of
+from .frames import instruction_of, is_reading_attribute
 from .stand_ins import is_stand_in, may_have_stand_in, stand_in_for
 from .structures import cell_contents
-
-_BUILTINS = frozenset({"float", "complex", "type"})
 
 _lock = threading.Lock()
 _traces = 0
@@ -34,11 +31,10 @@ _spared: set[str] = set()
 
 def _attribute(namespace: dict[str, Any], name: str) -> property:
     def read(module: ModuleType) -> Any:
-        if not context.tapes or name in _spared:
-            return namespace[name]
         reader = sys._getframe(1)
-        audience = captures.audience(reader, name)
-        if not audience:
+        audience = AUDIENCES[reader.f_globals.get("__name__")]
+        # A stand-in could crash compiled code, whose reads seem to come from its caller.
+        if not (audience and context.tapes and name not in _spared and is_reading_attribute(reader, name)):
             return namespace[name]
         if not reader.f_code.co_flags & inspect.CO_OPTIMIZED:
             # A module that is first imported during a trace outlives it.
@@ -62,13 +58,12 @@ def _intercepting_class(module: ModuleType) -> type:
     return type("module", (ModuleType,), {name: _attribute(namespace, name) for name in names})
 
 
-def _intercepting_classes(with_fft: bool) -> dict[ModuleType, type]:
-    return _classes_for(np.fft if with_fft else None, sys.modules.get("scipy.special"))
+_classes = {module: _intercepting_class(module) for module in (np, np.linalg, math)}
 
 
-@functools.cache
-def _classes_for(*optional: ModuleType | None) -> dict[ModuleType, type]:
-    return {module: _intercepting_class(module) for module in (np, np.linalg, math, *optional) if module}
+def _intercept_also(module: ModuleType) -> None:
+    if module not in _classes:
+        _classes[module] = _intercepting_class(module)
 
 
 def _rebind_global(namespace: dict[str, Any], name: str, original: Any) -> None:
@@ -78,7 +73,7 @@ def _rebind_global(namespace: dict[str, Any], name: str, original: Any) -> None:
         if namespace.get(name) is stand_in:
             namespace.update({name: original}) if was_global else namespace.pop(name)
 
-    if stand_in is not original:
+    if stand_in is not original and namespace.get(name) is not stand_in:
         _undo.append(undo)
         namespace[name] = stand_in
 
@@ -94,18 +89,6 @@ def _rebind_cell(cell: CellType, original: Any) -> None:
     cell.cell_contents = stand_in
 
 
-def _rebind_imported_names(function: FunctionType, names: Iterable[str]) -> None:
-    namespace = function.__globals__
-    for name in names:
-        value = namespace.get(name, getattr(builtins, name) if name in _BUILTINS else None)
-        if may_have_stand_in(value) and not _is_spared(name, value):
-            _rebind_global(namespace, name, value)
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        value = cell_contents(cell)
-        if may_have_stand_in(value) and not _is_spared(name, value):
-            _rebind_cell(cell, value)
-
-
 def _is_spared(name: str, value: Any) -> bool:
     return name in _spared or value.__name__ in _spared
 
@@ -115,17 +98,21 @@ def begin(roots: Iterable[Any]) -> None:
     global _traces
     with _lock:
         _traces += 1
-        functions = captures.reachable_functions(roots)
-        mentioned: set[str] = set()
-        for _, names in functions:
-            mentioned |= names.mentioned
-            _spared.update(names.compared)
-        # NumPy imports its `fft` on first use.
-        for module, cls in _intercepting_classes("fft" in mentioned or "fft" in vars(np)).items():
+        reach = captures.Reach(roots)
+        if "fft" in reach.mentioned:
+            _intercept_also(np.fft)  # which NumPy imports on first use
+        if special := sys.modules.get("scipy.special"):
+            _intercept_also(special)
+        for module, cls in _classes.items():
             module.__class__ = cls
-        for function, names in functions:
-            _rebind_imported_names(function, names.mentioned)
-        _undo.extend(method_stand_ins.install(mentioned))
+        _spared.update(reach.compared)
+        for namespace, name, value in reach.globals:
+            if may_have_stand_in(value) and not _is_spared(name, value):
+                _rebind_global(namespace, name, value)
+        for cell, name, value in reach.cells:
+            if may_have_stand_in(value) and not _is_spared(name, value):
+                _rebind_cell(cell, value)
+        method_stand_ins.install(reach.mentioned, _undo)
 
 
 def end() -> None:
@@ -133,7 +120,7 @@ def end() -> None:
     with _lock:
         _traces -= 1
         if not _traces:
-            for module in _intercepting_classes("fft" in vars(np)):
+            for module in _classes:
                 module.__class__ = ModuleType
             while _undo:
                 _undo.pop()()

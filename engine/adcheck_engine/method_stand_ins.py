@@ -6,16 +6,16 @@ They are on their classes only while some thread traces, and without a traced ar
 import functools
 import gc
 import sys
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Callable, Set
 from types import MethodType
 from typing import Any
 
 import numpy as np
 
-from . import captures
-from .captures import Audience
+from .captures import AUDIENCES, Audience
 from .context import context
 from .dispatch import substituted
+from .frames import is_reading_attribute
 from .rule import Linear
 from .rules.table import array, holds_traced, no_rule
 from .stand_ins import assignable_if_fresh
@@ -36,8 +36,10 @@ class _ArrayMethod:
         self.original = original
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
-        if type(instance) is np.ndarray and context.tapes:  # noqa: SIM102
-            if captures.audience(sys._getframe(1), self.original.__name__) is Audience.USER:
+        if type(instance) is np.ndarray and context.tapes:
+            reader = sys._getframe(1)
+            is_user = AUDIENCES[reader.f_globals.get("__name__")] is Audience.USER
+            if is_user and is_reading_attribute(reader, self.original.__name__):
                 return MethodType(self._call, instance)
         return self.original.__get__(instance, owner)
 
@@ -120,34 +122,30 @@ def _guarded(original: Function, with_traced: Function) -> Function:
     return method
 
 
-def _python_methods(names: Set[str]) -> Iterator[tuple[Any, str, Function]]:
-    yield np.vectorize, "__call__", _vectorized
-    if "r_" in names or "c_" in names:
-        yield type(np.r_).__base__, "__getitem__", _concatenated
-    # Every product with a sparse matrix, on either side, goes through this.
-    sparse = getattr(sys.modules.get("scipy.sparse._base"), "_spbase", None)
-    if hasattr(sparse, "_matmul_dispatch"):
-        yield sparse, "_matmul_dispatch", _sparse_product
-
-
-def _replace(cls: type, name: str, wrap: Function, store: Callable[[str, Any], None]) -> Callable[[], None]:
+def _replace(cls: type, name: str, with_traced: Function | None, undo: list[Callable[[], None]]) -> None:
+    if (cls, name) in _installed:
+        return
     original = vars(cls)[name]
-    store(name, wrap(original))
-    _installed.add((cls, name))
+    store = functools.partial(setattr, cls) if with_traced else _set_array_method
 
-    def undo() -> None:
+    def restore() -> None:
         store(name, original)
         _installed.remove((cls, name))
 
-    return undo
+    _installed.add((cls, name))
+    undo.append(restore)
+    store(name, _guarded(original, with_traced) if with_traced else _ArrayMethod(original))
 
 
-def install(names: Set[str]) -> Iterator[Callable[[], None]]:
-    """Installs the stand-ins that code which mentions `names` may need, and yields how to remove each."""
-    for cls, name, with_traced in _python_methods(names):
-        if (cls, name) not in _installed:
-            wrap = functools.partial(_guarded, with_traced=with_traced)
-            yield _replace(cls, name, wrap, functools.partial(setattr, cls))
+def install(names: Set[str], undo: list[Callable[[], None]]) -> None:
+    """Installs the stand-ins that code which mentions `names` may need, and notes how to remove each."""
     for name in names & _ARRAY_METHODS:
-        if (np.ndarray, name) not in _installed:
-            yield _replace(np.ndarray, name, _ArrayMethod, _set_array_method)
+        _replace(np.ndarray, name, None, undo)
+    if "vectorize" in names:
+        _replace(np.vectorize, "__call__", _vectorized, undo)
+    if "r_" in names or "c_" in names:
+        _replace(type(np.r_).__mro__[1], "__getitem__", _concatenated, undo)
+    # Every product with a sparse matrix, on either side, goes through this one method.
+    sparse = sys.modules.get("scipy.sparse._base")
+    if sparse and hasattr(getattr(sparse, "_spbase", None), "_matmul_dispatch"):
+        _replace(sparse._spbase, "_matmul_dispatch", _sparse_product, undo)

@@ -247,9 +247,14 @@ class _Hooks:
 @attach(Direct)
 class _DirectHooks:
     def __getitem__(self: Any, index: Any) -> Any:
-        x = self.value
-        if type(index) is int and x.ndim == 1 and context.promise is None:
-            return self.tape.record(READ, (self.node, None, None), (x, index, True), x[index])
+        x, kind = self.value, type(index)
+        if context.promise is None:
+            # The indices that never give a view.
+            if kind is int and x.ndim == 1:
+                return self.tape.record(READ, (self.node, None, None), (x, index, True), x[index])
+            if kind is np.ndarray and index.ndim and type(x) is kind:
+                arguments = (x, index.copy(), index.dtype.kind == "b")
+                return self.tape.record(READ, (self.node, None, None), arguments, x[index])
         return indexing.read(self, index)
 
 

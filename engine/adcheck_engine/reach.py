@@ -28,8 +28,11 @@ class Missing(NamedTuple):
 def holds_nan(value: Any) -> bool:
     if not value.shape:
         return bool(value != value)
+    if value.dtype.kind != "f":
+        return bool(np.isnan(value).any())
     # A sum of squares is NaN only if an entry is, and takes one quick pass.
-    return math.isnan(np.vdot(value, value)) if value.dtype.kind == "f" else bool(np.isnan(value).any())
+    entries = value.ravel("K")
+    return math.isnan(entries.dot(entries))
 
 
 def has_nan(value: Any) -> bool:
@@ -131,10 +134,10 @@ def sweep_used_entries_backward(tape: Tape, seeds: Sequence[tuple[int, Any]], co
         used[index] = used.get(index, False) | (concrete(seed) != 0)
     for index in range(len(tape.nodes) - 1, -1, -1):
         rule, parents, args, out = node = tape.nodes[index]
-        if index not in used or index not in cotangents or rule is INPUT:
+        if index not in used or index not in cotangents.known or rule is INPUT:
             continue
         if rule is ITEM:
-            ITEM.accumulate(used, index, node)
+            ITEM.gather(used, index, node)
             ITEM.accumulate(cotangents, index, node)
             continue
         g, mask, wanted = cotangents.pop(index), used.pop(index), [p is not None for p in parents]
@@ -209,7 +212,7 @@ def refuse_if_missing_backward(tape: Tape, all_missing: Sequence[Missing], input
             if index in inputs:
                 _refuse(missing)
             if rule is ITEM:
-                ITEM.accumulate(masks, index, node)
+                ITEM.gather(masks, index, node)
             else:
                 _pass_masks_back(
                     masks, node, _backward(node, masks.pop(index), [p is not None for p in parents])

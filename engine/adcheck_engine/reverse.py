@@ -1,63 +1,93 @@
 """The reverse sweep."""
 
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from . import reach
-from .indexing import ADD_AT
+from .indexing import ADD_AT, ASSIGN
 from .rule import INPUT, fit
 from .tape import Tape, constant, settled
 from .traced import Traced
 
 
-class Cotangents(dict[int, Any]):
-    """The cotangent of each node that has one so far."""
+def _references(holder: dict[int, Any], key: int) -> int:
+    return sys.getrefcount(holder[key])
 
+
+_SOLE = _references({0: np.empty(1)}, 0)
+
+
+def _owns_its_memory(value: Any) -> bool:
+    return type(value) is np.ndarray and value.base is None and value.flags.writeable
+
+
+class Cotangents:
     def __init__(self) -> None:
+        self.known: dict[int, Any] = {}  # the cotangent of each node that has one so far
+        self.pop = self.known.pop
         self.owned: set[int] = set()
         self.missing: list[reach.Missing] = []
 
     def add(self, node: int, part: Any) -> None:
         # Popping lets NumPy reuse the old sum's memory, when nothing else refers to it.
-        self[node] = self.pop(node) + part if node in self else part
+        self.known[node] = self.pop(node) + part if node in self.known else part
 
     def writable(self, node: int, primal: Any) -> Any:
         """The node's cotangent, in memory of its own, so that reading `x[i]` in a loop costs O(1)."""
+        known = self.known
         if node not in self.owned:
             self.owned.add(node)
-            self[node] = +self.pop(node) if node in self else np.zeros(primal.shape, primal.dtype)
-        return self[node]
+            if node not in known:
+                known[node] = np.zeros(primal.shape, primal.dtype)
+            elif _references(known, node) > _SOLE or not _owns_its_memory(known[node]):
+                known[node] = +known[node]
+        return known[node]
 
     def add_at(self, node: int, primal: Any, index: Any, part: Any, unique: bool) -> None:
-        buffer = self[node] if node in self.owned else self.writable(node, primal)
+        if (
+            unique
+            and node in self.owned
+            and type(part) is np.float64
+            and type(self.known[node]) is np.ndarray
+        ):
+            self.known[node][index] += part  # one step of a loop over entries
+            return
+        rule = ASSIGN if unique and node not in self.known else ADD_AT
+        buffer = self.writable(node, primal)
         if isinstance(part, Traced) and not isinstance(buffer, Traced):
-            buffer = self[node] = constant(buffer)
-        ADD_AT.update(buffer, index, part, unique)
+            buffer = self.known[node] = constant(buffer)
+        rule.update(buffer, index, part, unique)
 
 
 def _sweep(tape: Tape, cotangents: Cotangents) -> None:
-    nodes, pop = tape.nodes, cotangents.pop
-    for index in range(len(nodes) - 1, -1, -1):
-        if index not in cotangents:
+    """This loop is most of the cost of a gradient, so it spells out `Rule.accumulate`."""
+    known, scalar = cotangents.known, np.float64
+    for index, node in reversed(tape.nodes.items()):
+        if index not in known:
             continue
-        rule, parents, args, out = node = nodes[index]
+        rule, parents, args, out = node
         pulls = rule.pulls
-        if not pulls or rule.scatters:
+        if not pulls:
             if rule is not INPUT:
                 rule.accumulate(cotangents, index, node)
             continue
-        g = pop(index)
+        g = known.pop(index)
         position = -1
         for parent in parents:
             position += 1
             if parent is None or (pull := pulls[position]) is None:
                 continue
-            part, arg = pull(g, out, *args), args[position]
-            if part.shape != arg.shape or part.dtype is not arg.dtype:
+            # Python runs a call inline only if it has no `*args`.
+            part = pull(g, out, args[0], args[1]) if len(args) == 2 else pull(g, out, *args)
+            arg = args[position]
+            if not (
+                type(part) is scalar is type(arg) or (part.dtype is arg.dtype and part.shape == arg.shape)
+            ):
                 part = fit(part, arg)
-            cotangents[parent] = pop(parent) + part if parent in cotangents else part
+            known[parent] = known.pop(parent) + part if parent in known else part
         g = part = None
 
 
@@ -70,9 +100,9 @@ def pull_back(tape: Tape, seeds: Sequence[tuple[int, Any]], inputs: Sequence[int
         _sweep(tape, cotangents)
         if cotangents.missing:
             reach.refuse_if_missing_backward(tape, cotangents.missing, inputs)
-        if any(reach.has_nan(cotangents.get(node)) for node in inputs):
+        if any(map(reach.has_nan, map(cotangents.known.get, inputs))):
             cotangents = reach.sweep_used_entries_backward(tape, seeds, Cotangents())
-    return [settled(cotangents.get(node)) for node in inputs]
+    return [settled(cotangents.known.get(node)) for node in inputs]
 
 
 def transpose(
@@ -91,4 +121,4 @@ def transpose(
         if seed is not None and isinstance(item, Traced) and item.tape is tape:
             cotangents.add(item.node, fit(seed, item))
     _sweep(tape, cotangents)
-    return [None if tangent is None else cotangents.get(tangent.node) for tangent in tangents]
+    return [None if tangent is None else cotangents.known.get(tangent.node) for tangent in tangents]

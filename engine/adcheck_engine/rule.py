@@ -13,16 +13,15 @@ import numpy as np
 
 from .frames import name_of
 from .tape import Node, Tape
-from .traced import top_tape
+from .traced import Traced, top_tape
 
 Function = Callable[..., Any]
 
 
 class Rule:
-    pulls: Sequence[Function | None] = ()
+    pulls: Sequence[Function | None] = ()  # without them, the reverse sweep calls `accumulate`
     reads_constants = True  # False saves a copy of each constant operand
     selects = False  # True where the values only choose which entries are used
-    scatters = False  # True where `accumulate` adds to the cotangents in place
     template = ""  # how compiled code writes the call, where an operator is quicker
 
     def __init__(self, compute: Function) -> None:
@@ -33,8 +32,10 @@ class Rule:
         return name_of(self.compute).lstrip("_")
 
     def __call__(self, *args: Any) -> Any:
-        tape = top_tape(args)
-        return self.compute(*args) if tape is None else tape.apply(self, args)
+        for arg in args:
+            if isinstance(arg, Traced):
+                return top_tape(args).apply(self, args)
+        return self.compute(*args)
 
     def computed_by(self, compute: Function, template: str = "") -> Self:
         """The same derivative for another spelling of the operation, such as `math.sin` or `*`."""
@@ -140,8 +141,13 @@ class _Item(Rule):
         return tangents[0][args[1]]
 
     def accumulate(self, cotangents: Any, index: int, node: Node) -> None:
-        _, (parent, _), (results, position), _ = node
-        cotangents.setdefault(parent, [None] * len(results))[position] = cotangents.pop(index)
+        self.gather(cotangents.known, index, node)
+
+    def gather(self, known: dict[int, Any], index: int, node: Node) -> None:
+        """Moves what is known of this result into the list that is known of them all."""
+        parents: Any = node[1]
+        results, position = node[2]
+        known.setdefault(parents[0], [None] * len(results))[position] = known.pop(index)
 
 
 ITEM = _Item(tuple.__getitem__)

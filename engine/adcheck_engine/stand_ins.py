@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from . import dispatch, rules
+from . import dispatch, registry, rules
 from .captures import Audience
 from .memory import layout
 from .methods import to_number
@@ -73,6 +73,15 @@ class _UfuncStandIn(StandIn):
         return super().__call__(*args, **kwargs)
 
 
+class _FunctionStandIn(StandIn):
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if len(args) == 1 and type(args[0]) is Direct and args[0].tape.differentiates and "out" not in kwargs:
+            function = self.adcheck_original
+            if function in HANDLERS and function not in registry.overridden_numpy:
+                return dispatch.call_handler(function, HANDLERS[function], args, kwargs)
+        return super().__call__(*args, **kwargs)
+
+
 def _unchanged(value: Any) -> Any:
     return value
 
@@ -99,7 +108,8 @@ def _dispatching(function: Any, method: str = "__call__") -> Function:
     """NumPy dispatches on a traced argument, but not on one inside a list, as in `np.sum([a, b])`."""
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        args = tuple(operand(arg) if type(arg) is np.ndarray else arg for arg in args)
+        if np.ndarray in map(type, args):
+            args = tuple(operand(arg) if type(arg) is np.ndarray else arg for arg in args)
         if method != "__call__":
             # NumPy passes a method's options by name.
             return getattr(function, method)(operand(args[0]), *args[1:], **kwargs)
@@ -345,7 +355,7 @@ def stand_in_for(original: Any, audience: Audience) -> Any:
     if isinstance(original, np.ufunc):
         return _UfuncStandIn(original)
     if isinstance(original, type(np.sum)) or _is_special_with_rule(original):
-        return StandIn(original, _dispatching(original), True)
+        return _FunctionStandIn(original, _dispatching(original), True)
     if original in _SCALAR_TYPES:
         return _type_stand_in(original, _scalar_type(original))
     if original in (builtins.float, builtins.complex):
@@ -375,10 +385,10 @@ def is_stand_in(value: Any) -> bool:
 
 
 def may_have_stand_in(value: Any) -> bool:
-    if type(value) in (FunctionType, type):
-        return value in _OTHERS or _is_special(value)
-    return type(value) in _KINDS
+    kind = type(value)
+    return kind in _KINDS or (kind in _PYTHON_KINDS and (value in _OTHERS or _is_special(value)))
 
 
 _KINDS = frozenset({np.ufunc, type(np.sum), type(math.sin)})
+_PYTHON_KINDS = frozenset({FunctionType, type})
 _OTHERS = frozenset({*_CONVERTERS, *_CREATORS, *_SCALAR_TYPES, float, complex, type})

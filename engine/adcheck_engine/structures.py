@@ -16,6 +16,7 @@ from .tangents import Tangent
 
 Path = tuple[Any, ...]
 
+_NUMBERS = frozenset({np.ndarray, np.float64, float})
 _HEAP_TYPE = 1 << 9
 _OPAQUE_PACKAGES = (sys.stdlib_module_names - {"builtins"}) | OWN_PACKAGES | {"pandas"}
 
@@ -108,7 +109,7 @@ def map_leaves(function: Callable[[Any], Any], value: Any, *, copy_all: bool = F
     """Applies `function` in the order of `leaves`, and copies only the structures that change."""
     if _kind(type(value)) is None:
         return function(value)
-    if type(value) is tuple and all(type(item) is np.ndarray for item in value):
+    if type(value) is tuple and _NUMBERS.issuperset(map(type, value)):
         return tuple(map(function, value))
     mapping = _Mapping(function, value, copy_all)
     result = mapping.visit(value)

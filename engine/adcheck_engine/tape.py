@@ -21,13 +21,17 @@ Node = tuple[Any, tuple[int | None, ...], tuple[Any, ...], Any]
 _levels = itertools.count(1)
 _new = object.__new__
 _ALWAYS_COPY_BELOW = 4096
-_IMMUTABLE = frozenset({int, float, bool, tuple, slice, str, type(None)})
+_NUMPY_VALUES = frozenset({np.ndarray, np.float64})
+_OPTIONS = frozenset({int, float, bool, tuple, slice, str, type(None)})
 _PYTHON_NUMBERS = (float, complex)
 
 
 class Tape:
     differentiates = True
     compiles = False
+    refusal: DifferentiationError | None = None
+    sweep: Any = None  # forward mode's tangents so far
+    running_rule = ""
 
     def __init__(self, mode: str) -> None:
         self.mode = mode
@@ -37,9 +41,6 @@ class Tape:
         self.next_index = itertools.count().__next__
         self.traced_class = Traced if registry.overridden_numpy else Direct
         self.snapshots: dict[Any, np.ndarray] = {}
-        self.refusal: DifferentiationError | None = None
-        self.sweep: Any = None  # forward mode's tangents so far
-        self.running_rule = ""
 
     def record(self, rule: "Rule", parents: tuple[Any, ...], args: tuple[Any, ...], out: Any) -> Any:
         index = self.next_index()
@@ -57,35 +58,38 @@ class Tape:
             if type(arg) in _PYTHON_NUMBERS or (type(arg) is Traced and _is_python_number(arg)):
                 args = tuple(a if p is None else _as_numpy(a) for a, p in zip(args, parents, strict=True))
                 break
-        if type(out) is np.ndarray or not _is_python_number(out):
+        if type(out) in _NUMPY_VALUES or not _is_python_number(out):
             return self.record(rule, parents, args, out)
         return make(Traced, out, self.record(rule, parents, args, _as_numpy(out)).node, self)
 
     def apply(self, rule: "Rule", args: tuple[Any, ...]) -> Any:
-        parents, values, nested = [], [], False
+        parents: list[int | None] = []
+        values, only_arrays = [], True
         for arg in args:
-            parent = None
-            if type(arg) in _IMMUTABLE:
-                pass
-            elif isinstance(arg, Traced) and arg.tape is self:
-                parent, arg = arg.node, arg.value
-                nested = nested or type(arg) is not np.ndarray
+            if type(arg) in _OPTIONS:
+                parents.append(None)
+                values.append(arg)
+                continue
+            if isinstance(arg, Traced) and arg.tape is self:
+                parents.append(arg.node)
+                arg = arg.value
             else:
+                parents.append(None)
                 arg = self.snapshot(arg) if rule.reads_constants or self.compiles else settled(arg)
-                nested = nested or type(arg) is not np.ndarray
-            parents.append(parent)
             values.append(arg)
-        out = rule(*values) if nested else rule.compute(*values)
+            if type(arg) not in _NUMPY_VALUES:
+                only_arrays = False
+        out = rule.compute(*values) if only_arrays else rule(*values)
+        if only_arrays and type(out) in _NUMPY_VALUES and not self.compiles:
+            return self.record(rule, tuple(parents), tuple(values), out)
         return rule.record(self, tuple(parents), tuple(values), out)
 
     def snapshot(self, value: Any) -> Any:
         """A constant as it is now, since the function may overwrite it before the sweep reads it."""
-        if isinstance(value, Traced):
+        if type(value) is not np.ndarray:
             value = settled(value)
-            if isinstance(value, Traced):
+            if isinstance(value, Traced) or not isinstance(value, np.ndarray):
                 return value
-        if not isinstance(value, np.ndarray):
-            return value
         if value.size < _ALWAYS_COPY_BELOW:
             return value.copy("K")
         # A large matrix used in a loop is stored once.
@@ -157,7 +161,8 @@ def settled(value: Any) -> Any:
         tape = value.tape
         if type(tape) is not Closed:
             inner = value.value
-            return make(Traced if _is_python_number(inner) else tape.traced_class, inner, value.node, tape)
+            is_direct = type(inner) in _NUMPY_VALUES or not _is_python_number(inner)
+            return make(tape.traced_class if is_direct else Traced, inner, value.node, tape)
         value = value.value
     return value
 

@@ -3,6 +3,7 @@
 Its operators and methods are attached in `protocol.py`, since they need the rules.
 """
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,7 @@ class Traced:
 
     @property
     def ndim(self) -> int:
-        return len(self.shape)
+        return getattr(peek(self), "ndim", 0)
 
     @property
     def size(self) -> int:
@@ -49,6 +50,9 @@ class Direct(Traced):
 
     __slots__ = ()
 
+
+for _name in ("shape", "dtype", "ndim", "size"):
+    setattr(Direct, _name, property(operator.attrgetter(f"value.{_name}")))
 
 peek = Traced.__dict__["value"].__get__  # reads `value` without the side effects of any state
 
@@ -94,7 +98,8 @@ def dtype_of(value: Any) -> np.dtype[Any]:
 
 
 def is_differentiable(value: Any) -> bool:
-    value = raw(value)
-    if isinstance(value, np.ndarray | np.generic):
+    while isinstance(value, Traced):
+        value = peek(value)
+    if isinstance(value, (np.ndarray, np.generic)):
         return value.dtype.kind in "fc"
-    return isinstance(value, float | complex)
+    return isinstance(value, (float, complex))

@@ -46,7 +46,7 @@ def run_on(tape: Tape, function: Callable[..., Any], args: Sequence[Any]) -> Any
 
 
 def _as_output(leaf: Any) -> Any:
-    return settled(operand(leaf) if holds_traced(leaf) else leaf)
+    return settled(leaf if isinstance(leaf, Traced) or not holds_traced(leaf) else operand(leaf))
 
 
 class Trace:
@@ -68,6 +68,8 @@ class Trace:
             self.inputs.append(traced.node)
             return traced
 
+        # As they were, should the function add to a list or an object among them.
+        self.args = map_leaves(raw, tuple(args), copy_all=True)
         traced_args = map_leaves(as_input, tuple(args))
         self.first_tangents = tangents
         tape.sweep = self._sweep(tangents) if mode == "forward" else None
@@ -106,22 +108,24 @@ class Trace:
         return _handed_over(sweep.finish(self.outputs), tangents)
 
     def pull(self, cotangents: Sequence[Any]) -> list[Any]:
-        pairs = zip(self.outputs, cotangents, strict=True)
-        seeds = [(node, conjugated(seed)) for node, seed in pairs if node is not None and seed is not None]
-        return _handed_over(
-            [conjugated(each) for each in pull_back(self.tape, seeds, self.inputs)], cotangents
-        )
+        seeds = []
+        for node, seed in zip(self.outputs, cotangents, strict=True):
+            if node is not None and seed is not None:
+                seeds.append((node, conjugated(seed)))
+        return _handed_over(list(map(conjugated, pull_back(self.tape, seeds, self.inputs))), cotangents)
 
 
 _CONSTANT_OUTPUTS = (Symbolic, int, str, bytes, np.ndarray, np.generic, type, range, slice, np.dtype)
 
 
-def _input_value(leaf: Any) -> Any:
-    value = settled(leaf)
-    if isinstance(value, Traced) or not isinstance(value, np.ndarray):
-        return value
+def _input_value(value: Any) -> Any:
+    if type(value) is not np.ndarray:
+        value = settled(value)
+        if isinstance(value, Traced) or not isinstance(value, np.ndarray):
+            return value
+        value = operand(value)
     # The function may write to the same array by another name. A large one is not worth the time.
-    return operand(value).copy("K") if value.size <= LARGEST_COPIED_INPUT else operand(value)
+    return value.copy("K") if value.size <= LARGEST_COPIED_INPUT else value
 
 
 def unshared(results: list[Any], given: Sequence[Any]) -> list[Any]:

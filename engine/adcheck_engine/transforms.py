@@ -26,8 +26,8 @@ MODES = ("reverse", "forward", "compiled")
 
 def dense_tangent(primal: Any, arrays: Sequence[Any]) -> Any:
     """The tangent of `primal`, from an array or None for each of its floating-point leaves."""
-    if type(primal) is tuple and all(type(item) is np.ndarray and item.dtype.kind == "f" for item in primal):
-        tangent = tuple(zeros_like(x) if t is None else t for x, t in zip(primal, arrays, strict=True))
+    if type(primal) is tuple and len(primal) == 1 and is_differentiable(primal[0]):
+        tangent = (zeros_like(primal[0]) if arrays[0] is None else arrays[0],)
     else:
         remaining = iter(arrays)
         each_leaf = (next(remaining) if is_differentiable(x) else None for _, x in leaves(primal))
@@ -67,11 +67,10 @@ def vjp(function: Function, *args: Any) -> tuple[Any, Function]:
     """The value, and a pullback from its cotangent to a tuple with one cotangent per argument."""
     _require_floats(args[0] if len(args) == 1 else args, "the argument")
     # The caller may change the arguments, or the value, before it calls the pullback.
-    args = _copied(args)
-    trace = Trace(function, args, "reverse")
+    trace = Trace(function, _copied(args), "reverse")
 
     def pullback(cotangent: Any) -> tuple[Any, ...]:
-        return dense_tangent(args, trace.pull(given_tangents(trace.value, cotangent, "the cotangent")))
+        return dense_tangent(trace.args, trace.pull(given_tangents(trace.value, cotangent, "the cotangent")))
 
     return map_leaves(settled, trace.value, copy_all=True), pullback
 
@@ -118,7 +117,8 @@ def _selected(function: Function, positions: list[int], args: tuple[Any, ...], k
             raise TypeError(
                 f"argnums names argument {position}, but the call has {len(args)} positional arguments"
             )
-        _require_floats(args[position], f"argument {position}")
+        if not is_differentiable(args[position]):
+            _require_floats(args[position], f"argument {position}")
     if positions == list(range(len(args))) and not kwargs:
         return function, args
     if len({position % len(args) for position in positions}) < len(positions):
@@ -188,20 +188,20 @@ def _value_and_gradient(function: Function, args: Sequence[Any], mode: str) -> t
         name = name_of(inspect.unwrap(function))
         raise TypeError(f"grad needs a real scalar, but {name} returns {kind}; use jacobian or vjp")
     if not trace.outputs:
-        return trace.value, dense_tangent(args, [None] * len(trace.inputs))
+        return trace.value, dense_tangent(trace.args, [None] * len(trace.inputs))
     if mode == "reverse":
         one = np.ones_like(value) if type(value) is np.ndarray and value.shape else dtype_of(value).type(1)
-        return trace.value, dense_tangent(args, trace.pull([one]))
-    inputs = float_leaves(args)
+        return trace.value, dense_tangent(trace.args, trace.pull([one]))
+    inputs = float_leaves(trace.args)
     (row,) = _blocks(trace, inputs)
     return trace.value, dense_tangent(
-        args, [each.reshape(np.shape(raw(x)))[()] for each, x in zip(row, inputs, strict=True)]
+        trace.args, [each.reshape(np.shape(raw(x)))[()] for each, x in zip(row, inputs, strict=True)]
     )
 
 
 def _value_and_jacobian(function: Function, args: Sequence[Any], mode: str) -> tuple[Any, tuple[Any, ...]]:
     trace = Trace(function, args, mode)
-    rows = [dense_tangent(args, row) for row in _blocks(trace, float_leaves(args))]
+    rows = [dense_tangent(trace.args, row) for row in _blocks(trace, float_leaves(trace.args))]
     return trace.value, tuple(dense_tangent(trace.value, [row[k] for row in rows]) for k in range(len(args)))
 
 

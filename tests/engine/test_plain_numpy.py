@@ -354,6 +354,13 @@ def test_works(function):
     assert_differentiates(function, second_order=function is not constants_handed_to_libraries)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_slope_of_tanh_keeps_its_digits_on_a_long_array(dtype):
+    x = np.linspace(-25, 25, 1000)
+    slopes = engine.grad(lambda x: np.sum(np.tanh(x)))(x.astype(dtype))
+    assert_allclose(slopes, np.cosh(x) ** -2, rtol=1e-4 if dtype is np.float32 else 1e-11)
+
+
 def test_a_math_function_can_be_differentiated_itself():
     assert engine.grad(math.sin)(1.0) == math.cos(1.0)
 

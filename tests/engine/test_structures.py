@@ -95,6 +95,15 @@ def test_an_array_in_two_places_gets_a_gradient_for_each(mode):
     assert_allclose(grad(lambda pair: pair[0] @ pair[1] ** 2, mode=mode)([X, X]), [X**2, 2 * X**2])
 
 
+@each_mode
+def test_a_function_that_adds_to_its_argument(mode):
+    def f(state):
+        state["history"].append(1.0)
+        return state["a"] * state["b"]
+
+    assert grad(f, mode=mode)({"history": [], "a": 2.0, "b": 3.0}) == {"history": [], "a": 3, "b": 2}
+
+
 class Tree:
     def __init__(self, weight):
         self.by_method = self.scaled

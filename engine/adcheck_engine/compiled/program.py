@@ -32,7 +32,7 @@ def _ufunc_of(rule: Rule) -> np.ufunc | None:
 def _may_raise(node: Node) -> bool:
     """Whether an unused result still matters, as in `try: np.linalg.cholesky(a)` or `1.0 / 0.0`."""
     rule, _, _, out = node
-    harmless = isinstance(rule, Elementwise | Linear) or rule in (ITEM, ASSIGN, ADD_AT)
+    harmless = isinstance(rule, Elementwise | Linear) or rule in (ITEM, READ, READ_COPY, ASSIGN, ADD_AT)
     return not (harmless and isinstance(out, np.ndarray | np.generic))
 
 
@@ -99,7 +99,7 @@ class _Writer:
         return f"{self.constant(rule.compute)}({', '.join(operands)})"
 
     def _write(self, index: int, operands: list[str]) -> None:
-        rule, parents, (before, _, _, unique, in_place), _ = self.nodes[index]
+        rule, parents, (before, place, _, unique, in_place), _ = self.nodes[index]
         source, where, values = operands[:3]
         target = self._name(index)
         if in_place or (self._reusable(index, parents[0]) and parents[0] != parents[2]):
@@ -109,10 +109,10 @@ class _Writer:
             self.lines.append("{} = {}({}, {})".format(target, *zeros))
         else:
             self.lines.append(f"{target} = {self.constant(np.array)}({source})")
-        if rule is ASSIGN or unique:
+        if rule is ASSIGN or (unique and type(place) is not np.ndarray):
             self.lines.append(f"{target}[{where}] {'=' if rule is ASSIGN else '+='} {values}")
         else:
-            self.lines.append(f"{self.constant(rule.update_plain)}({target}, {where}, {values}, False)")
+            self.lines.append(f"{self.constant(rule.update_plain)}({target}, {where}, {values}, {unique})")
 
     def _name(self, index: int) -> str:
         name = self.names[index] = self.free_names.pop() if self.free_names else f"v{index}"

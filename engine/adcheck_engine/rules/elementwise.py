@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..rule import Elementwise, Function, Nonlinear
+from ..rule import Elementwise, Function, Nonlinear, fit
 from ..tape import has_derivative
 from ..traced import Traced, detached, dtype_of, raw
 from .table import HANDLERS, array, implements, operand
@@ -78,18 +78,26 @@ def _absolute(t: Any, y: Any, x: Any) -> Any:
     return t * (over_length(np.conjugate(x), y) if is_complex(x) else np.sign(x))
 
 
-def _sech_squared(x: Any) -> Any:
-    return np.square(np.reciprocal(np.cosh(x)))
+def _sech_squared(x: Any, tanh: Any) -> Any:
+    """`1 - tanh**2` is quicker on a long array, but has no correct digit left by x = 19."""
+    if tanh.size < 256:
+        return np.square(np.reciprocal(np.cosh(x)))
+    slope = tanh * tanh
+    np.subtract(1, slope, out=slope)
+    floor = 1e-4 if slope.itemsize >= 8 else 1e-2
+    if np.fmin.reduce(slope, None) < floor:
+        rounded = slope < floor
+        slope[rounded] = np.cosh(x[rounded]) ** -2
+    return slope
 
 
-# `1 - tanh(x)**2` has no correct digit left by x = 19.
-_SECH_SQUARED = Elementwise(_sech_squared, lambda t, y, x: t * y * np.tanh(x) * -2)
+_SECH_SQUARED = Elementwise(_sech_squared, lambda t, y, x, tanh: t * y * tanh * -2, None)
 
 
 def _tanh(t: Any, y: Any, x: Any) -> Any:
     if y.dtype.kind == "c":
         return t * (1 - y * y)
-    return t * (_SECH_SQUARED(x) if isinstance(x, Traced) else _sech_squared(x))
+    return t * (_SECH_SQUARED(x, y) if isinstance(x, Traced) else _sech_squared(x, y))
 
 
 def _share(x: Any, other: Any, y: Any) -> Any:
@@ -121,10 +129,24 @@ def _log_sum(function: Any, exponential: Function) -> None:
     )
 
 
-ufunc(np.add, unchanged, unchanged, reads_constants=False)
-ufunc(np.subtract, unchanged, negated, reads_constants=False)
+def _same(t: Any, y: Any, a: Any, b: Any) -> Any:
+    return t
+
+
+# These sum over the broadcast axes first, which saves passes over a large cotangent.
+def _pull_subtrahend(g: Any, y: Any, a: Any, b: Any) -> Any:
+    return -g if g.size == b.size else -fit(g, b)
+
+
+def _pull_divisor(g: Any, y: Any, a: Any, b: Any) -> Any:
+    return -(g * y) / b if g.size == b.size or g.dtype != b.dtype else -fit(g * y, b) / b
+
+
+ufunc(np.add, _same, _same, reads_constants=False)
+ufunc(np.subtract, _same, negated, reads_constants=False).pulls = (_same, _pull_subtrahend)
 ufunc(np.multiply, lambda t, y, a, b: t * b, lambda t, y, a, b: t * a)
-ufunc(np.divide, lambda t, y, a, b: t / b, lambda t, y, a, b: -t * y / b)
+_DIVIDE = ufunc(np.divide, lambda t, y, a, b: t / b, lambda t, y, a, b: -t * y / b)
+_DIVIDE.pulls = (_DIVIDE.partials[0], _pull_divisor)
 ufunc(np.power, _power_base, _power_exponent)
 ufunc(np.float_power, _power_base, _power_exponent)
 ufunc(np.remainder, unchanged, lambda t, y, a, b: -t * np.floor_divide(a, b))

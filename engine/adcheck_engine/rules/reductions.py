@@ -9,7 +9,6 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..rule import Function, Linear, Rule
 from ..tape import Node
-from ..traced import Traced
 from .table import array, implements
 
 Axes = tuple[int, ...] | None
@@ -44,8 +43,11 @@ def _fill(value: Any, shape: tuple[int, ...]) -> Any:
 FILL = Linear(_fill, lambda g, y, value, shape: g)
 
 
+_add_up: Function = np.add.reduce  # looked up once, as NumPy's functions are slow to read during a trace
+
+
 def _sum(x: Any, axes: Axes, keepdims: bool) -> Any:
-    return np.add.reduce(x, axes, None, None, keepdims)  # type: ignore[call-overload]
+    return _add_up(x, axes, None, None, keepdims)
 
 
 def _mean(x: Any, axes: Axes, keepdims: bool) -> Any:
@@ -53,7 +55,7 @@ def _mean(x: Any, axes: Axes, keepdims: bool) -> Any:
 
 
 def _unsum(g: Any, y: Any, x: Any, axes: Axes, keepdims: bool) -> Any:
-    return FILL(unreduced(g, x.shape, axes), x.shape)
+    return FILL(g if axes is None else unreduced(g, x.shape, axes), x.shape)
 
 
 SUM = Linear(_sum, _unsum)
@@ -137,10 +139,12 @@ class _Extreme(Rule):
 
     def accumulate(self, cotangents: Any, index: int, node: Node) -> None:
         _, parents, (x, axes, _), out = node
-        if axes is not None or isinstance(x, Traced) or not x.shape or out != out:
+        if axes is not None or not x.shape or out != out:
             return super().accumulate(cotangents, index, node)
-        chosen = np.unravel_index(np.flatnonzero(x == out), x.shape)
-        cotangents.add_at(parents[0], x, chosen, cotangents.pop(index).reshape(()) / len(chosen[0]), True)
+        chosen = x == out
+        cotangents.add_at(
+            parents[0], x, chosen, cotangents.pop(index).reshape(()) / np.count_nonzero(chosen), True
+        )
 
 
 def _extreme(functions: tuple[Any, ...], pairwise: Any) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 from ..errors import NoRuleError
 from ..frames import user_line
 from ..tape import refuse
-from ..traced import Traced, raw
+from ..traced import Direct, Traced, raw
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -45,7 +45,7 @@ def holds_traced(value: Any) -> bool:
     """Whether a value is traced, or is a nested list of values of which one is."""
     if isinstance(value, Traced):
         return True
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         return any(type(item) is not float and holds_traced(item) for item in value)
     return isinstance(value, np.ndarray) and value.dtype == object and any(map(holds_traced, value.flat))
 
@@ -64,6 +64,8 @@ def operand(value: Any) -> Any:
 
 def array(value: Any) -> Any:
     """`operand`, for where a Python number would lack `shape` or `dtype`."""
+    if type(value) is Direct:
+        return value
     value = operand(value)
     if not isinstance(value, Traced):
         return value if hasattr(value, "shape") else np.asarray(value)
