@@ -13,11 +13,12 @@ import numpy as np
 
 from . import registry
 from .frames import is_infrastructure, package_of
-from .structures import cell_contents, children, is_structure
+from .structures import HEAP_TYPE, cell_contents, children, is_structure
 from .traced import Direct, Traced
 
 # Functions are kept in short containers; a long one holds data.
 _ITEMS_SEARCHED = 64
+_IMMUTABLE_TYPE = 1 << 8
 _BUILTINS = {"float": float, "complex": complex, "type": type}
 _DATA = frozenset(
     {float, int, bool, str, type(None), np.ndarray, np.float64, np.ufunc, type(np.sum), Direct, Traced}
@@ -43,6 +44,16 @@ def _has_extensions(package: str) -> bool:
 
 def is_users(package: str) -> bool:
     return not (is_infrastructure(package) or is_compiled_library(package))
+
+
+def is_users_class(cls: type) -> bool:
+    package = str(cls.__module__).partition(".")[0]
+    # A class that `exec` or `make_dataclass` made is credited to Python itself.
+    return is_users(package) or (package in ("builtins", "types") and is_written_in_python(cls))
+
+
+def is_written_in_python(cls: type) -> bool:
+    return cls.__flags__ & (HEAP_TYPE | _IMMUTABLE_TYPE) == HEAP_TYPE
 
 
 class Audience(enum.IntEnum):
@@ -108,7 +119,7 @@ def _referents(value: Any) -> Iterable[Any]:
     if kind is functools.cached_property:
         return (value.func,)
     if issubclass(kind, type):
-        own = [cls for cls in value.__mro__ if is_users(cls.__module__.partition(".")[0])]
+        own = filter(is_users_class, value.__mro__)
         return [member for cls in own for member in vars(cls).values()]
     if is_structure(value):
         return kind, *islice(children(value).values(), _ITEMS_SEARCHED)

@@ -17,6 +17,7 @@ from .rules.table import DISCRETE, HANDLERS, array, no_rule, operand
 from .tape import Closed, assignable, has_derivative, refuse, settled
 from .traced import Traced, concrete, detached, dtype_of, is_differentiable, raw, top_tape
 
+_PARTS = (np.real, np.imag)  # only their rules can tie the view to its array
 _ABOUT_THE_FORM = frozenset(
     {np.shape, np.ndim, np.size, np.result_type, np.iscomplexobj, np.isrealobj}
     | {np.zeros_like, np.ones_like, np.empty_like}
@@ -52,11 +53,27 @@ def call_plainly(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -
     return memory.wrap_constant_result(replay(), traced_among((*args, *kwargs.values())), replay)
 
 
+@functools.cache
+def _position_of_out(function: Any) -> tuple[int, list[str]] | None:
+    """Where a function that is not a ufunc takes `out`, and its parameters from there on."""
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except ValueError:
+        return None
+    names = [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
+    if "out" not in names or isinstance(function, np.ufunc):
+        return None
+    return names.index("out"), names[names.index("out") :]
+
+
 def call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], method: str = "__call__") -> Any:
     """`function(*args, **kwargs)`, or one of a ufunc's methods, where some argument is traced."""
     traced = traced_among((*args, *kwargs.values()))
     tape = top_tape(traced)
-    if type(tape) is Closed:
+    if len(args) > 2 and method == "__call__" and (found := _position_of_out(function)):
+        position, names = found
+        args, kwargs = args[:position], dict(zip(names, args[position:], strict=False)) | kwargs
+    if type(tape) is Closed and function not in _PARTS:
         return call_plainly(_bound(function, method), args, kwargs)
     out = kwargs.pop("out", None)
     if out is not None:

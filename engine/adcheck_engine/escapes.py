@@ -41,8 +41,11 @@ def _is_users(frame: FrameType) -> bool:
 def rejection(error: Exception, function: Callable[..., Any], args: Sequence[Any]) -> EscapeError | None:
     """The refusal to raise for `error`, if a library raised that only because it met a traced value."""
     steps = list(traceback.walk_tb(error.__traceback__))
-    raiser = package_of(steps[-1][0].f_globals)
-    in_library = not (_is_users(steps[-1][0]) or raiser in OWN_PACKAGES or raiser == "numpy")
+    raiser = steps[-1][0]
+    is_compiled = raiser.f_code.co_filename.endswith(".pyx")
+    in_library = is_compiled or not (
+        _is_users(raiser) or package_of(raiser.f_globals) in {*OWN_PACKAGES, "numpy"}
+    )
     if not (in_library or _NAMES_A_TRACED_CLASS.search(str(error))) or fails_plainly(function, args, {}):
         return None
     sites = [site_of(frame, line) for frame, line in steps if _is_users(frame)]

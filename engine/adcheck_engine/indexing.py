@@ -9,11 +9,21 @@ from typing import Any
 
 import numpy as np
 
-from .errors import NoRuleError
+from .errors import EscapeError
 from .frames import user_line
 from .indices import prepared
-from .memory import Exclusive, Stale, View, become, invalidate_views, linked, positions_in_root
-from .rule import Linear, Rule, fit, with_dtype
+from .memory import (
+    Exclusive,
+    Stale,
+    View,
+    become,
+    invalidate_views,
+    is_on_loan,
+    linked,
+    part_of,
+    positions_in_root,
+)
+from .rule import Elementwise, Linear, Rule, fit, with_dtype
 from .tape import CONSTANTS, Closed, Node, constant, refuse, settled
 from .traced import Traced, peek, raw, set_class, top_tape
 
@@ -180,6 +190,17 @@ ADD_AT = _Write(_add_at, overwrites=False)
 COPY = Linear(np.array, lambda g, out, x: g)
 
 
+def _refuse_if_on_loan(root: Traced, values: Any) -> None:
+    if root.tape is CONSTANTS and is_on_loan(root):
+        refuse(
+            EscapeError(
+                f"a differentiated value is written at {user_line()} into an array that code which cannot be "
+                "traced still holds, and that code would not see it. Write to a copy."
+            ),
+            values,
+        )
+
+
 def _write_root(root: Traced, rule: _Write, index: Any, values: Any, unique: bool) -> None:
     values = settled(values)
     if type(root.tape) is Closed and root.tape is not CONSTANTS:
@@ -188,6 +209,7 @@ def _write_root(root: Traced, rule: _Write, index: Any, values: Any, unique: boo
     tape = top_tape((root, values))
     if tape is CONSTANTS:
         return rule.update_plain(root.value, index, values, unique)
+    _refuse_if_on_loan(root, values)
     in_place = type(root) is Exclusive and root.tape is tape
     if in_place:
         buffer = before = peek(root)
@@ -235,31 +257,39 @@ def _write_view(array: Traced, rule: _Write, index: Any, values: Any, unique: bo
     root = view.root
     if root.tape is CONSTANTS and not isinstance(settled(values), Traced):
         return rule.update_plain(array.value, index, settled(values), unique)
-    if array.dtype != root.dtype:
-        refuse(
-            NoRuleError(
-                f"writing through the real or imaginary part of an array, at {user_line()}, has no rule. "
-                "Build the array as `real + 1j * imag`."
-            ),
-            array,
-        )
     if index is ... and view.index and view.parent is root.memory:
         return _write_root(root, rule, view.index[0], values, True)
     positions = positions_in_root(view)
     if not positions.flags.writeable:
         raise ValueError("assignment destination is read-only")
     positions = positions[index]
-    if root.shape:
-        # Windows that overlap reach one entry by several indices.
-        _write_root(root, rule, np.unravel_index(positions, root.shape), values, not positions.shape)
-    elif positions.size:
-        _write_root(root, rule, (), np.reshape(values, ()), True)
+    if not positions.size:
+        return None
+    place = np.unravel_index(positions, root.shape) if root.shape else ()
+    values = values if root.shape else np.reshape(values, ())
+    if array.dtype != root.dtype:
+        other = read_copy(root, place, False) if rule is ASSIGN else root.dtype.type(0)
+        real, imag = (values, other.imag) if part_of(view) is np.real else (other.real, values)
+        values = _COMPLEX(real, imag)
+    # Windows that overlap reach one entry by several indices.
+    _write_root(root, rule, place, values, not positions.shape)
+
+
+def _complex(real: Any, imag: Any) -> Any:
+    """`real + 1j * imag` would turn an infinite part into NaN."""
+    result = np.empty(np.broadcast(real, imag).shape, np.result_type(real, imag, np.complex64))
+    result.real, result.imag = np.real(real), np.real(imag)
+    return result
+
+
+_COMPLEX = Elementwise(_complex, lambda t, y, real, imag: t, lambda t, y, real, imag: t * 1j)
 
 
 def overwrite(array: Traced, result: Any) -> None:
     """`array[...] = result`, for a result that was just computed and that nothing else refers to."""
     replaces = isinstance(result, Traced) and result.tape.differentiates and type(array.memory) is not View
     if replaces and array.shape and _form(raw(result)) == _form(raw(array)):
+        _refuse_if_on_loan(array, result)
         invalidate_views(array)
         become(array, result)
     else:

@@ -3,15 +3,18 @@
 A view remembers how to derive itself from its root, and does so again when the root has been written to.
 """
 
+import gc
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from .context import context
 from .rule import Linear
+from .structures import same_kind
 from .tape import CONSTANTS, Closed, assignable, constant
-from .traced import Traced, raw, set_class
+from .traced import Traced, concrete, dtype_of, raw, set_class
 
 Lens = Callable[[Any], Any]
 
@@ -19,11 +22,12 @@ Lens = Callable[[Any], Any]
 class Root:
     """The memory of an array that has views, or has been written to."""
 
-    __slots__ = ("layout", "positions", "views", "written")
+    __slots__ = ("layout", "loans", "positions", "views", "written")
 
     def __init__(self, layout: np.ndarray) -> None:
         self.layout, self.written = layout, False
         self.positions: Any = None
+        self.loans: list[weakref.ref[_Loan]] = []
         self.views: list[weakref.ref[Traced]] = []
 
 
@@ -82,7 +86,8 @@ def positions_in_root(memory: Root | View) -> Any:
         first.positions = np.empty_like(first.layout, np.intp)
         first.positions[...] = np.arange(first.layout.size).reshape(first.layout.shape)
     for view in views:
-        view.positions = view.lens(view.parent.positions)
+        outer = view.parent.positions
+        view.positions = outer if isinstance(view.lens, Part) else view.lens(outer)
     return memory.positions
 
 
@@ -141,6 +146,46 @@ class Viewing(Linear):
         return linked(x.tape.apply(self, (x, *options)), x, lambda source: self(source, *options))
 
 
+class Part(Linear):
+    """`np.real` or `np.imag`. Of a complex array it is a view, whose entries have the same positions."""
+
+    def __call__(self, x: Any) -> Any:
+        result = super().__call__(x)
+        return linked(result, x, self, always=True) if dtype_of(x).kind == "c" else result
+
+
+def part_of(view: View) -> Any:
+    """`np.real` or `np.imag`, for a view that holds only that part of its root."""
+    return next(step.lens.compute for step in _steps(view)[1:] if isinstance(step.lens, Part))
+
+
+class _Loan:
+    """Lives as long as any array that was made from it."""
+
+    def __init__(self, array: np.ndarray) -> None:
+        self.array, self.__array_interface__ = array, array.__array_interface__
+
+
+def lent(array: Traced) -> Any:
+    """The plain value of a constant, for code that cannot be traced and may keep it."""
+    plain = concrete(array)
+    if array.tape is not CONSTANTS or not context.tapes:
+        return plain
+    loan = _Loan(plain)
+    root = array.memory.root if type(array.memory) is View else array
+    loans = _root_memory(root).loans
+    loans[:] = [*(each for each in loans if each()), weakref.ref(loan)]
+    return np.asarray(loan)
+
+
+def is_on_loan(root: Traced) -> bool:
+    """Whether a plain array shares this memory, and would miss a differentiated value written to it."""
+    loans = root.memory.loans if root.memory else ()
+    if any(loan() for loan in loans):
+        gc.collect()  # a solver's leftovers may hold it in a cycle
+    return any(loan() for loan in loans)
+
+
 def invalidate_views(root: Traced) -> None:
     memory = _root_memory(root)
     memory.written = True
@@ -156,11 +201,12 @@ def wrap_constant_result(result: Any, operands: Sequence[Any], replay: Callable[
 
     `replay(operand, other)` computes the result again with `other` in place of `operand`.
     """
-    if type(result) in (list, tuple):
-        return type(result)(
+    if type(result) is list or isinstance(result, tuple):
+        items = [
             wrap_constant_result(item, operands, lambda *swap, k=k: replay(*swap)[k])
             for k, item in enumerate(result)
-        )
+        ]
+        return same_kind(result, items)
     if type(result) is not np.ndarray:
         return result
     for operand in operands:

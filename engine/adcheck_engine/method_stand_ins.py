@@ -25,7 +25,7 @@ from .traced import raw
 Function = Callable[..., Any]
 
 # Those that take another array, and those whose result is commonly written to.
-_ARRAY_METHODS = frozenset({"dot", "searchsorted", "copy", "astype", "flatten", "repeat"})
+_ARRAY_METHODS = frozenset({"dot", "searchsorted", "clip", "copy", "astype", "flatten", "repeat"})
 _installed: set[tuple[type, str]] = set()
 
 

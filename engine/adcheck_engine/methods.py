@@ -12,14 +12,15 @@ import numpy as np
 from . import dispatch
 from .errors import EscapeError
 from .frames import instruction_of, user_line
+from .memory import lent
 from .protocol import attach
 from .rules.elementwise import TO_COMPLEX, TO_FLOAT
 from .rules.table import array, no_rule
-from .tape import has_derivative, refuse, settled
+from .tape import CONSTANTS, has_derivative, refuse, settled
 from .traced import Traced, concrete, raw
 
 _LIKE_THE_FUNCTION = (
-    *("all", "any", "argmax", "argmin", "argpartition", "argsort", "choose", "conj", "conjugate", "cumprod"),
+    *("all", "any", "argmax", "argmin", "argpartition", "argsort", "choose", "cumprod"),
     *("cumsum", "diagonal", "dot", "max", "mean", "min", "nonzero", "prod", "put", "ravel", "repeat"),
     *("round", "searchsorted", "squeeze", "std", "sum", "swapaxes", "take", "trace", "var"),
 )
@@ -105,6 +106,8 @@ class _Conversions:
         convert = functools.partial(np.array, dtype=dtype, copy=copy)
         if dtype is not None and np.dtype(dtype).kind in "biu":
             return convert(concrete(self))
+        if self.tape is CONSTANTS:
+            return convert(lent(self))
         return leave_trace(self, convert, "converting to a plain array", _FOREIGN_CODE)
 
     def __hash__(self: Any) -> int:
@@ -139,16 +142,45 @@ class _Conversions:
         return [item.tolist() for item in self] if self.shape else to_number(self)
 
 
+def _keeping_python_numbers(function: Any) -> Callable[[Any], Any]:
+    def apply(self: Traced) -> Any:
+        return to_number(function(self)) if type(raw(self)) in (float, complex) else function(self)
+
+    return apply
+
+
 @attach(Traced)
 class _Methods:
     T = property(np.transpose)
     mT = property(np.matrix_transpose)
-    real = property(np.real, lambda self, values: np.real(self).__setitem__(..., values))
-    imag = property(np.imag, lambda self, values: np.imag(self).__setitem__(..., values))
+    real = property(
+        _keeping_python_numbers(np.real), lambda self, values: np.real(self).__setitem__(..., values)
+    )
+    imag = property(
+        _keeping_python_numbers(np.imag), lambda self, values: np.imag(self).__setitem__(..., values)
+    )
     flat = property(_Flat, lambda self, values: _Flat(self).__setitem__(slice(None), values))
 
-    def astype(self: Any, dtype: Any, order: str = "K", casting: str = "unsafe", *, copy: bool = True) -> Any:
-        return np.astype(self, dtype, copy=copy)
+    def astype(
+        self: Any,
+        dtype: Any,
+        order: Any = "K",
+        casting: Any = "unsafe",
+        subok: bool = True,
+        copy: bool = True,
+    ) -> Any:
+        if casting != "unsafe":
+            np.empty(0, self.dtype).astype(dtype, casting=casting)  # raises where the plain call would
+        result = np.astype(self, dtype, copy=copy)
+        return result if order == "K" else result.copy(order)
+
+    def conjugate(self: Any) -> Any:
+        return _keeping_python_numbers(np.conjugate)(self)
+
+    conj = conjugate
+
+    def __array_namespace__(self: Any, *, api_version: str | None = None) -> Any:
+        return np
 
     def reshape(self: Any, *shape: Any, **options: Any) -> Any:
         return np.reshape(self, shape[0] if len(shape) == 1 else shape, **options)
@@ -178,7 +210,10 @@ class _Methods:
         self[...] = np.partition(self, *args, **options)
 
     def view(self: Any, *args: Any, **options: Any) -> Any:
-        return _for_constants_only("view").fget(self)(*args, **options) if args or options else self[...]
+        plain = raw(self).view(*args, **options)
+        if type(plain) is np.ndarray and plain.dtype == self.dtype:
+            return self[...]
+        return _for_constants_only("view").fget(self)(*args, **options)
 
 
 def _like_function(function: Any) -> Callable[..., Any]:
@@ -195,14 +230,10 @@ def _of_raw(name: str) -> property:
 
 def _for_constants_only(name: str) -> Any:
     def read(self: Traced) -> Any:
-        member = getattr(raw(self), name)
+        getattr(raw(self), name)  # a number lacks most of them
         if has_derivative(self):
             no_rule(f"ndarray.{name}")
-        if callable(member):
-            return lambda *args, **kwargs: dispatch.call_plainly(
-                lambda array: getattr(concrete(array), name)(*args, **kwargs), (self,), {}
-            )
-        return getattr(concrete(self), name)
+        return getattr(lent(self), name)
 
     return property(read)
 

@@ -6,6 +6,7 @@ Each behaves as its original does until it meets a traced value, so one that out
 import builtins
 import functools
 import math
+import sys
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any
@@ -14,7 +15,7 @@ import numpy as np
 
 from . import dispatch, registry, rules
 from .captures import Audience
-from .memory import layout
+from .memory import layout, lent
 from .methods import to_number
 from .protocol import apply_ufunc
 from .rule import Elementwise, Linear
@@ -22,7 +23,8 @@ from .rules.elementwise import CAST
 from .rules.reductions import FILL
 from .rules.shapes import COPY
 from .rules.table import HANDLERS, holds_traced, operand
-from .tape import Closed, assignable, settled
+from .structures import same_kind
+from .tape import CONSTANTS, Closed, assignable, settled
 from .traced import Direct, Traced, raw, top_tape
 
 Function = Callable[..., Any]
@@ -88,8 +90,8 @@ def _unchanged(value: Any) -> Any:
 
 def assignable_if_fresh(result: Any, args: tuple[Any, ...]) -> Any:
     """An argument that is an alias of the result would miss a differentiated value written to it."""
-    if type(result) in (tuple, list):
-        return type(result)(assignable_if_fresh(item, args) for item in result)
+    if type(result) is list or isinstance(result, tuple):
+        return same_kind(result, (assignable_if_fresh(item, args) for item in result))
     if type(result) is not np.ndarray:
         return result
     for arg in args:
@@ -121,7 +123,9 @@ def _dispatching(function: Any, method: str = "__call__") -> Function:
 def _converted(value: Any, dtype: Any, copy: Any, order: Any, ndmin: int) -> Any:
     result = operand(value)
     if dtype is not None and np.dtype(dtype) != result.dtype:
-        result = np.astype(result, dtype) if np.dtype(dtype) != object else result
+        result = np.astype(result, dtype)
+        if not isinstance(result, Traced):
+            return np.array(result, dtype, copy=None, order=order, ndmin=ndmin)
     misplaced = order in ("C", "F") and not layout(result).flags[order]
     copies = copy is np._CopyMode.ALWAYS if isinstance(copy, np._CopyMode) else copy
     if (copies and result is value) or misplaced or type(raw(result)) is not np.ndarray:
@@ -191,6 +195,8 @@ def _for_library(original: Any, with_derivative: Function) -> Function:
 
 
 def _real_if_constant(value: Traced) -> Any:
+    if value.tape is CONSTANTS:
+        return lent(value)
     return settled(value) if type(value.tape) is Closed else value
 
 
@@ -218,6 +224,10 @@ class _TypeStandIn(type):
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
         if holds_traced(args):
             return cls.convert(*args, **kwargs)
+        if (
+            cls.adcheck_original is type and len(args) == 3
+        ):  # a new class, which belongs to the caller's module
+            args = (*args[:2], {"__module__": sys._getframe(1).f_globals.get("__name__"), **args[2]})
         return cls.adcheck_original(*args, **kwargs)
 
     def __getitem__(cls, item: Any) -> Any:
@@ -268,12 +278,10 @@ def _math_function(name: str) -> Function | None:
         return _MATH_COMPOSITES[name]
     if name in _MATH_DISCRETE:
         return _discrete(original)
-    rule = HANDLERS.get(getattr(np, {"pow": "power"}.get(name, name), None))
+    rule = HANDLERS.get(getattr(np, _MATH_LIKE.get(name, name), None))
     if name in _MATH_PARTIALS:
         return _on_floats(Elementwise(original, _MATH_PARTIALS[name]))
-    if not isinstance(rule, Elementwise) or name == "remainder":
-        return None
-    return _on_floats(rule.computed_by(original))
+    return _on_floats(rule.computed_by(original)) if isinstance(rule, Elementwise) else None
 
 
 def _discrete(original: Function) -> Function:
@@ -282,7 +290,7 @@ def _discrete(original: Function) -> Function:
 
 def _on_floats(rule: Elementwise) -> Function:
     return lambda *args: rule(
-        *(arg if type(raw(arg)) in (float, np.float64) else _float(arg) for arg in args)
+        *(arg if type(raw(arg)) in (float, np.float64, int) else _float(arg) for arg in args)
     )
 
 
@@ -293,6 +301,11 @@ def _log(x: Any, base: Any = None) -> Any:
 
 def _hypot(*sides: Any) -> Any:
     return functools.reduce(_on_floats(HANDLERS[np.hypot].computed_by(math.hypot)), sides, 0.0)  # type: ignore[attr-defined]
+
+
+def _modf(x: Any) -> Any:
+    fraction = _float(x) - math.trunc(x)
+    return fraction, float(math.trunc(x))
 
 
 def _distance(p: Any, q: Any) -> Any:
@@ -327,9 +340,11 @@ _MATH_PARTIALS: dict[str, Function] = {
 }
 _MATH_COMPOSITES: dict[str, Function] = {
     "log": _log,
+    "modf": _modf,
     "hypot": _hypot,
     "dist": _distance,
 }
+_MATH_LIKE = {"pow": "power", "remainder": "fmod"}  # the ufunc with the same derivative
 _MATH_DISCRETE = ("isnan", "isinf", "isfinite", "isclose")
 
 

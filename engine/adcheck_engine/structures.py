@@ -6,7 +6,7 @@ import functools
 import operator
 import sys
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from .tangents import Tangent
 Path = tuple[Any, ...]
 
 _NUMBERS = frozenset({np.ndarray, np.float64, float})
-_HEAP_TYPE = 1 << 9
+HEAP_TYPE = 1 << 9
 _OPAQUE_PACKAGES = (sys.stdlib_module_names - {"builtins"}) | OWN_PACKAGES | {"pandas"}
 
 
@@ -38,7 +38,7 @@ def _classify(cls: type) -> str | None:
         return "tangent"
     if cls is types.SimpleNamespace or hasattr(cls, "__dataclass_fields__"):
         return "object"
-    if not cls.__flags__ & _HEAP_TYPE or issubclass(cls, type | enum.Enum | np.ndarray | float | int | str):
+    if not cls.__flags__ & HEAP_TYPE or issubclass(cls, type | enum.Enum | np.ndarray | float | int | str):
         return None
     package = cls.__module__.partition(".")[0]
     return None if package in _OPAQUE_PACKAGES or package == "numpy" else "object"
@@ -71,10 +71,15 @@ def children(value: Any) -> dict[Any, Any]:
     return {Field(name): child for name, child in {**(attributes or {}), **(slots or {})}.items()}
 
 
+def same_kind(sequence: Any, items: Iterable[Any]) -> Any:
+    """A list, a tuple or a named tuple, as `sequence` is."""
+    return tuple.__new__(type(sequence), items) if isinstance(sequence, tuple) else list(items)
+
+
 def _rebuilt(value: Any, new_children: dict[Any, Any], shell: Any) -> Any:
     """A copy with other children. No `__init__` runs, so derived fields are not recomputed."""
     if isinstance(value, tuple):
-        return tuple.__new__(type(value), new_children.values())
+        return same_kind(value, new_children.values())
     result = copy.copy(value) if shell is None else shell
     for key, child in new_children.items():
         if isinstance(value, list | dict):

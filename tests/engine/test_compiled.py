@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 import scipy.linalg
 import scipy.sparse
+import scipy.sparse.linalg
 import scipy.special
 import scipy.stats
 from numpy.random import normal
@@ -266,6 +267,25 @@ def slot_read_by_name(monkeypatch):
 
     options, name = Options(2.0), "scale"
     return lambda x: getattr(options, name) * x[0], lambda: setattr(options, name, 3.0)
+
+
+@captures
+def global_of_a_class_in_no_module(monkeypatch):
+    namespace = {"scale": 2.0}
+    exec("class Model:\n def __call__(self, x): return scale * x[0]", namespace)
+    return namespace["Model"](), lambda: namespace.update(scale=3.0)
+
+
+@captures
+def method_that_only_a_library_names(monkeypatch):
+    scale = [2.0]
+
+    class Operator(scipy.sparse.linalg.LinearOperator):
+        def _matvec(self, v):
+            return scale[0] * v
+
+    operator = Operator(float, (4, 4))
+    return lambda x: x @ operator.matvec(X), lambda: scale.insert(0, 3.0)
 
 
 @captures

@@ -106,6 +106,7 @@ def enumeration(x):
 def math_functions(x):
     a, b, c, d = x
     smooth = math.exp(a) * math.atan2(b, c) + math.log(c, 3) + math.hypot(a, b) + math.pow(c, d) + math.erf(a)
+    smooth += math.ldexp(a, 3) * math.modf(c)[0] * math.remainder(c, d)
     return smooth * math.floor(c) + cos(d) * math.lgamma(c) + (0 if math.isnan(a) else math.sqrt(c))
 
 
@@ -214,6 +215,43 @@ def out_arguments(x):
     np.sin(out, out)
     np.matmul(A, out, out=product)
     return np.sum(product**2)
+
+
+@works
+def out_given_by_position(x):
+    product, sums = np.empty(3), np.empty(4)
+    np.dot(A, x, product)
+    x.cumsum(0, None, sums)
+    return product @ np.clip(sums, -1, 1, sums)[1:]
+
+
+@works
+def real_and_imaginary_parts(x):
+    z = np.zeros(4, complex)
+    imag = z.imag
+    z.real = x
+    z.imag[1:] = x[:3] ** 2
+    z[::2].real *= x[3]
+    np.add.at(z.imag, [0, 0], x[:2])
+    return np.sum(np.abs(z) * imag) + float(x[0]).real * complex(x[1], x[2]).conjugate().imag
+
+
+@works
+def casts_to_object(x):
+    return x.astype(object).sum() * np.asarray(x, dtype=object)[1]
+
+
+@works
+def array_api(x):
+    return x.__array_namespace__().sum(x.astype("f8", subok=False).view(np.ndarray) ** 2)
+
+
+@works
+def constant_written_to_after_a_library_is_done_with_it(x):
+    start = np.ones(2)
+    end = scipy.integrate.solve_ivp(lambda t, y: -y, (0, 1), start).y[0, -1]
+    start[0] = x[0]
+    return end * start @ start
 
 
 @works
@@ -414,6 +452,15 @@ def addition_to_an_untraced_array_with_an_alias(x):
     scaled = alias = A * 2
     scaled += x  # here
     return alias.sum()
+
+
+@is_refused
+def write_that_a_library_would_miss(x):
+    """still holds"""
+    entries = np.ones(4)
+    diagonal = scipy.sparse.csr_array((entries, range(4), range(5)))
+    entries[:] = x  # here
+    return diagonal.sum()
 
 
 @is_refused

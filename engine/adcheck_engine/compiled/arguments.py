@@ -6,18 +6,16 @@ from typing import Any
 import numpy as np
 
 from ..structures import children, is_structure, map_leaves
-from ..traced import Traced, is_differentiable, raw
+from ..tape import settled
+from ..traced import is_differentiable
 from .state import contents
 
 _BY_VALUE = (int, str, bytes, type(None), range, np.integer, np.bool, np.dtype)
 
 
 def _is_variable(value: Any) -> bool:
-    return is_differentiable(value) and type(value).__module__ in ("builtins", "numpy") and _is_plain(value)
-
-
-def _is_plain(value: Any) -> bool:
-    return type(value) is np.ndarray or not isinstance(value, np.ndarray)
+    kind = type(value)
+    return (kind in (np.ndarray, float, complex) or issubclass(kind, np.generic)) and is_differentiable(value)
 
 
 def is_data(value: Any, depth: int = 8) -> bool:
@@ -51,7 +49,7 @@ class Arguments:
         return id(value)
 
     def _describe(self, value: Any, enclosing: tuple[int, ...]) -> Any:
-        value = raw(value) if isinstance(value, Traced) else value
+        value = settled(value)
         kind = type(value)
         if kind is np.ndarray and not value.dtype.hasobject:
             if value.dtype.kind not in "fc":
@@ -74,7 +72,7 @@ class Arguments:
         """The arguments, with each variable replaced in order, and everything that holds one copied."""
 
         def replaced(leaf: Any) -> Any:
-            return replace(raw(leaf)) if _is_variable(raw(leaf)) else leaf
+            return replace(settled(leaf)) if _is_variable(settled(leaf)) else leaf
 
         pairs = zip(self.values, self.opened, strict=True)
         return [map_leaves(replaced, arg) if opened else arg for arg, opened in pairs]

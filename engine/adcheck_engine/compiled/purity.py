@@ -10,7 +10,7 @@ from ..frames import OWN_PACKAGES
 
 _PURE_PACKAGES = OWN_PACKAGES | frozenset(
     """numpy scipy builtins abc bisect cmath collections contextlib copy dataclasses enum fractions functools
-    heapq itertools math numbers operator re statistics string types typing __future__""".split()  # noqa: SIM905
+    heapq itertools math numbers operator re reprlib statistics string types typing __future__""".split()  # noqa: SIM905
 )
 
 # Members of those packages, and methods of their objects.

@@ -10,6 +10,7 @@ from ..errors import NoRuleError
 from ..frames import name_of, user_line
 from ..reach import holds_nan
 from ..rule import Nonlinear, Rule, record_several
+from ..structures import same_kind
 from ..tape import Tape, settled
 from ..traced import Traced, raw
 
@@ -156,8 +157,7 @@ class Recorder(Tape):
 
     def _results(self, rule: Rule, parents: tuple[Any, ...], args: tuple[Any, ...], out: Any) -> Any:
         if isinstance(out, tuple | list) and all(isinstance(each, np.ndarray | np.generic) for each in out):
-            items = record_several(self, rule, parents, args, tuple(out))
-            return tuple.__new__(type(out), items) if isinstance(out, tuple) else list(items)
+            return same_kind(out, record_several(self, rule, parents, args, tuple(out)))
         if isinstance(out, np.ndarray | np.generic | float | complex):
             return self.record_any(rule, parents, args, out)
         return self.reveal(self.record(rule, parents, args, out))

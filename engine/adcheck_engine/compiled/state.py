@@ -14,15 +14,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import registry
-from ..captures import is_users, nested_code
+from ..captures import is_users, is_users_class, is_written_in_python, nested_code
 from ..frames import package_of
 from ..structures import cell_contents
-from ..traced import Traced, raw
+from ..tape import settled
+from ..traced import Traced
 from .purity import objection_to_member, objection_to_module
 
 _MOST_OBJECTS = 50_000
 _ABSENT = object()
-_IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9
 
 _ATOMS = (
     *(type(None), type(...), type(NotImplemented), int, float, complex, str, bytes, range, slice, re.Pattern),
@@ -85,6 +85,12 @@ def _mentions(code: types.CodeType) -> _Mentions:
 
 def _package(value: Any) -> str:
     return (getattr(value, "__module__", None) or "builtins").partition(".")[0]
+
+
+def _inherits_from_library(kind: type) -> bool:
+    """A library's methods use members that no function of the user's names."""
+    bases = (cls for cls in kind.__mro__ if cls not in _TRANSPARENT and not is_users_class(cls))
+    return any(_package(cls) not in ("abc", "typing") for cls in bases)
 
 
 def _items(container: Any) -> list[Any]:
@@ -167,7 +173,7 @@ class CapturedState:
         if len(self._seen) > _MOST_OBJECTS:
             self._object(f"it captures more than {_MOST_OBJECTS:,} objects")
         elif issubclass(kind, Traced):
-            self._watch(functools.partial(raw, value))
+            self._watch(functools.partial(settled, value))
         elif kind in _WRAPPERS:
             self._pending += [getattr(value, name) for name in _WRAPPERS[kind]]
         elif kind.__module__ == __package__:
@@ -236,11 +242,13 @@ class CapturedState:
     def _visit_class(self, kind: type) -> None:
         for cls in set(kind.__mro__) - self._classes:
             self._classes.add(cls)
-            if not is_users(_package(cls)):
+            if not is_users_class(cls):
                 self._trust(cls.__module__, cls.__name__)
                 continue
             self._watch_summary(_member_names, cls)
             self._visit_members(vars(cls), lambda name: not name.startswith(("__", "_abc_")))
+            if _inherits_from_library(kind):
+                self._attributes.update(vars(cls))
             for name, member in vars(cls).items():
                 if name.startswith("__") and isinstance(
                     member, types.FunctionType | staticmethod | classmethod
@@ -254,7 +262,7 @@ class CapturedState:
         kind = type(value)
         self._visit_class(kind)
         classes = [cls for cls in kind.__mro__ if cls not in _TRANSPARENT]
-        if any(cls.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) != _HEAP_TYPE for cls in classes):
+        if not all(map(is_written_in_python, classes)):
             self._object(f"it captures a {kind.__name__}, whose state cannot be read")
             return
         if isinstance(value, np.ndarray) and not value.dtype.hasobject:
@@ -265,10 +273,7 @@ class CapturedState:
             if not isinstance(value, tuple | frozenset):
                 self._containers.append((value, items))
         if classes or kind is types.SimpleNamespace:
-            # A library's methods read attributes that no function of the user's names.
-            inherits = any(
-                not is_users(_package(c)) and _package(c) not in ("abc", "typing") for c in classes
-            )
+            inherits = _inherits_from_library(kind)
             for name, reader in self._attribute_readers(value, classes):
                 self._watch(reader) if inherits else self._unnamed[name].append(reader)
 

@@ -9,7 +9,7 @@ import numpy as np
 from ..rule import Elementwise, Function, Nonlinear, fit
 from ..tape import has_derivative
 from ..traced import Traced, detached, dtype_of, raw
-from .table import HANDLERS, array, implements, operand
+from .table import HANDLERS, array, implements, no_rule, operand
 
 LN2, LN10 = math.log(2), math.log(10)
 
@@ -248,6 +248,13 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: 
 @implements(np.astype)
 def astype(x: Any, dtype: Any, copy: bool = True) -> Any:
     dtype = np.dtype(dtype)
+    if dtype.kind == "O":
+        cells = np.empty(x.shape, object)
+        for index in np.ndindex(x.shape):
+            cells[index] = x.item(index)
+        return cells if isinstance(x, np.ndarray) else cells[()]
+    if dtype.kind == "V" and has_derivative(x):
+        no_rule("a cast to a structured dtype", "Keep each field in an array of its own")
     if dtype.kind not in "fc":
         return CAST(detached(x), dtype)
     return x if dtype == x.dtype and not copy and hasattr(raw(x), "dtype") else CAST(x, dtype)

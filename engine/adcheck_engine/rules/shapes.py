@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from ..memory import Viewing, layout
+from ..memory import Part, Viewing, layout
 from ..rule import Linear, Rule
 from ..traced import Traced, dtype_of, raw
 from .table import array, implements, operand
@@ -23,8 +23,8 @@ def _copy(x: Any, order: Any) -> Any:
 RESHAPE: Viewing = Viewing(np.reshape, lambda g, y, x, shape, order: RESHAPE(g, x.shape, order))
 TRANSPOSE = Viewing(np.transpose, _untranspose)
 BROADCAST = Viewing(np.broadcast_to, lambda g, y, x, shape: g)
-REAL = Viewing(np.real, lambda g, y, x: g)
-IMAG = Viewing(np.imag, lambda g, y, x: g * -1j)
+REAL = Part(np.real, lambda g, y, x: g)
+IMAG = Part(np.imag, lambda g, y, x: g * -1j)
 COPY = Linear(_copy, lambda g, y, x, order: g)
 
 
