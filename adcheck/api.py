@@ -55,7 +55,10 @@ def check(
     derivatives = {key: claim for key, claim in written.items() if claim is not None}
     for key, claim in derivatives.items():
         if not callable(claim) and not (key == "gradient" and isinstance(claim, str) and claim == "returned"):
-            raise TypeError(f"{key} must be a function of the same arguments, not a {type(claim).__name__}")
+            other = ', or "returned" if the function returns (value, gradient)' if key == "gradient" else ""
+            raise TypeError(
+                f"{key} must be a function of the same arguments{other}; got a {type(claim).__name__}"
+            )
     expect = _with_keys("expect", expect, ("value", "gradient", "raises", "rules"))
     tolerance = _with_keys("tolerance", tolerance, ("rtol", "atol"))
     if not all(0 <= value < np.inf for value in tolerance.values()):
@@ -148,6 +151,11 @@ def _positional_names(function: Function, count: int) -> list[str]:
 
 def _as_argument(value: Any) -> Any:
     """A list of numbers with a float among them stands for an array, as it does in a scenario."""
+
+    if type(value).__module__.startswith("pandas") and np.asarray(value).dtype.kind in "fc":
+        raise TypeError(
+            f"a pandas {type(value).__name__} cannot be differentiated: pass its .to_numpy(), or put it in constants"
+        )
 
     def numbers_only(item: Any) -> bool:
         return all(map(numbers_only, item)) if type(item) is list else isinstance(item, int | float | complex)

@@ -14,6 +14,7 @@ Place = tuple[str, int, str]  # file, line, function
 
 _LONGEST_CHAIN = 4
 _REPEATS_SHOWN = 3
+_CHECKER = tuple(os.path.join(os.path.dirname(__file__), name) for name in ("reference", "checking"))
 _HIDDEN = (
     os.path.dirname(__file__) + os.sep,
     os.path.dirname(adcheck_engine.__file__) + os.sep,
@@ -44,11 +45,20 @@ def _describe(error: BaseException, room: int) -> Failure:
         places.append((error.filename, error.lineno, "<module>"))
     return Failure(
         kinds=[kind.__name__ for kind in type(error).__mro__ if kind is not object],
-        message=_message(error),
+        message=_message(error) + _if_ours(error, places),
         frames=user_frames(places),
         forward_frames=user_frames(getattr(error, "forward_frames", None) or ()),
         cause=_cause(error, room - 1) if room > 1 else None,
     )
+
+
+def _if_ours(error: BaseException, places: list[Place]) -> str:
+    """With adcheck's frames hidden, a bug of its own would look like the user's."""
+    is_a_slip = isinstance(error, NameError | AssertionError | ZeroDivisionError | KeyError)
+    if not (is_a_slip and places and os.path.dirname(places[-1][0]).startswith(_CHECKER)):
+        return ""
+    file, line, _ = places[-1]
+    return f" (raised inside adcheck, at {os.path.basename(file)}:{line}; ADCHECK_ALL_FRAMES=1 shows how)"
 
 
 def _cause(error: BaseException, room: int) -> Failure | None:

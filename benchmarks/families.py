@@ -316,6 +316,17 @@ def one_term_in_single_precision(rng: Rng) -> Problem:
     return lambda x: float(f(x.astype(SINGLE))) + np.sum(np.exp(x)), lambda x: gradient(x) + np.exp(x), x
 
 
+@family(1e-2)
+def single_precision_with_a_penalty(rng: Rng) -> Problem:
+    """Fine steps move the penalty alone, so each tread of the staircase has a faint slope."""
+    f, gradient, x = poisson(rng)
+    return (
+        lambda w: float(SINGLE(f(w.astype(SINGLE)) / 60)) + 0.005 * float(w @ w),
+        lambda w: gradient(w) / 60 + 0.01 * w,
+        x.astype(SINGLE),
+    )
+
+
 def relu_network(rng: Rng, width: int = 16, batch: int = 64, dtype: type = np.float64) -> Problem:
     """Two hidden layers, with the weights in one vector."""
     shapes = [(8, width), (width, width), (width, 1)]

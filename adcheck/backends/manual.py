@@ -70,11 +70,12 @@ class Manual(Backend):
             given = given if wrapped and (np.ndim(given[0]) or np.shape(values[0]) != (1,)) else (given,)
         elif isinstance(given, dict) and given.keys() == {each.name for each in self.inputs}:
             given = [given[each.name] for each in self.inputs]
-        elif _count(given) != len(values):
+        elif _count(given) != len(values) or _is_for_the_first_alone(given, values):
             listed = ", ".join(each.name for each in self.inputs)
-            found = f"{_count(given)} items" if _count(given) else f"a {type(given).__name__}"
+            found = f"{_count(given)} items" if isinstance(given, tuple | list) else "one result"
             raise InvalidTangentError(
-                f"the {what} must be a tuple with one result for each of {listed}, but is {found}"
+                f"the {what} must be a tuple with one result for each of {listed}, but is {found}. "
+                "Put what is not to be differentiated in `constants`"
             )
         names = [f"the {what} of {each.name}" for each in self.inputs]
         return list(zip(values, given, names, strict=True))
@@ -173,6 +174,11 @@ def _pair(returned: Any) -> Any:
 
 def _count(given: Any) -> int:
     return len(given) if isinstance(given, tuple | list) or getattr(given, "ndim", 0) else 0
+
+
+def _is_for_the_first_alone(given: Any, values: Sequence[Any]) -> bool:
+    """An array may list the slopes of several numbers, but not of several arrays of its own shape."""
+    return isinstance(given, np.ndarray) and given.shape == getattr(values[0], "shape", None)
 
 
 def _fresh(values: Sequence[Any]) -> Sequence[Any]:

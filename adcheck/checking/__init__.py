@@ -112,6 +112,10 @@ class _Checker:
             check.notes.append(
                 "stop_gradient was used; if the gradient differs on purpose, give a `reference`"
             )
+        if self.backend_name in BUILT_IN_MODES and first.returns_a_gradient():
+            check.notes.append(
+                "if the second result is a gradient that should be checked, set `gradient: returned`"
+            )
         _fail_if(wrong_value, check, f"the value in {self.backend_name} mode differs from a plain call's")
         if problem.expected_gradient:
             found = expectations.expected_gradient_mismatches(

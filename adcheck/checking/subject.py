@@ -31,6 +31,7 @@ class Output:
     """The shape of what a function returns, taken from one call."""
 
     def __init__(self, value: Any) -> None:
+        value = _without_labels(value)
         if not float_leaves(value):
             # A function may return the integer 0 on one branch, as `max(0, x)` does.
             value = map_leaves(lambda leaf: np.asarray(leaf, float) if _is_number(leaf) else leaf, value)
@@ -56,7 +57,7 @@ class Output:
             array = np.asarray(value)
             if array.shape == self._plain_shape and array.dtype.kind != "c":
                 return array.astype(np.float64).reshape(-1)
-        found = dict(leaves(value))
+        found = dict(leaves(_without_labels(value)))
         for path, block in zip(self.paths, self.layout.blocks, strict=True):
             leaf: Any = found.get(path)
             if (
@@ -95,6 +96,10 @@ class Output:
         return LinearMap(pull if pull_leaves else None, push if push_leaves else None)
 
 
+def _without_labels(value: Any) -> Any:
+    return map_leaves(lambda leaf: leaf.to_numpy() if hasattr(leaf, "to_numpy") else leaf, value)
+
+
 def _is_number(leaf: Any) -> bool:
     return isinstance(leaf, int | float | complex) or (
         isinstance(leaf, np.ndarray | np.generic) and leaf.dtype.kind in "biufc"
@@ -116,6 +121,12 @@ class FirstOrder:
 
     def evaluate(self, point: Vector) -> Vector:
         return self.output.vector(self.backend.reference(*self.inputs.values(point)))
+
+    def returns_a_gradient(self) -> bool:
+        """Whether the output looks like (value, gradient)."""
+        shapes = [block.shape for block in self.output.layout.blocks]
+        like_inputs = [block.shape for block in self.inputs.blocks]
+        return type(self.output.example) is tuple and shapes == [(), *like_inputs] and any(like_inputs)
 
     def subject(self, name: str) -> tuple[Subject, Derivative]:
         def derivative_at(point: Vector) -> Derivative:

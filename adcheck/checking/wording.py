@@ -23,6 +23,10 @@ _DOUBTS = {
         "the claim is not finite at {place}, and the function's slope does not settle there either. "
         "Check at a point where the slope is finite"
     ),
+    "unsteady": (
+        "finite differences in {place} disagree with the claim, but also with each other. Use float64, or "
+        "check at another point"
+    ),
     "staircase": (
         "the function is a staircase in {place}: the claim is the slope of one tread, and not that of the "
         "stairs. If the steps are rounding, use higher precision; if they are meant, give a `reference`"

@@ -11,6 +11,7 @@ from .claims import Claim, Gradient, LinearMap, claim_of, random_weights
 from .probe import Probe, Vector, length_of, typical
 from .ray import RATIO, Projection, Ray
 from .slope import Slope, measure
+from .windows import window
 
 # The first step moves the output by this many roundings, over the relative error to be resolved.
 _HEADROOM = 100.0
@@ -160,17 +161,13 @@ class Gauge:
     def ray(self, entries: np.ndarray, direction: Vector) -> Ray:
         return Ray(self.projection, entries, direction, self.claim.predict, self.claim.sizes[entries])
 
-    def read(
-        self,
-        entries: np.ndarray,
-        direction: Vector | None = None,
-        *,
-        target: float | None = None,
-        thorough: bool = False,
-    ) -> Reading:
+    def read(self, entries: np.ndarray, direction: Vector | None = None, target: float = 0.0) -> Reading:
         if direction is None:
             direction = self.direction(entries, self.first_steps(entries))
-        ray, span = self.ray(entries, direction), np.abs(direction)
+        return self.read_along(self.ray(entries, direction), target)
+
+    def read_along(self, ray: Ray, target: float = 0.0, thorough: bool = False) -> Reading:
+        entries, span = ray.entries, np.abs(ray.direction)
         effects = self.claim.sizes[entries] * span
         slope = measure(ray, target or 0.25 * self.aim * typical(effects), self.aim, thorough)
         rtol, atol = self.tolerance
@@ -184,26 +181,45 @@ class Gauge:
         other on a slope that leaves it out.
         """
         ray, best = reading.ray, reading.slope.best
-        if (
-            best is None
-            or best.window.movement == 0
-            or best.window.step > 0.1 * _PAST_THE_TREADS * ray.length
-        ):
+        if best is None or best.window.movement == 0 or ray.hidden_rounding:
             return reading
-        span = np.abs(ray.direction) * best.window.step
-        longer = np.minimum(1e4 * span, np.maximum(span, _PAST_THE_TREADS * self.probe.lengths[ray.entries]))
-        direction = np.copysign(longer, ray.direction)
-        rung = self.ray(ray.entries, direction).rung(0)
-        sides = [side for side in (rung.ahead, rung.behind) if side is not None]
+        span, lengths = np.abs(ray.direction) * best.window.step, self.probe.lengths[ray.entries]
+        longer = np.minimum(1e4 * span, np.maximum(span, _PAST_THE_TREADS * lengths))
+        if reading.accuses:
+            # The disagreement itself must add up to many treads.
+            needed = 1e-5 * ray.magnitude / abs(best.slope) * np.abs(ray.direction)
+            longer = np.maximum(longer, np.minimum(needed, np.minimum(0.03 * lengths, 1e7 * span)))
         stretch = typical(longer / np.abs(ray.direction))
-        expected = best.slope * stretch if len(longer) == 1 else 0.0
-        margin = (
-            0.1 * abs(expected) if reading.accuses else 3e-3 * typical(self.claim.sizes[ray.entries] * longer)
-        )
-        if not sides or abs(sum(sides) / len(sides) - expected) <= margin + best.error * stretch:
+        if stretch < 10 * best.window.step:
             return reading
-        again = self.read(ray.entries, direction, thorough=True)
+        far = self.ray(ray.entries, np.copysign(longer, ray.direction))
+        if self._tells_the_same(far, best.slope * stretch, best.error * stretch, reading.accuses):
+            return reading
+        again = self.read_along(far, thorough=True)
         if again.slope.best is None or again.slope.kind != "smooth":
             return reading
         is_coarser = again.slope.best.window.step * stretch > 30 * best.window.step
         return again if is_coarser and (again.accuses or reading.accuses) else reading
+
+    def _tells_the_same(self, far: Ray, slope: float, error: float, accuses: bool) -> bool:
+        if accuses:
+            seen = window(far, -2, 0)
+            return seen is not None and abs(seen.slope - slope) + seen.error() <= 0.1 * abs(slope) + error
+        margin = 3e-3 * typical(self.claim.sizes[far.entries] * np.abs(far.direction))
+        return abs(far.rung(0).residual) <= margin + abs(slope) + error
+
+    def second_opinion(self, reading: Reading, afford_a_reading: bool) -> Reading:
+        """Errors in several entries can cancel along one direction, so a group that agrees gets another."""
+        ray, best = reading.ray, reading.slope.best
+        if best is None or best.window.movement == 0:
+            return reading
+        step = best.window.step
+        other = self.ray(ray.entries, self.direction(ray.entries, np.abs(ray.direction) * (step / 1.55)))
+        other.add_rounding(ray.hidden_rounding)
+        residual = abs(other.rung(0).residual)
+        # One rung cannot tell truncation from a fault, but truncation would be about what it was before.
+        margin = 0.0 if afford_a_reading else 10 * abs(ray.rung(best.window.k).residual)
+        if residual <= margin + (best.error + reading.allowed / 2) * step:
+            return reading
+        again = self.read_along(other)
+        return again if again.slope.kind == "smooth" and again.accuses else reading

@@ -14,12 +14,15 @@ _MOVES_WHEN_BLURRED, _MOST_MOVES = 2, 10
 def check_beside(survey: Survey, moves: int = 0, suspects: frozenset[int] = frozenset()) -> list[Finding]:
     """Checks kinked and disputed entries again a short way off, where the function is smooth.
 
-    A claim can be valid at a kink and wrong on either side of it.
+    A claim can be valid at a kink and wrong on either side of it. An entry that is disputed wherever it is
+    tried ends among the survey's doubts.
     """
     suspects |= {entry for entry, reading in survey.disputed.items() if reading.accuses}
     singles = (survey.kinks | survey.disputed).items()
     readings = [reading for entry, reading in singles if moves < _MOVES_WHEN_BLURRED or entry in suspects]
     readings += survey.kinked_groups
+    if moves >= _MOST_MOVES:
+        survey.doubts |= {int(each.ray.entries[0]): "unsteady" for each in readings if each.accuses}
     if not readings or moves >= _MOST_MOVES:
         return []
     gauge, nearby = survey.gauge, []
@@ -46,6 +49,7 @@ def check_beside(survey: Survey, moves: int = 0, suspects: frozenset[int] = froz
         findings = findings or check_beside(again, moves + 1, suspects)
         if findings:
             return findings
+        survey.doubts |= {entry: doubt for entry, doubt in again.doubts.items() if doubt == "unsteady"}
         nearby.append(moved)
     return _check_together(survey, nearby) if moves == 0 else []
 

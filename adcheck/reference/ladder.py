@@ -181,7 +181,8 @@ class Climb:
                 if self.is_enough(best):
                     break
             stalled = stalled + 1 if estimate.error > 0.8 * previous else 0
-            if stalled >= 3 or (stalled and self._is_truncation(k)):
+            # The first few stairs raise the misfit just as a kink does.
+            if stalled >= (3 if best else 5) or (stalled and self._is_truncation(k)):
                 break
             previous = estimate.error
         return best
@@ -198,7 +199,7 @@ class Climb:
         """Between the finest slope and what longer steps say, once the function has stopped being smooth."""
         fine_accuses = abs(fine.slope) > fine.error + self.target
         if coarse is None:
-            if not (fine_accuses and fine.window.movement == 0):
+            if not fine_accuses:
                 return fine
             gap, last = abs(fine.slope), first_rough + _RUNGS_TO_A_JUMP
         elif coarse.overlaps(fine) and not (fine_accuses and abs(coarse.slope) <= coarse.error):

@@ -45,6 +45,12 @@ class Rung(NamedTuple):
     movement: float  # the larger change
     rounding: float  # the least noise that the precision allows
 
+    @property
+    def residual(self) -> float:
+        """The mean of the sides that are defined."""
+        sides = [side for side in (self.ahead, self.behind) if side is not None]
+        return sum(sides) / (len(sides) or 1)
+
 
 class Ray:
     """Rung k steps by RATIO**k times `direction`. Slopes along it are per unit of `direction`."""
@@ -76,11 +82,11 @@ class Ray:
             self._where, self._direction = slice(None), np.zeros(len(probe.point))
             self._direction[entries] = direction
         self._rungs: dict[int, Rung] = {}
-        self._hidden_rounding = 0.0
+        self.hidden_rounding = 0.0
 
     def add_rounding(self, noise: float) -> None:
         """For rounding that the output's size gave no hint of, once it has been found."""
-        self._hidden_rounding += noise
+        self.hidden_rounding += noise
         self._rungs = {k: rung._replace(rounding=rung.rounding + noise) for k, rung in self._rungs.items()}
 
     def rung(self, k: int) -> Rung:
@@ -102,7 +108,7 @@ class Ray:
         # The measured slope counts like the claimed one, but must not let a jump pass for rounding.
         measured = movement * min(2 * self._reach / h, 1e-4 / epsilon)
         size += max(self._input_rounding, measured, abs(claimed))
-        rounding = epsilon * size + self.projection.scatter + self.probe.tiny + self._hidden_rounding
+        rounding = epsilon * size + self.projection.scatter + self.probe.tiny + self.hidden_rounding
         return Rung(h, sides[0], sides[1], movement, rounding)
 
     def _change(self, step: Vector) -> tuple[float, float] | None:

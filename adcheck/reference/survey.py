@@ -126,6 +126,10 @@ class Survey:
         reading = gauge.read(entries)
         if reading.slope.kind == "smooth" and not reading.accuses:
             reading = gauge.past_the_treads(reading)
+        if reading.slope.kind == "smooth" and not reading.accuses and not task.optional:
+            calls = gauge.probe.budget.calls
+            is_cheap_so_far = POLISH_WITHIN - 8 < calls <= POLISH_WITHIN and gauge.probe.epsilon < 1e-10
+            reading = gauge.second_opinion(reading, afford_a_reading=not is_cheap_so_far)
         if (
             reading.slope.kind == "kink"
             and len(entries) > MOST_FINDINGS

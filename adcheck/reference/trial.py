@@ -12,7 +12,7 @@ from .probe import Vector
 from .ray import RATIO
 from .windows import measured_column
 
-Doubt = Literal["jump", "undefined", "staircase", "unbounded"]
+Doubt = Literal["jump", "undefined", "staircase", "unbounded", "unsteady"]
 
 _OUTPUTS_LISTED = 8
 _MOST_ROWS_PULLED = 64
@@ -73,7 +73,9 @@ def _confirmed(gauge: Gauge, reading: Reading, best: Estimate) -> bool:
         scales = [0.83, 1.21] if margin > 3 else [0.83, 1.21, 0.69, 1.43]
     for scale in scales:
         step = max(scale * best.window.step, RATIO ** (ray.bottom + 3))
-        again = gauge.read(ray.entries, ray.direction * step, target=0.25 * reading.slope.excess * step)
+        other = gauge.ray(ray.entries, ray.direction * step)
+        other.add_rounding(ray.hidden_rounding)
+        again = gauge.read_along(other, 0.25 * reading.slope.excess * step)
         same_way = (again.slope.low > 0) == (reading.slope.low > 0)
         if again.slope.excess <= again.allowed or not same_way:
             return False

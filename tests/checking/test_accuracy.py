@@ -165,3 +165,9 @@ def test_a_fault_in_the_single_precision_path_alone_is_found():
     wrong = planted(gradient, 1.1, entry)
     result = adcheck.check(f, x, gradient=lambda w: (wrong if w.dtype == np.float32 else gradient)(w))
     assert located(result) == [entry]
+
+
+def test_errors_in_every_entry_do_not_cancel_by_chance():
+    f, gradient, x = poisson(np.random.default_rng(0))
+    wrong = planted(gradient, 1 + 4e-6, None)
+    assert {adcheck.check(f, x, gradient=wrong, seed=seed).status for seed in range(12)} == {"fail"}
