@@ -154,7 +154,7 @@ def _as_argument(value: Any) -> Any:
 
     if type(value).__module__.startswith("pandas") and np.asarray(value).dtype.kind in "fc":
         raise TypeError(
-            f"a pandas {type(value).__name__} cannot be differentiated: pass its .to_numpy(), or put it in constants"
+            f"a pandas {type(value).__name__} cannot be an input: pass its .to_numpy(), or make it a constant"
         )
 
     def numbers_only(item: Any) -> bool:
