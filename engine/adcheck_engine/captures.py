@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import registry
-from .frames import is_infrastructure, package_of
+from .frames import home_package, is_infrastructure, package_of
 from .structures import HEAP_TYPE, cell_contents, children, is_structure
 from .traced import Direct, Traced
 
@@ -47,7 +47,7 @@ def is_users(package: str) -> bool:
 
 
 def is_users_class(cls: type) -> bool:
-    package = str(cls.__module__).partition(".")[0]
+    package = home_package(cls)
     # A class that `exec` or `make_dataclass` made is credited to Python itself.
     return is_users(package) or (package in ("builtins", "types") and is_written_in_python(cls))
 

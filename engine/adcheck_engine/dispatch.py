@@ -58,8 +58,8 @@ def _position_of_out(function: Any) -> tuple[int, list[str]] | None:
     """Where a function that is not a ufunc takes `out`, and its parameters from there on."""
     try:
         parameters = inspect.signature(function).parameters.values()
-    except ValueError:
-        return None
+    except ValueError:  # before NumPy 2.4, those written in C have no signature
+        return (2, ["out"]) if function in (np.dot, np.concatenate) else None
     names = [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
     if "out" not in names or isinstance(function, np.ufunc):
         return None

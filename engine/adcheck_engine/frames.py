@@ -30,6 +30,12 @@ def package_of(namespace: dict[str, Any]) -> str:
     return str(namespace.get("__name__", "")).partition(".")[0]
 
 
+def home_package(value: Any) -> str:
+    """The package that defines a class or a function."""
+    module = getattr(value, "__module__", None)
+    return module.partition(".")[0] if isinstance(module, str) else "builtins"
+
+
 @functools.cache
 def is_infrastructure(package: str) -> bool:
     """Whether code is Python's, NumPy's or adcheck's own."""
@@ -97,7 +103,7 @@ def definition(function: Any) -> Site:
 def name_of(function: Any) -> str:
     """`Scale.__call__` for a method, and `np.linalg.solve` for a NumPy function."""
     name = getattr(function, "__qualname__", None) or getattr(function, "__name__", type(function).__name__)
-    package, _, submodule = (getattr(function, "__module__", None) or "").partition(".")
+    package, _, submodule = str(getattr(function, "__module__", "")).partition(".")
     if package == "numpy":
         return ".".join(["np", *(part for part in submodule.split(".") if part and part[0] != "_"), name])
     return name.rpartition("<locals>.")[2]

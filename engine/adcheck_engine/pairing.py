@@ -73,24 +73,29 @@ def leaf_tangents(primal: Any, tangent: Any, wanted: Iterable[bool], subject: st
     Thunks are forced, and shapes checked, only for the wanted leaves.
     """
     found = []
+    opened: dict[Path, Any] = {}
     for (path, leaf), want in zip(leaves(primal), wanted, strict=True):
-        part = _part_at(primal, tangent, path, subject) if want else ZeroTangent()
-        found.append(_as_leaf(part, leaf, subject + (f" at {path_text(path)}" if path else "")))
+        part = _part_at(primal, tangent, path, subject, opened) if want else ZeroTangent()
+        found.append(_as_leaf(part, leaf, _at(subject, path)))
     return found
 
 
-def _part_at(primal: Any, tangent: Any, path: Path, subject: str) -> Any:
+def _part_at(primal: Any, tangent: Any, path: Path, subject: str, opened: dict[Path, Any]) -> Any:
+    """`opened` keeps the structures that earlier leaves went through."""
     for depth, key in enumerate(path):
-        tangent = force(tangent)
+        tangent, above = force(tangent), path[:depth]
         if isinstance(tangent, Symbolic):
             return tangent
-        place = subject + (f" at {path_text(path[:depth])}" if depth else "")
-        if type(primal) in (list, tuple) and type(tangent) in (list, tuple) and len(primal) == len(tangent):
-            primal, tangent = primal[key], tangent[key]
-        else:
+        if above not in opened:
             members = children(primal)
-            primal, tangent = members[key], _parts(primal, members, tangent, place).get(key, ZeroTangent())
+            opened[above] = members, _parts(primal, members, tangent, _at(subject, above))
+        members, parts = opened[above]
+        primal, tangent = members[key], parts.get(key, ZeroTangent())
     return tangent
+
+
+def _at(subject: str, path: Path) -> str:
+    return f"{subject} at {path_text(path)}" if path else subject
 
 
 def _parts(primal: Any, members: dict[Any, Any], tangent: Any, subject: str) -> dict[Any, Any]:

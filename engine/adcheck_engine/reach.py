@@ -74,7 +74,7 @@ def _used(rule: Elementwise, position: int, mask: Any, out: Any, args: Sequence[
     return np.broadcast_to(mask & (partial is not None), out.shape)
 
 
-def _backward(node: Node, mask: Any, wanted: Sequence[bool]) -> list[Any]:
+def used_entries(node: Node, mask: Any, wanted: Sequence[bool]) -> list[Any]:
     """For each wanted argument, the entries that the marked entries of the result depend on."""
     rule, _, args, out = node
     if hasattr(rule, "reach_backward"):
@@ -146,13 +146,13 @@ def sweep_used_entries_backward(tape: Tape, seeds: Sequence[tuple[int, Any]], co
             reached: list[Any] = [np.ones(arg.shape, bool) for arg in args]
             parts = rule.pull(g, out, args, wanted)
         elif isinstance(rule, Elementwise):
-            reached = _backward(node, mask, wanted)
+            reached = used_entries(node, mask, wanted)
             parts = [
                 _keep(_used(rule, k, mask, out, args), partial(g, out, *args)) if partial and want else None
                 for k, (partial, want) in enumerate(zip(rule.partials, wanted, strict=False))
             ]
         else:
-            reached = _backward(node, mask, [_is_array(arg) for arg in args])
+            reached = used_entries(node, mask, [_is_array(arg) for arg in args])
             reached += [None] * (len(args) - len(reached))
             if not rule.selects:
                 out, args = _defused(out, mask), tuple(map(_defused, args, reached))
@@ -215,7 +215,7 @@ def refuse_if_missing_backward(tape: Tape, all_missing: Sequence[Missing], input
                 ITEM.gather(masks, index, node)
             else:
                 _pass_masks_back(
-                    masks, node, _backward(node, masks.pop(index), [p is not None for p in parents])
+                    masks, node, used_entries(node, masks.pop(index), [p is not None for p in parents])
                 )
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from .frames import OWN_PACKAGES
+from .frames import OWN_PACKAGES, home_package
 from .tangents import Tangent
 
 Path = tuple[Any, ...]
@@ -40,7 +40,7 @@ def _classify(cls: type) -> str | None:
         return "object"
     if not cls.__flags__ & HEAP_TYPE or issubclass(cls, type | enum.Enum | np.ndarray | float | int | str):
         return None
-    package = cls.__module__.partition(".")[0]
+    package = home_package(cls)
     return None if package in _OPAQUE_PACKAGES or package == "numpy" else "object"
 
 

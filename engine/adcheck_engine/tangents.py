@@ -4,7 +4,6 @@ Sums: not-implemented beats a value, a value beats `NoTangent`, and that beats `
 Products: either zero beats everything, and not-implemented beats a value.
 """
 
-import dataclasses
 import operator
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -239,8 +238,8 @@ class Tangent(_Algebra):
 
 def _declared_fields(cls: type) -> tuple[str, ...] | None:
     """The field names of a class whose instances can have no others."""
-    if dataclasses.is_dataclass(cls) and not hasattr(cls, "__post_init__"):
-        return tuple(field.name for field in dataclasses.fields(cls))
+    if hasattr(cls, "__dataclass_fields__") and not hasattr(cls, "__post_init__"):
+        return tuple(cls.__dataclass_fields__)
     return getattr(cls, "_fields", None) if issubclass(cls, tuple) else None
 
 

@@ -164,6 +164,19 @@ def test_floating_point_data_may_change_without_a_new_recording(traces):
     assert len(traces) == 1
 
 
+def test_an_argument_that_a_decision_rests_on_may_be_changed_in_place():
+    compiled, data = compile_(lambda x, data: x[0] * scipy.linalg.norm(data)), np.zeros(2)
+    for k in (2, 3, 4):
+        data[0] = k
+        assert (compiled(X, data)[1][0], compiled.fallback_reason) == (k, "")
+
+
+def test_a_new_object_is_not_mistaken_for_one_that_was_freed():
+    compiled = compile_(lambda x, part: np.sum(x[part]))
+    for k in range(4):
+        assert_array_equal(compiled(X, slice(k, k + 1))[1], np.eye(4)[k])
+
+
 def test_a_write_to_a_constant_argument_reaches_the_caller():
     def f(x, counts):
         counts += 1
@@ -234,17 +247,17 @@ def attribute_behind_a_property(monkeypatch):
     class Model:
         def __init__(self):
             self.rng = np.random.default_rng()
-            self._inner = SimpleNamespace(scale=2.0)
+            self._inner = SimpleNamespace(input=2.0)
 
         @property
         def scale(self):
-            return self._inner.scale
+            return self._inner.input
 
         def __call__(self, x):
             return self.scale * x[0]
 
     model = Model()
-    return model, lambda: setattr(model._inner, "scale", 3.0)
+    return model, lambda: setattr(model._inner, "input", 3.0)
 
 
 @captures

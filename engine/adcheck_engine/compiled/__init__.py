@@ -23,6 +23,7 @@ from .state import CapturedState
 _VARIANTS_KEPT = 6
 _FREE_RECORDINGS = 12
 _REPLAYS_PER_RECORDING = 20  # about what it takes to win back the cost of one
+_MOST_OPERATIONS = 200_000  # beyond this, Python takes seconds and gigabytes to compile the code
 _CHANGES_STATE = "it changes state outside itself"
 
 
@@ -120,6 +121,8 @@ class Compiled:
             recorder.obstacle = "it returns something other than numbers"
         if global_random_state() != random_state:
             recorder.obstacle = self._settle(RANDOM_REASON)
+        elif len(recorder.nodes) > _MOST_OPERATIONS:
+            recorder.obstacle = self._settle(f"it takes more than {_MOST_OPERATIONS:,} operations")
         elif not state.unchanged() or given.changed():
             # The first call may only have filled a cache.
             recorder.obstacle = self._settle(_CHANGES_STATE) if self._changed_state else _CHANGES_STATE

@@ -10,6 +10,7 @@ from ..tape import settled
 from ..traced import is_differentiable
 from .state import contents
 
+_MOST_ITEMS = 256  # a longer list is quicker to guard than to pass in item by item
 _BY_VALUE = (int, str, bytes, type(None), range, np.integer, np.bool, np.dtype)
 
 
@@ -21,7 +22,11 @@ def _is_variable(value: Any) -> bool:
 def is_data(value: Any, depth: int = 8) -> bool:
     """Whether a copy can stand for the value. An object's identity, or changes to it, may matter."""
     if type(value) in (list, dict) or isinstance(value, tuple):
-        return depth > 0 and all(is_data(child, depth - 1) for child in children(value).values())
+        return (
+            depth > 0
+            and len(value) <= _MOST_ITEMS
+            and all(is_data(child, depth - 1) for child in children(value).values())
+        )
     if type(value) is np.ndarray:
         return not value.dtype.hasobject
     return isinstance(value, _BY_VALUE) or _is_variable(value)

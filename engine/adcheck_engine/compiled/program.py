@@ -1,5 +1,6 @@
 """From a recording to straight-line Python."""
 
+import copy
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -68,7 +69,9 @@ class _Writer:
         if key not in self.constants:
             name = f"k{len(self.constants)}"
             self.constants[key] = name, value
-            self.namespace[name] = substituted(raw, value)
+            # The arrays among a rule's options may be the caller's own.
+            plain = substituted(raw, value)
+            self.namespace[name] = copy.deepcopy(plain) if type(value) in (list, tuple) else plain
         return self.constants[key][0]
 
     def _operand(self, node: Node, position: int) -> str:

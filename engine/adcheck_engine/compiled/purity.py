@@ -3,44 +3,62 @@
 import pickle
 import random
 import sys
+from collections.abc import Iterable
 from typing import Any
 
 from ..captures import is_users
 from ..frames import OWN_PACKAGES
 
-_PURE_PACKAGES = OWN_PACKAGES | frozenset(
-    """numpy scipy builtins abc bisect cmath collections contextlib copy dataclasses enum fractions functools
-    heapq itertools math numbers operator re reprlib statistics string types typing __future__""".split()  # noqa: SIM905
-)
+_PURE_PACKAGES = OWN_PACKAGES | {
+    *("numpy", "scipy", "builtins", "abc", "bisect", "cmath", "collections", "contextlib", "copy"),
+    *("dataclasses", "enum", "fractions", "functools", "heapq", "itertools", "math", "numbers", "operator"),
+    *("re", "reprlib", "statistics", "string", "types", "typing", "__future__"),
+}
 
-# Members of those packages, and methods of their objects.
-_RANDOM = frozenset(
-    """random rand random_array rvs sample samples resample qmc bootstrap permutation_test monte_carlo_test
-    basinhopping differential_evolution dual_annealing kmeans kmeans2""".split()  # noqa: SIM905
-)
-_STATEFUL = frozenset(
-    """open input print eval exec globals locals id __import__ breakpoint io datasets datetime64 seterr
-    load loadtxt genfromtxt fromfile fromregex memmap open_memmap load_npz save savez savez_compressed savetxt
-    tofile""".split()  # noqa: SIM905
-)
+# The members of those packages, and the methods of their objects, that are not.
+_RANDOM = {
+    "numpy": {"random"},
+    "scipy": {"random", "rand", "random_array", "rvs", "sample", "resample", "qmc", "bootstrap"}
+    | {"permutation_test", "monte_carlo_test", "kmeans", "kmeans2", "eigs", "eigsh", "svds"}
+    | {"basinhopping", "differential_evolution", "dual_annealing"},
+    "statistics": {"samples"},
+}
+_STATEFUL = {
+    "builtins": {
+        "open",
+        "input",
+        "print",
+        "eval",
+        "exec",
+        "globals",
+        "locals",
+        "id",
+        "__import__",
+        "breakpoint",
+    },
+    "numpy": {"load", "loadtxt", "genfromtxt", "fromfile", "fromregex", "memmap", "open_memmap", "datetime64"}
+    | {"save", "savez", "savez_compressed", "savetxt", "tofile", "seterr"},
+    "scipy": {"io", "datasets", "load_npz", "save_npz"},
+}
 
 RANDOM_REASON = "it draws random numbers"
 
 
-def objection_to_member(name: str) -> str:
-    if name in _RANDOM:
-        return RANDOM_REASON
-    return f"it uses {name}, which depends on outside state or changes it" if name in _STATEFUL else ""
-
-
-def objection_to_module(module: str) -> str:
+def objection_to(module: str, members: Iterable[str] = ()) -> str:
+    """Why a function that uses those members of a library's module cannot be replayed, if so."""
     package, *submodules = module.split(".")
     if is_users(package):
         return ""
     package = package if package in _PURE_PACKAGES else package.lstrip("_")
-    if package in _PURE_PACKAGES:
-        return next(filter(None, map(objection_to_member, submodules)), "")
-    return objection_to_member(package) or f"it uses {package}, which may depend on outside state"
+    names = {*submodules, *members}
+    if package == "random" or not names.isdisjoint(_RANDOM.get(package, ())):
+        return RANDOM_REASON
+    used = (
+        min(names.intersection(_STATEFUL.get(package, ())), default="")
+        if package in _PURE_PACKAGES
+        else package
+    )
+    return used and f"it uses {used}, which may depend on outside state or change it"
 
 
 def global_random_state() -> Any:

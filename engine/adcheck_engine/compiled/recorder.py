@@ -15,7 +15,6 @@ from ..tape import Tape, settled
 from ..traced import Traced, raw
 
 NAN_REASON = "the derivative meets a NaN"
-_MOST_OPERATIONS = 200_000  # beyond this, Python takes seconds and gigabytes to compile the code
 
 
 class Guard(Rule):
@@ -82,8 +81,6 @@ class Recorder(Tape):
     def record_any(self, rule: Rule, parents: tuple[Any, ...], args: tuple[Any, ...], out: Any) -> Any:
         if errors_raise():
             self.give_up("floating-point errors are set to raise")
-        if len(self.nodes) > _MOST_OPERATIONS:
-            self.give_up(f"it takes more than {_MOST_OPERATIONS:,} operations")
         result = self.record(rule, parents, args, out)
         # As with `np.nonzero`, `np.linalg.eig` and `(-1.0) ** 0.5`, numbers may decide a shape or a type.
         is_power = "**" in rule.template and not isinstance(out, np.ndarray | np.generic)
@@ -108,10 +105,10 @@ class Recorder(Tape):
             self.revealed.add(traced.node)
             if isinstance(value, bool | np.bool):
                 self._guard(_SAME_TRUTH[bool(value)], traced)
+            elif isinstance(value, int | np.integer):
+                self._guard(_SAME_INTEGER, traced, value)
             else:
-                self._guard(
-                    _SAME_INTEGER if isinstance(value, int | np.integer) else _SAME_VALUE, traced, value
-                )
+                self._guard(_SAME_VALUE, traced, self.snapshot(value))
         return _read_only(value)
 
     def has_nan(self, traced: Traced) -> bool:

@@ -15,11 +15,11 @@ import numpy as np
 
 from .. import registry
 from ..captures import is_users, is_users_class, is_written_in_python, nested_code
-from ..frames import package_of
+from ..frames import home_package, package_of
 from ..structures import cell_contents
 from ..tape import settled
 from ..traced import Traced
-from .purity import objection_to_member, objection_to_module
+from .purity import objection_to
 
 _MOST_OBJECTS = 50_000
 _ABSENT = object()
@@ -83,14 +83,10 @@ def _mentions(code: types.CodeType) -> _Mentions:
     return found
 
 
-def _package(value: Any) -> str:
-    return (getattr(value, "__module__", None) or "builtins").partition(".")[0]
-
-
 def _inherits_from_library(kind: type) -> bool:
     """A library's methods use members that no function of the user's names."""
     bases = (cls for cls in kind.__mro__ if cls not in _TRANSPARENT and not is_users_class(cls))
-    return any(_package(cls) not in ("abc", "typing") for cls in bases)
+    return any(home_package(cls) not in ("abc", "typing") for cls in bases)
 
 
 def _items(container: Any) -> list[Any]:
@@ -124,8 +120,9 @@ class CapturedState:
         self._attributes: set[str] = set()
         # Members are followed once some function that was reached names them.
         self._unnamed: dict[str, list[Callable[[], Any]]] = collections.defaultdict(list)
-        self._trusts_library = False
-        self._pending = [*roots, *registry.rules_for_numpy()]
+        self._libraries = {"numpy"}
+        self._roots = list(roots)  # some are known by their id, which must not be used again
+        self._pending = [*self._roots, *registry.rules_for_numpy()]
         self._containers.append((registry.registered, list(registry.registered)))
         for cls in classes:
             self._visit_class(cls)
@@ -133,9 +130,8 @@ class CapturedState:
             while self._pending and not self.obstacle:
                 self._visit(self._pending.pop())
             self._follow_named_members()
-        if self._trusts_library:
-            for name in sorted(self._attributes):
-                self._object(objection_to_member(name))
+        for library in sorted(self._libraries):
+            self._note(objection_to(library, self._attributes))
 
     def unchanged(self) -> bool:
         if not all(map(operator.is_, map(operator.call, self._readers), self._identities)):
@@ -146,7 +142,7 @@ class CapturedState:
                 return False
         return all(summarize(value) == recorded for summarize, value, recorded in self._summaries)
 
-    def _object(self, objection: str) -> None:
+    def _note(self, objection: str) -> None:
         self.obstacle = self.obstacle or objection
 
     def _watch(self, reader: Callable[[], Any], follow: bool = True) -> None:
@@ -154,6 +150,12 @@ class CapturedState:
         self._identities.append(reader())
         if follow:
             self._pending.append(self._identities[-1])
+
+    def _watch_member(self, name: str, reader: Callable[[], Any], always: bool = False) -> None:
+        if always:
+            self._watch(reader)
+        else:
+            self._unnamed[name].append(reader)
 
     def _watch_summary(self, summarize: Callable[[Any], Any], value: Any) -> None:
         self._summaries.append((summarize, value, summarize(value)))
@@ -171,11 +173,13 @@ class CapturedState:
             return
         self._seen[id(value)] = value
         if len(self._seen) > _MOST_OBJECTS:
-            self._object(f"it captures more than {_MOST_OBJECTS:,} objects")
+            self._note(f"it captures more than {_MOST_OBJECTS:,} objects")
         elif issubclass(kind, Traced):
             self._watch(functools.partial(settled, value))
         elif kind in _WRAPPERS:
             self._pending += [getattr(value, name) for name in _WRAPPERS[kind]]
+            if kind is classmethod:
+                self._attributes.add("__class__")  # it may make an instance
         elif kind.__module__ == __package__:
             self._pending.append(value.__wrapped__)  # a compiled derivative; its recordings are no state
         elif kind is types.FunctionType:
@@ -187,21 +191,22 @@ class CapturedState:
         elif issubclass(kind, type):
             self._visit_class(value)
             self._pending += [vars(cls).get(name) for cls in value.__mro__[:-1] for name in _CONSTRUCTORS]
-        elif not (issubclass(kind, _ATOMS) and _package(kind) == "numpy"):
+        elif not (issubclass(kind, _ATOMS) and home_package(kind) == "numpy"):
             self._visit_instance(value)
 
     def _visit_compiled_function(self, function: Any) -> None:
         owner = getattr(function, "__self__", None)
         if owner is not None and not isinstance(owner, types.ModuleType):
             self._pending.append(owner)
-        elif function.__name__.endswith("(vectorized)") or is_users(_package(function)):
-            self._object(f"it calls {function.__name__}, which may depend on outside state")
+        elif function.__name__.endswith("(vectorized)") or is_users(home_package(function)):
+            self._note(f"it calls {function.__name__}, which may depend on outside state")
         else:
             self._trust(getattr(function, "__module__", None) or "numpy", function.__name__)
 
     def _trust(self, module: str, member: str = "") -> None:
-        self._trusts_library = True
-        self._object(objection_to_module(module) or objection_to_member(member))
+        if module != "builtins" or not member:
+            self._libraries.add(module)
+        self._note(objection_to(module, [member]))
 
     def _visit_function(self, function: types.FunctionType) -> None:
         for cell in function.__closure__ or ():
@@ -216,20 +221,24 @@ class CapturedState:
         for name in ("__code__", "__defaults__", "__kwdefaults__"):
             self._watch(functools.partial(getattr, function, name), follow=name != "__code__")
         self._visit_members(vars(function), lambda name: not name.startswith("__"))
-        self._attributes |= mentions.attributes | (mentions.variables & (_REFLECTION | _REBUILDING))
+        # Every dataclass has these two, and they read its class without making an instance.
+        harmless = _REBUILDING if function.__name__ in ("__eq__", "__repr__") else frozenset()
+        self._attributes |= (
+            mentions.attributes | (mentions.variables & (_REFLECTION | _REBUILDING))
+        ) - harmless
         for name in mentions.variables:
             self._watch(functools.partial(namespace.get, name, _ABSENT))
             if name not in namespace:
-                self._object(objection_to_member(name))
+                self._trust("builtins", name)
         for name in mentions.imports:
             module = importlib.util.resolve_name(name, namespace.get("__package__"))
-            self._object(objection_to_module(module))
+            self._trust(module)
             for each in {module, module.partition(".")[0]}:
                 self._watch(functools.partial(sys.modules.get, each))
 
     def _visit_members(self, namespace: Mapping[str, Any], wanted: Callable[[str], bool]) -> None:
         for name in filter(wanted, list(namespace)):
-            self._unnamed[name].append(functools.partial(namespace.get, name, _ABSENT))
+            self._watch_member(name, functools.partial(namespace.get, name, _ABSENT))
 
     def _visit_module(self, module: types.ModuleType) -> None:
         if is_users(package_of(vars(module))):
@@ -243,7 +252,7 @@ class CapturedState:
         for cls in set(kind.__mro__) - self._classes:
             self._classes.add(cls)
             if not is_users_class(cls):
-                self._trust(cls.__module__, cls.__name__)
+                self._trust(str(cls.__module__), cls.__name__)
                 continue
             self._watch_summary(_member_names, cls)
             self._visit_members(vars(cls), lambda name: not name.startswith(("__", "_abc_")))
@@ -254,16 +263,14 @@ class CapturedState:
                     member, types.FunctionType | staticmethod | classmethod
                 ):
                     reader = functools.partial(vars(cls).get, name)
-                    self._unnamed[name].append(reader) if name in _CONSTRUCTORS else self._watch(reader)
-                elif isinstance(member, classmethod):
-                    self._attributes.add("__class__")
+                    self._watch_member(name, reader, always=name not in _CONSTRUCTORS)
 
     def _visit_instance(self, value: Any) -> None:
         kind = type(value)
         self._visit_class(kind)
         classes = [cls for cls in kind.__mro__ if cls not in _TRANSPARENT]
         if not all(map(is_written_in_python, classes)):
-            self._object(f"it captures a {kind.__name__}, whose state cannot be read")
+            self._note(f"it captures a {kind.__name__}, whose state cannot be read")
             return
         if isinstance(value, np.ndarray) and not value.dtype.hasobject:
             self._watch_summary(contents, value)
@@ -275,7 +282,7 @@ class CapturedState:
         if classes or kind is types.SimpleNamespace:
             inherits = _inherits_from_library(kind)
             for name, reader in self._attribute_readers(value, classes):
-                self._watch(reader) if inherits else self._unnamed[name].append(reader)
+                self._watch_member(name, reader, always=inherits)
 
     def _attribute_readers(self, value: Any, classes: list[type]) -> Iterable[tuple[str, Callable[[], Any]]]:
         self._watch(functools.partial(type, value), follow=False)
