@@ -61,6 +61,7 @@ class Check(Struct, kw_only=True):
     derivative: str = "gradient"
     point: int = 0
     message: str = ""
+    pattern: str = ""  # how it is wrong, where the numbers prove that: "sign", "factor", "transpose"...
     mismatches: list[Mismatch] = []  # worst first; a sample when many are wrong
     entries: int = 0  # how many input entries there are
     outputs: int = 1  # with more than one, an input entry is a column of the Jacobian
@@ -82,6 +83,43 @@ class NotChecked(Struct):
     reason: str
 
 
+class Blame(Struct, kw_only=True):
+    """The operation at fault. The place is that of its rule or, where no rule is wrong, of its call."""
+
+    name: str
+    file: str
+    line: int
+    kind: Literal["rule", "hand-written", "not finite", "kink", "branch", "stopped", "promise"]
+    why: str
+    source: list[str] = []  # from `line` on
+    call: list[Frame] = []  # outermost first
+    others: list[str] = []  # further operations that are wrong or singular too
+
+
+class Sweep(Struct, kw_only=True):
+    """How far central differences lie from the claim, in one entry, over a range of steps."""
+
+    entry: str
+    steps: list[float]
+    errors: list[float]
+    noise: list[float]  # what rounding alone would put there
+    tolerance: float
+
+
+class ErrorMap(Struct, kw_only=True):
+    title: str
+    rows: list[str]  # "#" is wrong, "." is right and "?" was not reached
+    block: tuple[int, int] = (1, 1)  # the rows and columns that one mark stands for
+
+
+class Explanation(Struct, kw_only=True):
+    check: int  # the position of the check that is explained
+    where: str = ""  # why nothing is blamed
+    alone: Check | None = None  # the blamed operation, checked on its own
+    sweep: Sweep | None = None
+    error_map: ErrorMap | None = None
+
+
 class Result(Struct, kw_only=True):
     """The verdict on one scenario, or on one call of `adcheck.check`."""
 
@@ -97,6 +135,8 @@ class Result(Struct, kw_only=True):
     tags: list[str] = []
     output: str = ""  # the end of what the scenario printed
     duration: float = 0.0  # in seconds
+    blame: Blame | None = None  # from `explain` only, as is the next
+    explanation: Explanation | None = None
 
     @property
     def acceptable(self) -> bool:

@@ -11,6 +11,7 @@ from adcheck.backends.base import Backend, Derivative
 from adcheck.checking import expectations, wording
 from adcheck.checking.examination import examine, holds_nearby, tolerance_for
 from adcheck.checking.layout import Layout
+from adcheck.checking.scene import Scene, observer
 from adcheck.checking.subject import FirstOrder, Subject
 from adcheck.problem import BUILT_IN_MODES, InvalidProblem, Problem
 from adcheck.reference.gauge import Tolerance
@@ -37,6 +38,7 @@ class _Checker:
         self.trusted: str | None = None  # a first derivative that passed
         self.backend: Backend
         self.first: FirstOrder
+        self.scene: Scene
 
     def run(self) -> list[Check]:
         opening = self._attempt(next(iter(self.problem.derivatives), "gradient"), self._open)
@@ -55,6 +57,7 @@ class _Checker:
             backend=self.backend_name, status="pass", derivative=derivative, point=self.problem.point
         )
         audit, budget = Audit(), Budget()
+        scene = self.scene = Scene(self.problem, check)
         try:
             with auditing(audit):
                 work(check, audit, budget)
@@ -63,7 +66,7 @@ class _Checker:
         except InvalidProblem as error:
             check.status, check.message = "error", str(error)
         except Exception as error:
-            check.failure = describe(error)
+            check.failure, scene.error = describe(error), error
             check.status = "fail" if isinstance(error, InvalidTangentError) else "error"
             check.message = check.failure.headline
         if audit.faults:
@@ -71,6 +74,9 @@ class _Checker:
             check.status, check.message, check.resolution = "fail", message, None
             check.failure = Failure(kinds=["BrokenContract"], message=message, frames=user_frames(stack))
         check.calls, check.rules = budget.calls + 1, audit.rules
+        if work != self._open or check.status != "pass":
+            scene.backend, scene.first = vars(self).get("backend"), vars(self).get("first")
+            observer.get()(scene)
         return check
 
     def _open(self, check: Check, audit: Audit, budget: Budget) -> None:
@@ -162,7 +168,9 @@ class _Checker:
     ) -> None:
         if not subject.outputs.size:
             raise InvalidProblem("the function's value is empty, so there is no derivative to check")
-        wording.report(examine(subject, remake, tolerance, budget, self.rng), subject, tolerance, check)
+        review = examine(subject, remake, tolerance, budget, self.rng)
+        self.scene.subject, self.scene.tolerance, self.scene.review = subject, tolerance, review
+        wording.report(review, subject, tolerance, check)
         check.notes += dict.fromkeys(self.backend.notes)
         if fixed := sum(
             int((~np.isfinite(block.base)).sum()) for block in subject.inputs.blocks if block.free is not None

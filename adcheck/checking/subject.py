@@ -25,6 +25,7 @@ class Subject(NamedTuple):
     linear: LinearMap  # at `inputs.point`
     dtypes: Sequence[Any]  # of the claim
     known_noise: Vector | None = None
+    index_arrays: Sequence[np.ndarray] = ()  # the integer arrays among the constants
 
 
 class Output:
@@ -146,4 +147,7 @@ class FirstOrder:
             linear,
             derivative.dtypes,
         )
-        return subject, derivative
+        constants = (each.value for each in self.backend.arguments if isinstance(each.value, np.ndarray))
+        return subject._replace(
+            index_arrays=[each for each in constants if each.dtype.kind in "iu"]
+        ), derivative

@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from adcheck.checking.layout import Place
-from adcheck.checking.patterns import pattern
 from adcheck.checking.subject import Subject
 from adcheck.reference.gauge import Finding, Tolerance
 from adcheck.reference.probe import MOST_CALLS, MOST_SECONDS
@@ -70,7 +69,9 @@ def report(review: Review, subject: Subject, tolerance: Tolerance, check: Check)
         mismatches.sort(key=_severity, reverse=True)
         check.status, check.mismatches = "fail", mismatches[:MOST_FINDINGS]
         check.wrong, check.wrong_is_estimate = review.wrong, review.wrong_is_estimate
-        check.message = pattern(check, mismatches)
+        from adcheck.checking.patterns import describe
+
+        check.pattern, check.message = describe(check.derivative, subject, review, tolerance.rtol)
         largest = max(abs(m.got - m.expected) / (abs(m.expected) or math.nan) for m in mismatches)
         if all(m.expected and math.isfinite(m.got) for m in mismatches) and largest < 1e-4:
             check.notes.append(
@@ -79,6 +80,7 @@ def report(review: Review, subject: Subject, tolerance: Tolerance, check: Check)
             )
     if review.nonlinearity:
         check.status, check.message = "fail", f"the {check.derivative} {review.nonlinearity}"
+        check.pattern = "cotangent ignored" if review.nonlinearity.startswith("ignores") else "not linear"
     if check.status == "fail":
         return
     check.message = _why_undecided(review, subject)

@@ -65,6 +65,12 @@ def length_of(values: Vector) -> float:
     return largest * float(np.linalg.norm(values / largest)) if 0 < largest < math.inf else largest
 
 
+def natural_lengths(point: Vector) -> Vector:
+    """A guess at the distance over which each input acts. Measurements correct it."""
+    size = np.abs(point)
+    return np.maximum(size, typical(size[size > _NO_HINT_OF_SCALE]) or 1.0)
+
+
 class Probe:
     """`function` maps a vector of its own to a vector of its own, and may raise."""
 
@@ -85,9 +91,7 @@ class Probe:
         self.ignored = None if finite.all() else ~finite
         self.scatter: Vector | None = None  # how far each output moves between identical calls
         self.last_error: Exception | None = None
-        size = np.abs(point)
-        # A guess at the distance over which each input acts. Measurements correct it.
-        self.lengths = np.maximum(size, typical(size[size > _NO_HINT_OF_SCALE]) or 1.0)
+        self.lengths = natural_lengths(point)
 
     def at(self, point: Vector) -> "Probe | None":
         """The same function near another point, if it is defined there."""

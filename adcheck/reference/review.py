@@ -24,6 +24,7 @@ class Review:
     wrong: int = 0
     wrong_is_estimate: bool = False
     doubts: dict[int, Doubt] = field(default_factory=dict)
+    columns: dict[int, Vector] = field(default_factory=dict)  # of the Jacobian, as measured where wrong
     unchecked: int = 0
     scatter: float = 0.0  # between identical calls, where it is too large to measure through
     nonlinearity: str = ""
@@ -86,7 +87,7 @@ def review(
     result = Review(
         survey.findings, survey.estimated_wrong or len(survey.wrong), bool(survey.estimated_wrong)
     )
-    result.doubts, result.unchecked = survey.doubts, survey.unchecked
+    result.doubts, result.unchecked, result.columns = survey.doubts, survey.unchecked, survey.columns
     result.kinks = len(survey.kinks) + sum(len(group.ray.entries) for group in survey.kinked_groups)
     try:
         if not (result.findings or result.doubts or result.unchecked):

@@ -24,6 +24,7 @@ SHARP = 1e-2
 _EVERY_ENTRY_BELOW = 12
 _POINTINGS = 3
 _SAMPLED = 3
+_LONGEST_COLUMN_KEPT = 10_000
 
 
 class Task(NamedTuple):
@@ -41,6 +42,7 @@ class Survey:
         self.nearby = np.zeros(count)  # the slope a short way off
         self.findings: list[Finding] = []
         self.wrong: list[int] = []
+        self.columns: dict[int, Vector] = {}
         self.doubts: dict[int, Doubt] = {}
         self.kinks: dict[int, Reading] = {}
         self.kinked_groups: list[Reading] = []
@@ -176,6 +178,8 @@ class Survey:
         if outcome.findings:
             self.findings += outcome.findings
             self.wrong.append(entry)
+            if outcome.column is not None and len(outcome.column) <= _LONGEST_COLUMN_KEPT:
+                self.columns[entry] = outcome.column
         elif outcome.doubt:
             self.doubts[entry] = outcome.doubt
         else:

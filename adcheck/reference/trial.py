@@ -21,6 +21,7 @@ _MOST_ROWS_PULLED = 64
 class Outcome(NamedTuple):
     findings: tuple[Finding, ...] = ()
     doubt: Doubt | None = None
+    column: Vector | None = None  # each output's measured slope, for a wrong entry of several outputs
     disputed: bool = False  # one measurement disagreed, and another could not confirm it
 
 
@@ -142,7 +143,7 @@ def _by_output(gauge: Gauge, reading: Reading, combined: Finding) -> Outcome:
         # Measured alone, at steps of its own, this output is cleared of its share.
         residual -= gauge.weights[output] * (measured[output] - got)
     if findings:
-        return Outcome(tuple(findings))
+        return Outcome(tuple(findings), column=measured)
     allowed = gauge.tolerance.rtol * float(np.abs(gauge.weights * measured).sum())
     allowed += gauge.tolerance.atol * float(np.abs(gauge.weights).sum())
     if abs(residual) <= allowed + combined.uncertainty or abs(residual) < 0.1 * abs(

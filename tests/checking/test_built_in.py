@@ -84,7 +84,7 @@ def scaling_in_place(x, dy):
         ((lambda x, dy: (dy * np.cos(x), dy),), "one cotangent per argument"),
         ((lambda x, dy: (np.sum(dy * np.cos(x)),),), "must have shape (3,)"),
         ((scaling_in_place,), "changes the cotangent"),
-        ((lambda x, dy: (adcheck.ZeroTangent(),),), "zero where the function moves"),
+        ((lambda x, dy: (adcheck.ZeroTangent(),),), "zero, though the function moves"),
     ],
 )
 def test_a_rule_that_breaks_its_contract_fails(rule, words):

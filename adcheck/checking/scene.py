@@ -1,0 +1,50 @@
+"""All that is known about a check while its function and rules are still at hand."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass
+
+from adcheck.backends.base import Backend
+from adcheck.checking.subject import FirstOrder, Subject
+from adcheck.problem import Problem
+from adcheck.reference.gauge import Tolerance
+from adcheck.reference.review import Review
+from adcheck.results import Check
+
+
+@dataclass
+class Scene:
+    """Each part is None if the check ended before it got that far."""
+
+    problem: Problem
+    check: Check
+    backend: Backend | None = None
+    first: FirstOrder | None = None
+    subject: Subject | None = None
+    tolerance: Tolerance | None = None
+    review: Review | None = None
+    error: Exception | None = None
+
+
+Observer = Callable[[Scene], None]
+
+
+def name_the_culprit(scene: Scene) -> None:
+    if scene.check.status == "fail":
+        from adcheck.explaining.summary import reword
+
+        reword(scene)
+
+
+observer: ContextVar[Observer] = ContextVar("observer", default=name_the_culprit)
+
+
+@contextlib.contextmanager
+def observed_by(function: Observer) -> Iterator[None]:
+    """`function` is called after each check within."""
+    token = observer.set(function)
+    try:
+        yield
+    finally:
+        observer.reset(token)

@@ -1,0 +1,194 @@
+"""Which operation is at fault. Each custom rule is checked on its own, at the values that it saw."""
+
+import importlib
+import math
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from adcheck.checking import check_problem
+from adcheck.checking.scene import Scene, observed_by
+from adcheck.explaining.operation import Operation, Recorder
+from adcheck.explaining.places import at_call, at_definition
+from adcheck.problem import BUILT_IN_MODES, Problem
+from adcheck.reference.claims import random_weights
+from adcheck.reference.probe import natural_lengths
+from adcheck.results import STATUSES, Blame
+from adcheck_engine.frames import Site, name_of
+
+SECONDS_FOR_RULES = 60.0
+
+_RECORDERS = {
+    **dict.fromkeys(BUILT_IN_MODES, ("built_in", "BuiltInRecorder")),
+}
+
+
+class Finding(NamedTuple):
+    blame: Blame | None = None
+    where: str = ""  # why nothing is blamed
+    operation: Operation | None = None
+    alone: Scene | None = None  # the blamed operation's own check
+
+
+def find_blame(scene: Scene, every_call: bool) -> Finding:
+    """Without `every_call`, only the first call of each rule is checked."""
+    check, backend = scene.check, scene.backend
+    if check.failure and "inbounds promise" in check.message:
+        stack = [Site(frame.file, frame.line, frame.function) for frame in check.failure.frames]
+        return Finding(at_call(stack, name="inbounds", kind="promise", why="this index breaks the promise"))
+    if backend is None or scene.first is None:
+        return Finding(where="the function itself does not run")
+    if backend.name == "manual":
+        return _hand_written(scene)
+    if backend.name not in _RECORDERS:
+        return Finding(where=f"the operations of the {backend.name} backend are not recorded")
+    module, cls = _RECORDERS[backend.name]
+    recorder = getattr(importlib.import_module(f"adcheck.explaining.{module}"), cls)(backend)
+    return _Search(scene, recorder, every_call).run()
+
+
+def _hand_written(scene: Scene) -> Finding:
+    check, claim = scene.check, scene.problem.derivatives.get(scene.check.derivative)
+    if check.status == "inconclusive" or claim is None:
+        return Finding()
+    if not scene.error and not (scene.review and (scene.review.findings or scene.review.nonlinearity)):
+        return Finding(where="the derivative agrees with finite differences, so look at `expect`")
+    function = claim if callable(claim) else scene.problem.function
+    inputs = ", ".join(dict.fromkeys(mismatch.input for mismatch in check.mismatches if mismatch.input))
+    why = f"the hand-written {check.derivative} is wrong" + (f" for {inputs}" if inputs else "")
+    return Finding(at_definition(function, [], name=name_of(function), kind="hand-written", why=why))
+
+
+def worst_scene(problem: Problem, backend: str) -> Scene:
+    scenes: list[Scene] = []
+    with observed_by(scenes.append):
+        check_problem(problem, backend)
+    return max(scenes, key=lambda scene: STATUSES.index(scene.check.status))
+
+
+class _Search:
+    def __init__(self, scene: Scene, recorder: Recorder, every_call: bool) -> None:
+        assert scene.first is not None
+        self.scene, self.first, self.recorder, self.every_call = scene, scene.first, recorder, every_call
+        self.backend = scene.first.backend.name
+        self.order = 2 if scene.check.derivative == "hessian" else 1
+        self.step = self._step_in_the_wrong_entries()
+        self.moved_operations: list[list[Operation]] = []
+        self.unfinished = False
+
+    def run(self) -> Finding:
+        scene, check, review = self.scene, self.scene.check, self.scene.review
+        if scene.error and (blame := self.recorder.raising_rule(scene.error)):
+            return Finding(blame)
+        is_about_slopes = bool(review and (review.findings or review.nonlinearity))
+        if check.status == "fail" and not is_about_slopes and not check.failure:
+            return Finding(where="no derivative disagrees with finite differences")
+        if is_about_slopes and not check.failure and scene.problem.reference is not None:
+            return Finding(where="beside a `reference`, a rule may differ from its own function on purpose")
+        operations = self.recorder.operations(self.first.values())
+        if check.status != "inconclusive" and (finding := self._wrong_rule(operations)):
+            return finding
+        if self.unfinished:
+            return Finding(where="not every call of a custom rule could be checked in the time allowed")
+        if check.failure:
+            return Finding(where="no custom rule fails on its own")
+        numbers = [mismatch.got for mismatch in check.mismatches]
+        not_finite = not all(map(math.isfinite, numbers)) or not np.isfinite(self.first.value).all()
+        not_finite |= bool(review and "unbounded" in review.doubts.values())
+        moved = None if self.step is None else self._values(1)
+        blame = (
+            self.recorder.singular_step(self.first.values(), moved, not_finite) if self.order == 1 else None
+        )
+        if blame and check.status == "inconclusive" and blame.kind != "not finite":
+            blame.why = f"{blame.name} is on a boundary here, where the function jumps"
+            return Finding(blame if blame.kind == "branch" else None)
+        if blame and check.status == "fail":
+            blame.why = f"every rule is right, but {blame.why}"
+        return Finding(
+            blame,
+            ""
+            if blame or check.status != "fail"
+            else "every custom rule passes on its own, and no step is singular",
+        )
+
+    def _step_in_the_wrong_entries(self) -> np.ndarray | None:
+        review, inputs = self.scene.review, self.first.inputs
+        entries = sorted({*(finding.entry for finding in review.findings), *review.doubts}) if review else []
+        if not entries:
+            return None
+        step = np.zeros(inputs.size)
+        step[entries] = natural_lengths(inputs.point)[entries] * random_weights(
+            np.random.default_rng(0), len(entries)
+        )
+        return inputs.epsilon ** (1 / 3) * step
+
+    def _values(self, sign: int) -> list[Any]:
+        inputs = self.first.inputs
+        assert self.step is not None
+        point = inputs.point + sign * self.step
+        return self.first.values(point if inputs.low is None else np.clip(point, inputs.low, inputs.high))
+
+    def _in_turn(self, operations: Sequence[Operation]) -> Iterator[int]:
+        """The first call of each rule comes first, since a wrong rule is usually wrong everywhere."""
+        used = [position for position, operation in enumerate(operations) if operation.is_used]
+        firsts = sorted({id(operations[position].rule): position for position in reversed(used)}.values())
+        yield from firsts
+        deadline = time.monotonic() + SECONDS_FOR_RULES
+        for position in sorted(set(used) - set(firsts)):
+            if self.found:
+                return
+            if not self.every_call or time.monotonic() > deadline:
+                self.unfinished = True
+                return
+            yield position
+
+    def _wrong_rule(self, operations: Sequence[Operation]) -> Finding | None:
+        self.found: list[tuple[int, Scene]] = []
+        for position in self._in_turn(operations):
+            alone = worst_scene(operations[position].alone(self.scene.problem, self.order), self.backend)
+            if self._fails_alike(alone) and self._is_wrong_as_used(operations, position):
+                self.found.append((position, alone))
+        if not self.found:
+            return None
+        (position, alone), operation = self.found[0], operations[self.found[0][0]]
+        calls = [k for k, other in enumerate(operations) if other.rule is operation.rule]
+        which = f"call {calls.index(position) + 1:,} of {len(calls):,}" if len(calls) > 1 else "the call"
+        side = "forward rule" if "forward" in (self.backend, self.scene.check.derivative) else "rule"
+        why = f"the {side} for {operation.name} fails on its own, at the values of {which}"
+        blame = at_definition(operation.rule, operation.stack, name=operation.name, kind="rule", why=why)
+        if blame:
+            blame.others = [operations[other].name for other, _ in self.found[1:]]
+        return Finding(blame, operation=operation, alone=alone)
+
+    def _fails_alike(self, alone: Scene) -> bool:
+        ours, theirs = self.scene.check.failure, alone.check.failure
+        if ours:
+            return theirs is not None and theirs.kinds[0] == ours.kinds[0]
+        return alone.check.status == "fail"
+
+    def _is_wrong_as_used(self, operations: Sequence[Operation], position: int) -> bool:
+        """A rule may rightly assume, say, a symmetric input. So move its inputs only as the program does."""
+        if self.step is None or self.scene.check.failure:
+            return True
+        if not self.moved_operations:
+            self.moved_operations = [self.recorder.operations(self._values(sign)) for sign in (1, -1)]
+        operation = operations[position]
+        sides = [side[position] for side in self.moved_operations if position < len(side)]
+        sides = [side for side in sides if _is_same_call(side, operation)]
+        if not sides:
+            return True
+        ahead, behind = (each.inputs().values() for each in [*sides, operation][:2])
+        scale = 1 / (len(sides) * self.first.inputs.epsilon ** (1 / 3))
+        directions = [(a - b) * scale for a, b in zip(ahead, behind, strict=True)]
+        zero = self.recorder.zero_like(directions[0])
+        along = operation.along(directions, zero, self.scene.problem, self.order)
+        return worst_scene(along, self.backend).check.status != "pass"
+
+
+def _is_same_call(one: Operation, other: Operation) -> bool:
+    def shapes(operation: Operation) -> list[Any]:
+        return [tuple(getattr(value, "shape", ())) for value in operation.inputs().values()]
+
+    return one.name == other.name and one.stack == other.stack and shapes(one) == shapes(other)

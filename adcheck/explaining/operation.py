@@ -1,0 +1,78 @@
+"""One recorded call of an operation that has a custom rule, in any backend."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
+
+from adcheck.problem import Argument, Problem
+from adcheck.results import Blame
+from adcheck_engine.frames import Site
+from adcheck_engine.structures import leaves, map_leaves, path_text
+
+
+class Operation(NamedTuple):
+    name: str
+    target: Any  # what the user's code calls, or the class whose `apply` it calls
+    function: Callable[..., Any]
+    rule: Any
+    args: Sequence[Any]  # as the backend's own values, without their derivatives
+    parameters: Sequence[str]  # as many names for them as are known
+    keywords: dict[str, Any]
+    differentiated: Sequence[bool]  # for each leaf of `args`
+    stack: Sequence[Site]
+    is_used: bool = True
+
+    def inputs(self) -> dict[str, Any]:
+        """The differentiated leaves, by name."""
+        names = [*self.parameters, *(f"arg{k}" for k in range(len(self.parameters), len(self.args)))]
+        found = [
+            (name + path_text(path), leaf)
+            for name, arg in zip(names, self.args, strict=False)
+            for path, leaf in leaves(arg)
+        ]
+        return dict(pair for pair, wanted in zip(found, self.differentiated, strict=True) if wanted)
+
+    def called_with(self, *inputs: Any) -> Any:
+        given, flags = iter(inputs), iter(self.differentiated)
+        args = [
+            map_leaves(lambda leaf: next(given) if next(flags) else _copied(leaf), arg) for arg in self.args
+        ]
+        return self.function(*args, **self.keywords)
+
+    def alone(self, within: Problem, order: int) -> Problem:
+        arguments = [Argument(name=name, value=value) for name, value in self.inputs().items()]
+        return _like(within, self.called_with, arguments, order)
+
+    def along(self, directions: Sequence[Any], zero: Any, within: Problem, order: int) -> Problem:
+        """The operation as a function of one number, which moves its inputs in the given directions."""
+        pairs = list(zip(self.inputs().values(), directions, strict=True))
+
+        def moved(t: Any) -> Any:
+            return self.called_with(*(value + t * direction for value, direction in pairs))
+
+        return _like(within, moved, [Argument(name="t", value=zero)], order)
+
+
+def _like(within: Problem, function: Callable[..., Any], arguments: list[Argument], order: int) -> Problem:
+    return Problem(function=function, arguments=arguments, order=order, rtol=within.rtol, seed=within.seed)
+
+
+def _copied(leaf: Any) -> Any:
+    return leaf.copy() if type(leaf).__name__ == "ndarray" else leaf
+
+
+class Recorder(Protocol):
+    """What blame needs from a backend. `values` are those of the backend's inputs."""
+
+    def operations(self, values: Sequence[Any]) -> list[Operation]:
+        """The calls of custom rules, in order. If the function raises, those before that."""
+
+    def zero_like(self, value: Any) -> Any:
+        """A real scalar zero that suits a recorded value."""
+
+    def raising_rule(self, error: BaseException) -> Blame | None:
+        """The rule that an error came from, where no check is needed to tell."""
+
+    def singular_step(
+        self, values: Sequence[Any], moved: Sequence[Any] | None, not_finite: bool
+    ) -> Blame | None:
+        """The step that makes the chain rule fail. `moved` has the wrong entries moved a little."""
