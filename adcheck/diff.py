@@ -52,12 +52,12 @@ def result_lines(result: Result, *, full: bool = False) -> Iterator[Line]:
     several_points = any(check.point for check in result.checks)
     if full:
         for check in result.checks:
-            yield Line(check.status, f"{_label([check], several_points)}: {check.status}", 1)
-            yield from _findings(check, full=True)
+            yield Line(check.status, f"{label_of([check], several_points)}: {check.status}", 1)
+            yield from findings(check, full=True)
     else:
         for alike in _group_alike([check for check in result.checks if check.status != "pass"]):
-            yield Line(alike[0].status, f"{_label(alike, several_points)}: {alike[0].status}", 1)
-            yield from _findings(alike[0], full=False)
+            yield Line(alike[0].status, f"{label_of(alike, several_points)}: {alike[0].status}", 1)
+            yield from findings(alike[0], full=False)
         backends = dict.fromkeys(check.backend for check in result.checks)
         troubled = {check.backend for check in result.checks if check.status != "pass"}
         if passed := [backend for backend in backends if backend not in troubled]:
@@ -66,10 +66,10 @@ def result_lines(result: Result, *, full: bool = False) -> Iterator[Line]:
         yield Line("skipped", f"{left_out.backend}: not checked", 1)
         yield from paragraph("text", left_out.reason, 2)
     if result.output:
-        yield from _output_lines(result.output, full)
+        yield from output_lines(result.output, full)
 
 
-def _output_lines(output: str, full: bool) -> Iterator[Line]:
+def output_lines(output: str, full: bool) -> Iterator[Line]:
     """The function is called many times, so a print in it repeats."""
     runs = [(text, len(list(run))) for text, run in groupby(output.expandtabs().splitlines())]
     shown = runs if full else runs[-_OUTPUT_LINES:]
@@ -121,14 +121,14 @@ def failure_lines(failure: Failure, depth: int = 0) -> Iterator[Line]:
     if failure.cause:
         yield from failure_lines(failure.cause, depth)
         yield Line("quiet", "which led to:", depth)
-    yield from _frame_lines(failure.frames, depth)
+    yield from frame_lines(failure.frames, depth)
     yield from paragraph("error", failure.headline, depth)
     if failure.forward_frames:
         yield Line("quiet", "in the pullback of this forward call:", depth)
-        yield from _frame_lines(failure.forward_frames, depth)
+        yield from frame_lines(failure.forward_frames, depth)
 
 
-def _frame_lines(frames: Sequence[Frame], depth: int) -> Iterator[Line]:
+def frame_lines(frames: Sequence[Frame], depth: int) -> Iterator[Line]:
     for frame in frames:
         function = "" if frame.function == "<module>" else f" in {frame.function}"
         repeats = f" ({frame.repeats:,} times)" if frame.repeats > 1 else ""
@@ -138,7 +138,7 @@ def _frame_lines(frames: Sequence[Frame], depth: int) -> Iterator[Line]:
             yield Line("source", frame.source.expandtabs(), depth + 1)
 
 
-def _findings(check: Check, *, full: bool) -> Iterator[Line]:
+def findings(check: Check, *, full: bool) -> Iterator[Line]:
     if check.status in ("broken", "fixed"):
         yield from paragraph("text", ("known: " if check.status == "broken" else "") + summarize(check), 2)
     if check.failure is None or check.message not in (check.failure.headline, check.failure.message):
@@ -147,22 +147,23 @@ def _findings(check: Check, *, full: bool) -> Iterator[Line]:
         shown = check.mismatches if full else check.mismatches[:MISMATCHES_SHOWN]
         yield from mismatch_lines(shown, 2)
     if check.wrong:
-        about = "about " if check.wrong_is_estimate else ""
-        whole = (
-            counted(check.entries, "column")
-            if check.outputs > 1
-            else counted(check.entries, "entry", "entries")
-        )
-        yield Line("text", f"{about}{check.wrong:,} of {whole} wrong", 2)
+        yield Line("text", how_many(check), 2)
     if check.failure:
         yield from failure_lines(check.failure, 2)
     for note in check.notes:
         yield from paragraph("quiet", note, 2)
     if full:
-        yield from (Line("quiet", fact, 2) for fact in _evidence(check))
+        yield from (Line("quiet", fact, 2) for fact in facts(check))
 
 
-def _evidence(check: Check) -> Iterator[str]:
+def how_many(check: Check) -> str:
+    whole = (
+        counted(check.entries, "column") if check.outputs > 1 else counted(check.entries, "entry", "entries")
+    )
+    return f"{'about ' if check.wrong_is_estimate else ''}{check.wrong:,} of {whole} wrong"
+
+
+def facts(check: Check) -> Iterator[str]:
     if check.entries:
         yield f"{counted(check.entries, 'entry', 'entries')}, {counted(check.calls, 'call')} of the function"
     if check.resolution is not None:
@@ -186,16 +187,14 @@ def _group_alike(checks: list[Check]) -> list[list[Check]]:
     groups: dict[object, list[Check]] = {}
     for (_, derivative, status), at_points in by_backend.items():
         points = tuple(check.point for check in at_points)
-        findings = tuple(_findings(at_points[0], full=False))
-        groups.setdefault((derivative, status, points, findings), []).extend(at_points)
+        found = tuple(findings(at_points[0], full=False))
+        groups.setdefault((derivative, status, points, found), []).extend(at_points)
     return sorted(groups.values(), key=lambda group: -STATUSES.index(group[0].status))
 
 
-def _label(alike: Sequence[Check], several_points: bool) -> str:
+def label_of(alike: Sequence[Check], several_points: bool) -> str:
     first = alike[0]
-    label = ", ".join(dict.fromkeys(check.backend for check in alike))
-    if first.derivative != "gradient":
-        label += f" {first.derivative}"
+    label = modelabel_of(", ".join(dict.fromkeys(check.backend for check in alike)), first.derivative)
     if several_points:
         others = len({check.point for check in alike}) - 1
         label += f" at point {first.point}" + (f" (and {counted(others, 'other')})" if others else "")

@@ -142,7 +142,7 @@ def first_not_finite(recording: Recording, backward: str) -> Blame | None:
     for node, value in (*zip(parents, args, strict=True), (index, out)):
         if node is not None and _any(_not_finite(value)):
             return _made_forward(recording, _forward_origin(recording, node, _not_finite(value)), backward)
-    why = f"{{name}} first makes {_word(watched.made[index])} in the {backward}: it has no finite slope at its input here"
+    why = f"{{name}} first makes {_word(watched.made[index])} in the {backward}: its slope is not finite here"
     return recording.blame(index, "not finite", why)
 
 
@@ -192,8 +192,8 @@ def _decisions_on_a_boundary(recording: Recording, moved: Recording) -> Iterator
         if np.any(flips) and _has_moved(here.args, there.args, flips):
             name = _SYMBOLS.get(here.function.__name__) or name_of(here.function)
             why = (
-                f"`{name}` is decided exactly on its boundary here, and the path taken skips a dependence that "
-                "the function has on either side"
+                f"`{name}` is decided exactly on its boundary here, and the path taken skips a dependence "
+                "that the function has on either side"
             )
             yield at_call(here.stack, name=name, kind="branch", why=why)
 
@@ -235,8 +235,8 @@ def _kinks(recording: Recording, moved: Recording) -> Iterator[Blame | None]:
         entries = _kinked_entries(node)
         if np.any(entries) and _has_moved(node[2], other[2], entries):
             why = (
-                "{name} has a kink exactly here. Its rule picks a valid slope, but the chain rule through kinks "
-                "need not give the slope of the whole"
+                "{name} has a kink exactly here. Its rule picks a valid slope, but the chain rule through "
+                "kinks need not give the slope of the whole"
             )
             yield recording.blame(index, "kink", why)
 

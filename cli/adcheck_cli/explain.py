@@ -1,13 +1,15 @@
 """The `explain` command."""
 
+import os
+import shlex
 from collections.abc import Sequence
 
 import click
 
-from adcheck.diff import result_lines
+from adcheck.diff import Line
 from adcheck.results import Report
-from adcheck.scenarios.running import backends_to_run, run_scenario
-from adcheck.scenarios.selection import select_one
+from adcheck.scenarios.running import backends_to_run
+from adcheck.scenarios.selection import SUFFIXES, select_one
 from adcheck_cli import options
 from adcheck_cli.endings import (
     EXIT_UNUSABLE,
@@ -18,21 +20,98 @@ from adcheck_cli.endings import (
     stop,
 )
 
+_FILE = click.Path(dir_okay=False, readable=False, writable=True)
 
-@click.command(short_help="Rerun one scenario and show every check in full.")
+
+@click.command(short_help="Rerun one scenario, and say where and how its derivative is wrong.")
 @click.argument("target", metavar="ID_OR_FILE")
 @options.backends
 @options.json_file
-def explain(target: str, backends: Sequence[str], json_path: str | None) -> None:
-    """Rerun one scenario and show every check in full. Exits as `run` does."""
+@click.option(
+    "--html",
+    "html_path",
+    metavar="FILE",
+    type=_FILE,
+    callback=options._report_path,
+    help="Also write one page, with plots.",
+)
+@click.option(
+    "--repro",
+    "repro_path",
+    metavar="FILE",
+    type=_FILE,
+    help="Write a small scenario that fails the same way.",
+)
+@click.option("--force", is_flag=True, help="Let --repro overwrite a file.")
+@click.option("--adjoint", is_flag=True, help="With --backend source: print the generated code.")
+@click.option(
+    "-v", "--verbose", is_flag=True, help="List every wrong entry that was found, and all that was printed."
+)
+def explain(
+    target: str,
+    backends: Sequence[str],
+    json_path: str | None,
+    html_path: str | None,
+    repro_path: str | None,
+    force: bool,
+    adjoint: bool,
+    verbose: bool,
+) -> None:
+    """Rerun one scenario. Name the operation at fault, its pattern and the evidence. Exits as `run` does."""
+    from adcheck.explaining.explanation import explain_scenario
+    from adcheck_reports.explain_text import explanation_lines
+
     with refusing_unknown_targets():
         selection = select_one(target)
     show_selection_problems(selection)
-    results = []
-    for scenario in selection.scenarios:
-        if not backends_to_run(scenario, backends):
-            stop(EXIT_UNUSABLE, f"the backends of {scenario.id} are {', '.join(scenario.backends)}")
-        results.append(run_scenario(scenario, backends))
-        output_beside(json_path).show(result_lines(results[-1], full=True))
-    duration = sum(result.duration for result in results)
-    finish(Report(results=results, invalid=selection.invalid, duration=duration), json_path)
+    if not selection.scenarios:
+        finish(Report(results=[], invalid=selection.invalid), json_path)
+    (scenario,) = selection.scenarios
+    if not backends_to_run(scenario, backends):
+        stop(EXIT_UNUSABLE, f"the backends of {scenario.id} are {', '.join(scenario.backends)}")
+    if adjoint and "source" not in backends_to_run(scenario, backends):
+        raise click.UsageError("--adjoint needs --backend source")
+    if repro_path:
+        _refuse_unless_free(repro_path, force, scenario.file.absolute)
+
+    result, repro, listing = explain_scenario(scenario, backends, bool(repro_path), adjoint)
+    output = output_beside(json_path)
+    output.show(Line("source", line) for line in (f"{listing}\n" if listing else "").splitlines())
+    output.show(explanation_lines(result, verbose))
+    if repro_path and repro.text:
+        _write(repro_path, repro.text, "w" if force else "x")
+        output.show(_repro_lines(repro_path, repro.summary))
+    elif repro_path:
+        output.show([Line("inconclusive", f"No reproduction was written: {repro.summary}.")])
+    if html_path:
+        from adcheck_reports.explain_html import explanation_page
+
+        _write(html_path, explanation_page(result), "w")
+    finish(Report(results=[result], invalid=selection.invalid, duration=result.duration), json_path)
+
+
+def _refuse_unless_free(path: str, force: bool, scenario_file: str) -> None:
+    if not path.lower().endswith(SUFFIXES):
+        raise click.UsageError("--repro writes a scenario, so its name must end in .yaml or .yml")
+    if not os.path.isdir(os.path.dirname(path) or os.curdir):
+        raise click.UsageError(f"cannot write {path}: there is no such folder")
+    if os.path.exists(path) and os.path.samefile(path, scenario_file):
+        raise click.UsageError(f"{path} is the scenario's own file")
+    if os.path.lexists(path) and not force:
+        raise click.UsageError(f"{path} exists; choose another name, or give --force to overwrite it")
+
+
+def _write(path: str, text: str, mode: str) -> None:
+    try:
+        with click.open_file(path, mode, encoding="utf-8") as file:
+            file.write(text)
+    except OSError as error:
+        stop(EXIT_UNUSABLE, f"cannot write {path}: {error.strerror}")
+
+
+def _repro_lines(path: str, summary: str) -> list[Line]:
+    return [
+        Line("command", "Reproduction"),
+        Line("text", f"wrote {path}" + (f": {summary}" if summary else ""), 1),
+        Line("command", shlex.join(["adcheck", "run", path]), 1),
+    ]

@@ -1,0 +1,107 @@
+"""Reruns one scenario, and explains its worst check."""
+
+import contextlib
+import dataclasses
+import sys
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from adcheck.checking.scene import Scene, observed_by
+from adcheck.explaining import draft, evidence
+from adcheck.explaining.blame import Finding, find_blame
+from adcheck.explaining.expressions import CannotWrite
+from adcheck.explaining.repro import Repro, write_repro
+from adcheck.explaining.summary import reword
+from adcheck.results import STATUSES, Blame, Check, Explanation, Result
+from adcheck.scenarios.running import run_scenario
+from adcheck.scenarios.scenario import Scenario
+
+
+class Explained(NamedTuple):
+    result: Result
+    repro: Repro = Repro()
+    adjoint: str = ""
+
+
+class _Study(NamedTuple):
+    status: str
+    blame: Blame | None
+    explanation: Explanation
+    drafts: list[draft.Draft]
+
+
+def _key(check: Check) -> tuple[str, str, int]:
+    return check.backend, check.derivative, check.point
+
+
+class _Observer:
+    """Studies the first check of each kind while its function is still at hand."""
+
+    def __init__(self, scenario: Scenario, wants_repro: bool, wants_adjoint: bool) -> None:
+        self.scenario, self.wants_repro, self.wants_adjoint = scenario, wants_repro, wants_adjoint
+        self.usual_path = list(sys.path)
+        self.studies: dict[tuple[str, str, int], _Study] = {}
+        self.adjoint = ""
+
+    def __call__(self, scene: Scene) -> None:
+        check = scene.check
+        if self.wants_adjoint and not self.adjoint and check.backend == "source" and scene.first:
+            from adcheck_engine.source import adjoint_listing
+
+            # A refusal is the check's own error, which is shown.
+            with contextlib.suppress(Exception):
+                self.adjoint = adjoint_listing(scene.first.backend.function, scene.first.values())
+        alike = (
+            key[:2] == _key(check)[:2] and study.status == check.status for key, study in self.studies.items()
+        )
+        if not any(alike):
+            self.studies[_key(check)] = self._study(scene)
+
+    def _study(self, scene: Scene) -> _Study:
+        check = scene.check
+        finding = Finding() if check.status == "pass" else find_blame(scene, every_call=True)
+        drafts = self._drafts(scene, finding) if self.wants_repro and check.status != "pass" else []
+        if check.status == "fail":
+            reword(scene, finding)
+        explanation = Explanation(check=0, where=finding.where, alone=finding.alone and finding.alone.check)
+        shown = finding.alone if finding.alone and finding.alone.review else scene
+        explanation.sweep, explanation.error_map = evidence.sweep(shown), evidence.error_map(shown)
+        return _Study(check.status, finding.blame, explanation, drafts)
+
+    def _drafts(self, scene: Scene, finding: Finding) -> list[draft.Draft]:
+        drafts = []
+        if finding.operation and finding.alone:
+            with contextlib.suppress(CannotWrite, RecursionError):
+                drafts.append(
+                    draft.narrowed(self.scenario, finding.operation, finding.alone.check, self.usual_path)
+                )
+        with contextlib.suppress(CannotWrite, RecursionError):
+            drafts.append(
+                draft.whole(
+                    self.scenario, dataclasses.replace(scene, check=replace(scene.check)), self.usual_path
+                )
+            )
+        return drafts
+
+
+def explain_scenario(
+    scenario: Scenario, backends: Sequence[str] = (), repro: bool = False, adjoint: bool = False
+) -> Explained:
+    observer = _Observer(scenario, repro, adjoint)
+    with observed_by(observer):
+        result = run_scenario(scenario, backends)
+    studied = [position for position, check in enumerate(result.checks) if _key(check) in observer.studies]
+    studied = [position for position in studied if result.checks[position].status == result.status]
+    if not studied:
+        return Explained(result, Repro(summary="no check ran as far as the function"), observer.adjoint)
+    study = observer.studies[_key(result.checks[studied[0]])]
+    result.explanation = replace(study.explanation, check=studied[0])
+    if STATUSES.index(result.status) < STATUSES.index("broken"):
+        result.explanation.where, result.explanation.alone = "", None
+        return Explained(result, Repro(summary="nothing fails"), observer.adjoint)
+    result.blame = study.blame
+    if study.status == "pass":
+        return Explained(result, Repro(summary="only `expect` fails"), observer.adjoint)
+    return Explained(result, write_repro(study.drafts, scenario) if repro else Repro(), observer.adjoint)
