@@ -194,7 +194,7 @@ def _group_alike(checks: list[Check]) -> list[list[Check]]:
 
 def label_of(alike: Sequence[Check], several_points: bool) -> str:
     first = alike[0]
-    label = modelabel_of(", ".join(dict.fromkeys(check.backend for check in alike)), first.derivative)
+    label = mode_label(", ".join(dict.fromkeys(check.backend for check in alike)), first.derivative)
     if several_points:
         others = len({check.point for check in alike}) - 1
         label += f" at point {first.point}" + (f" (and {counted(others, 'other')})" if others else "")
