@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import Literal, NamedTuple
 
 from adcheck.results import STATUSES, Check, Failure, Frame, Mismatch, Result, Status
-from adcheck.verdicts import summarize
+from adcheck.verdicts import mode_label, summarize
 
 Role = Status | Literal["text", "quiet", "header", "row", "place", "source", "command"]
 
