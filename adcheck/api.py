@@ -8,12 +8,19 @@ from typing import Any, Literal
 import numpy as np
 
 from adcheck.backends import BACKENDS
+from adcheck.backends.detection import (
+    array_framework,
+    foreign_leaves,
+    framework_of,
+    may_hold_floats,
+    with_real_parameters,
+)
 from adcheck.checking import check_problem
 from adcheck.problem import HAND_WRITTEN, Argument, Problem, Structure
 from adcheck.results import Result
 from adcheck.verdicts import Broken, conclude, default_backends
 from adcheck_engine.frames import name_of
-from adcheck_engine.structures import is_structure
+from adcheck_engine.structures import leaves
 from adcheck_engine.tracing import float_leaves
 
 Function = Callable[..., Any]
@@ -73,7 +80,7 @@ def check(
         raise ValueError('reference must be a function, or "none" together with expect={"gradient": ...}')
 
     arguments = _arguments(function, args, inputs or {}, constants or {})
-    has_fields = not derivatives and is_structure(function) and float_leaves(function)
+    has_fields = not derivatives and _holds_floats(function)
     if not has_fields and not any(argument.differentiated for argument in arguments):
         raise ValueError(
             "there is nothing to differentiate: integer and boolean arguments are constants, so give at "
@@ -87,7 +94,9 @@ def check(
             zip(names, expected_gradient if len(names) > 1 else [expected_gradient], strict=True)
         )
     rules = expect.get("rules", ())
+    values = [function, *(argument.value for argument in arguments)]
     problem = Problem(
+        as_given=any(map(array_framework, foreign_leaves(values[1:]))),
         function=function,
         arguments=arguments,
         derivatives=derivatives,
@@ -100,7 +109,8 @@ def check(
         expected_gradient=expected_gradient,
         expected_rules=[rule if isinstance(rule, str) else name_of(rule) for rule in _listed(rules)],
     )
-    chosen = _listed(backends) if backends else default_backends(bool(derivatives))
+    framework = None if derivatives else framework_of(values)
+    chosen = _listed(backends or framework or default_backends(bool(derivatives)))
     for backend in chosen:
         if backend not in BACKENDS:
             raise ValueError(f"there is no backend {backend!r}; choose from {', '.join(BACKENDS)}")
@@ -121,6 +131,10 @@ def assert_gradients(function: Function, *args: Any, **keywords: Any) -> Result:
     return result
 
 
+def _holds_floats(value: Any) -> bool:
+    return bool(float_leaves(value)) or any(map(may_hold_floats, foreign_leaves([value])))
+
+
 def _listed(value: Any) -> Sequence[Any]:
     return [value] if isinstance(value, str) or callable(value) else list(value)
 
@@ -132,6 +146,7 @@ def _with_keys(keyword: str, given: Mapping[str, Any] | None, keys: Sequence[str
 
 
 def _positional_names(function: Function, count: int) -> list[str]:
+    function = with_real_parameters(function)
     # `inspect.signature` would take a tenth of a small check's time.
     plain: Any = function if type(function) is FunctionType else type(function).__call__
     if (
@@ -173,11 +188,11 @@ def _arguments(
     named = {name: _as_argument(value) for name, value in inputs.items()}
     return [
         *(
-            Argument(name=name, value=value, differentiated=bool(float_leaves(value)))
+            Argument(name=name, value=value, differentiated=_holds_floats(value))
             for name, value in positional
         ),
         *(
-            Argument(name=name, value=value, differentiated=bool(float_leaves(value)), by_name=True)
+            Argument(name=name, value=value, differentiated=_holds_floats(value), by_name=True)
             for name, value in named.items()
         ),
         *(
@@ -194,7 +209,9 @@ def _restrict(arguments: Sequence[Argument], bounds: Any, structure: Any) -> Non
             continue
         if not isinstance(given, Mapping):
             matrices = [
-                name for name, each in inputs.items() if any(np.ndim(x) > 1 for x in float_leaves(each.value))
+                name
+                for name, each in inputs.items()
+                if any(getattr(x, "ndim", 0) > 1 for _, x in leaves(each.value))
             ]
             given = dict.fromkeys((matrices or inputs) if keyword == "structure" else inputs, given)
         for name, setting in given.items():

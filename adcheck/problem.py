@@ -8,6 +8,7 @@ from msgspec import Struct
 Structure = Literal["symmetric", "lower", "upper", "diagonal"]
 HAND_WRITTEN = ("gradient", "jacobian", "derivative", "vjp", "jvp", "hessian")
 BUILT_IN_MODES = ("reverse", "forward", "compiled")
+FRAMEWORKS = ("torch", "jax", "autograd")
 
 
 class InvalidProblem(Exception):
@@ -36,3 +37,4 @@ class Problem(Struct, kw_only=True):
     expected_value: Any = None
     expected_gradient: Mapping[str, Any] = {}
     expected_rules: Sequence[str] = ()
+    as_given: bool = False  # the caller made the framework's arrays, so nothing else is turned into one

@@ -3,6 +3,7 @@
 import contextlib
 import linecache
 import os
+import re
 import traceback
 from collections import Counter
 from collections.abc import Iterable
@@ -22,6 +23,7 @@ _HIDDEN = (
     contextlib.__file__,
     "<frozen importlib",
 )
+_IN_A_FRAMEWORK = re.compile(r"-packages[/\\](torch|jax|autograd)[/\\]")
 # These two import the library, so they are known by name rather than by importing them.
 _HIDDEN_FOLDERS = ("adcheck_cli", "adcheck_reports")
 
@@ -97,4 +99,6 @@ def user_frames(places: Iterable[Place]) -> list[Frame]:
 
 
 def _is_hidden(file: str) -> bool:
+    if _IN_A_FRAMEWORK.search(file):
+        return True
     return file.startswith(_HIDDEN) or os.path.basename(os.path.dirname(file)) in _HIDDEN_FOLDERS

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from adcheck.problem import BUILT_IN_MODES
+from adcheck.problem import BUILT_IN_MODES, FRAMEWORKS
 from adcheck.results import Check, NotChecked, Result, worst
 
 Broken = str | Mapping[str, Any]
@@ -39,10 +39,7 @@ def conclude(
     raises: str | None = None,
 ) -> Result:
     """Judge a scenario by its checks. `defaulted` says that the user did not choose the backends."""
-    judged = list(checks)
-    not_checked: list[NotChecked] = []
-    if defaulted:
-        judged, not_checked = _set_aside_missing_rules(judged, raises)
+    judged, not_checked = _set_aside_missing_rules(list(checks), raises, defaulted)
     if not defaulted or all(check.backend == "manual" for check in judged):
         judged = _require_idle_rules(judged)
     if raises:
@@ -81,17 +78,33 @@ def _raised(check: Check, name: str) -> bool:
     return name.rpartition(".")[2] in kinds
 
 
-def _set_aside_missing_rules(checks: list[Check], raises: str | None) -> tuple[list[Check], list[NotChecked]]:
+def mode_label(backend: str, derivative: str) -> str:
+    """Such as `torch`, `torch jvp` or `manual hessian`."""
+    return backend if derivative == "gradient" else f"{backend} {derivative}"
+
+
+def _set_aside_missing_rules(
+    checks: list[Check], raises: str | None, defaulted: bool
+) -> tuple[list[Check], list[NotChecked]]:
+    """A mode that nobody asked for by name may be missing, provided that the other mode ran."""
+
+    def pair(check: Check) -> tuple[str, int] | None:
+        if check.backend in FRAMEWORKS:
+            return None if check.derivative == "hessian" else (check.backend, check.point)
+        return (check.derivative, check.point) if defaulted and check.backend in BUILT_IN_MODES else None
+
     def lacks_rule(check: Check) -> bool:
         expected = raises is not None and _raised(check, raises)
-        return check.backend in BUILT_IN_MODES and _raised(check, "MissingRuleError") and not expected
+        return pair(check) is not None and _raised(check, "MissingRuleError") and not expected
 
-    ran = {(check.derivative, check.point) for check in checks if not lacks_rule(check)}
+    ran = {pair(check) for check in checks if not lacks_rule(check)}
     kept = []
     reasons: dict[str, str] = {}
     for check in checks:
-        if lacks_rule(check) and check.failure and (check.derivative, check.point) in ran:
-            reasons.setdefault(check.backend, check.failure.message)
+        if lacks_rule(check) and check.failure and pair(check) in ran:
+            is_framework = check.backend in FRAMEWORKS
+            label = mode_label(check.backend, check.derivative) if is_framework else check.backend
+            reasons.setdefault(label, check.failure.message)
         else:
             kept.append(check)
     return kept, [NotChecked(backend, reason) for backend, reason in reasons.items()]

@@ -1,5 +1,6 @@
 """What all backends share: which arguments are inputs, and how the user's functions are called."""
 
+import contextlib
 import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -7,12 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from adcheck.problem import Argument, Problem
+from adcheck.results import Mismatch
 from adcheck_engine.structures import is_structure, map_leaves
 from adcheck_engine.tracing import float_leaves
 
 Function = Callable[..., Any]
 # One array, or None for zero, for each floating-point leaf of the inputs or of the output.
 Leaves = Sequence[Any]
+
+OWN_FIELDS_UNCHECKED = "the function's own fields are not checked, since `reference` has no such fields"
 
 
 class Derivative(NamedTuple):
@@ -29,6 +33,12 @@ class Backend:
 
     differentiates_fields = True
     derivatives: Sequence[str] = ("gradient",)
+    differentiates_cotangent = False  # whether `linearize` takes "cotangent", for the second order
+    only_forward = False  # then `linearize_again` takes tangents, and not cotangents
+
+    @staticmethod
+    def scenario_context(stated: set[str]) -> contextlib.AbstractContextManager[Any]:
+        return contextlib.nullcontext()
 
     def __init__(self, name: str, problem: Problem) -> None:
         self.name, self.problem = name, problem
@@ -40,9 +50,7 @@ class Backend:
         if callable(problem.reference):
             self.reference = self._of_inputs(problem.reference)
             if has_fields and self.differentiates_fields:
-                self.notes.append(
-                    "the function's own fields are not checked, since `reference` has no such fields"
-                )
+                self.notes.append(OWN_FIELDS_UNCHECKED)
         elif has_fields and self.differentiates_fields:
             self.inputs.insert(0, Argument(name="self", value=problem.function))
             of_inputs = self._of_inputs
@@ -55,6 +63,13 @@ class Backend:
     def linearize_again(self, values: Sequence[Any], seeds: Sequence[Leaves]) -> Derivative:
         """The derivative of the list of products of the first derivative with each of `seeds`."""
         raise NotImplementedError
+
+    def check_contract(self, derivative: str) -> None:
+        """Raises `InvalidTangentError` if a claim that passed breaks a rule of its framework."""
+
+    def cause(self, derivative: str, mismatch: Mismatch) -> str:
+        """Why an entry is wrong, if the backend knows."""
+        return ""
 
     def _of_inputs(self, function: Function) -> Function:
         # The engine finds the user's code through closures, so this one holds it directly.

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from adcheck.backends.base import Backend, Derivative, Function, Leaves
+from adcheck.problem import Problem
 from adcheck_engine.pairing import zeros_like
 from adcheck_engine.structures import map_leaves
 from adcheck_engine.traced import is_differentiable
@@ -15,6 +16,10 @@ _ELSEWHERE = 0.996
 
 
 class BuiltIn(Backend):
+    def __init__(self, name: str, problem: Problem) -> None:
+        super().__init__(name, problem)
+        self.only_forward = name == "forward"
+
     def linearize(self, derivative: str, values: Sequence[Any], output: Any) -> Derivative:
         return self._linearize(self.function, values)
 

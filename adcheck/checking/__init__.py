@@ -5,17 +5,21 @@ import warnings
 from collections.abc import Callable
 
 import numpy as np
+from msgspec.structs import replace
 
 from adcheck.backends import open_backend
 from adcheck.backends.base import Backend, Derivative
+from adcheck.backends.detection import advice, framework_behind, framework_of
 from adcheck.checking import expectations, wording
+from adcheck.checking.agreement import Passed
 from adcheck.checking.examination import examine, holds_nearby, tolerance_for
 from adcheck.checking.layout import Layout
 from adcheck.checking.scene import Scene, observer
 from adcheck.checking.subject import FirstOrder, Subject
-from adcheck.problem import BUILT_IN_MODES, InvalidProblem, Problem
+from adcheck.problem import BUILT_IN_MODES, FRAMEWORKS, InvalidProblem, Problem
 from adcheck.reference.gauge import Tolerance
 from adcheck.reference.probe import Budget, OutOfBudget
+from adcheck.reference.review import Review
 from adcheck.results import Check, Failure, Mismatch
 from adcheck.tracebacks import describe, user_frames
 from adcheck_engine import InvalidTangentError, registry
@@ -36,6 +40,7 @@ class _Checker:
         self.problem, self.backend_name = problem, backend
         self.rng = np.random.default_rng([problem.seed, problem.point])
         self.trusted: str | None = None  # a first derivative that passed
+        self.passed: Passed | None = None  # a framework's reverse mode, to compare its forward mode with
         self.backend: Backend
         self.first: FirstOrder
         self.scene: Scene
@@ -69,6 +74,10 @@ class _Checker:
             check.failure, scene.error = describe(error), error
             check.status = "fail" if isinstance(error, InvalidTangentError) else "error"
             check.message = check.failure.headline
+            if self.backend_name in BUILT_IN_MODES and (
+                used := framework_behind(error, self.problem.function)
+            ):
+                check.status, check.message = "error", advice(used)
         if audit.faults:
             message, stack = audit.faults[0]
             check.status, check.message, check.resolution = "fail", message, None
@@ -80,6 +89,12 @@ class _Checker:
         return check
 
     def _open(self, check: Check, audit: Audit, budget: Budget) -> None:
+        given = [
+            self.problem.function,
+            *(each.value for each in self.problem.arguments if each.differentiated),
+        ]
+        if self.backend_name in BUILT_IN_MODES and (used := framework_of(given)):
+            raise InvalidProblem(advice(used))
         backend = self.backend = open_backend(self.backend_name, self.problem)
         inputs = Layout(backend.inputs)
         if not inputs.size:
@@ -103,11 +118,12 @@ class _Checker:
         if problem.reference == "none":
             check.message = "matches `expect.gradient`; finite differences were not run"
         elif not wrong_value:
-
-            def remake(inputs: Layout) -> Subject:
-                return FirstOrder(self.backend, inputs).subject(check.derivative)[0]
-
-            self._examine(subject, remake, tolerance, check, budget)
+            remake = self._remaker(check.derivative)
+            review = self._examine(subject, remake, tolerance, check, budget, self.passed)
+            if check.status == "pass":
+                self._check_contract(check)
+            if check.status == "pass" and self.backend_name in FRAMEWORKS and not review.kinks:
+                self.passed = self.passed or Passed(subject, remake, review)
             if (
                 check.status == "pass"
                 and problem.reference is None
@@ -130,6 +146,14 @@ class _Checker:
             _fail_if(found, check, "the gradient differs from `expect.gradient`")
         self._check_value_and_rules(check, audit, tolerance)
 
+    def _remaker(self, derivative: str) -> Callable[[Layout], Subject]:
+        return lambda inputs: FirstOrder(self.backend, inputs).subject(derivative)[0]
+
+    def _check_contract(self, check: Check) -> None:
+        resolution, check.resolution = check.resolution, None
+        self.backend.check_contract(check.derivative)
+        check.resolution = resolution
+
     def _check_second_order(self, check: Check, audit: Audit, budget: Budget) -> None:
         from adcheck.checking.second_order import second_order
 
@@ -146,12 +170,30 @@ class _Checker:
         self._examine(
             subject, lambda inputs: make(FirstOrder(self.backend, inputs)), tolerance, check, budget
         )
+        if check.status == "pass" and self.backend.differentiates_cotangent and not self.backend.only_forward:
+            self._check_through_cotangent(check, budget)
         if not self.backend.derivatives:
             self._check_value_and_rules(check, audit, tolerance)
             if self.problem.expected_gradient:
                 raise InvalidProblem(
                     "`expect.gradient` needs a first derivative, and only `hessian` is given"
                 )
+
+    def _check_through_cotangent(self, check: Check, budget: Budget) -> None:
+        """Within a larger function the cotangent varies too, so a backward's slope in it must be right."""
+        subject, trial = self.first.subject("cotangent")[0], replace(check, notes=[], derivative="gradient")
+        tolerance = tolerance_for(self.problem, subject)
+        self._examine(subject, self._remaker("cotangent"), tolerance, trial, budget, self.passed)
+        if trial.status == "fail":
+            for mismatch in trial.mismatches:
+                mismatch.derivative = check.derivative
+            trial.message = (
+                "the backward cannot be differentiated rightly with respect to its cotangent, so a second "
+                "derivative through it is wrong"
+            )
+        if trial.status != "pass":
+            for field in set(check.__struct_fields__) - {"derivative"}:
+                setattr(check, field, getattr(trial, field))
 
     def _holds_nearby(self, derivative: str, budget: Budget) -> bool:
         """At a minimum, any multiple of the gradient passes, and would vouch for a Hessian as wrong."""
@@ -165,17 +207,21 @@ class _Checker:
         tolerance: Tolerance,
         check: Check,
         budget: Budget,
-    ) -> None:
+        passed: Passed | None = None,
+    ) -> Review:
         if not subject.outputs.size:
             raise InvalidProblem("the function's value is empty, so there is no derivative to check")
-        review = examine(subject, remake, tolerance, budget, self.rng)
+        review = examine(subject, remake, tolerance, budget, self.rng, passed)
         self.scene.subject, self.scene.tolerance, self.scene.review = subject, tolerance, review
         wording.report(review, subject, tolerance, check)
+        if check.mismatches and (cause := self.backend.cause(check.derivative, check.mismatches[0])):
+            check.message = cause
         check.notes += dict.fromkeys(self.backend.notes)
         if fixed := sum(
             int((~np.isfinite(block.base)).sum()) for block in subject.inputs.blocks if block.free is not None
         ):
             check.notes.append(f"left out {fixed:,} of the input's entries, which are not finite")
+        return review
 
     def _against_plain_call(self, derivative: Derivative, tolerance: Tolerance) -> list[Mismatch]:
         first = self.first

@@ -1,13 +1,16 @@
 """Runs the reference on a subject, in higher precision where the function allows it."""
 
+import dataclasses
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
 
+from adcheck.checking.agreement import Passed, agrees
 from adcheck.checking.layout import Layout
 from adcheck.checking.subject import Subject
+from adcheck.precision import BFLOAT16_EPSILON
 from adcheck.problem import Problem
 from adcheck.reference.claims import Gradient, claim_of, random_weights
 from adcheck.reference.gauge import Tolerance
@@ -40,21 +43,35 @@ def examine(
     tolerance: Tolerance,
     budget: Budget,
     rng: np.random.Generator,
+    passed: Passed | None = None,
 ) -> Review:
     """`remake` gives the same subject for other inputs."""
     probe = _probe(subject, budget)
     weights = output_weights(probe, subject.outputs, rng)
     wide = _in_double_precision(subject, remake) if subject.inputs.epsilon > 1e-10 else None
+
+    def reviewed(each: Subject, at: Probe, within: Tolerance) -> Review:
+        if passed and agrees(each, passed, weights, probe.lengths, within.rtol, rng):
+            return dataclasses.replace(passed.review)
+        return review(at, each.linearize, each.linear, weights, within, rng)
+
+    own = tolerance
+    if probe.epsilon == BFLOAT16_EPSILON:
+        # Its rounding alone is near 1%, so only the formula can be held to less.
+        own = tolerance._replace(rtol=max(tolerance.rtol, 4 * BFLOAT16_EPSILON))
     if wide is None:
-        return review(probe, subject.linearize, subject.linear, weights, tolerance, rng)
-    result = review(_probe(wide, budget), wide.linearize, wide.linear, weights, tolerance, rng)
+        result = reviewed(subject, probe, own)
+        if own is not tolerance and result.resolution:
+            result.resolution = max(result.resolution, own.rtol)
+        return result
+    result = reviewed(wide, _probe(wide, budget), tolerance)
     result.widened = True
     if result.findings or result.doubts or result.unchecked or result.scatter:
         return result
     # That checked the formula. Where the claim in its own precision departs from it, measure there too.
-    departures = _departures(subject, wide, probe, weights, tolerance, rng)
+    departures = _departures(subject, wide, probe, weights, own, rng)
     if len(departures):
-        narrow = review(probe, subject.linearize, subject.linear, weights, tolerance, rng, departures)
+        narrow = review(probe, subject.linearize, subject.linear, weights, own, rng, departures)
         if narrow.findings or narrow.unchecked:
             return narrow
         if narrow.resolution and narrow.too_small * 2 > subject.inputs.size:

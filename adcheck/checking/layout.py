@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from adcheck.precision import epsilon_of, rounded_to
 from adcheck.problem import Argument, InvalidProblem
 from adcheck.reference.probe import Index, Vector
 from adcheck_engine.structures import is_structure, leaves, map_leaves, path_text
@@ -111,7 +112,7 @@ class Layout:
                         limits.append((self.blocks[-1], argument.bounds))
         self.point = self.vector([block.base for block in self.blocks])
         self._coarse = [block for block in self.blocks if np.finfo(block.dtype).bits < 64]
-        self.epsilon = max([2.0**-52, *(float(np.finfo(block.dtype).eps) for block in self._coarse)])
+        self.epsilon = max([2.0**-52, *(epsilon_of(block.dtype) for block in self._coarse)])
         self.low: Vector | None = None
         self.high: Vector | None = None
         if limits:
@@ -168,11 +169,11 @@ class Layout:
         if not self._coarse:
             return values
         if len(self.blocks) == 1:
-            return values.astype(np.finfo(self.blocks[0].dtype).dtype).astype(np.float64)
+            return rounded_to(self.blocks[0].dtype, values)
         values, coordinates = values.copy(), np.arange(self.size)[where] if type(where) is slice else where
         for block in self._coarse:
             inside = (coordinates >= block.start) & (coordinates < block.stop)
-            values[inside] = values[inside].astype(np.finfo(block.dtype).dtype)
+            values[inside] = rounded_to(block.dtype, values[inside])
         return values
 
     def place(self, coordinate: int) -> Place:

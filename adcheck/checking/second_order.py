@@ -29,7 +29,7 @@ def second_order(
     weights = (
         np.ones(1) if outputs.size == 1 else outputs.rounded(random_weights(rng, outputs.size), slice(None))
     )
-    if first.backend.name == "forward":
+    if first.backend.only_forward:
         subject = _forward_over_forward(first, weights, rng)
         return (
             subject
@@ -87,7 +87,8 @@ def _forward_over_forward(first: FirstOrder, weights: Vector, rng: np.random.Gen
     seeds = [inputs.tangents(direction) for direction in directions]
 
     def slopes(point: Vector) -> Vector:
-        push = first.output.linear_map(inputs, backend.linearize("gradient", first.values(point), None)).push
+        derivative = backend.linearize(backend.derivatives[-1], first.values(point), None)
+        push = first.output.linear_map(inputs, derivative).push
         assert push is not None
         return np.array([weighted_sum(weights, push(direction)) for direction in directions])
 

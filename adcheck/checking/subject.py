@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from adcheck.backends.base import Backend, Derivative
+from adcheck.backends.detection import advice, framework_of
 from adcheck.checking.layout import Layout
 from adcheck.problem import Argument, InvalidProblem
 from adcheck.reference.claims import LinearMap
@@ -36,12 +37,15 @@ class Output:
         if not float_leaves(value):
             # A function may return the integer 0 on one branch, as `max(0, x)` does.
             value = map_leaves(lambda leaf: np.asarray(leaf, float) if _is_number(leaf) else leaf, value)
-        self.example = map_leaves(
-            lambda leaf: np.array(leaf)[()] if is_differentiable(leaf) else leaf, value, copy_all=True
+        arrays = map_leaves(
+            lambda leaf: np.array(leaf) if is_differentiable(leaf) else leaf, value, copy_all=True
         )
-        self.layout = Layout([Argument(name="", value=self.example)], steppable_only=False)
+        self.example = map_leaves(lambda leaf: leaf[()] if is_differentiable(leaf) else leaf, arrays)
+        self.layout = Layout([Argument(name="", value=arrays)], steppable_only=False)
         self.paths = [path for path, leaf in leaves(self.example) if is_differentiable(leaf)]
         if not self.paths:
+            if framework := framework_of([value]):
+                raise InvalidProblem(advice(framework))
             kind = (
                 "None"
                 if value is None

@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from adcheck.backends.detection import with_real_parameters
 from adcheck.problem import Argument
 
 
@@ -26,7 +27,7 @@ def bind(
 
 def _positions(function: Callable[..., Any], names: list[str]) -> list[str]:
     try:
-        parameters = inspect.signature(function).parameters.values()
+        parameters = inspect.signature(with_real_parameters(function)).parameters.values()
     except (TypeError, ValueError):  # some compiled functions have no signature
         return names
     kinds = {parameter.kind for parameter in parameters}

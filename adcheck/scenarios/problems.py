@@ -13,19 +13,24 @@ from typing import Any
 import numpy as np
 
 import adcheck
-from adcheck.backends import array_module
+from adcheck.backends import array_module, scenario_context
 from adcheck.problem import Argument, Problem
 from adcheck.scenarios.binding import bind
 from adcheck.scenarios.errors import ScenarioError, suggest
 from adcheck.scenarios.imports import SCENARIO_MODULE, import_file, scenario_imports
 from adcheck.scenarios.scenario import Named, Scenario
-from adcheck.scenarios.values import Namespace, Recipe, make_bounds, make_value
+from adcheck.scenarios.values import Namespace, Recipe, make_bounds, make_value, stated_dtype
 
 
 @contextmanager
 def open_problems(scenario: Scenario, backend: str) -> Iterator[Iterator[Problem]]:
     """Run the code afresh, and give the problem at each point. Its rules hold until the block ends."""
-    with scenario_imports(scenario.file.folder, {"torch": lambda: _seed_torch(scenario.seed)}):
+    with (
+        scenario_context(
+            backend, {stated_dtype(each, scenario.parameters) for each in scenario.inputs.values()}
+        ),
+        scenario_imports(scenario.file.folder, {"torch": lambda: _seed_torch(scenario.seed)}),
+    ):
         # A real module, since dataclasses and pickle look a class's module up by name.
         module = sys.modules[SCENARIO_MODULE] = ModuleType(SCENARIO_MODULE)
         try:

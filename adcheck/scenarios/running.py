@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from adcheck.backends import BACKENDS
 from adcheck.checking import check_problem
-from adcheck.problem import BUILT_IN_MODES
+from adcheck.problem import BUILT_IN_MODES, InvalidProblem
 from adcheck.results import Check, NotChecked, Result
-from adcheck.scenarios.containment import Printed, Timeout, contained, time_limit
+from adcheck.scenarios.containment import Printed, Timeout, contained, time_limit, too_long
 from adcheck.scenarios.errors import ScenarioError
 from adcheck.scenarios.problems import open_problems
 from adcheck.scenarios.scenario import Scenario
@@ -29,7 +29,7 @@ def backends_to_run(scenario: Scenario, chosen: Sequence[str]) -> list[str]:
     return [backend for backend in dict.fromkeys(chosen) if backend in available]
 
 
-def run_scenario(scenario: Scenario, chosen: Sequence[str] = ()) -> Result:
+def run_scenario(scenario: Scenario, chosen: Sequence[str] = (), *, fingerprints: bool = False) -> Result:
     """Check a scenario on its backends, or on the chosen ones. Only Ctrl-C gets past this."""
     started = time.perf_counter()
     printed = Printed()
@@ -39,14 +39,17 @@ def run_scenario(scenario: Scenario, chosen: Sequence[str] = ()) -> Result:
         )
     else:
         result = _judge(scenario, backends_to_run(scenario, chosen), printed)
+    result.output, result.duration = printed.text(), round(time.perf_counter() - started, 6)
+    return located(result, scenario)
+
+
+def located(result: Result, scenario: Scenario) -> Result:
     return replace(
         result,
         file=scenario.file.path,
         line=scenario.line,
         description=scenario.description,
         tags=scenario.tags,
-        output=printed.text(),
-        duration=round(time.perf_counter() - started, 6),
     )
 
 
@@ -88,7 +91,6 @@ def _judge(scenario: Scenario, backends: list[str], printed: Printed) -> Result:
 def _run_checks(scenario: Scenario, backends: list[str], printed: Printed) -> list[Check]:
     checks: list[Check] = []
     deadline = time.monotonic() + scenario.timeout
-    too_long = f"timed out after {scenario.timeout:g} s; if it needs longer, set `timeout`"
     for backend in backends:
         if backend not in BACKENDS:
             message = f"this version of adcheck has no `{backend}` backend; it has {', '.join(BACKENDS)}"
@@ -98,7 +100,7 @@ def _run_checks(scenario: Scenario, backends: list[str], printed: Printed) -> li
         try:
             with (
                 contained(printed),
-                time_limit(deadline - time.monotonic(), too_long),
+                time_limit(deadline - time.monotonic(), too_long(scenario.timeout)),
                 open_problems(scenario, backend) as problems,
             ):
                 for problem in problems:
@@ -106,7 +108,7 @@ def _run_checks(scenario: Scenario, backends: list[str], printed: Printed) -> li
                     point += 1
         except KeyboardInterrupt:
             raise
-        except ScenarioError as error:
+        except (ScenarioError, InvalidProblem) as error:
             checks.append(Check(backend=backend, status="error", point=point, message=str(error)))
         except BaseException as error:
             checks.append(Check(backend=backend, status="error", point=point, failure=describe(error)))

@@ -70,6 +70,14 @@ def make_value(recipe: Recipe, namespace: Namespace, seed: int, point: int) -> A
     return value
 
 
+def stated_dtype(recipe: Recipe, parameters: Namespace) -> str:
+    """An input's real precision, as far as it is known before any code has run."""
+    if recipe.dtype is None:
+        return "unknown" if isinstance(recipe.source, Snippet | DataFile) else "float64"
+    dtype = np.dtype(_resolve(recipe.dtype, dict(parameters)))
+    return np.finfo(dtype).dtype.name if dtype.kind in "fc" else "unknown"
+
+
 def make_bounds(recipe: Recipe, namespace: Namespace) -> tuple[Any, Any] | None:
     return _resolve(recipe.bounds, namespace)
 

@@ -19,6 +19,8 @@ Path = tuple[Any, ...]
 _NUMBERS = frozenset({np.ndarray, np.float64, float})
 HEAP_TYPE = 1 << 9
 _OPAQUE_PACKAGES = (sys.stdlib_module_names - {"builtins"}) | OWN_PACKAGES | {"pandas"}
+# Their arrays and modules are opened by the backend for that framework.
+_FRAMEWORKS = frozenset({"torch", "jax", "jaxlib", "autograd"})
 
 
 class Field(str):
@@ -36,6 +38,8 @@ def _classify(cls: type) -> str | None:
         return "dict"
     if cls is Tangent:
         return "tangent"
+    if any(str(base.__module__).partition(".")[0] in _FRAMEWORKS for base in cls.__mro__):
+        return None
     if cls is types.SimpleNamespace or hasattr(cls, "__dataclass_fields__"):
         return "object"
     if not cls.__flags__ & HEAP_TYPE or issubclass(cls, type | enum.Enum | np.ndarray | float | int | str):

@@ -1,0 +1,277 @@
+"""What the adapters for torch, JAX and autograd share.
+
+The checker sees one NumPy array for each differentiated leaf. An adapter turns those into its framework's
+arrays (the primals), puts them in their places among the arguments, and supplies two products.
+"""
+
+import contextlib
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+from msgspec.structs import replace
+
+from adcheck.backends.base import OWN_FIELDS_UNCHECKED, Backend, Derivative, Function, Leaves
+from adcheck.problem import Argument, Problem
+from adcheck_engine import InvalidTangentError, MissingRuleError
+from adcheck_engine.structures import Path, leaves, map_leaves, path_text
+from adcheck_engine.traced import is_differentiable
+
+Flat = Callable[[Leaves], Leaves]  # from a list of the framework's arrays to another
+Context = contextlib.AbstractContextManager[Any]
+
+
+class Framework(Backend):
+    """`wide`, wherever it appears, says that the checker has raised the inputs to float64."""
+
+    differentiates_fields = False  # they are found here instead, in the framework's own structures
+    derivatives = ("gradient", "jvp")
+    differentiates_cotangent = True
+    # What the framework says when a mode is not defined, and when a rule's result does not fit.
+    lacks_mode: ClassVar[re.Pattern[str]]
+    misfit: ClassVar[re.Pattern[str]] = re.compile("(?!)")
+
+    def __init__(self, name: str, problem: Problem) -> None:
+        # Constants are converted too, so every argument is passed in on each call.
+        passed = [replace(each, differentiated=True) for each in problem.arguments]
+        super().__init__(name, replace(problem, arguments=passed))
+        written = {each.name: each for each in problem.arguments}
+        self._call_function, self._call_reference = self.function, self.reference
+        has_reference = callable(problem.reference)
+        own = Argument(name="self", value=problem.function, differentiated=not has_reference)
+        self.parts = [own, *(written[each.name] for each in self.arguments)]
+        self._leaves_of = [self._leaves(part.value) for part in self.parts]
+        self._prepare()
+        if has_reference and any(self._is_input(leaf, own) for _, leaf in self._leaves_of[0]):
+            self.notes.append(OWN_FIELDS_UNCHECKED)
+        self._choose_inputs()
+        self._paths: list[Path] = []  # of the floating-point outputs, in the latest call
+        self.function = self.reference = lambda *values: self._evaluate(values, self._apply)
+        if has_reference:
+            self.reference = lambda *values: self._evaluate(
+                values, lambda arguments: self._call_reference(*arguments[1:])
+            )
+
+    def _choose_inputs(self) -> None:
+        self.inputs, self.originals, self._chosen = [], [], []
+        for part, found in zip(self.parts, self._leaves_of, strict=True):
+            self._chosen.append([part.differentiated and self._is_input(leaf, part) for _, leaf in found])
+            for (path, leaf), chosen in zip(found, self._chosen[-1], strict=True):
+                if chosen:
+                    name, value = self._as_input(part.name + self._path_text(path), leaf)
+                    structure = part.structure if value.ndim > 1 or not path else None
+                    self.inputs.append(
+                        Argument(name=name, value=value, bounds=part.bounds, structure=structure)
+                    )
+                    self.originals.append(leaf)
+
+    # For callers outside the checker. `values` has one NumPy array for each of `inputs`.
+
+    def native_arguments(self, values: Sequence[Any]) -> list[Any]:
+        """One fresh value in the framework's own types for each of `parts`. The first is the function."""
+        wide = self._is_wide(values)
+        with self.context(wide):
+            return self._assemble(self._primals(values), wide)
+
+    def call(self, arguments: Sequence[Any]) -> Any:
+        """What the user's function returns for `native_arguments`, as it is."""
+        with self.context():
+            return self._apply(arguments)
+
+    def context(self, wide: bool = False, backward: bool = False) -> Context:
+        """The settings under which the user's code runs. They are undone afterwards."""
+        return contextlib.nullcontext()
+
+    # For the checker.
+
+    def linearize(self, derivative: str, values: Sequence[Any], output: Any) -> Derivative:
+        wide = self._is_wide(values)
+        function = self._flat_function(wide)
+        if derivative == "jvp":
+            return self._forward(function, values, wide)
+        if derivative == "cotangent":
+            return self._through_cotangent(function, values, wide)
+        try:
+            pull, outputs = self._reverse(function, lambda: self._primals(values), wide)
+            return Derivative(pull=pull, value=self._value(outputs))
+        except MissingRuleError:
+            self.only_forward = True
+            raise
+
+    def linearize_again(self, values: Sequence[Any], seeds: Sequence[Leaves]) -> Derivative:
+        wide = self._is_wide(values)
+        function = self._flat_function(wide)
+
+        def pushes(primals: Leaves) -> Leaves:
+            each = (self._jvp(function, primals, self._seeds(seed, primals))[1] for seed in seeds)
+            return [part for tangents in each for part in tangents]
+
+        def gradient(primals: Leaves) -> Leaves:
+            outputs, pull = self._vjp(function, primals, nested=True)
+            return pull(self._seeds(seeds[0], outputs))
+
+        if self.only_forward:
+            return Derivative(push=self._forward(pushes, values, wide, with_value=False).push)
+        return Derivative(pull=self._reverse(gradient, lambda: self._primals(values), wide)[0])
+
+    def _reverse(self, function: Flat, primals: Callable[[], Leaves], wide: bool) -> tuple[Flat, Leaves]:
+        with self.context(wide), self._translating_errors():
+            outputs, native_pull = self._vjp(function, primals())
+
+        def pull(cotangents: Leaves) -> Leaves:
+            with self.context(wide, backward=True), self._translating_errors():
+                return self._arrays(native_pull(self._seeds(cotangents, outputs)))
+
+        return pull, outputs
+
+    def _forward(
+        self, function: Flat, values: Sequence[Any], wide: bool, with_value: bool = True
+    ) -> Derivative:
+        def run(tangents: Leaves) -> tuple[Leaves, Leaves]:
+            with self.context(wide), self._translating_errors():
+                primals = self._primals(values)
+                return self._jvp(function, primals, self._seeds(tangents, primals))
+
+        value = self._value(run([None] * len(values))[0]) if with_value else None
+        return Derivative(push=lambda tangents: self._arrays(run(tangents)[1]), value=value)
+
+    def _through_cotangent(self, function: Flat, values: Sequence[Any], wide: bool) -> Derivative:
+        """A backward is linear in its cotangent, so its own backward is the Jacobian again."""
+        with self.context(wide):
+            outputs, pull = self._vjp(function, self._primals(values), nested=True)
+        value = self._value(outputs)
+        cotangents = [np.full(np.shape(output), 1.5) for output in outputs]
+        push, _ = self._reverse(pull, lambda: self._seeds(cotangents, outputs), wide)
+        return Derivative(push=push, value=value)
+
+    @contextlib.contextmanager
+    def _translating_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            said = f"{type(error).__name__}: {error}"
+            if self.lacks_mode.search(said):
+                raise MissingRuleError(str(error).strip().partition("\n")[0]) from None
+            if self.misfit.search(said):
+                raise InvalidTangentError(str(error)) from None
+            raise
+
+    def _is_wide(self, values: Sequence[Any]) -> bool:
+        return any(
+            value.itemsize > each.value.itemsize for value, each in zip(values, self.inputs, strict=True)
+        )
+
+    def _assemble(self, primals: Leaves, wide: bool) -> list[Any]:
+        remaining = iter(primals)
+
+        def assembled(part: Argument, chosen: Iterator[bool]) -> Any:
+            def renew(leaf: Any) -> Any:
+                return self._dressed(next(remaining), leaf) if next(chosen) else self._constant(leaf, wide)
+
+            return self._map(renew, part.value, wide)
+
+        return [assembled(part, iter(chosen)) for part, chosen in zip(self.parts, self._chosen, strict=True)]
+
+    def _apply(self, arguments: Sequence[Any]) -> Any:
+        function = arguments[0]
+        call = self._call_function if function is self.problem.function else self._of_inputs(function)
+        return call(*arguments[1:])
+
+    def _evaluate(self, values: Sequence[Any], apply: Callable[[list[Any]], Any]) -> Any:
+        wide = self._is_wide(values)
+        with self.context(wide):
+            found = self._leaves(apply(self._assemble(self._primals(values), wide)))
+            return _nested([path for path, _ in found], self._arrays([leaf for _, leaf in found]))
+
+    def _flat_function(self, wide: bool) -> Flat:
+        def function(primals: Leaves) -> Leaves:
+            returned = self._leaves(self._apply(self._assemble(primals, wide)))
+            found = [(path, leaf) for path, leaf in returned if self._is_float(leaf)]
+            self._paths = [path for path, _ in found]
+            return [self._as_output(leaf) for _, leaf in found]
+
+        return function
+
+    def _value(self, outputs: Leaves) -> Any:
+        return _nested(self._paths, self._arrays(outputs)) if outputs else None
+
+    def _arrays(self, natives: Leaves) -> Leaves:
+        return [self._to_numpy(each) for each in natives]
+
+    def _primals(self, values: Sequence[Any]) -> Leaves:
+        return [self._from_numpy(value, leaf) for value, leaf in zip(values, self.originals, strict=True)]
+
+    def _seeds(self, arrays: Leaves, likes: Leaves) -> Leaves:
+        # A function that returned only integers has no outputs here, though the checker has seeds for it.
+        return [
+            self._seed(np.zeros(np.shape(like)) if array is None else array, like)
+            for array, like in zip(arrays, likes, strict=bool(likes))
+        ]
+
+    # What an adapter may change. The defaults suit a framework whose arrays are NumPy's.
+
+    def _prepare(self) -> None:
+        """Looks over all the arguments' leaves, before any is chosen as an input."""
+
+    def _leaves(self, value: Any) -> list[tuple[Path, Any]]:
+        return leaves(value)
+
+    def _map(self, function: Function, value: Any, wide: bool) -> Any:
+        """A copy with `function` applied to each of `_leaves`, in order."""
+        return map_leaves(function, value)
+
+    def _path_text(self, path: Path) -> str:
+        return path_text(path)
+
+    def _is_float(self, leaf: Any) -> bool:
+        return is_differentiable(leaf)
+
+    def _is_input(self, leaf: Any, part: Argument) -> bool:
+        return self._is_float(leaf)
+
+    def _as_input(self, name: str, leaf: Any) -> tuple[str, np.ndarray]:
+        return name, np.asarray(self._to_numpy(leaf))
+
+    def _as_output(self, leaf: Any) -> Any:
+        return leaf
+
+    def _dressed(self, primal: Any, original: Any) -> Any:
+        """The primal in the form that the user's value has."""
+        return primal
+
+    def _constant(self, leaf: Any, wide: bool) -> Any:
+        return leaf.copy("K") if isinstance(leaf, np.ndarray) else leaf
+
+    def _to_numpy(self, leaf: Any) -> Any:
+        """What is not one of the framework's arrays is returned as it is."""
+        return leaf
+
+    # What an adapter must supply. Cotangents follow PyTorch's complex convention.
+
+    def _from_numpy(self, value: np.ndarray, original: Any) -> Any:
+        raise NotImplementedError
+
+    def _seed(self, array: Any, like: Any) -> Any:
+        """A tangent or a cotangent for `like`."""
+        raise NotImplementedError
+
+    def _vjp(self, function: Flat, primals: Leaves, nested: bool = False) -> tuple[Leaves, Flat]:
+        """The outputs and their pullback. With `nested`, the pullback is to be differentiated in turn."""
+        raise NotImplementedError
+
+    def _jvp(self, function: Flat, primals: Leaves, tangents: Leaves) -> tuple[Leaves, Leaves]:
+        raise NotImplementedError
+
+
+def _nested(paths: Sequence[Path], values: Leaves) -> Any:
+    """Dicts within dicts, whose leaves have these paths."""
+    if list(paths) == [()]:
+        return values[0]
+    root: dict[Any, Any] = {}
+    for path, value in zip(paths, values, strict=True):
+        node = root
+        for key in path[:-1]:
+            node = node.setdefault(key, {})
+        node[path[-1]] = value
+    return root

@@ -1,0 +1,26 @@
+"""Floating-point precisions, including bfloat16, which NumPy lacks."""
+
+from typing import Any
+
+import numpy as np
+
+# float32 holds every bfloat16 number. The mark goes along with an array's copies, but not its scalars.
+BFLOAT16 = np.dtype(np.float32, metadata={"bfloat16": True})
+BFLOAT16_EPSILON = 2.0**-7
+
+
+def is_bfloat16(dtype: np.dtype) -> bool:
+    return dtype.metadata == BFLOAT16.metadata
+
+
+def epsilon_of(dtype: np.dtype) -> float:
+    return BFLOAT16_EPSILON if is_bfloat16(dtype) else float(np.finfo(dtype).eps)
+
+
+def rounded_to(dtype: np.dtype, values: Any) -> np.ndarray:
+    """Real float64 values, as the precision of `dtype` holds them."""
+    if not is_bfloat16(dtype):
+        return values.astype(np.finfo(dtype).dtype).astype(np.float64)
+    fraction, exponent = np.frexp(values)
+    spacing = BFLOAT16_EPSILON / 2
+    return np.ldexp(np.rint(fraction / spacing) * spacing, exponent)
