@@ -1,4 +1,4 @@
-"""Keeping one scenario's prints, settings and running time from affecting the rest of the run."""
+"""Keeping one scenario's prints, warnings and running time from affecting the rest of the run."""
 
 import io
 import os
@@ -8,9 +8,11 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, ClassVar, NoReturn
 
 import numpy as np
+
+from adcheck.scenarios.residue import residue
 
 _OUTPUT_BYTES = 10_000
 _REMINDER_SECONDS = 0.2
@@ -23,6 +25,9 @@ class Timeout(BaseException):
 class Printed(io.RawIOBase):
     """Keeps the end of what is written to it."""
 
+    # A worker sets this, to keep prints in order with those of C code, in a file that survives a crash.
+    descriptor: ClassVar[int | None] = None
+
     def __init__(self) -> None:
         self._tail = b""
 
@@ -32,7 +37,12 @@ class Printed(io.RawIOBase):
     def close(self) -> None:
         """Stay open: each backend's stream closes its buffer when it is dropped."""
 
+    def fileno(self) -> int:
+        return super().fileno() if self.descriptor is None else self.descriptor
+
     def write(self, data: Any) -> int:
+        if self.descriptor is not None:
+            return os.write(self.descriptor, data)
         self._tail = (self._tail + data)[-_OUTPUT_BYTES:]
         return len(data)
 
@@ -40,19 +50,38 @@ class Printed(io.RawIOBase):
         return self._tail.decode(errors="replace")
 
 
+class _NoInput(io.RawIOBase):
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> NoReturn:
+        raise EOFError("a scenario cannot read standard input (stdin)")
+
+
+def text_stream(printed: Printed) -> io.TextIOWrapper:
+    return io.TextIOWrapper(printed, "utf-8", "backslashreplace", write_through=True)
+
+
+def output_tail(descriptor: int) -> str:
+    os.lseek(descriptor, max(0, os.fstat(descriptor).st_size - _OUTPUT_BYTES), os.SEEK_SET)
+    return os.read(descriptor, _OUTPUT_BYTES).decode(errors="replace")
+
+
+def too_long(seconds: float) -> str:
+    return f"timed out after {seconds:g} s; if it needs longer, set `timeout`"
+
+
 @contextmanager
 def contained(printed: Printed) -> Iterator[None]:
-    """Capture prints and warnings, give an empty stdin, and restore what code tends to change."""
+    """Capture prints and warnings, and refuse reads of stdin."""
     streams = sys.stdin, sys.stdout, sys.stderr
-    folder = os.getcwd()
-    sys.stdin = io.StringIO()
-    sys.stdout = sys.stderr = io.TextIOWrapper(printed, "utf-8", "backslashreplace", write_through=True)
+    sys.stdin = io.TextIOWrapper(_NoInput(), "utf-8")
+    sys.stdout = sys.stderr = text_stream(printed)
     try:
         with warnings.catch_warnings(), np.errstate():
             yield
     finally:
         sys.stdin, sys.stdout, sys.stderr = streams
-        os.chdir(folder)
 
 
 @contextmanager
@@ -64,6 +93,7 @@ def time_limit(seconds: float, message: str) -> Iterator[None]:
     raised: list[Timeout] = []
 
     def interrupt(*_: object) -> None:
+        residue.was_cut_short = True
         raised.append(Timeout(message))
         raise raised[-1]
 

@@ -1,8 +1,9 @@
-"""Imports and custom rules that last for one run of a scenario.
+"""Imports, custom rules and global settings that last for one run of a scenario.
 
-A module's rules must hold for exactly the scenarios that import it, yet Python runs a module only
-once. So what each module imported and registered is remembered, and replayed when a later scenario
-imports it. Modules from a scenario's own folder are simply forgotten, which also frees their names.
+A module's rules and settings must hold for exactly the scenarios that import it, yet Python runs a
+module only once. So what each module imported, registered and set is remembered, and replayed when a
+later scenario imports it. Modules from a scenario's own folder are simply forgotten, which also frees
+their names.
 """
 
 import builtins
@@ -12,11 +13,13 @@ import importlib.util
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from itertools import accumulate
 from types import FrameType, ModuleType
 from typing import Any
 
+from adcheck.scenarios import settings
+from adcheck.scenarios.residue import residue
 from adcheck_engine import registry
 
 SCENARIO_MODULE = "__scenario__"
@@ -26,6 +29,7 @@ _real_import_module = importlib.import_module
 
 # For each module, in order, the names it imported and the rules it registered while being imported.
 _history: dict[str, list[str | registry.Registration]] = {}
+_changes: dict[str, list[settings.Change]] = {}  # the settings that importing it changed
 _scopes: list["_Scope"] = []
 
 
@@ -45,16 +49,20 @@ class _Scope:
                 self.seen.add(name)
                 self.new.append(name)
                 _history.pop(name, None)
+                _changes.pop(name, None)
 
     def _replay(self, name: str) -> None:
-        pending: list[str | registry.Registration] = [name]
+        pending: list[str | registry.Registration | settings.Change] = [name]
         rules = []
         while pending:
             event = pending.pop()
-            if not isinstance(event, str):
+            if isinstance(event, settings.Change):
+                event.apply()
+            elif not isinstance(event, str):
                 rules.append(event)
             elif event not in self.seen and event in sys.modules:
                 self.seen.add(event)
+                pending += _changes.get(event, ())
                 pending += reversed(_history.get(event, ()))
         if rules:
             registry.install([*registry.registered, *rules])
@@ -62,12 +70,13 @@ class _Scope:
 
 @contextmanager
 def scenario_imports(folder: str, on_first_import: Mapping[str, Callable[[], None]]) -> Iterator[None]:
-    """Make a folder importable, and undo the rules and local imports made inside the block.
+    """Make a folder importable, and undo the rules, settings and local imports made inside the block.
 
     `on_first_import` maps a package to what must happen right after it is loaded.
     """
     scope = _Scope(on_first_import)
     rules, path = list(registry.registered), list(sys.path)
+    before = settings.read_settings()
     importers = builtins.__import__, importlib.import_module
     sys.path.insert(0, folder)
     _scopes.append(scope)
@@ -84,6 +93,10 @@ def scenario_imports(folder: str, on_first_import: Mapping[str, Callable[[], Non
         if scope.new:
             _forget_local(scope.new, {folder, *(entry for entry in sys.path if entry not in path)})
         sys.path[:] = path
+        if changed := settings.restore(before):
+            replayable = [c for name in scope.seen if name in sys.modules for c in _changes.get(name, ())]
+            if any(change.group == settings.ENVIRONMENT and change not in replayable for change in changed):
+                residue.set_a_variable = True
 
 
 def import_file(path: str) -> ModuleType:
@@ -110,32 +123,53 @@ def _import(
     name: str, globals: Any = None, locals: Any = None, fromlist: Sequence[str] | None = (), level: int = 0
 ) -> ModuleType:
     package = globals.get("__package__") if level and globals else None
-    loaded = _announce("." * level + name, package, fromlist or ())
-    module = _real_import(name, globals, locals, fromlist, level)
-    if loaded:
-        loaded()
+    by_scenario = bool(globals) and globals.get("__name__") == SCENARIO_MODULE
+    names = _prepare("." * level + name, package, fromlist or ())
+    with _recording_submodule(names[-1], fromlist) if names and fromlist else nullcontext():
+        module = _real_import(name, globals, locals, fromlist, level)
+    if by_scenario:
+        for imported in (*names, *(f"{name}.{member}" for member in fromlist or ())):
+            residue.watch(imported)
     return module
 
 
 def _import_module(name: str, package: str | None = None) -> ModuleType:
-    loaded = _announce(name, package, ())
-    module = _real_import_module(name, package)
-    if loaded:
-        loaded()
-    return module
+    _prepare(name, package, ())
+    return _real_import_module(name, package)
 
 
-def _announce(name: str, package: str | None, members: Sequence[str]) -> Callable[[], None] | None:
-    """Tell the current scope of an import, and return what is to be called after it."""
+def _prepare(name: str, package: str | None, members: Sequence[str]) -> list[str]:
+    """Tell the current scope of an import, and load the module after its parents. Returns their names."""
     if not _scopes:
-        return None
+        return []
     try:
         name = importlib.util.resolve_name(name, package)
     except ImportError:  # the real import reports it
-        return None
+        return []
     lineage = list(accumulate(name.split("."), "{}.{}".format))
     _scopes[-1].note(lineage + [f"{name}.{member}" for member in members])
-    return None if lineage[0] in sys.modules else _scopes[-1].on_first_import.get(lineage[0])
+    if name not in sys.modules:
+        scope = _scopes[-1]
+        for ancestor in lineage:
+            if ancestor not in sys.modules:
+                with _recording(ancestor):
+                    _real_import_module(ancestor)
+                if loaded := scope.on_first_import.get(ancestor):
+                    loaded()
+    return lineage
+
+
+def _recording(name: str) -> AbstractContextManager[None]:
+    return settings.recording_import(name, lambda changes: _changes.update({name: changes}))
+
+
+def _recording_submodule(package: str, members: Sequence[str]) -> AbstractContextManager[None]:
+    """`from package import member` may load a module too."""
+    known = getattr(sys.modules.get(package), "__dict__", {})
+    missing = [member for member in members if member not in known and member != "*"]
+    if missing and "__path__" in known and f"{package}.{missing[0]}" not in _changes:
+        return _recording(f"{package}.{missing[0]}")
+    return nullcontext()
 
 
 def _remember_rule(rule: registry.Registration) -> None:
@@ -169,3 +203,4 @@ def _forget_local(names: list[str], folders: set[str]) -> None:
         if not any(isinstance(loader, importlib.machinery.ExtensionFileLoader) for loader in loaders):
             for name in members:
                 del sys.modules[name]
+                residue.forget(name)

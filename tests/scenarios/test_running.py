@@ -79,7 +79,7 @@ def test_dataclasses(project, future):
     [
         ("import sys\nsys.exit(0)", "SystemExit: 0"),
         ("def f(x):\n    raise SystemExit", "SystemExit"),
-        ("input()", "EOFError: EOF when reading a line"),
+        ("input()", "EOFError: a scenario cannot read standard input (stdin)"),
         ("import no_such_package", "ModuleNotFoundError: No module named 'no_such_package'"),
         (
             "del f\ndef ff(x): pass",

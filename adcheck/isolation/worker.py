@@ -1,0 +1,123 @@
+"""What runs inside a worker process."""
+
+import contextlib
+import ctypes
+import faulthandler
+import gc
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from adcheck.results import Failure
+from adcheck.scenarios.containment import Printed, output_tail, text_stream
+from adcheck.scenarios.residue import residue
+from adcheck.scenarios.scenario import Scenario
+from adcheck.tracebacks import describe
+
+_UNBUFFERED = 2  # _IONBF
+
+
+class Work(NamedTuple):
+    """A worker gets this once, so that a task is only a position in the list."""
+
+    job: Callable[[Scenario], Any]
+    scenarios: Sequence[Scenario]
+    environment: dict[str, str]
+
+
+class Reply(NamedTuple):
+    value: Any = None
+    failure: Failure | None = None
+    output: str = ""
+    spent: bool = False  # this worker must run nothing more
+    again: bool = False  # the task must be given to a new worker
+
+
+class _Worker:
+    def __init__(self, work: Work, output_path: str, fault_path: str) -> None:
+        self.work = work
+        self.output = os.open(output_path, os.O_RDWR | os.O_APPEND | getattr(os, "O_BINARY", 0))
+        self.faults = os.open(fault_path, os.O_WRONLY | os.O_APPEND)
+        self.nothing = os.open(os.devnull, os.O_RDONLY)
+        self.c_library = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
+        self.used = self.spent = False
+        if sys.platform == "linux":  # so that what C code printed just before a crash is not lost
+            self.c_library.setvbuf(ctypes.c_void_p.in_dll(self.c_library, "stdout"), None, _UNBUFFERED, 0)
+        self.redirect()
+        Printed.descriptor = self.output
+        sys.stdout = sys.stderr = text_stream(Printed())
+        faulthandler.enable(self.faults, all_threads=False)
+
+    def redirect(self) -> None:
+        for standard, ours in enumerate((self.nothing, self.output, self.output)):
+            os.dup2(ours, standard)
+
+    def run(self, position: int, seconds: float) -> Reply:
+        if self.spent:
+            return Reply(spent=True, again=True)
+        self.redirect()
+        value = failure = None
+        # This timer needs no interpreter lock, so it also ends a hang in C code, and says where it was.
+        faulthandler.dump_traceback_later(seconds, exit=True, file=self.faults)
+        try:
+            value = self.work.job(self.work.scenarios[position])
+        except BaseException as error:
+            failure = describe(error)
+        if os.getpid() != multiprocessing.current_process().pid:
+            os._exit(0)  # the scenario forked, and only one of the two may answer
+        faulthandler.cancel_dump_traceback_later()
+        again = self.used and residue.set_a_variable
+        self.used, self.spent = True, failure is not None or residue.found()
+        return Reply(value, failure, self.take_output(), self.spent, again)
+
+    def take_output(self) -> str:
+        self.c_library.fflush(None)
+        for stream in filter(None, (sys.__stdout__, sys.__stderr__)):
+            with contextlib.suppress(ValueError):  # the scenario closed it
+                stream.flush()
+        if text := output_tail(self.output):
+            os.ftruncate(self.output, 0)
+        return text
+
+
+_worker: _Worker
+
+
+def start(work: Work, output_path: str, fault_path: str) -> None:
+    global _worker
+    gc.freeze()  # collecting would copy every page that a fork shares with its parent
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    if sys.platform != "win32":
+        signal.signal(signal.SIGHUP, signal.SIG_DFL)
+        os.setsid()  # so that whatever a scenario starts can be killed with it
+    if sys.platform == "linux":  # when memory runs out, the system should pick a worker
+        with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as stream:
+            stream.write("1000")
+    if os.environ != work.environment:  # a fork server's dates from when it started
+        os.environ.clear()
+        os.environ.update(work.environment)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    _worker = _Worker(work, output_path, fault_path)
+    residue.start_watching()
+
+
+def run(position: int, seconds: float) -> Reply:
+    return _worker.run(position, seconds)
+
+
+def kill_with_descendants(pid: int) -> None:
+    if sys.platform != "win32":
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(pid, signal.SIGKILL)
+
+
+def _end_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        kill_with_descendants(os.getpid())
+        os._exit(1)
