@@ -30,6 +30,12 @@ from .traced import Traced, peek, raw, set_class, top_tape
 _store_value = Traced.__dict__["value"].__set__
 
 
+def gathered(x: np.ndarray, index: Any) -> Any:
+    """`x[index]`. Where they give the same array, `take` needs a third of the time."""
+    is_rows = type(index) is np.ndarray and index.dtype.kind == "i" and index.ndim == 1
+    return x.take(index, 0) if is_rows and x.ndim > 1 and x.flags.c_contiguous else x[index]
+
+
 def _take(x: Any, index: Any, unique: bool) -> Any:
     return x[index]
 
@@ -177,7 +183,7 @@ def _add_at(array: Any, index: Any, values: Any, unique: bool) -> None:
         array[index] += values
     elif array.ndim > 1 and array.flags.c_contiguous and 8 * getattr(values, "size", 1) > array.size:
         # `add.at` is many times quicker in one dimension.
-        positions = np.arange(array.size).reshape(array.shape)[index]
+        positions = gathered(np.arange(array.size).reshape(array.shape), index)
         if getattr(values, "shape", None) != positions.shape:
             values = np.broadcast_to(values, positions.shape)
         np.add.at(array.ravel(), positions.ravel(), values.ravel())

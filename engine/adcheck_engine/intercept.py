@@ -31,10 +31,12 @@ _spared: set[str] = set()
 
 def _attribute(namespace: dict[str, Any], name: str) -> property:
     def read(module: ModuleType) -> Any:
+        if not context.tapes or name in _spared:
+            return namespace[name]
         reader = sys._getframe(1)
         audience = AUDIENCES[reader.f_globals.get("__name__")]
         # A stand-in could crash compiled code, whose reads seem to come from its caller.
-        if not (audience and context.tapes and name not in _spared and is_reading_attribute(reader, name)):
+        if not (audience and is_reading_attribute(reader, name)):
             return namespace[name]
         if not reader.f_code.co_flags & inspect.CO_OPTIMIZED:
             # A module that is first imported during a trace outlives it.
@@ -70,8 +72,12 @@ def _rebind_global(namespace: dict[str, Any], name: str, original: Any) -> None:
     stand_in, was_global = stand_in_for(original, Audience.USER), name in namespace
 
     def undo() -> None:
-        if namespace.get(name) is stand_in:
-            namespace.update({name: original}) if was_global else namespace.pop(name)
+        if namespace.get(name) is not stand_in:
+            return
+        if was_global:
+            namespace[name] = original
+        else:
+            del namespace[name]
 
     if stand_in is not original and namespace.get(name) is not stand_in:
         _undo.append(undo)

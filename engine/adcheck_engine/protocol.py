@@ -10,7 +10,7 @@ import numpy as np
 
 from . import dispatch, indexing, registry
 from .context import context
-from .indexing import READ
+from .indexing import READ, gathered
 from .rule import Rule
 from .rules.table import HANDLERS, operand
 from .tangents import Symbolic
@@ -254,7 +254,7 @@ class _DirectHooks:
                 return self.tape.record(READ, (self.node, None, None), (x, index, True), x[index])
             if kind is np.ndarray and index.ndim and type(x) is kind:
                 arguments = (x, index.copy(), index.dtype.kind == "b")
-                return self.tape.record(READ, (self.node, None, None), arguments, x[index])
+                return self.tape.record(READ, (self.node, None, None), arguments, gathered(x, index))
         return indexing.read(self, index)
 
 

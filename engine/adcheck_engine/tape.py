@@ -1,6 +1,7 @@
 """The record of operations that both modes sweep."""
 
 import itertools
+import weakref
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -20,6 +21,8 @@ Node = tuple[Any, tuple[int | None, ...], tuple[Any, ...], Any]
 
 _levels = itertools.count(1)
 _new = object.__new__
+# Nothing writes to these, so an enclosing trace need not copy them again.
+_large_snapshots: weakref.WeakValueDictionary[int, np.ndarray] = weakref.WeakValueDictionary()
 _ALWAYS_COPY_BELOW = 4096
 _NUMPY_VALUES = frozenset({np.ndarray, np.float64})
 _OPTIONS = frozenset({int, float, bool, tuple, slice, str, type(None)})
@@ -92,11 +95,15 @@ class Tape:
                 return value
         if value.size < _ALWAYS_COPY_BELOW:
             return value.copy("K")
+        owner = value if value.base is None else value.base
+        if _large_snapshots.get(id(owner)) is owner:
+            return value
         # A large matrix used in a loop is stored once.
         key = (value.__array_interface__["data"][0], value.shape, value.strides, value.dtype)
         saved = self.snapshots.get(key)
         if saved is None or not _same_bits(saved, value):
             saved = self.snapshots[key] = value.copy("K")
+            _large_snapshots[id(saved)] = saved
         return saved
 
     def reveal(self, traced: Traced) -> Any:

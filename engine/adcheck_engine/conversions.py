@@ -1,0 +1,91 @@
+"""`np.array`, `float` and their like, for arguments that are traced."""
+
+from typing import Any
+
+import numpy as np
+
+from .memory import layout
+from .methods import to_number
+from .rule import Function
+from .rules.elementwise import CAST
+from .rules.shapes import COPY
+from .rules.table import holds_traced, operand
+from .tape import assignable
+from .traced import Traced, raw
+
+
+def _converted(value: Any, dtype: Any, copy: Any, order: Any, ndmin: int) -> Any:
+    result = operand(value)
+    if dtype is not None and np.dtype(dtype) != result.dtype:
+        result = np.astype(result, dtype)
+        if not isinstance(result, Traced):
+            return np.array(result, dtype, copy=None, order=order, ndmin=ndmin)
+    misplaced = order in ("C", "F") and not layout(result).flags[order]
+    copies = copy is np._CopyMode.ALWAYS if isinstance(copy, np._CopyMode) else copy
+    if (copies and result is value) or misplaced or type(raw(result)) is not np.ndarray:
+        result = COPY(result, order or "K")
+    return result.reshape((1,) * (ndmin - result.ndim) + result.shape) if result.ndim < ndmin else result
+
+
+def _array(
+    object: Any,
+    dtype: Any = None,
+    *,
+    copy: bool | None = True,
+    order: Any = "K",
+    subok: bool = False,
+    ndmin: int = 0,
+) -> Any:
+    return _converted(object, dtype, copy, order, ndmin)
+
+
+def _asarray(
+    a: Any, dtype: Any = None, order: Any = None, *, copy: bool | None = None, device: Any = None
+) -> Any:
+    return _converted(a, dtype, copy, order, 0)
+
+
+def _full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> Any:
+    return _converted(np.broadcast_to(operand(fill_value), shape), dtype, None, None, 0).copy(order)
+
+
+def _checked_finite(a: Any, dtype: Any = None, order: Any = None) -> Any:
+    result = _asarray(a, dtype, order)
+    if not np.all(np.isfinite(result)):
+        raise ValueError("array must not contain infs or NaNs")
+    return result
+
+
+CONVERTERS: dict[Any, Function] = {
+    np.array: _array,
+    np.asarray: _asarray,
+    np.asanyarray: _asarray,
+    np.ascontiguousarray: lambda a, dtype=None: _converted(a, dtype, None, "C", 1),
+    np.asfortranarray: lambda a, dtype=None: _converted(a, dtype, None, "F", 1),
+    np.asarray_chkfinite: _checked_finite,
+    np.full: _full,
+}
+
+
+def fromiter(iterable: Any, dtype: Any, count: int = -1) -> Any:
+    items = list(iterable if count < 0 else (item for _, item in zip(range(count), iterable, strict=False)))
+    return (
+        _converted(items, dtype, None, None, 0)
+        if holds_traced(items)
+        else assignable(np.fromiter(items, dtype, count))
+    )
+
+
+def to_float(value: Any) -> Any:
+    plain = float(raw(value))  # raises where the plain call would
+    if raw(value) is value:
+        return plain
+    return to_number(value if value.dtype == np.float64 else np.astype(np.real(value), float))
+
+
+def to_complex(real: Any = 0, imag: Any = 0) -> Any:
+    return to_number(np.astype(operand([real, imag]), complex) @ np.array([1, 1j]))
+
+
+def to_scalar_type(original: type) -> Function:
+    return lambda value: CAST(operand(value), np.dtype(original))[()]
