@@ -1,11 +1,10 @@
 """Whose derivative is checked. A backend evaluates and claims, and judges nothing."""
 
-import contextlib
 import importlib
 from types import ModuleType
-from typing import Any
 
-from adcheck.backends.base import Backend
+from adcheck.backends.base import Backend, Context
+from adcheck.backends.detection import framework_of
 from adcheck.problem import BUILT_IN_MODES, InvalidProblem, Problem
 
 # name -> (the module that holds it, its class, its array module)
@@ -31,12 +30,17 @@ def array_module(backend: str) -> ModuleType:
         ) from None
 
 
-def scenario_context(backend: str, stated: set[str]) -> contextlib.AbstractContextManager[Any]:
+def scenario_context(backend: str, stated: set[str]) -> Context:
     """The settings for a scenario's code. `stated` has its inputs' dtypes, with "unknown" for an `expr`."""
     return _class_of(backend).scenario_context(stated)
 
 
 def open_backend(name: str, problem: Problem) -> Backend:
+    inputs = (argument.value for argument in problem.arguments if argument.differentiated)
+    if name == "manual" and (framework := framework_of(inputs)):
+        from adcheck.backends.bridge import in_numpy_terms
+
+        problem = in_numpy_terms(problem, _class_of(framework)(framework, problem))
     return _class_of(name)(name, problem)
 
 

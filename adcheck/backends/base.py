@@ -1,6 +1,7 @@
 """What all backends share: which arguments are inputs, and how the user's functions are called."""
 
 import contextlib
+import functools
 import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ from adcheck_engine.structures import is_structure, map_leaves
 from adcheck_engine.tracing import float_leaves
 
 Function = Callable[..., Any]
+Context = contextlib.AbstractContextManager[Any]
 # One array, or None for zero, for each floating-point leaf of the inputs or of the output.
 Leaves = Sequence[Any]
 
@@ -37,7 +39,7 @@ class Backend:
     only_forward = False  # then `linearize_again` takes tangents, and not cotangents
 
     @staticmethod
-    def scenario_context(stated: set[str]) -> contextlib.AbstractContextManager[Any]:
+    def scenario_context(stated: set[str]) -> Context:
         return contextlib.nullcontext()
 
     def __init__(self, name: str, problem: Problem) -> None:
@@ -53,8 +55,11 @@ class Backend:
                 self.notes.append(OWN_FIELDS_UNCHECKED)
         elif has_fields and self.differentiates_fields:
             self.inputs.insert(0, Argument(name="self", value=problem.function))
-            of_inputs = self._of_inputs
-            self.function = self.reference = lambda function, *values: of_inputs(function)(*values)
+            self.function = self.reference = self._caller(problem.function)
+
+    def session(self) -> Context:
+        """Encloses all the checks of one problem."""
+        return contextlib.nullcontext()
 
     def linearize(self, derivative: str, values: Sequence[Any], output: Any) -> Derivative:
         """The claim named `derivative`. `output` has the shapes and dtypes of the function's value."""
@@ -72,11 +77,14 @@ class Backend:
         return ""
 
     def _of_inputs(self, function: Function) -> Function:
-        # The engine finds the user's code through closures, so this one holds it directly.
-        slots = [(each.differentiated, each.by_name and each.name, each.value) for each in self.arguments]
-        adapt = _adapter(self.problem.function, function, [name for _, name, _ in slots if name])
+        return functools.partial(self._caller(function), function)
 
-        def call(*values: Any) -> Any:
+    def _caller(self, like: Function) -> Function:
+        """Calls a function that has the parameters of `like`. A compiled gradient guards all it captures."""
+        slots = [(each.differentiated, each.by_name and each.name, each.value) for each in self.arguments]
+        adapt = _adapter(self.problem.function, like, [name for _, name, _ in slots if name])
+
+        def call(function: Function, *values: Any) -> Any:
             remaining, positional, named = iter(values), [], {}
             for differentiated, name, constant in slots:
                 value = next(remaining) if differentiated else _copied(constant)

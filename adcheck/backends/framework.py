@@ -12,14 +12,13 @@ from typing import Any, ClassVar
 import numpy as np
 from msgspec.structs import replace
 
-from adcheck.backends.base import OWN_FIELDS_UNCHECKED, Backend, Derivative, Function, Leaves
+from adcheck.backends.base import OWN_FIELDS_UNCHECKED, Backend, Context, Derivative, Function, Leaves
 from adcheck.problem import Argument, Problem
 from adcheck_engine import InvalidTangentError, MissingRuleError
 from adcheck_engine.structures import Path, leaves, map_leaves, path_text
 from adcheck_engine.traced import is_differentiable
 
 Flat = Callable[[Leaves], Leaves]  # from a list of the framework's arrays to another
-Context = contextlib.AbstractContextManager[Any]
 
 
 class Framework(Backend):
@@ -28,6 +27,7 @@ class Framework(Backend):
     differentiates_fields = False  # they are found here instead, in the framework's own structures
     derivatives = ("gradient", "jvp")
     differentiates_cotangent = True
+    _array_type: ClassVar[type | None] = None
     # What the framework says when a mode is not defined, and when a rule's result does not fit.
     lacks_mode: ClassVar[re.Pattern[str]]
     misfit: ClassVar[re.Pattern[str]] = re.compile("(?!)")
@@ -46,6 +46,7 @@ class Framework(Backend):
         if has_reference and any(self._is_input(leaf, own) for _, leaf in self._leaves_of[0]):
             self.notes.append(OWN_FIELDS_UNCHECKED)
         self._choose_inputs()
+        self._cannot_widen = all(np.finfo(each.value.dtype).bits >= 64 for each in self.inputs)
         self._paths: list[Path] = []  # of the floating-point outputs, in the latest call
         self.function = self.reference = lambda *values: self._evaluate(values, self._apply)
         if has_reference:
@@ -54,11 +55,12 @@ class Framework(Backend):
             )
 
     def _choose_inputs(self) -> None:
-        self.inputs, self.originals, self._chosen = [], [], []
+        self.inputs, self.originals, self._chosen, self._is_leaf = [], [], [], []
         for part, found in zip(self.parts, self._leaves_of, strict=True):
-            self._chosen.append([part.differentiated and self._is_input(leaf, part) for _, leaf in found])
-            for (path, leaf), chosen in zip(found, self._chosen[-1], strict=True):
-                if chosen:
+            self._is_leaf.append(len(found) == 1 and found[0][1] is part.value)
+            for path, leaf in found:
+                self._chosen.append(part.differentiated and self._is_input(leaf, part))
+                if self._chosen[-1]:
                     name, value = self._as_input(part.name + self._path_text(path), leaf)
                     structure = part.structure if value.ndim > 1 or not path else None
                     self.inputs.append(
@@ -82,6 +84,18 @@ class Framework(Backend):
     def context(self, wide: bool = False, backward: bool = False) -> Context:
         """The settings under which the user's code runs. They are undone afterwards."""
         return contextlib.nullcontext()
+
+    def to_numpy(self, value: Any) -> Any:
+        return map_leaves(self._to_numpy, value)
+
+    def from_numpy(self, value: Any) -> Any:
+        """Floating-point arrays go to the device of the first input. Use it inside `context`."""
+
+        def native(leaf: Any) -> Any:
+            is_array = isinstance(leaf, np.ndarray | np.generic) and is_differentiable(leaf)
+            return self._from_numpy(np.asarray(leaf), self.originals[0]) if is_array else leaf
+
+        return map_leaves(native, value)
 
     # For the checker.
 
@@ -158,20 +172,20 @@ class Framework(Backend):
             raise
 
     def _is_wide(self, values: Sequence[Any]) -> bool:
-        return any(
+        return not self._cannot_widen and any(
             value.itemsize > each.value.itemsize for value, each in zip(values, self.inputs, strict=True)
         )
 
     def _assemble(self, primals: Leaves, wide: bool) -> list[Any]:
-        remaining = iter(primals)
+        remaining, chosen = iter(primals), iter(self._chosen)
 
-        def assembled(part: Argument, chosen: Iterator[bool]) -> Any:
-            def renew(leaf: Any) -> Any:
-                return self._dressed(next(remaining), leaf) if next(chosen) else self._constant(leaf, wide)
+        def renew(leaf: Any) -> Any:
+            return self._dressed(next(remaining), leaf) if next(chosen) else self._constant(leaf, wide)
 
-            return self._map(renew, part.value, wide)
-
-        return [assembled(part, iter(chosen)) for part, chosen in zip(self.parts, self._chosen, strict=True)]
+        return [
+            renew(part.value) if is_leaf else self._map(renew, part.value, wide)
+            for part, is_leaf in zip(self.parts, self._is_leaf, strict=True)
+        ]
 
     def _apply(self, arguments: Sequence[Any]) -> Any:
         function = arguments[0]
@@ -181,7 +195,10 @@ class Framework(Backend):
     def _evaluate(self, values: Sequence[Any], apply: Callable[[list[Any]], Any]) -> Any:
         wide = self._is_wide(values)
         with self.context(wide):
-            found = self._leaves(apply(self._assemble(self._primals(values), wide)))
+            returned = apply(self._assemble(self._primals(values), wide))
+            if type(returned) is self._array_type:
+                return self._to_numpy(returned)
+            found = self._leaves(returned)
             return _nested([path for path, _ in found], self._arrays([leaf for _, leaf in found]))
 
     def _flat_function(self, wide: bool) -> Flat:

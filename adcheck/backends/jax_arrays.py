@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from adcheck.backends.base import Function, Leaves
-from adcheck.backends.framework import Context, Flat, Framework
+from adcheck.backends.base import Context, Function, Leaves
+from adcheck.backends.framework import Flat, Framework
 from adcheck.precision import BFLOAT16, is_bfloat16
 from adcheck_engine.structures import Path, leaves, map_leaves
 from adcheck_engine.traced import is_differentiable

@@ -30,14 +30,14 @@ from adcheck_engine.frames import name_of
 def check_problem(problem: Problem, backend: str) -> list[Check]:
     """What the user's code raises becomes a check with the status `error`."""
     # Steps out of the domain are part of the method, so their warnings are no news.
-    with np.errstate(all="ignore"), warnings.catch_warnings():
+    with np.errstate(all="ignore"), warnings.catch_warnings(), contextlib.ExitStack() as sessions:
         warnings.simplefilter("ignore")
-        return _Checker(problem, backend).run()
+        return _Checker(problem, backend, sessions).run()
 
 
 class _Checker:
-    def __init__(self, problem: Problem, backend: str) -> None:
-        self.problem, self.backend_name = problem, backend
+    def __init__(self, problem: Problem, backend: str, sessions: contextlib.ExitStack) -> None:
+        self.problem, self.backend_name, self.sessions = problem, backend, sessions
         self.rng = np.random.default_rng([problem.seed, problem.point])
         self.trusted: str | None = None  # a first derivative that passed
         self.passed: Passed | None = None  # a framework's reverse mode, to compare its forward mode with
@@ -96,6 +96,7 @@ class _Checker:
         if self.backend_name in BUILT_IN_MODES and (used := framework_of(given)):
             raise InvalidProblem(advice(used))
         backend = self.backend = open_backend(self.backend_name, self.problem)
+        self.sessions.enter_context(backend.session())
         inputs = Layout(backend.inputs)
         if not inputs.size:
             raise InvalidProblem(

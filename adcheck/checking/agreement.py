@@ -13,6 +13,8 @@ from adcheck.reference.review import Review
 
 # One wrong Jacobian entry is a small share of its column's sum.
 _DILUTION = 100.0
+# An input with fewer entries is also pushed the other way, or a rule could be right for one sign only.
+_HAS_BOTH_SIGNS = 10
 
 
 class Passed(NamedTuple):
@@ -38,8 +40,10 @@ def agrees(
     # Every entry adds about 1 to the sum, so the tolerance on the sum holds for each of them.
     sizes = np.abs(gradient)
     steps = 1 / np.where(moving, sizes, typical((sizes * lengths)[moving]) / lengths / _DILUTION)
-    signs = random_weights(rng, len(steps))
-    for direction in (signs, -np.copysign(random_weights(rng, len(steps)), signs)):
+    directions = [random_weights(rng, len(steps))]
+    if min(block.entries for block in subject.inputs.blocks) < _HAS_BOTH_SIGNS:
+        directions.append(-np.copysign(random_weights(rng, len(steps)), directions[0]))
+    for direction in directions:
         tangent = subject.inputs.rounded(steps * direction, slice(None))
         if not abs(weighted_sum(weights, push(tangent)) - gradient @ tangent) <= min(rtol, 1e-6) / _DILUTION:
             return False

@@ -1,9 +1,7 @@
 """PyTorch's derivatives: `torch.autograd.grad`, and dual tensors for forward mode."""
 
-import contextlib
-import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,12 +10,12 @@ from torch import Tensor
 from torch.autograd import forward_ad
 from torch.nn import Module
 
-from adcheck.backends.base import Function, Leaves
+from adcheck.backends.base import Context, Function, Leaves
 from adcheck.backends.framework import Flat, Framework
 from adcheck.backends.pytorch import tensors
 from adcheck.backends.pytorch.cotangents import check_absent_cotangents, gradients
-from adcheck.backends.pytorch.modules import CapturedModules, copy_module
-from adcheck.backends.pytorch.randomness import seeded
+from adcheck.backends.pytorch.modules import copy_module
+from adcheck.backends.pytorch.surroundings import Surroundings, default_dtype
 from adcheck.problem import Argument, InvalidProblem
 from adcheck.results import Mismatch
 from adcheck_engine.structures import Path, leaves, map_leaves, path_text
@@ -28,26 +26,17 @@ class _ParameterName(str):
     """As `named_parameters` gives it."""
 
 
-@contextlib.contextmanager
-def _default_dtype(dtype: torch.dtype | None) -> Iterator[None]:
-    previous = torch.get_default_dtype()
-    try:
-        torch.set_default_dtype(dtype or previous)
-        yield
-    finally:
-        torch.set_default_dtype(previous)
-
-
 class Torch(Framework):
+    _array_type = Tensor
     lacks_mode = re.compile(
         r"(NotImplemented|Runtime)Error: .*(forward(.mode)? AD|implement the jvp|Cannot access storage)", re.I
     )
     misfit = re.compile("returned an (invalid gradient|incorrect number of gradients)")
 
     @staticmethod
-    def scenario_context(stated: set[str]) -> contextlib.AbstractContextManager[Any]:
+    def scenario_context(stated: set[str]) -> Context:
         # Where every input is float64, so is `xp.eye(3)`, as on the other backends.
-        return _default_dtype(torch.float64 if stated <= {"float64"} else None)
+        return default_dtype(torch.float64 if stated <= {"float64"} else None)
 
     def _prepare(self) -> None:
         self._parameters: dict[int, list[tuple[str, Tensor]]] = {}
@@ -59,18 +48,16 @@ class Torch(Framework):
         if torch.device("meta") in devices:
             raise InvalidProblem("a tensor on the meta device holds no numbers to check")
         self._accelerators = [device for device in devices if device.type != "cpu"]
-        self._device = (self._accelerators or [torch.device("cpu")])[0]
+        self._device = (self._accelerators or [tensors.CPU])[0]
         ranked = sorted(
             zip(self.parts[1:], self._leaves_of[1:], strict=True), key=lambda p: not p[0].differentiated
         )
         given = [leaf for _, found in ranked for _, leaf in found if id(leaf) not in self._in_modules]
         self._follows_marks = any(isinstance(leaf, Tensor) and leaf.requires_grad for leaf in given)
         self._precision = self._precision_of(given) if self._has_modules() else None
-        self._captured = CapturedModules(self.problem.function)
-        self._copies: set[Module] = set()
         # Not the seed itself, or a function's random numbers could be the very ones in its inputs.
-        self._random_seed = 0x9E3779B9 + 7919 * self.problem.seed + self.problem.point
-        self._backward_runs = itertools.count(1)
+        seed = 0x9E3779B9 + 7919 * self.problem.seed + self.problem.point
+        self._surroundings = Surroundings(self.problem.function, seed, self._accelerators, self._constant)
         self._graph: tuple[Leaves, Leaves] | None = None
         self._detached: set[str] = set()
         self._unreached: set[str] = set()
@@ -87,35 +74,21 @@ class Torch(Framework):
 
     def _precision_of(self, given: Sequence[Any]) -> torch.dtype | None:
         """That of the first input. As in torch's own promotion, an array outranks a single number."""
-        floats = [leaf for leaf in given if tensors.is_float(leaf) or self._converts(leaf, is_differentiable)]
+        is_float = tensors.is_float if self.problem.as_given else self._is_float
+        floats = list(filter(is_float, given))
         if not floats:
             return None
         first = min(floats, key=lambda leaf: not np.ndim(leaf))
         return (first if isinstance(first, Tensor) else self._tensor(first)).dtype.to_real()
 
-    def _converts(self, leaf: Any, test: Function) -> bool:
-        return not self.problem.as_given and test(leaf)
-
     def _tensor(self, array: Any) -> Tensor:
         return tensors.from_numpy(array, self._device)
 
-    @contextlib.contextmanager
-    def context(self, wide: bool = False, backward: bool = False) -> Iterator[None]:
-        # A backward gets other numbers in each run, so that one which draws any is seen to vary.
-        seed = self._random_seed + (next(self._backward_runs) << 20 if backward else 0)
-        self._copies.clear()
-        with contextlib.ExitStack() as stack:
-            stack.enter_context(seeded(seed, self._accelerators))
-            if torch.is_inference_mode_enabled():
-                stack.enter_context(torch.inference_mode(False))
-            if not torch.is_grad_enabled():
-                stack.enter_context(torch.enable_grad())
-            if wide:
-                stack.enter_context(_default_dtype(torch.float64))
-            stack.enter_context(
-                self._captured.protected(lambda t: self._constant(t, wide), wide, self._copies)
-            )
-            yield
+    def session(self) -> Context:
+        return self._surroundings.session()
+
+    def context(self, wide: bool = False, backward: bool = False) -> Context:
+        return self._surroundings.call(wide, backward)
 
     def _leaves(self, value: Any) -> list[tuple[Path, Any]]:
         found: list[tuple[Path, Any]] = []
@@ -134,7 +107,7 @@ class Torch(Framework):
                 self._parameters[id(leaf)] = _trainable(leaf)
             twins = {id(each): function(each) for _, each in self._parameters[id(leaf)]}
             twin = copy_module(leaf, twins, lambda each: self._constant(each, wide, self._precision))
-            self._copies.update(each for each in twins.values() if isinstance(each, Module))
+            self._surroundings.copies.update(each for each in twins.values() if isinstance(each, Module))
             return twin
 
         return map_leaves(visit, value)
@@ -167,10 +140,12 @@ class Torch(Framework):
         return tensors.shaped_like(primal, original) if isinstance(original, Tensor) else primal.clone()
 
     def _constant(self, leaf: Any, wide: bool, precision: torch.dtype | None = None) -> Any:
-        if self._converts(leaf, _is_numeric_array):
+        if isinstance(leaf, np.ndarray):
+            if self.problem.as_given or leaf.dtype.kind not in "biufc":
+                return super()._constant(leaf, wide)
             leaf = self._tensor(leaf)
-        if not isinstance(leaf, Tensor):
-            return super()._constant(leaf, wide)
+        elif not isinstance(leaf, Tensor):
+            return leaf
         precision = torch.float64 if wide else precision or self._own_precision(leaf)
         values = tensors.in_precision(leaf.detach(), precision)
         return tensors.shaped_like(values, leaf) if leaf.layout is torch.strided else values.clone()
@@ -232,7 +207,3 @@ def _trainable(module: Module) -> list[tuple[str, Tensor]]:
 
 def _is_parameter(path: Path) -> bool:
     return bool(path) and isinstance(path[-1], _ParameterName)
-
-
-def _is_numeric_array(leaf: Any) -> bool:
-    return isinstance(leaf, np.ndarray) and leaf.dtype.kind in "biufc"

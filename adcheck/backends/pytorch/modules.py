@@ -1,12 +1,10 @@
-"""Running modules on other tensors, and leaving the user's as they were."""
+"""Copies of a module that hold other tensors."""
 
-import contextlib
 import copy
 import functools
-import threading
 import types
 from collections import OrderedDict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -86,46 +84,3 @@ class _Copier:
         )
         twin.__kwdefaults__ = function.__kwdefaults__
         return functools.update_wrapper(twin, function)  # type: ignore[return-value]
-
-
-class CapturedModules:
-    """The modules that the function reaches by itself, as `lambda x: model(x)` does. They cannot be copied.
-
-    Each call gets stand-ins for their buffers, or a batch norm would learn from the checker's steps.
-    """
-
-    def __init__(self, function: Any) -> None:
-        owner = getattr(function, "__self__", None)
-        self._modules = dict.fromkeys(owner.modules()) if isinstance(owner, Module) else {}
-
-    @contextlib.contextmanager
-    def protected(
-        self, renew: Callable[[Tensor], Tensor], parameters_too: bool, copies: Collection[Module]
-    ) -> Iterator[None]:
-        """`copies` need no protection. It is read as modules run, so it may grow inside the block."""
-        replaced: list[tuple[Any, str, Tensor]] = []
-        thread = threading.get_ident()
-
-        def protect(module: Module) -> None:
-            for store in (module._buffers, module._parameters) if parameters_too else (module._buffers,):
-                for name, tensor in list(store.items()):
-                    if tensor is not None:
-                        replaced.append((store, name, tensor))
-                        store[name] = renew(tensor)
-
-        def notice(module: Module, _: Any) -> None:
-            if module not in copies and module not in self._modules and threading.get_ident() == thread:
-                for each in module.modules():
-                    if each not in copies and each not in self._modules:
-                        self._modules[each] = None
-                        protect(each)
-
-        hook = torch.nn.modules.module.register_module_forward_pre_hook(notice)
-        try:
-            for module in self._modules:
-                protect(module)
-            yield
-        finally:
-            hook.remove()
-            for store, name, tensor in reversed(replaced):
-                store[name] = tensor

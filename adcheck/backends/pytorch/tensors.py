@@ -8,6 +8,7 @@ from torch import Tensor
 
 from adcheck.precision import BFLOAT16, is_bfloat16
 
+CPU = torch.device("cpu")
 _COMPRESSED_BY_ROW = (torch.sparse_csr, torch.sparse_bsr)
 _SPARSE = (torch.sparse_coo, *_COMPRESSED_BY_ROW, torch.sparse_csc, torch.sparse_bsc)
 
@@ -41,7 +42,8 @@ def from_numpy(array: Any, device: torch.device, dtype: torch.dtype | None = Non
     array = np.array(array, order="C")
     if dtype is None and is_bfloat16(array.dtype):
         dtype = torch.bfloat16
-    return torch.from_numpy(array).to(device, dtype)
+    tensor = torch.from_numpy(array)
+    return tensor if device == CPU and dtype in (None, tensor.dtype) else tensor.to(device, dtype)
 
 
 def in_precision(tensor: Tensor, precision: torch.dtype | None) -> Tensor:

@@ -1,0 +1,105 @@
+"""What a torch function depends on besides its arguments. Each call, and the user, finds it unchanged."""
+
+import contextlib
+import itertools
+import threading
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import Module
+
+
+@contextlib.contextmanager
+def default_dtype(dtype: torch.dtype | None) -> Iterator[None]:
+    previous = torch.get_default_dtype()
+    try:
+        torch.set_default_dtype(dtype or previous)
+        yield
+    finally:
+        torch.set_default_dtype(previous)
+
+
+class Surroundings:
+    """The random state, the grad mode, and the modules that the function reaches by itself.
+
+    Those, as in `lambda x: model(x)`, cannot be copied. Each call gets stand-ins for their buffers instead,
+    or a batch norm would learn from the checker's steps.
+    """
+
+    def __init__(
+        self,
+        function: Any,
+        seed: int,
+        accelerators: Sequence[torch.device],
+        renew: Callable[[Tensor, bool], Tensor],
+    ) -> None:
+        self.copies: weakref.WeakSet[Module] = weakref.WeakSet()  # adcheck's own, which need no protection
+        self._seed, self._renew = seed, renew
+        self._accelerators = [(torch.get_device_module(device), device) for device in accelerators]
+        owner = getattr(function, "__self__", None)
+        self._captured = dict.fromkeys(owner.modules()) if isinstance(owner, Module) else {}
+        self._backward_runs = itertools.count(1)
+        self._thread: int | None = None  # while a session is open
+        self._wide = False
+        self._replaced: list[tuple[dict[str, Tensor], str, Tensor]] | None = None  # during a call
+
+    @contextlib.contextmanager
+    def session(self) -> Iterator[None]:
+        """What need not be set up again for each call."""
+        with contextlib.ExitStack() as stack:
+            stack.callback(torch.set_rng_state, torch.get_rng_state())
+            for module, device in self._accelerators:
+                stack.callback(module.set_rng_state, module.get_rng_state(device), device)
+            if torch.is_inference_mode_enabled():
+                stack.enter_context(torch.inference_mode(False))
+            stack.enter_context(torch.enable_grad())
+            stack.enter_context(torch.nn.modules.module.register_module_forward_pre_hook(self._notice))
+            stack.callback(setattr, self, "_thread", self._thread)
+            self._thread = threading.get_ident()
+            yield
+
+    @contextlib.contextmanager
+    def call(self, wide: bool, backward: bool) -> Iterator[None]:
+        if self._thread is None:
+            with self.session(), self.call(wide, backward):
+                yield
+            return
+        # A backward gets other numbers in each run, so that one which draws any is seen to vary.
+        seed = self._seed + (next(self._backward_runs) << 20 if backward else 0)
+        torch.default_generator.manual_seed(seed)
+        for module, device in self._accelerators:
+            module.set_rng_state(torch.Generator(device).manual_seed(seed).get_state(), device)
+        outer = self._wide, self._replaced
+        self._wide, self._replaced = wide, []
+        try:
+            for module in self._captured:
+                self._protect(module)
+            if wide:
+                with default_dtype(torch.float64):
+                    yield
+            else:
+                yield
+        finally:
+            for store, name, tensor in reversed(self._replaced):
+                store[name] = tensor
+            self._wide, self._replaced = outer
+
+    def _notice(self, module: Module, _: Any) -> None:
+        if module in self.copies or module in self._captured:
+            return
+        if self._replaced is not None and threading.get_ident() == self._thread:
+            for each in module.modules():
+                if each not in self.copies and each not in self._captured:
+                    self._captured[each] = None
+                    self._protect(each)
+
+    def _protect(self, module: Module) -> None:
+        assert self._replaced is not None
+        for store in (module._buffers, module._parameters) if self._wide else (module._buffers,):
+            for name, tensor in list(store.items()):
+                if tensor is not None:
+                    self._replaced.append((store, name, tensor))
+                    store[name] = self._renew(tensor, self._wide)

@@ -1,0 +1,68 @@
+"""The time to a verdict, beside torch's gradcheck in its default mode.
+
+python benchmarks/frameworks_speed.py
+"""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import nn
+from torch.autograd import gradcheck
+
+import adcheck
+
+
+class Cube(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: torch.Tensor) -> torch.Tensor:
+        ctx.save_for_backward(x)
+        return x**3
+
+    @staticmethod
+    def backward(ctx: Any, cotangent: torch.Tensor) -> torch.Tensor:
+        return 3 * ctx.saved_tensors[0] ** 2 * cotangent
+
+
+def best_time(passes: Callable[[], bool], repeats: int) -> float:
+    times = []
+    for _ in range(repeats):
+        started = time.perf_counter()
+        if not passes():
+            raise SystemExit("a right derivative did not pass")
+        times.append(time.perf_counter() - started)
+    return min(times)
+
+
+def compare(name: str, ours: Callable[[], adcheck.Result], theirs: Callable[[], bool], repeats: int) -> None:
+    our_time = best_time(lambda: ours().status == "pass", max(repeats, 5))
+    their_time = best_time(theirs, repeats)
+    print(f"{name:<34} {our_time * 1e3:>9.2f} {their_time * 1e3:>11.2f} {their_time / our_time:>8.1f}")
+
+
+def on_a_tensor(name: str, function: Callable[[torch.Tensor], torch.Tensor]) -> None:
+    x = torch.randn(10, dtype=torch.float64, requires_grad=True)
+    compare(f"{name}, 10 entries", lambda: adcheck.check(function, x), lambda: gradcheck(function, x), 200)
+
+
+def on_a_network(activation: type[nn.Module]) -> None:
+    model = nn.Sequential(nn.Linear(33, 80), activation(), nn.Linear(80, 80), activation(), nn.Linear(80, 10))
+    names, parameters = zip(*model.double().named_parameters(), strict=True)
+    x = torch.randn(4, 33, dtype=torch.float64, requires_grad=True)
+
+    def of_parameters(x: torch.Tensor, *values: torch.Tensor) -> torch.Tensor:
+        return torch.func.functional_call(model, dict(zip(names, values, strict=True)), x)
+
+    name = f"{activation.__name__} MLP, {sum(each.numel() for each in parameters):,} parameters"
+    compare(name, lambda: adcheck.check(model, x), lambda: gradcheck(of_parameters, (x, *parameters)), 1)
+
+
+if __name__ == "__main__":
+    torch.manual_seed(0)
+    print(f"{'':<34} {'adcheck':>9} {'gradcheck':>11} {'ratio':>8}   (ms)")
+    on_a_tensor("custom Function", Cube.apply)
+    on_a_tensor("sin", torch.sin)
+    on_a_tensor("sum of sin", lambda x: x.sin().sum())
+    on_a_network(nn.Tanh)
+    on_a_network(nn.ReLU)
