@@ -77,7 +77,9 @@ def _message(error: BaseException) -> str:
         text = str(error.msg if isinstance(error, SyntaxError) else error)
     except Exception:
         text = "(its message could not be printed)"
-    return "\n".join([text, *map(str, getattr(error, "__notes__", ()))]).strip()
+    # The forward call is shown as frames.
+    notes = [str(note) for note in getattr(error, "__notes__", ()) if " was called at " not in str(note)]
+    return "\n".join([text, *notes]).strip()
 
 
 def user_frames(places: Iterable[Place]) -> list[Frame]:

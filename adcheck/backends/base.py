@@ -69,8 +69,9 @@ class Backend:
         """The derivative of the list of products of the first derivative with each of `seeds`."""
         raise NotImplementedError
 
-    def check_contract(self, derivative: str) -> None:
-        """Raises `InvalidTangentError` if a claim that passed breaks a rule of its framework."""
+    def check_contract(self, derivative: str) -> list[str]:
+        """Notes on a claim that passed. Raises `InvalidTangentError` if it breaks a rule of its framework."""
+        return []
 
     def cause(self, derivative: str, mismatch: Mismatch) -> str:
         """Why an entry is wrong, if the backend knows."""

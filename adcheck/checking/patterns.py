@@ -249,9 +249,20 @@ def _by_input(subject: Subject, review: Review, rtol: float) -> Iterator[tuple[s
             yield block.name, _of_block(Evidence(table.columns(block.start, block.stop), block, subject))
 
 
+def _is_misplaced(review: Review, rtol: float) -> bool:
+    got, expected = np.sort([(each.got, each.expected) for each in review.findings], axis=0).T
+    slack = max(each.uncertainty for each in review.findings)
+    is_symmetric = np.allclose(got, -got[::-1], rtol, slack)  # then a wrong sign looks the same
+    return not review.unchecked and not is_symmetric and np.allclose(got, expected, rtol, slack)
+
+
 def describe(derivative: str, subject: Subject, review: Review, rtol: float) -> Pattern:
     """One line on the inputs that are wrong in the same way as the first one with a pattern."""
     found = list(_by_input(subject, review, rtol))
+    if (len(found) > 1 or not found[0][1]) and _is_misplaced(review, rtol):
+        found = [
+            (name, Pattern("misplaced", "has the right numbers in the wrong entries")) for name, _ in found
+        ]
     pattern = next((pattern for _, pattern in found if pattern), None)
     names = [name for name, each in found if each == pattern]
     listed = ", ".join(names[:3]) + (" and others" if len(names) > 3 else "")

@@ -15,13 +15,15 @@ from adcheck.explaining.places import at_call, at_definition
 from adcheck.problem import BUILT_IN_MODES, Problem
 from adcheck.reference.claims import random_weights
 from adcheck.reference.probe import natural_lengths
-from adcheck.results import STATUSES, Blame
+from adcheck.results import Blame, Check
 from adcheck_engine.frames import Site, name_of
 
 SECONDS_FOR_RULES = 60.0
 
 _RECORDERS = {
     **dict.fromkeys(BUILT_IN_MODES, ("built_in", "BuiltInRecorder")),
+    "torch": ("pytorch", "TorchRecorder"),
+    "jax": ("jax_arrays", "JaxRecorder"),
 }
 
 
@@ -45,7 +47,9 @@ def find_blame(scene: Scene, every_call: bool) -> Finding:
     if backend.name not in _RECORDERS:
         return Finding(where=f"the operations of the {backend.name} backend are not recorded")
     module, cls = _RECORDERS[backend.name]
-    recorder = getattr(importlib.import_module(f"adcheck.explaining.{module}"), cls)(backend)
+    recorder = getattr(importlib.import_module(f"adcheck.explaining.{module}"), cls)(
+        backend, check.derivative
+    )
     return _Search(scene, recorder, every_call).run()
 
 
@@ -61,11 +65,12 @@ def _hand_written(scene: Scene) -> Finding:
     return Finding(at_definition(function, [], name=name_of(function), kind="hand-written", why=why))
 
 
-def worst_scene(problem: Problem, backend: str) -> Scene:
+def _checked(problem: Problem, like: Check) -> Scene:
+    """Checks the same derivative on the same backend."""
     scenes: list[Scene] = []
     with observed_by(scenes.append):
-        check_problem(problem, backend)
-    return max(scenes, key=lambda scene: STATUSES.index(scene.check.status))
+        check_problem(problem, like.backend)
+    return next((scene for scene in scenes if scene.check.derivative == like.derivative), scenes[0])
 
 
 class _Search:
@@ -73,15 +78,15 @@ class _Search:
         assert scene.first is not None
         self.scene, self.first, self.recorder, self.every_call = scene, scene.first, recorder, every_call
         self.backend = scene.first.backend.name
-        self.order = 2 if scene.check.derivative == "hessian" else 1
+        self.order = 2 if scene.check.derivative in ("hessian", "cotangent") else 1
         self.step = self._step_in_the_wrong_entries()
         self.moved_operations: list[list[Operation]] = []
         self.unfinished = False
+        self.found: list[tuple[int, Scene]] = []
 
     def run(self) -> Finding:
         scene, check, review = self.scene, self.scene.check, self.scene.review
-        if scene.error and (blame := self.recorder.raising_rule(scene.error)):
-            return Finding(blame)
+        raising = self.recorder.raising_rule(scene.error) if scene.error else None
         is_about_slopes = bool(review and (review.findings or review.nonlinearity))
         if check.status == "fail" and not is_about_slopes and not check.failure:
             return Finding(where="no derivative disagrees with finite differences")
@@ -90,6 +95,8 @@ class _Search:
         operations = self.recorder.operations(self.first.values())
         if check.status != "inconclusive" and (finding := self._wrong_rule(operations)):
             return finding
+        if raising:
+            return Finding(raising)
         if self.unfinished:
             return Finding(where="not every call of a custom rule could be checked in the time allowed")
         if check.failure:
@@ -145,18 +152,17 @@ class _Search:
             yield position
 
     def _wrong_rule(self, operations: Sequence[Operation]) -> Finding | None:
-        self.found: list[tuple[int, Scene]] = []
         for position in self._in_turn(operations):
-            alone = worst_scene(operations[position].alone(self.scene.problem, self.order), self.backend)
+            alone = _checked(operations[position].alone(self.scene.problem, self.order), self.scene.check)
             if self._fails_alike(alone) and self._is_wrong_as_used(operations, position):
                 self.found.append((position, alone))
         if not self.found:
             return None
         (position, alone), operation = self.found[0], operations[self.found[0][0]]
         calls = [k for k, other in enumerate(operations) if other.rule is operation.rule]
-        which = f"call {calls.index(position) + 1:,} of {len(calls):,}" if len(calls) > 1 else "the call"
-        side = "forward rule" if "forward" in (self.backend, self.scene.check.derivative) else "rule"
-        why = f"the {side} for {operation.name} fails on its own, at the values of {which}"
+        which = f" in call {calls.index(position) + 1:,} of {len(calls):,}" if len(calls) > 1 else ""
+        side = "forward rule" if self.backend == "forward" or self.scene.check.derivative == "jvp" else "rule"
+        why = f"the {side} for {operation.name} fails on its own, at the values it saw{which}"
         blame = at_definition(operation.rule, operation.stack, name=operation.name, kind="rule", why=why)
         if blame:
             blame.others = [operations[other].name for other, _ in self.found[1:]]
@@ -184,7 +190,7 @@ class _Search:
         directions = [(a - b) * scale for a, b in zip(ahead, behind, strict=True)]
         zero = self.recorder.zero_like(directions[0])
         along = operation.along(directions, zero, self.scene.problem, self.order)
-        return worst_scene(along, self.backend).check.status != "pass"
+        return _checked(along, self.scene.check).check.status != "pass"
 
 
 def _is_same_call(one: Operation, other: Operation) -> bool:

@@ -67,7 +67,7 @@ class _Watchful(Audit):
 
 
 class BuiltInRecorder:
-    def __init__(self, backend: Backend) -> None:
+    def __init__(self, backend: Backend, derivative: str) -> None:
         self.function = backend.function
         self.mode = "forward" if backend.name == "forward" else "reverse"
 
@@ -100,7 +100,7 @@ class BuiltInRecorder:
         for frame in reversed(frames):
             call = frame.f_locals.get("self") if is_infrastructure(package_of(frame.f_globals)) else None
             if isinstance(call, CustomCall):
-                why = f"the {call.decorator} for {call.name} cannot give its derivative"
+                why = f"the error comes from the {call.decorator} for {call.name}"
                 return at_definition(call.rule, call.stack, name=call.name, kind="rule", why=why)
         return None
 

@@ -62,6 +62,7 @@ def sweep(scene: Scene) -> Sweep | None:
     reading = gauge.read(entries)
     best, unit = reading.slope.best, abs(float(reading.ray.direction[0]))
     known_good = best.window.step * unit if best and best.window.movement else 1e-6 * probe.lengths[entry]
+    measured = claimed + best.slope / float(reading.ray.direction[0]) if best else 0.0
     decades = -math.log10(epsilon)
     largest = float(np.clip(probe.lengths[entry], 100 * known_good, 10 ** (0.5 * decades) * known_good))
     ray = gauge.ray(entries, np.ones(1))
@@ -70,7 +71,7 @@ def sweep(scene: Scene) -> Sweep | None:
         steps=[],
         errors=[],
         noise=[],
-        tolerance=scene.tolerance.of(claimed),
+        tolerance=scene.tolerance.of(max(abs(claimed), abs(measured))),
     )
     if len(weights) > 1:
         result.entry += f", output {subject.outputs.place(output)}"

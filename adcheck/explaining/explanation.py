@@ -4,17 +4,20 @@ import contextlib
 import dataclasses
 import sys
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from adcheck.checking.scene import Scene, observed_by
 from adcheck.explaining import draft, evidence
-from adcheck.explaining.blame import Finding, find_blame
+from adcheck.explaining.blame import SECONDS_FOR_RULES, Finding, find_blame
 from adcheck.explaining.expressions import CannotWrite
-from adcheck.explaining.repro import Repro, write_repro
+from adcheck.explaining.repro import SECONDS_TO_SHRINK, Repro, write_repro
 from adcheck.explaining.summary import reword
+from adcheck.isolation import result_of, run_isolated
 from adcheck.results import STATUSES, Blame, Check, Explanation, Result
+from adcheck.scenarios.limits import DEFAULT_TIMEOUT
 from adcheck.scenarios.running import run_scenario
 from adcheck.scenarios.scenario import Scenario
 
@@ -105,3 +108,26 @@ def explain_scenario(
     if study.status == "pass":
         return Explained(result, Repro(summary="only `expect` fails"), observer.adjoint)
     return Explained(result, write_repro(study.drafts, scenario) if repro else Repro(), observer.adjoint)
+
+
+def explain_in_isolation(
+    scenario: Scenario, backends: Sequence[str], repro: bool, adjoint: bool
+) -> Explained:
+    """In a worker, with time for the explanation on top of the scenario's own."""
+    if scenario.timeout < DEFAULT_TIMEOUT:
+        plain = result_of(run_isolated(partial(run_scenario, chosen=backends), scenario), scenario, backends)
+        if any(check.failure and "Timeout" in check.failure.kinds for check in plain.checks):
+            return Explained(plain, Repro(summary="it did not finish"))
+    patient = replace(scenario, timeout=scenario.timeout + 2 * SECONDS_FOR_RULES + SECONDS_TO_SHRINK)
+    finished = run_isolated(
+        partial(explain_scenario, backends=backends, repro=repro, adjoint=adjoint), patient
+    )
+    explained = finished.value
+    result = result_of(
+        dataclasses.replace(finished, value=explained and explained.result), scenario, backends
+    )  # type: ignore[arg-type]
+    return (
+        explained._replace(result=result)
+        if explained
+        else Explained(result, Repro(summary="it did not finish"))
+    )

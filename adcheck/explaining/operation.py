@@ -1,11 +1,15 @@
 """One recorded call of an operation that has a custom rule, in any backend."""
 
+import sys
+import traceback
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
+
 from adcheck.problem import Argument, Problem
 from adcheck.results import Blame
-from adcheck_engine.frames import Site
+from adcheck_engine.frames import Site, is_infrastructure, package_of, site_of
 from adcheck_engine.structures import leaves, map_leaves, path_text
 
 
@@ -57,7 +61,19 @@ def _like(within: Problem, function: Callable[..., Any], arguments: list[Argumen
 
 
 def _copied(leaf: Any) -> Any:
-    return leaf.copy() if type(leaf).__name__ == "ndarray" else leaf
+    return leaf.copy() if isinstance(leaf, np.ndarray) else leaf.clone() if hasattr(leaf, "grad_fn") else leaf
+
+
+def stack_outside(package: str) -> list[Site]:
+    """The user's frames within the function under test, outermost first, less those of a framework."""
+    sites = []
+    for frame, line in traceback.walk_stack(sys._getframe()):
+        name = package_of(frame.f_globals)
+        if frame.f_globals.get("__name__") == "adcheck.backends.framework":
+            break
+        if name != package and not is_infrastructure(name):
+            sites.append(site_of(frame, line))
+    return sites[::-1]
 
 
 class Recorder(Protocol):

@@ -2,7 +2,7 @@
 
 import linecache
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from types import CodeType
 from typing import Any
 
@@ -52,3 +52,12 @@ def at_call(stack: Sequence[Site], **fields: Any) -> Blame | None:
     if not own:
         return None
     return Blame(file=own[-1].file, line=own[-1].line, call=frames, **fields)
+
+
+def first_of(candidates: Iterable[Blame | None]) -> Blame | None:
+    """The first, with the next few named in it."""
+    distinct = list({(each.name, each.file, each.line): each for each in candidates if each}.values())
+    if not distinct:
+        return None
+    distinct[0].others = [f"{each.name} at {each.file}:{each.line}" for each in distinct[1:4]]
+    return distinct[0]

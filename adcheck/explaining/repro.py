@@ -80,10 +80,12 @@ def _text(draft: Draft, origin: Scenario) -> str:
 
 def _is_alike(check: Check, goal: Check) -> bool:
     def manner(each: Check) -> tuple[Any, ...]:
+        # A field becomes an input of its own in a narrowed scenario.
+        pattern = each.pattern.replace("dropped field", "all zero")
         return (
             each.status,
             each.derivative,
-            each.pattern,
+            pattern,
             each.failure and each.failure.kinds[0],
             bool(each.mismatches),
         )

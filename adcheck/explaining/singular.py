@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from adcheck.explaining.places import at_call
+from adcheck.explaining.places import at_call, first_of
 from adcheck.results import Blame
 from adcheck_engine import reach
 from adcheck_engine.custom import CustomCall
@@ -245,9 +245,4 @@ def corner(recording: Recording, moved: Recording) -> Blame | None:
     """`moved` is a recording with the wrong entries moved a little, which shows the steps that they reach."""
     why = "stop_gradient drops a dependence that the function has; if that is meant, give a `reference`"
     stops = (at_call(stack, name="stop_gradient", kind="stopped", why=why) for stack in recording.stops)
-    found = filter(None, (*stops, *_decisions_on_a_boundary(recording, moved), *_kinks(recording, moved)))
-    distinct = list({(each.name, each.file, each.line): each for each in found}.values())
-    if not distinct:
-        return None
-    distinct[0].others = [f"{each.name} at {each.file}:{each.line}" for each in distinct[1:4]]
-    return distinct[0]
+    return first_of((*_decisions_on_a_boundary(recording, moved), *_kinks(recording, moved), *stops))

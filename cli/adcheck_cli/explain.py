@@ -58,7 +58,7 @@ def explain(
     verbose: bool,
 ) -> None:
     """Rerun one scenario. Name the operation at fault, its pattern and the evidence. Exits as `run` does."""
-    from adcheck.explaining.explanation import explain_scenario
+    from adcheck.explaining.explanation import explain_in_isolation
     from adcheck_reports.explain_text import explanation_lines
 
     with refusing_unknown_targets():
@@ -74,7 +74,7 @@ def explain(
     if repro_path:
         _refuse_unless_free(repro_path, force, scenario.file.absolute)
 
-    result, repro, listing = explain_scenario(scenario, backends, bool(repro_path), adjoint)
+    result, repro, listing = explain_in_isolation(scenario, backends, bool(repro_path), adjoint)
     output = output_beside(json_path)
     output.show(Line("source", line) for line in (f"{listing}\n" if listing else "").splitlines())
     output.show(explanation_lines(result, verbose))

@@ -60,6 +60,8 @@ def user_stack() -> list[Site]:
     sites: list[Site] = []
     frame: FrameType | None = sys._getframe(1)
     while frame and not (sites and frame.f_code is call_user.__code__):
+        if frame.f_globals.get("__name__") == "adcheck.checking":
+            break  # the function is itself a primitive, and what called the checker is of no interest
         if not is_infrastructure(package_of(frame.f_globals)):
             sites.append(site_of(frame, frame.f_lineno))
         frame = frame.f_back

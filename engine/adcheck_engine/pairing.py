@@ -1,5 +1,6 @@
 """Between a structure's tangent, as users write it, and one array for each of its leaves."""
 
+import math
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -154,9 +155,22 @@ def _as_leaf(tangent: Any, primal: Any, subject: str) -> LeafTangent:
             f"{subject} must be an array of shape {shape}, but is {_described(tangent)}{advice}"
         )
     if array.shape != shape:
-        raise InvalidTangentError(f"{subject} has shape {array.shape}, but must have shape {shape}")
+        hint = _shape_hint(array.shape, shape)
+        raise InvalidTangentError(f"{subject} has shape {array.shape}, but must have shape {shape}{hint}")
     array = with_dtype(array, dtype_of(primal))
     return LeafTangent(array if shape else array[()])
+
+
+MISSING_SUM = "a sum over the broadcast axes is missing"
+
+
+def _shape_hint(given: tuple[int, ...], needed: tuple[int, ...]) -> str:
+    if len(given) > 1 and given == needed[::-1]:
+        return "; it looks transposed"
+    fits = len(given) >= len(needed) and all(
+        a in (1, b) for a, b in zip(needed[::-1], given[::-1], strict=False)
+    )
+    return f"; {MISSING_SUM}" if fits and math.prod(given) > math.prod(needed) else ""
 
 
 def _stacked(items: Any, row: np.ndarray, subject: str) -> LeafTangent:

@@ -12,7 +12,7 @@ def explanation_page(result: Result) -> str:
     return render(
         "explain.html",
         result=result,
-        heading=list(explain_text.heading(result))[1:],
+        heading=list(explain_text.verdicts(result)),
         sections=explain_text.sections(result, most_rows=1000) if explanation else [],
         sweep=sweep,
         axes=sweep and plots.axes(sweep),

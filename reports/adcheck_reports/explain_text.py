@@ -22,13 +22,19 @@ class Section(NamedTuple):
 def heading(result: Result) -> Iterator[Line]:
     place = f"  (line {result.line})" if result.line else ""
     yield Line(result.status, f"{result.status.upper()}  {result.id}{place}")
+    if result.status == "pass":
+        yield from paragraph("quiet", " ".join(result.description.split()), 1)
+    yield from verdicts(result)
+
+
+def verdicts(result: Result) -> Iterator[Line]:
     several_points = any(check.point for check in result.checks)
     alike: dict[tuple[str, str, str], list[Check]] = {}
     for check in result.checks:
         alike.setdefault((check.backend, check.derivative, check.status), []).append(check)
-    verdicts = [f"{diff.label_of(checks, several_points)}: {checks[0].status}" for checks in alike.values()]
-    verdicts += [f"{left_out.backend}: not checked" for left_out in result.not_checked]
-    yield Line("quiet", "; ".join(verdicts), 1)
+    each = [f"{diff.label_of(checks, several_points)}: {checks[0].status}" for checks in alike.values()]
+    each += [f"{left_out.backend}: not checked" for left_out in result.not_checked]
+    yield Line("quiet", "; ".join(each), 1)
     for known in dict.fromkeys(summarize(check) for check in result.checks if check.known):
         yield from paragraph("quiet", f"marked broken: {known}", 1)
 
