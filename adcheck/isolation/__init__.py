@@ -7,7 +7,9 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TypeVar
 
+from adcheck.baseline.definition import definition_of
 from adcheck.isolation.pool import Finished, run_jobs
+from adcheck.isolation.worker import restart_timer
 from adcheck.results import Check, Result
 from adcheck.scenarios.running import backends_to_run, located, run_scenario
 from adcheck.scenarios.scenario import Scenario
@@ -37,10 +39,24 @@ def run_all(
     """Give each scenario's position and result to `on_result`, as they finish."""
 
     def deliver(position: int, finished: Finished[Result]) -> None:
-        on_result(position, result_of(finished, scenarios[position], backends))
+        result = result_of(finished, scenarios[position], backends)
+        if fingerprints and not result.definition:
+            result.definition = definition_of(scenarios[position])
+        on_result(position, result)
 
-    job = partial(run_scenario, chosen=backends, fingerprints=fingerprints)
+    job = partial(_run_and_measure if fingerprints else run_scenario, chosen=backends)
     run_jobs(job, scenarios, jobs, deliver, on_wait=on_wait)
+
+
+def _run_and_measure(scenario: Scenario, chosen: Sequence[str]) -> Result:
+    from adcheck.baseline.measuring import add_fingerprints
+
+    definition = definition_of(scenario)
+    result = run_scenario(scenario, chosen)
+    result.definition = definition
+    restart_timer()  # asking for a report must not make a slow scenario time out
+    add_fingerprints(result, scenario)
+    return result
 
 
 def result_of(finished: Finished[Result], scenario: Scenario, backends: Sequence[str] = ()) -> Result:

@@ -147,7 +147,7 @@ class _Lane:
             took = time.monotonic() - self._since
             if future.done():
                 reply = self._reply(position, future)
-            elif took > self._limit(position) + (_STARTUP if self._last_took is None else _BACKSTOP):
+            elif took > 2 * self._limit(position) + (_STARTUP if self._last_took is None else _BACKSTOP):
                 reply = self._last_words(position, overdue=True)
             else:
                 if os.fstat(self._output).st_size > _MOST_OUTPUT:

@@ -45,6 +45,7 @@ class _Worker:
         self.nothing = os.open(os.devnull, os.O_RDONLY)
         self.c_library = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
         self.used = self.spent = False
+        self.seconds = 0.0
         if sys.platform == "linux":  # so that what C code printed just before a crash is not lost
             self.c_library.setvbuf(ctypes.c_void_p.in_dll(self.c_library, "stdout"), None, _UNBUFFERED, 0)
         self.redirect()
@@ -61,8 +62,8 @@ class _Worker:
             return Reply(spent=True, again=True)
         self.redirect()
         value = failure = None
-        # This timer needs no interpreter lock, so it also ends a hang in C code, and says where it was.
-        faulthandler.dump_traceback_later(seconds, exit=True, file=self.faults)
+        self.seconds = seconds
+        self.start_timer()
         try:
             value = self.work.job(self.work.scenarios[position])
         except BaseException as error:
@@ -73,6 +74,10 @@ class _Worker:
         again = self.used and residue.set_a_variable
         self.used, self.spent = True, failure is not None or residue.found()
         return Reply(value, failure, self.take_output(), self.spent, again)
+
+    def start_timer(self) -> None:
+        """It needs no interpreter lock, so it also ends a hang in C code, and says where that was."""
+        faulthandler.dump_traceback_later(self.seconds, exit=True, file=self.faults)
 
     def take_output(self) -> str:
         self.c_library.fflush(None)
@@ -108,6 +113,11 @@ def start(work: Work, output_path: str, fault_path: str) -> None:
 
 def run(position: int, seconds: float) -> Reply:
     return _worker.run(position, seconds)
+
+
+def restart_timer() -> None:
+    """Give the running job its time again. It may do so once."""
+    _worker.start_timer()
 
 
 def kill_with_descendants(pid: int) -> None:

@@ -8,7 +8,7 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, ClassVar, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -26,10 +26,12 @@ class Printed(io.RawIOBase):
     """Keeps the end of what is written to it."""
 
     # A worker sets this, to keep prints in order with those of C code, in a file that survives a crash.
-    descriptor: ClassVar[int | None] = None
+    descriptor: int | None = None
 
-    def __init__(self) -> None:
+    def __init__(self, *, discard: bool = False) -> None:
         self._tail = b""
+        if discard:
+            self.descriptor = None
 
     def writable(self) -> bool:
         return True

@@ -5,7 +5,7 @@ import os
 import random
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from copy import deepcopy
 from types import ModuleType
 from typing import Any
@@ -15,6 +15,7 @@ import numpy as np
 import adcheck
 from adcheck.backends import array_module, scenario_context
 from adcheck.problem import Argument, Problem
+from adcheck.scenarios import settings
 from adcheck.scenarios.binding import bind
 from adcheck.scenarios.errors import ScenarioError, suggest
 from adcheck.scenarios.imports import SCENARIO_MODULE, import_file, scenario_imports
@@ -25,7 +26,10 @@ from adcheck.scenarios.values import Namespace, Recipe, make_bounds, make_value,
 @contextmanager
 def open_problems(scenario: Scenario, backend: str) -> Iterator[Iterator[Problem]]:
     """Run the code afresh, and give the problem at each point. Its rules hold until the block ends."""
+    array_module(backend)
     with (
+        # JAX's context hides a change to the global setting that it overrides, until it ends.
+        settings.restored() if backend == "jax" else nullcontext(),
         scenario_context(
             backend, {stated_dtype(each, scenario.parameters) for each in scenario.inputs.values()}
         ),

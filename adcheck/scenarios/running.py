@@ -20,16 +20,20 @@ from adcheck.verdicts import Broken, conclude
 
 
 def backends_to_run(scenario: Scenario, chosen: Sequence[str]) -> list[str]:
-    """The scenario's backends that `--backend` keeps. One built-in mode stands in for any other."""
+    return kept_backends(scenario.backends, chosen)
+
+
+def kept_backends(own: list[str], chosen: Sequence[str]) -> list[str]:
+    """Those of a scenario's backends that `--backend` keeps. One built-in mode stands in for any other."""
     if not chosen:
-        return scenario.backends
-    available = set(scenario.backends)
+        return own
+    available = set(own)
     if not available.isdisjoint(BUILT_IN_MODES):
         available.update(BUILT_IN_MODES)
     return [backend for backend in dict.fromkeys(chosen) if backend in available]
 
 
-def run_scenario(scenario: Scenario, chosen: Sequence[str] = (), *, fingerprints: bool = False) -> Result:
+def run_scenario(scenario: Scenario, chosen: Sequence[str] = ()) -> Result:
     """Check a scenario on its backends, or on the chosen ones. Only Ctrl-C gets past this."""
     started = time.perf_counter()
     printed = Printed()
@@ -50,6 +54,7 @@ def located(result: Result, scenario: Scenario) -> Result:
         line=scenario.line,
         description=scenario.description,
         tags=scenario.tags,
+        backends=scenario.backends,
     )
 
 
@@ -75,12 +80,13 @@ def _judge(scenario: Scenario, backends: list[str], printed: Printed) -> Result:
             raises=scenario.raises,
         )
 
-    checks = _run_checks(scenario, backends, printed)
+    deadline = time.monotonic() + scenario.timeout
+    checks = _run_checks(scenario, backends, printed, deadline)
     result = judged(checks, scenario.broken)
     left_out = [backend for backend in scenario.backends if backend not in backends]
     if result.status == "fixed" and left_out:
         # The mark may be there for a backend that was not chosen.
-        whole = judged(checks + _run_checks(scenario, left_out, printed), scenario.broken)
+        whole = judged(checks + _run_checks(scenario, left_out, printed, deadline), scenario.broken)
         if not any(check.status == "fixed" and check.backend in backends for check in whole.checks):
             result = judged(checks, None)
     if scenario.derivatives and "manual" not in scenario.backends:
@@ -88,9 +94,8 @@ def _judge(scenario: Scenario, backends: list[str], printed: Printed) -> Result:
     return result
 
 
-def _run_checks(scenario: Scenario, backends: list[str], printed: Printed) -> list[Check]:
+def _run_checks(scenario: Scenario, backends: list[str], printed: Printed, deadline: float) -> list[Check]:
     checks: list[Check] = []
-    deadline = time.monotonic() + scenario.timeout
     for backend in backends:
         if backend not in BACKENDS:
             message = f"this version of adcheck has no `{backend}` backend; it has {', '.join(BACKENDS)}"
@@ -113,5 +118,7 @@ def _run_checks(scenario: Scenario, backends: list[str], printed: Printed) -> li
         except BaseException as error:
             checks.append(Check(backend=backend, status="error", point=point, failure=describe(error)))
             if isinstance(error, Timeout):
+                unreached = backends[backends.index(backend) + 1 :]
+                checks += [replace(checks[-1], backend=each, point=0) for each in unreached]
                 break
     return checks

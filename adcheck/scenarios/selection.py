@@ -30,6 +30,8 @@ class Selection(Struct):
     scenarios: list[Scenario]
     invalid: list[InvalidFile]
     filtered_out: int
+    targets: list[str]  # with their paths as ids have them
+    ids: list[str]  # all those in the files that were read
 
 
 def select(
@@ -43,8 +45,10 @@ def select(
     files: dict[str, list[Scenario]] = {}
     invalid: dict[str, InvalidFile] = {}
     chosen: dict[str, Scenario] = {}
+    shown_targets = []
     for target in targets:
         location, name = _split(target)
+        shown_targets.append(shown_path(location) + (f"::{name}" if name else ""))
         paths = list(_scenario_files(location))
         for path in paths:
             if path not in files:
@@ -57,15 +61,28 @@ def select(
             found = _with_name(found, name, target)
         chosen.update((scenario.id, scenario) for scenario in found)
 
-    wanted_tags = set(map(_composed, tags))
     kept = [
         scenario
         for scenario in chosen.values()
-        if (not keywords or any(_folded(keyword) in _folded(scenario.id) for keyword in keywords))
-        and (not tags or not wanted_tags.isdisjoint(map(_composed, scenario.tags)))
-        and backends_to_run(scenario, backends)
+        if is_wanted(scenario.id, scenario.tags, keywords, tags) and backends_to_run(scenario, backends)
     ]
-    return Selection(kept, list(invalid.values()), len(chosen) - len(kept))
+    ids = [scenario.id for scenarios in files.values() for scenario in scenarios]
+    return Selection(kept, list(invalid.values()), len(chosen) - len(kept), shown_targets, ids)
+
+
+def is_wanted(id: str, own_tags: Sequence[str], keywords: Sequence[str], tags: Sequence[str]) -> bool:
+    return (not keywords or any(_folded(keyword) in _folded(id) for keyword in keywords)) and (
+        not tags or not set(map(_composed, tags)).isdisjoint(map(_composed, own_tags))
+    )
+
+
+def is_searched(parts: Sequence[str]) -> bool:
+    """Whether searching a folder finds the file at this path below it."""
+    return all(map(_is_visible, parts)) and parts[-1].lower().endswith(SUFFIXES)
+
+
+def _is_visible(name: str) -> bool:
+    return name[0] != "." and name != "node_modules"
 
 
 def select_one(target: str) -> Selection:
@@ -144,7 +161,7 @@ def _scenario_files(location: str) -> Iterator[str]:
             subfolders.clear()
             continue
         visited.add(real)
-        subfolders[:] = sorted(name for name in subfolders if name[0] != "." and name != "node_modules")
+        subfolders[:] = sorted(filter(_is_visible, subfolders))
         for name in sorted(names):
-            if name[0] != "." and name.lower().endswith(SUFFIXES):
+            if is_searched([name]):
                 yield shown_path(os.path.join(folder, name))

@@ -125,6 +125,15 @@ def restore(before: Settings) -> list[Change]:
 
 
 @contextmanager
+def restored() -> Iterator[None]:
+    before = read_settings()
+    try:
+        yield
+    finally:
+        restore(before)
+
+
+@contextmanager
 def recording_import(module: str, record: Callable[[list[Change]], None]) -> Iterator[None]:
     """Tell `record` what importing the module changed."""
     before = read_settings()

@@ -48,13 +48,17 @@ def show_selection_problems(selection: Selection) -> None:
         output_to(sys.stderr).show(lines)
 
 
+def write_file(path: str, text: str, mode: str = "w") -> None:
+    try:
+        with click.open_file(path, mode, encoding="utf-8") as stream:
+            stream.write(text)
+    except OSError as error:
+        stop(EXIT_UNUSABLE, f"cannot write {path}: {error.strerror}")
+
+
 def finish(report: Report, json_path: str | None) -> NoReturn:
     if json_path:
-        try:
-            with click.open_file(json_path, "w", encoding="utf-8") as stream:
-                stream.write(to_json(report))
-        except OSError as error:
-            stop(EXIT_UNUSABLE, f"cannot write {json_path}: {error.strerror}")
-    if report.invalid or not report.results:
+        write_file(json_path, to_json(report))
+    if not report.usable:
         sys.exit(EXIT_UNUSABLE)
-    sys.exit(0 if all(result.acceptable for result in report.results) else EXIT_FAILED)
+    sys.exit(EXIT_FAILED if report.blocking else 0)

@@ -18,6 +18,7 @@ from adcheck_cli.endings import (
     refusing_unknown_targets,
     show_selection_problems,
     stop,
+    write_file,
 )
 
 _FILE = click.Path(dir_okay=False, readable=False, writable=True)
@@ -27,14 +28,7 @@ _FILE = click.Path(dir_okay=False, readable=False, writable=True)
 @click.argument("target", metavar="ID_OR_FILE")
 @options.backends
 @options.json_file
-@click.option(
-    "--html",
-    "html_path",
-    metavar="FILE",
-    type=_FILE,
-    callback=options._report_path,
-    help="Also write one page, with plots.",
-)
+@options.html_file
 @click.option(
     "--repro",
     "repro_path",
@@ -79,14 +73,14 @@ def explain(
     output.show(Line("source", line) for line in (f"{listing}\n" if listing else "").splitlines())
     output.show(explanation_lines(result, verbose))
     if repro_path and repro.text:
-        _write(repro_path, repro.text, "w" if force else "x")
+        write_file(repro_path, repro.text, "w" if force else "x")
         output.show(_repro_lines(repro_path, repro.summary))
     elif repro_path:
         output.show([Line("inconclusive", f"No reproduction was written: {repro.summary}.")])
     if html_path:
         from adcheck_reports.explain_html import explanation_page
 
-        _write(html_path, explanation_page(result), "w")
+        write_file(html_path, explanation_page(result), "w")
     finish(Report(results=[result], invalid=selection.invalid, duration=result.duration), json_path)
 
 
@@ -99,14 +93,6 @@ def _refuse_unless_free(path: str, force: bool, scenario_file: str) -> None:
         raise click.UsageError(f"{path} is the scenario's own file")
     if os.path.lexists(path) and not force:
         raise click.UsageError(f"{path} exists; choose another name, or give --force to overwrite it")
-
-
-def _write(path: str, text: str, mode: str) -> None:
-    try:
-        with click.open_file(path, mode, encoding="utf-8") as file:
-            file.write(text)
-    except OSError as error:
-        stop(EXIT_UNUSABLE, f"cannot write {path}: {error.strerror}")
 
 
 def _repro_lines(path: str, summary: str) -> list[Line]:

@@ -3,28 +3,23 @@
 import io
 import json
 import sys
-import time
 from collections.abc import Sequence
 
 import click
 
 from adcheck.diff import Line
-from adcheck.results import Report, Result
-from adcheck.scenarios.running import run_scenario
 from adcheck.scenarios.schema import json_schema
 from adcheck.scenarios.selection import select
 from adcheck_cli import options
 from adcheck_cli.endings import (
-    EXIT_INTERRUPTED,
     EXIT_UNUSABLE,
-    finish,
-    output_beside,
     refusing_unknown_targets,
     show_selection_problems,
     stop,
 )
 from adcheck_cli.explain import explain
-from adcheck_reports import run_text
+from adcheck_cli.report import report
+from adcheck_cli.run import run
 from adcheck_reports.terminal import PlainOutput, output_to
 
 
@@ -40,50 +35,8 @@ def main() -> None:
             stream.reconfigure(errors="backslashreplace")
 
 
-@main.command(short_help="Check the scenarios in files and folders.")
-@options.targets
-@options.filters
-@options.json_file
-@click.option("-v", "--verbose", is_flag=True, help="List every scenario, and show every problem in full.")
-def run(
-    targets: Sequence[str],
-    keywords: Sequence[str],
-    tags: Sequence[str],
-    backends: Sequence[str],
-    json_path: str | None,
-    verbose: bool,
-) -> None:
-    """Check the scenarios in these files and folders, or with these ids.
-
-    Exits 0 if all are pass, broken or skipped; 2 if a file is invalid or nothing ran; otherwise 1.
-    """
-    started = time.perf_counter()
-    with refusing_unknown_targets():
-        selection = select(targets, keywords=keywords, tags=tags, backends=backends)
-    output = output_beside(json_path)
-    results: list[Result] = []
-    problems = 0
-    try:
-        with output.progress(len(selection.scenarios)) as show_progress:
-            for scenario in selection.scenarios:
-                show_progress(len(results), scenario.id)
-                results.append(result := run_scenario(scenario, backends))
-                problems += not result.acceptable
-                if not result.acceptable and (verbose or problems <= run_text.PROBLEMS_IN_FULL):
-                    output.show(run_text.problem_lines(result, backends))
-                elif verbose or not result.acceptable:
-                    output.show(run_text.verbose_lines(result))
-    except KeyboardInterrupt:
-        output.show(run_text.summary_lines(Report(results=results, duration=time.perf_counter() - started)))
-        stop(EXIT_INTERRUPTED, f"interrupted, with {len(selection.scenarios) - len(results):,} left to run")
-    report = Report(
-        results=results, invalid=selection.invalid, duration=round(time.perf_counter() - started, 3)
-    )
-    show_selection_problems(selection)
-    output.show(run_text.summary_lines(report, listed=verbose))
-    finish(report, json_path)
-
-
+main.add_command(run)
+main.add_command(report)
 main.add_command(explain)
 
 

@@ -1,7 +1,9 @@
 """The arguments and options that several commands share."""
 
 import os
+import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import click
@@ -12,8 +14,10 @@ from adcheck.scenarios.selection import SUFFIXES
 
 def _report_path(context: click.Context, option: click.Parameter, path: str | None) -> str | None:
     """Refuse before the run, rather than lose its results after it."""
-    if path is None or path == "-":
+    if path is None or (path == "-" and option.name == "json_path"):
         return path
+    if path == "-":
+        raise click.BadParameter("only --json can go to standard output")
     if path.lower().endswith(SUFFIXES):
         raise click.BadParameter("this takes the file to write, but was given a scenario file")
     folder = os.path.dirname(path) or os.curdir
@@ -21,9 +25,32 @@ def _report_path(context: click.Context, option: click.Parameter, path: str | No
         os.makedirs(folder, exist_ok=True)
     except OSError as error:
         raise click.BadParameter(f"cannot make the folder {folder!r}: {error.strerror}") from None
-    if not os.path.basename(path) or not (os.path.exists(path) or os.access(folder, os.W_OK)):
-        raise click.BadParameter(f"cannot write {path!r}")
+    # Permissions do not tell of a read-only disk or a name that is too long, so try it.
+    try:
+        if not os.path.exists(path):
+            Path(real := os.path.realpath(path)).touch(exist_ok=False)
+            os.remove(real)
+        elif os.path.isfile(path):
+            os.close(os.open(path, os.O_WRONLY))
+    except OSError as error:
+        raise click.BadParameter(f"cannot write {path!r}: {error.strerror}") from None
     return path
+
+
+def _baseline_path(context: click.Context, option: click.Parameter, path: str | None) -> str | None:
+    """An empty path, as from an unset variable, must not turn the gate off."""
+    if path == "":
+        raise click.BadParameter("the path is empty")
+    return _report_path(context, option, path) if context.params["update_baseline"] else path
+
+
+def _shard(context: click.Context, option: click.Parameter, text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    match = re.fullmatch(r"(\d{1,4})/(\d{1,4})", text)
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise click.BadParameter(f"{text!r} is not K/N with K from 1 to N, such as 2/4")
+    return int(match[1]), int(match[2])
 
 
 targets = click.argument("targets", metavar="PATH_OR_ID...", nargs=-1, required=True)
@@ -37,14 +64,41 @@ backends = click.option(
     help="Keep only this backend's checks.",
 )
 
-json_file = click.option(
-    "--json",
-    "json_path",
-    metavar="FILE",
-    type=click.Path(dir_okay=False, readable=False, writable=True, allow_dash=True),
-    callback=_report_path,
-    help="Also write the results as JSON; - is standard output.",
-)
+
+def _file_option(flag: str, help: str, *, allow_dash: bool = False) -> Callable[..., Any]:
+    kind = click.Path(dir_okay=False, readable=False, writable=True, allow_dash=allow_dash)
+    return click.option(flag, f"{flag[2:]}_path", metavar="FILE", type=kind, callback=_report_path, help=help)
+
+
+json_file = _file_option("--json", "Also write the results as JSON; - is standard output.", allow_dash=True)
+html_file = _file_option("--html", "Also write one self-contained HTML page.")
+
+shard = click.option("--shard", metavar="K/N", callback=_shard, help="Run only part K of N.")
+
+
+def gate_and_reports(command: Callable[..., Any]) -> Callable[..., Any]:
+    """The fields of `Requested`."""
+    options = (
+        click.option(
+            "--baseline",
+            metavar="FILE",
+            type=click.Path(dir_okay=False),
+            callback=_baseline_path,
+            help="Fail only for what got worse since this baseline.",
+        ),
+        click.option(
+            "--update-baseline", is_flag=True, is_eager=True, help="Record the results in the baseline."
+        ),
+        json_file,
+        _file_option("--junit", "Also write JUnit XML."),
+        html_file,
+        click.option(
+            "-v", "--verbose", is_flag=True, help="List every scenario, and show every problem in full."
+        ),
+    )
+    for option in reversed(options):
+        command = option(command)
+    return command
 
 
 def filters(command: Callable[..., Any]) -> Callable[..., Any]:

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from adcheck.results import Report
+from adcheck.stored import parse_stored, read_stored
 
 FORMAT = 1
 
@@ -21,10 +22,11 @@ def to_json(report: Report) -> str:
 
 
 def from_json(text: str) -> Report:
-    data = json.loads(text)
-    if not isinstance(data, dict) or data.get("format") != FORMAT:
-        raise ValueError(f"not an adcheck report in format {FORMAT}")
-    return msgspec.convert(data, Report, strict=False)
+    return parse_stored(text, Report, FORMAT)
+
+
+def read_report(path: str) -> Report:
+    return read_stored(path, "report", Report, FORMAT)
 
 
 def _dumps(data: Any) -> str:

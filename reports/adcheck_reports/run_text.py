@@ -5,8 +5,10 @@ import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from adcheck.diff import Line, counted, paragraph, result_lines, table
-from adcheck.results import STATUSES, InvalidFile, Report, Result, Status, worst
+from adcheck.diff import Line, Role, counted, paragraph, result_lines, table
+from adcheck.results import STATUSES, Change, Comparison, InvalidFile, Report, Result, Status, worst
+from adcheck_reports.findings import change_lines, totals, verdict
+from adcheck_reports import backend_table
 
 PROBLEMS_IN_FULL = 20  # later ones get a line each
 _TABLE_ROWS = 10
@@ -15,11 +17,20 @@ _NOTES = 2
 _BLANK = Line("text", "")
 
 
-def problem_lines(result: Result, backends: Sequence[str] = ()) -> Iterator[Line]:
-    yield from result_lines(result)
-    options = [word for backend in backends for word in ("--backend", backend)]
-    yield Line("command", shlex.join(["adcheck", "explain", result.id, *options]), 1)
+def problem_lines(
+    result: Result, backends: Sequence[str] = (), changes: Sequence[Change] = ()
+) -> Iterator[Line]:
+    title, *findings = result_lines(result)
+    yield title._replace(role="fail") if changes else title
+    yield from change_lines(changes, 1)
+    yield from findings
+    yield explain_line(result, backends)
     yield _BLANK
+
+
+def explain_line(result: Result, backends: Sequence[str] = ()) -> Line:
+    options = [word for backend in backends for word in ("--backend", backend)]
+    return Line("command", shlex.join(["adcheck", "explain", result.id, *options]), 1)
 
 
 def status_line(result: Result, *, with_message: bool = True) -> Line:
@@ -27,8 +38,9 @@ def status_line(result: Result, *, with_message: bool = True) -> Line:
     return Line(result.status, f"{result.status:<12}  {result.id}" + (f": {message}" if message else ""))
 
 
-def verbose_lines(result: Result) -> Iterator[Line]:
+def verbose_lines(result: Result, changes: Sequence[Change] = ()) -> Iterator[Line]:
     yield status_line(result)
+    yield from change_lines(changes, 1)
     for left_out in result.not_checked:
         yield from paragraph("quiet", f"{left_out.backend} not checked: {left_out.reason}", 1)
 
@@ -43,15 +55,22 @@ def summary_lines(report: Report, *, listed: bool = False) -> Iterator[Line]:
     if len(results) > _TABLE_ROWS:
         yield from _counts_table(results)
         problems = sorted((r for r in results if not r.acceptable), key=lambda r: -STATUSES.index(r.status))
-        if problems:
+        if problems and not report.comparison:
             yield _BLANK
             yield from _first(_LISTED, [status_line(result, with_message=False) for result in problems])
     elif not listed:
         yield from (status_line(result, with_message=result.status == "broken") for result in results)
     if results:
         yield _BLANK
+    if side_by_side := backend_table.compared(results):
+        header, *rows = backend_table.table_lines(side_by_side)
+        yield from (header, *(rows if listed or len(results) <= _TABLE_ROWS else _first(_LISTED, rows)), _BLANK)
     yield from _first(_NOTES, _left_out(results))
+    if report.comparison:
+        yield from _comparison_lines(report.comparison, listed)
     yield _total_line(report)
+    if report.comparison and report.usable:
+        yield verdict(report)
 
 
 def _first(count: int, lines: list[Line]) -> list[Line]:
@@ -90,11 +109,30 @@ def _left_out(results: Sequence[Result]) -> list[Line]:
     return [Line("quiet", note) for note in notes]
 
 
+def _comparison_lines(comparison: Comparison, everything: bool) -> Iterator[Line]:
+    def listed(title: str, role: Role, changes: list[Change]) -> Iterator[Line]:
+        if changes:
+            yield Line(role, f"{title}:")
+            lines = [Line("text", f"{change.id}: {change}", 1) for change in changes]
+            yield from lines if everything else _first(PROBLEMS_IN_FULL, lines)
+
+    regressions = comparison.of_kind("regression")
+    yield from listed("Accepted" if comparison.updated else "Regressions", "fail", regressions)
+    yield from listed("Improvements", "fixed", comparison.of_kind("improvement"))
+    others = comparison.of_kind("new", "edited")
+    if everything:
+        yield from listed("New or edited", "quiet", others)
+    elif others and not comparison.updated:
+        yield Line(
+            "quiet", f"{counted(len({c.id for c in others}), 'scenario')} new or edited; -v lists them"
+        )
+    if comparison.changes and not comparison.updated:
+        yield Line("text", "If the changes are intended, record them:" if regressions else "To record them:")
+        yield Line("command", comparison.command, 1)
+
+
 def _total_line(report: Report) -> Line:
-    counts = Counter(result.status for result in report.results)
-    parts = [f"{counts[status]:,} {status}" for status in STATUSES if counts[status]] or ["nothing ran"]
-    statuses: list[Status] = ["pass", *(result.status for result in report.results if not result.acceptable)]
-    if report.invalid:
-        parts.append(counted(len(report.invalid), "invalid file"))
-    role = "error" if report.invalid or not report.results else worst(statuses)
-    return Line(role, f"{', '.join(parts)} in {report.duration:.1f} s")
+    blocking = report.blocking
+    statuses: list[Status] = ["pass", *(result.status for result in report.results if result.id in blocking)]
+    role: Role = "text" if report.comparison else worst(statuses)
+    return Line(role if report.usable else "error", totals(report))

@@ -1,5 +1,7 @@
 """Where lines are shown: in colour with a progress bar on a terminal, and as plain text elsewhere."""
 
+import os
+import re
 import textwrap
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -22,6 +24,8 @@ _STYLES: dict[Role, str] = {
 }
 # Breaking these would spoil their columns, or a paste.
 _NEVER_WRAPPED = ("header", "row", "place", "source", "command")
+# GitHub's runner obeys `::name` at the start of a line, and `##[name]` anywhere. A backslash breaks both.
+_RUNNER_COMMAND = re.compile(r"^[^\S\n]*(?=::)|##(?=\[)", re.MULTILINE)
 
 
 class PlainOutput:
@@ -29,7 +33,10 @@ class PlainOutput:
         self._stream = stream
 
     def show(self, lines: Iterable[Line]) -> None:
-        self._stream.write("".join(f"{line}\n" for line in lines))
+        text = "".join(f"{line}\n" for line in lines)
+        if os.environ.get("GITHUB_ACTIONS"):
+            text = _RUNNER_COMMAND.sub(r"\g<0>\\", text)
+        self._stream.write(text)
         self._stream.flush()
 
     @contextmanager

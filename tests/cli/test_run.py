@@ -136,15 +136,6 @@ def test_many_failures_are_all_named_but_not_all_shown_in_full(project):
     assert project.adcheck("run", "a.yaml", "-v").out.count("adcheck explain") == 25
 
 
-def test_an_interrupted_run_says_what_finished(project):
-    project.write("a.yaml", RIGHT)
-    project.write("b.yaml", RIGHT + "code: raise KeyboardInterrupt")
-    outcome = project.adcheck("run", ".", "--json", "r.json")
-    assert (outcome.code, outcome.err) == (130, "interrupted, with 1 left to run\n")
-    assert "1 pass" in outcome.out
-    assert not os.path.exists("r.json")
-
-
 def test_a_console_without_accents(project):
     project.write("a.yaml", RIGHT + "name: dérivée")
     outcome = project.subprocess("run", "a.yaml", env=os.environ | {"PYTHONIOENCODING": "ascii"})

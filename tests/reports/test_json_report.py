@@ -39,5 +39,5 @@ def test_numpy_scalars_are_plain_numbers():
 
 
 def test_another_format_is_refused():
-    with pytest.raises(ValueError, match="format 1"):
+    with pytest.raises(ValueError, match="needs a newer adcheck"):
         from_json('{"format": 2, "results": []}')

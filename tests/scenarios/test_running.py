@@ -118,7 +118,7 @@ def test_ctrl_c_is_not_swallowed(project):
 )
 def test_timeout(project, code):
     result = with_code(project, code, "timeout: 0.05")
-    assert outcomes(result)[-1] == ("reverse", "error")
+    assert outcomes(result)[-2:] == [("reverse", "error"), ("forward", "error")]
     assert "timed out after 0.05 s" in result.message
 
 

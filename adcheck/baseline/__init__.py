@@ -1,0 +1,1 @@
+"""Baselines: `file` stores what a suite gave, and `gate` judges a run against that."""

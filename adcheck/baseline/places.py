@@ -1,0 +1,41 @@
+"""Between the ids of a run, which start from its working directory, and those of a baseline."""
+
+import os
+import unicodedata
+from pathlib import Path
+
+from adcheck.stored import UnusableFile
+from adcheck.tracebacks import shown_path
+
+
+class Places:
+    def __init__(self, baseline_path: str, working_folder: str) -> None:
+        self.home = Path(os.path.abspath(baseline_path)).parent.resolve()
+        self._working_folder = working_folder
+        self._stored: dict[str, str] = {}
+
+    def stored(self, id: str) -> str:
+        """An id or a path as the baseline has it."""
+        path, separator, name = id.partition("::")
+        if path not in self._stored:
+            self._stored[path] = self._relative(Path(os.path.abspath(Path(self._working_folder, path))))
+        return unicodedata.normalize("NFC", self._stored[path] + separator + name)
+
+    def shown(self, stored_id: str) -> str:
+        path, separator, name = stored_id.partition("::")
+        return shown_path(str(self.home / path)) + separator + name
+
+    def exists(self, stored_id: str) -> bool:
+        return os.path.exists(self.home / stored_id.partition("::")[0])
+
+    def _relative(self, path: Path) -> str:
+        # Links on the way to the project are followed. Those inside it may lead elsewhere on each machine.
+        for start in () if path.is_relative_to(self.home) else (path, *path.parents):
+            real = start.resolve()
+            if real.is_relative_to(self.home) or self.home.is_relative_to(real):
+                path = real / path.relative_to(start)
+                break
+        try:
+            return Path(os.path.relpath(path, self.home)).as_posix()
+        except ValueError:
+            raise UnusableFile(f"the baseline must be on the same drive as {path}") from None

@@ -1,0 +1,113 @@
+"""What `run` and `report` share: the baseline, showing results, and the reports that they write."""
+
+import os
+import shlex
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import combinations
+from typing import TYPE_CHECKING, NoReturn
+
+import click
+
+from adcheck.results import Report, Result, Scope
+from adcheck.stored import UnusableFile
+from adcheck_cli.endings import EXIT_UNUSABLE, finish, output_beside, stop, write_file
+from adcheck_reports import run_text
+
+if TYPE_CHECKING:
+    from adcheck.baseline.gate import Gate
+
+
+@dataclass
+class Requested:
+    """The options that say what to do with results."""
+
+    baseline: str | None
+    update_baseline: bool
+    json_path: str | None
+    junit_path: str | None
+    html_path: str | None
+    verbose: bool
+
+    def refuse_clashes(self, read: Sequence[str] = ()) -> None:
+        if self.update_baseline and not self.baseline:
+            raise click.UsageError("--update-baseline needs --baseline FILE")
+        written = [path for path in (self.json_path, self.junit_path, self.html_path, self.baseline) if path]
+        for one, other in (*combinations(written, 2), *((w, r) for w in written for r in read)):
+            if os.path.normcase(os.path.realpath(one)) == os.path.normcase(os.path.realpath(other)):
+                raise click.UsageError(f"{one} is given for two purposes, and one would overwrite the other")
+
+
+@contextmanager
+def refusing_unusable_files() -> Iterator[None]:
+    try:
+        yield
+    except UnusableFile as error:
+        stop(EXIT_UNUSABLE, str(error))
+
+
+class Judge:
+    """Shows each result that calls for it, and ends with the summary, the reports and the exit code."""
+
+    def __init__(
+        self, requested: Requested, scopes: Sequence[Scope], ids: Sequence[str], command: Sequence[str]
+    ) -> None:
+        """`command` would make the same results again."""
+        self.output = output_beside(requested.json_path)
+        self._requested = requested
+        self._backends = [backend for scope in scopes[:1] for backend in scope.backends]
+        self._problems = 0
+        self._gate: Gate | None = None
+        if requested.baseline:
+            from adcheck.baseline import gate
+
+            with refusing_unusable_files():
+                self._gate = gate.Gate(requested.baseline, scopes, ids, updating=requested.update_baseline)
+            self._recording = shlex.join([*command, "--baseline", requested.baseline, "--update-baseline"])
+
+    def show(self, result: Result) -> None:
+        changes = self._gate.changes_in(result) if self._gate else []
+        regressions = [change for change in changes if change.kind == "regression"]
+        is_problem = bool(regressions) if self._gate else not result.acceptable
+        self._problems += is_problem
+        verbose = self._requested.verbose
+        if (is_problem and self._problems <= run_text.PROBLEMS_IN_FULL) or (
+            verbose and (is_problem or not result.acceptable)
+        ):
+            self.output.show(run_text.problem_lines(result, self._backends, regressions))
+        elif verbose or is_problem:
+            self.output.show(run_text.verbose_lines(result, regressions))
+
+    def conclude(self, report: Report) -> NoReturn:
+        requested = self._requested
+        if self._gate:
+            try:
+                with refusing_unusable_files():
+                    report.comparison = self._gate.conclude(report, self._recording)
+            except OSError as error:
+                stop(EXIT_UNUSABLE, f"cannot write {requested.baseline}: {error.strerror}")
+        self.output.show(run_text.summary_lines(report, listed=requested.verbose))
+        if requested.update_baseline and not report.usable:
+            reason = "a file is invalid" if report.invalid else "nothing ran"
+            click.echo(f"the baseline was left as it is, since {reason}", err=True)
+        if requested.junit_path:
+            from adcheck_reports.junit import to_junit
+
+            write_file(requested.junit_path, to_junit(report))
+        if requested.html_path:
+            from adcheck_reports.run_html import run_page
+
+            write_file(requested.html_path, run_page(report))
+        if os.environ.get("GITHUB_ACTIONS") == "true":
+            self._tell_github(report)
+        finish(report, requested.json_path)
+
+    def _tell_github(self, report: Report) -> None:
+        from adcheck_reports import github
+
+        stream = sys.stderr if self._requested.json_path == "-" else sys.stdout
+        stream.write(github.annotations(report, os.environ.get("GITHUB_WORKSPACE") or os.curdir))
+        if path := os.environ.get("GITHUB_STEP_SUMMARY"):
+            write_file(path, github.step_summary(report), "a")
