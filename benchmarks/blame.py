@@ -52,9 +52,8 @@ def speed(folder: Path) -> None:
         (path := folder / f"long{wrong_from}.yaml").write_text(long_program(10_000, wrong_from))
         (run, _), (explain, result) = _timed("run", path), _timed("explain", path)
         assert result["blame"]["name"] == "wave"
-        print(
-            f"10,000 operations, a rule wrong {label}: run {run:.1f} s, explain {explain:.1f} s, {explain / run:.1f}x"
-        )
+        times = f"run {run:.1f} s, explain {explain:.1f} s, {explain / run:.1f}x"
+        print(f"10,000 operations, a rule wrong {label}: {times}")
 
 
 def main() -> None:

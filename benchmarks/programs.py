@@ -126,13 +126,15 @@ def _definition(name: str, pullback: str) -> str:
     primitive = f"@adcheck.primitive\ndef {method}({custom.parameters}):\n    return {custom.body}\n"
     if owner:
         primitive = f"@dataclass\nclass {owner}:\n    factor: float\n{textwrap.indent(primitive, '    ')}"
-    rule = f"def {owner or name}_rule({custom.parameters}):\n    return {name}({custom.parameters}), lambda dy: {pullback}\n"
+    rule = f"def {owner or name}_rule({custom.parameters}):\n"
+    rule += f"    return {name}({custom.parameters}), lambda dy: {pullback}\n"
     return f"{primitive}@adcheck.rrule({name})\n{rule}"
 
 
 def scenario_text(definitions: str, body: list[str], x: np.ndarray) -> str:
     code = f"{PRELUDE}\n{definitions}\ndef f(v0):\n" + "".join(f"    {line}\n" for line in body)
-    return f"name: program\ninputs:\n  v0: {x.round(3).tolist()}\ncode: |\n{textwrap.indent(code.strip(), '  ')}\n"
+    block = textwrap.indent(code.strip(), "  ")
+    return f"name: program\ninputs:\n  v0: {x.round(3).tolist()}\ncode: |\n{block}\n"
 
 
 def program(seed: int, steps: int) -> Program:

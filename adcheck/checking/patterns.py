@@ -119,7 +119,7 @@ def _not_accumulated(evidence: Evidence) -> Pattern | None:
     if shape is None or not table.known.all():
         return None
     claimed, moving = (np.abs(part) > table.slack for part in (table.got, table.expected))
-    wrong = table.wrong.any(0)
+    wrong = np.asarray(table.wrong.any(0))
     repeated = Pattern("not accumulated", "counts a repeated index once, instead of adding up its uses")
     if len(table.got) == 1:
         times = table.expected[0, wrong] / table.got[0, wrong]

@@ -99,7 +99,10 @@ def _quoted(source: str) -> str:
 
 def _common_keys(scenario: Scenario, check: Check) -> dict[str, Any]:
     tolerance = {key: value for key, value in (("rtol", scenario.rtol), ("atol", scenario.atol)) if value}
-    keys = {"order": 2 * (check.derivative == "hessian" and check.backend != "manual"), "seed": scenario.seed}
+    keys: dict[str, Any] = {
+        "order": 2 * (check.derivative == "hessian" and check.backend != "manual"),
+        "seed": scenario.seed,
+    }
     keys |= {"tolerance": tolerance, "requires": scenario.requires}
     return {"backends": [check.backend]} | {key: value for key, value in keys.items() if value}
 

@@ -15,7 +15,7 @@ from adcheck.explaining.blame import SECONDS_FOR_RULES, Finding, find_blame
 from adcheck.explaining.expressions import CannotWrite
 from adcheck.explaining.repro import SECONDS_TO_SHRINK, Repro, write_repro
 from adcheck.explaining.summary import reword
-from adcheck.isolation import result_of, run_isolated
+from adcheck.isolation import Finished, result_of, run_isolated
 from adcheck.results import STATUSES, Blame, Check, Explanation, Result
 from adcheck.scenarios.limits import DEFAULT_TIMEOUT
 from adcheck.scenarios.running import run_scenario
@@ -68,7 +68,9 @@ class _Observer:
         drafts = self._drafts(scene, finding) if self.wants_repro and check.status != "pass" else []
         if check.status == "fail":
             reword(scene, finding)
-        explanation = Explanation(check=0, where=finding.where, alone=finding.alone and finding.alone.check)
+        explanation = Explanation(
+            check=0, where=finding.where, alone=finding.alone.check if finding.alone else None
+        )
         shown = finding.alone if finding.alone and finding.alone.review else scene
         explanation.sweep, explanation.error_map = evidence.sweep(shown), evidence.error_map(shown)
         return _Study(check.status, finding.blame, explanation, drafts)
@@ -123,9 +125,10 @@ def explain_in_isolation(
         partial(explain_scenario, backends=backends, repro=repro, adjoint=adjoint), patient
     )
     explained = finished.value
-    result = result_of(
-        dataclasses.replace(finished, value=explained and explained.result), scenario, backends
-    )  # type: ignore[arg-type]
+    outcome = Finished(
+        explained.result if explained else None, finished.failure, finished.output, finished.seconds
+    )
+    result = result_of(outcome, scenario, backends)
     return (
         explained._replace(result=result)
         if explained

@@ -20,7 +20,7 @@ from adcheck.results import Blame
 from adcheck_engine.structures import leaves, map_leaves
 from adcheck_engine.tracing import float_leaves
 
-_APPLY = inspect.unwrap(Function.apply.__func__).__code__  # type: ignore[attr-defined]
+_APPLY = inspect.unwrap(Function.apply.__func__).__code__
 _CUTS_THE_GRAPH = ("detach", "item", "numpy", "tolist", "__float__")
 
 

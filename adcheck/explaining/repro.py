@@ -66,7 +66,11 @@ def _written(value: Any, options: dict[str, Any], is_input: bool) -> Any:
 
 def _text(draft: Draft, origin: Scenario) -> str:
     code = "\n".join(part.rstrip() + "\n" for part in draft.code if part.strip())
-    scenario = {"name": f"{origin.name}-repro", "description": f"Reproduces {origin.id}", "code": code}
+    scenario: dict[str, Any] = {
+        "name": f"{origin.name}-repro",
+        "description": f"Reproduces {origin.id}",
+        "code": code,
+    }
     scenario = {key: value for key, value in scenario.items() if value} | draft.keys
     for key, values in (("inputs", draft.inputs), ("constants", draft.constants)):
         if values:

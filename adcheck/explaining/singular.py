@@ -135,7 +135,9 @@ def first_not_finite(recording: Recording, backward: str) -> Blame | None:
     index = next((node for node in trace.inputs if node in watched.source), None)
     if index is None:
         return None
-    items = {node[1][0]: item for item, node in nodes.items() if node[0] is ITEM and item in watched.source}
+    items: dict[Any, int] = {
+        node[1][0]: item for item, node in nodes.items() if node[0] is ITEM and item in watched.source
+    }
     while (onward := watched.source.get(items.get(index, index))) is not None:
         index = onward
     _, parents, args, out = nodes[index]

@@ -48,4 +48,4 @@ def _of_pushforward(gauge: Gauge) -> str:
     sums = weighted_sum(gauge.weights, pushed[0]), -2 * weighted_sum(gauge.weights, pushed[1])
     if all(abs(total - expected) <= allowed for total in sums):
         return ""
-    return "ignores its tangent" if np.array_equal(*pushed) else "is not linear in its tangent"
+    return "ignores its tangent" if np.array_equal(pushed[0], pushed[1]) else "is not linear in its tangent"

@@ -33,6 +33,7 @@ class Review:
     kinks: int = 0
     stationary: bool = False
     flat: bool = False  # the claim is zero, and the output never moved
+    departs: bool = False  # the claim is right in float64, and far from that in its own precision
     widened: bool = False  # the reference ran in a higher precision than the inputs have
 
 

@@ -19,7 +19,7 @@ class Cube(torch.autograd.Function):
         return {jvp} * ctx.scale * ctx.saved_tensors[0] ** 2 * dx
 class Right(torch.autograd.Function):
     forward = staticmethod(lambda x: x.sin())
-    setup_context = staticmethod(lambda ctx, inputs, output: ctx.save_for_backward(*inputs) or ctx.save_for_forward(*inputs))
+    setup_context = staticmethod(lambda ctx, xs, y: ctx.save_for_backward(*xs) or ctx.save_for_forward(*xs))
     backward = jvp = staticmethod(lambda ctx, dy: dy * ctx.saved_tensors[0].cos())
 cube = Cube.apply
 class Net(torch.nn.Module):

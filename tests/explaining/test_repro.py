@@ -30,7 +30,8 @@ def test_a_reproduction_is_narrowed_and_fails_the_same_way(project, seed):
 
 def test_inputs_are_shrunk_together_and_rounded(explain, project):
     code = "def f(x, w):\n    return np.sum(w @ np.sin(x))\ndef g(x, w):\n    return w.sum(0) * np.sin(x)"
-    keys = "gradient: g\ninputs: {x: {random: normal, shape: [3000]}}\nconstants: {w: {random: normal, shape: [5, 3000]}}"
+    keys = "gradient: g\ninputs: {x: {random: normal, shape: [3000]}}\n"
+    keys += "constants: {w: {random: normal, shape: [5, 3000]}}"
     text = explain(code, keys, repro=True).repro.text
     written = yaml.safe_load(text)
     (x,), ((w,),) = written["inputs"]["x"], written["constants"]["w"]
@@ -71,15 +72,18 @@ def test_local_modules_travel_with_it(project, function):
         "function: 'lambda x: x[5]'\ninputs: {x: [1, 2, 3]}",
         "function: np.floor\ninputs: {x: [1, 2.5]}",
         "function: np.sum\ninputs: {a: [1, 2]}\nexpect: {gradient: {a: [1, 3]}}",
-        "function: 'lambda x: x ** k'\nderivative: 'lambda x: x'\nparameters: {k: [3]}\ninputs: {x: {value: [1, 2], dtype: float32, bounds: [0, 5]}}",
+        "function: 'lambda x: x ** k'\nderivative: 'lambda x: x'\nparameters: {k: [3]}\n"
+        "inputs: {x: {value: [1, 2], dtype: float32, bounds: [0, 5]}}",
         "function: 'lambda z: abs(z[0])'\ngradient: np.conj\ninputs: {z: {expr: 'np.array([1 + 2j, 3])'}}",
         "function: 'lambda p: p.a * p.b[0]'\ngradient: 'lambda p: p'\ninputs: {p: {expr: 'P(2.0)'}}",
         "function: 'lambda x: x @ x'\nhessian: 'lambda x: np.eye(len(x))'\ninputs: {x: [1, 2]}",
-        "function: 'lambda x, n, s: np.sum(x) * n'\ngradient: 'lambda x, n, s: x'\ninputs: {x: [5]}\nconstants: {n: 3, s: 'on'}",
+        "function: 'lambda x, n, s: np.sum(x) * n'\ngradient: 'lambda x, n, s: x'\ninputs: {x: [5]}\n"
+        "constants: {n: 3, s: 'on'}",
     ],
 )
 def test_each_kind_of_failure_is_reproduced(explain, project, keys):
-    code = "from __future__ import annotations\nclass P:\n    def __init__(self, a):\n        self.a, self.b = a, np.ones(2)"
+    code = "from __future__ import annotations\n"
+    code += "class P:\n    def __init__(self, a):\n        self.a, self.b = a, np.ones(2)"
     explained = explain(code, keys, repro=True)
     assert explained.result.status != "pass"
     assert run_elsewhere(project, explained.repro.text).status == explained.result.status

@@ -1,0 +1,16 @@
+import re
+import runpy
+from pathlib import Path
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+def without_rounding(text):
+    """Uncertainties and the plot's marks depend on the machine's last digits."""
+    return re.sub(r"\d\.\de-\d+|^ +(1e-?\d+ \||\+ 1e).*$", "", text, flags=re.MULTILINE)
+
+
+def test_the_gallery_is_current():
+    fresh = runpy.run_path(str(DOCS / "generate_gallery.py"))["page"]()
+    assert fresh.count("\nWhere\n") == 5
+    assert without_rounding((DOCS / "gallery.md").read_text(encoding="utf-8")) == without_rounding(fresh)
