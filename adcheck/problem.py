@@ -7,7 +7,7 @@ from msgspec import Struct
 
 Structure = Literal["symmetric", "lower", "upper", "diagonal"]
 HAND_WRITTEN = ("gradient", "jacobian", "derivative", "vjp", "jvp", "hessian")
-BUILT_IN_MODES = ("reverse", "forward", "compiled")
+BUILT_IN_MODES = ("reverse", "forward", "compiled", "source")
 FRAMEWORKS = ("torch", "jax", "autograd")
 
 

@@ -11,6 +11,7 @@ from adcheck_engine.pairing import zeros_like
 from adcheck_engine.structures import map_leaves
 from adcheck_engine.traced import is_differentiable
 from adcheck_engine.tracing import Trace, float_leaves
+from adcheck_engine.transforms import linearized
 
 _ELSEWHERE = 0.996
 
@@ -24,6 +25,10 @@ class BuiltIn(Backend):
         return self._linearize(self.function, values)
 
     def linearize_again(self, values: Sequence[Any], seeds: Sequence[Leaves]) -> Derivative:
+        if self.name == "source":
+            from adcheck_engine.source import refuse_second_order
+
+            refuse_second_order()
         function, forward = self.function, self.name == "forward"
 
         def products(*values: Any) -> list[list[Any]]:
@@ -44,7 +49,7 @@ class BuiltIn(Backend):
     def _linearize(self, function: Function, values: Sequence[Any]) -> Derivative:
         if self.name == "compiled":
             return self._compiled(function, tuple(values))
-        trace = Trace(function, values, self.name)
+        trace = linearized(function, values, self.name)
         if self.name == "forward":
             return Derivative(push=trace.push, value=trace.value)
         return Derivative(pull=trace.pull, value=trace.value)

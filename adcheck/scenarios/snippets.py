@@ -13,6 +13,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from adcheck.scenarios.document import Node, SourceFile
+from adcheck_engine.syntax_trees import remembered
 
 _ESCAPE = re.compile(r"\\(?:x..|u.{4}|U.{8}|.)")
 _SURVIVES_QUOTING = re.compile(r"[!#-&(-.0-\[\]-~]")  # visible ASCII but for " ' / and backslash
@@ -105,4 +106,4 @@ def _compile(snippet: Snippet, mode: Literal["exec", "eval"]) -> CodeType:
             else:
                 node.col_offset += snippet.indent
                 node.end_col_offset += snippet.indent
-    return compile(tree, path, mode, dont_inherit=True)
+    return remembered(compile(tree, path, mode, dont_inherit=True), tree)

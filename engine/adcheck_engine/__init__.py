@@ -9,6 +9,7 @@ from .errors import (
     MissingDerivativeError,
     MissingRuleError,
     NoRuleError,
+    SourceModeError,
 )
 from .primitives import frule, primitive, rrule
 from .promises import inbounds
@@ -24,6 +25,7 @@ __all__ = [
     "MissingRuleError",
     "NoRuleError",
     "NoTangent",
+    "SourceModeError",
     "Tangent",
     "Thunk",
     "ZeroTangent",

@@ -17,6 +17,10 @@ class MissingRuleError(NoRuleError):
     """A primitive has a rule for the other mode only, and its body cannot be differentiated."""
 
 
+class SourceModeError(DifferentiationError):
+    """`source` mode cannot follow a differentiated value somewhere, though `reverse` may."""
+
+
 class HiddenValueError(DifferentiationError):
     """A rule used a differentiated value that is not among its arguments."""
 

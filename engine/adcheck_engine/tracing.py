@@ -58,6 +58,7 @@ class Trace:
     def __init__(
         self, function: Callable[..., Any], args: Sequence[Any], mode: str, tangents: Sequence[Any] = ()
     ) -> None:
+        self.mode = mode
         self.tape = tape = Tape(mode)
         self.inputs: list[int] = []
 
@@ -105,14 +106,14 @@ class Trace:
 
     def push(self, tangents: Sequence[Any]) -> list[Any]:
         sweep = self._first_sweep if tangents is self.first_tangents else self._sweep(tangents)
-        return _handed_over(sweep.finish(self.outputs), tangents)
+        return handed_over(sweep.finish(self.outputs), tangents)
 
     def pull(self, cotangents: Sequence[Any]) -> list[Any]:
         seeds = []
         for node, seed in zip(self.outputs, cotangents, strict=True):
             if node is not None and seed is not None:
                 seeds.append((node, conjugated(seed)))
-        return _handed_over(list(map(conjugated, pull_back(self.tape, seeds, self.inputs))), cotangents)
+        return handed_over(list(map(conjugated, pull_back(self.tape, seeds, self.inputs))), cotangents)
 
 
 _CONSTANT_OUTPUTS = (Symbolic, int, str, bytes, np.ndarray, np.generic, type, range, slice, np.dtype)
@@ -139,7 +140,7 @@ def unshared(results: list[Any], given: Sequence[Any]) -> list[Any]:
     return results
 
 
-def _handed_over(results: list[Any], given: Sequence[Any]) -> list[Any]:
+def handed_over(results: list[Any], given: Sequence[Any]) -> list[Any]:
     results = [each[()] if type(raw(each)) is np.ndarray and not each.shape else each for each in results]
     return unshared(results, given)
 

@@ -21,7 +21,7 @@ from .tracing import Trace, float_leaves
 Function = Callable[..., Any]
 Argnums = int | Sequence[int]
 
-MODES = ("reverse", "forward", "compiled")
+MODES = ("reverse", "forward", "compiled", "source")
 
 
 def dense_tangent(primal: Any, arrays: Sequence[Any]) -> Any:
@@ -145,9 +145,18 @@ def _units(primals: Sequence[Any]) -> Iterator[tuple[int, complex, list[Any]]]:
                 yield position, unit, [seed[()] if k == position else None for k in range(len(primals))]
 
 
+def linearized(function: Function, args: Sequence[Any], mode: str) -> Any:
+    """A `Trace`, or what takes its place in `source` mode."""
+    if mode != "source":
+        return Trace(function, args, mode)
+    from .source import Linearization
+
+    return Linearization(function, args)
+
+
 def _blocks(trace: Trace, inputs: Sequence[Any]) -> list[list[Any]]:
     """`blocks[o][i]` is the Jacobian of output leaf `o` by input leaf `i`, with the output's axes first."""
-    outputs, reverse = float_leaves(trace.value), trace.tape.mode == "reverse"
+    outputs, reverse = float_leaves(trace.value), trace.mode != "forward"
     if any(dtype_of(x).kind == "c" for x in inputs) and any(dtype_of(y).kind == "c" for y in outputs):
         raise TypeError("a complex function of a complex input has no single Jacobian; use vjp or jvp")
     seeded, others = (outputs, inputs) if reverse else (inputs, outputs)
@@ -177,7 +186,7 @@ def _is_real_scalar(value: Any) -> bool:
 
 
 def _value_and_gradient(function: Function, args: Sequence[Any], mode: str) -> tuple[Any, tuple[Any, ...]]:
-    trace = Trace(function, args, mode)
+    trace = linearized(function, args, mode)
     value = raw(trace.value)
     if type(value) is not np.float64 and not _is_real_scalar(value):
         kind = (
@@ -189,7 +198,7 @@ def _value_and_gradient(function: Function, args: Sequence[Any], mode: str) -> t
         raise TypeError(f"grad needs a real scalar, but {name} returns {kind}; use jacobian or vjp")
     if not trace.outputs:
         return trace.value, dense_tangent(trace.args, [None] * len(trace.inputs))
-    if mode == "reverse":
+    if mode != "forward":
         one = np.ones_like(value) if type(value) is np.ndarray and value.shape else dtype_of(value).type(1)
         return trace.value, dense_tangent(trace.args, trace.pull([one]))
     inputs = float_leaves(trace.args)
@@ -200,7 +209,7 @@ def _value_and_gradient(function: Function, args: Sequence[Any], mode: str) -> t
 
 
 def _value_and_jacobian(function: Function, args: Sequence[Any], mode: str) -> tuple[Any, tuple[Any, ...]]:
-    trace = Trace(function, args, mode)
+    trace = linearized(function, args, mode)
     rows = [dense_tangent(trace.args, row) for row in _blocks(trace, float_leaves(trace.args))]
     return trace.value, tuple(dense_tangent(trace.value, [row[k] for row in rows]) for k in range(len(args)))
 
@@ -247,6 +256,10 @@ def jacobian(function: Function, argnums: Argnums = 0, mode: str = "reverse") ->
 
 def hessian(function: Function, argnums: Argnums = 0, mode: str = "reverse") -> Function:
     """The second derivatives, with the output's axes and then the argument's twice."""
+    if mode == "source":
+        from .source import refuse_second_order
+
+        refuse_second_order()
     return jacobian(jacobian(function, argnums, "reverse" if mode == "compiled" else mode), argnums, mode)
 
 

@@ -1,0 +1,105 @@
+"""Attributes in the forward pass. Whatever Python code a read or a store runs is transformed."""
+
+import functools
+import inspect
+from types import FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from . import calls, library
+from .exposure import foreign
+from .run import NUMERIC, Outcome, Run
+
+_ABOUT_THE_FORM = frozenset(
+    {"shape", "ndim", "size", "dtype", "strides", "itemsize", "nbytes", "flags", "device"}
+)
+_DERIVED = frozenset({"T", "mT", "real", "imag"})
+_ABSENT = object()
+
+
+def attribute(run: Run, owner: Any, name: str) -> Outcome:
+    if type(owner) is ModuleType or (type(owner) is np.ndarray and name in _ABOUT_THE_FORM):
+        return getattr(owner, name), None
+    return run.collecting(read, owner, name)
+
+
+def _member(classes: tuple[type, ...], name: str) -> Any:
+    for cls in classes:
+        if name in vars(cls):
+            return vars(cls)[name]
+    return None
+
+
+def read(run: Run, owner: Any, name: str, default: Any = _ABSENT) -> Any:
+    """`getattr`."""
+    try:
+        if run.is_differentiated(owner):
+            return _of_number(run, owner, name)
+        try:
+            if own := calls.python_method(owner, "__getattribute__"):
+                return calls.invoke(run, own, (owner, name), {})
+            return looked_up(run, owner, name)
+        except AttributeError:
+            if own := calls.python_method(owner, "__getattr__"):
+                return calls.invoke(run, own, (owner, name), {})
+            raise
+    except AttributeError:
+        if default is _ABSENT:
+            raise
+        return default
+
+
+def _of_number(run: Run, owner: Any, name: str) -> Any:
+    value = getattr(owner, name)
+    if name in _DERIVED:
+        return library.by_rules(run, getattr, (owner, name), {})
+    if not (callable(value) or name in _ABOUT_THE_FORM or name in ("flat", "base", "__doc__")):
+        run.refuse(f"a differentiated value through its attribute `{name}`")
+    return value
+
+
+def looked_up(run: Run, owner: Any, name: str) -> Any:
+    """`object.__getattribute__`."""
+    instance, classes = owner, type(owner).__mro__
+    if isinstance(owner, super):
+        proxy: Any = owner
+        instance, classes = proxy.__self__, proxy.__self_class__.__mro__
+        classes = classes[classes.index(proxy.__thisclass__) + 1 :]
+    member = _member(classes, name)
+    if isinstance(owner, type) and member is None:
+        if own := calls.python_method(member := _member(owner.__mro__, name), "__get__"):
+            return calls.invoke(run, own, (member, None, owner), {})
+    elif member is None or type(member) is FunctionType:
+        pass
+    elif type(member) is property and member.fget:
+        return calls.invoke(run, member.fget, (instance,), {})
+    elif inspect.isdatadescriptor(member) or name not in getattr(instance, "__dict__", ()):
+        if isinstance(member, functools.cached_property):
+            return vars(instance).setdefault(name, calls.invoke(run, member.func, (instance,), {}))
+        if own := calls.python_method(member, "__get__"):
+            return calls.invoke(run, own, (member, instance, type(instance)), {})
+        if isinstance(member, property) and member.fget:
+            return calls.invoke(run, member.fget, (instance,), {})
+    getter: Any = type(owner).__getattribute__
+    return (object.__getattribute__ if type(getter) is FunctionType else getter)(owner, name)
+
+
+def set_attribute(run: Run, owner: Any, name: str, value: Any) -> None:
+    if own := calls.python_method(owner, "__setattr__"):
+        calls.invoke(run, own, (owner, name, value), {})
+    else:
+        stored(run, owner, name, value)
+
+
+def stored(run: Run, owner: Any, name: str, value: Any) -> None:
+    """`object.__setattr__`."""
+    member = _member(type(owner).__mro__, name)
+    if own := calls.python_method(member, "__set__"):
+        calls.invoke(run, own, (member, owner, value), {})
+    elif isinstance(member, property) and member.fset:
+        calls.invoke(run, member.fset, (owner, value), {})
+    elif isinstance(owner, NUMERIC) or inspect.isgetsetdescriptor(member):
+        foreign(run, setattr, (owner, name, value), {}, f"changes `{name}` in compiled code")
+    else:
+        (object.__setattr__ if calls.python_method(owner, "__setattr__") else setattr)(owner, name, value)

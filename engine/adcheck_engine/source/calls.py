@@ -1,0 +1,135 @@
+"""Calls in the forward pass: by a rule, by the callee's own forward pass, as they are, or refused."""
+
+import functools
+import math
+import types
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from .. import registry
+from ..captures import Audience, is_users
+from ..custom import opt_out
+from ..frames import package_of
+from ..rule import Elementwise
+from ..rules.table import HANDLERS
+from ..stand_ins import may_have_stand_in, stand_in_for
+from . import construction, library, operators, standard, support
+from .exposure import exposes, foreign, observed
+from .generation import INTERRUPTED
+from .run import NUMERIC, Activation, Outcome, Run
+from .transformation import transformed
+
+_C_METHODS = (types.BuiltinMethodType, types.MethodWrapperType)
+_UNBOUND_C_METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType)
+_ONLY_REPORT = ("logging", "warnings", "numpy.testing", "pprint")
+_ONLY_REGISTER = ("adcheck_engine.primitives", "adcheck_engine.promises")
+_PASS_A_CALL_ON = ("_selected.", "Frozen.")  # the engine's own wrappers around a user's function
+
+
+def _rules_of_one_argument() -> dict[int, Elementwise]:
+    rules = {f: rule for f, rule in HANDLERS.items() if isinstance(f, np.ufunc) and f.nin == 1}
+    rules |= {getattr(math, f.__name__): rule for f, rule in rules.items() if hasattr(math, f.__name__)}
+    return {id(function): rule for function, rule in rules.items() if type(rule) is Elementwise}
+
+
+_ELEMENTWISE = _rules_of_one_argument()
+
+
+def python_method(value: Any, name: str) -> Any:
+    """The special method of the value's class, if it is written in Python."""
+    method = getattr(type(value), name, None)
+    return method if type(method) is FunctionType else None
+
+
+def call(run: Run, function: Any, /, *args: Any, **kwargs: Any) -> Outcome:
+    if type(function) is FunctionType:
+        known = run.functions.get(function)
+        if known is not None:
+            # Spelled out, to save time and stack depth.
+            trail, run.trail = run.trail, []
+            activation = Activation(known[0], run.trail)
+            try:
+                return known[1](*args, **kwargs), activation
+            except BaseException:
+                trail.append([INTERRUPTED, activation])
+                raise
+            finally:
+                run.trail = trail
+    elif len(args) == 1 and not kwargs and (rule := _ELEMENTWISE.get(id(function))):
+        takes_it = type(function) is np.ufunc or type(args[0]) is not np.ndarray
+        if takes_it and (outcome := operators.applied(run, rule, function, args[0])):
+            return outcome
+    return run.collecting(invoke, function, args, kwargs)
+
+
+def invoke(run: Run, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    kind = type(function)
+    if special := standard.functions().get(id(function)):
+        return special(run, *args, **kwargs)
+    if kind is types.MethodType:
+        return invoke(run, function.__func__, (function.__self__, *args), kwargs)
+    if kind is functools.partial:
+        return invoke(run, function.func, (*function.args, *args), function.keywords | kwargs)
+    if kind in _UNBOUND_C_METHODS and args and isinstance(args[0], function.__objclass__):
+        return invoke(run, function.__get__(args[0]), args[1:], kwargs)
+    if kind in _C_METHODS and not isinstance(function.__self__, types.ModuleType | None):
+        return _compiled_method(run, function, args, kwargs)
+    if may_have_stand_in(function) and (stand_in := stand_in_for(function, Audience.USER)) is not function:
+        if not exposes(run, *args, *kwargs.values()):
+            return function(*args, **kwargs)
+        return library.by_rules(run, stand_in, args, kwargs, function)
+    if kind is FunctionType:
+        return _python_function(run, function, args, kwargs)
+    if own := python_method(function, "__call__"):
+        return invoke(run, own, (function, *args), kwargs)
+    if isinstance(function, type):
+        return construction.construct(run, function, args, kwargs)
+    if not callable(function):
+        return function()  # raises what the plain call would
+    return foreign(run, function, args, kwargs)
+
+
+def _compiled_method(run: Run, method: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    owner, name = method.__self__, method.__name__
+    if not isinstance(owner, (*NUMERIC, np.ufunc)):
+        return standard.method_of_object(run, method, args, kwargs)
+    if not exposes(run, owner, *args, *kwargs.values()):
+        return method(*args, **kwargs)
+    if isinstance(owner, np.ufunc):
+        owner = stand_in_for(owner, Audience.USER)
+        return library.by_rules(run, getattr(owner, name), args, kwargs, method)
+    if not (run.is_differentiated(owner) or (type(owner) is np.ndarray and owner.dtype.kind in "fc")):
+        if name != "dot":
+            return foreign(run, method, args, kwargs)
+        return invoke(run, np.dot, (owner, *args), kwargs)
+    return library.by_rules(run, lambda x, *a, **k: getattr(x, name)(*a, **k), (owner, *args), kwargs, method)
+
+
+def _python_function(run: Run, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if getattr(function, "adcheck_primitive", None) is function:
+        rule = registry.rules.get(function, {}).get("reverse")
+        result = library.by_rrule(run, function, rule, args, kwargs) if rule else opt_out
+        return invoke(run, function.__wrapped__, args, kwargs) if result is opt_out else result
+    if construction.is_generated_constructor(function, args):
+        return construction.generated_constructor(run, function, args, kwargs)
+    module, package = str(function.__globals__.get("__name__")), package_of(function.__globals__)
+    if not is_users(package):
+        if module in _ONLY_REGISTER or not exposes(run, function, *args, *kwargs.values()):
+            return function(*args, **kwargs)
+        if module.startswith(_ONLY_REPORT):
+            return observed(run, function, args, kwargs)
+        if package == "adcheck_engine" and not function.__code__.co_qualname.startswith(_PASS_A_CALL_ON):
+            run.refuse("a derivative that is taken inside the function")
+    found = transformed(function.__code__, support.helpers)
+    if isinstance(found, str):
+        return foreign(run, function, args, kwargs, found)
+    if function not in run.functions:
+        run.functions[function] = (found, found.forward_of(function, run), is_users(package))
+    trail, run.trail = run.trail, []
+    run.steps.append(Activation(found, run.trail))
+    try:
+        return run.functions[function][1](*args, **kwargs)
+    finally:
+        run.trail = trail

@@ -1,0 +1,138 @@
+"""One call of a NumPy function or of a user's rule, broken into steps.
+
+Most handlers are compositions of NumPy calls, so the way to learn which rules one applies is to hand it traced
+arguments. They belong to a tape that lasts for that call alone, and the user's function never sees one.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .. import registry
+from ..context import context
+from ..custom import ReverseCall, opt_out
+from ..errors import DifferentiationError, HiddenValueError
+from ..frames import definition, name_of, user_line
+from ..rule import INPUT
+from ..rules.table import holds_traced
+from ..structures import map_leaves
+from ..tape import Tape, constant, settled
+from ..traced import Traced, is_differentiable
+from . import items
+from .exposure import exposes
+from .run import NUMERIC, Run
+from .views import root_of
+
+
+def fresh(value: Any) -> Any:
+    """An equal number or array that is no other object, since identity is what marks it as differentiated."""
+    if isinstance(value, np.ndarray):
+        return value.copy("K")
+    return np.array(value)[()] if isinstance(value, np.generic) else np.array(value).item()
+
+
+class _Call:
+    def __init__(self, run: Run, wraps_constants: bool) -> None:
+        self.run, self.wraps_constants = run, wraps_constants
+        self.tape = Tape("reverse")
+        self.tape.snapshots = run.constants.snapshots
+        self.keys: dict[int | None, int | None] = {None: None}  # of each node's cotangent in the run
+        self.arguments: dict[int, tuple[Any, Any, int | None]] = {}  # by id: itself, traced, and its node
+        self.others: list[Any] = []
+
+    def traced(self, leaf: Any) -> Any:
+        if id(leaf) not in self.arguments:
+            if (key := self.run.key_of(leaf)) is not None:
+                traced = self.tape.record_any(INPUT, (), (), leaf)
+                self.keys[traced.node] = key
+            elif self.wraps_constants and type(leaf) is np.ndarray and leaf.dtype.kind in "fc":
+                traced = constant(leaf)  # it may be written to
+            else:
+                if not isinstance(leaf, NUMERIC) or getattr(leaf, "dtype", None) == np.object_:
+                    self.others.append(leaf)
+                return leaf
+            self.arguments[id(leaf)] = (leaf, traced, traced.node)
+        return self.arguments[id(leaf)][1]
+
+    def result_of(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+        run, tape = self.run, self.tape
+        context.tapes.append(tape)
+        try:
+            result = function(*args, **kwargs)
+            results: list[Any] = []
+            map_leaves(lambda leaf: results.append(settled(leaf)) or leaf, result)  # type: ignore[func-returns-value]
+        except DifferentiationError as error:
+            run.fail(error)
+        finally:
+            context.tapes.pop()
+        if tape.refusal is not None:
+            run.fail(tape.refusal)
+        keys = self.keys
+        for index, (rule, parents, values, out) in tape.nodes.items():
+            if rule is not INPUT:
+                keys[index] = run.step(rule, tuple(map(keys.__getitem__, parents)), values, out)
+        remaining = iter(results)
+        result = map_leaves(lambda leaf: self._plain(leaf, next(remaining)), result)
+        for original, traced, node in self.arguments.values():
+            if traced.node != node:
+                items.write(run, original, ..., self._adopted(traced))
+        return result
+
+    def _plain(self, leaf: Any, value: Any) -> Any:
+        if isinstance(leaf, Traced):
+            for original, traced, _ in self.arguments.values():
+                if leaf is traced:
+                    return original
+        elif holds_traced(leaf):
+            self.run.refuse("a differentiated value into an array of objects")
+        return self._adopted(value) if isinstance(value, Traced) else value
+
+    def _adopted(self, traced: Traced) -> Any:
+        value, key = traced.value, self.keys[traced.node]
+        if type(value) is not np.ndarray or id(value) in self.run.keys or id(value) in self.arguments:
+            value = fresh(value)
+        elif value.base is not None and id(root_of(value)) not in self.run.keys:
+            value = fresh(value)  # a write to it must not depend on what the handler kept
+        assert key is not None
+        return self.run.adopt(value, key) if is_differentiable(value) else value
+
+
+def _refuse_hidden_values(run: Run, target: Any, rule: Any, *holders: Any) -> None:
+    if exposes(run, rule, *holders):
+        run.fail(
+            HiddenValueError(
+                f"the rule for {name_of(target)} ({definition(rule)}), called at {user_line()}, can reach a "
+                "differentiated value that is not among its arguments, so that value's derivative would be "
+                "dropped. Pass it as a positional argument or make it a field, or wrap it in adcheck.stop_gradient."
+            )
+        )
+
+
+def by_rules(
+    run: Run, function: Callable[..., Any], args: Any, kwargs: dict[str, Any], name: Any = None
+) -> Any:
+    """Calls a function that leads to the rule table when it is given traced values."""
+    for target in registry.overridden_numpy:
+        if rule := registry.rules[target].get("reverse"):
+            _refuse_hidden_values(run, target, rule)
+    call = _Call(run, wraps_constants=True)
+    args = map_leaves(call.traced, tuple(args))
+    kwargs = map_leaves(call.traced, kwargs) if kwargs else kwargs
+    if call.others:
+        called_back = any(
+            callable(each) and not isinstance(each, type | np.ufunc | type(np.sum)) for each in call.others
+        )
+        if called_back or exposes(run, *call.others):
+            run.refuse(f"a function or an iterator that is handed to {name_of(name or function)}")
+    return call.result_of(function, args, kwargs)
+
+
+def by_rrule(run: Run, target: Any, rule: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+    """The value that a user's rule gives, or `opt_out` if the primitive's body is to be differentiated."""
+    call = _Call(run, wraps_constants=False)
+    args, kwargs = map_leaves(call.traced, (tuple(args), kwargs))
+    if not call.arguments:
+        return opt_out
+    _refuse_hidden_values(run, target, rule, target, args, kwargs)
+    return call.result_of(ReverseCall(target, rule).run, (call.tape, args, kwargs), {})

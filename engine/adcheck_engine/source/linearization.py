@@ -1,0 +1,79 @@
+"""One forward pass of a function, and the linear map that its adjoint is."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from ..context import context
+from ..errors import DifferentiationError, SourceModeError
+from ..frames import call_user, definition
+from ..pairing import conjugated
+from ..rule import INPUT
+from ..rules.table import operand
+from ..structures import map_leaves
+from ..tape import Node, settled
+from ..traced import is_differentiable, raw
+from ..tracing import handed_over
+from . import calls
+from .backward import Backward
+from .exposure import exposes
+from .library import fresh
+from .run import Run
+
+
+def refuse_second_order() -> NoReturn:
+    raise SourceModeError(
+        "source mode gives first derivatives only, and cannot itself be differentiated. Use `reverse` mode."
+    )
+
+
+class Linearization:
+    """What `Trace` is to the other modes: the value at a point, and `pull`."""
+
+    mode = "source"
+
+    def __init__(self, function: Callable[..., Any], args: Sequence[Any]) -> None:
+        if context.tapes:
+            refuse_second_order()
+        self.function, self.run = function, Run()
+        self.inputs: list[Node] = []
+        self.outputs: list[int | None] = []
+        run = self.run
+        self.args = map_leaves(raw, tuple(args), copy_all=True)
+        try:
+            result = call_user(calls.invoke, run, function, map_leaves(self._as_input, tuple(args)), {})
+        except Exception as error:
+            if run.refusal is None or isinstance(error, DifferentiationError):
+                raise
+            raise run.refusal from None
+        finally:
+            self.user_functions = [found for found, _, is_users in run.functions.values() if is_users]
+            run.functions.clear()  # they refer to the run
+        if run.refusal is not None:
+            raise run.refusal
+        self.value = map_leaves(self._as_output, result)
+        self._backward = Backward(run.steps, self.inputs, list(run.written.values()))
+
+    def _as_input(self, leaf: Any) -> Any:
+        if not is_differentiable(leaf):
+            return leaf
+        value = fresh(operand(settled(leaf)))
+        self.inputs.append(node := (INPUT, (), (), value if hasattr(value, "shape") else np.array(value)[()]))
+        return self.run.adopt(value, id(node))
+
+    def _as_output(self, leaf: Any) -> Any:
+        if is_differentiable(leaf):
+            self.outputs.append(key := self.run.key_of(leaf))
+            return leaf if key is None else fresh(leaf)
+        if exposes(self.run, leaf):
+            raise SourceModeError(
+                f"source mode cannot follow a differentiated value into the {type(leaf).__name__} that the "
+                f"function returns (at {definition(self.function)}). Return arrays, or use `reverse` mode."
+            )
+        return leaf
+
+    def pull(self, cotangents: Sequence[Any]) -> list[Any]:
+        pairs = zip(self.outputs, cotangents, strict=True)
+        seeds = [(key, conjugated(seed)) for key, seed in pairs if key is not None and seed is not None]
+        return handed_over(list(map(conjugated, self._backward.pull(seeds))), cotangents)

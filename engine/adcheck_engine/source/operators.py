@@ -1,0 +1,217 @@
+"""Operators in the forward pass. On numbers and arrays, each is one application of its ufunc's rule."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy import float64, ndarray
+
+from ..registry import overridden_numpy
+from ..rule import Rule
+from ..rules.table import HANDLERS
+from . import calls, items, iteration, library
+from .exposure import exposes, foreign, observed
+from .run import NUMERIC, SCALARS, Outcome, Run
+
+Helper = Callable[..., Outcome]
+
+_ARITHMETIC = {
+    "add": "add", "subtract": "sub", "multiply": "mul", "divide": "truediv", "power": "pow",
+    "remainder": "mod", "matmul": "matmul",
+}
+_DISCRETE = {
+    "floor_divide": "floordiv", "left_shift": "lshift", "right_shift": "rshift",
+    "bitwise_and": "and", "bitwise_or": "or", "bitwise_xor": "xor",
+
+        "less": "lt",
+        "less_equal": "le",
+        "greater": "gt",
+        "greater_equal": "ge",
+        "equal": "eq",
+        "not_equal": "ne"
+    ,
+}
+_UNARY = {"negative": "neg", "positive": "pos", "absolute": "abs", "invert": "invert"}
+_MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
+_SEQUENCES = (list, tuple, range)
+_CONTAINERS = (*_SEQUENCES, dict, set, frozenset, str)
+
+
+def _compute(method: str) -> Callable[..., Any]:
+    return getattr(operator, f"__{method}__")
+
+
+def _arithmetic(rule: Any, method: str) -> Helper:
+    """Most of a forward pass is spent here, so the two operands are spelled out."""
+    compute, copies = _compute(method), rule.reads_constants
+
+    def apply(run: Run, a: Any, b: Any) -> Outcome:
+        keys = run.keys
+        key_a, key_b = keys.get(id(a)), keys.get(id(b))
+        x, y = a, b
+        if key_a is None:
+            if type(a) not in SCALARS:
+                if type(a) is not ndarray or a.dtype.hasobject or (run.written and a.base is not None):
+                    return run.collecting(_binary, method, a, b)
+                if copies and key_b is not None:
+                    x = run.constants.snapshot(a)
+        elif type(a) is not ndarray and type(a) is not float64:
+            x = np.array(a)[()] if type(a) is not float else float64(a)
+        if key_b is None:
+            if type(b) not in SCALARS:
+                if type(b) is not ndarray or b.dtype.hasobject or (run.written and b.base is not None):
+                    return run.collecting(_binary, method, a, b)
+                if copies and key_a is not None:
+                    y = run.constants.snapshot(b)
+            if key_a is None:
+                return compute(a, b), None
+        elif type(b) is not ndarray and type(b) is not float64:
+            y = np.array(b)[()] if type(b) is not float else float64(b)
+        if overridden_numpy:
+            return run.collecting(_binary, method, a, b)
+        out = saved = compute(a, b)
+        if type(out) is float or type(out) is complex:
+            run.kept.append(out)
+            saved = float64(out) if type(out) is float else np.complex128(out)
+        node = (rule, (key_a, key_b), (x, y), saved)
+        keys[id(out)] = id(node)
+        return out, node
+
+    return apply
+
+
+def _discrete(method: str) -> Helper:
+    compute = _compute(method)
+
+    def apply(run: Run, a: Any, b: Any) -> Outcome:
+        if type(a) in SCALARS and type(b) in SCALARS and not overridden_numpy:
+            return compute(a, b), None
+        return run.collecting(_binary, method, a, b)
+
+    return apply
+
+
+def applied(run: Run, rule: Rule, compute: Callable[[Any], Any], x: Any) -> Outcome | None:
+    """An elementwise function of one plain value, or None where it takes more than one step."""
+    key, kind = run.keys.get(id(x)), type(x)
+    if key is None:
+        is_plain = kind in SCALARS or (kind is ndarray and x.base is None and not x.dtype.hasobject)
+        return (compute(x), None) if is_plain else None
+    if overridden_numpy or not (kind is ndarray or kind is float64 or kind is float):
+        return None
+    out = saved = compute(x)
+    if type(out) is float:
+        run.kept.append(out)
+        saved = float64(out)
+    node = (rule, (key,), (float64(x) if kind is float else x,), saved)
+    run.keys[id(out)] = id(node)
+    return out, node
+
+
+def _unary(rule: Any, method: str) -> Helper:
+    compute = _compute(method)
+
+    def in_general(run: Run, x: Any) -> Any:
+        if own := calls.python_method(x, f"__{method}__"):
+            return calls.invoke(run, own, (x,), {})
+        return (
+            library.by_rules(run, compute, (x,), {})
+            if run.is_differentiated(x)
+            else foreign(run, compute, (x,), {})
+        )
+
+    return lambda run, x: (rule and applied(run, rule, compute, x)) or run.collecting(in_general, x)
+
+
+def _binary(run: Run, method: str, a: Any, b: Any) -> Any:
+    compute, reflection = _compute(method), f"__{_MIRRORED.get(method, 'r' + method)}__"
+    if calls.python_method(a, f"__{method}__") or calls.python_method(b, reflection):
+        return _between_objects(run, method, reflection, a, b)
+    has_array = isinstance(a, ndarray | np.generic) or isinstance(b, ndarray | np.generic)
+    repeats = method == "mul" and (isinstance(a, np.integer) or isinstance(b, np.integer))
+    if (isinstance(a, _CONTAINERS) or isinstance(b, _CONTAINERS)) and (repeats or not has_array):
+        return compute(a, b)
+    if isinstance(a, str) or a is None or b is None:
+        return compute(a, b)
+    if not (isinstance(a, NUMERIC + _SEQUENCES) and isinstance(b, NUMERIC + _SEQUENCES)):
+        return (
+            observed(run, compute, (a, b), {}) if method in _MIRRORED else foreign(run, compute, (a, b), {})
+        )
+    if (method in _DISCRETE.values() and not overridden_numpy) or not exposes(run, a, b):
+        return compute(a, b)
+    return library.by_rules(run, compute, (a, b), {})
+
+
+def _between_objects(run: Run, method: str, reflection: str, a: Any, b: Any) -> Any:
+    """Python's protocol for a binary operator, with each method that it tries transformed."""
+    attempts = [(a, f"__{method}__", b), (b, reflection, a)]
+    if type(a) is type(b):
+        attempts = attempts if method in _MIRRORED else attempts[:1]
+    elif isinstance(b, type(a)) and getattr(type(b), reflection, 0) is not getattr(type(a), reflection, 0):
+        attempts.reverse()
+    for owner, name, other in attempts:
+        if own := calls.python_method(owner, name):
+            if (result := _method(run, own, owner, other)) is not NotImplemented:
+                return result
+        elif isinstance(owner, ndarray) and getattr(other, "__array_ufunc__", 0) is not None:
+            return foreign(run, _compute(method), (a, b), {}, "NumPy applies to an object entry by entry")
+    return observed(run, _compute(method), (a, b), {})
+
+
+def _method(run: Run, method: Any, owner: Any, other: Any) -> Any:
+    if method.__name__ == "__eq__" and method.__code__.co_filename == "<string>":  # a dataclass's
+        return observed(run, method, (owner, other), {})
+    return calls.invoke(run, method, (owner, other), {})
+
+
+def in_place(run: Run, helper: Helper, a: Any, b: Any, within: Any = None) -> Outcome:
+    """`a += b` and its like. `within` is the container, if the result is about to be assigned back into it."""
+    return helper(run, a, b) if type(a) in SCALARS else run.collecting(_in_place, helper, a, b, within)
+
+
+def _in_place(run: Run, helper: Helper, a: Any, b: Any, within: Any) -> Any:
+    method = _METHODS[helper]
+    compute = _compute(f"i{method}")
+    if own := calls.python_method(a, f"__i{method}__"):
+        if (result := calls.invoke(run, own, (a, b), {})) is not NotImplemented:
+            return result
+    elif isinstance(a, list | dict):
+        return compute(a, iteration.followed(run, b) if method == "add" else b)
+    elif type(a) is ndarray and exposes(run, a, b):
+        result = run.taken(helper(run, a, b))
+        if np.shape(result) != a.shape or not np.can_cast(result.dtype, a.dtype, "same_kind"):
+            compute(a.copy(), b)  # raises what the plain call would
+        if type(within) is ndarray:
+            return result
+        items.write(run, a, ..., result)
+        return a
+    elif hasattr(a, f"__i{method}__"):
+        return foreign(run, compute, (a, b), {})
+    return run.taken(helper(run, a, b))
+
+
+def truth(run: Run, value: Any) -> Outcome:
+    return (bool(value), None) if type(value) in SCALARS else run.collecting(truth_of, value)
+
+
+def truth_of(run: Run, value: Any = False) -> bool:
+    own = calls.python_method(value, "__bool__" if hasattr(type(value), "__bool__") else "__len__")
+    return bool(calls.invoke(run, own, (value,), {}) if own else value)
+
+
+def contains(run: Run, container: Any, member: Any) -> bool:
+    if own := calls.python_method(container, "__contains__"):
+        return truth_of(run, calls.invoke(run, own, (container, member), {}))
+    return member in (container if hasattr(container, "__contains__") else iteration.followed(run, container))
+
+
+OPERATORS: dict[str, Helper] = {
+    **{name: _arithmetic(HANDLERS[getattr(np, name)], method) for name, method in _ARITHMETIC.items()},
+    **{name: _discrete(method) for name, method in _DISCRETE.items()},
+    **{name: _unary(HANDLERS.get(getattr(np, name)), method) for name, method in _UNARY.items()},
+}
+_METHODS = {OPERATORS[name]: method for name, method in (_ARITHMETIC | _DISCRETE | _UNARY).items()}
+BY_FUNCTION = {
+    getattr(operator, m, None) or getattr(operator, f"{m}_"): helper for helper, m in _METHODS.items()
+}

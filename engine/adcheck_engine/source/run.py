@@ -1,0 +1,116 @@
+"""The state of one forward pass.
+
+The pass computes on plain numbers and arrays. A value is differentiated if it *is* an input or the result of a
+step, so it stays so through any variable, container, attribute or closure that merely holds it.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from ..errors import DifferentiationError, SourceModeError
+from ..frames import user_line
+from ..indexing import READ
+from ..tape import Tape
+from .generation import INTERRUPTED
+from .views import index_in, root_of
+
+# What an operation gives: its value, and None or a step. A step is an `Activation`, an `Overwritten`, a list
+# of steps, or one application of a rule, as the tuple that rules take. That tuple's id keys its cotangent.
+Outcome = tuple[Any, Any]
+
+SCALARS = frozenset({float, int, bool, complex, np.float64, np.float32, np.int64, np.bool_})
+NUMERIC = (np.ndarray, np.generic, float, int, complex)
+
+
+class Activation(NamedTuple):
+    """One call of a transformed function."""
+
+    function: Any
+    trail: list[list[Any]]
+
+
+class Overwritten(NamedTuple):
+    """Entries that the adjoint puts back, so that earlier steps see the array as they left it."""
+
+    array: np.ndarray
+    place: Any
+    entries: Any
+
+
+class Run:
+    def __init__(self) -> None:
+        self.keys: dict[int, int] = {}  # for the id of each differentiated value, its cotangent's key
+        self.kept: list[Any] = []  # values whose ids must not be used again, and that no step holds
+        self.written: dict[int, np.ndarray] = {}
+        self.views: dict[int, list[np.ndarray]] = {}  # by the id of the array that owns their memory
+        self.iterators: set[int] = set()  # made here, from parts that are followed
+        self.functions: dict[Any, Any] = {}
+        self.trail: list[list[Any]] = []
+        self.steps: list[Any] = []
+        self.refusal: DifferentiationError | None = None
+        self.constants = Tape("reverse")  # only for its copies of constants
+
+    def collecting(self, operation: Callable[..., Any], /, *args: Any) -> Outcome:
+        """Runs an operation that adds any number of steps to `steps`."""
+        outer, trail = self.steps, self.trail
+        steps = self.steps = []
+        try:
+            return operation(self, *args), steps or None
+        except BaseException:
+            # What it did before it raised may live on, in an array or a list.
+            trail.append([INTERRUPTED, steps])
+            raise
+        finally:
+            self.steps, self.trail = outer, trail
+
+    def taken(self, outcome: Outcome) -> Any:
+        """The value of an operation that is part of a larger one."""
+        if outcome[1] is not None:
+            self.steps.append(outcome[1])
+        return outcome[0]
+
+    def step(self, rule: Any, parents: tuple[Any, ...], args: tuple[Any, ...], out: Any) -> int:
+        self.steps.append(node := (rule, parents, args, out))
+        return id(node)
+
+    def adopt(self, value: Any, key: int) -> Any:
+        self.keys[id(value)] = key
+        self.kept.append(value)
+        if type(value) is np.ndarray and value.base is not None:
+            self.views.setdefault(id(root_of(value)), []).append(value)
+        return value
+
+    def is_differentiated(self, value: Any) -> bool:
+        return id(value) in self.keys or (
+            bool(self.written) and isinstance(value, np.ndarray) and id(root_of(value)) in self.written
+        )
+
+    def key_of(self, value: Any) -> int | None:
+        """None for a constant. A view whose memory has been written to is read from its owner again."""
+        if id(value) not in self.keys and self.is_differentiated(value):
+            root, index = self.owner_of(value)
+            self.adopt(value, self.step(READ, (self.keys[id(root)], None, None), (root, index, False), value))
+        return self.keys.get(id(value))
+
+    def owner_of(self, view: np.ndarray) -> tuple[np.ndarray, Any]:
+        root = root_of(view)
+        if type(root) is not np.ndarray or type(view) is not np.ndarray or root.base is not None:
+            self.refuse("memory that is shared with something other than a plain array")
+        if root.dtype != view.dtype or not root.shape:
+            self.refuse("a write to memory that is also viewed as another dtype, or as a single number")
+        return root, index_in(root, view)
+
+    def refuse(self, what: str) -> NoReturn:
+        self.fail(
+            SourceModeError(f"source mode cannot follow {what} (at {user_line()}). Use `reverse` mode.")
+        )
+
+    def fail(self, error: DifferentiationError) -> NoReturn:
+        self.refusal = self.refusal or error
+        raise error
+
+    def catches(self, error: BaseException, kinds: Any) -> bool:
+        """Whether an `except` clause applies. None may hide a refusal."""
+        return self.refusal is None and (kinds is None or isinstance(error, kinds))

@@ -1,0 +1,62 @@
+"""The names that generated code uses. An operation takes the run first, and gives a value and a step."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from . import attributes, calls, exposure, items, iteration, operators, standard
+from .run import Outcome, Run
+
+
+def _special(run: Run, owner: Any, name: str, *args: Any) -> Any:
+    method = getattr(type(owner), name, None)
+    if method is None:
+        raise TypeError(f"{type(owner).__name__!r} object has no {name}")
+    return calls.invoke(run, method, (owner, *args), {})
+
+
+def _delete(run: Run, owner: Any, name: str, key: Any) -> Any:
+    if calls.python_method(owner, name):
+        return _special(run, owner, name, key)
+    return getattr(type(owner), name)(owner, key)
+
+
+def _leave(run: Run, manager: Any, error: BaseException | None) -> bool:
+    """Whether the context manager suppresses the error."""
+    details = (None, None, None) if error is None else (type(error), error, error.__traceback__)
+    return bool(_special(run, manager, "__exit__", *details)) and run.refusal is None
+
+
+def _formatted(run: Run, value: Any, specification: str, conversion: str | None) -> str:
+    template = f"{{0{'!' + conversion if conversion else ''}:{{1}}}}"
+    return exposure.observed(run, template.format, (value, specification), {})
+
+
+def _collecting(operation: Callable[..., Any]) -> Callable[..., Outcome]:
+    return lambda run, *args: run.collecting(operation, *args)
+
+
+@functools.cache
+def helpers() -> dict[str, Any]:
+    of_several_steps: dict[str, Callable[..., Any]] = {
+        "set_item": items.set_item,
+        "set_attribute": attributes.set_attribute,
+        "delete": _delete,
+        "iterate": iteration.followed,
+        "contains": operators.contains,
+        "keywords": standard.keywords,
+        "hashed": exposure.hashed,
+        "untouched": exposure.untouched,
+        "formatted": _formatted,
+        "enter": lambda run, manager: _special(run, manager, "__enter__"),
+        "leave": _leave,
+    }
+    return {
+        **operators.OPERATORS,
+        **{name: _collecting(operation) for name, operation in of_several_steps.items()},
+        "call": calls.call, "item": items.item, "attribute": attributes.attribute,
+        "in_place": operators.in_place, "truth": operators.truth, "consumes": standard.consumes,
+        "advance": iteration.advance, "unpack": iteration.unpack, "exhausted": iteration.EXHAUSTED,
+        # The user may have given these names to something else.
+        **{each.__name__: each for each in (slice, set, dict, BaseException)},
+    }

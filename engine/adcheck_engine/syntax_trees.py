@@ -1,0 +1,32 @@
+"""The syntax trees of code that has no Python file of its own, kept for `source` mode."""
+
+import weakref
+from types import CodeType
+from typing import Any
+
+from .captures import nested_code
+
+
+class ByCode:
+    """A table that forgets code that is freed. Code objects from different files can be equal, so not by `==`."""
+
+    def __init__(self) -> None:
+        self._entries: dict[int, tuple[weakref.ref[CodeType], Any]] = {}
+
+    def get(self, code: CodeType) -> Any:
+        entry = self._entries.get(id(code))
+        return entry and entry[1]
+
+    def set(self, code: CodeType, value: Any) -> None:
+        key, entries = id(code), self._entries
+        entries[key] = (weakref.ref(code, lambda _: entries.pop(key, None)), value)
+
+
+TREES = ByCode()
+
+
+def remembered(code: CodeType, tree: Any) -> CodeType:
+    """Notes that `code`, with every function in it, was compiled from `tree`."""
+    for each in nested_code(code):
+        TREES.set(each, tree)
+    return code
