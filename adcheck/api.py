@@ -115,7 +115,7 @@ def check(
         if backend not in BACKENDS:
             raise ValueError(f"there is no backend {backend!r}; choose from {', '.join(BACKENDS)}")
     checks = [each for backend in chosen for each in check_problem(problem, backend)]
-    name, raises = name or name_of(function), expect.get("raises")
+    name, raises = name or _name_of(function), expect.get("raises")
     raises = getattr(raises, "__name__", raises)
     return conclude(name, name, checks, defaulted=not backends, broken=broken, raises=raises)
 
@@ -129,6 +129,12 @@ def assert_gradients(function: Function, *args: Any, **keywords: Any) -> Result:
     if not result.acceptable:
         raise AssertionError(format_result(result))
     return result
+
+
+def _name_of(function: Function) -> str:
+    """An inherited class method, such as a torch Function's `apply`, goes by the class it was taken from."""
+    owner = getattr(function, "__self__", None)
+    return f"{owner.__name__}.{function.__name__}" if isinstance(owner, type) else name_of(function)
 
 
 def _holds_floats(value: Any) -> bool:

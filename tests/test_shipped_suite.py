@@ -60,6 +60,7 @@ def test_each_fault_is_shown_right_and_planted(project, fault):
 
 def test_optional_libraries_are_imported_only_under_requires():
     packages = {"scipy": "scipy", "sklearn": "scikit-learn", "statsmodels": "statsmodels", "torch": "torch"}
+    packages |= {"jax": "jax", "autograd": "autograd"}
     for scenario in SCENARIOS:
         sources = [snippet.text for snippet in scenario.code] + [f"import {scenario.function.module}"]
         for module in re.findall(r"(?:from|import) (\w+)", "\n".join(sources)):

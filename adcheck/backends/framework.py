@@ -106,12 +106,8 @@ class Framework(Backend):
             return self._forward(function, values, wide)
         if derivative == "cotangent":
             return self._through_cotangent(function, values, wide)
-        try:
-            pull, outputs = self._reverse(function, lambda: self._primals(values), wide)
-            return Derivative(pull=pull, value=self._value(outputs))
-        except MissingRuleError:
-            self.only_forward = True
-            raise
+        pull, outputs = self._reverse(function, lambda: self._primals(values), wide)
+        return Derivative(pull=pull, value=self._value(outputs))
 
     def linearize_again(self, values: Sequence[Any], seeds: Sequence[Leaves]) -> Derivative:
         wide = self._is_wide(values)
@@ -130,11 +126,11 @@ class Framework(Backend):
         return Derivative(pull=self._reverse(gradient, lambda: self._primals(values), wide)[0])
 
     def _reverse(self, function: Flat, primals: Callable[[], Leaves], wide: bool) -> tuple[Flat, Leaves]:
-        with self.context(wide), self._translating_errors():
+        with self.context(wide), self._translating_errors(reverse=True):
             outputs, native_pull = self._vjp(function, primals())
 
         def pull(cotangents: Leaves) -> Leaves:
-            with self.context(wide, backward=True), self._translating_errors():
+            with self.context(wide, backward=True), self._translating_errors(reverse=True):
                 return self._arrays(native_pull(self._seeds(cotangents, outputs)))
 
         return pull, outputs
@@ -160,12 +156,13 @@ class Framework(Backend):
         return Derivative(push=push, value=value)
 
     @contextlib.contextmanager
-    def _translating_errors(self) -> Iterator[None]:
+    def _translating_errors(self, reverse: bool = False) -> Iterator[None]:
         try:
             yield
         except Exception as error:
             said = f"{type(error).__name__}: {error}"
             if self.lacks_mode.search(said):
+                self.only_forward |= reverse
                 raise MissingRuleError(str(error).strip().partition("\n")[0]) from None
             if self.misfit.search(said):
                 raise InvalidTangentError(str(error)) from None

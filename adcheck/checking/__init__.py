@@ -152,7 +152,7 @@ class _Checker:
 
     def _check_contract(self, check: Check) -> None:
         resolution, check.resolution = check.resolution, None
-        self.backend.check_contract(check.derivative)
+        check.notes += self.backend.check_contract(check.derivative)
         check.resolution = resolution
 
     def _check_second_order(self, check: Check, audit: Audit, budget: Budget) -> None:

@@ -20,6 +20,8 @@ from adcheck_engine.auditing import default_rtol
 from adcheck_engine.structures import map_leaves
 from adcheck_engine.traced import is_differentiable
 
+_FAR_BEYOND_ROUNDING = 5
+
 
 def tolerance_for(problem: Problem, subject: Subject) -> Tolerance:
     """By default, what the coarsest precision involved can be held to."""
@@ -76,6 +78,11 @@ def examine(
             return narrow
         if narrow.resolution and narrow.too_small * 2 > subject.inputs.size:
             result.resolution = narrow.resolution
+        # Half precision is too coarse to convict in, but a claim this far from the formula cannot pass.
+        far = own._replace(rtol=_FAR_BEYOND_ROUNDING * own.rtol)
+        is_blind = narrow.too_small and probe.epsilon > 1e-4
+        if is_blind and len(_departures(subject, wide, probe, weights, far, rng)):
+            result.departs = True
         result.too_small = max(result.too_small, narrow.too_small)
     return result
 
@@ -121,7 +128,9 @@ def _in_double_precision(subject: Subject, remake: Callable[[Layout], Subject]) 
         return None
     scale = max(np.abs(values).max(initial=0) for values in (subject.value[finite], subject.inputs.point))
     gap = np.abs(wide.value - subject.value)[finite].max(initial=0)
-    return wide if gap <= min(1e3 * subject.inputs.epsilon, 0.05) * scale else None
+    return (
+        wide if gap <= min(1e3 * max(subject.inputs.epsilon, subject.outputs.epsilon), 0.05) * scale else None
+    )
 
 
 def _departures(

@@ -118,6 +118,11 @@ def _why_undecided(review: Review, subject: Subject) -> str:
             f"{OUT_OF_BUDGET} with {review.unchecked:,} of {subject.inputs.size:,} entries unchecked. "
             "Use smaller inputs or float64"
         )
+    if review.departs:
+        return (
+            "the claim is right in float64, but far from that in the inputs' own precision, which is too "
+            "coarse to tell rounding from a fault. Check in float32, and compare the two gradients"
+        )
     if review.resolution is None or not review.resolution <= SHARP:
         blur = review.resolution or math.inf
         seen = f"an error of {blur:.0%}" if blur < 1 else "any error"

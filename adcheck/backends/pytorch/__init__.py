@@ -35,8 +35,8 @@ class Torch(Framework):
 
     @staticmethod
     def scenario_context(stated: set[str]) -> Context:
-        # Where every input is float64, so is `xp.eye(3)`, as on the other backends.
-        return default_dtype(torch.float64 if stated <= {"float64"} else None)
+        # Beside float64 inputs, `xp.eye(3)` is float64 too, as on the other backends.
+        return default_dtype(torch.float64 if stated - {"unknown"} == {"float64"} else None)
 
     def _prepare(self) -> None:
         self._parameters: dict[int, list[tuple[str, Tensor]]] = {}
@@ -185,10 +185,12 @@ class Torch(Framework):
             pairs = [forward_ad.unpack_dual(output) for output in function(duals)]
             return [pair.primal for pair in pairs], [pair.tangent for pair in pairs]
 
-    def check_contract(self, derivative: str) -> None:
-        if derivative == "gradient" and self._graph:
-            with self.context(backward=True):
-                check_absent_cotangents(*self._graph, [each.name for each in self.inputs])
+    def check_contract(self, derivative: str) -> list[str]:
+        if derivative != "gradient" or not self._graph:
+            return []
+        with self.context(backward=True):
+            check_absent_cotangents(*self._graph, [each.name for each in self.inputs])
+        return [f"unused by the function: {', '.join(sorted(self._unreached))}"] if self._unreached else []
 
     def cause(self, derivative: str, mismatch: Mismatch) -> str:
         if mismatch.got or derivative not in ("gradient", "jvp"):

@@ -1,6 +1,7 @@
 """What a torch function depends on besides its arguments. Each call, and the user, finds it unchanged."""
 
 import contextlib
+import inspect
 import itertools
 import threading
 import weakref
@@ -22,6 +23,15 @@ def default_dtype(dtype: torch.dtype | None) -> Iterator[None]:
         torch.set_default_dtype(previous)
 
 
+def _unseen_by_hooks(function: Any) -> list[Module]:
+    """A method such as `model.forward` runs no hook, and compiled code cannot run ours."""
+    reached = [getattr(function, "__self__", None)]
+    if inspect.isfunction(wrapped := getattr(function, "__wrapped__", None)):
+        names = inspect.getclosurevars(wrapped)
+        reached += [*names.nonlocals.values(), *names.globals.values()]
+    return [each for each in reached if isinstance(each, Module)]
+
+
 class Surroundings:
     """The random state, the grad mode, and the modules that the function reaches by itself.
 
@@ -39,8 +49,9 @@ class Surroundings:
         self.copies: weakref.WeakSet[Module] = weakref.WeakSet()  # adcheck's own, which need no protection
         self._seed, self._renew = seed, renew
         self._accelerators = [(torch.get_device_module(device), device) for device in accelerators]
-        owner = getattr(function, "__self__", None)
-        self._captured = dict.fromkeys(owner.modules()) if isinstance(owner, Module) else {}
+        self._captured = dict.fromkeys(
+            each for module in _unseen_by_hooks(function) for each in module.modules()
+        )
         self._backward_runs = itertools.count(1)
         self._thread: int | None = None  # while a session is open
         self._wide = False
@@ -88,7 +99,7 @@ class Surroundings:
             self._wide, self._replaced = outer
 
     def _notice(self, module: Module, _: Any) -> None:
-        if module in self.copies or module in self._captured:
+        if torch.compiler.is_compiling() or module in self.copies or module in self._captured:
             return
         if self._replaced is not None and threading.get_ident() == self._thread:
             for each in module.modules():

@@ -1,0 +1,460 @@
+import dataclasses
+
+import numpy as np
+import pytest
+
+import adcheck
+
+torch = pytest.importorskip("torch")
+nn = torch.nn
+pytestmark = pytest.mark.filterwarnings("ignore:Sparse")
+
+
+@pytest.fixture(autouse=True)
+def seed():
+    torch.manual_seed(0)
+
+
+def randn(*shape, dtype=torch.float64):
+    return torch.randn(*shape, dtype=dtype)
+
+
+def statuses(result):
+    return {check.derivative: check.status for check in result.checks}
+
+
+def wrong_entries(result):
+    return {(mismatch.input, mismatch.index) for mismatch in result.mismatches}
+
+
+def custom(forward, backward, jvp=None, materialize=True):
+    """A Function of one tensor. Its rules take that tensor first."""
+
+    class Custom(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.set_materialize_grads(materialize)
+            ctx.save_for_backward(x)
+            ctx.save_for_forward(x)
+            return forward(x)
+
+        @staticmethod
+        def backward(ctx, *cotangents):
+            return backward(*ctx.saved_tensors, *cotangents)
+
+    if jvp:
+        Custom.jvp = staticmethod(lambda ctx, tangent: jvp(*ctx.saved_tensors, tangent))
+    return Custom.apply
+
+
+def one_percent_off(index):
+    def backward(x, cotangent):
+        result = cotangent.clone()
+        result[index] *= 1.01
+        return result
+
+    return custom(torch.clone, backward)
+
+
+def test_both_modes_are_separate_checks():
+    result = adcheck.assert_gradients(torch.sin, randn(5))
+    assert [(c.backend, c.derivative) for c in result.checks] == [("torch", "gradient"), ("torch", "jvp")]
+
+
+@pytest.mark.parametrize("backends", [None, "torch"])
+def test_a_missing_jvp_is_shown_as_not_checked(backends):
+    result = adcheck.check(custom(torch.sin, lambda x, g: g * x.cos()), randn(5), backends=backends)
+    assert (result.status, [each.backend for each in result.not_checked]) == ("pass", ["torch jvp"])
+
+
+def test_a_missing_backward_is_an_error():
+    class NoBackward(torch.autograd.Function):
+        forward = staticmethod(lambda ctx, x: 2 * x)
+        jvp = staticmethod(lambda ctx, tangent: 2 * tangent)
+
+    assert adcheck.check(NoBackward.apply, randn(3)).status == "error"
+
+
+@pytest.mark.parametrize(
+    "dtype", [torch.float64, torch.float32, torch.float16, torch.bfloat16, torch.complex64]
+)
+def test_one_percent_in_one_entry_is_found_in_every_precision(dtype):
+    x, fault = randn(3, 4, dtype=dtype), one_percent_off((1, 2))
+    assert adcheck.check(torch.tanh, x).status == "pass"
+    assert wrong_entries(adcheck.check(lambda x: fault(x).tanh(), x)) == {("x", (1, 2))}
+
+
+def test_bfloat16_that_cannot_be_widened_never_passes():
+    fault = one_percent_off(1)
+    x = randn(4, dtype=torch.bfloat16)
+    assert adcheck.check(lambda x: fault(x).bfloat16().exp(), x).status in ("inconclusive", "fail")
+    assert adcheck.check(lambda x: x.bfloat16().exp(), x).status == "inconclusive"
+
+
+def test_a_backward_that_is_wrong_in_low_precision_alone():
+    function = custom(torch.sin, lambda x, g: g * x.cos() * (1 if x.dtype is torch.float64 else 1.5))
+    assert adcheck.check(function, randn(4, dtype=torch.float32)).status == "fail"
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_a_half_precision_kernel_with_a_wrong_last_entry_never_passes(dtype):
+    def backward(x, cotangent):
+        result = cotangent * x.exp()
+        result[-1] *= 1 if x.dtype is torch.float64 else 0.5
+        return result
+
+    result = adcheck.check(custom(torch.exp, backward), torch.linspace(0, 1, 50, dtype=dtype))
+    assert result.status in ("fail", "inconclusive")
+
+
+def test_autocast():
+    adcheck.assert_gradients(torch.autocast("cpu")(lambda x: x @ x), randn(3, 3, dtype=torch.float32))
+
+
+@pytest.mark.parametrize("size", [1, 5, 300])
+@pytest.mark.parametrize("units", [1.0, 1e-12])
+def test_a_wrong_jvp_beside_a_right_backward(size, units):
+    scales, factors = torch.ones(size).double(), torch.ones(size).double()
+    scales[-1], factors[-1] = units, 1.0001
+    function = custom(lambda x: x * scales, lambda x, g: g * scales, lambda x, t: t * scales * factors)
+    result = adcheck.check(function, randn(size))
+    assert statuses(result) == {"gradient": "pass", "jvp": "fail"}
+    assert wrong_entries(result) == {("x", (size - 1,))}
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_jvp_that_is_right_for_one_sign(seed):
+    function = custom(torch.exp, lambda x, g: g * x.exp(), lambda x, t: t.abs() * x.exp())
+    assert statuses(adcheck.check(function, randn(1), seed=seed))["jvp"] == "fail"
+
+
+def test_several_inputs_and_outputs_with_constants():
+    def f(x, index, y, power, scale):
+        return {"picked": x[index] ** power * scale, "rest": (y.max(0), None, "label")}
+
+    result = adcheck.assert_gradients(f, randn(4), torch.tensor([0, 0, 2]), randn(2, 3), 3, 0.5)
+    assert result.checks[0].entries == 10
+
+
+def test_marked_tensors_are_the_inputs_as_for_gradcheck():
+    class Loss(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, guess, target):
+            ctx.save_for_backward(guess - target)
+            return (guess - target).square().sum()
+
+        @staticmethod
+        def backward(ctx, cotangent):
+            return 2 * cotangent * ctx.saved_tensors[0], None
+
+    marked = adcheck.assert_gradients(Loss.apply, randn(3).requires_grad_(), randn(3))
+    assert "not checked, since requires_grad is off: target" in marked.checks[0].notes
+    unmarked = adcheck.check(Loss.apply, randn(3), randn(3))
+    assert {each.input for each in unmarked.mismatches} == {"target"}
+    assert "None" in unmarked.message
+
+
+def test_integer_tensors_alone_are_refused():
+    with pytest.raises(ValueError, match="nothing to differentiate"):
+        adcheck.check(torch.sin, torch.arange(3))
+
+
+def test_complex_convention():
+    z = randn(3, dtype=torch.complex128)
+    adcheck.assert_gradients(lambda z: z.abs().square().sum(), z, expect={"gradient": 2 * z.numpy()}, order=2)
+    adcheck.assert_gradients(lambda z: z.exp() * z.is_conj(), z.conj())
+    assert adcheck.check(custom(torch.exp, lambda z, g: g * z.exp()), z).status == "fail"
+
+
+@pytest.mark.parametrize("view", [lambda x: x.T, lambda x: x[::2, 1:], lambda x: x[1]])
+def test_strides_reach_the_function(view):
+    x, seen = view(randn(4, 4)), set()
+
+    def f(x):
+        seen.add((x.stride(), bool(x.storage_offset())))
+        return x.sin()
+
+    adcheck.assert_gradients(f, x)
+    assert seen == {(x.stride(), bool(x.storage_offset()))}
+
+
+def test_a_backward_that_assumes_contiguous_memory():
+    function = custom(torch.sin, lambda x, g: g * x.as_strided((3, 3), (3, 1)).cos())
+    assert adcheck.check(function, randn(3, 3)).status == "pass"
+    assert adcheck.check(function, randn(3, 3).T).status == "fail"
+
+
+def test_expanded_and_subclassed_tensors():
+    class Tagged(torch.Tensor):
+        def doubled(self):
+            return 2 * self
+
+    adcheck.assert_gradients(torch.prod, randn(3).expand(2, 3))
+    adcheck.assert_gradients(lambda x: x.doubled().sin(), randn(3).as_subclass(Tagged))
+
+
+@pytest.mark.parametrize("layout", [torch.sparse_coo, torch.sparse_csr, torch.sparse_csc])
+def test_sparse_inputs_are_stepped_in_their_stored_values(layout):
+    matrix = randn(3, 3).triu().to_sparse(layout=layout)
+
+    def f(matrix, x):
+        assert matrix.layout is layout
+        return matrix.to_dense() @ x
+
+    assert adcheck.assert_gradients(f, matrix, randn(3)).checks[0].entries == 9
+    fault = one_percent_off((0, 0))
+    assert wrong_entries(adcheck.check(lambda a: fault(a.to_dense()), matrix)) == {("a.values", (0,))}
+
+
+def test_sparse_outputs_and_gradients():
+    adcheck.assert_gradients(lambda x: x.sin().to_sparse(), randn(2, 2))
+    adcheck.assert_gradients(nn.Embedding(4, 2, sparse=True), torch.tensor([1, 1, 3]))
+
+
+@pytest.mark.parametrize("detach", [torch.Tensor.detach, torch.Tensor.item, lambda y: y.detach().numpy()])
+def test_a_detached_output_that_moves(detach):
+    result = adcheck.check(lambda x: (x.sin(), detach(x.sum())), randn(2))
+    assert (result.status, "output [1] is detached" in result.message) == ("fail", True)
+
+
+def test_a_detached_output_that_stays_put():
+    adcheck.assert_gradients(lambda x: (x.sin(), torch.ones(2), x.argmax()), randn(2))
+
+
+def test_a_reference_for_a_straight_through_estimator():
+    adcheck.assert_gradients(lambda x: x + (x.round() - x).detach(), randn(3), reference=lambda x: x)
+
+
+def two_outputs(backward):
+    return custom(lambda x: (2 * x, 3 * x), backward, materialize=False)
+
+
+def test_undefined_cotangents():
+    def careful(x, first, second):
+        return (0 * x if first is None else 2 * first) + (0 if second is None else 3 * second)
+
+    def hasty(x, first, second):
+        return None if first is None or second is None else 2 * first + 3 * second
+
+    assert adcheck.check(two_outputs(careful), randn(2)).status == "pass"
+    for backward in (hasty, lambda x, first, second: 2 * first + 3 * second):
+        result = adcheck.check(two_outputs(backward), randn(2))
+        assert (result.status, "undefined cotangent" in result.message) == ("fail", True)
+
+
+def test_a_backward_that_is_nan_for_a_zero_cotangent():
+    result = adcheck.check(custom(torch.clone, lambda x, g: g / g.norm() * g.norm()), randn(3))
+    assert (result.status, "cotangent of zeros" in result.message) == ("fail", True)
+
+
+def test_a_backward_that_differs_between_runs():
+    def spends_its_state(x, cotangent):
+        return cotangent * x.data.mul_(2)
+
+    def draws(x, cotangent):
+        return cotangent * 2 * x * (1 + 0.1 * torch.rand_like(x))
+
+    for backward in (spends_its_state, draws):
+        result = adcheck.check(custom(torch.square, backward), randn(3))
+        assert (result.status, "differs between two runs" in result.message) == ("fail", True)
+
+
+def test_a_gradient_of_the_wrong_shape_is_a_fail():
+    assert adcheck.check(custom(torch.sum, lambda x, g: g.expand(2)), randn(3)).status == "fail"
+
+
+def test_double_backward():
+    right = custom(torch.sin, lambda x, g: g * x.cos())
+    cut = custom(torch.sin, lambda x, g: g * x.detach().cos())
+    assert statuses(adcheck.check(right, randn(3), order=2)) == {"gradient": "pass", "hessian": "pass"}
+    assert statuses(adcheck.check(cut, randn(3), order=2)) == {"gradient": "pass", "hessian": "fail"}
+
+
+@pytest.mark.parametrize("forward", [torch.sin, torch.clone])
+def test_double_backward_covers_the_cotangent(forward):
+    function = custom(forward, lambda x, g: g.detach() * (x.cos() if forward is torch.sin else 1))
+    result = adcheck.check(function, randn(3), order=2)
+    assert statuses(result) == {"gradient": "pass", "hessian": "fail"}
+    assert "cotangent" in result.message
+
+
+def test_once_differentiable_has_no_second_derivative():
+    class Once(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.save_for_backward(x)
+            return x.exp()
+
+        @staticmethod
+        @torch.autograd.function.once_differentiable
+        def backward(ctx, cotangent):
+            return cotangent * ctx.saved_tensors[0].exp()
+
+    assert statuses(adcheck.check(Once.apply, randn(2), order=2)) == {"gradient": "pass", "hessian": "fail"}
+
+
+def test_functions_that_write_to_their_input_or_take_gradients():
+    adcheck.assert_gradients(torch.relu_, randn(4))
+    adcheck.assert_gradients(lambda x: torch.autograd.grad(x.sin().sum(), x, create_graph=True), randn(3))
+    adcheck.assert_gradients(lambda x: torch.func.jvp(torch.sin, (x,), (x,))[1], randn(3))
+    adcheck.assert_gradients(torch.func.grad(lambda x: x.sin().sum()), randn(3))
+
+
+def test_a_custom_operator_with_a_backward_only():
+    @torch.library.custom_op("adcheck_tests::cube", mutates_args=())
+    def cube(x: torch.Tensor) -> torch.Tensor:
+        return x**3
+
+    cube.register_autograd(
+        lambda ctx, g: 3 * g * ctx.saved_tensors[0] ** 2,
+        setup_context=lambda ctx, inputs, output: ctx.save_for_backward(*inputs),
+    )
+    result = adcheck.assert_gradients(lambda x: cube(x) + x, randn(3))
+    assert [each.backend for each in result.not_checked] == ["torch jvp"]
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_inside_a_block_without_gradients(mode):
+    with mode():
+        assert adcheck.check(torch.sin, randn(3)).status == "pass"
+        assert not torch.is_grad_enabled()
+
+
+def test_a_hand_written_gradient_of_tensors():
+    x = randn(3)
+    assert (
+        adcheck.assert_gradients(lambda x: x.sin().sum(), x, gradient=torch.cos).checks[0].backend == "manual"
+    )
+    assert adcheck.check(torch.sin, x, vjp=lambda x, g: g * x.sin()).status == "fail"
+
+
+def test_the_meta_device_is_refused():
+    assert "meta device" in adcheck.check(torch.sin, torch.ones(2, device="meta")).message
+
+
+def test_tensors_ignore_the_default_device():
+    x = randn(3)
+    with torch.device("meta"):
+        assert adcheck.check(torch.sin, x, order=2).status == "pass"
+
+
+class Faulty(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.Sequential(nn.Linear(3, 2))
+        self.frozen = nn.Parameter(torch.ones(2), requires_grad=False)
+        self.fault = one_percent_off((1, 0))
+
+    def forward(self, features):
+        return features @ self.fault(self.layers[0].weight).T * self.frozen + self.layers[0].bias
+
+
+def test_parameters_are_checked_by_name_in_the_dtype_of_the_inputs():
+    model = Faulty()
+    assert wrong_entries(adcheck.check(model, randn(2, 3))) == {("self.layers.0.weight", (1, 0))}
+    as_input = adcheck.check(lambda net, x: net(x), model, randn(2, 3, dtype=torch.float32))
+    assert wrong_entries(as_input) == {("net.layers.0.weight", (1, 0))}
+    assert model.frozen.dtype is torch.float32
+
+
+def test_a_module_with_numpy_inputs_or_as_a_constant():
+    adcheck.assert_gradients(nn.Linear(2, 2), np.array([1.0, 2.0]))
+    result = adcheck.assert_gradients(lambda x, net: net(x), randn(2, 3), constants={"net": Faulty()})
+    assert result.checks[0].entries == 6
+
+
+@pytest.mark.parametrize("way", ["lambda", "method", "list"])
+def test_a_module_that_refers_to_its_own_parameters(way):
+    class Indirect(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.gain = nn.Parameter(torch.ones(2))
+            self.ways = {"lambda": lambda: self.gain, "method": self.get, "list": [self.gain]}
+
+        def get(self):
+            return self.gain
+
+        def forward(self, x):
+            return x * one_percent_off(1)(self.ways["list"][0] if way == "list" else self.ways[way]())
+
+    assert wrong_entries(adcheck.check(Indirect(), randn(2))) == {("self.gain", (1,))}
+
+
+def test_tied_weights_are_one_input():
+    model = nn.Sequential(nn.Linear(2, 2, bias=False), nn.Tanh(), nn.Linear(2, 2, bias=False))
+    model[2].weight = model[0].weight
+    assert adcheck.assert_gradients(model, randn(2)).checks[0].entries == 6
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        nn.utils.weight_norm,
+        nn.utils.parametrizations.weight_norm,
+        torch.jit.script,
+        lambda layer: torch.compile(layer, backend="eager"),
+    ],
+)
+def test_wrapped_modules_keep_their_parameters_in_play(wrap):
+    result = adcheck.assert_gradients(wrap(nn.Linear(2, 2)), randn(2))
+    assert not [note for note in result.checks[0].notes if "unused" in note]
+
+
+def test_unused_parameters_are_named():
+    model = nn.Linear(2, 2)
+    model.spare = nn.Parameter(torch.ones(1))
+    assert "unused by the function: self.spare" in adcheck.assert_gradients(model, randn(2)).checks[0].notes
+
+
+def test_a_callable_structure_of_tensors():
+    @dataclasses.dataclass
+    class Scale:
+        factor: torch.Tensor
+        rate: float = 0.5
+
+        def __call__(self, x):
+            return nn.functional.dropout(x, self.rate) + x * self.factor.detach()
+
+    assert wrong_entries(adcheck.check(Scale(randn(())), randn(2))) == {("self.factor", ())}
+
+
+@pytest.mark.parametrize(
+    "reach",
+    [
+        lambda m: m,
+        lambda m: lambda x: m(x),
+        lambda m: m.forward,
+        lambda m: torch.compile(lambda x: m(x), backend="eager"),
+    ],
+)
+def test_nothing_of_the_users_changes(reach):
+    model = nn.Sequential(nn.Linear(3, 4, bias=False), nn.BatchNorm1d(4), nn.Dropout(0.3))
+    x = randn(5, 3, dtype=torch.float32).requires_grad_()
+    model[0].weight.grad = torch.ones(4, 3)
+    before = {name: (each, each.clone()) for name, each in model.state_dict(keep_vars=True).items()}
+    original, random_state = x.detach().clone(), torch.get_rng_state()
+
+    adcheck.assert_gradients(reach(model), x)
+
+    for name, each in model.state_dict(keep_vars=True).items():
+        assert each is before[name][0] and torch.equal(each, before[name][1])
+    assert torch.equal(x, original) and x.grad is None and model[1].weight.grad is None
+    assert torch.equal(model[0].weight.grad, torch.ones(4, 3)) and model.training
+    assert torch.equal(torch.get_rng_state(), random_state)
+    assert torch.get_default_dtype() is torch.float32
+    assert not nn.modules.module._global_forward_pre_hooks
+
+
+def test_dropout_with_a_wrong_scale():
+    class Dropout(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.kept = torch.rand_like(x) > 0.5
+            return 2 * x * ctx.kept
+
+        @staticmethod
+        def backward(ctx, cotangent):
+            return cotangent * ctx.kept
+
+    assert adcheck.check(Dropout.apply, randn(20)).status == "fail"
