@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from adcheck.diff import Line, counted, result_lines
 from adcheck.results import STATUSES, Change, Report, Result
+from adcheck_reports import backend_table
 
 
 class Finding(NamedTuple):
@@ -24,7 +25,7 @@ class Finding(NamedTuple):
 
     @property
     def by_backend(self) -> dict[str, str]:
-        return statuses_by_backend(self.result) if self.result else {}
+        return backend_table.by_backend(self.result) if self.result else {}
 
     @property
     def headline(self) -> str:
@@ -37,13 +38,6 @@ class Finding(NamedTuple):
         yield from change_lines(self.changes)
         if self.result:
             yield from result_lines(self.result)
-
-
-def statuses_by_backend(result: Result) -> dict[str, str]:
-    cells: dict[str, str] = {each.backend: "not checked" for each in result.not_checked}
-    for check in sorted(result.checks, key=lambda check: STATUSES.index(check.status)):
-        cells[check.backend] = check.status
-    return cells
 
 
 def findings_of(report: Report) -> list[Finding]:
