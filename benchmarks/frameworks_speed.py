@@ -46,6 +46,17 @@ def on_a_tensor(name: str, function: Callable[[torch.Tensor], torch.Tensor]) -> 
     compare(f"{name}, 10 entries", lambda: adcheck.check(function, x), lambda: gradcheck(function, x), 200)
 
 
+def in_both_modes() -> None:
+    """adcheck checks forward mode unasked, and gradcheck only with this option."""
+    x = torch.randn(10, dtype=torch.float64, requires_grad=True)
+    compare(
+        "sin, beside check_forward_ad=True",
+        lambda: adcheck.check(torch.sin, x),
+        lambda: gradcheck(torch.sin, x, check_forward_ad=True),
+        200,
+    )
+
+
 def on_a_network(activation: type[nn.Module]) -> None:
     model = nn.Sequential(nn.Linear(33, 80), activation(), nn.Linear(80, 80), activation(), nn.Linear(80, 10))
     names, parameters = zip(*model.double().named_parameters(), strict=True)
@@ -64,5 +75,6 @@ if __name__ == "__main__":
     on_a_tensor("custom Function", Cube.apply)
     on_a_tensor("sin", torch.sin)
     on_a_tensor("sum of sin", lambda x: x.sin().sum())
+    in_both_modes()
     on_a_network(nn.Tanh)
     on_a_network(nn.ReLU)

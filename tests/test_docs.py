@@ -7,6 +7,7 @@
   with `np` and `adcheck`.
 - In a `console` block each `$ adcheck ...` line is run, and must print what follows it. There `...`
   stands for any text, and numbers with a point or an exponent need not match, as they vary by machine.
+- A page that uses torch, JAX or autograd is skipped where that is not installed.
 - Any other language is left alone, and so is a block marked as in ```` ```yaml fragment ````.
 """
 
@@ -21,6 +22,7 @@ import numpy as np
 import pytest
 
 import adcheck
+from adcheck.problem import FRAMEWORKS
 from adcheck.scenarios.imports import scenario_imports
 
 ROOT = Path(__file__).parent.parent
@@ -58,6 +60,11 @@ def run_console(project, session, place):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples(project, monkeypatch, tmp_path, page):
+    for framework in FRAMEWORKS:
+        if re.search(
+            rf"^ *(import {framework}\b|backends: .*\b{framework}\b)", page.read_text("utf-8"), re.M
+        ):
+            pytest.importorskip(framework)
     module = ModuleType("example")
     vars(module).update(np=np, adcheck=adcheck)
     monkeypatch.setitem(sys.modules, "example", module)

@@ -70,7 +70,7 @@ class Jax(Framework):
             return super()._constant(leaf, wide)
         # A copy, since a jitted function may be donated its arguments.
         return jnp.array(
-            leaf, jnp.promote_types(leaf.dtype, float) if wide and self._is_float(leaf) else None
+            leaf, jnp.promote_types(leaf.dtype, "float64") if wide and self._is_float(leaf) else None
         )
 
     def _to_numpy(self, leaf: Any) -> Any:

@@ -173,7 +173,7 @@ def _pair(returned: Any) -> Any:
 
 
 def _count(given: Any) -> int:
-    return len(given) if isinstance(given, tuple | list) or getattr(given, "ndim", 0) else 0
+    return len(given) if isinstance(given, tuple | list) or getattr(given, "ndim", 0) > 0 else 0
 
 
 def _is_for_the_first_alone(given: Any, values: Sequence[Any]) -> bool:

@@ -49,13 +49,17 @@ def examine(
 ) -> Review:
     """`remake` gives the same subject for other inputs."""
     probe = _probe(subject, budget)
-    weights = output_weights(probe, subject.outputs, rng)
+    weights = passed.review.weights if passed else None
+    if weights is None:
+        weights = output_weights(probe, subject.outputs, rng)
     wide = _in_double_precision(subject, remake) if subject.inputs.epsilon > 1e-10 else None
 
     def reviewed(each: Subject, at: Probe, within: Tolerance) -> Review:
         if passed and agrees(each, passed, weights, probe.lengths, within.rtol, rng):
             return dataclasses.replace(passed.review)
-        return review(at, each.linearize, each.linear, weights, within, rng)
+        found = review(at, each.linearize, each.linear, weights, within, rng)
+        found.weights = weights
+        return found
 
     own = tolerance
     if probe.epsilon == BFLOAT16_EPSILON:

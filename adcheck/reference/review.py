@@ -12,7 +12,6 @@ from .linearity import nonlinearity
 from .probe import OutOfBudget, Probe, Space, Vector, typical
 from .survey import POLISH_WITHIN, SHARP, Survey
 from .trial import Doubt
-from .windows import SAFETY
 
 # How far from 1 a cotangent's entries may be, in double, single and half precision.
 _WIDEST_WEIGHTS = (1e100, 1e18, 30.0)
@@ -33,6 +32,7 @@ class Review:
     kinks: int = 0
     stationary: bool = False
     flat: bool = False  # the claim is zero, and the output never moved
+    weights: Vector | None = None  # the cotangent that was examined
     departs: bool = False  # the claim is right in float64, and far from that in its own precision
     widened: bool = False  # the reference ran in a higher precision than the inputs have
 
@@ -78,12 +78,10 @@ def review(
         return Review()
     probe.measure_scatter(1)
     gauge = Gauge(probe, linearize, linear, weights, tolerance, rng)
-    scatter, effects = gauge.projection.scatter, gauge.claim.sizes * probe.lengths
-    if scatter > 1e3 * probe.epsilon * gauge.projection.magnitude and SAFETY * scatter > SHARP * typical(
-        effects
-    ):
-        assert probe.scatter is not None
-        return Review(scatter=float(probe.scatter.max()))
+    scatter = gauge.projection.scatter
+    claimed = float((gauge.claim.sizes * probe.lengths).max())
+    if claimed and scatter > SHARP * (gauge.projection.magnitude + claimed):
+        return Review(scatter=_largest_scatter(probe))
     survey = Survey(gauge).run(entries)
     result = Review(
         survey.findings, survey.estimated_wrong or len(survey.wrong), bool(survey.estimated_wrong)
@@ -105,7 +103,15 @@ def review(
     if shown_by and not result.findings:
         result.findings, result.wrong = shown_by, len(shown_by)
     _state_resolution(survey, result, entries)
+    is_unclear = result.doubts or result.unchecked or not (result.resolution or 0) <= SHARP
+    if scatter > 1e3 * probe.epsilon * gauge.projection.magnitude and (is_unclear or result.flat):
+        result.scatter = _largest_scatter(probe)
     return result
+
+
+def _largest_scatter(probe: Probe) -> float:
+    assert probe.scatter is not None
+    return float(probe.scatter.max())
 
 
 def _state_resolution(survey: Survey, result: Review, entries: np.ndarray | None) -> None:

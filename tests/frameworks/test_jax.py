@@ -128,6 +128,12 @@ def test_keys_static_arguments_and_donated_buffers():
     assert not x.is_deleted() and not index.is_deleted()
 
 
+def test_float32_constants_are_widened_with_the_inputs():
+    x = jnp.asarray(X)
+    result = adcheck.assert_gradients(lambda x, y: jax.lax.mul(x, y), x, constants={"y": x})
+    assert "the reference ran in float64" in result.checks[0].notes
+
+
 def test_a_rule_with_the_wrong_shape_is_a_fail():
     assert adcheck.check(with_vjp(jnp.sum, lambda x, g: g), X, backends="jax").status == "fail"
 

@@ -67,14 +67,6 @@ def test_a_missing_jvp_is_shown_as_not_checked(backends):
     assert (result.status, [each.backend for each in result.not_checked]) == ("pass", ["torch jvp"])
 
 
-def test_a_missing_backward_is_an_error():
-    class NoBackward(torch.autograd.Function):
-        forward = staticmethod(lambda ctx, x: 2 * x)
-        jvp = staticmethod(lambda ctx, tangent: 2 * tangent)
-
-    assert adcheck.check(NoBackward.apply, randn(3)).status == "error"
-
-
 @pytest.mark.parametrize(
     "dtype", [torch.float64, torch.float32, torch.float16, torch.bfloat16, torch.complex64]
 )
@@ -378,6 +370,36 @@ def test_a_module_that_refers_to_its_own_parameters(way):
             return x * one_percent_off(1)(self.ways["list"][0] if way == "list" else self.ways[way]())
 
     assert wrong_entries(adcheck.check(Indirect(), randn(2))) == {("self.gain", (1,))}
+
+
+def test_a_function_that_ignores_its_arguments_for_their_originals_never_passes():
+    model, x = Faulty().double(), randn(2, 3)
+    layer, derived = model.layers[0], 2 * randn(2).requires_grad_()
+    for result in (
+        adcheck.check(lambda *_: model(x), layer.weight, layer.bias),
+        adcheck.check(lambda weight: model(x) + weight.sum(), layer.weight),
+        adcheck.check(lambda net: model(x), model),
+        adcheck.check(lambda _: derived, derived),
+    ):
+        assert (result.status, "uses the original" in result.message) == ("error", True)
+
+
+def test_a_backward_that_writes_to_its_cotangent():
+    result = adcheck.check(custom(torch.sin, lambda x, g: g.mul_(x.cos())), randn(3))
+    assert (result.status, "writes to its cotangent" in result.message) == ("fail", True)
+
+
+def test_a_missing_backward_is_an_error_unless_it_is_marked():
+    class Double(torch.autograd.Function):
+        forward = staticmethod(lambda ctx, x: 2 * x)
+        jvp = staticmethod(lambda ctx, tangent: 2 * tangent)
+
+    mark = {"gradient": {"reason": "forward only", "raises": "NotImplementedError"}}
+    assert statuses(adcheck.check(Double.apply, randn(3))) == {"gradient": "error", "jvp": "pass"}
+    assert statuses(adcheck.check(Double.apply, randn(3), broken=mark)) == {
+        "gradient": "broken",
+        "jvp": "pass",
+    }
 
 
 def test_tied_weights_are_one_input():

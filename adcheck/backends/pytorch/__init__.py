@@ -15,6 +15,7 @@ from adcheck.backends.framework import Flat, Framework
 from adcheck.backends.pytorch import tensors
 from adcheck.backends.pytorch.cotangents import check_absent_cotangents, gradients
 from adcheck.backends.pytorch.modules import copy_module
+from adcheck.backends.pytorch.originals import refuse_use_of_originals
 from adcheck.backends.pytorch.surroundings import Surroundings, default_dtype
 from adcheck.problem import Argument, InvalidProblem
 from adcheck.results import Mismatch
@@ -44,6 +45,7 @@ class Torch(Framework):
         self._in_modules = {
             id(leaf) for found in self._leaves_of for path, leaf in found if _is_parameter(path)
         }
+        self._unusual = {id(x) for x in everything if isinstance(x, Tensor) and not tensors.is_ordinary(x)}
         devices = list(dict.fromkeys(leaf.device for leaf in everything if isinstance(leaf, Tensor)))
         if torch.device("meta") in devices:
             raise InvalidProblem("a tensor on the meta device holds no numbers to check")
@@ -137,7 +139,7 @@ class Torch(Framework):
         return tensors.dense(leaf) if isinstance(leaf, Tensor) else self._tensor(leaf)
 
     def _dressed(self, primal: Tensor, original: Any) -> Tensor:
-        return tensors.shaped_like(primal, original) if isinstance(original, Tensor) else primal.clone()
+        return tensors.shaped_like(primal, original) if id(original) in self._unusual else primal.clone()
 
     def _constant(self, leaf: Any, wide: bool, precision: torch.dtype | None = None) -> Any:
         if isinstance(leaf, np.ndarray):
@@ -164,6 +166,7 @@ class Torch(Framework):
     def _vjp(self, function: Flat, primals: Leaves, nested: bool = False) -> tuple[Leaves, Flat]:
         outputs = function([primal.requires_grad_() for primal in primals])
         if self._graph is None:
+            self._refuse_use_of_originals(outputs)
             self._graph = outputs, primals
             named = zip(self._paths, outputs, strict=True)
             self._detached = {path_text(path).lstrip(".") for path, each in named if not each.requires_grad}
@@ -178,6 +181,10 @@ class Torch(Framework):
             ]
 
         return outputs, pull
+
+    def _refuse_use_of_originals(self, outputs: Leaves) -> None:
+        names = (each.name for each in self.inputs)
+        refuse_use_of_originals(outputs, dict(zip(names, self.originals, strict=True)))
 
     def _jvp(self, function: Flat, primals: Leaves, tangents: Leaves) -> tuple[Leaves, Leaves]:
         with forward_ad.dual_level():

@@ -50,7 +50,13 @@ def check_absent_cotangents(
 
     def pulled(live: Tensor | None, undefined: bool) -> list[Tensor | None]:
         roots = [_Undefined.apply(each) if undefined and each is not live else each for each in outputs]
-        return gradients(roots, primals, [torch.full_like(each, 1.5 * (each is live)) for each in roots])
+        cotangents = [torch.full_like(each, 1.5 * (each is live)) for each in roots]
+        found = gradients(roots, primals, cotangents)
+        if any(cotangent._version for cotangent in cotangents):
+            raise InvalidTangentError(
+                "the backward writes to its cotangent, which other operations may share; work on a copy"
+            )
+        return found
 
     for name, gradient in zip(names, pulled(None, undefined=False), strict=True):
         if gradient is not None and gradient.any():

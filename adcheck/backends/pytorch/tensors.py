@@ -55,6 +55,16 @@ def in_precision(tensor: Tensor, precision: torch.dtype | None) -> Tensor:
     return tensor.to(precision)
 
 
+def is_ordinary(tensor: Tensor) -> bool:
+    """Whether a plain contiguous copy is like it in every way."""
+    return (
+        type(tensor) in (Tensor, torch.nn.Parameter)
+        and tensor.layout is torch.strided
+        and tensor.is_contiguous()
+        and not (tensor.storage_offset() or tensor.is_conj())
+    )
+
+
 def shaped_like(values: Tensor, original: Tensor) -> Tensor:
     """A differentiable copy of `values` with the layout of `original`. The user's code may write to it."""
     if is_sparse(original):
