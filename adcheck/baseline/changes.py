@@ -56,9 +56,11 @@ def _records(result: Result) -> list[Record]:
     if not result.checks:
         return [Record(backend, result.status) for backend in result.backends]
     records = [Record(c.backend, c.status, c.derivative, c.point, c.fingerprint) for c in result.checks]
-    ran = {record.backend for record in records}
-    unchecked = [each.backend for each in result.not_checked if each.backend in result.backends]
-    return records + [Record(backend, "skipped") for backend in unchecked if backend not in ran]
+    for each in result.not_checked:
+        backend, _, derivative = each.backend.partition(" ")
+        if backend in result.backends:
+            records.append(Record(backend, "skipped", derivative))
+    return records
 
 
 def _by_backend(records: Iterable[Record]) -> dict[str, list[Record]]:

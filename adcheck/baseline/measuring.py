@@ -22,7 +22,8 @@ from adcheck.scenarios.scenario import Scenario
 from adcheck_engine.auditing import default_rtol
 
 # A Jacobian with up to this many rows or columns is taken whole, and a larger one in this many sums.
-_MOST_PRODUCTS = 32
+_MOST_ROWS = 32
+_MOST_COLUMNS = 128
 _SUMS = 8
 _MOST_ENTRIES = 20_000_000
 # Scaling the point by a few units in the last place rolls the rounding errors afresh, as another
@@ -146,9 +147,10 @@ class _Jacobian:
         self.seeded, self.other = (outputs, inputs) if self.by_rows else (inputs, outputs)
         size = self.seeded.size
         affordable = max(1, _MOST_ENTRIES // max(1, size, self.other.size))
-        self.count = min(size if size <= _MOST_PRODUCTS else _SUMS, affordable)
+        most = _MOST_ROWS if self.by_rows else _MOST_COLUMNS
+        self.count = min(size if size <= most else _SUMS, affordable)
         self.is_whole = self.count == size
-        self.weights = np.ones(size) if self.is_whole else np.abs(fixed_weights(size))
+        self.weights = np.ones(size) if self.is_whole else fixed_weights(size)
 
     def entries(self, linear: LinearMap, factor: float) -> Vector:
         """Scaling the seed by `factor` brings out rounding errors that do not depend on the point."""

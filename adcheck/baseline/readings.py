@@ -62,7 +62,7 @@ def readings_of(
         slack = precision.rtol * sizes + _SAFETY * noise + least
         return readings | {label(at): _rounded(vector[at], slack[at]) for at in range(len(vector))}
 
-    readings["entries"] = (len(vector), 0)
+    readings["entries"] = (float(len(vector)), 0.0)
     readings["largest"] = _rounded(sizes.max(), precision.rtol * sizes.max() + _SAFETY * noise.max() + least)
     weights = fixed_weights(len(vector))
     for decade in _floors(sizes, precision):

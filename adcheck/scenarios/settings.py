@@ -87,7 +87,7 @@ _GROUPS = {
         "jax",
     ),
 }
-_importing: set[str] = set()
+_busy: set[str] = set()
 _as_imported: Settings = {}
 
 
@@ -95,14 +95,24 @@ def read_settings() -> Settings:
     settings = {}
     for name, group in _GROUPS.items():
         if not group.package or _is_ready(group.package):
-            settings[name] = group.read()
+            with _busy_with(group.package):  # reading may import a module, which reads the settings
+                settings[name] = group.read()
             _as_imported.setdefault(name, settings[name])
     return settings
 
 
+@contextmanager
+def _busy_with(module: str) -> Iterator[None]:
+    _busy.add(module)
+    try:
+        yield
+    finally:
+        _busy.discard(module)
+
+
 def _is_ready(package: str) -> bool:
     """Both packages have `nn`, which tells them from a stand-in of the same name."""
-    return hasattr(sys.modules.get(package), "nn") and package not in _importing
+    return hasattr(sys.modules.get(package), "nn") and package not in _busy
 
 
 def changes_since(before: Settings) -> list[Change]:
@@ -137,9 +147,6 @@ def restored() -> Iterator[None]:
 def recording_import(module: str, record: Callable[[list[Change]], None]) -> Iterator[None]:
     """Tell `record` what importing the module changed."""
     before = read_settings()
-    _importing.add(module)
-    try:
+    with _busy_with(module):
         yield
-    finally:
-        _importing.discard(module)
     record(changes_since(before))
