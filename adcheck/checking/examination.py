@@ -9,18 +9,17 @@ from msgspec.structs import replace
 
 from adcheck.checking.agreement import Passed, agrees
 from adcheck.checking.layout import Layout
+from adcheck.checking.own_precision import in_own_precision
 from adcheck.checking.subject import Subject
 from adcheck.precision import BFLOAT16_EPSILON
 from adcheck.problem import Problem
-from adcheck.reference.claims import Gradient, claim_of, random_weights
+from adcheck.reference.claims import random_weights
 from adcheck.reference.gauge import Tolerance
-from adcheck.reference.probe import Budget, OutOfBudget, Probe, typical
+from adcheck.reference.probe import Budget, OutOfBudget, Probe
 from adcheck.reference.review import Review, output_weights, review
 from adcheck_engine.auditing import default_rtol
 from adcheck_engine.structures import map_leaves
 from adcheck_engine.traced import is_differentiable
-
-_FAR_BEYOND_ROUNDING = 5
 
 
 def tolerance_for(problem: Problem, subject: Subject) -> Tolerance:
@@ -74,21 +73,7 @@ def examine(
     result.widened = True
     if result.findings or result.doubts or result.unchecked or result.scatter:
         return result
-    # That checked the formula. Where the claim in its own precision departs from it, measure there too.
-    departures = _departures(subject, wide, probe, weights, own, rng)
-    if len(departures):
-        narrow = review(probe, subject.linearize, subject.linear, weights, own, rng, departures)
-        if narrow.findings or narrow.unchecked:
-            return narrow
-        if narrow.resolution and narrow.too_small * 2 > subject.inputs.size:
-            result.resolution = narrow.resolution
-        # Half precision is too coarse to convict in, but a claim this far from the formula cannot pass.
-        far = own._replace(rtol=_FAR_BEYOND_ROUNDING * own.rtol)
-        is_blind = narrow.too_small and probe.epsilon > 1e-4
-        if is_blind and len(_departures(subject, wide, probe, weights, far, rng)):
-            result.departs = True
-        result.too_small = max(result.too_small, narrow.too_small)
-    return result
+    return in_own_precision(result, subject, wide, probe, weights, own, rng)
 
 
 def holds_nearby(subject: Subject, tolerance: Tolerance, budget: Budget, rng: np.random.Generator) -> bool:
@@ -132,26 +117,5 @@ def _in_double_precision(subject: Subject, remake: Callable[[Layout], Subject]) 
         return None
     scale = max(np.abs(values).max(initial=0) for values in (subject.value[finite], subject.inputs.point))
     gap = np.abs(wide.value - subject.value)[finite].max(initial=0)
-    return (
-        wide if gap <= min(1e3 * max(subject.inputs.epsilon, subject.outputs.epsilon), 0.05) * scale else None
-    )
-
-
-def _departures(
-    subject: Subject,
-    wide: Subject,
-    probe: Probe,
-    weights: np.ndarray,
-    tolerance: Tolerance,
-    rng: np.random.Generator,
-) -> np.ndarray:
-    narrow_claim, wide_claim = (claim_of(each.linear, probe, weights, rng) for each in (subject, wide))
-    if isinstance(narrow_claim, Gradient) and isinstance(wide_claim, Gradient):
-        sizes = wide_claim.sizes
-        allowed = tolerance.rtol * (sizes + typical(sizes * probe.lengths) / probe.lengths) + tolerance.atol
-        return np.flatnonzero(~(np.abs(narrow_claim.values - wide_claim.values) <= allowed))
-    everything = slice(None)
-    step = subject.inputs.rounded(probe.lengths * rng.normal(size=len(probe.point)), everything)
-    gap = abs(narrow_claim.predict(everything, step) - wide_claim.predict(everything, step))
-    alike = gap <= 10 * tolerance.rtol * typical(wide_claim.sizes * probe.lengths) + tolerance.atol
-    return np.arange(0 if alike else len(step))
+    epsilon = max(subject.inputs.epsilon, subject.outputs.epsilon)
+    return wide if gap <= min(1e3 * epsilon, 0.05) * scale else None

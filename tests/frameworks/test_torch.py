@@ -99,6 +99,18 @@ def test_a_half_precision_kernel_with_a_wrong_last_entry_never_passes(dtype):
     assert result.status in ("fail", "inconclusive")
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+def test_forward_mode_of_many_entries_in_low_precision(dtype):
+    model = nn.Sequential(nn.Linear(30, 40), nn.GELU(), nn.Linear(40, 5))
+    assert statuses(adcheck.check(model, randn(4, 30, dtype=dtype))) == {"gradient": "pass", "jvp": "pass"}
+
+    def loses_its_tail(x, tangent):
+        return tangent * x.exp() * (torch.arange(len(x)) < (len(x) if x.dtype is torch.float64 else 192))
+
+    function = custom(torch.exp, lambda x, g: g * x.exp(), loses_its_tail)
+    assert statuses(adcheck.check(function, torch.linspace(0, 1, 200, dtype=dtype)))["jvp"] != "pass"
+
+
 def test_autocast():
     adcheck.assert_gradients(torch.autocast("cpu")(lambda x: x @ x), randn(3, 3, dtype=torch.float32))
 
