@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from adcheck.baseline.definition import definition_of
 from adcheck.isolation.pool import Finished, run_jobs
-from adcheck.isolation.worker import restart_timer
+from adcheck.isolation.worker import load_frameworks, restart_timer
 from adcheck.results import Check, Result
 from adcheck.scenarios.running import backends_to_run, located, run_scenario
 from adcheck.scenarios.scenario import Scenario
@@ -44,15 +44,20 @@ def run_all(
             result.definition = definition_of(scenarios[position])
         on_result(position, result)
 
-    job = partial(_run_and_measure if fingerprints else run_scenario, chosen=backends)
+    job = partial(_run_and_measure if fingerprints else _run, chosen=backends)
     run_jobs(job, scenarios, jobs, deliver, on_wait=on_wait)
+
+
+def _run(scenario: Scenario, chosen: Sequence[str]) -> Result:
+    load_frameworks(backends_to_run(scenario, chosen))
+    return run_scenario(scenario, chosen)
 
 
 def _run_and_measure(scenario: Scenario, chosen: Sequence[str]) -> Result:
     from adcheck.baseline.measuring import add_fingerprints
 
     definition = definition_of(scenario)
-    result = run_scenario(scenario, chosen)
+    result = _run(scenario, chosen)
     result.definition = definition
     restart_timer()  # asking for a report must not make a slow scenario time out
     add_fingerprints(result, scenario)

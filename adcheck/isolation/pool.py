@@ -5,6 +5,7 @@ task that it had not finished, and the other workers carry on.
 """
 
 import contextlib
+import math
 import multiprocessing
 import os
 import queue
@@ -30,8 +31,7 @@ from adcheck.tracebacks import describe
 Value = TypeVar("Value")
 
 _GRACE = 1.0  # seconds for a scenario to notice its own timeout, before its worker is ended
-_BACKSTOP = 5.0  # further seconds, for a worker that was stopped or whose timer was cancelled
-_STARTUP = 60.0
+_BACKSTOP = 60.0  # further seconds, for a worker that never started, was stopped or lost its timer
 _QUICK = 0.05  # after a task this short, a worker gets its next ones ahead of time
 _TASKS_AHEAD = 3
 _PATROL = 0.2
@@ -117,11 +117,10 @@ class _Lane:
         )
         self._process: Any = None
         self._since = time.monotonic()
-        self._last_took: float | None = None
+        self._last_took = math.inf
 
     def has_room(self, *, spare: bool) -> bool:
-        is_quick = self._last_took is not None and self._last_took < _QUICK
-        return len(self.tasks) < (_TASKS_AHEAD if is_quick and spare else 1)
+        return len(self.tasks) < (_TASKS_AHEAD if self._last_took < _QUICK and spare else 1)
 
     def submit(self, position: int) -> None:
         if not self.tasks:
@@ -147,7 +146,7 @@ class _Lane:
             took = time.monotonic() - self._since
             if future.done():
                 reply = self._reply(position, future)
-            elif took > 2 * self._limit(position) + (_STARTUP if self._last_took is None else _BACKSTOP):
+            elif took > 2 * self._limit(position) + _BACKSTOP:
                 reply = self._last_words(position, overdue=True)
             else:
                 if os.fstat(self._output).st_size > _MOST_OUTPUT:

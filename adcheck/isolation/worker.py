@@ -12,6 +12,8 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from adcheck.backends import array_module
+from adcheck.problem import FRAMEWORKS
 from adcheck.results import Failure
 from adcheck.scenarios.containment import Printed, output_tail, text_stream
 from adcheck.scenarios.residue import residue
@@ -118,6 +120,16 @@ def run(position: int, seconds: float) -> Reply:
 def restart_timer() -> None:
     """Give the running job its time again. It may do so once."""
     _worker.start_timer()
+
+
+def load_frameworks(backends: Sequence[str]) -> None:
+    """Off the clock, or only the first scenario in each worker would have to find the seconds it takes."""
+    if missing := [name for name in backends if name in FRAMEWORKS and name not in sys.modules]:
+        faulthandler.cancel_dump_traceback_later()
+        for name in missing:
+            with contextlib.suppress(Exception):  # the scenario's own run reports it
+                array_module(name)
+        restart_timer()
 
 
 def kill_with_descendants(pid: int) -> None:

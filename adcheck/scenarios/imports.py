@@ -159,8 +159,13 @@ def _prepare(name: str, package: str | None, members: Sequence[str]) -> list[str
     return lineage
 
 
-def _recording(name: str) -> AbstractContextManager[None]:
-    return settings.recording_import(name, lambda changes: _changes.update({name: changes}))
+@contextmanager
+def _recording(name: str) -> Iterator[None]:
+    with (
+        settings.recording_import(name, lambda changes: _changes.update({name: changes})),
+        residue.importing(name),
+    ):
+        yield
 
 
 def _recording_submodule(package: str, members: Sequence[str]) -> AbstractContextManager[None]:

@@ -1,14 +1,19 @@
 """What a scenario leaves in its process that cannot be undone. A worker with any is replaced."""
 
+import importlib
 import operator
 import signal
 import sys
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
 
 # Ones that every scenario relies on, whether or not it imports them.
 _ALWAYS_WATCHED = ("builtins", "math", "numpy", "numpy.linalg", "numpy.random", "adcheck")
+# These are patched while a scenario runs, so they must be seen before one does.
+_PATCHED_BY_US = ("importlib", "sys", "warnings")
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
@@ -22,7 +27,8 @@ class Residue:
     def start_watching(self) -> None:
         self.set_a_variable = self.was_cut_short = False
         self._process = _process_state()
-        for name in _ALWAYS_WATCHED:
+        for name in (*_ALWAYS_WATCHED, *_PATCHED_BY_US):
+            importlib.import_module(name)
             self.watch(name)
 
     def watch(self, name: str) -> None:
@@ -30,6 +36,17 @@ class Residue:
         module = sys.modules.get(name)
         if self._process and isinstance(module, ModuleType) and name not in self._modules:
             self._modules[name] = module, dict(vars(module))
+
+    @contextmanager
+    def importing(self, name: str) -> Iterator[None]:
+        """A package may patch itself as its parts load, which is no scenario's doing."""
+        package = name.partition(".")[0]
+        module, original = self._modules.get(package, (None, {}))
+        was_intact = module is not None and not _is_patched(vars(module), original)
+        yield
+        if was_intact:
+            self.forget(package)
+            self.watch(package)
 
     def forget(self, name: str) -> None:
         self._modules.pop(name, None)

@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -58,6 +58,7 @@ def _torch_accessors() -> dict[str, tuple[Any, Any]]:
     torch = sys.modules["torch"]
     return {
         "dtype": (torch.get_default_dtype, torch.set_default_dtype),
+        "storage": (lambda: torch.Storage, partial(setattr, torch, "Storage")),  # follows the dtype
         "device": (
             torch.get_default_device,
             lambda device: torch.set_default_device(None if device.type == "cpu" else device),
@@ -120,7 +121,7 @@ def changes_since(before: Settings) -> list[Change]:
     for group, values in read_settings().items():
         old = before.get(group, _as_imported[group])
         if values != old:
-            names = old.keys() | values.keys() if group == ENVIRONMENT else old.keys() & values.keys()
+            names = old | values if group == ENVIRONMENT else [name for name in old if name in values]
             changes += [Change(group, n, values.get(n)) for n in names if values.get(n) != old.get(n)]
     return changes
 

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from adcheck.diff import Line, Role, counted, paragraph, result_lines, table
 from adcheck.results import STATUSES, Change, Comparison, InvalidFile, Report, Result, Status, worst
-from adcheck_reports.findings import change_lines, totals, verdict
 from adcheck_reports import backend_table
+from adcheck_reports.findings import change_lines, totals, verdict
 
 PROBLEMS_IN_FULL = 20  # later ones get a line each
 _TABLE_ROWS = 10
@@ -64,7 +64,11 @@ def summary_lines(report: Report, *, listed: bool = False) -> Iterator[Line]:
         yield _BLANK
     if side_by_side := backend_table.compared(results):
         header, *rows = backend_table.table_lines(side_by_side)
-        yield from (header, *(rows if listed or len(results) <= _TABLE_ROWS else _first(_LISTED, rows)), _BLANK)
+        yield from (
+            header,
+            *(rows if listed or len(results) <= _TABLE_ROWS else _first(_LISTED, rows)),
+            _BLANK,
+        )
     yield from _first(_NOTES, _left_out(results))
     if report.comparison:
         yield from _comparison_lines(report.comparison, listed)

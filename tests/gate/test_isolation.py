@@ -113,6 +113,13 @@ def test_nothing_leaks_into_the_next_scenario(project):
     assert {name: result["message"] for name, result in results.items() if result["status"] != "pass"} == {}
 
 
+def test_a_worker_is_kept_while_all_can_be_undone(project):
+    changes = {name: LEAKS[name][0] for name in ("folder", "path", "filters", "errors", "printing", "random")}
+    code = "import importlib, math, os, sys, warnings; print(os.getpid())"
+    _, results = run(project, suite(project, changes, code=code), "-j", "1")
+    assert len({int(result["output"]) for result in results.values()}) == 1
+
+
 def test_what_an_import_sets_holds_for_exactly_the_scenarios_that_import_it(project):
     project.write("site/setter.py", "import os, numpy\nos.environ['SET'] = '1'\nnumpy.seterr(over='raise')")
     project.write("site/reader.py", "import os\nMODE = os.environ.get('MODE')")

@@ -11,7 +11,8 @@ import pytest
 from junitparser import JUnitXml
 from markdown_it import MarkdownIt
 
-NASTY = "<script>window.ran=1</script> ]]> | `a` *b* _c_ [d](e) 100%0A &amp; ##[error]\n::error::x \x1b[2J\x00\uffff"
+NASTY = "<script>window.ran=1</script> ]]> | `a` *b* _c_ [d](e) 100%0A &amp;"
+NASTY += " ##[error]\n::error::x \x1b[2J\x00\uffff"
 SHOWN = NASTY.replace("\n", r"\n").replace("\x1b", r"\x1b").replace("\x00", r"\x00")
 
 
