@@ -8,7 +8,7 @@ from .captures import nested_code
 
 
 class ByCode:
-    """A table that forgets code that is freed. Code objects from different files can be equal, so not by `==`."""
+    """A weak table by identity, since code objects from different files can be equal."""
 
     def __init__(self) -> None:
         self._entries: dict[int, tuple[weakref.ref[CodeType], Any]] = {}

@@ -2,13 +2,14 @@
 
 import functools
 import inspect
+import weakref
 from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from . import calls, library
-from .exposure import foreign
+from .exposure import behind, foreign
 from .run import NUMERIC, Outcome, Run
 
 _ABOUT_THE_FORM = frozenset(
@@ -33,6 +34,7 @@ def _member(classes: tuple[type, ...], name: str) -> Any:
 
 def read(run: Run, owner: Any, name: str, default: Any = _ABSENT) -> Any:
     """`getattr`."""
+    owner = behind(owner) if type(owner) in weakref.ProxyTypes else owner
     try:
         if run.is_differentiated(owner):
             return _of_number(run, owner, name)
@@ -86,6 +88,7 @@ def looked_up(run: Run, owner: Any, name: str) -> Any:
 
 
 def set_attribute(run: Run, owner: Any, name: str, value: Any) -> None:
+    owner = behind(owner) if type(owner) in weakref.ProxyTypes else owner
     if own := calls.python_method(owner, "__setattr__"):
         calls.invoke(run, own, (owner, name, value), {})
     else:

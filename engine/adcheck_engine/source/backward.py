@@ -10,7 +10,7 @@ from .. import reach
 from ..reverse import Cotangents
 from ..rule import fit
 from ..tape import Node, Tape
-from .run import Activation, Overwritten
+from .run import Activation, Alike, Overwritten
 
 Pull = Callable[[Any], None]
 
@@ -32,25 +32,36 @@ def _puller(cotangents: Cotangents) -> Pull:
     def pull(step: Any) -> None:
         """Passes the cotangent of a step's result on to its operands."""
         if type(step) is not tuple:
+            if type(step) is Activation:  # saves a level of the stack for each level of recursion
+                return step.function.adjoint(step.trail, pull)
             return _pull_several(step, pull)
         key = id(step)
         if key not in known:
             return None
         rule, parents, args, out = step
         pulls = rule.pulls
+        if type(rule) is Alike:  # the bulk of most loops
+            g, (a, b), (key_a, key_b) = take(key), args, parents
+            if key_a is not None:
+                part = pulls[0](g, out, a, b)
+                known[key_a] = take(key_a) + part if key_a in known else part
+            if key_b is not None:
+                part = pulls[1](g, out, a, b)
+                known[key_b] = take(key_b) + part if key_b in known else part
+            return None
         if not pulls:
             return rule.accumulate(cotangents, key, step)
-        g, position = take(key), 0
+        g, position = take(key), -1
         for parent in parents:
+            position += 1
             if parent is not None and (partial := pulls[position]) is not None:
-                part = partial(g, out, args[0], args[1]) if len(args) == 2 else partial(g, out, *args)
                 arg = args[position]
+                part = partial(g, out, arg) if len(args) == 1 else partial(g, out, *args)
                 if not (
                     type(part) is scalar is type(arg) or (part.shape == arg.shape and part.dtype is arg.dtype)
                 ):
                     part = fit(part, arg)
                 known[parent] = take(parent) + part if parent in known else part
-            position += 1  # noqa: SIM113 (`enumerate` is slower)
         return None
 
     return pull

@@ -34,6 +34,7 @@ def _rules_of_one_argument() -> dict[int, Elementwise]:
     return {id(function): rule for function, rule in rules.items() if type(rule) is Elementwise}
 
 
+_new_tuple = tuple.__new__
 _ELEMENTWISE = _rules_of_one_argument()
 
 
@@ -49,7 +50,7 @@ def call(run: Run, function: Any, /, *args: Any, **kwargs: Any) -> Outcome:
         if known is not None:
             # Spelled out, to save time and stack depth.
             trail, run.trail = run.trail, []
-            activation = Activation(known[0], run.trail)
+            activation = _new_tuple(Activation, (known[0], run.trail))
             try:
                 return known[1](*args, **kwargs), activation
             except BaseException:
@@ -101,9 +102,9 @@ def _compiled_method(run: Run, method: Any, args: tuple[Any, ...], kwargs: dict[
         owner = stand_in_for(owner, Audience.USER)
         return library.by_rules(run, getattr(owner, name), args, kwargs, method)
     if not (run.is_differentiated(owner) or (type(owner) is np.ndarray and owner.dtype.kind in "fc")):
-        if name != "dot":
-            return foreign(run, method, args, kwargs)
-        return invoke(run, np.dot, (owner, *args), kwargs)
+        # Integer arrays and numbers have no traced form, but these methods are also functions.
+        twin = {"dot": np.dot, "searchsorted": np.searchsorted}.get(name)
+        return invoke(run, twin, (owner, *args), kwargs) if twin else foreign(run, method, args, kwargs)
     return library.by_rules(run, lambda x, *a, **k: getattr(x, name)(*a, **k), (owner, *args), kwargs, method)
 
 
@@ -111,7 +112,7 @@ def _python_function(run: Run, function: Any, args: tuple[Any, ...], kwargs: dic
     if getattr(function, "adcheck_primitive", None) is function:
         rule = registry.rules.get(function, {}).get("reverse")
         result = library.by_rrule(run, function, rule, args, kwargs) if rule else opt_out
-        return invoke(run, function.__wrapped__, args, kwargs) if result is opt_out else result
+        return invoke(run, vars(function)["__wrapped__"], args, kwargs) if result is opt_out else result
     if construction.is_generated_constructor(function, args):
         return construction.generated_constructor(run, function, args, kwargs)
     module, package = str(function.__globals__.get("__name__")), package_of(function.__globals__)

@@ -22,7 +22,7 @@ _ALLOCATORS = (
 )
 
 
-def _is_generated(function: Any) -> bool:
+def is_generated(function: Any) -> bool:
     return type(function) is FunctionType and function.__code__.co_filename == "<string>"
 
 
@@ -43,7 +43,7 @@ def construct(run: Run, cls: Any, args: tuple[Any, ...], kwargs: dict[str, Any])
 
 def is_generated_constructor(function: Any, args: tuple[Any, ...]) -> bool:
     """Whether it is the `__init__` of a dataclass or the `__new__` of a named tuple, which have no source."""
-    if not (args and _is_generated(function)):
+    if not (args and is_generated(function)):
         return False
     name = function.__name__
     marker, cls = ("_fields", args[0]) if name == "__new__" else ("__dataclass_fields__", type(args[0]))

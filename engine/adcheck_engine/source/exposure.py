@@ -1,7 +1,8 @@
-"""Whether code that is not transformed could get at a differentiated value. If it cannot, it may simply run."""
+"""Whether untransformed code could get at a differentiated value. If it cannot, it may simply run."""
 
 import gc
 import types
+import weakref
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -14,6 +15,14 @@ from .run import SCALARS, Run
 
 _HOLDS_NOTHING = SCALARS | {str, bytes, range, type(None), np.ufunc, type(np.sum), types.CodeType}
 _OPAQUE = frozenset({Run, Traced, Direct, types.FrameType, types.TracebackType})
+
+
+def behind(proxy: Any) -> Any:
+    """The object of a weak proxy, or the proxy itself once that is gone."""
+    try:
+        return proxy.__repr__.__self__
+    except ReferenceError:
+        return proxy
 
 
 def _referents(value: Any) -> Iterable[Any]:
@@ -35,6 +44,10 @@ def _referents(value: Any) -> Iterable[Any]:
         return [member for name, member in own if not name.startswith("__")]
     if issubclass(kind, type):
         return [member for cls in filter(is_users_class, value.__mro__) for member in vars(cls).values()]
+    if issubclass(kind, weakref.ref):
+        return (weakref.ref.__call__(value),)
+    if kind in weakref.ProxyTypes:
+        return (behind(value),)
     if kind is np.flatiter:
         return (value.base,)
     if kind is np.nditer or kind is np.broadcast:

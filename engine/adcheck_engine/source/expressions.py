@@ -12,13 +12,28 @@ from .scopes import mentioned_names, rename, stored_names
 
 # Each operator's helper, which `operators.py` defines under this name.
 OPERATORS: dict[type, str] = {
-    ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.Div: "divide", ast.Pow: "power",
-    ast.Mod: "remainder", ast.MatMult: "matmul", ast.FloorDiv: "floor_divide",
-    ast.BitAnd: "bitwise_and", ast.BitOr: "bitwise_or", ast.BitXor: "bitwise_xor",
-    ast.LShift: "left_shift", ast.RShift: "right_shift",
-    ast.USub: "negative", ast.UAdd: "positive", ast.Invert: "invert",
-    ast.Lt: "less", ast.LtE: "less_equal", ast.Gt: "greater", ast.GtE: "greater_equal",
-    ast.Eq: "equal", ast.NotEq: "not_equal",
+    ast.Add: "add",
+    ast.Sub: "subtract",
+    ast.Mult: "multiply",
+    ast.Div: "divide",
+    ast.Pow: "power",
+    ast.Mod: "remainder",
+    ast.MatMult: "matmul",
+    ast.FloorDiv: "floor_divide",
+    ast.BitAnd: "bitwise_and",
+    ast.BitOr: "bitwise_or",
+    ast.BitXor: "bitwise_xor",
+    ast.LShift: "left_shift",
+    ast.RShift: "right_shift",
+    ast.USub: "negative",
+    ast.UAdd: "positive",
+    ast.Invert: "invert",
+    ast.Lt: "less",
+    ast.LtE: "less_equal",
+    ast.Gt: "greater",
+    ast.GtE: "greater_equal",
+    ast.Eq: "equal",
+    ast.NotEq: "not_equal",
 }
 _CONSUMERS = frozenset({"sum", "prod", "fsum", "list", "tuple", "sorted", "min", "max", "dict", "any", "all"})
 
@@ -37,7 +52,6 @@ class ExpressionLowering:
         self.block = Block(None)
         self.blocks = [self.block]
         self.line = definition.lineno
-        self.variables: set[str] = set()
         rebound = {each.target.id for each in ast.walk(definition) if isinstance(each, ast.NamedExpr)}
         # Evaluating one operand cannot rebind these, so another operand need not be read ahead of it.
         self.steady = set(code.co_varnames) - set(code.co_cellvars) - rebound
@@ -50,7 +64,7 @@ class ExpressionLowering:
         self.blocks.append(block)
 
     def jump(self, target: Block, then: Block | None = None) -> None:
-        """Ends the block. What is lowered next goes into `then`, or else into a block that nothing reaches."""
+        """Ends the block. What comes next goes into `then`, or else into a block that nothing reaches."""
         self.block.successors = [target]
         self.start(then or self.new_block())
 
@@ -119,7 +133,7 @@ class ExpressionLowering:
 
     def assign(self, target: ast.expr, operand: str) -> None:
         if isinstance(target, ast.Name):
-            self.variables.add(target.id)
+            self.block.binds.add(target.id)
             if operand != target.id:
                 self.held(operand, target.id)
         elif isinstance(target, ast.Attribute):
@@ -152,8 +166,10 @@ class ExpressionLowering:
 
     def with_defaults_evaluated(self, definition: Any) -> Any:
         """A nested function stays as it was written, and is transformed when it is called."""
-        definition = copy.deepcopy(definition)
-        for defaults in (definition.args.defaults, definition.args.kw_defaults):
+        definition = copy.copy(definition)
+        arguments = definition.args = copy.copy(definition.args)
+        arguments.defaults, arguments.kw_defaults = list(arguments.defaults), list(arguments.kw_defaults)
+        for defaults in (arguments.defaults, arguments.kw_defaults):
             for k, default in enumerate(defaults):
                 if default is not None and not _is_literal(default):
                     defaults[k] = ast.copy_location(ast.Name(self.fixed(default), ast.Load()), default)
@@ -265,7 +281,12 @@ class ExpressionLowering:
 
     def _Call(self, node: ast.Call, into: str) -> str:
         name = getattr(node.func, "id", None) or getattr(node.func, "attr", None)
-        if name == "super" and not node.args and "__class__" in self.code.co_freevars:
+        if (
+            name == "super"
+            and not node.args
+            and "__class__" in self.code.co_freevars
+            and self.code.co_argcount
+        ):
             return self.held(f"super(__class__, {self.code.co_varnames[0]})")
         if name in _CONSUMERS and node.args and isinstance(node.args[0], ast.GeneratorExp):
             function = self.fixed(node.func)
@@ -307,7 +328,7 @@ class ExpressionLowering:
     _SetComp = _DictComp = _ListComp
 
     def _comprehension(self, node: Any, stops_at: bool | None) -> str:
-        """The list of a comprehension's items (pairs, for a dict), up to the first whose truth is `stops_at`."""
+        """A comprehension's items (pairs, for a dict), up to the first whose truth is `stops_at`."""
         node = copy.deepcopy(node)
         if isinstance(node, ast.DictComp):
             pair = ast.copy_location(ast.Tuple([node.key, node.value], ast.Load()), node)

@@ -25,12 +25,15 @@ class Untransformable(Exception):
 
 def definition_of(code: CodeType) -> Definition:
     """A private copy of the function's syntax tree."""
-    wanted = _fingerprint(code)
-    for tree in _trees(code):
-        for candidate, definition in _definitions(tree, code.co_flags & _FUTURE_FLAGS):
-            if candidate.co_firstlineno == code.co_firstlineno and _fingerprint(candidate) == wanted:
-                return copy.deepcopy(definition)
-    raise Untransformable("is not what its source now compiles to")
+    tree = TREES.get(code) or next((each for each in _trees(code) if _compiles_to(each, code)), None)
+    candidates = _definitions(tree).get((code.co_name, code.co_firstlineno), []) if tree else []
+    if len(candidates) > 1:
+        matches = _compiles_to(_numbered(tree, tuple(candidates)), code)
+        numbers = [max(end or 0 for *_, end in each.co_positions()) for each in matches]
+        candidates = [candidates[number - 1] for number in numbers if number]
+    if not candidates:
+        raise Untransformable("is not what its source now compiles to")
+    return copy.deepcopy(candidates[0])
 
 
 def compile_quietly(tree: Any, file: str, flags: int) -> CodeType:
@@ -41,9 +44,6 @@ def compile_quietly(tree: Any, file: str, flags: int) -> CodeType:
 
 
 def _trees(code: CodeType) -> Iterator[Any]:
-    if tree := TREES.get(code):
-        yield tree
-        return
     linecache.checkcache(code.co_filename)
     module = _parsed("".join(linecache.getlines(code.co_filename)))
     if module is None or not module.body:
@@ -66,9 +66,37 @@ def _parsed(text: str) -> ast.Module | None:
 
 
 @functools.lru_cache(maxsize=32)
-def _definitions(tree: Any, flags: int) -> list[tuple[CodeType, Definition]]:
-    """Pairs code with definitions. Lambdas may share a line, so each body's columns are set to its number."""
-    found: list[Definition] = []
+def _compiled(tree: Any, flags: int) -> list[CodeType]:
+    try:
+        return list(nested_code(compile_quietly(tree, "<source>", flags)))
+    except SyntaxError:
+        return []
+
+
+def _compiles_to(tree: Any, code: CodeType) -> list[CodeType]:
+    """The functions in a tree that are the same as `code`."""
+    compiled, wanted = _compiled(tree, code.co_flags & _FUTURE_FLAGS), _fingerprint(code)
+    return [
+        each
+        for each in compiled
+        if each.co_firstlineno == code.co_firstlineno and _fingerprint(each) == wanted
+    ]
+
+
+@functools.lru_cache(maxsize=32)
+def _definitions(tree: Any) -> dict[tuple[str, int], list[Definition]]:
+    """By the name and first line that their code reports."""
+    places: dict[tuple[str, int], list[Definition]] = {}
+    for node in ast.walk(tree):
+        if isinstance(node, Definition):
+            first = (getattr(node, "decorator_list", None) or [node])[0]
+            places.setdefault((getattr(node, "name", "<lambda>"), first.lineno), []).append(node)
+    return places
+
+
+@functools.lru_cache(maxsize=32)
+def _numbered(tree: Any, candidates: tuple[Definition, ...]) -> Any:
+    """Tells definitions on one line apart. Each one's number goes through the compiler as a column."""
 
     def numbered(node: Any, number: int) -> Any:
         if isinstance(node, list):
@@ -77,24 +105,17 @@ def _definitions(tree: Any, flags: int) -> list[tuple[CodeType, Definition]]:
             return node
         inner = number
         if isinstance(node, Definition):
-            found.append(node)
-            inner = len(found)
-        fields = {
-            name: numbered(value, inner if name == "body" else number)
-            for name, value in ast.iter_fields(node)
-        }
-        twin: Any = type(node)(**fields)
+            inner = candidates.index(node) + 1 if node in candidates else 0
+        fields = ast.iter_fields(node)
+        twin: Any = type(node)(
+            **{name: numbered(each, inner if name == "body" else number) for name, each in fields}
+        )
         if hasattr(node, "end_lineno") and hasattr(node, "lineno"):
             twin.lineno, twin.end_lineno = node.lineno, node.end_lineno
             twin.col_offset = twin.end_col_offset = number
         return twin
 
-    try:
-        compiled = compile_quietly(numbered(tree, 0), "<source>", flags)
-    except SyntaxError:
-        return []
-    numbers = {code: max(end or 0 for *_, end in code.co_positions()) for code in nested_code(compiled)}
-    return [(code, found[number - 1]) for code, number in numbers.items() if number]
+    return numbered(tree, 0)
 
 
 def _fingerprint(value: Any) -> Any:

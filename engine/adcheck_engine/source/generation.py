@@ -7,11 +7,11 @@ stays None if the operation met no differentiated value, or if an exception ende
 import ast
 import copy
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .finding import Definition
 from .graph import Block, Graph, Handler, Names, Operation
-from .scopes import parameters_of, stored_names
+from .scopes import parameters_of
 
 INTERRUPTED = -1  # the number of a visit that holds the steps of an operation that raised
 
@@ -36,7 +36,7 @@ def forward_pass(name: str, definition: Definition, graph: Graph) -> list[Line]:
     numbers = {block: k for k, block in enumerate(graph.blocks)}
     handlers = {block.handler: None for block in graph.blocks if block.handler}
     is_straight = len(graph.blocks) == 1 and not graph.blocks[0].successors
-    body = []
+    body: list[Line] = []
     if is_straight:
         body += _block(1, graph.blocks[0], numbers, names)
     else:
@@ -50,8 +50,7 @@ def forward_pass(name: str, definition: Definition, graph: Graph) -> list[Line]:
         body += _dispatch_of_exceptions(list(handlers), numbers, names, top) if handlers else []
     lines.append(Line(1, f"{names['trail']} = {names['run']}.trail", top))
     # A variable that only removed code assigns is still local.
-    assigned = stored_names(as_tree([*lines, *body])) | {each.arg for each in parameters_of(arguments)}
-    assigned |= {getattr(line.code, "name", "") for line in body}
+    assigned = {each.arg for each in parameters_of(arguments)}.union(*(each.binds for each in graph.blocks))
     return [*lines, *(Line(1, f"{each}: object", top) for each in sorted(graph.variables - assigned)), *body]
 
 
@@ -125,18 +124,12 @@ def as_tree(lines: list[Line]) -> ast.Module:
         origins += [line.origin or origins[-1]] * (len(rows) - len(origins))
         if not isinstance(line.code, str):
             kept[len(rows)] = line.code
-
-    class Relocation(ast.NodeTransformer):
-        def visit(self, node: ast.AST) -> ast.AST:
-            row = getattr(node, "lineno", 0)
-            if isinstance(node, ast.Pass) and row in kept:
-                return kept[row]
-            if row:
-                vars(node).update(
-                    lineno=origins[row - 1], end_lineno=origins[row - 1], col_offset=-1, end_col_offset=-1
-                )
-            return self.generic_visit(node)
-
     tree = ast.parse("\n".join(rows))
-    Relocation().visit(tree)
+    node: Any
+    for node in list(ast.walk(tree)):
+        if hasattr(node, "lineno"):
+            if type(body := getattr(node, "body", None)) is list:
+                node.body = [kept.get(each.lineno, each) for each in body]
+            node.lineno = node.end_lineno = origins[node.lineno - 1]
+            node.col_offset = node.end_col_offset = -1
     return tree

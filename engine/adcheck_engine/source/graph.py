@@ -29,6 +29,7 @@ class Block:
     handler: "Handler | None"
     instructions: list[Operation | Plain] = field(default_factory=list)
     successors: list["Block"] = field(default_factory=list)
+    binds: set[str] = field(default_factory=set)  # variables that it assigns
     test: str = ""
     line: int = 0  # of the test
 
@@ -73,5 +74,5 @@ class Graph:
     blocks: list[Block]  # the first is the entry
     names: Names
     declarations: list[str]  # `global` and `nonlocal`
-    variables: set[str]  # the user's local variables
+    variables: set[str]  # the local ones
     removed_lines: list[int] = field(default_factory=list)

@@ -49,7 +49,8 @@ def read(run: Run, owner: Any, index: Any) -> Any:
         if hashed(run, index) not in owner:
             if own := calls.python_method(owner, "__missing__"):
                 return calls.invoke(run, own, (owner, index), {})
-            untouched(run, getattr(owner, "default_factory", None), "the factory of a defaultdict")
+            if isinstance(owner, collections.defaultdict):
+                untouched(run, owner.default_factory, "the factory of a defaultdict")
         return owner[index]
     if type(owner) is ndarray or isinstance(owner, _SEQUENCES):
         return owner[index]
@@ -67,7 +68,7 @@ def set_item(run: Run, owner: Any, index: Any, value: Any) -> None:
         foreign(
             run, operator.setitem, (owner, index, value), {}, "stores it outside any plain array of numbers"
         )
-    elif owner.dtype.kind in "fc" and (run.is_differentiated(owner) or exposes(run, value)):
+    elif run.is_differentiated(owner) or (owner.dtype.kind in "fc" and exposes(run, value)):
         write(run, owner, index, value)
     else:
         owner[index] = value

@@ -14,7 +14,9 @@ from .run import Outcome, Run
 EXHAUSTED = object()
 
 _EXAMPLES: tuple[Any, ...] = ([], (), range(0), "", set(), {}, {}.values(), {}.items(), collections.deque())
-_HAND_OUT_WHAT_THEY_HOLD = frozenset({type(iter(each)) for each in _EXAMPLES} | {type(reversed([]))})
+_HAND_OUT_WHAT_THEY_HOLD: frozenset[type] = frozenset(
+    {type(iter(each)) for each in _EXAMPLES} | {type(reversed([]))}
+)
 
 
 class _Followed:
@@ -57,12 +59,12 @@ def followed(run: Run, iterable: Any) -> Iterator[Any]:
         return iterable
     if own := calls.python_method(iterable, "__iter__"):
         iterator = calls.invoke(run, own, (iterable,), {})
-    elif not hasattr(iterable, "__iter__") and calls.python_method(iterable, "__getitem__"):
+    elif not hasattr(type(iterable), "__iter__") and calls.python_method(iterable, "__getitem__"):
         return ByPosition(run, iterable, itertools.count())
     else:
         iterator = iter(iterable)
     is_safe = type(iterator) in _HAND_OUT_WHAT_THEY_HOLD or isinstance(iterator, _Followed)
-    return iterator if is_safe or id(iterator) in run.iterators else _Checked(run, iterator)  # type: ignore[return-value]
+    return iterator if is_safe or id(iterator) in run.iterators else _Checked(run, iterator)
 
 
 def vouched(run: Run, iterator: Any) -> Any:

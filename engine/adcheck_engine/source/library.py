@@ -1,7 +1,7 @@
 """One call of a NumPy function or of a user's rule, broken into steps.
 
-Most handlers are compositions of NumPy calls, so the way to learn which rules one applies is to hand it traced
-arguments. They belong to a tape that lasts for that call alone, and the user's function never sees one.
+Most handlers are compositions of NumPy calls, so the way to learn which rules one applies is to hand it
+traced arguments. They belong to a tape that lasts for that call alone, and no user's code sees one.
 """
 
 from collections.abc import Callable
@@ -14,11 +14,12 @@ from ..context import context
 from ..custom import ReverseCall, opt_out
 from ..errors import DifferentiationError, HiddenValueError
 from ..frames import definition, name_of, user_line
+from ..memory import View
 from ..rule import INPUT
 from ..rules.table import holds_traced
-from ..structures import map_leaves
+from ..structures import has_fields, leaves, map_leaves
 from ..tape import Tape, constant, settled
-from ..traced import Traced, is_differentiable
+from ..traced import Traced, dtype_of, is_differentiable
 from . import items
 from .exposure import exposes
 from .run import NUMERIC, Run
@@ -49,7 +50,7 @@ class _Call:
             elif self.wraps_constants and type(leaf) is np.ndarray and leaf.dtype.kind in "fc":
                 traced = constant(leaf)  # it may be written to
             else:
-                if not isinstance(leaf, NUMERIC) or getattr(leaf, "dtype", None) == np.object_:
+                if not isinstance(leaf, NUMERIC) or dtype_of(leaf).hasobject:
                     self.others.append(leaf)
                 return leaf
             self.arguments[id(leaf)] = (leaf, traced, traced.node)
@@ -60,8 +61,8 @@ class _Call:
         context.tapes.append(tape)
         try:
             result = function(*args, **kwargs)
-            results: list[Any] = []
-            map_leaves(lambda leaf: results.append(settled(leaf)) or leaf, result)  # type: ignore[func-returns-value]
+            # Reading a view may add a node, so this comes before the nodes are taken over.
+            results = [settled(leaf) for _, leaf in leaves(result)]
         except DifferentiationError as error:
             run.fail(error)
         finally:
@@ -86,10 +87,12 @@ class _Call:
                     return original
         elif holds_traced(leaf):
             self.run.refuse("a differentiated value into an array of objects")
-        return self._adopted(value) if isinstance(value, Traced) else value
+        return self._adopted(value, type(leaf.memory) is View) if isinstance(value, Traced) else value
 
-    def _adopted(self, traced: Traced) -> Any:
+    def _adopted(self, traced: Traced, is_view: bool = False) -> Any:
         value, key = traced.value, self.keys[traced.node]
+        if is_view and id(value) in self.arguments:
+            value = value.view()  # `np.squeeze` and its like may give back the array itself
         if type(value) is not np.ndarray or id(value) in self.run.keys or id(value) in self.arguments:
             value = fresh(value)
         elif value.base is not None and id(root_of(value)) not in self.run.keys:
@@ -104,7 +107,8 @@ def _refuse_hidden_values(run: Run, target: Any, rule: Any, *holders: Any) -> No
             HiddenValueError(
                 f"the rule for {name_of(target)} ({definition(rule)}), called at {user_line()}, can reach a "
                 "differentiated value that is not among its arguments, so that value's derivative would be "
-                "dropped. Pass it as a positional argument or make it a field, or wrap it in adcheck.stop_gradient."
+                "dropped. Pass it as a positional argument or make it a field, or wrap it in "
+                "adcheck.stop_gradient."
             )
         )
 
@@ -116,6 +120,9 @@ def by_rules(
     for target in registry.overridden_numpy:
         if rule := registry.rules[target].get("reverse"):
             _refuse_hidden_values(run, target, rule)
+    for each in (*args, *kwargs.values()):
+        if has_fields(each) and not isinstance(each, tuple):
+            run.refuse(f"a {type(each).__name__} that is handed to {name_of(name or function)} as an array")
     call = _Call(run, wraps_constants=True)
     args = map_leaves(call.traced, tuple(args))
     kwargs = map_leaves(call.traced, kwargs) if kwargs else kwargs

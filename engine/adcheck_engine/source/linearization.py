@@ -53,6 +53,7 @@ class Linearization:
         if run.refusal is not None:
             raise run.refusal
         self.value = map_leaves(self._as_output, result)
+        run.kept.clear()  # its iterators refer to the run
         self._backward = Backward(run.steps, self.inputs, list(run.written.values()))
 
     def _as_input(self, leaf: Any) -> Any:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from ..custom import CustomCall
+from ..indexing import READ
 from ..rule import ITEM
 from .finding import Untransformable, definition_of
 from .generation import INTERRUPTED, Line, text_of
@@ -68,6 +69,8 @@ def _annotated(function: Transformed, lines: list[Line], places: Places) -> Iter
 
 def _effect(operation: Operation, step: Any) -> str:
     """What pulling a step does: the rule's own formulas, where they are short, or else whose work it is."""
+    if operation.helper == "item" and type(step) is list and len(step) == 1:
+        (step,) = step
     if type(step) is tuple and (formulas := _formulas(operation, step)):
         return "; ".join(formulas)
     return f"by {', '.join(dict.fromkeys(_workers(step)))}"
@@ -87,7 +90,7 @@ def _formulas(operation: Operation, step: Any) -> list[str]:
     rule, parents, args, _ = step
     operands, result = operation.operands[-len(args) :], operation.result
     if operation.helper == "item":
-        return [f"d{operands[0]}[{operands[1]}] += d{result}"]
+        return [f"d{operands[0]}[{operands[1]}] += d{result}"] if rule is READ else []
     formulas = []
     for operand, parent, pull in zip(operands, parents, rule.pulls, strict=False):
         if parent is not None and pull is not None:

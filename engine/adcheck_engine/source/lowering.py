@@ -24,6 +24,13 @@ class _Cleanup(NamedTuple):
     handler: Handler | None  # the one outside the region
 
 
+def _takes_apart(pattern: ast.AST) -> bool:
+    """Whether matching may run properties or `__getitem__`, which would not be transformed."""
+    if isinstance(pattern, ast.MatchClass):
+        return bool(pattern.patterns or pattern.kwd_patterns)
+    return isinstance(pattern, ast.MatchSequence | ast.MatchMapping)
+
+
 def lower(definition: Definition, code: CodeType) -> Graph:
     mangle_private_names(definition, code)
     lowering = _Lowering(definition, code)
@@ -33,7 +40,8 @@ def lower(definition: Definition, code: CodeType) -> Graph:
         lowering.statements(definition.body)
         lowering.leave("return None")
     declarations = list(dict.fromkeys(lowering.declarations))
-    return Graph(lowering.blocks, lowering.names, declarations, lowering.variables - lowering.declared)
+    variables = lowering.declared_local.union(*(block.binds for block in lowering.blocks))
+    return Graph(lowering.blocks, lowering.names, declarations, variables - lowering.declared)
 
 
 class _Lowering(ExpressionLowering):
@@ -43,6 +51,7 @@ class _Lowering(ExpressionLowering):
         self.handling = ""  # the variable that holds the exception that a bare `raise` means
         self.declarations: list[str] = []
         self.declared: set[str] = set()
+        self.declared_local: set[str] = set()
 
     def statements(self, nodes: Sequence[ast.stmt]) -> None:
         for node in nodes:
@@ -83,12 +92,12 @@ class _Lowering(ExpressionLowering):
         if node.value is not None:
             self._Assign(ast.Assign([node.target], node.value))
         elif isinstance(node.target, ast.Name):
-            self.variables.add(node.target.id)
+            self.declared_local.add(node.target.id)
 
     def _AugAssign(self, node: ast.AugAssign) -> None:
         target, operator = node.target, self.names[OPERATORS[type(node.op)]]
         if isinstance(target, ast.Name):
-            self.variables.add(target.id)
+            self.block.binds.add(target.id)
             self.operate("in_place", operator, *self.values([target, node.value]), into=target.id)
             return
         owner = self.fixed(target.value)
@@ -123,7 +132,7 @@ class _Lowering(ExpressionLowering):
         decorators = [self.fixed(each) for each in node.decorator_list]
         node = copy.copy(node)
         node.decorator_list = []
-        # The body runs as it is, so all that it reads now, which is not what its methods read, must be constant.
+        # The body runs untransformed, so what it reads must be constant. Its methods run later.
         parts = [
             each.args if isinstance(each, ast.FunctionDef) else each for each in (*node.bases, *node.body)
         ]
@@ -132,7 +141,7 @@ class _Lowering(ExpressionLowering):
         self._define(node, decorators)
 
     def _define(self, node: ast.FunctionDef | ast.ClassDef, decorators: list[str]) -> None:
-        self.variables.add(node.name)
+        self.block.binds.add(node.name)
         self.emit(node)
         for decorator in reversed(decorators):
             self.operate("call", decorator, node.name, into=node.name)
@@ -148,13 +157,10 @@ class _Lowering(ExpressionLowering):
         subject, after = self.held(self.value(node.subject)), self.new_block()
         for case in node.cases:
             self.line = case.pattern.lineno
-            if any(
-                isinstance(each, ast.MatchClass) and each.patterns + each.kwd_patterns
-                for each in ast.walk(case.pattern)
-            ):
-                self.operate("untouched", subject, "'a class pattern'")
+            if any(map(_takes_apart, ast.walk(case.pattern))):
+                self.operate("untouched", subject, "'a pattern that takes its subject apart'")
             matched, body, other = self.held("False"), self.new_block(), self.new_block()
-            self.variables |= mentioned_names(case.pattern) & set(self.code.co_varnames)
+            self.block.binds |= mentioned_names(case.pattern) & set(self.code.co_varnames)
             self.emit(f"match {subject}:\n    case {ast.unparse(case.pattern)}: {matched} = True")
             self.branch(matched, body, other, body)
             if case.guard:

@@ -8,32 +8,41 @@ import numpy as np
 from numpy import float64, ndarray
 
 from ..registry import overridden_numpy
-from ..rule import Rule
+from ..rule import Elementwise, Rule
 from ..rules.table import HANDLERS
-from . import calls, items, iteration, library
+from . import calls, construction, items, iteration, library
 from .exposure import exposes, foreign, observed
-from .run import NUMERIC, SCALARS, Outcome, Run
+from .run import NUMERIC, SCALARS, Alike, Outcome, Run
 
 Helper = Callable[..., Outcome]
 
 _ARITHMETIC = {
-    "add": "add", "subtract": "sub", "multiply": "mul", "divide": "truediv", "power": "pow",
-    "remainder": "mod", "matmul": "matmul",
+    "add": "add",
+    "subtract": "sub",
+    "multiply": "mul",
+    "divide": "truediv",
+    "power": "pow",
+    "remainder": "mod",
+    "matmul": "matmul",
 }
 _DISCRETE = {
-    "floor_divide": "floordiv", "left_shift": "lshift", "right_shift": "rshift",
-    "bitwise_and": "and", "bitwise_or": "or", "bitwise_xor": "xor",
-
-        "less": "lt",
-        "less_equal": "le",
-        "greater": "gt",
-        "greater_equal": "ge",
-        "equal": "eq",
-        "not_equal": "ne"
-    ,
+    "floor_divide": "floordiv",
+    "left_shift": "lshift",
+    "right_shift": "rshift",
+    "bitwise_and": "and",
+    "bitwise_or": "or",
+    "bitwise_xor": "xor",
+    "less": "lt",
+    "less_equal": "le",
+    "greater": "gt",
+    "greater_equal": "ge",
+    "equal": "eq",
+    "not_equal": "ne",
 }
 _UNARY = {"negative": "neg", "positive": "pos", "absolute": "abs", "invert": "invert"}
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
+_ARRAY_PROTOCOLS = ("__len__", "__array__", "__array_ufunc__")
+_DOUBLE = np.dtype(float)
 _SEQUENCES = (list, tuple, range)
 _CONTAINERS = (*_SEQUENCES, dict, set, frozenset, str)
 
@@ -43,7 +52,6 @@ def _compute(method: str) -> Callable[..., Any]:
 
 
 def _arithmetic(rule: Any, method: str) -> Helper:
-    """Most of a forward pass is spent here, so the two operands are spelled out."""
     compute, copies = _compute(method), rule.reads_constants
 
     def apply(run: Run, a: Any, b: Any) -> Outcome:
@@ -75,6 +83,45 @@ def _arithmetic(rule: Any, method: str) -> Helper:
             run.kept.append(out)
             saved = float64(out) if type(out) is float else np.complex128(out)
         node = (rule, (key_a, key_b), (x, y), saved)
+        keys[id(out)] = id(node)
+        return out, node
+
+    return apply
+
+
+def _entrywise(rule: Elementwise, method: str) -> Helper:
+    """Most of a forward pass is spent here, so the cases without broadcasting or casts are spelled out."""
+    compute, alike, in_general = _compute(method), Alike(rule), _arithmetic(rule, method)
+    converts = method != "pow"  # NumPy and the rule both treat a Python exponent specially
+
+    def apply(run: Run, a: Any, b: Any) -> Outcome:
+        keys, kind_a, kind_b = run.keys, type(a), type(b)
+        key_a, key_b = keys.get(id(a)), keys.get(id(b))
+        if overridden_numpy:
+            return in_general(run, a, b)
+        if key_a is None:
+            if kind_a is not float and kind_a is not int:
+                return in_general(run, a, b)
+            if key_b is None:
+                return (compute(a, b), None) if kind_b is float or kind_b is int else in_general(run, a, b)
+            if kind_b is ndarray and b.dtype is _DOUBLE and converts:
+                a = run.factors[a] if a in run.factors else run.factor(a)
+            elif kind_b is not float64:
+                return in_general(run, a, b)
+        elif key_b is None:
+            if kind_b is not float and kind_b is not int:
+                return in_general(run, a, b)
+            if kind_a is ndarray and a.dtype is _DOUBLE:
+                if converts:
+                    b = run.factors[b] if b in run.factors else run.factor(b)
+            elif kind_a is not float64:
+                return in_general(run, a, b)
+        elif kind_a is not kind_b or not (
+            kind_a is float64 or (kind_a is ndarray and a.shape == b.shape and a.dtype is b.dtype)
+        ):
+            return in_general(run, a, b)
+        out = compute(a, b)
+        node = (alike, (key_a, key_b), (a, b), out)
         keys[id(out)] = id(node)
         return out, node
 
@@ -154,19 +201,25 @@ def _between_objects(run: Run, method: str, reflection: str, a: Any, b: Any) -> 
         if own := calls.python_method(owner, name):
             if (result := _method(run, own, owner, other)) is not NotImplemented:
                 return result
-        elif isinstance(owner, ndarray) and getattr(other, "__array_ufunc__", 0) is not None:
+        elif _takes_for_an_array(owner, other):
             return foreign(run, _compute(method), (a, b), {}, "NumPy applies to an object entry by entry")
-    return observed(run, _compute(method), (a, b), {})
+    return (observed if method in _MIRRORED else foreign)(run, _compute(method), (a, b), {})
+
+
+def _takes_for_an_array(owner: Any, other: Any) -> bool:
+    if not isinstance(owner, ndarray | np.generic) or getattr(type(other), "__array_ufunc__", 0) is None:
+        return False
+    return isinstance(owner, ndarray) or any(hasattr(type(other), name) for name in _ARRAY_PROTOCOLS)
 
 
 def _method(run: Run, method: Any, owner: Any, other: Any) -> Any:
-    if method.__name__ == "__eq__" and method.__code__.co_filename == "<string>":  # a dataclass's
+    if construction.is_generated(method) and hasattr(type(owner), "__dataclass_fields__"):  # a comparison
         return observed(run, method, (owner, other), {})
     return calls.invoke(run, method, (owner, other), {})
 
 
 def in_place(run: Run, helper: Helper, a: Any, b: Any, within: Any = None) -> Outcome:
-    """`a += b` and its like. `within` is the container, if the result is about to be assigned back into it."""
+    """`a += b` and its like. `within` is the container that the result will be assigned back into."""
     return helper(run, a, b) if type(a) in SCALARS else run.collecting(_in_place, helper, a, b, within)
 
 
@@ -176,6 +229,8 @@ def _in_place(run: Run, helper: Helper, a: Any, b: Any, within: Any) -> Any:
     if own := calls.python_method(a, f"__i{method}__"):
         if (result := calls.invoke(run, own, (a, b), {})) is not NotImplemented:
             return result
+    elif type(a) is list and hasattr(type(b), f"__r{method}__") and not isinstance(b, int | np.integer):
+        pass  # Python asks `b` first, so `a += array` adds the entries and does not extend the list
     elif isinstance(a, list | dict):
         return compute(a, iteration.followed(run, b) if method == "add" else b)
     elif type(a) is ndarray and exposes(run, a, b):
@@ -186,7 +241,7 @@ def _in_place(run: Run, helper: Helper, a: Any, b: Any, within: Any) -> Any:
             return result
         items.write(run, a, ..., result)
         return a
-    elif hasattr(a, f"__i{method}__"):
+    elif hasattr(type(a), f"__i{method}__"):
         return foreign(run, compute, (a, b), {})
     return run.taken(helper(run, a, b))
 
@@ -203,11 +258,17 @@ def truth_of(run: Run, value: Any = False) -> bool:
 def contains(run: Run, container: Any, member: Any) -> bool:
     if own := calls.python_method(container, "__contains__"):
         return truth_of(run, calls.invoke(run, own, (container, member), {}))
-    return member in (container if hasattr(container, "__contains__") else iteration.followed(run, container))
+    return member in (
+        container if hasattr(type(container), "__contains__") else iteration.followed(run, container)
+    )
+
+
+def _with_rule(rule: Any, method: str) -> Helper:
+    return _entrywise(rule, method) if isinstance(rule, Elementwise) else _arithmetic(rule, method)
 
 
 OPERATORS: dict[str, Helper] = {
-    **{name: _arithmetic(HANDLERS[getattr(np, name)], method) for name, method in _ARITHMETIC.items()},
+    **{name: _with_rule(HANDLERS[getattr(np, name)], method) for name, method in _ARITHMETIC.items()},
     **{name: _discrete(method) for name, method in _DISCRETE.items()},
     **{name: _unary(HANDLERS.get(getattr(np, name)), method) for name, method in _UNARY.items()},
 }

@@ -49,5 +49,6 @@ def _join_straight_runs(graph: Graph) -> None:
                 break
             joined.add(after)
             block.instructions += after.instructions
+            block.binds |= after.binds
             block.successors, block.test, block.line = after.successors, after.test, after.line
     graph.blocks = [block for block in graph.blocks if block not in joined]

@@ -1,7 +1,7 @@
 """The state of one forward pass.
 
-The pass computes on plain numbers and arrays. A value is differentiated if it *is* an input or the result of a
-step, so it stays so through any variable, container, attribute or closure that merely holds it.
+The pass computes on plain numbers and arrays. A value is differentiated if it *is* an input or the result of
+a step, so it stays so through any variable, container, attribute or closure that merely holds it.
 """
 
 from collections.abc import Callable
@@ -12,6 +12,7 @@ import numpy as np
 from ..errors import DifferentiationError, SourceModeError
 from ..frames import user_line
 from ..indexing import READ
+from ..rule import Elementwise
 from ..tape import Tape
 from .generation import INTERRUPTED
 from .views import index_in, root_of
@@ -22,6 +23,14 @@ Outcome = tuple[Any, Any]
 
 SCALARS = frozenset({float, int, bool, complex, np.float64, np.float32, np.int64, np.bool_})
 NUMERIC = (np.ndarray, np.generic, float, int, complex)
+
+
+class Alike(Elementwise):
+    """A rule whose differentiated operands have its result's shape and dtype, so that none needs `fit`."""
+
+    def __init__(self, rule: Elementwise) -> None:
+        vars(self).update(vars(rule))
+        self.pulls = self.partials
 
 
 class Activation(NamedTuple):
@@ -49,6 +58,7 @@ class Run:
         self.functions: dict[Any, Any] = {}
         self.trail: list[list[Any]] = []
         self.steps: list[Any] = []
+        self.factors: dict[float, np.ndarray] = {}
         self.refusal: DifferentiationError | None = None
         self.constants = Tape("reverse")  # only for its copies of constants
 
@@ -81,6 +91,11 @@ class Run:
         if type(value) is np.ndarray and value.base is not None:
             self.views.setdefault(id(root_of(value)), []).append(value)
         return value
+
+    def factor(self, number: float) -> np.ndarray:
+        """NumPy is quicker with a 0-d array than with a Python number. Equal zeros may differ in sign."""
+        array = np.array(number, float)
+        return self.factors.setdefault(number, array) if number else array
 
     def is_differentiated(self, value: Any) -> bool:
         return id(value) in self.keys or (

@@ -6,6 +6,7 @@ import functools
 import itertools
 import math
 import operator
+import weakref
 from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
@@ -32,6 +33,8 @@ _ABOUT_THE_OBJECT = (
     callable,
     range,
     slice,
+    weakref.ref,
+    weakref.proxy,
     functools.wraps,
     functools.update_wrapper,
 )
@@ -73,7 +76,7 @@ class _Callback:
 
 
 def consumes(function: Any, stops_at: bool | None) -> bool:
-    """Whether a function runs through its first argument at once, or up to an item whose truth is `stops_at`."""
+    """Whether a function reads all its first argument at once, or up to an item of truth `stops_at`."""
     return any(function is each for each in (_CONSUMERS if stops_at is None else [any if stops_at else all]))
 
 
@@ -90,8 +93,12 @@ def _moving_items(function: Function, iterables: slice, takes_function: bool = F
             kwargs["key"] = _Callback(run, kwargs["key"])
         untouched(run, kwargs.get("iterable"), "an iterable that is passed by keyword")
         result = function(*given, **kwargs)
-        is_new_iterator = isinstance(function, type) or function == itertools.chain.from_iterable
-        return iteration.vouched(run, result) if is_new_iterator and hasattr(result, "__next__") else result
+        is_new_iterator = isinstance(function, type)
+        return (
+            iteration.vouched(run, result)
+            if is_new_iterator and hasattr(type(result), "__next__")
+            else result
+        )
 
     return call
 
@@ -112,7 +119,7 @@ def _folding(name: str, neutral: int) -> Function:
 
 def _pairs(run: Run, source: Any) -> Any:
     """The argument of `dict` or of `update`."""
-    if isinstance(source, dict) or hasattr(source, "keys"):
+    if isinstance(source, dict) or hasattr(type(source), "keys"):
         return keywords(run, source)
     pairs = [tuple(iteration.followed(run, pair)) for pair in iteration.followed(run, source)]
     hashed(run, [pair[:1] for pair in pairs])
@@ -131,7 +138,7 @@ def _length(run: Run, value: Any, /) -> int:
 def _reversed(run: Run, values: Any, /) -> Any:
     if own := calls.python_method(values, "__reversed__"):
         return calls.invoke(run, own, (values,), {})
-    if hasattr(values, "__reversed__"):
+    if hasattr(type(values), "__reversed__"):
         return iteration.vouched(run, reversed(values))
     return iteration.ByPosition(run, values, reversed(range(_length(run, values))))
 
@@ -168,7 +175,7 @@ def _copying(function: Function) -> Function:
     def call(run: Run, value: Any, /) -> Any:
         if isinstance(value, NUMERIC) and run.is_differentiated(value):
             return library.by_rules(run, function, (value,), {})
-        if function is copy.copy and not hasattr(value, "__copy__"):
+        if function is copy.copy and not hasattr(type(value), "__copy__"):
             return observed(run, function, (value,), {})
         return foreign(run, function, (value,), {}, "copies in compiled code")
 
@@ -221,9 +228,16 @@ def functions() -> dict[int, Function]:
             calls.invoke(run, operator.pow, a, {}) if len(a) == 2 else foreign(run, pow, a, {})
         ),
         abs: lambda run, x: run.taken(operators.OPERATORS["absolute"](run, x)),
-        len: _length, reversed: _reversed, float: _float, bool: operators.truth_of,
-        getattr: attributes.read, hasattr: _has_attribute, setattr: attributes.set_attribute,
-        operator.getitem: items.read, operator.setitem: items.set_item, stop_gradient: _stop_gradient,
+        len: _length,
+        reversed: _reversed,
+        float: _float,
+        bool: operators.truth_of,
+        getattr: attributes.read,
+        hasattr: _has_attribute,
+        setattr: attributes.set_attribute,
+        operator.getitem: items.read,
+        operator.setitem: items.set_item,
+        stop_gradient: _stop_gradient,
     }
     return {id(function): special for function, special in table.items()}
 

@@ -54,9 +54,15 @@ def helpers() -> dict[str, Any]:
     return {
         **operators.OPERATORS,
         **{name: _collecting(operation) for name, operation in of_several_steps.items()},
-        "call": calls.call, "item": items.item, "attribute": attributes.attribute,
-        "in_place": operators.in_place, "truth": operators.truth, "consumes": standard.consumes,
-        "advance": iteration.advance, "unpack": iteration.unpack, "exhausted": iteration.EXHAUSTED,
+        "call": calls.call,
+        "item": items.item,
+        "attribute": attributes.attribute,
+        "in_place": operators.in_place,
+        "truth": operators.truth,
+        "consumes": standard.consumes,
+        "advance": iteration.advance,
+        "unpack": iteration.unpack,
+        "exhausted": iteration.EXHAUSTED,
         # The user may have given these names to something else.
         **{each.__name__: each for each in (slice, set, dict, BaseException)},
     }

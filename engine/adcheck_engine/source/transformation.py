@@ -62,5 +62,7 @@ def transformed(code: CodeType, support: Callable[[], Mapping[str, Any]]) -> Tra
             found = Transformed(code, support())
         except Untransformable as reason:
             found = str(reason)
+        except SyntaxError as error:
+            found = f"has a construct that cannot stand in generated code ({error.msg})"
         _cache.set(code, found)
     return found

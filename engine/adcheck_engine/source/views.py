@@ -17,7 +17,8 @@ def root_of(array: Any) -> Any:
 def index_in(root: np.ndarray, view: np.ndarray) -> tuple[Any, ...]:
     """The index at which `root` gives the view's entries. An owner is dense, in some order of its axes."""
     offsets: Any = view.__array_interface__["data"][0] - root.__array_interface__["data"][0]
-    for positions, stride in zip(np.indices(view.shape, sparse=True), view.strides, strict=True):
+    grids: Any = np.indices(view.shape, sparse=True)
+    for positions, stride in zip(grids, view.strides, strict=True):
         offsets = offsets + positions * stride
     return tuple(
         np.asarray(offsets // max(stride, 1) % max(length, 1))
