@@ -1,7 +1,6 @@
 """How a derivative is wrong, where the numbers prove it."""
 
 from collections.abc import Callable, Iterator, Sequence
-from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +10,8 @@ from adcheck.checking.layout import Block
 from adcheck.checking.subject import Subject
 from adcheck.reference.gauge import Finding
 from adcheck.reference.review import Review
+
+_SIMPLE_FACTORS = (*range(2, 13), *(1 / k for k in range(2, 13)), 3 / 2, 2 / 3, 4 / 3, 3 / 4)
 
 
 class Pattern(NamedTuple):
@@ -191,7 +192,7 @@ def _entry_by_entry(got: np.ndarray, expected: np.ndarray, slack: np.ndarray) ->
     if (np.abs(expected) > slack).all():
         sharpest = np.argmax(np.abs(expected) / slack)
         factor = float(got[sharpest] / expected[sharpest])
-        simple = Fraction(factor).limit_denominator(12)
+        simple = min(_SIMPLE_FACTORS, key=lambda each: abs(abs(factor) - each)) * np.sign(factor)
         # Any one entry is some multiple of the right one.
         is_simple = abs(factor - simple) * abs(expected[0]) <= slack[0] < 1e-3 * abs(expected[0])
         fits = (np.abs(got - factor * expected) <= 2 * max(abs(factor), 1) * slack).all()

@@ -22,6 +22,10 @@ _DOUBTS = {
         "the claim is not finite at {place}, and the function's slope does not settle there either. "
         "Check at a point where the slope is finite"
     ),
+    "blurred": (
+        "the output moves too little beside its noise: a whole typical slope could hide in {place}. Use "
+        "float64, take any large constant out of the output, or check at another point"
+    ),
     "unsteady": (
         "finite differences in {place} disagree with the claim, but also with each other. Use float64, or "
         "check at another point"

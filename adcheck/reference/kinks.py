@@ -17,24 +17,22 @@ def check_beside(survey: Survey, moves: int = 0, suspects: frozenset[int] = froz
     A claim can be valid at a kink and wrong on either side of it. An entry that is disputed wherever it is
     tried ends among the survey's doubts.
     """
-    suspects |= {entry for entry, reading in survey.disputed.items() if reading.accuses}
+    suspects |= survey.suspects
     singles = (survey.kinks | survey.disputed).items()
     readings = [reading for entry, reading in singles if moves < _MOVES_WHEN_BLURRED or entry in suspects]
     readings += survey.kinked_groups
-    if moves >= _MOST_MOVES:
-        survey.doubts |= {int(each.ray.entries[0]): "unsteady" for each in readings if each.accuses}
-    if not readings or moves >= _MOST_MOVES:
+    if not readings:
         return []
-    gauge, nearby = survey.gauge, []
+    gauge, nearby = survey.gauge, list[Gauge]()
     entries = np.concatenate([reading.ray.entries for reading in readings])
     offsets = np.concatenate([_offset(gauge, reading) for reading in readings])
     both_sides = moves == 0 and (survey.kinked_groups or any(map(_is_clear, survey.kinks.values())))
-    for sign in (1, -1) if both_sides else (1,):
+    for sign in (1, -1) if moves < _MOST_MOVES else ():
         point = gauge.probe.point.copy()
         point[entries] += gauge.probe.exact_step(entries, sign * offsets)
         if gauge.probe.space.low is not None:
             point = np.clip(point, gauge.probe.space.low, gauge.probe.space.high)
-        moved = gauge.at(point)
+        moved = gauge.at(point) if both_sides or not nearby else None
         if moved is None:
             continue
         again = Survey(moved).run(entries)
@@ -51,6 +49,8 @@ def check_beside(survey: Survey, moves: int = 0, suspects: frozenset[int] = froz
             return findings
         survey.doubts |= {entry: doubt for entry, doubt in again.doubts.items() if doubt == "unsteady"}
         nearby.append(moved)
+    if not nearby:
+        survey.doubts |= dict.fromkeys(survey.suspects, "unsteady")
     return _check_together(survey, nearby) if moves == 0 else []
 
 

@@ -8,7 +8,7 @@ import math
 from typing import NamedTuple
 
 from .ray import RATIO, Ray
-from .stairs import first_jump, is_rounding
+from .stairs import curves_much_later, first_jump, is_rounding
 from .windows import Side, Window, window
 
 # A misfit below this multiple of the rounding is noise from ordinary arithmetic, not a feature.
@@ -56,8 +56,10 @@ class Climb:
         if found is None:
             return None
         if self.reached_bottom:
-            return self._ascend_through_noise(found.k - 1) or Estimate(found, found.error())
-        best = self._settle(found)
+            return self._ascend_through_noise(self._last_rung_in_noise(found)) or Estimate(
+                found, found.error()
+            )
+        best = self._settle(self._below_the_curvature(found))
         if self.is_enough(best) and not thorough:
             return best
         best, rough_above = self._ascend_while_quiet(best, rough_above, thorough)
@@ -65,6 +67,22 @@ class Climb:
             return best
         coarse = self._ascend_through_noise(rough_above - 1)
         return self._choose(best, coarse, rough_above)
+
+    def _last_rung_in_noise(self, lowest: Window) -> int:
+        """Where the noise lasts down to the smallest step, most of the ladder shows nothing else."""
+
+        def is_drowned(k: int) -> bool:
+            rung = self.ray.rung(k)
+            return rung.movement <= 10 * self.noise and (rung.ahead, rung.behind) != (None, None)
+
+        low, high = lowest.k, 0
+        self.noise = max(self.ray.rung(low + k).movement for k in range(3)) / 2
+        while is_drowned(high) and high < _FARTHEST_RUNG:
+            low, high = high, 2 * high + 8
+        while high - low > 4:
+            middle = (low + high) // 2
+            low, high = (middle, high) if is_drowned(middle) else (low, middle)
+        return max(low - 3, lowest.k - 1)
 
     def _window(self, k: int) -> Window | None:
         return window(self.ray, k, self.side)
@@ -94,9 +112,28 @@ class Climb:
         """Whether this is a kink or the edge of the domain, which no smaller central step will cure."""
         sides = [window(self.ray, k, side) for side in (-1, 1)]
         defined = [side for side in sides if side is not None]
+        if any(side.movement > 1e3 * self.ray.magnitude > 0 for side in defined):
+            # From far enough away, any bend looks like a kink at the point.
+            return False
         if len(defined) == 1:
             return self._is_quiet(defined[0]) and defined[0].error() <= 4 * self.target
         return bool(defined) and all(side.misfit <= 3 * side.rounding for side in defined)
+
+    def _below_the_curvature(self, seen: Window) -> Window:
+        """Far out on a parabola, the rounding of the square drowns the slope, and all looks stationary."""
+        magnitude = self.ray.magnitude
+        if seen.movement <= 1e3 * magnitude or seen.bend * seen.step < 0.1 * seen.movement:
+            return seen
+        shrink = math.sqrt(magnitude / seen.movement) or 1e-60
+        lower = self._window(max(seen.k + math.floor(math.log(shrink, RATIO)), self.ray.bottom))
+        return (
+            lower
+            if lower
+            and lower.movement
+            and lower.misfit <= 1e-3 * lower.movement
+            and lower.error() < seen.error()
+            else seen
+        )
 
     def _settle(self, seen: Window) -> Estimate:
         """Goes on down while the misfit falls as truncation error does. What is left is the noise."""
@@ -119,7 +156,7 @@ class Climb:
         if seen.step * RATIO <= ray.length:
             return True
         if ray.projection.scatter:
-            return False
+            return curves_much_later(ray, max(noise, ray.projection.scatter), seen.k)
         return not ray.length_is_known or noise <= 3 * seen.rounding or is_rounding(ray, noise, seen.k)
 
     def _ascend_while_quiet(
@@ -137,7 +174,7 @@ class Climb:
             else:
                 trial = min(k + self._rungs_short(best), top)
             seen = self._window(trial)
-            if seen is None or seen.misfit > max(3 * seen.rounding, 4 * self.noise):
+            if seen is None or seen.misfit > max(3 * seen.rounding, 8 * self.noise):
                 rough = trial
                 continue
             if not frozen and not self._may_step(seen, self.noise):
@@ -147,7 +184,7 @@ class Climb:
             if not estimate.overlaps(best):
                 rough = trial
                 continue
-            if estimate.error > 0.9 * best.error and seen.movement > 0 and not frozen:
+            if seen.rounding / seen.step > 0.9 * best.window.rounding / best.window.step and not frozen:
                 # Rounding grows with the output, so there is nothing more to gain.
                 return best, rough if thorough else None
             k, best, self.noise = trial, estimate, max(self.noise, seen.misfit)
@@ -190,7 +227,7 @@ class Climb:
     def _is_truncation(self, k: int) -> bool:
         """Whether the misfit grows like a power of the step, from the level of rounding."""
         lower, upper = self._window(k - 1), self._window(k)
-        if lower is None or upper is None or lower.misfit <= 3 * lower.rounding:
+        if lower is None or upper is None or not 3 * lower.rounding < lower.misfit < 0.01 * lower.movement:
             return False
         power = 5 if self.side == 0 else 3
         return 0.7 * RATIO**power < upper.misfit / lower.misfit < 1.4 * RATIO ** (power + 1)
@@ -199,9 +236,9 @@ class Climb:
         """Between the finest slope and what longer steps say, once the function has stopped being smooth."""
         fine_accuses = abs(fine.slope) > fine.error + self.target
         if coarse is None:
-            if not fine_accuses:
+            if not fine_accuses and fine.window.movement:
                 return fine
-            gap, last = abs(fine.slope), first_rough + _RUNGS_TO_A_JUMP
+            gap, last = abs(fine.slope), first_rough + (_RUNGS_TO_A_JUMP if fine_accuses else 5)
         elif coarse.overlaps(fine) and not (fine_accuses and abs(coarse.slope) <= coarse.error):
             return coarse if coarse.error < fine.error else fine
         else:
@@ -209,7 +246,7 @@ class Climb:
         jump, k = first_jump(self.ray, fine.slope, gap, range(first_rough + 2, last + 1))
         if not jump:
             return fine
-        tread = jump / max(gap, coarse.error if coarse else 0) / self.ray.length
+        tread = jump / (max(gap, coarse.error if coarse else 0) * self.ray.length or 1e-300)
         if tread < _NARROW_TREAD or is_rounding(self.ray, jump, k):
             self.ray.add_rounding(jump / 2)
             return coarse or Climb(self.ray, self.side, self.target, self.aim).run() or fine

@@ -57,7 +57,11 @@ def measure(ray: Ray, target: float, aim: float, thorough: bool = False) -> Slop
         # One side may be clear of kinks for a single entry. A group that is blurred gets split instead.
         if exhausted or central.error <= 10 * target or len(ray.entries) > 1:
             return _smooth(central, exhausted=exhausted)
+    known_rounding = ray.hidden_rounding
     sides = _one_sided(ray, target, aim, thorough)
+    if central is not None and ray.hidden_rounding > known_rounding:
+        # One side reached far enough to find stairs, and the central steps may have been on one tread.
+        central = central._replace(error=max(central.error, central.window.error(ray.hidden_rounding)))
     if len(sides) == 2 and not sides[0].overlaps(sides[1]):
         if central is None or central.error > abs(sides[0].slope - sides[1].slope) / 20:
             nearer = min(sides, key=lambda side: abs(side.slope))
@@ -70,6 +74,10 @@ def measure(ray: Ray, target: float, aim: float, thorough: bool = False) -> Slop
         return _smooth(central)
     if sharper is None:
         return Slope("undefined")
+    end = ray.rung(sharper.window.k + 2)
+    if end.ahead is None or end.behind is None:
+        # The other side is blurred by the edge of the domain, and not by a kink.
+        return _smooth(sharper)
     # One side alone can clear a claim, but the other may have a slope of its own that the claim matches.
     slope = _smooth(sharper, *sides)
     if central is not None:

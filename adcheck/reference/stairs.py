@@ -1,5 +1,7 @@
 """Tells the steps that rounding leaves in a function from those that belong to it."""
 
+import math
+
 from .ray import Ray
 from .windows import window
 
@@ -9,13 +11,26 @@ _OF_HIDDEN_TERMS = 1e-4
 
 
 def is_rounding(ray: Ray, noise: float, k: int) -> bool:
-    """Whether noise met at rung `k` is tiny beside the output, or beside terms that cancel in it.
+    """Whether noise met at rung `k` is tiny beside the output, or beside terms that cancel in it."""
+    return (
+        noise <= _OF_THE_OUTPUT * ray.magnitude
+        or _is_a_last_bit(ray, noise)
+        or curves_much_later(ray, noise, k)
+    )
 
-    Near zero, `1 - cos(x)` is a staircase just like `round(x * x)`. What sets it apart is that it curves
-    away from any polynomial, and only after a great many stairs.
+
+def _is_a_last_bit(ray: Ray, jump: float) -> bool:
+    """A difference of nearly equal floats moves by small multiples of a very small power of two."""
+    weights = ray.projection.weights
+    mantissa, exponent = math.frexp(jump / abs(weights[0]) if len(weights) == 1 else 1.0)
+    return exponent < -22 and abs(256 * mantissa - round(256 * mantissa)) < 1e-7
+
+
+def curves_much_later(ray: Ray, noise: float, k: int) -> bool:
+    """Whether the function stops being a polynomial, and only after moving by a great many noises.
+
+    That is all that sets `1 - cos(x)` near zero apart from `round(x * x)`.
     """
-    if noise <= _OF_THE_OUTPUT * ray.magnitude:
-        return True
     for trial in range(k, ray.top - 2):
         seen = window(ray, trial, 0)
         if seen is None or seen.misfit > 30 * noise:

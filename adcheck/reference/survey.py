@@ -40,6 +40,7 @@ class Survey:
         count = len(self.sizes)
         self.hidden = np.full(count, np.inf)  # the absolute error that could hide in each entry
         self.nearby = np.zeros(count)  # the slope a short way off
+        self.still = np.zeros(count, bool)  # the output did not move at all
         self.findings: list[Finding] = []
         self.wrong: list[int] = []
         self.columns: dict[int, Vector] = {}
@@ -47,6 +48,7 @@ class Survey:
         self.kinks: dict[int, Reading] = {}
         self.kinked_groups: list[Reading] = []
         self.disputed: dict[int, Reading] = {}
+        self.suspects: set[int] = set()  # those among the disputed that a measurement accused
         self.unchecked = 0
         self.estimated_wrong = 0
         self._tasks: list[Task] = []
@@ -84,6 +86,7 @@ class Survey:
             finally:
                 budget.limit = limit
         self._account_for_the_rest(len(entries))
+        self._doubt_the_unmeasured()
         return self
 
     def signals(self) -> Vector:
@@ -153,6 +156,7 @@ class Survey:
         if seen.movement == 0 and best.slope:
             error = max(error, abs(best.slope))
         self.hidden[ray.entries] = np.fmin(self.hidden[ray.entries], error / spans)
+        self.still[ray.entries] = seen.movement == 0
         distance = min(seen.step, ray.length)
         bend = seen.bend * distance / seen.step
         if seen.bend * seen.step > 100 * seen.rounding and SHARP * bend > typical(
@@ -186,12 +190,14 @@ class Survey:
             self._record(reading)
             if reading.slope.kind == "kink":
                 self.kinks[entry] = reading
-            elif outcome.disputed:
+            elif outcome.disputed or outcome.blurred:
                 width = max(-reading.slope.low, reading.slope.high)
                 self.hidden[entry] = width / abs(reading.ray.direction[0])
             is_blurred = SHARP / 3 < self.hidden[entry] / self.sizes[entry] < 1
             if outcome.disputed or (is_blurred and self.sizes[entry] > 0.3 * self._typical_size > 0):
                 self.disputed[entry] = reading
+            if outcome.disputed:
+                self.suspects.add(entry)
 
     def _clear_kinked_group(self, reading: Reading) -> bool:
         """Many kinks at once, as in a ReLU of zeros. A claim that matches one side, or the mean, is valid."""
@@ -268,7 +274,7 @@ class Survey:
         """Entries near zero, that are checked as finely as their neighbours in absolute terms."""
         sizes, hidden, probe = self.sizes[entries], self.hidden[entries], self.gauge.probe
         small = hidden <= self._adequate * self._typical_size
-        small &= hidden * probe.lengths[entries] <= 4 * self._adequate * self._typical_effect
+        small &= hidden * probe.lengths[entries] <= 1.5 * self._adequate * self._typical_effect
         # An entry far smaller than chance allows may be in other units, and need much longer steps.
         by_chance = self._typical_size / (100 * len(self.sizes))
         odd = (sizes < by_chance) & (probe.point[entries] == 0)
@@ -330,3 +336,14 @@ class Survey:
             found = max(len(self.wrong) - self._pointed_out, 1)
             share = found / max(total - self.unchecked - self._pointed_out, found)
             self.estimated_wrong = len(self.wrong) + round(share * self.unchecked)
+
+    def _doubt_the_unmeasured(self) -> None:
+        """An entry is only "too small" if it was shown to be. One that could hide a whole typical slope was not."""
+        if self.unchecked or not np.count_nonzero(self.hidden > SHARP * self.sizes):
+            return
+        sharp, lengths = self.hidden < SHARP * self.sizes, self.gauge.probe.lengths
+        if sharp.any():
+            vague = np.isfinite(self.hidden) & ~self.still & (self.hidden > self.signals())
+            vague &= self.hidden > typical(self.sizes[sharp])
+            vague &= self.hidden * lengths > typical((self.sizes * lengths)[sharp])
+            self.doubts |= dict.fromkeys(np.flatnonzero(vague).tolist(), "blurred")

@@ -12,7 +12,7 @@ from .probe import Vector
 from .ray import RATIO
 from .windows import measured_column
 
-Doubt = Literal["jump", "undefined", "staircase", "unbounded", "unsteady"]
+Doubt = Literal["jump", "undefined", "staircase", "unbounded", "unsteady", "blurred"]
 
 _OUTPUTS_LISTED = 8
 _MOST_ROWS_PULLED = 64
@@ -23,6 +23,7 @@ class Outcome(NamedTuple):
     doubt: Doubt | None = None
     column: Vector | None = None  # each output's measured slope, for a wrong entry of several outputs
     disputed: bool = False  # one measurement disagreed, and another could not confirm it
+    blurred: bool = False  # the function has detail finer than its noise lets a step be
 
 
 def try_entry(gauge: Gauge, reading: Reading) -> tuple[Reading, Outcome]:
@@ -60,18 +61,35 @@ def _judge(gauge: Gauge, reading: Reading) -> Outcome:
     if too_small_to_matter and true_size <= 10 * best.error:
         # Rounding residue in the claim, or a bounded term too small to move the output at any step.
         return Outcome()
-    if slope.excess <= reading.allowed or not _confirmed(gauge, reading, best):
+    if slope.excess <= reading.allowed:
         return Outcome(disputed=True)
+    dissent = _dissent(gauge, reading, best)
+    if dissent is not None:
+        # A sharp reading that agrees with the claim outweighs a coarser one that did not.
+        other, ratio = dissent.slope.best, float(dissent.ray.direction[0]) / unit
+        is_finer = other is not None and other.window.step * ratio < best.window.step / 2
+        clears = (
+            is_finer
+            and not dissent.accuses
+            and dissent.slope.high - dissent.slope.low < abs(best.slope) * ratio
+        )
+        return Outcome(disputed=not clears, blurred=clears)
+    if _too_fine_to_see(gauge, reading, best):
+        return Outcome(blurred=True)
     return Outcome((_finding(gauge, reading, got),))
 
 
-def _confirmed(gauge: Gauge, reading: Reading, best: Estimate) -> bool:
-    """Measures again at other steps: much finer ones where the disagreement is large enough to survive."""
+def _dissent(gauge: Gauge, reading: Reading, best: Estimate) -> Reading | None:
+    """Measures again, at much finer steps if the disagreement would survive them, until one does not confirm it."""
     ray, margin = reading.ray, reading.slope.excess / max(best.error, 1e-300)
     if margin > 30:
         scales = [max(10 / margin, 1e-3)]
     else:
         scales = [0.83, 1.21] if margin > 3 else [0.83, 1.21, 0.69, 1.43]
+    # What passed for noise may be detail, which steps as fine as rounding allows would resolve.
+    finest = 10 * best.window._replace(misfit=0.0).error() / reading.slope.excess
+    if margin <= 30 and finest < 0.3:
+        scales.insert(0, max(finest, 1e-3))
     for scale in scales:
         step = max(scale * best.window.step, RATIO ** (ray.bottom + 3))
         other = gauge.ray(ray.entries, ray.direction * step)
@@ -79,31 +97,36 @@ def _confirmed(gauge: Gauge, reading: Reading, best: Estimate) -> bool:
         again = gauge.read_along(other, 0.25 * reading.slope.excess * step)
         same_way = (again.slope.low > 0) == (reading.slope.low > 0)
         if again.slope.excess <= again.allowed or not same_way:
-            return False
-    return not _too_fine_to_see(gauge, reading, best, margin)
+            return again
+    return None
 
 
-def _too_fine_to_see(gauge: Gauge, reading: Reading, best: Estimate, margin: float) -> bool:
+def _too_fine_to_see(gauge: Gauge, reading: Reading, best: Estimate) -> bool:
     """Noise can hide kinks close by on both sides, or a spike around an input that is tiny.
 
-    The claim shows them: a short way off, it has changed to the slope that was measured.
+    The claim shows them: a short way off, it departs from a smooth curve by as much as the disagreement.
     """
     ray = reading.ray
     entry, unit = int(ray.entries[0]), float(ray.direction[0])
     got, place = gauge.claim.entry(entry), abs(gauge.probe.point[entry])
-    distance = best.window.step * unit
-    if margin > 300 or best.error < 1e-5 * abs(got * unit):
+    distance, margin = RATIO * best.window.step * unit, abs(best.slope) / best.error
+    if margin > 300:
         # Anything wider than this would have shown.
         distance *= min(8 / margin, 1.0)
         if not 0 < place < 10 * abs(distance):
             return False
-    ends = []
-    for sign in (1, -1):
+    shares, changes = [], []
+    for share in (1.0, -1.0, 0.73, -0.68, 0.47, -0.43, 0.27, -0.31, 0.13, -0.11):
         point = gauge.probe.point.copy()
-        point[entry] += gauge.probe.exact_step(ray.entries, np.array([sign * distance]))[0]
+        point[entry] += (step := gauge.probe.exact_step(ray.entries, np.array([share * distance]))[0])
         if moved := gauge.at(point):
-            ends.append((moved.claim.entry(entry) - got) * unit)
-    return bool(ends) and abs(sum(ends) / len(ends) - best.slope) < 0.7 * abs(best.slope)
+            shares.append(step / distance)
+            changes.append((moved.claim.entry(entry) - got) * unit)
+    if len(shares) < 4 or not np.isfinite(changes).all():
+        return False
+    powers = np.power.outer(shares, [1, 2, 3][: len(shares) // 2])
+    roughness = np.abs(changes - powers @ np.linalg.lstsq(powers, changes)[0]).max()
+    return bool(roughness > 0.25 * abs(best.slope))
 
 
 def _slope_of_entry(reading: Reading, estimate: Estimate, claimed: float) -> float:

@@ -63,7 +63,7 @@ def _where(blame: Blame) -> Iterator[Line]:
     yield from paragraph("text", blame.why, 1)
     if blame.source:
         yield Line("place", f"{blame.file}:{blame.line}", 1)
-        width = len(str(blame.line + len(blame.source)))
+        width = len(str(blame.line + len(blame.source) - 1))
         for number, text in enumerate(blame.source, blame.line):
             yield Line(
                 "source", f"{number if text != '...' else '':>{width}} | {text.expandtabs()}".rstrip(), 1

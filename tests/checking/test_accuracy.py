@@ -171,3 +171,15 @@ def test_errors_in_every_entry_do_not_cancel_by_chance():
     f, gradient, x = poisson(np.random.default_rng(0))
     wrong = planted(gradient, 1 + 4e-6, None)
     assert {adcheck.check(f, x, gradient=wrong, seed=seed).status for seed in range(12)} == {"fail"}
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_one_noisy_sample_does_not_end_the_search_for_a_step(seed):
+    def orbit(x):
+        y, slope = x + np.linspace(0.1, 0.9, 15), 1.0
+        for _ in range(12):
+            y, slope = 3.7 * y * (1 - y), slope * 3.7 * (1 - 2 * y)
+        return y.sum(), slope
+
+    (check,) = adcheck.check(orbit, np.linspace(1, 9, 15) * 1e-15, gradient="returned", seed=seed).checks
+    assert (check.status, check.too_small) == ("pass", 0)

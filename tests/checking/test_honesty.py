@@ -1,3 +1,5 @@
+import zlib
+
 import numpy as np
 import pytest
 from families import chain, planted, relu_network
@@ -68,6 +70,13 @@ WRONG = {
     "straight through a fine grid": (lambda x: np.sum(np.round(x * 64) / 64), np.ones_like, X + 0.1),
     "straight through into a curve": (lambda x: np.sum(np.sin(np.round(x * 200) / 200)), np.cos, X + 0.101),
     "dropped in a cancellation": (lambda x: np.sum(np.exp(x) - 1), np.zeros_like, 1e-19 * X[:1]),
+    "dropped far down a parabola": (lambda x: 1 + (1e25 * x[0] + 1) ** 2, np.zeros_like, np.zeros(1)),
+    "dropped from a random function": (noisy(1e-9), np.zeros_like, X[:1]),
+    "dropped at a noisy edge": (
+        lambda x: float(np.float32(np.exp(x[0]))) + 0 * np.sqrt(x[0] - 0.6999999),
+        np.zeros_like,
+        X[:1],
+    ),
     "wrong at one special value": (lambda x: np.sum(np.exp(x)), lambda x: np.exp(x) * (x != 0), X),
     "hidden by a huge slope": (lambda x: 1e6 * x[0] + x[2], lambda x: np.array([1e6, 0, 1.01]), X),
 }
@@ -76,6 +85,13 @@ WRONG = {
 @pytest.mark.parametrize(("f", "gradient", "x"), WRONG.values(), ids=WRONG)
 def test_what_is_wrong_fails(f, gradient, x):
     assert adcheck.check(f, x, gradient=gradient).status == "fail"
+
+
+GRID = np.linspace(-3, 3, 2000)
+
+
+def table_slope(x):
+    return (np.diff(np.sin(GRID)) / np.diff(GRID))[np.searchsorted(GRID, x) - 1]
 
 
 RIGHT = {
@@ -103,6 +119,17 @@ RIGHT = {
         np.exp,
         np.float32(1e-9 * X),
     ),
+    "a table with many corners": (
+        lambda x: 1e7 + np.interp(x, GRID, np.sin(GRID)).sum(),
+        table_slope,
+        np.linspace(0.1, 2, 60) + 1e-4,
+    ),
+    "a polynomial that cancels": (
+        lambda x: (x[0] + 0.7) ** 2 - 0.7**2,
+        lambda x: 2 * (x + 0.7),
+        np.array([3e-15]),
+    ),
+    "noise at the origin": (lambda x: np.sin(x[0]) + 1e-17 * zlib.crc32(x.tobytes()), np.cos, np.zeros(1)),
     "slightly random": (noisy(1e-9), double, X),
     "a term too small to show": (
         lambda x: x[0] + 1e-25 * np.sin(x[2]),
