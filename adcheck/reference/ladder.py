@@ -201,7 +201,8 @@ class Climb:
             factor = min(factor, math.sqrt(best.error / (5e-4 * self.aim * seen.bend)))
         if seen.step < self.ray.length:
             factor = min(factor, 0.01 * self.ray.length / seen.step)
-        return max(1, math.ceil(math.log(max(1.2 * factor, 1.0), RATIO)))
+        # An error bar that has overflowed says nothing about how far to go.
+        return math.ceil(math.log(1.2 * factor, RATIO)) if 1 < factor < math.inf else 1
 
     def _ascend_through_noise(self, start: int) -> Estimate | None:
         """Rung by rung. A step's noise is the worst misfit at that size or smaller."""

@@ -338,7 +338,7 @@ class Survey:
             self.estimated_wrong = len(self.wrong) + round(share * self.unchecked)
 
     def _doubt_the_unmeasured(self) -> None:
-        """An entry is only "too small" if it was shown to be. One that could hide a whole typical slope was not."""
+        """An entry that could hide a whole typical slope has not been shown to be too small to matter."""
         if self.unchecked or not np.count_nonzero(self.hidden > SHARP * self.sizes):
             return
         sharp, lengths = self.hidden < SHARP * self.sizes, self.gauge.probe.lengths

@@ -80,7 +80,7 @@ def _judge(gauge: Gauge, reading: Reading) -> Outcome:
 
 
 def _dissent(gauge: Gauge, reading: Reading, best: Estimate) -> Reading | None:
-    """Measures again, at much finer steps if the disagreement would survive them, until one does not confirm it."""
+    """A repeat that does not confirm the disagreement. Steps are much finer, if it would survive them."""
     ray, margin = reading.ray, reading.slope.excess / max(best.error, 1e-300)
     if margin > 30:
         scales = [max(10 / margin, 1e-3)]

@@ -176,7 +176,7 @@ def test_errors_in_every_entry_do_not_cancel_by_chance():
 @pytest.mark.parametrize("seed", range(12))
 def test_one_noisy_sample_does_not_end_the_search_for_a_step(seed):
     def orbit(x):
-        y, slope = x + np.linspace(0.1, 0.9, 15), 1.0
+        y, slope = x + np.linspace(0.1, 0.45, 15), 1.0
         for _ in range(12):
             y, slope = 3.7 * y * (1 - y), slope * 3.7 * (1 - 2 * y)
         return y.sum(), slope
