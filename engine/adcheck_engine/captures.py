@@ -134,6 +134,7 @@ class Reach:
         self.compared: set[str] = set()
         self.globals: list[tuple[dict[str, Any], str, Any]] = []
         self.cells: list[tuple[types.CellType, str, Any]] = []
+        self.arrays: list[np.ndarray] = []
         self._seen: dict[int, Any] = {id(np): np}
         self._modules: list[dict[str, Any]] = []
         self._search([*roots, *registry.rules_for_numpy()] if registry.overridden_numpy else list(roots))
@@ -142,12 +143,16 @@ class Reach:
 
     def _unseen_members(self) -> list[Any]:
         members = (each[name] for each in self._modules for name in self.mentioned & each.keys())
-        return [member for member in members if type(member) not in _DATA and id(member) not in self._seen]
+        found = list(members)
+        self.arrays += [member for member in found if type(member) is np.ndarray]
+        return [member for member in found if type(member) not in _DATA and id(member) not in self._seen]
 
     def _search(self, pending: list[Any]) -> None:
         seen = self._seen
         for value in pending:
             kind = type(value)
+            if kind is np.ndarray:
+                self.arrays.append(value)
             if kind in _DATA or id(value) in seen:
                 continue
             seen[id(value)] = value

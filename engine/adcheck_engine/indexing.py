@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .errors import EscapeError
+from .errors import EscapeError, NoRuleError
 from .frames import user_line
 from .indices import prepared
 from .memory import (
@@ -246,10 +246,32 @@ def write(array: Traced, index: Any, values: Any, rule: _Write = ASSIGN) -> None
     if type(raw(array)) is not np.ndarray:
         raise TypeError(f"'{type(raw(array)).__name__}' object does not support item assignment")
     index, basic, unique = prepared(array, index)
+    if basic and rule is ASSIGN and isinstance(values, Traced) and type(values.memory) is View:
+        _refuse_if_overtaking(array, index, values)
     if type(array.memory) is View:
         _write_view(array, rule, index, values, unique)
     elif not (basic and rule is ASSIGN and _is_view_at(values, array, index)):
         _write_root(array, rule, index, values, unique)
+
+
+def _refuse_if_overtaking(array: Traced, index: Any, values: Traced) -> None:
+    """Between overlapping vectors of unequal stride, NumPy reads entries that it has already overwritten."""
+    root = array.memory.root if type(array.memory) is View else array
+    if values.memory.root is not root or values.ndim != 1:
+        return
+    target, source = positions_in_root(array.memory)[index], positions_in_root(values.memory)
+    if (
+        np.shape(target) != source.shape
+        or target.strides == source.strides
+        or target.strides[0] * source.strides[0] < 0
+    ):
+        return
+    _, written, read_later = np.intersect1d(target, source, return_indices=True)
+    if (written != read_later).any():
+        message = (
+            f"the assignment at {user_line()} overlaps its own source, so NumPy's result depends on its order"
+        )
+        refuse(NoRuleError(f"{message}. Assign a copy."), array)
 
 
 def _is_view_at(values: Any, root: Traced, index: Any) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from . import intercept
-from .captures import Audience
+from .captures import Audience, Reach
 from .context import context
 from .errors import DifferentiationError, EscapeError
 from .escapes import rejection
@@ -22,7 +22,7 @@ from .tangents import Symbolic
 from .tape import Tape, settled
 from .traced import Traced, is_differentiable, raw
 
-LARGEST_COPIED_INPUT = 100_000
+_ALWAYS_COPIED = 100_000
 
 
 def run_on(tape: Tape, function: Callable[..., Any], args: Sequence[Any]) -> Any:
@@ -65,7 +65,7 @@ class Trace:
         def as_input(leaf: Any) -> Any:
             if not is_differentiable(leaf):
                 return leaf
-            traced = tape.record_any(INPUT, (), (), _input_value(leaf))
+            traced = tape.record_any(INPUT, (), (), _input_value(leaf, function))
             self.inputs.append(traced.node)
             return traced
 
@@ -119,14 +119,18 @@ class Trace:
 _CONSTANT_OUTPUTS = (Symbolic, int, str, bytes, np.ndarray, np.generic, type, range, slice, np.dtype)
 
 
-def _input_value(value: Any) -> Any:
+def _input_value(value: Any, function: Callable[..., Any]) -> Any:
     if type(value) is not np.ndarray:
         value = settled(value)
         if isinstance(value, Traced) or not isinstance(value, np.ndarray):
             return value
         value = operand(value)
-    # The function may write to the same array by another name. A large one is not worth the time.
-    return value.copy("K") if value.size <= LARGEST_COPIED_INPUT else value
+    # The function may write to the same array by another name. For a large one, looking is quicker.
+    if value.size > _ALWAYS_COPIED and not any(
+        np.may_share_memory(value, each) for each in Reach([function]).arrays
+    ):
+        return value
+    return value.copy("K")
 
 
 def unshared(results: list[Any], given: Sequence[Any]) -> list[Any]:
