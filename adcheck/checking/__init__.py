@@ -171,6 +171,8 @@ class _Checker:
         self._examine(
             subject, lambda inputs: make(FirstOrder(self.backend, inputs)), tolerance, check, budget
         )
+        if check.mismatches and self.first.output.layout.size > 1:
+            check.notes.append("this is the Hessian of a random weighted sum of the outputs")
         if check.status == "pass" and self.backend.differentiates_cotangent and not self.backend.only_forward:
             self._check_through_cotangent(check, budget)
         if not self.backend.derivatives:
