@@ -41,7 +41,9 @@ class Cotangents:
         if node not in self.owned:
             self.owned.add(node)
             if node not in known:
-                known[node] = np.zeros(primal.shape, primal.dtype)
+                # Adding into the untouched pages of `np.zeros` would fault twice on each.
+                known[node] = np.empty(primal.shape, primal.dtype)
+                known[node].fill(0)
             elif _references(known, node) > _SOLE or not _owns_its_memory(known[node]):
                 known[node] = +known[node]
         return known[node]
