@@ -93,8 +93,7 @@ def _context() -> Any:
         return multiprocessing.get_context(method)
     if sys.platform != "linux":
         return multiprocessing.get_context("spawn")
-    ours = all(type(thread).__module__ == "rich.live" for thread in threading.enumerate()[1:])
-    if ours and sys.modules.keys().isdisjoint(("torch", "jax")):
+    if threading.active_count() == 1 and sys.modules.keys().isdisjoint(("torch", "jax")):
         return multiprocessing.get_context("fork")
     multiprocessing.set_forkserver_preload([__name__])
     return multiprocessing.get_context("forkserver")

@@ -12,8 +12,11 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from adcheck.backends import array_module
-from adcheck.problem import FRAMEWORKS
+from adcheck.checking import check_problem
+from adcheck.problem import FRAMEWORKS, Argument, Problem
 from adcheck.results import Failure
 from adcheck.scenarios.containment import Printed, output_tail, text_stream
 from adcheck.scenarios.residue import residue
@@ -48,6 +51,7 @@ class _Worker:
         self.c_library = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
         self.used = self.spent = False
         self.seconds = 0.0
+        self.frameworks: list[str] = []
         if sys.platform == "linux":  # so that what C code printed just before a crash is not lost
             self.c_library.setvbuf(ctypes.c_void_p.in_dll(self.c_library, "stdout"), None, _UNBUFFERED, 0)
         self.redirect()
@@ -124,11 +128,14 @@ def restart_timer() -> None:
 
 def load_frameworks(backends: Sequence[str]) -> None:
     """Off the clock, or only the first scenario in each worker would have to find the seconds it takes."""
-    if missing := [name for name in backends if name in FRAMEWORKS and name not in sys.modules]:
+    if missing := [name for name in backends if name in FRAMEWORKS and name not in _worker.frameworks]:
         faulthandler.cancel_dump_traceback_later()
         for name in missing:
             with contextlib.suppress(Exception):  # the scenario's own run reports it
-                array_module(name)
+                # A framework loads much of itself only when it first differentiates.
+                point = Argument(name="x", value=np.ones(2))
+                check_problem(Problem(function=array_module(name).sin, arguments=[point]), name)
+        _worker.frameworks += missing
         restart_timer()
 
 

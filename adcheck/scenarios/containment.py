@@ -25,6 +25,7 @@ class Timeout(BaseException):
 class Printed(io.RawIOBase):
     """Keeps the end of what is written to it."""
 
+    name = "<stdout>"
     # A worker sets this, to keep prints in order with those of C code, in a file that survives a crash.
     descriptor: int | None = None
 
@@ -53,6 +54,8 @@ class Printed(io.RawIOBase):
 
 
 class _NoInput(io.RawIOBase):
+    name = "<stdin>"
+
     def readable(self) -> bool:
         return True
 

@@ -13,7 +13,7 @@ import importlib.util
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from itertools import accumulate
 from types import FrameType, ModuleType
 from typing import Any
@@ -207,5 +207,14 @@ def _forget_local(names: list[str], folders: set[str]) -> None:
         # A compiled extension cannot be loaded twice, so its package stays, as an installed one does.
         if not any(isinstance(loader, importlib.machinery.ExtensionFileLoader) for loader in loaders):
             for name in members:
-                del sys.modules[name]
+                _drop_unsafe_bytecode(sys.modules.pop(name))
                 residue.forget(name)
+
+
+def _drop_unsafe_bytecode(module: ModuleType) -> None:
+    """Python trusts bytecode while its source has the same size and whole second, and so can miss an edit."""
+    spec = getattr(module, "__spec__", None)
+    if spec and spec.cached and spec.cached != spec.origin:
+        with suppress(OSError):
+            if os.path.getmtime(spec.cached) < os.path.getmtime(spec.origin) + 2:
+                os.remove(spec.cached)

@@ -3,6 +3,7 @@
 import os
 import re
 import textwrap
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TextIO
@@ -24,6 +25,7 @@ _STYLES: dict[Role, str] = {
 }
 # Breaking these would spoil their columns, or a paste.
 _NEVER_WRAPPED = ("header", "row", "place", "source", "command")
+_REDRAW_SECONDS = 0.1
 # GitHub's runner obeys `::name` at the start of a line, and `##[name]` anywhere. A backslash breaks both.
 _RUNNER_COMMAND = re.compile(r"^[^\S\n]*(?=::)|##(?=\[)", re.MULTILINE)
 
@@ -41,8 +43,8 @@ class PlainOutput:
 
     @contextmanager
     def progress(self, total: int) -> Iterator[Callable[[int, str], None]]:
-        """Gives a function to call with the number finished and the id that is starting."""
-        yield lambda finished, starting: None
+        """Gives a function to call with the number finished and an id that is running."""
+        yield lambda finished, running: None
 
 
 class TerminalOutput(PlainOutput):
@@ -83,13 +85,20 @@ class TerminalOutput(PlainOutput):
             console=self._console,
             expand=True,
             transient=True,
+            auto_refresh=False,  # its thread might hold the stream's lock just as a worker is forked
             redirect_stdout=False,
             redirect_stderr=False,
         ) as bar:
             task = bar.add_task("", total=total)
-            yield lambda finished, starting: bar.update(
-                task, completed=finished, description=printable(starting)
-            )
+            drawn = 0.0
+
+            def show(finished: int, running: str) -> None:
+                nonlocal drawn
+                if time.monotonic() > drawn + _REDRAW_SECONDS:
+                    bar.update(task, completed=finished, description=printable(running), refresh=True)
+                    drawn = time.monotonic()
+
+            yield show
 
 
 def output_to(stream: TextIO) -> PlainOutput:

@@ -1,5 +1,7 @@
 """A value or gradient that moves is a regression, and one that is only rounded differently is not."""
 
+import os
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +32,15 @@ def drift(project, record, gate):
 
 def test_a_moved_value_is_named(drift):
     assert drift("x * x", "x * x + 0.01", 3) == ["the value moved: it was 9 and is 9.01"]
+
+
+def test_an_edit_within_the_same_second_is_seen(project, record, gate, monkeypatch):
+    monkeypatch.setattr(sys, "dont_write_bytecode", False)
+    project.write("a.yaml", "function: model:f\ninputs: {x: 1}")
+    written = os.stat(project.write("model.py", "f = lambda x: 2 * x"))
+    record("a.yaml")
+    os.utime(project.write("model.py", "f = lambda x: 3 * x"), (written.st_atime, written.st_mtime))
+    assert gate("a.yaml") == (1, [("regression", "a", "the value moved: it was 2 and is 3")])
 
 
 def test_a_tiny_entry_of_the_gradient(drift):
