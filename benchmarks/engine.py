@@ -26,6 +26,8 @@ import adcheck_engine as engine
 Call = Callable[[], Any]
 
 TARGETS = {"reverse": 2, "compiled": 5}  # times faster, on many small operations
+SOURCE_TARGET = 2  # times faster, on each loop
+MODES = (*TARGETS, "source")
 LINEAR = 2  # the most that the cost of one step may grow
 
 
@@ -67,7 +69,8 @@ def contenders(workload: Any, second_order: bool) -> dict[str, Call]:
             ).sum()
         return value.detach(), torch.autograd.grad(value, point)[0]
 
-    calls = {mode: functools.partial(engine.value_and_grad(ours, mode=mode), x) for mode in TARGETS}
+    modes = TARGETS if second_order else MODES  # source mode gives first derivatives only
+    calls = {mode: functools.partial(engine.value_and_grad(ours, mode=mode), x) for mode in modes}
     return {
         "autograd": functools.partial(autograd.value_and_grad(in_autograd), x),
         "torch": by_torch,
@@ -82,16 +85,15 @@ def compare(calls: dict[str, Call], name: str) -> dict[str, float]:
         for got, wanted in zip(call(), expected, strict=True):
             np.testing.assert_allclose(got, wanted, rtol=1e-8, atol=1e-11)
     times = best_times(calls)
-    ratios = {mode: min(times["autograd"], times["torch"]) / times[mode] for mode in TARGETS}
-    columns = [f"{1e3 * each:10.3f}" for each in times.values()] + [
-        f"{each:9.2f}x" for each in ratios.values()
-    ]
+    ratios = {mode: min(times["autograd"], times["torch"]) / times[mode] for mode in MODES if mode in times}
+    columns = [f"{1e3 * each:10.3f}" for each in times.values()] + [" " * 10] * (len(MODES) - len(ratios))
+    columns += [f"{each:9.2f}x" for each in ratios.values()]
     print(f"{name:20}", *columns)
     return ratios
 
 
 def speed() -> bool:
-    print(f"{'ms':20}", *(f"{title:>10}" for title in ("autograd", "torch", *TARGETS, *TARGETS)))
+    print(f"{'ms':20}", *(f"{title:>10}" for title in ("autograd", "torch", *MODES, *MODES)))
     ratios = {
         workload: compare(contenders(workload, workload not in workloads.GRADIENTS), workload.__name__)
         for workload in (*workloads.GRADIENTS, *workloads.HESSIAN_VECTOR_PRODUCTS)
@@ -102,7 +104,9 @@ def speed() -> bool:
         worst = min(each[mode] for each in ratios.values())
         print(f"{mode}: {mean:.1f}x on the first four (target {target}x), at worst {worst:.2f}x (target 1x)")
         met = met and mean >= target and worst >= 1
-    return met
+    worst = min(ratios[each]["source"] for each in workloads.LOOPS)
+    print(f"source: at worst {worst:.2f}x on the three loops (target {SOURCE_TARGET}x)")
+    return met and worst >= SOURCE_TARGET
 
 
 def reading(x: Any) -> Any:
@@ -140,12 +144,12 @@ def growth() -> bool:
     print(f"{'':28} {'steps':>9} {'us/step':>9} {'B/step':>9} {'kB held':>9}")
     met = True
     for function, largest in ((reading, 100_000), (writing, 100_000), (one_operation_each, 1_000_000)):
-        for mode in ("reverse", "forward"):
+        for mode in ("reverse", "forward", "source"):
             costs = []
             for size in (largest // 10, largest):
                 x = np.ones(size)
-                reverse, forward = (engine.grad(function), x), (engine.jvp, function, (x,), (x,))
-                call = functools.partial(*(reverse if mode == "reverse" else forward))
+                reverse, forward = (engine.grad(function, mode=mode), x), (engine.jvp, function, (x,), (x,))
+                call = functools.partial(*(forward if mode == "forward" else reverse))
                 seconds, (peak, held) = best_times({mode: call}, rounds=1)[mode], memory_of(call)
                 costs.append(np.array([1e6 * seconds, peak]) / size)
                 name = f"{function.__name__}, {mode}"

@@ -126,6 +126,7 @@ def logistic_regression(library: Library) -> Problem:
     return lambda w: xp.mean(xp.log1p(xp.exp(features @ w))) + 0.1 * xp.sum(w**4), draw(15, 40) / 6
 
 
-MANY_SMALL_OPERATIONS = [spring_chain, pendulums, leaky_network, selection]
+LOOPS = [spring_chain, pendulums, leaky_network]
+MANY_SMALL_OPERATIONS = [*LOOPS, selection]
 GRADIENTS = [*MANY_SMALL_OPERATIONS, softmax_normaliser, dense_network, gaussian_mixture, heat_stencil]
 HESSIAN_VECTOR_PRODUCTS = [logistic_regression]

@@ -7,6 +7,7 @@ import functools
 import itertools
 import math
 import operator
+import sys
 import weakref
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -132,6 +133,26 @@ def bare_raise_and_suppression(x):
             raise
         y = y * x[3]
     return y
+
+
+def _raises_again():
+    raise
+
+
+@works
+def the_exception_being_handled(x):
+    try:
+        raise KeyError
+    except KeyError:
+        try:
+            _raises_again()
+        except KeyError:
+            y = x[0] * (2 if sys.exc_info()[0] is KeyError else 3)
+        try:
+            raise ValueError
+        except ValueError as error:
+            y = y * x[1 if type(error.__context__) is KeyError else 2]
+    return y * x[3 if sys.exc_info()[0] is None else 0]
 
 
 @works

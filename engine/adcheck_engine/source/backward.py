@@ -94,7 +94,9 @@ class Backward:
             with self._arrays_as_the_pass_left_them():
                 _puller(cotangents)(self.steps)
             results = [cotangents.known.get(id(each)) for each in self.inputs]
-            cotangents.known.clear()  # the puller refers to itself, so it is freed late
+            # The puller refers to itself, so it is freed late.
+            cotangents.known.clear()
+            cotangents.owned.clear()
             has_nan = any(map(reach.has_nan, results))
             if not (cotangents.missing or has_nan):
                 return results

@@ -49,7 +49,8 @@ class ExpressionLowering:
         self.definition, self.code = definition, code
         self.names = Names(mentioned_names(definition))
         self.handler: Handler | None = None
-        self.block = Block(None)
+        self.handling = ""
+        self.block = self.new_block()
         self.blocks = [self.block]
         self.line = definition.lineno
         rebound = {each.target.id for each in ast.walk(definition) if isinstance(each, ast.NamedExpr)}
@@ -57,7 +58,7 @@ class ExpressionLowering:
         self.steady = set(code.co_varnames) - set(code.co_cellvars) - rebound
 
     def new_block(self) -> Block:
-        return Block(self.handler)
+        return Block(self.handler, self.handling)
 
     def start(self, block: Block) -> None:
         self.block = block

@@ -60,6 +60,12 @@ def _block(depth: int, block: Block, numbers: dict[Block, int], names: Names) ->
         yield Line(
             depth, f"{names['trail']}.append({names['visit']} := {places})", block.instructions[0].line
         )
+    if block.handling:
+        # So that a bare `raise`, `sys.exc_info` and `__context__` find the exception, as in an `except` clause.
+        error, line = block.handling, block.instructions[0].line if block.instructions else block.line
+        yield Line(depth, f"try: raise {error}\nexcept {names['BaseException']}:", line)
+        depth += 1
+        yield Line(depth, f"{error}.__traceback__ = {error}.__traceback__.tb_next", line)
     place = 0
     for each in block.instructions:
         if isinstance(each, Operation):

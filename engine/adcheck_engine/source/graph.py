@@ -27,6 +27,7 @@ class Block:
     """It ends in a jump (one successor), a branch on `test` (two), or a `return` or `raise` (none)."""
 
     handler: "Handler | None"
+    handling: str = ""  # the variable of the exception that it runs in response to
     instructions: list[Operation | Plain] = field(default_factory=list)
     successors: list["Block"] = field(default_factory=list)
     binds: set[str] = field(default_factory=set)  # variables that it assigns

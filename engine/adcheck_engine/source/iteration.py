@@ -39,6 +39,10 @@ class ByPosition(_Followed):
             raise StopIteration from None
 
 
+class _Rows(ByPosition):
+    """Of an array, whose positions are all in range."""
+
+
 class _Checked(_Followed):
     """An iterator that was made elsewhere. What it can reach may change between its items."""
 
@@ -54,7 +58,7 @@ class _Checked(_Followed):
 def followed(run: Run, iterable: Any) -> Iterator[Any]:
     """`iter`."""
     if isinstance(iterable, np.ndarray) and iterable.shape:
-        return ByPosition(run, iterable, iter(range(len(iterable))))
+        return _Rows(run, iterable, iter(range(len(iterable))))
     if id(iterable) in run.iterators or isinstance(iterable, _Followed):
         return iterable
     if own := calls.python_method(iterable, "__iter__"):
@@ -77,6 +81,9 @@ def vouched(run: Run, iterator: Any) -> Any:
 def advance(run: Run, iterator: Iterator[Any]) -> Outcome:
     if type(iterator) in _HAND_OUT_WHAT_THEY_HOLD:
         return next(iterator, EXHAUSTED), None
+    if type(iterator) is _Rows:
+        position = next(iterator.positions, None)
+        return (EXHAUSTED, None) if position is None else items.item(run, iterator.source, position)
     return run.collecting(_next, iterator)
 
 

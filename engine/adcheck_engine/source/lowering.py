@@ -21,7 +21,8 @@ class _Cleanup(NamedTuple):
     """A `finally` or the end of a `with`. It is lowered again for each way out of its region."""
 
     lower: Callable[[], Any]
-    handler: Handler | None  # the one outside the region
+    handler: Handler | None  # this and the next are as they were outside the region
+    handling: str
 
 
 def _takes_apart(pattern: ast.AST) -> bool:
@@ -48,7 +49,6 @@ class _Lowering(ExpressionLowering):
     def __init__(self, definition: Definition, code: CodeType) -> None:
         super().__init__(definition, code)
         self.regions: list[_Loop | _Cleanup] = []
-        self.handling = ""  # the variable that holds the exception that a bare `raise` means
         self.declarations: list[str] = []
         self.declared: set[str] = set()
         self.declared_local: set[str] = set()
@@ -203,15 +203,15 @@ class _Lowering(ExpressionLowering):
 
     def _unwind(self, depth: int, finish: Callable[[], None]) -> None:
         """Leaves the regions from `depth` inwards through their cleanups."""
-        regions, handler, line = self.regions, self.handler, self.line
+        regions, handler, handling, line = self.regions, self.handler, self.handling, self.line
         for k, region in reversed(list(enumerate(regions))[depth:]):
             if isinstance(region, _Cleanup):
-                self.regions = regions[:k]
+                self.regions, self.handling = regions[:k], region.handling
                 self._continue_under(region.handler)
                 region.lower()
         self.line = line
         finish()
-        self.regions = regions
+        self.regions, self.handling = regions, handling
         self._continue_under(handler)
 
     def _continue_under(self, handler: Handler | None) -> None:
@@ -220,7 +220,7 @@ class _Lowering(ExpressionLowering):
 
     def _Raise(self, node: ast.Raise) -> None:
         operands = self.values([each for each in (node.exc, node.cause) if each])
-        self.leave(f"raise {' from '.join(operands) or self.handling}")
+        self.leave(f"raise {' from '.join(operands)}".rstrip())
 
     def _Assert(self, node: ast.Assert) -> None:
         if __debug__:
@@ -234,21 +234,22 @@ class _Lowering(ExpressionLowering):
     ) -> None:
         """`body`, then `on_exit` if it ran to its end, or else `on_error` with the exception's variable."""
         outer, after = self.handler, self.new_block()
-        handler = Handler(self.new_block(), self.temporary("error"))
+        error = self.temporary("error")
+        handler = Handler(Block(outer, error), error)
         self._continue_under(handler)
         body()
         self._continue_under(outer)
         on_exit()
         self.jump(after, handler.block)
-        handling, self.handling = self.handling, handler.variable
-        on_error(handler.variable)
+        handling, self.handling = self.handling, error
+        on_error(error)
         self.handling = handling
         self.jump(after, after)
 
     def _with_cleanup(
         self, body: Callable[[], Any], cleanup: Callable[[], Any], on_error: Callable[[str], Any]
     ) -> None:
-        region = _Cleanup(cleanup, self.handler)
+        region = _Cleanup(cleanup, self.handler, self.handling)
 
         def inside() -> None:
             self.regions.append(region)
@@ -269,7 +270,7 @@ class _Lowering(ExpressionLowering):
 
         def clean_up_and_raise(error: str) -> None:
             self.statements(node.finalbody)
-            self.leave(f"raise {error}")
+            self.leave("raise")
 
         if node.finalbody:
             self._with_cleanup(attempt, lambda: self.statements(node.finalbody), clean_up_and_raise)
@@ -287,7 +288,7 @@ class _Lowering(ExpressionLowering):
             self.statements(clause.body)
             self.jump(after, other)
         self.line = clauses[0].lineno
-        self.emit(f"raise {error}")
+        self.emit("raise")
         self.start(after)
 
     def _With(self, node: ast.With, first: int = 0) -> None:
@@ -309,7 +310,7 @@ class _Lowering(ExpressionLowering):
         def leave_by_error(error: str) -> None:
             suppressed, raised = self.new_block(), self.new_block()
             self.branch(leave(error), suppressed, raised, raised)
-            self.emit(f"raise {error}")
+            self.emit("raise")
             self.start(suppressed)
 
         self._with_cleanup(body, leave, leave_by_error)

@@ -45,7 +45,7 @@ def _join_straight_runs(graph: Graph) -> None:
     for block in graph.blocks:
         while block not in joined and len(block.successors) == 1:
             (after,) = block.successors
-            if entries[after] > 1 or after.handler is not block.handler:
+            if entries[after] > 1 or (after.handler, after.handling) != (block.handler, block.handling):
                 break
             joined.add(after)
             block.instructions += after.instructions
