@@ -1,5 +1,7 @@
 """What source mode shares with the other modes, and what it shows of itself."""
 
+import ast
+import linecache
 import subprocess
 import sys
 import traceback
@@ -181,6 +183,14 @@ def test_a_variable_that_only_dead_code_assigns_is_still_local():
 
     with pytest.raises(UnboundLocalError):
         gradient(f, 1.0)
+
+
+def test_a_notebook_cell_whose_statements_are_compiled_one_by_one(monkeypatch):
+    cell, scope = "import math\ndef f(y):\n    return math.exp(2 * y)\n", {"__name__": "__main__"}
+    monkeypatch.setitem(linecache.cache, "<cell>", (len(cell), None, cell.splitlines(True), "<cell>"))
+    for statement in ast.parse(cell).body:
+        exec(compile(ast.Module([statement], []), "<cell>", "exec"), scope)
+    assert gradient(scope["f"], 0.0) == 2
 
 
 def test_the_listing():

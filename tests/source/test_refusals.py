@@ -92,6 +92,17 @@ def array_of_objects(x):
 
 
 @refuses
+def array_of_structures(x):
+    cells = np.array([{"entry": x[0]}])  # here
+    return cells[0]["entry"] * 2
+
+
+@refuses
+def iterator_from_a_method(x):
+    return next(x.__iter__()) * 2  # here
+
+
+@refuses
 def body_of_a_class(x):
     class Holder:  # here
         value = x[0] * 2

@@ -41,6 +41,10 @@ def _puller(cotangents: Cotangents) -> Pull:
         rule, parents, args, out = step
         pulls = rule.pulls
         if type(rule) is Alike:  # the bulk of most loops
+            if len(args) == 1:
+                key_a, part = parents[0], pulls[0](take(key), out, args[0])
+                known[key_a] = take(key_a) + part if key_a in known else part
+                return None
             g, (a, b), (key_a, key_b) = take(key), args, parents
             if key_a is not None:
                 part = pulls[0](g, out, a, b)
@@ -55,8 +59,7 @@ def _puller(cotangents: Cotangents) -> Pull:
         for parent in parents:
             position += 1
             if parent is not None and (partial := pulls[position]) is not None:
-                arg = args[position]
-                part = partial(g, out, arg) if len(args) == 1 else partial(g, out, *args)
+                arg, part = args[position], partial(g, out, *args)
                 if not (
                     type(part) is scalar is type(arg) or (part.shape == arg.shape and part.dtype is arg.dtype)
                 ):

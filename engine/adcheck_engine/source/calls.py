@@ -26,16 +26,22 @@ _UNBOUND_C_METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType)
 _ONLY_REPORT = ("logging", "warnings", "numpy.testing", "pprint")
 _ONLY_REGISTER = ("adcheck_engine.primitives", "adcheck_engine.promises")
 _PASS_A_CALL_ON = ("_selected.", "Frozen.")  # the engine's own wrappers around a user's function
-
-
-def _rules_of_one_argument() -> dict[int, Elementwise]:
-    rules = {f: rule for f, rule in HANDLERS.items() if isinstance(f, np.ufunc) and f.nin == 1}
-    rules |= {getattr(math, f.__name__): rule for f, rule in rules.items() if hasattr(math, f.__name__)}
-    return {id(function): rule for function, rule in rules.items() if type(rule) is Elementwise}
-
-
 _new_tuple = tuple.__new__
-_ELEMENTWISE = _rules_of_one_argument()
+_ELEMENTWISE: dict[int, Any] = {}  # by the id of a function of one argument
+
+
+def prepare_elementwise_functions() -> None:
+    def add(function: Any, rule: Elementwise) -> None:
+        _ELEMENTWISE[id(function)] = operators.of_one_argument(
+            rule, function, lambda run, x: invoke(run, function, (x,), {})
+        )
+
+    for ufunc, rule in list(HANDLERS.items()):
+        if isinstance(ufunc, np.ufunc) and ufunc.nin == 1 and type(rule) is Elementwise:
+            add(ufunc, rule)
+            name = ufunc.__name__
+            if hasattr(math, name) and vars(np).get(name) is ufunc:
+                add(getattr(math, name), rule)
 
 
 def python_method(value: Any, name: str) -> Any:
@@ -58,10 +64,10 @@ def call(run: Run, function: Any, /, *args: Any, **kwargs: Any) -> Outcome:
                 raise
             finally:
                 run.trail = trail
-    elif len(args) == 1 and not kwargs and (rule := _ELEMENTWISE.get(id(function))):
-        takes_it = type(function) is np.ufunc or type(args[0]) is not np.ndarray
-        if takes_it and (outcome := operators.applied(run, rule, function, args[0])):
-            return outcome
+    elif len(args) == 1 and not kwargs and (helper := _ELEMENTWISE.get(id(function))):
+        takes_it_as_it_is = type(function) is np.ufunc or type(args[0]) is not np.ndarray
+        if takes_it_as_it_is:
+            return helper(run, args[0])
     return run.collecting(invoke, function, args, kwargs)
 
 

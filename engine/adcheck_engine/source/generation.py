@@ -61,7 +61,7 @@ def _block(depth: int, block: Block, numbers: dict[Block, int], names: Names) ->
             depth, f"{names['trail']}.append({names['visit']} := {places})", block.instructions[0].line
         )
     if block.handling:
-        # So that a bare `raise`, `sys.exc_info` and `__context__` find the exception, as in an `except` clause.
+        # So that a bare `raise`, `sys.exc_info` and `__context__` find the exception.
         error, line = block.handling, block.instructions[0].line if block.instructions else block.line
         yield Line(depth, f"try: raise {error}\nexcept {names['BaseException']}:", line)
         depth += 1

@@ -5,6 +5,7 @@ traced arguments. They belong to a tape that lasts for that call alone, and no u
 """
 
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,6 @@ from ..errors import DifferentiationError, HiddenValueError
 from ..frames import definition, name_of, user_line
 from ..memory import View
 from ..rule import INPUT
-from ..rules.table import holds_traced
 from ..structures import has_fields, leaves, map_leaves
 from ..tape import Tape, constant, settled
 from ..traced import Traced, dtype_of, is_differentiable
@@ -31,6 +31,12 @@ def fresh(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         return value.copy("K")
     return np.array(value)[()] if isinstance(value, np.generic) else np.array(value).item()
+
+
+def _is_plain_result(leaf: Any) -> bool:
+    if isinstance(leaf, NUMERIC):
+        return not dtype_of(leaf).hasobject
+    return leaf is None or isinstance(leaf, str | bytes | type | np.dtype | ModuleType)
 
 
 class _Call:
@@ -85,8 +91,10 @@ class _Call:
             for original, traced, _ in self.arguments.values():
                 if leaf is traced:
                     return original
-        elif holds_traced(leaf):
-            self.run.refuse("a differentiated value into an array of objects")
+        elif self.wraps_constants and not _is_plain_result(leaf):
+            # Traced values may be inside it, and would pass for constants.
+            kind = "an array of objects" if isinstance(leaf, np.ndarray) else f"a {type(leaf).__name__}"
+            self.run.refuse(f"a differentiated value into {kind}")
         return self._adopted(value, type(leaf.memory) is View) if isinstance(value, Traced) else value
 
     def _adopted(self, traced: Traced, is_view: bool = False) -> Any:

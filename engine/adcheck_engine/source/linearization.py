@@ -3,8 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
-import numpy as np
-
 from ..context import context
 from ..errors import DifferentiationError, SourceModeError
 from ..frames import call_user, definition
@@ -19,7 +17,7 @@ from . import calls
 from .backward import Backward
 from .exposure import exposes
 from .library import fresh
-from .run import Run
+from .run import Run, as_numpy
 
 
 def refuse_second_order() -> NoReturn:
@@ -60,7 +58,7 @@ class Linearization:
         if not is_differentiable(leaf):
             return leaf
         value = fresh(operand(settled(leaf)))
-        self.inputs.append(node := (INPUT, (), (), value if hasattr(value, "shape") else np.array(value)[()]))
+        self.inputs.append(node := (INPUT, (), (), as_numpy(value)))
         return self.run.adopt(value, id(node))
 
     def _as_output(self, leaf: Any) -> Any:

@@ -8,11 +8,11 @@ import numpy as np
 from numpy import float64, ndarray
 
 from ..registry import overridden_numpy
-from ..rule import Elementwise, Rule
+from ..rule import Elementwise
 from ..rules.table import HANDLERS
 from . import calls, construction, items, iteration, library
 from .exposure import exposes, foreign, observed
-from .run import NUMERIC, SCALARS, Alike, Outcome, Run
+from .run import NUMERIC, SCALARS, Alike, Outcome, Run, as_numpy
 
 Helper = Callable[..., Outcome]
 
@@ -51,38 +51,39 @@ def _compute(method: str) -> Callable[..., Any]:
     return getattr(operator, f"__{method}__")
 
 
+def _is_plain_constant(run: Run, value: Any) -> bool:
+    """For a value without a key. A view may be differentiated all the same, once its owner is written to."""
+    if type(value) is not ndarray:
+        return type(value) in SCALARS
+    return not (value.dtype.hasobject or (run.written and value.base is not None))
+
+
 def _arithmetic(rule: Any, method: str) -> Helper:
     compute, copies = _compute(method), rule.reads_constants
+
+    def saved(run: Run, value: Any, key: int | None) -> Any:
+        if key is not None:
+            return value if type(value) is ndarray else as_numpy(value)
+        return run.constants.snapshot(value) if copies and type(value) is ndarray else value
 
     def apply(run: Run, a: Any, b: Any) -> Outcome:
         keys = run.keys
         key_a, key_b = keys.get(id(a)), keys.get(id(b))
-        x, y = a, b
-        if key_a is None:
-            if type(a) not in SCALARS:
-                if type(a) is not ndarray or a.dtype.hasobject or (run.written and a.base is not None):
-                    return run.collecting(_binary, method, a, b)
-                if copies and key_b is not None:
-                    x = run.constants.snapshot(a)
-        elif type(a) is not ndarray and type(a) is not float64:
-            x = np.array(a)[()] if type(a) is not float else float64(a)
-        if key_b is None:
-            if type(b) not in SCALARS:
-                if type(b) is not ndarray or b.dtype.hasobject or (run.written and b.base is not None):
-                    return run.collecting(_binary, method, a, b)
-                if copies and key_a is not None:
-                    y = run.constants.snapshot(b)
-            if key_a is None:
-                return compute(a, b), None
-        elif type(b) is not ndarray and type(b) is not float64:
-            y = np.array(b)[()] if type(b) is not float else float64(b)
-        if overridden_numpy:
+        if overridden_numpy or not (
+            (key_a or _is_plain_constant(run, a)) and (key_b or _is_plain_constant(run, b))
+        ):
             return run.collecting(_binary, method, a, b)
-        out = saved = compute(a, b)
-        if type(out) is float or type(out) is complex:
+        out = compute(a, b)
+        if key_a is None and key_b is None:
+            return out, None
+        if type(out) is not ndarray:
             run.kept.append(out)
-            saved = float64(out) if type(out) is float else np.complex128(out)
-        node = (rule, (key_a, key_b), (x, y), saved)
+        node = (
+            rule,
+            (key_a, key_b),
+            (saved(run, a, key_a), saved(run, b, key_b)),
+            out if type(out) is ndarray else as_numpy(out),
+        )
         keys[id(out)] = id(node)
         return out, node
 
@@ -139,21 +140,30 @@ def _discrete(method: str) -> Helper:
     return apply
 
 
-def applied(run: Run, rule: Rule, compute: Callable[[Any], Any], x: Any) -> Outcome | None:
-    """An elementwise function of one plain value, or None where it takes more than one step."""
-    key, kind = run.keys.get(id(x)), type(x)
-    if key is None:
-        is_plain = kind in SCALARS or (kind is ndarray and x.base is None and not x.dtype.hasobject)
-        return (compute(x), None) if is_plain else None
-    if overridden_numpy or not (kind is ndarray or kind is float64 or kind is float):
-        return None
-    out = saved = compute(x)
-    if type(out) is float:
-        run.kept.append(out)
-        saved = float64(out)
-    node = (rule, (key,), (float64(x) if kind is float else x,), saved)
-    run.keys[id(out)] = id(node)
-    return out, node
+def of_one_argument(
+    rule: Elementwise, compute: Callable[[Any], Any], in_general: Callable[..., Any]
+) -> Helper:
+    """An elementwise function. On a real double, it is one step, and keeps its argument's shape and dtype."""
+    alike = Alike(rule)
+
+    def apply(run: Run, x: Any) -> Outcome:
+        key, kind = run.keys.get(id(x)), type(x)
+        if key is None:
+            return (compute(x), None) if _is_plain_constant(run, x) else run.collecting(in_general, x)
+        if overridden_numpy or not (
+            kind is float64 or kind is float or (kind is ndarray and x.dtype is _DOUBLE)
+        ):
+            return run.collecting(in_general, x)
+        out = compute(x)
+        if kind is not float and type(out) is not float:
+            node = (alike, (key,), (x,), out)
+        else:
+            run.kept.append(out)
+            node = (alike, (key,), (as_numpy(x),), as_numpy(out))
+        run.keys[id(out)] = id(node)
+        return out, node
+
+    return apply
 
 
 def _unary(rule: Any, method: str) -> Helper:
@@ -162,13 +172,11 @@ def _unary(rule: Any, method: str) -> Helper:
     def in_general(run: Run, x: Any) -> Any:
         if own := calls.python_method(x, f"__{method}__"):
             return calls.invoke(run, own, (x,), {})
-        return (
-            library.by_rules(run, compute, (x,), {})
-            if run.is_differentiated(x)
-            else foreign(run, compute, (x,), {})
-        )
+        return (library.by_rules if run.is_differentiated(x) else foreign)(run, compute, (x,), {})
 
-    return lambda run, x: (rule and applied(run, rule, compute, x)) or run.collecting(in_general, x)
+    return (
+        of_one_argument(rule, compute, in_general) if rule else lambda run, x: run.collecting(in_general, x)
+    )
 
 
 def _binary(run: Run, method: str, a: Any, b: Any) -> Any:

@@ -25,6 +25,13 @@ SCALARS = frozenset({float, int, bool, complex, np.float64, np.float32, np.int64
 NUMERIC = (np.ndarray, np.generic, float, int, complex)
 
 
+def as_numpy(value: Any) -> Any:
+    """Rules must not see Python's numbers, which have no shape."""
+    if type(value) is float:
+        return np.float64(value)
+    return np.complex128(value) if type(value) is complex else value
+
+
 class Alike(Elementwise):
     """A rule whose differentiated operands have its result's shape and dtype, so that none needs `fit`."""
 

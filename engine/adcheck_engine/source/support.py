@@ -38,6 +38,7 @@ def _collecting(operation: Callable[..., Any]) -> Callable[..., Outcome]:
 
 @functools.cache
 def helpers() -> dict[str, Any]:
+    calls.prepare_elementwise_functions()
     of_several_steps: dict[str, Callable[..., Any]] = {
         "set_item": items.set_item,
         "set_attribute": attributes.set_attribute,
