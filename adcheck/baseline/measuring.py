@@ -12,10 +12,10 @@ from adcheck.baseline.readings import Precision, fixed_weights, readings_of
 from adcheck.checking.examination import tolerance_for
 from adcheck.checking.layout import Layout
 from adcheck.checking.subject import FirstOrder
-from adcheck.problem import Problem
+from adcheck.problem import BUILT_IN_MODES, Problem
 from adcheck.reference.claims import LinearMap
 from adcheck.reference.probe import Vector
-from adcheck.results import Check, Fingerprint, Result
+from adcheck.results import Check, Fingerprint, Readings, Result
 from adcheck.scenarios.containment import Printed, Timeout, contained, time_limit
 from adcheck.scenarios.problems import open_problems
 from adcheck.scenarios.scenario import Scenario
@@ -39,14 +39,17 @@ def add_fingerprints(result: Result, scenario: Scenario) -> None:
     """Run the code again for each backend. A check that cannot have a fingerprint says why."""
     if scenario.raises:
         return
-    checks = [check for check in result.checks if check.status in ("pass", "fixed", "broken", "fail")]
+    # The built-in modes see the same code and the same plain function, so they share one run of it.
+    groups: dict[str, list[Check]] = {}
+    for check in result.checks:
+        if check.status in ("pass", "fixed", "broken", "fail"):
+            groups.setdefault("" if check.backend in BUILT_IN_MODES else check.backend, []).append(check)
     deadline = time.monotonic() + scenario.timeout
-    for backend in dict.fromkeys(check.backend for check in checks):
-        own = [check for check in checks if check.backend == backend]
+    for own in groups.values():
         try:
             with contained(Printed(discard=True)), time_limit(deadline - time.monotonic(), ""):
                 np.seterr(all="ignore")
-                reason = _measure_backend(scenario, backend, own)
+                reason = _measure(scenario, own)
         except (Exception, Timeout) as error:
             reason = f"measuring it ended in {type(error).__name__}"
         for check in own:
@@ -54,7 +57,8 @@ def add_fingerprints(result: Result, scenario: Scenario) -> None:
                 check.notes.append(f"a baseline cannot watch this value, since {reason}")
 
 
-def _measure_backend(scenario: Scenario, backend: str, checks: Sequence[Check]) -> str:
+def _measure(scenario: Scenario, checks: Sequence[Check]) -> str:
+    backend = checks[0].backend
     with open_problems(scenario, backend) as problems:
         problem = next(problems)
         earlier = _state(_call(problem, backend))
@@ -63,9 +67,15 @@ def _measure_backend(scenario: Scenario, backend: str, checks: Sequence[Check]) 
             first = _call(problem, backend)
             if problem.point == 0 and not _is_unchanged(earlier, first):
                 return "it differs from run to run; seed its random generators"
-            for check in checks:
-                if check.point == problem.point:
-                    check.fingerprint = _fingerprint(problem, first, check)
+            value, is_numb = _value_readings(problem, first)
+            for check in (check for check in checks if check.point == problem.point):
+                # A wrong gradient may be uninitialised memory, and a Hessian's check rests on the gradient's.
+                if check.status in ("pass", "fixed") and check.derivative in first.backend.derivatives:
+                    own = first if check.backend == backend else _call(problem, check.backend)
+                    gradient = _gradient_readings(problem, own, check.derivative, is_numb)
+                    check.fingerprint = Fingerprint(value, gradient)
+                else:
+                    check.fingerprint = Fingerprint(value)
     return ""
 
 
@@ -88,7 +98,8 @@ def _default_rtol(first: FirstOrder) -> float:
     return max(default_rtol(block.dtype) for block in (*first.inputs.blocks, *first.output.layout.blocks))
 
 
-def _fingerprint(problem: Problem, first: FirstOrder, check: Check) -> Fingerprint:
+def _value_readings(problem: Problem, first: FirstOrder) -> tuple[Readings, bool]:
+    """Also whether it is numb: computing in float32, it does not feel a nudge of float64's size."""
     inputs, outputs = first.inputs, first.output.layout
     epsilon = max(inputs.epsilon, outputs.epsilon)
     rtol = _default_rtol(first) if problem.rtol is None else problem.rtol
@@ -97,18 +108,19 @@ def _fingerprint(problem: Problem, first: FirstOrder, check: Check) -> Fingerpri
         return first.output.vector(first.backend.function(*first.values(point)))
 
     repeats = _repeated(first.value, value_at, inputs, epsilon)
-    # A function that computes in float32 inside does not feel a nudge of float64's size.
     is_numb = epsilon < _SINGLE and all(np.array_equal(first.value, r, equal_nan=True) for r in repeats)
     if is_numb:
         repeats += _nudged(value_at, inputs, _NUDGES, _SINGLE / 2)
     precision = Precision(rtol, problem.atol, epsilon)
-    value = readings_of(first.value, repeats, precision, lambda at: str(outputs.place(at)))
-    # A wrong gradient may be uninitialised memory, and a Hessian's check rests on the gradient's.
-    if check.status not in ("pass", "fixed") or check.derivative not in first.backend.derivatives:
-        return Fingerprint(value)
+    return readings_of(first.value, repeats, precision, lambda at: str(outputs.place(at))), is_numb
 
-    subject = first.subject(check.derivative)[0]
-    epsilon = max([epsilon, *(float(np.finfo(dtype).eps) for dtype in subject.dtypes)])
+
+def _gradient_readings(problem: Problem, first: FirstOrder, derivative: str, is_numb: bool) -> Readings:
+    subject = first.subject(derivative)[0]
+    inputs, outputs = subject.inputs, subject.outputs
+    epsilon = max(
+        [inputs.epsilon, outputs.epsilon, *(float(np.finfo(dtype).eps) for dtype in subject.dtypes)]
+    )
     jacobian = _Jacobian(subject.linear, inputs, outputs)
 
     def entries_at(point: Vector, factor: float) -> Vector:
@@ -119,7 +131,7 @@ def _fingerprint(problem: Problem, first: FirstOrder, check: Check) -> Fingerpri
     if is_numb:
         repeats += _nudged(entries_at, inputs, _NUDGES, _SINGLE / 2)
     precision = Precision(tolerance_for(problem, subject).rtol, problem.atol, epsilon)
-    return Fingerprint(value, readings_of(entries, repeats, precision, jacobian.label))
+    return readings_of(entries, repeats, precision, jacobian.label)
 
 
 def _repeated(vector: Vector, again: _Measure, inputs: Layout, epsilon: float) -> list[Vector]:
