@@ -40,6 +40,7 @@ class Block:
             self._restrict(structure)
         self.entries = self.base.size if self.free is None else len(self.free)
         self.stop = start + self.entries * (1 + self.is_complex)
+        self._is_a_plain_slice = len(self.shape) == 1 and self.dtype == np.float64 and self.free is None
 
     def _restrict(self, structure: str | None) -> None:
         free = np.isfinite(self.base)
@@ -84,6 +85,8 @@ class Block:
         return np.asfortranarray(array) if fixed and array.ndim > 1 and np.isfortran(self.base) else array
 
     def value(self, vector: Vector) -> Any:
+        if self._is_a_plain_slice:
+            return vector[self.start : self.stop]
         array = self.array(vector, fixed=True)
         return array if self.kind is np.ndarray else self.kind(array[()])
 
@@ -111,6 +114,7 @@ class Layout:
                     if argument.bounds is not None:
                         limits.append((self.blocks[-1], argument.bounds))
         self.point = self.vector([block.base for block in self.blocks])
+        self._has_no_structures = all(is_differentiable(each.value) for each in arguments)
         self._coarse = [block for block in self.blocks if np.finfo(block.dtype).bits < 64]
         self.epsilon = max([2.0**-52, *(epsilon_of(block.dtype) for block in self._coarse)])
         self.low: Vector | None = None
@@ -150,6 +154,8 @@ class Layout:
 
     def values(self, vector: Vector) -> list[Any]:
         """The arguments at a point, sharing nothing with the originals. They take `vector` over."""
+        if self._has_no_structures:
+            return [block.value(vector) for block in self.blocks]
         blocks = iter(self.blocks)
 
         def renewed(leaf: Any) -> Any:

@@ -61,7 +61,7 @@ class Output:
         if self._plain_shape is not None and not is_structure(value):
             array = np.asarray(value)
             if array.shape == self._plain_shape and array.dtype.kind != "c":
-                return array.astype(np.float64).reshape(-1)
+                return array.astype(np.float64).ravel()
         found = dict(leaves(_without_labels(value)))
         for path, block in zip(self.paths, self.layout.blocks, strict=True):
             leaf: Any = found.get(path)

@@ -52,7 +52,7 @@ class Gradient:
         return float(self.values[index])
 
     def predict(self, where: Index, step: Vector) -> float:
-        return float(self._finite[where] @ step)
+        return float(self._finite[where].dot(step))
 
 
 class Directional:

@@ -49,16 +49,14 @@ class Budget:
 
 def typical(values: Vector) -> float:
     """The lower median, of an even sample where there are many; 0 where there are none."""
-    if len(values) < 2:
-        return float(values[0]) if len(values) else 0.0
-    sample = values[:: 1 + len(values) // 257].copy()
+    sample = values.copy() if len(values) < 257 else values[:: 1 + len(values) // 257].copy()
     sample.sort()
-    return float(sample[(len(sample) - 1) // 2])
+    return sample.item((len(sample) - 1) // 2) if len(sample) else 0.0
 
 
 def length_of(values: Vector) -> float:
     """The Euclidean length, also of values whose squares overflow or underflow."""
-    square = float(values @ values)
+    square = float(values.dot(values))
     if 1e-280 < square < 1e280:
         return math.sqrt(square)
     largest = float(np.abs(values).max(initial=0))

@@ -1,5 +1,6 @@
 """The function along one direction, less what the claim predicts."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import NamedTuple
@@ -28,7 +29,7 @@ class Projection:
     def of(self, change: Vector) -> tuple[float, float]:
         """The sum's change, and the size of the numbers that were rounded to get it."""
         if len(change) == 1:
-            total = float(self.weights[0] * change[0])
+            total = self.weights.item() * change.item()
             return total, self.magnitude + abs(total)
         # An output that stayed put adds no rounding error.
         moved = self.weights * change
@@ -70,12 +71,8 @@ class Ray:
         # Rounding inside the function acts like rounding of its inputs.
         self._input_rounding = length_of(sizes * place)
         self.magnitude = projection.magnitude + self._input_rounding
-        self.length = typical(probe.lengths[entries] / span)
+        self._span, self._sizes = span, sizes
         self.length_is_known = self._reach > 0
-        self.claimed_change = typical(sizes * span) * self.length
-        finest = max(2 * probe.space.epsilon * self._reach, _SMALLEST_STEP / typical(span), _SMALLEST_STEP)
-        self.bottom = min(math.ceil(math.log(finest, RATIO)), 0)
-        self.top = math.floor(math.log(1e150 / max(float(span.max()), 1.0), RATIO))
         self._where: Index = entries
         self._direction = direction
         if 4 * len(entries) > len(probe.point):
@@ -83,6 +80,28 @@ class Ray:
             self._direction[entries] = direction
         self._rungs: dict[int, Rung] = {}
         self.hidden_rounding = 0.0
+
+    # Most rays are done after a rung or three, and never need these.
+
+    @functools.cached_property
+    def length(self) -> float:
+        """The step that moves a typical entry by its guessed length."""
+        return typical(self.probe.lengths[self.entries] / self._span)
+
+    @property
+    def claimed_change(self) -> float:
+        return typical(self._sizes * self._span) * self.length
+
+    @functools.cached_property
+    def bottom(self) -> int:
+        finest = max(
+            2 * self.probe.space.epsilon * self._reach, _SMALLEST_STEP / min(typical(self._span), 1.0)
+        )
+        return min(math.ceil(math.log(finest, RATIO)), 0)
+
+    @functools.cached_property
+    def top(self) -> int:
+        return math.floor(math.log(1e150 / max(float(self._span.max()), 1.0), RATIO))
 
     def add_rounding(self, noise: float) -> None:
         """For rounding that the output's size gave no hint of, once it has been found."""
