@@ -132,9 +132,10 @@ def first_not_finite(recording: Recording, backward: str) -> Blame | None:
         for node, value in outputs
     ]
     reach.sweep_used_entries_backward(trace.tape, seeds, watched)
-    index = next((node for node in trace.inputs if node in watched.source), None)
-    if index is None:
+    reached = [node for node in trace.inputs if node in watched.source]
+    if not reached:
         return None
+    index = reached[0]
     items: dict[Any, int] = {
         node[1][0]: item for item, node in nodes.items() if node[0] is ITEM and item in watched.source
     }

@@ -90,7 +90,11 @@ Claim = Gradient | Directional
 def claim_of(linear: LinearMap, probe: Probe, weights: Vector, rng: np.random.Generator) -> Claim:
     if linear.pull is not None:
         return Gradient(linear.pull(weights))
-    count = len(probe.point)
-    if count > _MOST_COLUMNS:
+    if len(probe.point) > _MOST_COLUMNS:
         return Directional(linear, probe, weights, rng)
-    return Gradient(np.array([weighted_sum(weights, column(linear, probe, i, rng)) for i in range(count)]))
+    return every_column(linear, probe, weights, rng)
+
+
+def every_column(linear: LinearMap, probe: Probe, weights: Vector, rng: np.random.Generator) -> Gradient:
+    columns = (column(linear, probe, entry, rng) for entry in range(len(probe.point)))
+    return Gradient(np.array([weighted_sum(weights, each) for each in columns]))

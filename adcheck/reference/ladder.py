@@ -16,7 +16,7 @@ _QUIET = 300.0
 # A misfit above this share of the movement means that the step says nothing about the slope.
 _STABLE = 0.05
 # Treads narrower than this, relative to the input, are noise. Wider than the second, they are the function.
-_NARROW_TREAD, _WIDE_TREAD = 2e-5, 2e-3
+_NARROW_TREAD, WIDE_TREAD = 2e-5, 2e-3
 _MOST_RUNGS = 70
 _RUNGS_TO_A_JUMP = 24
 _FARTHEST_RUNG = 150  # about 1e49 times the first guess
@@ -251,4 +251,4 @@ class Climb:
         if tread < _NARROW_TREAD or is_rounding(self.ray, jump, k):
             self.ray.add_rounding(jump / 2)
             return coarse or Climb(self.ray, self.side, self.target, self.aim).run() or fine
-        return coarse._replace(tread=fine.window) if coarse and tread < _WIDE_TREAD else fine
+        return coarse._replace(tread=fine.window) if coarse and tread < WIDE_TREAD else fine

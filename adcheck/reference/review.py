@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from .claims import LinearMap, random_weights
+from .claims import Claim, Directional, LinearMap, every_column, random_weights
 from .gauge import Finding, Gauge, Tolerance
 from .kinks import check_beside
 from .linearity import nonlinearity
@@ -15,6 +15,7 @@ from .trial import Doubt
 
 # How far from 1 a cotangent's entries may be, in double, single and half precision.
 _WIDEST_WEIGHTS = (1e100, 1e18, 30.0)
+_MOST_COLUMNS_WHEN_UNCLEAR = 10_000
 
 
 @dataclass
@@ -72,12 +73,13 @@ def review(
     tolerance: Tolerance,
     rng: np.random.Generator,
     entries: np.ndarray | None = None,
+    claim: Claim | None = None,
 ) -> Review:
     """Examines `linear`, which is `linearize` at the probe's point, in `entries` or in all of them."""
     if not weights.any():
         return Review()
     probe.measure_scatter(1)
-    gauge = Gauge(probe, linearize, linear, weights, tolerance, rng)
+    gauge = Gauge(probe, linearize, linear, weights, tolerance, rng, claim)
     scatter = gauge.projection.scatter
     claimed = float((gauge.claim.sizes * probe.lengths).max())
     if claimed and scatter > SHARP * (gauge.projection.magnitude + claimed):
@@ -96,7 +98,7 @@ def review(
         calls = probe.budget.calls
         repeats = 3 if result.findings else min(calls // 3, 40) * (calls > POLISH_WITHIN + 4)
         if repeats and probe.measure_scatter(repeats):
-            return review(probe, linearize, linear, weights, tolerance, rng, entries)
+            return review(probe, linearize, linear, weights, tolerance, rng, entries, claim)
     except OutOfBudget:
         result.unchecked = result.unchecked or result.kinks + len(survey.disputed)
     result.nonlinearity, shown_by = nonlinearity(gauge)
@@ -106,6 +108,11 @@ def review(
     is_unclear = result.doubts or result.unchecked or not (result.resolution or 0) <= SHARP
     if scatter > 1e3 * probe.epsilon * gauge.projection.magnitude and (is_unclear or result.flat):
         result.scatter = _largest_scatter(probe)
+    is_guessed = isinstance(gauge.claim, Directional) and len(probe.point) <= _MOST_COLUMNS_WHEN_UNCLEAR
+    if is_guessed and is_unclear and not (result.findings or result.scatter or result.unchecked):
+        # The sample may have missed the few entries that matter.
+        exact = every_column(linear, probe, weights, rng)
+        return review(probe, linearize, linear, weights, tolerance, rng, entries, exact)
     return result
 
 

@@ -35,7 +35,8 @@ def curves_much_later(ray: Ray, noise: float, k: int) -> bool:
         seen = window(ray, trial, 0)
         if seen is None or seen.misfit > 30 * noise:
             return noise <= _OF_HIDDEN_TERMS * ray.rung(trial + 1).movement
-        if seen.rounding > 3 * noise:
+        is_a_plateau = trial >= k + 6 and 0 < seen.movement == ray.rung(trial - 4).movement
+        if seen.rounding > 3 * noise or is_a_plateau:
             break
     return False
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from .claims import Gradient
 from .gauge import Finding, Gauge, Reading
+from .ladder import WIDE_TREAD
 from .probe import OutOfBudget, Vector, typical
 from .ray import Ray
 from .trial import Doubt, try_entry
@@ -284,9 +285,11 @@ class Survey:
     def _refine_zeros(self, task: Task, reading: Reading, signals: Vector) -> None:
         entries, probe, best = task.entries, self.gauge.probe, reading.slope.best
         assert best is not None
-        if reading.slope.exhausted and best.window.movement == 0:
-            return None
         unscaled = entries[probe.point[entries] == 0]
+        # With no slope anywhere to compare with, a wide plateau is all that there is to see.
+        is_wide = best.window.step >= WIDE_TREAD * reading.ray.length and not len(unscaled)
+        if best.window.movement == 0 and (reading.slope.exhausted or (is_wide and not self._typical_size)):
+            return None
         if self._typical_size and 0 < len(unscaled) <= _EVERY_ENTRY_BELOW:
             # Neither the claim nor the input hints at a scale, so each must find its own.
             self._split(unscaled, len(unscaled))

@@ -183,3 +183,27 @@ def test_one_noisy_sample_does_not_end_the_search_for_a_step(seed):
 
     (check,) = adcheck.check(orbit, np.linspace(1, 9, 15) * 1e-15, gradient="returned", seed=seed).checks
     assert (check.status, check.too_small) == ("pass", 0)
+
+
+def test_forward_mode_finds_the_few_entries_that_matter():
+    x = np.random.default_rng(0).standard_normal(300)
+    result = adcheck.check(lambda x: np.sum((x - x.mean()) * 3.3) + x[0], x, backends="forward")
+    assert result.status == "pass"
+
+
+def test_a_piecewise_linear_function_has_a_cheap_zero_hessian():
+    x = np.random.default_rng(1).standard_normal(400)
+    result = adcheck.check(lambda x: x.reshape(-1, 4).max(1), x, order=2, backends="reverse")
+    assert result.status == "pass"
+    assert result.checks[-1].calls < 2000
+
+
+def test_a_zero_hessian_is_not_excused_by_flat_neighbours():
+    x = np.random.default_rng(1).standard_normal(40)
+    result = adcheck.check(
+        lambda x: np.abs(x).sum() + 1e-5 * x[7] ** 2,
+        x,
+        gradient=lambda x: np.sign(x) + 2e-5 * x * (np.arange(40) == 7),
+        hessian=lambda x: np.zeros((40, 40)),
+    )
+    assert (result.status, result.mismatches[0].index) == ("fail", (7,))
