@@ -167,6 +167,11 @@ class Result(Struct, kw_only=True):
         ranked = sorted(self.checks, key=lambda check: -STATUSES.index(check.status))
         return [mismatch for check in ranked for mismatch in check.mismatches]
 
+    def __str__(self) -> str:
+        from adcheck.diff import format_result
+
+        return format_result(self)
+
 
 class InvalidFile(Struct):
     """A scenario file that could not be read, so that none of its scenarios ran."""

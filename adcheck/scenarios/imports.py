@@ -7,6 +7,7 @@ their names.
 """
 
 import builtins
+import functools
 import importlib
 import importlib.machinery
 import importlib.util
@@ -15,6 +16,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from itertools import accumulate
+from pathlib import Path
 from types import FrameType, ModuleType
 from typing import Any
 
@@ -23,6 +25,7 @@ from adcheck.scenarios.residue import residue
 from adcheck_engine import registry
 
 SCENARIO_MODULE = "__scenario__"
+_ROOT_MARKS = ("pyproject.toml", "setup.py", ".git")
 
 _real_import = builtins.__import__
 _real_import_module = importlib.import_module
@@ -70,7 +73,7 @@ class _Scope:
 
 @contextmanager
 def scenario_imports(folder: str, on_first_import: Mapping[str, Callable[[], None]]) -> Iterator[None]:
-    """Make a folder importable, and undo the rules, settings and local imports made inside the block.
+    """Make a folder and its project importable, and undo the rules, settings and local imports made inside the block.
 
     `on_first_import` maps a package to what must happen right after it is loaded.
     """
@@ -79,6 +82,8 @@ def scenario_imports(folder: str, on_first_import: Mapping[str, Callable[[], Non
     before = settings.read_settings()
     importers = builtins.__import__, importlib.import_module
     sys.path.insert(0, folder)
+    if (project := _project_around(folder)) and project not in sys.path:
+        sys.path.append(project)  # last, so that it shadows nothing installed
     _scopes.append(scope)
     registry.listeners.append(_remember_rule)
     builtins.__import__, importlib.import_module = _import, _import_module
@@ -97,6 +102,16 @@ def scenario_imports(folder: str, on_first_import: Mapping[str, Callable[[], Non
             replayable = [c for name in scope.seen if name in sys.modules for c in _changes.get(name, ())]
             if any(change.group == settings.ENVIRONMENT and change not in replayable for change in changed):
                 residue.set_a_variable = True
+
+
+@functools.cache
+def _project_around(folder: str) -> str | None:
+    """Found from the scenario's folder, so that a result does not depend on the working directory."""
+    here = Path(folder).absolute()
+    roots = (
+        each for each in (here, *here.parents) if any(os.path.exists(each / mark) for mark in _ROOT_MARKS)
+    )
+    return next(map(str, roots), None)
 
 
 def import_file(path: str) -> ModuleType:

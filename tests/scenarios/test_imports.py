@@ -99,3 +99,13 @@ def test_a_file_whose_name_is_taken_or_odd(project, name):
     project.write(f"other/{name}.py", "from neighbour import factor\ndef f(x): return factor * x")
     text = f"code: import helpers\nfunction: ../other/{name}.py:f\ninputs: {{x: 1}}\nexpect: {{value: 4}}"
     assert project.result(text, "suite/a.yaml").status == "pass"
+
+
+def test_the_surrounding_project_is_importable_and_shadows_nothing(project):
+    project.write("work/pyproject.toml", "")
+    project.write("work/layers.py", "NAME = 'mine'")
+    project.write("work/colorsys.py", "raise SystemExit")
+    inside = sine_after(project, "import layers, colorsys; print(layers.NAME)", "work/scenarios/a.yaml")
+    outside = sine_after(project, "import layers", "elsewhere/a.yaml")
+    assert run_scenario(inside).output == "mine\n"
+    assert run_scenario(outside).message == "ModuleNotFoundError: No module named 'layers'"
