@@ -200,7 +200,8 @@ def _entry_by_entry(got: np.ndarray, expected: np.ndarray, slack: np.ndarray) ->
             return Pattern("factor", f"is {factor:.{_digits(factor - 1)}g} times what it should be")
     gap = got - expected
     if len(got) > 1 and np.ptp(gap) <= 2 * slack.max() and _is_clear(gap, slack):
-        term = f"constant term of {abs(gap.mean()):.5g}"
+        known_digits = int(np.clip(np.log10(abs(gap.mean()) / slack.min()), 2, 5))
+        term = f"constant term of {abs(gap.mean()):.{known_digits}g}"
         return Pattern("term", f"has an extra {term}" if gap.mean() > 0 else f"is missing a {term}")
     return None
 
@@ -235,7 +236,11 @@ def _of_block(evidence: Evidence) -> Pattern | None:
     found = next(filter(None, (test(evidence) for test in _REARRANGEMENTS)), None)
     if found or not simple or everywhere or simple.kind == "missing":
         return found or simple
-    return simple._replace(words=f"{simple.words} in some entries")
+    is_diagonal = len(wrong) == wrong.shape[1] and np.array_equal(*np.nonzero(wrong)) and wrong.sum() > 1
+    where = (
+        "on the diagonal" if is_diagonal and table.expected[~wrong & table.known].any() else "in some entries"
+    )
+    return simple._replace(words=f"{simple.words} {where}")
 
 
 def _by_input(subject: Subject, review: Review, rtol: float) -> Iterator[tuple[str, Pattern | None]]:

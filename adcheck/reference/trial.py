@@ -47,7 +47,8 @@ def _judge(gauge: Gauge, reading: Reading) -> Outcome:
         settled = (
             best.error <= 0.05 * abs(best.slope) or abs(best.slope) <= best.error <= 1e-2 * best.window.bend
         )
-        if not (settled or best.window.misfit <= best.window.rounding / 4):
+        stays_zero = not gauge.projection.magnitude and reading.ray.rung(0).movement == 0
+        if not (settled or stays_zero or best.window.misfit <= best.window.rounding / 4):
             return Outcome(doubt="unbounded")
         return Outcome((_finding(gauge, reading, got),))
     if not reading.accuses:

@@ -73,3 +73,13 @@ def test_no_pattern_is_read_into_random_errors(shape, seed):
     summed = adcheck.check(lambda x: np.sum(np.exp(x)), x, gradient=lambda x: np.exp(x) + errors)
     elementwise = adcheck.check(np.exp, x, derivative=lambda x: np.exp(x) + errors)
     assert [(each.status, each.checks[0].pattern) for each in (summed, elementwise)] == [("fail", "")] * 2
+
+
+def test_a_printed_result_names_a_penalty_missing_from_a_hessian():
+    result = adcheck.check(
+        lambda x: np.exp(x.sum()) + np.sum(x**3) + 0.05 * x @ x,
+        np.array([0.1, 0.2, 0.3]),
+        gradient=lambda x: np.exp(x.sum()) + 3 * x**2 + 0.1 * x,
+        hessian=lambda x: np.exp(x.sum()) + np.diag(6 * x),
+    )
+    assert "is missing a constant term of 0.1 on the diagonal" in str(result)
