@@ -85,7 +85,7 @@ class Manual(Backend):
 
     def _gradient(self, claim: Function, values: Sequence[Any], output: Any) -> Derivative:
         outputs = float_leaves(output)
-        if len(outputs) != 1 or np.size(outputs[0]) != 1 or np.iscomplexobj(outputs[0]):
+        if len(outputs) != 1 or outputs[0].size != 1 or outputs[0].dtype.kind == "c":
             raise InvalidTangentError(
                 "a gradient belongs to a real scalar, and the function does not return one. Give `jacobian`, "
                 "`vjp` or an elementwise `derivative`; or `gradient: returned` for (value, gradient)"
@@ -94,7 +94,7 @@ class Manual(Backend):
         gradient = self._cotangents(given, values, "gradient")
 
         def pull(cotangents: Leaves) -> Leaves:
-            weight = np.float64(np.reshape(cotangents[0], ()))
+            weight = np.float64(cotangents[0].item())
             return [None if part is None else weight * part for part in gradient]
 
         return Derivative(pull, dtypes=_dtypes(given))
@@ -182,9 +182,11 @@ def _is_for_the_first_alone(given: Any, values: Sequence[Any]) -> bool:
 
 
 def _fresh(values: Sequence[Any]) -> Sequence[Any]:
-    return map_leaves(
-        lambda leaf: leaf.copy("K") if isinstance(leaf, np.ndarray) else leaf, values, copy_all=True
-    )
+    return [map_leaves(_copy, value, copy_all=True) for value in values]
+
+
+def _copy(leaf: Any) -> Any:
+    return leaf.copy("K") if isinstance(leaf, np.ndarray) else leaf
 
 
 def _dtypes(given: Any) -> list[Any]:

@@ -108,14 +108,14 @@ class Layout:
             for path, leaf in leaves(argument.value):
                 if is_differentiable(leaf):
                     name = (argument.name + path_text(path)).lstrip(".")
-                    structure = argument.structure if np.ndim(leaf) > 1 or not path else None
+                    structure = argument.structure if not path or np.ndim(leaf) > 1 else None
                     self.blocks.append(Block(name, leaf, self.size, structure, steppable_only))
                     self.size = self.blocks[-1].stop
                     if argument.bounds is not None:
                         limits.append((self.blocks[-1], argument.bounds))
         self.point = self.vector([block.base for block in self.blocks])
         self._has_no_structures = all(is_differentiable(each.value) for each in arguments)
-        self._coarse = [block for block in self.blocks if np.finfo(block.dtype).bits < 64]
+        self._coarse = [block for block in self.blocks if block.dtype.itemsize < 8 * (1 + block.is_complex)]
         self.epsilon = max([2.0**-52, *(epsilon_of(block.dtype) for block in self._coarse)])
         self.low: Vector | None = None
         self.high: Vector | None = None

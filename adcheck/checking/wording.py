@@ -108,8 +108,8 @@ def _why_undecided(review: Review, subject: Subject) -> str:
             f"the function is random: two calls with the same inputs differ by up to {review.scatter:.2g}. "
             "Seed its generator inside the function, or pass the random numbers in as a constant"
         )
-    undefined = np.flatnonzero(np.isnan(subject.value))
-    if len(undefined) or not np.isfinite(subject.value).any():
+    undefined = np.isnan(subject.value).nonzero()[0]
+    if len(undefined) or not np.count_nonzero(np.isfinite(subject.value)):
         where = undefined[0] if len(undefined) else 0
         place = f" at output {subject.outputs.place(where)}" if len(subject.value) > 1 else ""
         return f"the function's value is {subject.value[where]}{place}. Check at a point inside its domain"
@@ -146,6 +146,6 @@ def _notes(review: Review, subject: Subject) -> list[str]:
         )
     if review.widened:
         notes.append("the reference ran in float64")
-    if infinite := int(np.isinf(subject.value).sum()):
+    if infinite := np.count_nonzero(np.isinf(subject.value)):
         notes.append(f"left out {infinite:,} of {len(subject.value):,} outputs, which are infinite")
     return notes

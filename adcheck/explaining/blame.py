@@ -126,7 +126,7 @@ class _Search:
         if not entries:
             return None
         step = np.zeros(inputs.size)
-        step[entries] = natural_lengths(inputs.point)[entries] * random_weights(
+        step[entries] = natural_lengths(np.abs(inputs.point))[entries] * random_weights(
             np.random.default_rng(0), len(entries)
         )
         return inputs.epsilon ** (1 / 3) * step

@@ -44,7 +44,7 @@ class Gradient:
     def __init__(self, values: Vector) -> None:
         self.values = values
         finite = np.isfinite(values)
-        self.not_finite = np.flatnonzero(~finite)
+        self.not_finite = (~finite).nonzero()[0]
         self._finite = np.where(finite, values, 0) if len(self.not_finite) else values
         self.sizes = np.abs(self._finite)
 

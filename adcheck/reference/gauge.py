@@ -139,7 +139,7 @@ class Gauge:
     def first_steps(self, entries: np.ndarray) -> Vector:
         """Steps that move the output equally, so that no entry's units matter, and none outweighs another."""
         probe, sizes = self.probe, self.claim.sizes[entries]
-        place, lengths = np.abs(probe.point[entries]), probe.lengths[entries]
+        place, lengths = probe.sizes[entries], probe.lengths[entries]
         noise = self.rounding + probe.epsilon * length_of(sizes * place)
         movement = _HEADROOM * (noise or probe.epsilon * typical(sizes * lengths)) / self.aim
         longest = max(_LONGEST_FIRST_STEP, 16 * probe.space.epsilon) * lengths

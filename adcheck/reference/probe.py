@@ -63,10 +63,9 @@ def length_of(values: Vector) -> float:
     return largest * float(np.linalg.norm(values / largest)) if 0 < largest < math.inf else largest
 
 
-def natural_lengths(point: Vector) -> Vector:
+def natural_lengths(sizes: Vector) -> Vector:
     """A guess at the distance over which each input acts. Measurements correct it."""
-    size = np.abs(point)
-    return np.maximum(size, typical(size[size > _NO_HINT_OF_SCALE]) or 1.0)
+    return np.maximum(sizes, typical(sizes[sizes > _NO_HINT_OF_SCALE]) or 1.0)
 
 
 class Probe:
@@ -89,7 +88,8 @@ class Probe:
         self.ignored = None if finite.all() else ~finite
         self.scatter: Vector | None = None  # how far each output moves between identical calls
         self.last_error: Exception | None = None
-        self.lengths = natural_lengths(point)
+        self.sizes = np.abs(point)
+        self.lengths = natural_lengths(self.sizes)
 
     def at(self, point: Vector) -> "Probe | None":
         """The same function near another point, if it is defined there."""
@@ -131,7 +131,7 @@ class Probe:
 
     def exact_step(self, where: Index, step: Vector) -> Vector:
         """The nearest step that can be taken in both directions without rounding."""
-        size = np.abs(self.point[where])
+        size = self.sizes[where]
         return np.copysign(self.space.rounded(size + np.abs(step), where) - size, step)
 
     def measure_scatter(self, repeats: int) -> bool:

@@ -66,7 +66,7 @@ class Ray:
     ) -> None:
         probe = self.probe = projection.probe
         self.projection, self.entries, self.direction, self._predict = projection, entries, direction, predict
-        place, span = np.abs(probe.point[entries]), np.abs(direction)
+        place, span = probe.sizes[entries], np.abs(direction)
         self._reach = typical(place / span)
         # Rounding inside the function acts like rounding of its inputs.
         self._input_rounding = length_of(sizes * place)
@@ -143,5 +143,4 @@ class Ray:
 
     def spans(self, h: float) -> Vector:
         """How far each entry moves per unit step near `h`; less than `direction` where rounding eats it."""
-        span = np.abs(self.direction)
-        return np.minimum(span, np.abs(self.probe.exact_step(self.entries, h * span)) / h)
+        return np.minimum(self._span, self.probe.exact_step(self.entries, h * self._span) / h)

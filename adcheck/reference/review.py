@@ -76,7 +76,7 @@ def review(
     claim: Claim | None = None,
 ) -> Review:
     """Examines `linear`, which is `linearize` at the probe's point, in `entries` or in all of them."""
-    if not weights.any():
+    if not np.count_nonzero(weights):
         return Review()
     probe.measure_scatter(1)
     gauge = Gauge(probe, linearize, linear, weights, tolerance, rng, claim)
@@ -129,12 +129,13 @@ def _state_resolution(survey: Survey, result: Review, entries: np.ndarray | None
         for entry, reading in survey.kinks.items() if entries is None else ():
             width = (reading.slope.high - reading.slope.low) / abs(reading.ray.direction[0])
             signals[entry] = max(signals[entry], width)
-    blur = survey.gauge.spread * hidden[signals > 0] / signals[signals > 0]
+    moving = signals > 0
+    blur = survey.gauge.spread * hidden[moving] / signals[moving]
     if not len(blur):
         result.flat, result.resolution = not survey.kinked_groups, 0.0
         return
-    result.too_small = int((blur > SHARP).sum())
+    result.too_small = int(np.count_nonzero(blur > SHARP))
     # Entries that cannot move the output at all are counted, and are not the typical ones.
     visible = blur[blur < min(1.0, max(1e4 * float(blur.min()), SHARP))]
     result.resolution = typical(visible) if len(visible) else float(blur.min())
-    result.stationary = bool((signals > sizes).all()) and not result.kinks
+    result.stationary = np.count_nonzero(signals > sizes) == len(sizes) and not result.kinks

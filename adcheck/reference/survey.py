@@ -104,7 +104,7 @@ class Survey:
         if len(not_finite):
             entries = np.setdiff1d(entries, not_finite)
         is_zero = self.sizes[entries] == 0
-        for group in (entries[is_zero], entries[~is_zero]) if is_zero.any() else (entries,):
+        for group in (entries[is_zero], entries[~is_zero]) if np.count_nonzero(is_zero) else (entries,):
             if len(group) and gauge.probe.space.low is not None:
                 near = gauge.is_near_bound(group, gauge.first_steps(group))
                 self._add(group[near])
@@ -259,7 +259,7 @@ class Survey:
         if not sizes[0]:
             return self._refine_zeros(task, reading, signals)
         open_ = hidden > self.gauge.aim * signals
-        if not open_.any():
+        if not np.count_nonzero(open_):
             return None
         entries, sizes, hidden, signals = entries[open_], sizes[open_], hidden[open_], signals[open_]
         excused = (hidden <= self._adequate * signals) | self._is_at_the_floor(entries)

@@ -73,7 +73,7 @@ class _Scope:
 
 @contextmanager
 def scenario_imports(folder: str, on_first_import: Mapping[str, Callable[[], None]]) -> Iterator[None]:
-    """Make a folder and its project importable, and undo the rules, settings and local imports made inside the block.
+    """Make a folder and its project importable, and undo the block's rules, settings and local imports.
 
     `on_first_import` maps a package to what must happen right after it is loaded.
     """
