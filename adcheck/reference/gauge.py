@@ -198,6 +198,11 @@ class Gauge:
         again = self.read_along(far, thorough=True)
         if again.slope.best is None or again.slope.kind != "smooth":
             return reading
+        # Steps that reach past the domain's edge flatten a singularity, and then agree with any small claim.
+        is_past_an_edge = None in far.rung(again.slope.best.window.k)[1:3] and best.window.side == 0
+        claimed = typical(self.claim.sizes[ray.entries] * longer)
+        if is_past_an_edge and not again.slope.best.error < 0.1 * claimed:
+            return reading
         is_coarser = again.slope.best.window.step * stretch > 30 * best.window.step
         return again if is_coarser and (again.accuses or reading.accuses) else reading
 

@@ -65,6 +65,7 @@ def first_jump(ray: Ray, slope: float, gap: float, rungs: range) -> tuple[float,
 def _jump_within(ray: Ray, slope: float, high: float, at_high: float) -> float:
     """Bisects towards the larger change. Across a bend the change dwindles, and across a jump it stays."""
     low, at_low, whole = 0.0, 0.0, abs(at_high)
+    changes = []
     for _ in range(12):
         middle = (low + high) / 2
         residual = ray.residual(middle)
@@ -75,7 +76,8 @@ def _jump_within(ray: Ray, slope: float, high: float, at_high: float) -> float:
             high, at_high = middle, at_middle
         else:
             low, at_low = middle, at_middle
-        if abs(at_high - at_low) < whole / 200:
+        changes.append(abs(at_high - at_low))
+        if changes[-1] < whole / 200:
             return 0.0
-    # Across a pole it grows.
-    return abs(at_high - at_low) if abs(at_high - at_low) < 2 * whole else 0.0
+    # Across a pole it grows. Near an inflection `whole` is small by chance, but the change still halves.
+    return changes[-1] if 0.4 * changes[-3] < changes[-1] < 2 * whole else 0.0

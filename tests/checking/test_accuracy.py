@@ -207,3 +207,33 @@ def test_a_zero_hessian_is_not_excused_by_flat_neighbours():
         hessian=lambda x: np.zeros((40, 40)),
     )
     assert (result.status, result.mismatches[0].index) == ("fail", (7,))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_inflection_is_not_taken_for_a_jump(seed):
+    centre = np.full(10, 1e6)
+    for offset in np.linspace(0.6, 0.8, 41):
+        x = centre + np.linspace(0.3, 1.2, 10)
+        x[2] = 1e6 + offset
+        result = adcheck.check(
+            lambda x: np.sum(np.exp(-((x - centre) ** 2))),
+            x,
+            gradient=lambda x: (
+                -2 * (x - centre) * np.exp(-((x - centre) ** 2)) * (1 + 1e-5 * (np.arange(10) == 2))
+            ),
+            seed=seed,
+        )
+        assert result.status == "fail", offset
+
+
+@pytest.mark.parametrize("claimed", [0.0, np.nan])
+def test_a_singularity_nearby_excuses_no_claim(claimed):
+    for seed in range(150):
+        p = 1 - np.random.default_rng(seed).uniform(2, 8, 2) * 1e-7
+        result = adcheck.check(
+            lambda p: np.sum(np.log1p(-p)),
+            p,
+            gradient=lambda p: np.array([claimed, -1 / (1 - p[1])]),
+            seed=seed,
+        )
+        assert result.status == "fail", seed
