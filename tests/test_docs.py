@@ -69,6 +69,10 @@ def test_examples(project, monkeypatch, tmp_path, page):
     vars(module).update(np=np, adcheck=adcheck)
     monkeypatch.setitem(sys.modules, "example", module)
     consoles = "".join(body for _, language, body in blocks(page) if language == "console")
+    if page.name == "README.md":  # it shows a failure before the file that causes it
+        for _, _, body in blocks(page):
+            if saved := FILE_NAME.match(body):
+                project.write(saved[1], body)
     python_blocks = []
     for line, language, body in blocks(page):
         place = f"{page.name}:{line}"
