@@ -236,7 +236,7 @@ def _of_block(evidence: Evidence) -> Pattern | None:
     found = next(filter(None, (test(evidence) for test in _REARRANGEMENTS)), None)
     if found or not simple or everywhere or simple.kind == "missing":
         return found or simple
-    is_diagonal = len(wrong) == wrong.shape[1] and np.array_equal(*np.nonzero(wrong)) and wrong.sum() > 1
+    is_diagonal = len(wrong) == wrong.shape[1] and wrong.sum() == wrong.trace() > 1
     where = (
         "on the diagonal" if is_diagonal and table.expected[~wrong & table.known].any() else "in some entries"
     )

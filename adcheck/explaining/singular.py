@@ -142,9 +142,9 @@ def first_not_finite(recording: Recording, backward: str) -> Blame | None:
     while (onward := watched.source.get(items.get(index, index))) is not None:
         index = onward
     _, parents, args, out = nodes[index]
-    for node, value in (*zip(parents, args, strict=True), (index, out)):
-        if node is not None and _any(_not_finite(value)):
-            return _made_forward(recording, _forward_origin(recording, node, _not_finite(value)), backward)
+    for operand, value in (*zip(parents, args, strict=True), (index, out)):
+        if operand is not None and _any(_not_finite(value)):
+            return _made_forward(recording, _forward_origin(recording, operand, _not_finite(value)), backward)
     why = f"{{name}} first makes {_word(watched.made[index])} in the {backward}: its slope is not finite here"
     return recording.blame(index, "not finite", why)
 
