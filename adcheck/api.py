@@ -1,6 +1,5 @@
 """`check` and `assert_gradients`: a scenario's checks, for a function and arguments given in Python."""
 
-import inspect
 from collections.abc import Callable, Mapping, Sequence
 from types import FunctionType
 from typing import Any, Literal
@@ -8,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from adcheck.backends import BACKENDS
+from adcheck.backends.base import parameters_of
 from adcheck.backends.detection import (
     array_framework,
     foreign_leaves,
@@ -162,10 +162,7 @@ def _positional_names(function: Function, count: int) -> list[str]:
     ):
         names = list(plain.__code__.co_varnames[plain is not function : plain.__code__.co_argcount])
     else:
-        try:
-            parameters = inspect.signature(function).parameters.values()
-        except ValueError:  # a compiled function may have no signature
-            parameters = {}.values()
+        parameters = parameters_of(function).values()
         names = [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
     return names[:count] + ["x" if count == 1 else f"arg{place}" for place in range(len(names), count)]
 

@@ -6,11 +6,9 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from adcheck.problem import Argument, Problem
 from adcheck.results import Mismatch
-from adcheck_engine.structures import is_structure, map_leaves
+from adcheck_engine.structures import copied, is_structure, map_leaves
 from adcheck_engine.tracing import float_leaves
 
 Function = Callable[..., Any]
@@ -88,7 +86,7 @@ class Backend:
         def call(function: Function, *values: Any) -> Any:
             remaining, positional, named = iter(values), [], {}
             for differentiated, name, constant in slots:
-                value = next(remaining) if differentiated else _copied(constant)
+                value = next(remaining) if differentiated else _copied_constant(constant)
                 if name:
                     named[name] = value
                 else:
@@ -100,10 +98,10 @@ class Backend:
         return call
 
 
-def _copied(constant: Any) -> Any:
+def _copied_constant(constant: Any) -> Any:
     if type(constant) in (list, tuple, dict):
-        return map_leaves(_copied, constant, copy_all=True) if _is_plain(constant) else constant
-    return constant.copy("K") if isinstance(constant, np.ndarray) else constant
+        return map_leaves(_copied_constant, constant, copy_all=True) if _is_plain(constant) else constant
+    return copied(constant)
 
 
 def _is_plain(container: Any) -> bool:
@@ -114,7 +112,7 @@ def _is_plain(container: Any) -> bool:
     )
 
 
-def _parameters(function: Function) -> dict[str, inspect.Parameter]:
+def parameters_of(function: Function) -> dict[str, inspect.Parameter]:
     try:
         return dict(inspect.signature(function).parameters)
     except ValueError:  # a compiled function may have no signature
@@ -125,7 +123,7 @@ def _in_parameter_order(function: Function, arguments: Sequence[Argument]) -> li
     """A derivative's results follow the function's parameters, however the arguments were listed."""
     if sum(argument.by_name for argument in arguments) < 2:
         return sorted(arguments, key=lambda argument: argument.by_name)
-    places = {name: place for place, name in enumerate(_parameters(function))}
+    places = {name: place for place, name in enumerate(parameters_of(function))}
     return sorted(arguments, key=lambda each: places.get(each.name, len(places)) if each.by_name else -1)
 
 
@@ -133,7 +131,7 @@ def _adapter(function: Function, other: Function, names: Sequence[str]) -> Funct
     """How to give `other` the arguments that `function` takes by name, and then some further ones."""
     if other is function or not names:
         return None
-    parameters = _parameters(other)
+    parameters = parameters_of(other)
 
     def by_name(other: Function, positional: list[Any], named: dict[str, Any], further: list[Any]) -> Any:
         free = [each for each in list(parameters.values())[len(positional) :] if each.name not in named]

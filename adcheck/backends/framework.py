@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from adcheck.backends.base import OWN_FIELDS_UNCHECKED, Backend, Context, Derivative, Function, Leaves
 from adcheck.problem import Argument, Problem
 from adcheck_engine import InvalidTangentError, MissingRuleError
-from adcheck_engine.structures import Path, leaves, map_leaves, path_text
+from adcheck_engine.structures import Path, copied, leaves, map_leaves, path_text
 from adcheck_engine.traced import is_differentiable
 
 Flat = Callable[[Leaves], Leaves]  # from a list of the framework's arrays to another
@@ -255,7 +255,7 @@ class Framework(Backend):
         return primal
 
     def _constant(self, leaf: Any, wide: bool) -> Any:
-        return leaf.copy("K") if isinstance(leaf, np.ndarray) else leaf
+        return copied(leaf)
 
     def _to_numpy(self, leaf: Any) -> Any:
         """What is not one of the framework's arrays is returned as it is."""

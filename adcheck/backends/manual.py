@@ -12,7 +12,7 @@ from adcheck.problem import HAND_WRITTEN, Problem
 from adcheck_engine import InvalidTangentError, MissingDerivativeError
 from adcheck_engine.pairing import conjugated
 from adcheck_engine.rule import fit, spread
-from adcheck_engine.structures import is_structure, map_leaves
+from adcheck_engine.structures import copied, is_structure, map_leaves
 from adcheck_engine.traced import is_differentiable
 from adcheck_engine.tracing import float_leaves
 from adcheck_engine.transforms import dense_tangent, given_tangents
@@ -182,11 +182,7 @@ def _is_for_the_first_alone(given: Any, values: Sequence[Any]) -> bool:
 
 
 def _fresh(values: Sequence[Any]) -> Sequence[Any]:
-    return [map_leaves(_copy, value, copy_all=True) for value in values]
-
-
-def _copy(leaf: Any) -> Any:
-    return leaf.copy("K") if isinstance(leaf, np.ndarray) else leaf
+    return [map_leaves(copied, value, copy_all=True) for value in values]
 
 
 def _dtypes(given: Any) -> list[Any]:

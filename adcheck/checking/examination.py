@@ -32,8 +32,9 @@ def tolerance_for(problem: Problem, subject: Subject) -> Tolerance:
 
 
 def _probe(subject: Subject, budget: Budget) -> Probe:
-    epsilon = max(subject.inputs.epsilon, subject.outputs.epsilon)
-    probe = Probe(subject.evaluate, subject.inputs, subject.inputs.point, subject.value, epsilon, budget)
+    probe = Probe(
+        subject.evaluate, subject.inputs, subject.inputs.point, subject.value, subject.epsilon, budget
+    )
     probe.scatter = subject.known_noise
     return probe
 
@@ -117,5 +118,4 @@ def _in_double_precision(subject: Subject, remake: Callable[[Layout], Subject]) 
         return None
     scale = max(np.abs(values).max(initial=0) for values in (subject.value[finite], subject.inputs.point))
     gap = np.abs(wide.value - subject.value)[finite].max(initial=0)
-    epsilon = max(subject.inputs.epsilon, subject.outputs.epsilon)
-    return wide if gap <= min(1e3 * epsilon, 0.05) * scale else None
+    return wide if gap <= min(1e3 * subject.epsilon, 0.05) * scale else None

@@ -11,11 +11,10 @@ from adcheck.checking.subject import FirstOrder
 from adcheck.problem import InvalidProblem
 from adcheck.reference.gauge import Tolerance
 from adcheck.reference.probe import Vector
+from adcheck.reference.survey import MOST_FINDINGS
 from adcheck.results import Mismatch
 from adcheck_engine import InvalidTangentError
 from adcheck_engine.structures import children, is_structure, path_text
-
-_MOST_LISTED = 32
 
 
 def _differing(got: Vector, expected: Vector, tolerance: Tolerance, floor: Any) -> np.ndarray:
@@ -36,7 +35,7 @@ def value_mismatches(
     floor = 100 * outputs.epsilon * np.where(expected == 0, _largest(first.inputs.point), 0)
     floor = floor + 16 * outputs.epsilon * _largest(expected)
     found = []
-    for coordinate in _differing(got, expected, tolerance, floor)[:_MOST_LISTED]:
+    for coordinate in _differing(got, expected, tolerance, floor)[:MOST_FINDINGS]:
         name, index, part = outputs.place(coordinate)
         found.append(
             Mismatch(
@@ -99,7 +98,7 @@ def expected_gradient_mismatches(
             got = np.array([ones @ push(np.eye(1, inputs.size, k)[0]) for k in coordinates])
         natural = _largest(first.value) / (_largest(inputs.point) or 1.0)
         floor = 100 * max(inputs.epsilon, outputs.epsilon) * (_largest(wanted) or natural or 1.0)
-        for offset in _differing(got, wanted, tolerance, floor)[:_MOST_LISTED]:
+        for offset in _differing(got, wanted, tolerance, floor)[:MOST_FINDINGS]:
             name, index, part = inputs.place(coordinates[offset])
             found.append(
                 Mismatch(

@@ -28,6 +28,10 @@ class Subject(NamedTuple):
     known_noise: Vector | None = None
     index_arrays: Sequence[np.ndarray] = ()  # the integer arrays among the constants
 
+    @property
+    def epsilon(self) -> float:
+        return max(self.inputs.epsilon, self.outputs.epsilon)
+
 
 class Output:
     """The shape of what a function returns, taken from one call."""

@@ -44,7 +44,7 @@ def sweep(scene: Scene) -> Sweep | None:
         or not np.isfinite(subject.value).any()
     ):
         return None
-    epsilon = max(subject.inputs.epsilon, subject.outputs.epsilon)
+    epsilon = subject.epsilon
     probe = Probe(subject.evaluate, subject.inputs, subject.inputs.point, subject.value, epsilon, Budget())
     entry, output = _telling_entry(scene, rng)
     entries = np.array([entry])

@@ -167,7 +167,7 @@ class Gauge:
         return self.read_along(self.ray(entries, direction), target)
 
     def read_along(self, ray: Ray, target: float = 0.0, thorough: bool = False) -> Reading:
-        entries, span = ray.entries, np.abs(ray.direction)
+        entries, span = ray.entries, ray.span
         effects = self.claim.sizes[entries] * span
         slope = measure(ray, target or 0.25 * self.aim * typical(effects), self.aim, thorough)
         rtol, atol = self.tolerance
@@ -183,13 +183,13 @@ class Gauge:
         ray, best = reading.ray, reading.slope.best
         if best is None or best.window.movement == 0 or ray.hidden_rounding:
             return reading
-        span, lengths = np.abs(ray.direction) * best.window.step, self.probe.lengths[ray.entries]
+        span, lengths = ray.span * best.window.step, self.probe.lengths[ray.entries]
         longer = np.minimum(1e4 * span, np.maximum(span, _PAST_THE_TREADS * lengths))
         if reading.accuses:
             # The disagreement itself must add up to many treads.
-            needed = 1e-5 * ray.magnitude / abs(best.slope) * np.abs(ray.direction)
+            needed = 1e-5 * ray.magnitude / abs(best.slope) * ray.span
             longer = np.maximum(longer, np.minimum(needed, np.minimum(0.03 * lengths, 1e7 * span)))
-        stretch = typical(longer / np.abs(ray.direction))
+        stretch = typical(longer / ray.span)
         if stretch < 10 * best.window.step:
             return reading
         far = self.ray(ray.entries, np.copysign(longer, ray.direction))
@@ -210,7 +210,7 @@ class Gauge:
         if accuses:
             seen = window(far, -2, 0)
             return seen is not None and abs(seen.slope - slope) + seen.error() <= 0.1 * abs(slope) + error
-        margin = 3e-3 * typical(self.claim.sizes[far.entries] * np.abs(far.direction))
+        margin = 3e-3 * typical(self.claim.sizes[far.entries] * far.span)
         return abs(far.rung(0).residual) <= margin + abs(slope) + error
 
     def second_opinion(self, reading: Reading, afford_a_reading: bool) -> Reading:
@@ -219,7 +219,7 @@ class Gauge:
         if best is None or best.window.movement == 0:
             return reading
         step = best.window.step
-        other = self.ray(ray.entries, self.direction(ray.entries, np.abs(ray.direction) * (step / 1.55)))
+        other = self.ray(ray.entries, self.direction(ray.entries, ray.span * (step / 1.55)))
         other.add_rounding(ray.hidden_rounding)
         residual = abs(other.rung(0).residual)
         # One rung cannot tell truncation from a fault, but truncation would be about what it was before.

@@ -58,7 +58,7 @@ def _offset(gauge: Gauge, reading: Reading) -> Vector:
     """Far enough for a sharp central difference, and towards the side that the claim is nearer to."""
     ray, best = reading.ray, reading.slope.best
     assert best is not None
-    span = np.minimum(gauge.first_steps(ray.entries), np.abs(ray.direction) * best.window.step)
+    span = np.minimum(gauge.first_steps(ray.entries), ray.span * best.window.step)
     distance = np.minimum(12 * span, 0.02 * gauge.probe.lengths[ray.entries])
     distance *= np.abs(random_weights(gauge.rng, len(distance)))
     return np.copysign(distance, ray.direction * (best.window.side or 1))

@@ -71,7 +71,7 @@ class Ray:
         # Rounding inside the function acts like rounding of its inputs.
         self._input_rounding = length_of(sizes * place)
         self.magnitude = projection.magnitude + self._input_rounding
-        self._span, self._sizes = span, sizes
+        self.span, self._sizes = span, sizes
         self.length_is_known = self._reach > 0
         self._where: Index = entries
         self._direction = direction
@@ -86,22 +86,22 @@ class Ray:
     @functools.cached_property
     def length(self) -> float:
         """The step that moves a typical entry by its guessed length."""
-        return typical(self.probe.lengths[self.entries] / self._span)
+        return typical(self.probe.lengths[self.entries] / self.span)
 
     @property
     def claimed_change(self) -> float:
-        return typical(self._sizes * self._span) * self.length
+        return typical(self._sizes * self.span) * self.length
 
     @functools.cached_property
     def bottom(self) -> int:
         finest = max(
-            2 * self.probe.space.epsilon * self._reach, _SMALLEST_STEP / min(typical(self._span), 1.0)
+            2 * self.probe.space.epsilon * self._reach, _SMALLEST_STEP / min(typical(self.span), 1.0)
         )
         return min(math.ceil(math.log(finest, RATIO)), 0)
 
     @functools.cached_property
     def top(self) -> int:
-        return math.floor(math.log(1e150 / max(float(self._span.max()), 1.0), RATIO))
+        return math.floor(math.log(1e150 / max(float(self.span.max()), 1.0), RATIO))
 
     def add_rounding(self, noise: float) -> None:
         """For rounding that the output's size gave no hint of, once it has been found."""
@@ -143,4 +143,4 @@ class Ray:
 
     def spans(self, h: float) -> Vector:
         """How far each entry moves per unit step near `h`; less than `direction` where rounding eats it."""
-        return np.minimum(self._span, self.probe.exact_step(self.entries, h * self._span) / h)
+        return np.minimum(self.span, self.probe.exact_step(self.entries, h * self.span) / h)

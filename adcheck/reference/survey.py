@@ -167,7 +167,7 @@ class Survey:
 
     def _slopes_nearby(self, ray: Ray, distance: float, bend: float) -> Vector:
         """A group's curvature may all belong to one entry. The claim nearby tells how it is shared."""
-        even_share = bend / len(ray.entries) / np.abs(ray.direction)
+        even_share = bend / len(ray.entries) / ray.span
         if len(ray.entries) == 1 or not isinstance(self.gauge.claim, Gradient):
             return even_share
         point = ray.probe.point.copy()
@@ -203,7 +203,7 @@ class Survey:
     def _clear_kinked_group(self, reading: Reading) -> bool:
         """Many kinks at once, as in a ReLU of zeros. A claim that matches one side, or the mean, is valid."""
         ray = reading.ray
-        for each in (reading, self.gauge.read(ray.entries, np.abs(ray.direction))):
+        for each in (reading, self.gauge.read(ray.entries, ray.span)):
             slope = each.slope
             if slope.best is None:
                 continue
@@ -279,7 +279,7 @@ class Survey:
         # An entry far smaller than chance allows may be in other units, and need much longer steps.
         by_chance = self._typical_size / (100 * len(self.sizes))
         odd = (sizes < by_chance) & (probe.point[entries] == 0)
-        far_out = (sizes < 1e-7 * by_chance) & (np.abs(probe.point[entries]) > 0.01 * probe.lengths[entries])
+        far_out = (sizes < 1e-7 * by_chance) & (probe.sizes[entries] > 0.01 * probe.lengths[entries])
         return small & ~odd & ~(far_out & (far_out.sum() <= 3))
 
     def _refine_zeros(self, task: Task, reading: Reading, signals: Vector) -> None:

@@ -18,7 +18,7 @@ from .memory import is_written
 from .pairing import LeafTangent, conjugated, leaf_tangents, tangent_of, zeros_like
 from .reach import Missing
 from .rule import Rule, record_several
-from .structures import leaves, map_leaves
+from .structures import copied, leaves, map_leaves
 from .tangents import Symbolic, force
 from .tape import Node, Suspended, Tape, settled
 from .traced import Traced, concrete, is_differentiable, raw, set_class, top_tape
@@ -53,7 +53,7 @@ class CustomCall(Rule):
                 tape.refuse_hidden_value(
                     f"is given a differentiated value, by keyword only, at {user_line()},"
                 )
-        self.keywords = map_leaves(lambda leaf: _copied(settled(leaf)), keywords)
+        self.keywords = map_leaves(lambda leaf: copied(settled(leaf)), keywords)
         inputs, copies = self._unwrap(tape, given)
         leading = self._leading_arguments(tape, inputs)
         with self._suspended(tape):
@@ -66,7 +66,7 @@ class CustomCall(Rule):
             if context.audit is not None:
                 audit_value(context.audit, self, value, lambda: self._plain_value(args, kwargs))
         self._hand_back_writes(tape, copies)
-        self.value = map_leaves(lambda leaf: _copied(settled(leaf)), value, copy_all=True)
+        self.value = map_leaves(lambda leaf: copied(settled(leaf)), value, copy_all=True)
         outputs = [leaf for _, leaf in leaves(self.value)]
         self.differentiable = [is_differentiable(leaf) for leaf in outputs]
         parents, values = tuple(leaf.node for leaf in inputs), tuple(leaf.value for leaf in inputs)
@@ -74,7 +74,7 @@ class CustomCall(Rule):
         self._keep(derivative, tape, results)
         remaining = iter(results)
         return map_leaves(
-            lambda leaf: next(remaining) if is_differentiable(leaf) else _copied(leaf),
+            lambda leaf: next(remaining) if is_differentiable(leaf) else copied(leaf),
             self.value,
             copy_all=True,
         )
@@ -107,7 +107,7 @@ class CustomCall(Rule):
             if is_input := isinstance(value, Traced) and value.tape is tape:
                 inputs.append(value)
             self.traced[-1].append(is_input)
-            copy = _copied(value.value if is_input else value)
+            copy = copied(value.value if is_input else value)
             if isinstance(copy, np.ndarray):
                 copies.append((leaf, copy))
             return copy
@@ -186,7 +186,7 @@ class ReverseCall(CustomCall):
         """Runs the pullback, and returns one cotangent for each traced leaf of the arguments."""
 
         def cotangent() -> Any:
-            arrays = (_copied(conjugated(item)) for item in g)
+            arrays = (copied(conjugated(item)) for item in g)
             return tangent_of(
                 self.value, (next(arrays) if d else None for d in self.differentiable), dense=False
             )
@@ -259,7 +259,7 @@ class ForwardCall(CustomCall):
         def arrays(primal: Any, traced: list[bool]) -> Iterator[Any]:
             for (_, leaf), is_input in zip(leaves(primal), traced, strict=True):
                 tangent = next(remaining) if is_input else None
-                yield zeros_like(leaf) if is_input and tangent is None else _copied(tangent)
+                yield zeros_like(leaf) if is_input and tangent is None else copied(tangent)
 
         return tuple(
             tangent_of(primal, arrays(primal, traced), dense=False)
@@ -305,10 +305,6 @@ def innermost_tape(value: Any) -> Any:
 
 def _holds_traced(value: Any) -> bool:
     return any(isinstance(leaf, Traced) for _, leaf in leaves(value))
-
-
-def _copied(value: Any) -> Any:
-    return value.copy("K") if isinstance(value, np.ndarray) else value
 
 
 def _generic(mask: Any) -> Any:

@@ -114,6 +114,11 @@ def _collect(
             _collect(child, (*path, key), enclosing, found, structures)
 
 
+def copied(leaf: Any) -> Any:
+    """An array's copy keeps its memory order, on which the rounding of sums depends."""
+    return leaf.copy("K") if isinstance(leaf, np.ndarray) else leaf
+
+
 def map_leaves(function: Callable[[Any], Any], value: Any, *, copy_all: bool = False) -> Any:
     """Applies `function` in the order of `leaves`, and copies only the structures that change."""
     if _kind(type(value)) is None:

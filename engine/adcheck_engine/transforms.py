@@ -13,7 +13,7 @@ from .errors import InvalidTangentError, MissingDerivativeError
 from .frames import name_of
 from .pairing import leaf_tangents, tangent_of, zeros_like
 from .rules.table import holds_traced, operand
-from .structures import is_structure, leaves, map_leaves
+from .structures import copied, is_structure, leaves, map_leaves
 from .tape import assignable, settled
 from .traced import detached, dtype_of, is_differentiable, raw
 from .tracing import Trace, float_leaves
@@ -48,7 +48,7 @@ def given_tangents(primal: Any, tangent: Any, subject: str) -> list[Any]:
 
 
 def _copied(value: Any) -> Any:
-    return map_leaves(lambda leaf: leaf.copy("K") if isinstance(leaf, np.ndarray) else leaf, value)
+    return map_leaves(copied, value)
 
 
 def _require_floats(value: Any, subject: str) -> None:

@@ -26,7 +26,7 @@ def _matmul_right(g: Any, y: Any, a: Any, b: Any) -> Any:
     return swapped(a) @ g
 
 
-MATMUL = HANDLERS[np.matmul] = Linear(np.matmul, _matmul_left, _matmul_right)
+HANDLERS[np.matmul] = Linear(np.matmul, _matmul_left, _matmul_right)
 
 
 def _dot_left(g: Any, y: Any, a: Any, b: Any) -> Any:
