@@ -19,9 +19,8 @@ from adcheck.checking import check_problem
 from adcheck.problem import HAND_WRITTEN, Argument, Problem, Structure
 from adcheck.results import Result
 from adcheck.verdicts import Broken, conclude, default_backends
-from adcheck_engine.frames import name_of
+from adcheck_engine.extend import float_leaves, name_of
 from adcheck_engine.structures import leaves
-from adcheck_engine.tracing import float_leaves
 
 Function = Callable[..., Any]
 

@@ -54,7 +54,7 @@ def entry_that_matters(case: Case, framework: str, values: list[np.ndarray], see
     """A random entry of the first input, among those that move the output."""
     from adcheck.backends import open_backend
     from adcheck.problem import Argument, Problem
-    from adcheck_engine.tracing import float_leaves
+    from adcheck_engine.extend import float_leaves
 
     rng = np.random.default_rng(seed)
     arguments = [Argument(name=f"x{k}", value=value) for k, value in enumerate(values)]

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from adcheck.problem import Argument, Problem
 from adcheck.results import Mismatch
+from adcheck_engine.extend import float_leaves
 from adcheck_engine.structures import copied, is_structure, map_leaves
-from adcheck_engine.tracing import float_leaves
 
 Function = Callable[..., Any]
 Context = contextlib.AbstractContextManager[Any]

@@ -7,11 +7,16 @@ import numpy as np
 
 from adcheck.backends.base import Backend, Derivative, Function, Leaves
 from adcheck.problem import Problem
-from adcheck_engine.pairing import zeros_like
+from adcheck_engine import extend
+from adcheck_engine.extend import (
+    Trace,
+    float_leaves,
+    is_differentiable,
+    linearized,
+    refuse_second_order,
+    zeros_like,
+)
 from adcheck_engine.structures import map_leaves
-from adcheck_engine.traced import is_differentiable
-from adcheck_engine.tracing import Trace, float_leaves
-from adcheck_engine.transforms import linearized
 
 _ELSEWHERE = 0.996
 
@@ -26,8 +31,6 @@ class BuiltIn(Backend):
 
     def linearize_again(self, values: Sequence[Any], seeds: Sequence[Leaves]) -> Derivative:
         if self.name == "source":
-            from adcheck_engine.source import refuse_second_order
-
             refuse_second_order()
         function, forward = self.function, self.name == "forward"
 
@@ -56,9 +59,7 @@ class BuiltIn(Backend):
 
     def _compiled(self, function: Function, values: tuple[Any, ...]) -> Derivative:
         """Records at one point and replays at another, so that a stale recording would show."""
-        from adcheck_engine.compiled import compiled_vjp
-
-        compiled = compiled_vjp(function)
+        compiled = extend.compiled_vjp(function)
         outputs = float_leaves(Trace(function, values, "reverse").value)
         ones = [np.ones_like(output)[()] for output in outputs]
         try:

@@ -15,8 +15,8 @@ from msgspec.structs import replace
 from adcheck.backends.base import OWN_FIELDS_UNCHECKED, Backend, Context, Derivative, Function, Leaves
 from adcheck.problem import Argument, Problem
 from adcheck_engine import InvalidTangentError, MissingRuleError
+from adcheck_engine.extend import is_differentiable
 from adcheck_engine.structures import Path, copied, leaves, map_leaves, path_text
-from adcheck_engine.traced import is_differentiable
 
 Flat = Callable[[Leaves], Leaves]  # from a list of the framework's arrays to another
 

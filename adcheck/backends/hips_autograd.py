@@ -13,8 +13,8 @@ from autograd.tracer import getval, isbox
 from adcheck.backends.base import Leaves
 from adcheck.backends.framework import Flat, Framework
 from adcheck_engine import InvalidTangentError
+from adcheck_engine.extend import is_differentiable
 from adcheck_engine.structures import Path, children, is_structure, leaves
-from adcheck_engine.traced import is_differentiable
 
 
 @primitive

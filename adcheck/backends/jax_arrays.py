@@ -11,8 +11,8 @@ import numpy as np
 from adcheck.backends.base import Context, Function, Leaves
 from adcheck.backends.framework import Flat, Framework
 from adcheck.precision import BFLOAT16, is_bfloat16
+from adcheck_engine.extend import is_differentiable
 from adcheck_engine.structures import Path, leaves, map_leaves
-from adcheck_engine.traced import is_differentiable
 
 
 class Jax(Framework):

@@ -10,12 +10,16 @@ import numpy as np
 from adcheck.backends.base import Backend, Derivative, Function, Leaves
 from adcheck.problem import HAND_WRITTEN, Problem
 from adcheck_engine import InvalidTangentError, MissingDerivativeError
-from adcheck_engine.pairing import conjugated
-from adcheck_engine.rule import fit, spread
+from adcheck_engine.extend import (
+    conjugated,
+    dense_tangent,
+    fit,
+    float_leaves,
+    given_tangents,
+    is_differentiable,
+    spread,
+)
 from adcheck_engine.structures import copied, is_structure, map_leaves
-from adcheck_engine.traced import is_differentiable
-from adcheck_engine.tracing import float_leaves
-from adcheck_engine.transforms import dense_tangent, given_tangents
 
 
 class Manual(Backend):

@@ -19,7 +19,7 @@ from adcheck.results import Check, Fingerprint, Readings, Result
 from adcheck.scenarios.containment import Printed, Timeout, contained, time_limit
 from adcheck.scenarios.problems import open_problems
 from adcheck.scenarios.scenario import Scenario
-from adcheck_engine.auditing import default_rtol
+from adcheck_engine.extend import default_rtol
 
 # A Jacobian with up to this many rows or columns is taken whole, and a larger one in this many sums.
 _MOST_ROWS = 32

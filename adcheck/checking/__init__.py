@@ -22,9 +22,8 @@ from adcheck.reference.probe import Budget, OutOfBudget
 from adcheck.reference.review import Review
 from adcheck.results import Check, Failure, Mismatch
 from adcheck.tracebacks import describe, user_frames
-from adcheck_engine import InvalidTangentError, registry
-from adcheck_engine.context import Audit, auditing
-from adcheck_engine.frames import name_of
+from adcheck_engine import InvalidTangentError
+from adcheck_engine.extend import Audit, auditing, name_of, registry
 
 
 def check_problem(problem: Problem, backend: str) -> list[Check]:
@@ -79,7 +78,7 @@ class _Checker:
             ):
                 check.status, check.message = "error", advice(used)
         if audit.faults:
-            message, stack = audit.faults[0]
+            _, message, stack = audit.faults[0]
             check.status, check.message, check.resolution = "fail", message, None
             check.failure = Failure(kinds=["BrokenContract"], message=message, frames=user_frames(stack))
         check.calls, check.rules = budget.calls + 1, audit.rules

@@ -17,9 +17,8 @@ from adcheck.reference.claims import random_weights
 from adcheck.reference.gauge import Tolerance
 from adcheck.reference.probe import Budget, OutOfBudget, Probe
 from adcheck.reference.review import Review, output_weights, review
-from adcheck_engine.auditing import default_rtol
+from adcheck_engine.extend import default_rtol, is_differentiable
 from adcheck_engine.structures import map_leaves
-from adcheck_engine.traced import is_differentiable
 
 
 def tolerance_for(problem: Problem, subject: Subject) -> Tolerance:

@@ -9,8 +9,8 @@ import numpy as np
 from adcheck.precision import epsilon_of, rounded_to
 from adcheck.problem import Argument, InvalidProblem
 from adcheck.reference.probe import Index, Vector
+from adcheck_engine.extend import is_differentiable
 from adcheck_engine.structures import is_structure, leaves, map_leaves, path_text
-from adcheck_engine.traced import is_differentiable
 
 Part = Literal["", "real", "imag"]
 

@@ -12,9 +12,8 @@ from adcheck.problem import Argument, InvalidProblem
 from adcheck.reference.claims import LinearMap
 from adcheck.reference.probe import Vector
 from adcheck_engine import InvalidTangentError
+from adcheck_engine.extend import float_leaves, is_differentiable
 from adcheck_engine.structures import is_structure, leaves, map_leaves
-from adcheck_engine.traced import is_differentiable
-from adcheck_engine.tracing import float_leaves
 
 
 class Subject(NamedTuple):

@@ -16,7 +16,7 @@ from adcheck.problem import BUILT_IN_MODES, Problem
 from adcheck.reference.claims import random_weights
 from adcheck.reference.probe import natural_lengths
 from adcheck.results import Blame, Check
-from adcheck_engine.frames import Site, name_of
+from adcheck_engine.extend import Site, name_of
 
 SECONDS_FOR_RULES = 60.0
 

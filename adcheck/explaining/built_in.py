@@ -16,14 +16,22 @@ from adcheck.explaining.operation import Operation
 from adcheck.explaining.places import at_definition
 from adcheck.explaining.singular import Decision, Recording
 from adcheck.results import Blame
-from adcheck_engine import dispatch
-from adcheck_engine.context import Audit, auditing, context
-from adcheck_engine.custom import CustomCall
-from adcheck_engine.escapes import plain_copy
-from adcheck_engine.frames import is_infrastructure, name_of, package_of, user_stack
+from adcheck_engine.extend import (
+    Audit,
+    CustomCall,
+    Node,
+    Trace,
+    auditing,
+    context,
+    dispatch,
+    has_derivative,
+    is_infrastructure,
+    name_of,
+    package_of,
+    plain_copy,
+    user_stack,
+)
 from adcheck_engine.structures import leaves
-from adcheck_engine.tape import Node, has_derivative
-from adcheck_engine.tracing import Trace
 
 
 class _Nodes(dict[int, Node]):

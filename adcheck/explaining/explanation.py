@@ -20,6 +20,7 @@ from adcheck.results import STATUSES, Blame, Check, Explanation, Result
 from adcheck.scenarios.limits import DEFAULT_TIMEOUT
 from adcheck.scenarios.running import run_scenario
 from adcheck.scenarios.scenario import Scenario
+from adcheck_engine import extend
 
 
 class Explained(NamedTuple):
@@ -51,11 +52,9 @@ class _Observer:
     def __call__(self, scene: Scene) -> None:
         check = scene.check
         if self.wants_adjoint and not self.adjoint and check.backend == "source" and scene.first:
-            from adcheck_engine.source import adjoint_listing
-
             # A refusal is the check's own error, which is shown.
             with contextlib.suppress(Exception):
-                self.adjoint = adjoint_listing(scene.first.backend.function, scene.first.values())
+                self.adjoint = extend.adjoint_listing(scene.first.backend.function, scene.first.values())
         alike = (
             key[:2] == _key(check)[:2] and study.status == check.status for key, study in self.studies.items()
         )

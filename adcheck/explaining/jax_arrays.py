@@ -15,9 +15,8 @@ from adcheck.backends.base import Backend
 from adcheck.explaining.operation import Operation, stack_outside
 from adcheck.explaining.places import at_call
 from adcheck.results import Blame
-from adcheck_engine.frames import Site, name_of, package_of
+from adcheck_engine.extend import Site, float_leaves, name_of, package_of
 from adcheck_engine.structures import leaves, map_leaves
-from adcheck_engine.tracing import float_leaves
 
 
 def _is_traced(leaf: Any) -> bool:

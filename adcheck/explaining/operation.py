@@ -9,7 +9,7 @@ import numpy as np
 
 from adcheck.problem import Argument, Problem
 from adcheck.results import Blame
-from adcheck_engine.frames import Site, is_infrastructure, package_of, site_of
+from adcheck_engine.extend import Site, is_infrastructure, package_of, site_of
 from adcheck_engine.structures import leaves, map_leaves, path_text
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from adcheck.results import Blame
 from adcheck.tracebacks import shown_path, user_frames
-from adcheck_engine.frames import Site
+from adcheck_engine.extend import Site
 
 _MOST_LINES = 9
 

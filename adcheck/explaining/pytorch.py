@@ -17,8 +17,8 @@ from adcheck.backends.base import Backend
 from adcheck.explaining.operation import Operation, stack_outside
 from adcheck.explaining.places import at_call, first_of
 from adcheck.results import Blame
+from adcheck_engine.extend import float_leaves
 from adcheck_engine.structures import leaves, map_leaves
-from adcheck_engine.tracing import float_leaves
 
 _APPLY = inspect.unwrap(Function.apply.__func__).__code__
 _CUTS_THE_GRAPH = ("detach", "item", "numpy", "tolist", "__float__")

@@ -8,14 +8,21 @@ import numpy as np
 
 from adcheck.explaining.places import at_call, first_of
 from adcheck.results import Blame
-from adcheck_engine import reach
-from adcheck_engine.custom import CustomCall
-from adcheck_engine.frames import Site, name_of
-from adcheck_engine.reverse import Cotangents
-from adcheck_engine.rule import ITEM, Elementwise, Linear, fit
-from adcheck_engine.tape import Node
-from adcheck_engine.traced import is_differentiable
-from adcheck_engine.tracing import Trace, float_leaves
+from adcheck_engine.extend import (
+    ITEM,
+    Cotangents,
+    CustomCall,
+    Elementwise,
+    Linear,
+    Node,
+    Site,
+    Trace,
+    fit,
+    float_leaves,
+    is_differentiable,
+    name_of,
+    used_entries,
+)
 
 _SYMBOLS = {
     "equal": "==",
@@ -85,7 +92,11 @@ def _forward_origin(recording: Recording, index: int, mask: Any) -> int:
             index, mask = parents[0] or 0, [mask if k == args[1] else None for k in range(len(args[0]))]
             continue
         wanted = [parent is not None for parent in parents]
-        used = [True] * len(args) if isinstance(rule, CustomCall) else reach.used_entries(node, mask, wanted)
+        used = (
+            [True] * len(args)
+            if isinstance(rule, CustomCall)
+            else used_entries.used_entries(node, mask, wanted)
+        )
         for parent, arg, entries in zip(parents, args, used, strict=False):
             if parent is not None and entries is not None and _any(culprits := entries & _not_finite(arg)):
                 index, mask = parent, culprits
@@ -131,7 +142,7 @@ def first_not_finite(recording: Recording, backward: str) -> Blame | None:
         (node, (1.5 * np.isfinite(value)).astype(value.dtype if hasattr(value, "dtype") else float)[()])
         for node, value in outputs
     ]
-    reach.sweep_used_entries_backward(trace.tape, seeds, watched)
+    used_entries.sweep_used_entries_backward(trace.tape, seeds, watched)
     reached = [node for node in trace.inputs if node in watched.source]
     if not reached:
         return None

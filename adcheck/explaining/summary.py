@@ -2,14 +2,14 @@
 
 from adcheck.checking.scene import Scene
 from adcheck.explaining.blame import Finding, find_blame
-from adcheck_engine.pairing import MISSING_SUM
+from adcheck_engine.extend import ShapeHint
 
 
 def reword(scene: Scene, finding: Finding | None = None) -> None:
     """Puts the operation, and what it does wrong on its own, into the message of a failed check."""
     check = scene.check
-    if check.failure and check.message.endswith((MISSING_SUM, "transposed")):
-        check.pattern = "missing sum" if check.message.endswith(MISSING_SUM) else "transpose"
+    if check.failure and check.message.endswith((ShapeHint.MISSING_SUM.value, "transposed")):
+        check.pattern = "transpose" if check.message.endswith("transposed") else "missing sum"
     if check.failure or check.backend == "manual" or not (scene.review and scene.review.findings):
         return
     blame, _, _, alone = finding or find_blame(scene, every_call=False)

@@ -22,7 +22,7 @@ from typing import Any
 
 from adcheck.scenarios import settings
 from adcheck.scenarios.residue import residue
-from adcheck_engine import registry
+from adcheck_engine.extend import registry
 
 SCENARIO_MODULE = "__scenario__"
 _ROOT_MARKS = ("pyproject.toml", "setup.py", ".git")

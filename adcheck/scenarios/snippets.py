@@ -13,7 +13,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from adcheck.scenarios.document import Node, SourceFile
-from adcheck_engine.syntax_trees import remembered
+from adcheck_engine.extend import remembered
 
 _ESCAPE = re.compile(r"\\(?:x..|u.{4}|U.{8}|.)")
 _SURVIVES_QUOTING = re.compile(r"[!#-&(-.0-\[\]-~]")  # visible ASCII but for " ' / and backslash

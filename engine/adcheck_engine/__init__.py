@@ -1,7 +1,7 @@
 """Automatic differentiation of plain NumPy code."""
 
-from .custom import opt_out
-from .errors import (
+from .arrays.inbounds import inbounds
+from .core.errors import (
     DifferentiationError,
     EscapeError,
     HiddenValueError,
@@ -11,9 +11,9 @@ from .errors import (
     NoRuleError,
     SourceModeError,
 )
-from .primitives import frule, primitive, rrule
-from .promises import inbounds
-from .tangents import NoTangent, Tangent, Thunk, ZeroTangent, not_implemented
+from .core.tangents import NoTangent, Tangent, Thunk, ZeroTangent, not_implemented
+from .custom.calls import opt_out
+from .custom.primitives import frule, primitive, rrule
 from .transforms import grad, hessian, jacobian, jvp, stop_gradient, value_and_grad, vjp
 
 __all__ = [

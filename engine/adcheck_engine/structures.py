@@ -11,14 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from .frames import OWN_PACKAGES, home_package
-from .tangents import Tangent
+from .core.packages import HEAP_TYPE, home_package, is_own
+from .core.tangents import Tangent
 
 Path = tuple[Any, ...]
 
 _NUMBERS = frozenset({np.ndarray, np.float64, float})
-HEAP_TYPE = 1 << 9
-_OPAQUE_PACKAGES = (sys.stdlib_module_names - {"builtins"}) | OWN_PACKAGES | {"pandas"}
+_OPAQUE_PACKAGES = (sys.stdlib_module_names - {"builtins"}) | {"numpy", "pandas"}
 # Their arrays and modules are opened by the backend for that framework.
 _FRAMEWORKS = frozenset({"torch", "jax", "jaxlib", "autograd"})
 
@@ -45,7 +44,7 @@ def _classify(cls: type) -> str | None:
     if not cls.__flags__ & HEAP_TYPE or issubclass(cls, type | enum.Enum | np.ndarray | float | int | str):
         return None
     package = home_package(cls)
-    return None if package in _OPAQUE_PACKAGES or package == "numpy" else "object"
+    return None if package in _OPAQUE_PACKAGES or is_own(package) else "object"
 
 
 _kind: Callable[[type], str | None] = functools.lru_cache(maxsize=1024)(_classify)

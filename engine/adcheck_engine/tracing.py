@@ -5,22 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from . import intercept
-from .captures import Audience, Reach
-from .context import context
-from .errors import DifferentiationError, EscapeError
-from .escapes import rejection
-from .forward import ForwardSweep
-from .frames import call_user, definition
-from .pairing import conjugated
-from .reverse import pull_back
-from .rule import INPUT
+from .core.context import context
+from .core.errors import DifferentiationError, EscapeError
+from .core.forward import ForwardSweep
+from .core.frames import call_user, definition
+from .core.reverse import pull_back
+from .core.rule import INPUT
+from .core.tangents import Symbolic
+from .core.tape import Tape, settled
+from .core.traced import Traced, is_differentiable, raw
+from .custom.pairing import conjugated
+from .interception import patches
+from .interception.escapes import rejection
+from .interception.reachability import Audience, Reach
+from .interception.stand_ins import may_have_stand_in, stand_in_for
 from .rules.table import holds_traced, operand
-from .stand_ins import may_have_stand_in, stand_in_for
 from .structures import leaves, map_leaves
-from .tangents import Symbolic
-from .tape import Tape, settled
-from .traced import Traced, is_differentiable, raw
 
 _ALWAYS_COPIED = 100_000
 
@@ -29,7 +29,7 @@ def run_on(tape: Tape, function: Callable[..., Any], args: Sequence[Any]) -> Any
     """Calls the function with `tape` open. A refusal is raised even if something caught it on the way."""
     context.tapes.append(tape)
     try:
-        intercept.begin((function, *args))
+        patches.begin((function, *args))
         if may_have_stand_in(function):
             function = stand_in_for(function, Audience.USER)
         result = map_leaves(_as_output, call_user(function, *args))
@@ -38,7 +38,7 @@ def run_on(tape: Tape, function: Callable[..., Any], args: Sequence[Any]) -> Any
             raise
         raise tape.refusal.with_traceback(error.__traceback__) from None
     finally:
-        intercept.end()
+        patches.end()
         context.tapes.pop()
     if tape.refusal is not None:
         raise tape.refusal

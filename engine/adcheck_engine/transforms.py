@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from .context import context
-from .errors import InvalidTangentError, MissingDerivativeError
-from .frames import name_of
-from .pairing import leaf_tangents, tangent_of, zeros_like
+from .core.context import context
+from .core.errors import InvalidTangentError, MissingDerivativeError, refuse_second_order
+from .core.frames import name_of
+from .core.tape import assignable, settled
+from .core.traced import detached, dtype_of, is_differentiable, raw
+from .custom.pairing import leaf_tangents, tangent_of, zeros_like
 from .rules.table import holds_traced, operand
 from .structures import copied, is_structure, leaves, map_leaves
-from .tape import assignable, settled
-from .traced import detached, dtype_of, is_differentiable, raw
 from .tracing import Trace, float_leaves
 
 Function = Callable[..., Any]
@@ -257,8 +257,6 @@ def jacobian(function: Function, argnums: Argnums = 0, mode: str = "reverse") ->
 def hessian(function: Function, argnums: Argnums = 0, mode: str = "reverse") -> Function:
     """The second derivatives, with the output's axes and then the argument's twice."""
     if mode == "source":
-        from .source import refuse_second_order
-
         refuse_second_order()
     return jacobian(jacobian(function, argnums, "reverse" if mode == "compiled" else mode), argnums, mode)
 

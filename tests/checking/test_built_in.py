@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import adcheck
-from adcheck_engine import registry
+from adcheck_engine.extend import registry
 
 X = np.array([0.4, -1.3, 0.9])
 MODES = ["reverse", "forward", "compiled"]

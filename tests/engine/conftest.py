@@ -1,6 +1,6 @@
 import pytest
 
-from adcheck_engine import registry
+from adcheck_engine.core import registry
 
 
 @pytest.fixture(autouse=True)

@@ -23,7 +23,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import adcheck_engine as engine
 from adcheck_engine import tracing
 from adcheck_engine.compiled import compiled_vjp
-from adcheck_engine.context import Audit, auditing
+from adcheck_engine.core.context import Audit, auditing
 
 from . import imported_helpers
 from .support import X, cases

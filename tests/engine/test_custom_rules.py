@@ -24,7 +24,7 @@ from adcheck_engine import (
     rrule,
     stop_gradient,
 )
-from adcheck_engine.context import Audit, auditing
+from adcheck_engine.core.context import Audit, auditing
 
 from .support import MODES, SWEEPS, X, assert_differentiates, refused
 

@@ -3,7 +3,7 @@
 import pytest
 
 import adcheck_engine as engine
-from adcheck_engine.errors import NoRuleError
+from adcheck_engine.core.errors import NoRuleError
 
 from .programs import Program
 

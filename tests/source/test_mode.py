@@ -12,7 +12,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import adcheck_engine as engine
-from adcheck_engine.context import Audit, auditing, context
+from adcheck_engine.core.context import Audit, auditing, context
 from adcheck_engine.source import Linearization, adjoint_listing
 
 from ..engine.support import X, refused

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import adcheck_engine as engine
-from adcheck_engine.syntax_trees import remembered
+from adcheck_engine.core.syntax_trees import remembered
 
 from ..rules.differences import slope
 

@@ -19,8 +19,8 @@ from adcheck.backends.pytorch.originals import refuse_use_of_originals
 from adcheck.backends.pytorch.surroundings import Surroundings, default_dtype
 from adcheck.problem import Argument, InvalidProblem
 from adcheck.results import Mismatch
+from adcheck_engine.extend import is_differentiable
 from adcheck_engine.structures import Path, leaves, map_leaves, path_text
-from adcheck_engine.traced import is_differentiable
 
 
 class _ParameterName(str):

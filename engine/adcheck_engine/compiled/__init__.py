@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..context import Audit, auditing, context
-from ..rule import INPUT
+from ..core.context import Audit, auditing, context
+from ..core.rule import INPUT
+from ..core.tangents import Symbolic
+from ..core.tape import settled
+from ..core.traced import Traced, raw
 from ..structures import is_structure, leaves, map_leaves
-from ..tangents import Symbolic
-from ..tape import settled
-from ..traced import Traced, raw
 from ..tracing import Trace, run_on, unshared
 from .arguments import Arguments, is_data
 from .program import generate

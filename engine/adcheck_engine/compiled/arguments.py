@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from ..core.tape import settled
+from ..core.traced import is_differentiable
 from ..structures import children, is_structure, map_leaves
-from ..tape import settled
-from ..traced import is_differentiable
 from .state import contents
 
 _MOST_ITEMS = 256  # a longer list is quicker to guard than to pass in item by item

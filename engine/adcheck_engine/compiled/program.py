@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from ..dispatch import substituted
-from ..indexing import ADD_AT, ASSIGN, READ, READ_COPY
-from ..rule import INPUT, ITEM, Elementwise, Linear, Rule
-from ..tape import Node
-from ..traced import Traced, raw
+from ..arrays.dispatch import substituted
+from ..core.indexing import ADD_AT, ASSIGN, READ, READ_COPY
+from ..core.rule import INPUT, ITEM, Elementwise, Linear, Rule
+from ..core.tape import Node
+from ..core.traced import Traced, raw
 from .recorder import Guard
 
 _LARGE = 4096  # entries, from which it pays to free or reuse an array's memory at once

@@ -6,10 +6,9 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
-from ..captures import is_users
-from ..frames import OWN_PACKAGES
+from ..core.packages import is_own, is_users
 
-_PURE_PACKAGES = OWN_PACKAGES | {
+_PURE_PACKAGES = {
     *("numpy", "scipy", "builtins", "abc", "bisect", "cmath", "collections", "contextlib", "copy"),
     *("dataclasses", "enum", "fractions", "functools", "heapq", "itertools", "math", "numbers", "operator"),
     *("re", "reprlib", "statistics", "string", "types", "typing", "__future__"),
@@ -47,7 +46,7 @@ RANDOM_REASON = "it draws random numbers"
 def objection_to(module: str, members: Iterable[str] = ()) -> str:
     """Why a function that uses those members of a library's module cannot be replayed, if so."""
     package, *submodules = module.split(".")
-    if is_users(package):
+    if is_users(package) or is_own(package):
         return ""
     package = package if package in _PURE_PACKAGES else package.lstrip("_")
     names = {*submodules, *members}

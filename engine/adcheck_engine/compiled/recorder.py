@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from ..dispatch import substituted, traced_among
-from ..errors import NoRuleError
-from ..frames import name_of, user_line
-from ..reach import holds_nan
-from ..rule import Nonlinear, Rule, record_several
+from ..arrays.dispatch import substituted, traced_among
+from ..core.errors import NoRuleError
+from ..core.frames import name_of, user_line
+from ..core.rule import Nonlinear, Rule, record_several
+from ..core.tape import Tape, settled
+from ..core.traced import Traced, raw
+from ..core.used_entries import holds_nan
 from ..structures import same_kind
-from ..tape import Tape, settled
-from ..traced import Traced, raw
 
 NAN_REASON = "the derivative meets a NaN"
 

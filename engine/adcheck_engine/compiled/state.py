@@ -13,12 +13,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import registry
-from ..captures import is_users, is_users_class, is_written_in_python, nested_code
-from ..frames import home_package, package_of
+from ..core import registry
+from ..core.packages import home_package, is_users, is_users_class, is_written_in_python, package_of
+from ..core.syntax_trees import nested_code
+from ..core.tape import settled
+from ..core.traced import Traced
 from ..structures import cell_contents
-from ..tape import settled
-from ..traced import Traced
 from .purity import objection_to
 
 _MOST_OBJECTS = 50_000

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from ..rule import Function, Linear, Nonlinear
+from ..core.rule import Function, Linear, Nonlinear
 from .reductions import Axes, axes_of, count, in_dtype
 from .table import HANDLERS, implements
 from .twins import differentiated_as, twinned

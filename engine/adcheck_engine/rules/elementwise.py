@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ..rule import Elementwise, Function, Nonlinear, fit
-from ..tape import has_derivative
-from ..traced import Traced, detached, dtype_of, raw
+from ..core.rule import Elementwise, Function, Nonlinear, fit
+from ..core.tape import has_derivative
+from ..core.traced import Traced, detached, dtype_of, raw
 from .table import HANDLERS, array, implements, no_rule, operand
 
 LN2, LN10 = math.log(2), math.log(10)

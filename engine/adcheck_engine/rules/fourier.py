@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..rule import Function, Linear
+from ..core.rule import Function, Linear
 from .gathering import fixed
 from .rearranging import along
 from .table import HANDLERS, array

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ..dispatch import substituted
-from ..memory import Viewing
-from ..rule import Function, Linear
-from ..traced import concrete
+from ..arrays.dispatch import substituted
+from ..core.rule import Function, Linear
+from ..core.traced import concrete
+from ..core.views import Viewing
 from .table import array
 from .twins import without_derivative
 

@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from .. import dispatch, indexing
-from ..rule import Function
-from ..tape import has_derivative
-from ..traced import Traced, is_differentiable, raw
+from ..arrays import dispatch
+from ..core import indexing
+from ..core.rule import Function
+from ..core.tape import has_derivative
+from ..core.traced import Traced, is_differentiable, raw
 from .gathering import GATHER, fixed, positions_in
 from .table import array, implements, operand
 

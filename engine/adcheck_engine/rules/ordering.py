@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from ..rule import Function
-from ..tape import has_derivative
-from ..traced import concrete
+from ..core.rule import Function
+from ..core.tape import has_derivative
+from ..core.traced import concrete
 from .cumulative import merged_last
 from .elementwise import undefined_where
 from .gathering import GATHER, fixed, positions_in

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..rule import Linear
+from ..core.rule import Linear
 from .table import HANDLERS, array, implements
 
 

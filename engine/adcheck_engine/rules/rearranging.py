@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ..rule import Function, Linear
+from ..core.rule import Function, Linear
 from .gathering import fixed, moving
 from .table import HANDLERS, array, implements, no_rule
 

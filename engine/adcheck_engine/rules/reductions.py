@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..rule import Function, Linear, Rule
-from ..tape import Node
+from ..core.rule import Function, Linear, Rule
+from ..core.tape import Node
 from .table import array, implements
 
 Axes = tuple[int, ...] | None

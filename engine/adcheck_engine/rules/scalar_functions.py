@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..rule import Elementwise, Function
-from ..traced import concrete, raw
+from ..core.rule import Elementwise, Function
+from ..core.traced import concrete, raw
 from .in_place import write
 from .table import array, implements
 from .twins import differentiated_as, with_derivative_of, without_derivative

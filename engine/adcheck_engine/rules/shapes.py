@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from ..memory import Part, Viewing, layout
-from ..rule import Linear, Rule
-from ..traced import Traced, dtype_of, raw
+from ..core.rule import Linear, Rule
+from ..core.traced import Traced, dtype_of, raw
+from ..core.views import Part, Viewing, layout
 from .table import array, implements, operand
 
 

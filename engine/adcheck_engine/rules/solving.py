@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..rule import Nonlinear
-from ..traced import concrete
+from ..core.rule import Nonlinear
+from ..core.traced import concrete
 from .products import swapped
 from .table import array, implements
 from .twins import differentiated_as, without_derivative

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from ..frames import name_of
-from ..rule import Elementwise, Function
-from ..tape import has_derivative
+from ..core.frames import name_of
+from ..core.rule import Elementwise, Function
+from ..core.tape import has_derivative
 from .scalar_functions import series_near_zero
 from .table import DISCRETE, HANDLERS, array, no_rule
 from .twins import differentiated_as, without_derivative

@@ -9,10 +9,10 @@ from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
-from ..errors import NoRuleError
-from ..frames import user_line
-from ..tape import refuse
-from ..traced import Direct, Traced, raw
+from ..core.errors import NoRuleError
+from ..core.frames import user_line
+from ..core.tape import refuse
+from ..core.traced import Direct, Traced, raw
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ..dispatch import substituted, traced_among
-from ..rule import Elementwise, Function
-from ..tape import has_derivative
-from ..traced import Traced, detached, is_differentiable, raw, top_tape
+from ..arrays.dispatch import substituted, traced_among
+from ..core.rule import Elementwise, Function
+from ..core.tape import has_derivative
+from ..core.traced import Traced, detached, is_differentiable, raw, top_tape
 from .elementwise import unchanged
 from .table import HANDLERS, array
 

@@ -1,6 +1,6 @@
 """`source` mode: a forward pass and an adjoint, generated from the function's own source."""
 
-from .linearization import Linearization, refuse_second_order
+from .linearization import Linearization
 from .listing import adjoint_listing
 
-__all__ = ["Linearization", "adjoint_listing", "refuse_second_order"]
+__all__ = ["Linearization", "adjoint_listing"]

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from .. import reach
-from ..reverse import Cotangents
-from ..rule import fit
-from ..tape import Node, Tape
+from ..core import used_entries
+from ..core.reverse import Cotangents
+from ..core.rule import fit
+from ..core.tape import Node, Tape
 from .run import Activation, Alike, Overwritten
 
 Pull = Callable[[Any], None]
@@ -100,17 +100,19 @@ class Backward:
             # The puller refers to itself, so it is freed late.
             cotangents.known.clear()
             cotangents.owned.clear()
-            has_nan = any(map(reach.has_nan, results))
+            has_nan = any(map(used_entries.has_nan, results))
             if not (cotangents.missing or has_nan):
                 return results
             # Only the analysis of which entries are used can tell whether either one matters.
             graph, numbers = self._dependencies()
             inputs = range(len(self.inputs))
             missing = [each._replace(node=numbers[each.node]) for each in cotangents.missing]
-            reach.refuse_if_missing_backward(graph, missing, inputs)
+            used_entries.refuse_if_missing_backward(graph, missing, inputs)
             if not has_nan:
                 return results
-            used = reach.sweep_used_entries_backward(graph, [(numbers[k], g) for k, g in seeds], Cotangents())
+            used = used_entries.sweep_used_entries_backward(
+                graph, [(numbers[k], g) for k, g in seeds], Cotangents()
+            )
             return list(map(used.known.get, inputs))
 
     def _dependencies(self) -> tuple[Tape, dict[Any, Any]]:

@@ -8,13 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from .. import registry
-from ..captures import Audience, is_users
-from ..custom import opt_out
-from ..frames import package_of
-from ..rule import Elementwise
+from ..arrays.inbounds import inbounds
+from ..core import registry
+from ..core.packages import ENGINE, is_users, package_of
+from ..core.rule import Elementwise
+from ..custom.calls import opt_out
+from ..custom.primitives import primitive
+from ..interception.reachability import Audience
+from ..interception.stand_ins import may_have_stand_in, stand_in_for
 from ..rules.table import HANDLERS
-from ..stand_ins import may_have_stand_in, stand_in_for
 from . import construction, library, operators, standard, support
 from .exposure import exposes, foreign, observed
 from .generation import INTERRUPTED
@@ -24,7 +26,7 @@ from .transformation import transformed
 _C_METHODS = (types.BuiltinMethodType, types.MethodWrapperType)
 _UNBOUND_C_METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType)
 _ONLY_REPORT = ("logging", "warnings", "numpy.testing", "pprint")
-_ONLY_REGISTER = ("adcheck_engine.primitives", "adcheck_engine.promises")
+_ONLY_REGISTER = (primitive.__module__, inbounds.__module__)
 _PASS_A_CALL_ON = ("_selected.", "Frozen.")  # the engine's own wrappers around a user's function
 _new_tuple = tuple.__new__
 _ELEMENTWISE: dict[int, Any] = {}  # by the id of a function of one argument
@@ -127,7 +129,7 @@ def _python_function(run: Run, function: Any, args: tuple[Any, ...], kwargs: dic
             return function(*args, **kwargs)
         if module.startswith(_ONLY_REPORT):
             return observed(run, function, args, kwargs)
-        if package == "adcheck_engine" and not function.__code__.co_qualname.startswith(_PASS_A_CALL_ON):
+        if package == ENGINE and not function.__code__.co_qualname.startswith(_PASS_A_CALL_ON):
             run.refuse("a derivative that is taken inside the function")
     found = transformed(function.__code__, support.helpers)
     if isinstance(found, str):

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ..captures import is_users, is_users_class, names_in
-from ..frames import name_of, package_of
-from ..traced import Direct, Traced
+from ..core.frames import name_of
+from ..core.packages import is_users, is_users_class, package_of
+from ..core.traced import Direct, Traced
+from ..interception.reachability import names_in
 from .run import SCALARS, Run
 
 _HOLDS_NOTHING = SCALARS | {str, bytes, range, type(None), np.ufunc, type(np.sum), types.CodeType}

@@ -11,8 +11,7 @@ from collections.abc import Iterator
 from types import CodeType
 from typing import Any
 
-from ..captures import nested_code
-from ..syntax_trees import TREES
+from ..core.syntax_trees import TREES, nested_code
 
 Definition = ast.FunctionDef | ast.Lambda
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from ..context import context
-from ..indexing import ASSIGN, READ
-from ..indices import prepared
+from ..core.context import context
+from ..core.indexing import ASSIGN, READ
+from ..core.indices import prepared
 from ..rules.table import operand
 from . import calls, iteration, library
 from .exposure import exposes, foreign, hashed, untouched

@@ -10,16 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from .. import registry
-from ..context import context
-from ..custom import ReverseCall, opt_out
-from ..errors import DifferentiationError, HiddenValueError
-from ..frames import definition, name_of, user_line
-from ..memory import View
-from ..rule import INPUT
+from ..core import registry
+from ..core.context import context
+from ..core.errors import DifferentiationError, HiddenValueError
+from ..core.frames import definition, name_of, user_line
+from ..core.rule import INPUT
+from ..core.tape import Tape, constant, settled
+from ..core.traced import Traced, dtype_of, is_differentiable
+from ..core.views import View
+from ..custom.calls import ReverseCall, opt_out
 from ..structures import has_fields, leaves, map_leaves
-from ..tape import Tape, constant, settled
-from ..traced import Traced, dtype_of, is_differentiable
 from . import items
 from .exposure import exposes
 from .run import NUMERIC, Run

@@ -1,29 +1,23 @@
 """One forward pass of a function, and the linear map that its adjoint is."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from typing import Any
 
-from ..context import context
-from ..errors import DifferentiationError, SourceModeError
-from ..frames import call_user, definition
-from ..pairing import conjugated
-from ..rule import INPUT
+from ..core.context import context
+from ..core.errors import DifferentiationError, SourceModeError, refuse_second_order
+from ..core.frames import call_user, definition
+from ..core.rule import INPUT
+from ..core.tape import Node, settled
+from ..core.traced import is_differentiable, raw
+from ..custom.pairing import conjugated
 from ..rules.table import operand
 from ..structures import map_leaves
-from ..tape import Node, settled
-from ..traced import is_differentiable, raw
 from ..tracing import handed_over
 from . import calls
 from .backward import Backward
 from .exposure import exposes
 from .library import fresh
 from .run import Run, as_numpy
-
-
-def refuse_second_order() -> NoReturn:
-    raise SourceModeError(
-        "source mode gives first derivatives only, and cannot itself be differentiated. Use `reverse` mode."
-    )
 
 
 class Linearization:

@@ -6,9 +6,9 @@ import linecache
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from ..custom import CustomCall
-from ..indexing import READ
-from ..rule import ITEM
+from ..core.indexing import READ
+from ..core.rule import ITEM
+from ..custom.calls import CustomCall
 from .finding import Untransformable, definition_of
 from .generation import INTERRUPTED, Line, text_of
 from .graph import Operation

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy import float64, ndarray
 
-from ..registry import overridden_numpy
-from ..rule import Elementwise
+from ..core.registry import overridden_numpy
+from ..core.rule import Elementwise
 from ..rules.table import HANDLERS
 from . import calls, construction, items, iteration, library
 from .exposure import exposes, foreign, observed

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from ..errors import DifferentiationError, SourceModeError
-from ..frames import user_line
-from ..indexing import READ
-from ..rule import Elementwise
-from ..tape import Tape
+from ..core.errors import DifferentiationError, SourceModeError
+from ..core.frames import user_line
+from ..core.indexing import READ
+from ..core.rule import Elementwise
+from ..core.tape import Tape
 from .generation import INTERRUPTED
 from .views import index_in, root_of
 

@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from ..captures import Audience
-from ..context import context
-from ..stand_ins import stand_in_for
+from ..core.context import context
+from ..interception.reachability import Audience
+from ..interception.stand_ins import stand_in_for
 from ..structures import map_leaves
 from ..transforms import stop_gradient
 from . import attributes, calls, items, iteration, library, operators

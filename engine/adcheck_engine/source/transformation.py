@@ -5,9 +5,8 @@ from collections.abc import Callable, Mapping
 from types import CellType, CodeType, FunctionType
 from typing import Any
 
-from ..captures import nested_code
-from ..frames import Site
-from ..syntax_trees import ByCode, remembered
+from ..core.frames import Site
+from ..core.syntax_trees import ByCode, nested_code, remembered
 from .finding import Untransformable, compile_quietly, definition_of
 from .generation import Line, adjoint, as_tree, forward_pass
 from .lowering import lower

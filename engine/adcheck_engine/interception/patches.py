@@ -16,12 +16,12 @@ from typing import Any
 
 import numpy as np
 
-from . import captures, method_stand_ins
-from .captures import AUDIENCES, Audience
-from .context import context
-from .frames import instruction_of, is_reading_attribute
+from ..core.context import context
+from ..core.frames import instruction_of, is_reading_attribute
+from ..structures import cell_contents
+from . import method_stand_ins, reachability
+from .reachability import AUDIENCES, Audience
 from .stand_ins import is_stand_in, may_have_stand_in, stand_in_for
-from .structures import cell_contents
 
 _lock = threading.Lock()
 _traces = 0
@@ -104,7 +104,7 @@ def begin(roots: Iterable[Any]) -> None:
     global _traces
     with _lock:
         _traces += 1
-        reach = captures.Reach(roots)
+        reach = reachability.Reach(roots)
         if "fft" in reach.mentioned:
             _intercept_also(np.fft)  # which NumPy imports on first use
         if special := sys.modules.get("scipy.special"):

@@ -12,7 +12,10 @@ import numpy as np
 from .errors import EscapeError, NoRuleError
 from .frames import user_line
 from .indices import prepared
-from .memory import (
+from .rule import Elementwise, Linear, Rule, fit, with_dtype
+from .tape import CONSTANTS, Closed, Node, constant, refuse, settled
+from .traced import Traced, peek, raw, set_class, top_tape
+from .views import (
     Exclusive,
     Stale,
     View,
@@ -23,9 +26,6 @@ from .memory import (
     part_of,
     positions_in_root,
 )
-from .rule import Elementwise, Linear, Rule, fit, with_dtype
-from .tape import CONSTANTS, Closed, Node, constant, refuse, settled
-from .traced import Traced, peek, raw, set_class, top_tape
 
 _store_value = Traced.__dict__["value"].__set__
 

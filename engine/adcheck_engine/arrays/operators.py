@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from . import dispatch, indexing, registry
-from .context import context
-from .indexing import READ, gathered
-from .rule import Rule
-from .rules.table import HANDLERS, operand
-from .tangents import Symbolic
-from .tape import assignable
-from .traced import Direct, Traced, raw
+from ..core import indexing, registry
+from ..core.context import context
+from ..core.indexing import READ, gathered
+from ..core.rule import Rule
+from ..core.tangents import Symbolic
+from ..core.tape import assignable
+from ..core.traced import Direct, Traced, raw
+from ..rules.table import HANDLERS, operand
+from . import dispatch
 
 Method = Callable[..., Any]
 

@@ -1,6 +1,7 @@
 """What the current thread is doing: the traces it is in, and who is watching them."""
 
 import contextlib
+import enum
 import threading
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -8,9 +9,16 @@ from typing import Any, NamedTuple
 from .frames import Site
 
 
+class FaultKind(enum.Enum):
+    WRONG_VALUE = enum.auto()  # a rule's value is not that of its primitive
+    CHANGED_COTANGENT = enum.auto()  # a pullback writes to the cotangent that it is given
+    BROKEN_PROMISE = enum.auto()  # an index breaks what `inbounds` promises
+
+
 class Fault(NamedTuple):
     """A breach of contract that a derivative can survive, but a check must not."""
 
+    kind: FaultKind
     message: str
     stack: list[Site]
 

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from . import dispatch
+from ..arrays import dispatch
+from ..arrays.methods import to_number
+from ..core.rule import Elementwise, Function, Linear
+from ..core.traced import raw
+from ..rules.reductions import FILL
+from ..rules.table import HANDLERS, holds_traced, operand
 from .conversions import to_float
-from .methods import to_number
-from .rule import Elementwise, Function, Linear
-from .rules.reductions import FILL
-from .rules.table import HANDLERS, holds_traced, operand
-from .traced import raw
 
 
 def math_function(name: str) -> Function | None:

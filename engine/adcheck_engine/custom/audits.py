@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from .context import Audit, Fault
-from .structures import leaves, path_text
-from .traced import is_differentiable, raw
+from ..core.context import Audit, Fault, FaultKind
+from ..core.traced import is_differentiable, raw
+from ..structures import leaves, path_text
 
 
 def same(left: Any, right: Any) -> bool:
@@ -54,7 +54,8 @@ def audit_value(audit: Audit, call: Any, value: Any, plain_call: Callable[[], An
     difference = _difference(value, plain, scale)
     # A random primitive differs from itself too; the reference reports that.
     if difference and not _difference(plain_call(), plain, scale):
-        audit.faults.append(Fault(f"{call.title} returns the wrong value: {difference}", call.stack))
+        message = f"{call.title} returns the wrong value: {difference}"
+        audit.faults.append(Fault(FaultKind.WRONG_VALUE, message, call.stack))
 
 
 def audit_cotangent(audit: Audit, call: Any, after: Any, before: Any) -> None:
@@ -65,4 +66,4 @@ def audit_cotangent(audit: Audit, call: Any, after: Any, before: Any) -> None:
         if is_differentiable(original)
     ):
         message = f"the pullback of {call.title} changes the cotangent that it is given; work on a copy"
-        audit.faults.append(Fault(message, call.stack))
+        audit.faults.append(Fault(FaultKind.CHANGED_COTANGENT, message, call.stack))

@@ -12,15 +12,15 @@ from typing import Any
 
 import numpy as np
 
-from .captures import AUDIENCES, Audience
-from .context import context
-from .dispatch import substituted
-from .frames import is_reading_attribute
-from .rule import Linear
-from .rules.table import array, holds_traced, no_rule
+from ..arrays.dispatch import substituted
+from ..core.context import context
+from ..core.frames import is_reading_attribute
+from ..core.rule import Linear
+from ..core.tape import constant, has_derivative
+from ..core.traced import raw
+from ..rules.table import array, holds_traced, no_rule
+from .reachability import AUDIENCES, Audience
 from .stand_ins import assignable_if_fresh
-from .tape import constant, has_derivative
-from .traced import raw
 
 Function = Callable[..., Any]
 

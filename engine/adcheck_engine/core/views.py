@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from ..structures import same_kind
 from .context import context
 from .rule import Linear
-from .structures import same_kind
 from .tape import CONSTANTS, Closed, assignable, constant
 from .traced import Traced, concrete, dtype_of, raw, set_class
 

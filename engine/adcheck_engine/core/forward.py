@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from . import reach
-from .custom import ForwardCall
+from ..custom.calls import ForwardCall
+from . import used_entries
 from .rule import spread
 from .tape import Tape, settled
 
@@ -15,7 +15,7 @@ class ForwardSweep:
     def __init__(self, tape: Tape, seeds: dict[int, Any]) -> None:
         self.tape, self.seeds = tape, seeds
         self.tangents: dict[int | None, Any] = dict(seeds.items())
-        self.missing: list[reach.Missing] = []
+        self.missing: list[used_entries.Missing] = []
         self.position = 0
 
     def advance(self) -> None:
@@ -48,7 +48,7 @@ class ForwardSweep:
         known = self.tangents
         with np.errstate(all="ignore"):
             if self.missing:
-                reach.refuse_if_missing_forward(self.tape, self.missing, outputs)
-            if any(reach.has_nan(known.get(node)) for node in outputs):
-                known = reach.sweep_used_entries_forward(self.tape, self.seeds)
+                used_entries.refuse_if_missing_forward(self.tape, self.missing, outputs)
+            if any(used_entries.has_nan(known.get(node)) for node in outputs):
+                known = used_entries.sweep_used_entries_forward(self.tape, self.seeds)
         return [settled(known.get(node)) for node in outputs]

@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
+from ..core.errors import EscapeError
+from ..core.frames import instruction_of, user_line
+from ..core.tape import CONSTANTS, has_derivative, refuse, settled
+from ..core.traced import Traced, concrete, raw
+from ..core.views import lent
+from ..rules.elementwise import TO_COMPLEX, TO_FLOAT
+from ..rules.table import array, no_rule
 from . import dispatch
-from .errors import EscapeError
-from .frames import instruction_of, user_line
-from .memory import lent
-from .protocol import attach
-from .rules.elementwise import TO_COMPLEX, TO_FLOAT
-from .rules.table import array, no_rule
-from .tape import CONSTANTS, has_derivative, refuse, settled
-from .traced import Traced, concrete, raw
+from .operators import attach
 
 _LIKE_THE_FUNCTION = (
     *("all", "any", "argmax", "argmin", "argpartition", "argsort", "choose", "cumprod"),

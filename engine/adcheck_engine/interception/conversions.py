@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from .memory import layout
-from .methods import to_number
-from .rule import Function
-from .rules.elementwise import CAST
-from .rules.shapes import COPY
-from .rules.table import holds_traced, operand
-from .tape import assignable
-from .traced import Traced, raw
+from ..arrays.methods import to_number
+from ..core.rule import Function
+from ..core.tape import assignable
+from ..core.traced import Traced, raw
+from ..core.views import layout
+from ..rules.elementwise import CAST
+from ..rules.shapes import COPY
+from ..rules.table import holds_traced, operand
 
 
 def _converted(value: Any, dtype: Any, copy: Any, order: Any, ndmin: int) -> Any:

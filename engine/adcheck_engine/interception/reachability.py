@@ -5,55 +5,30 @@ import enum
 import functools
 import sys
 import types
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import islice, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import registry
-from .frames import home_package, is_infrastructure, package_of
-from .structures import HEAP_TYPE, cell_contents, children, is_structure
-from .traced import Direct, Traced
+from ..core import registry
+from ..core.packages import (
+    is_compiled_library,
+    is_infrastructure,
+    is_users,
+    is_users_class,
+    package_of,
+)
+from ..core.syntax_trees import nested_code
+from ..core.traced import Direct, Traced
+from ..structures import cell_contents, children, is_structure
 
 # Functions are kept in short containers; a long one holds data.
 _ITEMS_SEARCHED = 64
-_IMMUTABLE_TYPE = 1 << 8
 _BUILTINS = {"float": float, "complex": complex, "type": type}
 _DATA = frozenset(
     {float, int, bool, str, type(None), np.ndarray, np.float64, np.ufunc, type(np.sum), Direct, Traced}
 )
-
-
-def is_compiled_library(package: str) -> bool:
-    """Whether an installed package has extension modules, which accept real arrays only."""
-    return package in sys.modules and _has_extensions(package)
-
-
-@functools.cache
-def _has_extensions(package: str) -> bool:
-    if "-packages" not in (getattr(sys.modules[package], "__file__", None) or ""):
-        return False
-    files = (
-        vars(module).get("__file__") or ""
-        for name, module in list(sys.modules.items())
-        if module and name.startswith(f"{package}.")
-    )
-    return any(file.endswith((".so", ".pyd")) for file in files)
-
-
-def is_users(package: str) -> bool:
-    return not (is_infrastructure(package) or is_compiled_library(package))
-
-
-def is_users_class(cls: type) -> bool:
-    package = home_package(cls)
-    # A class that `exec` or `make_dataclass` made is credited to Python itself.
-    return is_users(package) or (package in ("builtins", "types") and is_written_in_python(cls))
-
-
-def is_written_in_python(cls: type) -> bool:
-    return cls.__flags__ & (HEAP_TYPE | _IMMUTABLE_TYPE) == HEAP_TYPE
 
 
 class Audience(enum.IntEnum):
@@ -75,13 +50,6 @@ class _Audiences(dict[Any, Audience]):
 
 
 AUDIENCES = _Audiences()  # by a module's name
-
-
-def nested_code(code: types.CodeType) -> Iterator[types.CodeType]:
-    yield code
-    for each in code.co_consts:
-        if isinstance(each, types.CodeType):
-            yield from nested_code(each)
 
 
 class Names(NamedTuple):

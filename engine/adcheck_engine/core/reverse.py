@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from . import reach
+from . import used_entries
 from .indexing import ADD_AT, ASSIGN
 from .rule import INPUT, fit
 from .tape import Tape, constant, settled
@@ -29,7 +29,7 @@ class Cotangents:
         self.known: dict[int, Any] = {}  # the cotangent of each node that has one so far
         self.pop = self.known.pop
         self.owned: set[int] = set()
-        self.missing: list[reach.Missing] = []
+        self.missing: list[used_entries.Missing] = []
 
     def add(self, node: int, part: Any) -> None:
         # Popping lets NumPy reuse the old sum's memory, when nothing else refers to it.
@@ -101,9 +101,9 @@ def pull_back(tape: Tape, seeds: Sequence[tuple[int, Any]], inputs: Sequence[int
     with np.errstate(all="ignore"):
         _sweep(tape, cotangents)
         if cotangents.missing:
-            reach.refuse_if_missing_backward(tape, cotangents.missing, inputs)
-        if any(map(reach.has_nan, map(cotangents.known.get, inputs))):
-            cotangents = reach.sweep_used_entries_backward(tape, seeds, Cotangents())
+            used_entries.refuse_if_missing_backward(tape, cotangents.missing, inputs)
+        if any(map(used_entries.has_nan, map(cotangents.known.get, inputs))):
+            cotangents = used_entries.sweep_used_entries_backward(tape, seeds, Cotangents())
     return [settled(cotangents.known.get(node)) for node in inputs]
 
 

@@ -5,11 +5,11 @@ import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from . import registry
-from .custom import ForwardCall, ReverseCall, innermost_tape, opt_out
-from .errors import DifferentiationError, EscapeError, MissingRuleError, NoRuleError
-from .escapes import fails_plainly
-from .frames import name_of
+from ..core import registry
+from ..core.errors import DifferentiationError, EscapeError, MissingRuleError, NoRuleError
+from ..core.frames import name_of
+from .calls import ForwardCall, ReverseCall, innermost_tape, opt_out
+from .plain_calls import fails_plainly
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from . import indexing, memory, registry, rules
-from .context import context
-from .errors import EscapeError
-from .frames import instruction_of, name_of, user_line
-from .primitives import call_with_rules
-from .rules.table import DISCRETE, HANDLERS, array, no_rule, operand
-from .tape import Closed, assignable, has_derivative, refuse, settled
-from .traced import Traced, concrete, detached, dtype_of, is_differentiable, raw, top_tape
+from .. import rules
+from ..core import indexing, registry, views
+from ..core.context import context
+from ..core.errors import EscapeError
+from ..core.frames import instruction_of, name_of, user_line
+from ..core.tape import Closed, assignable, has_derivative, refuse, settled
+from ..core.traced import Traced, concrete, detached, dtype_of, is_differentiable, raw, top_tape
+from ..custom.primitives import call_with_rules
+from ..rules.table import DISCRETE, HANDLERS, array, no_rule, operand
 
 _PARTS = (np.real, np.imag)  # only their rules can tie the view to its array
 _ABOUT_THE_FORM = frozenset(
@@ -50,7 +51,7 @@ def call_plainly(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -
         new_args, new_kwargs = substituted(lambda v: other if v is replaced else settled(v), (args, kwargs))
         return function(*new_args, **new_kwargs)
 
-    return memory.wrap_constant_result(replay(), traced_among((*args, *kwargs.values())), replay)
+    return views.wrap_constant_result(replay(), traced_among((*args, *kwargs.values())), replay)
 
 
 @functools.cache

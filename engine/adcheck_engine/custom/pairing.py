@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .errors import InvalidTangentError
-from .rule import with_dtype
-from .structures import Path, children, has_fields, is_structure, leaves, path_text
-from .tangents import NoTangent, NotImplementedTangent, Symbolic, Tangent, ZeroTangent, force
-from .tape import settled
-from .traced import Traced, dtype_of, is_differentiable, raw
+from ..core.errors import InvalidTangentError, ShapeHint
+from ..core.rule import with_dtype
+from ..core.tangents import NoTangent, NotImplementedTangent, Symbolic, Tangent, ZeroTangent, force
+from ..core.tape import settled
+from ..core.traced import Traced, dtype_of, is_differentiable, raw
+from ..structures import Path, children, has_fields, is_structure, leaves, path_text
 
 
 class LeafTangent(NamedTuple):
@@ -156,21 +156,18 @@ def _as_leaf(tangent: Any, primal: Any, subject: str) -> LeafTangent:
         )
     if array.shape != shape:
         hint = _shape_hint(array.shape, shape)
-        raise InvalidTangentError(f"{subject} has shape {array.shape}, but must have shape {shape}{hint}")
+        raise InvalidTangentError(f"{subject} has shape {array.shape}, but must have shape {shape}", hint)
     array = with_dtype(array, dtype_of(primal))
     return LeafTangent(array if shape else array[()])
 
 
-MISSING_SUM = "a sum over the broadcast axes is missing"
-
-
-def _shape_hint(given: tuple[int, ...], needed: tuple[int, ...]) -> str:
+def _shape_hint(given: tuple[int, ...], needed: tuple[int, ...]) -> ShapeHint | None:
     if len(given) > 1 and given == needed[::-1]:
-        return "; it looks transposed"
+        return ShapeHint.TRANSPOSED
     fits = len(given) >= len(needed) and all(
         a in (1, b) for a, b in zip(needed[::-1], given[::-1], strict=False)
     )
-    return f"; {MISSING_SUM}" if fits and math.prod(given) > math.prod(needed) else ""
+    return ShapeHint.MISSING_SUM if fits and math.prod(given) > math.prod(needed) else None
 
 
 def _stacked(items: Any, row: np.ndarray, subject: str) -> LeafTangent:

@@ -6,31 +6,12 @@ from collections.abc import Callable, Sequence
 from types import FrameType
 from typing import Any
 
-import numpy as np
-
-from .captures import is_users
-from .errors import EscapeError
-from .frames import OWN_PACKAGES, innermost_line, package_of, site_of
-from .structures import map_leaves
-from .traced import raw
+from ..core.errors import EscapeError
+from ..core.frames import innermost_line, site_of
+from ..core.packages import is_own, is_users, package_of
+from ..custom.plain_calls import fails_plainly
 
 _NAMES_A_TRACED_CLASS = re.compile(r"\b(Traced|Direct|Exclusive|Stale)\b")
-
-
-def plain_copy(value: Any) -> Any:
-    def copied(leaf: Any) -> Any:
-        return raw(leaf).copy("K") if isinstance(leaf, np.ndarray) else raw(leaf)
-
-    return map_leaves(copied, value, copy_all=True)
-
-
-def fails_plainly(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
-    args, kwargs = plain_copy((args, kwargs))
-    try:
-        function(*args, **kwargs)
-    except Exception:
-        return True
-    return False
 
 
 def _is_users(frame: FrameType) -> bool:
@@ -43,9 +24,8 @@ def rejection(error: Exception, function: Callable[..., Any], args: Sequence[Any
     steps = list(traceback.walk_tb(error.__traceback__))
     raiser = steps[-1][0]
     is_compiled = raiser.f_code.co_filename.endswith(".pyx")
-    in_library = is_compiled or not (
-        _is_users(raiser) or package_of(raiser.f_globals) in {*OWN_PACKAGES, "numpy"}
-    )
+    package = package_of(raiser.f_globals)
+    in_library = is_compiled or not (_is_users(raiser) or is_own(package) or package == "numpy")
     if not (in_library or _NAMES_A_TRACED_CLASS.search(str(error))) or fails_plainly(function, args, {}):
         return None
     sites = [site_of(frame, line) for frame, line in steps if _is_users(frame)]

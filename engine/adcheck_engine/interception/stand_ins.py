@@ -13,16 +13,18 @@ from typing import Any
 
 import numpy as np
 
-from . import dispatch, registry, rules
-from .captures import Audience
+from .. import rules
+from ..arrays import dispatch
+from ..arrays.operators import apply_ufunc
+from ..core import registry
+from ..core.tape import CONSTANTS, Closed, assignable, settled
+from ..core.traced import Direct, Traced, top_tape
+from ..core.views import lent
+from ..rules.table import HANDLERS, holds_traced, operand
+from ..structures import same_kind
 from .conversions import CONVERTERS, fromiter, to_complex, to_float, to_scalar_type
 from .math_functions import fsum, math_function
-from .memory import lent
-from .protocol import apply_ufunc
-from .rules.table import HANDLERS, holds_traced, operand
-from .structures import same_kind
-from .tape import CONSTANTS, Closed, assignable, settled
-from .traced import Direct, Traced, top_tape
+from .reachability import Audience
 
 Function = Callable[..., Any]
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .context import Fault, context
-from .frames import user_line, user_stack
+from ..core.context import Fault, FaultKind, context
+from ..core.frames import user_line, user_stack
 
 
 class inbounds(contextlib.ContextDecorator):
@@ -36,7 +36,7 @@ class inbounds(contextlib.ContextDecorator):
         breach = self._breach(shape, index)
         if breach:
             message = f"the inbounds promise is broken at {user_line()}: {breach}"
-            context.audit.faults.append(Fault(message, user_stack()))
+            context.audit.faults.append(Fault(FaultKind.BROKEN_PROMISE, message, user_stack()))
         return self.unique and not breach
 
     def _breach(self, shape: tuple[int, ...], index: Any) -> str:

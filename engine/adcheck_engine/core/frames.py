@@ -1,6 +1,5 @@
 """Where in the user's code the engine is. Slow, so kept off the path of built-in rules."""
 
-import functools
 import opcode
 import os
 import sys
@@ -8,7 +7,7 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any, NamedTuple
 
-OWN_PACKAGES = frozenset({"adcheck", "adcheck_engine", "adcheck_reports", "adcheck_cli"})
+from .packages import callers, is_infrastructure, package_of
 
 # The instructions that read an attribute, and the low bits of their argument that are not the name's number.
 _NAME_SHIFTS = {opcode.opmap["IMPORT_FROM"]: 0, opcode.opmap["LOAD_ATTR"]: int(sys.version_info >= (3, 12))}
@@ -26,26 +25,6 @@ class Site(NamedTuple):
         return f"{self.file.removeprefix(here)}:{self.line}"
 
 
-def package_of(namespace: dict[str, Any]) -> str:
-    return str(namespace.get("__name__", "")).partition(".")[0]
-
-
-def home_package(value: Any) -> str:
-    """The package that defines a class or a function."""
-    module = getattr(value, "__module__", None)
-    return module.partition(".")[0] if isinstance(module, str) else "builtins"
-
-
-@functools.cache
-def is_infrastructure(package: str) -> bool:
-    """Whether code is Python's, NumPy's or adcheck's own."""
-    if package not in sys.stdlib_module_names:
-        return package in OWN_PACKAGES or package == "numpy"
-    # A user's script may share its name with a standard module.
-    file = getattr(sys.modules.get(package), "__file__", None)
-    return file is None or file.startswith(os.path.dirname(os.__file__))
-
-
 def call_user(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """Marks the outer end of `user_stack`."""
     return function(*args, **kwargs)
@@ -59,10 +38,13 @@ def user_stack() -> list[Site]:
     """The user's frames within the function being differentiated, outermost first."""
     sites: list[Site] = []
     frame: FrameType | None = sys._getframe(1)
+    while frame and package_of(frame.f_globals) in callers:  # a tool that the engine has called back
+        frame = frame.f_back
     while frame and not (sites and frame.f_code is call_user.__code__):
-        if frame.f_globals.get("__name__") == "adcheck.checking":
-            break  # the function is itself a primitive, and what called the checker is of no interest
-        if not is_infrastructure(package_of(frame.f_globals)):
+        package = package_of(frame.f_globals)
+        if package in callers:
+            break  # the function is itself a primitive, and what called the tool is of no interest
+        if not is_infrastructure(package):
             sites.append(site_of(frame, frame.f_lineno))
         frame = frame.f_back
     return sites[::-1]

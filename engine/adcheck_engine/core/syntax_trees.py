@@ -1,10 +1,9 @@
 """The syntax trees of code that has no Python file of its own, kept for `source` mode."""
 
 import weakref
+from collections.abc import Iterator
 from types import CodeType
 from typing import Any
-
-from .captures import nested_code
 
 
 class ByCode:
@@ -30,3 +29,10 @@ def remembered(code: CodeType, tree: Any) -> CodeType:
     for each in nested_code(code):
         TREES.set(each, tree)
     return code
+
+
+def nested_code(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for each in code.co_consts:
+        if isinstance(each, CodeType):
+            yield from nested_code(each)

@@ -9,19 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from .auditing import audit_cotangent, audit_value, same
-from .context import context
-from .errors import InvalidTangentError, NoRuleError
-from .escapes import plain_copy
-from .frames import definition, user_line, user_stack
-from .memory import is_written
+from ..core.context import context
+from ..core.errors import InvalidTangentError, NoRuleError
+from ..core.frames import definition, user_line, user_stack
+from ..core.rule import Rule, record_several
+from ..core.tangents import Symbolic, force
+from ..core.tape import Node, Suspended, Tape, settled
+from ..core.traced import Traced, concrete, is_differentiable, raw, set_class, top_tape
+from ..core.used_entries import Missing
+from ..core.views import is_written
+from ..structures import copied, leaves, map_leaves
+from .audits import audit_cotangent, audit_value, same
 from .pairing import LeafTangent, conjugated, leaf_tangents, tangent_of, zeros_like
-from .reach import Missing
-from .rule import Rule, record_several
-from .structures import copied, leaves, map_leaves
-from .tangents import Symbolic, force
-from .tape import Node, Suspended, Tape, settled
-from .traced import Traced, concrete, is_differentiable, raw, set_class, top_tape
+from .plain_calls import plain_copy
 
 
 class _OptOut:

@@ -1,0 +1,1 @@
+"""Traced values, the tape, the kinds of rule, and the two sweeps."""

@@ -1,0 +1,95 @@
+"""The one door for tools that are built on the engine.
+
+Code outside the engine imports the package's public names, `structures`, and this module, and nothing else.
+
+Setting up
+    `register_caller` tells the engine that a tool's packages are not the user's code.
+    `registry` holds the custom rules in force, and `remembered` shows generated code to `source` mode.
+Derivatives as linear maps
+    `Trace`, `linearized` and `compiled_vjp` work on one array (or None, for zero) for each of `float_leaves`.
+    `dense_tangent` and `given_tangents` convert between those and the tangents that users write.
+Audits
+    Under `auditing(Audit())`, the engine checks the user's rules and promises, and collects each `Fault`.
+Deciding on data, never on a message
+    `Fault.kind` is a `FaultKind`. `InvalidTangentError.hint` is a `ShapeHint` or None, and
+    `InvalidTangentError(message, hint)` ends the message with that hint.
+
+`compiled_vjp` and `adjoint_listing` are imported on first use. To keep start-up fast, read them where they
+are called, as `extend.compiled_vjp(...)`.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from .arrays import dispatch
+from .core import registry, used_entries
+from .core.context import Audit, Fault, FaultKind, auditing, context
+from .core.errors import ShapeHint, refuse_second_order
+from .core.frames import Site, name_of, site_of, user_stack
+from .core.packages import is_infrastructure, package_of, register_caller
+from .core.reverse import Cotangents
+from .core.rule import ITEM, Elementwise, Linear, fit, spread
+from .core.syntax_trees import remembered
+from .core.tape import Node, has_derivative
+from .core.traced import is_differentiable
+from .custom.audits import default_rtol
+from .custom.calls import CustomCall
+from .custom.pairing import conjugated, zeros_like
+from .custom.plain_calls import plain_copy
+from .tracing import Trace, float_leaves
+from .transforms import dense_tangent, given_tangents, linearized
+
+if TYPE_CHECKING:
+    from .compiled import compiled_vjp
+    from .source import adjoint_listing
+
+__all__ = [
+    "ITEM",
+    "Audit",
+    "Cotangents",
+    "CustomCall",
+    "Elementwise",
+    "Fault",
+    "FaultKind",
+    "Linear",
+    "Node",
+    "ShapeHint",
+    "Site",
+    "Trace",
+    "adjoint_listing",
+    "auditing",
+    "compiled_vjp",
+    "conjugated",
+    "context",
+    "default_rtol",
+    "dense_tangent",
+    "dispatch",
+    "fit",
+    "float_leaves",
+    "given_tangents",
+    "has_derivative",
+    "is_differentiable",
+    "is_infrastructure",
+    "linearized",
+    "name_of",
+    "package_of",
+    "plain_copy",
+    "refuse_second_order",
+    "register_caller",
+    "registry",
+    "remembered",
+    "site_of",
+    "spread",
+    "used_entries",
+    "user_stack",
+    "zeros_like",
+]
+
+_LAZY = {"compiled_vjp": ".compiled", "adjoint_listing": ".source"}
+
+if not TYPE_CHECKING:  # or the type checker would accept any name
+
+    def __getattr__(name: str) -> Any:
+        if name not in _LAZY:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(_LAZY[name], __package__), name)
