@@ -1,7 +1,6 @@
 """Finds the step at which right rules compose to a wrong derivative."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,18 +9,21 @@ from adcheck.explaining.places import at_call, first_of
 from adcheck.results import Blame
 from adcheck_engine.extend import (
     ITEM,
-    Cotangents,
     CustomCall,
     Elementwise,
     Linear,
     Node,
+    Observer,
     Site,
     Trace,
     fit,
     float_leaves,
     is_differentiable,
     name_of,
+    plain_copy,
+    sweep_used_entries_backward,
     used_entries,
+    user_stack,
 )
 
 _SYMBOLS = {
@@ -40,17 +42,44 @@ class Decision(NamedTuple):
 
     function: Any
     args: tuple[Any, ...]
-    moving: list[bool]
+    moving: Sequence[bool]
     stack: list[Site]
 
 
-@dataclass
-class Recording:
-    nodes: dict[int, Node] = field(default_factory=dict)
-    sites: dict[int, tuple[str, list[Site]]] = field(default_factory=dict)
-    decisions: list[Decision] = field(default_factory=list)
-    stops: list[list[Site]] = field(default_factory=list)
-    trace: Trace | None = None  # None if the function raised
+class Recording(Observer):
+    """What one trace did. Only `with_sites` notes the user's line for each step, which is slow."""
+
+    def __init__(self, with_sites: bool) -> None:
+        self.with_sites = with_sites
+        self.nodes: dict[int, Node] = {}
+        self.sites: dict[int, tuple[str, list[Site]]] = {}
+        self.decisions: list[Decision] = []
+        self.stops: list[list[Site]] = []
+        self.trace: Trace | None = None  # None if the function raised
+        self._calls: list[tuple[str, list[Site]]] = []  # the NumPy calls that are under way, outermost first
+
+    def recorded(self, index: int, node: Node) -> None:
+        self.nodes[index] = node
+        if self.with_sites:
+            # A NumPy function may be made of several rules, and the user knows it by its own name.
+            stack = user_stack()
+            as_written = (name for name, called_from in self._calls if called_from == stack)
+            self.sites[index] = next(as_written, node.rule.name), stack
+
+    def entered(self, function: Callable[..., Any]) -> None:
+        if self.with_sites:
+            self._calls.append((name_of(function), user_stack()))
+
+    def left(self, function: Callable[..., Any]) -> None:
+        if self.with_sites:
+            self._calls.pop()
+
+    def decided(self, function: Callable[..., Any], args: Sequence[Any], moving: Sequence[bool]) -> None:
+        if self.with_sites:
+            self.decisions.append(Decision(function, plain_copy(args), moving, user_stack()))
+
+    def stopped(self) -> None:
+        self.stops.append(user_stack())
 
     def used(self) -> set[int | None]:
         """The nodes that the result depends on."""
@@ -59,7 +88,7 @@ class Recording:
         found = set(self.trace.outputs)
         for index in reversed(self.nodes):
             if index in found:
-                found.update(self.nodes[index][1])
+                found.update(self.nodes[index].parents)
         return found
 
     def blame(self, index: int, kind: str, why: str) -> Blame | None:
@@ -87,43 +116,18 @@ def _word(value: Any) -> str:
 def _forward_origin(recording: Recording, index: int, mask: Any) -> int:
     """Follows entries that are not finite back to the node that made them from finite ones."""
     while True:
-        rule, parents, args, _ = node = recording.nodes[index]
+        node = recording.nodes[index]
+        rule, parents, args = node.rule, node.parents, node.args
         if rule is ITEM:
             index, mask = parents[0] or 0, [mask if k == args[1] else None for k in range(len(args[0]))]
             continue
-        wanted = [parent is not None for parent in parents]
-        used = (
-            [True] * len(args)
-            if isinstance(rule, CustomCall)
-            else used_entries.used_entries(node, mask, wanted)
-        )
+        used = [True] * len(args) if isinstance(rule, CustomCall) else used_entries(node, mask, node.wanted)
         for parent, arg, entries in zip(parents, args, used, strict=False):
             if parent is not None and entries is not None and _any(culprits := entries & _not_finite(arg)):
                 index, mask = parent, culprits
                 break
         else:
             return index
-
-
-class _Watched(Cotangents):
-    """Notes, for each node, the first user of its value that handed back something not finite."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.source: dict[int, int] = {}
-        self.made: dict[int, Any] = {}
-        self.current = -1
-        self.pop = self._take  # type: ignore[assignment]
-
-    def _take(self, index: int) -> Any:
-        self.current = index
-        return self.known.pop(index)
-
-    def add(self, node: int, part: Any) -> None:
-        if _any(_not_finite(part)):
-            self.source.setdefault(node, self.current)
-            self.made.setdefault(self.current, part)
-        self.known[node] = self.known[node] + part if node in self.known else part
 
 
 def first_not_finite(recording: Recording, backward: str) -> Blame | None:
@@ -137,31 +141,36 @@ def first_not_finite(recording: Recording, backward: str) -> Blame | None:
     for node, value in outputs:
         if np.isnan(value).any() or not np.isfinite(value).any():
             return _made_forward(recording, _forward_origin(recording, node, _not_finite(value)), "")
-    watched = _Watched()
+    source: dict[int, int] = {}  # for each node, its first user that handed back something not finite
+    made: dict[int, Any] = {}  # what each of those users handed back
+
+    def note(user: int, parent: int, part: Any) -> None:
+        if _any(_not_finite(part)):
+            source.setdefault(parent, user)
+            made.setdefault(user, part)
+
     seeds = [
         (node, (1.5 * np.isfinite(value)).astype(value.dtype if hasattr(value, "dtype") else float)[()])
         for node, value in outputs
     ]
-    used_entries.sweep_used_entries_backward(trace.tape, seeds, watched)
-    reached = [node for node in trace.inputs if node in watched.source]
+    sweep_used_entries_backward(trace.tape, seeds, note)
+    reached = [node for node in trace.inputs if node in source]
     if not reached:
         return None
     index = reached[0]
-    items: dict[Any, int] = {
-        node[1][0]: item for item, node in nodes.items() if node[0] is ITEM and item in watched.source
-    }
-    while (onward := watched.source.get(items.get(index, index))) is not None:
+    items = {node.parents[0]: item for item, node in nodes.items() if node.rule is ITEM and item in source}
+    while (onward := source.get(items.get(index, index))) is not None:
         index = onward
-    _, parents, args, out = nodes[index]
-    for operand, value in (*zip(parents, args, strict=True), (index, out)):
+    step = nodes[index]
+    for operand, value in (*zip(step.parents, step.args, strict=True), (index, step.out)):
         if operand is not None and _any(_not_finite(value)):
             return _made_forward(recording, _forward_origin(recording, operand, _not_finite(value)), backward)
-    why = f"{{name}} first makes {_word(watched.made[index])} in the {backward}: its slope is not finite here"
+    why = f"{{name}} first makes {_word(made[index])} in the {backward}: its slope is not finite here"
     return recording.blame(index, "not finite", why)
 
 
 def _made_forward(recording: Recording, index: int, later: str) -> Blame | None:
-    why = f"{{name}} first makes {_word(recording.nodes[index][3])} in the forward pass"
+    why = f"{{name}} first makes {_word(recording.nodes[index].out)} in the forward pass"
     return recording.blame(
         index, "not finite", why + (f"; the value recovers, but the {later} does not" if later else "")
     )
@@ -214,8 +223,7 @@ def _decisions_on_a_boundary(recording: Recording, moved: Recording) -> Iterator
 
 def _kinked_entries(node: Node) -> Any:
     """Where the derivative on one side of the arguments differs from that on the other."""
-    rule, parents, args, out = node
-    moving = [parent is not None for parent in parents]
+    rule, args, out, moving = node.rule, node.args, node.out, node.wanted
     slopes = []
     for side in _on_both_sides(args, moving):
         value = rule.compute(*side)
@@ -238,16 +246,16 @@ def _kinked_entries(node: Node) -> Any:
 def _kinks(recording: Recording, moved: Recording) -> Iterator[Blame | None]:
     used = recording.used()
     for index, node in recording.nodes.items():
-        rule, other = node[0], moved.nodes.get(index)
-        if other is None or other[0].name != rule.name:
+        rule, other = node.rule, moved.nodes.get(index)
+        if other is None or other.rule.name != rule.name:
             return
         can_bend = (
-            (rule.pulls or rule.selects) and not isinstance(rule, Linear) and not isinstance(node[3], tuple)
+            (rule.pulls or rule.selects) and not isinstance(rule, Linear) and not isinstance(node.out, tuple)
         )
         if index not in used or not can_bend or rule.name in _OPERATORS.keys() - {"pow", "mod"}:
             continue
         entries = _kinked_entries(node)
-        if np.any(entries) and _has_moved(node[2], other[2], entries):
+        if np.any(entries) and _has_moved(node.args, other.args, entries):
             why = (
                 "{name} has a kink exactly here. Its rule picks a valid slope, but the chain rule through "
                 "kinks need not give the slope of the whole"

@@ -10,9 +10,14 @@ Derivatives as linear maps
     `dense_tangent` and `given_tangents` convert between those and the tangents that users write.
 Audits
     Under `auditing(Audit())`, the engine checks the user's rules and promises, and collects each `Fault`.
+Observing
+    `Trace(..., observer=Observer())` reports each `Node`, decision and `stop_gradient` as it happens.
+    `used_entries` and `sweep_used_entries_backward` tell which entries of the finished tape depend on which.
 Deciding on data, never on a message
     `Fault.kind` is a `FaultKind`. `InvalidTangentError.hint` is a `ShapeHint` or None, and
     `InvalidTangentError(message, hint)` ends the message with that hint.
+    `rule_origin(error)` is the call of a user's rule that an error came from. One from a pullback also has
+    the call's stack as `forward_frames`, and a note that repeats it, which is a `CallNote`.
 
 `compiled_vjp` and `adjoint_listing` are imported on first use. To keep start-up fast, read them where they
 are called, as `extend.compiled_vjp(...)`.
@@ -21,19 +26,21 @@ are called, as `extend.compiled_vjp(...)`.
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from .arrays import dispatch
-from .core import registry, used_entries
-from .core.context import Audit, Fault, FaultKind, auditing, context
+from .core import registry
+from .core.context import Audit, Fault, FaultKind, auditing
+from .core.dependence import sweep_used_entries_backward, used_entries
 from .core.errors import ShapeHint, refuse_second_order
+from .core.fitting import fit, spread
 from .core.frames import Site, name_of, site_of, user_stack
+from .core.observer import Observer
 from .core.packages import is_infrastructure, package_of, register_caller
-from .core.reverse import Cotangents
-from .core.rule import ITEM, Elementwise, Linear, fit, spread
+from .core.records import Node
+from .core.rule_kinds import ITEM, Elementwise, Linear
 from .core.syntax_trees import remembered
-from .core.tape import Node, has_derivative
-from .core.traced import is_differentiable
+from .core.values import is_differentiable
 from .custom.audits import default_rtol
 from .custom.calls import CustomCall
+from .custom.origins import CallNote, RuleOrigin, rule_origin
 from .custom.pairing import conjugated, zeros_like
 from .custom.plain_calls import plain_copy
 from .tracing import Trace, float_leaves
@@ -46,13 +53,15 @@ if TYPE_CHECKING:
 __all__ = [
     "ITEM",
     "Audit",
-    "Cotangents",
+    "CallNote",
     "CustomCall",
     "Elementwise",
     "Fault",
     "FaultKind",
     "Linear",
     "Node",
+    "Observer",
+    "RuleOrigin",
     "ShapeHint",
     "Site",
     "Trace",
@@ -60,14 +69,11 @@ __all__ = [
     "auditing",
     "compiled_vjp",
     "conjugated",
-    "context",
     "default_rtol",
     "dense_tangent",
-    "dispatch",
     "fit",
     "float_leaves",
     "given_tangents",
-    "has_derivative",
     "is_differentiable",
     "is_infrastructure",
     "linearized",
@@ -78,8 +84,10 @@ __all__ = [
     "register_caller",
     "registry",
     "remembered",
+    "rule_origin",
     "site_of",
     "spread",
+    "sweep_used_entries_backward",
     "used_entries",
     "user_stack",
     "zeros_like",

@@ -5,15 +5,18 @@ from typing import Any
 
 import numpy as np
 
+from .core.constants import close
 from .core.context import context
 from .core.errors import DifferentiationError, EscapeError
 from .core.forward import ForwardSweep
 from .core.frames import call_user, definition
+from .core.observer import ObservedTape, Observer
+from .core.records import Tape, Traced, raw, settled
 from .core.reverse import pull_back
-from .core.rule import INPUT
+from .core.rule_kinds import INPUT
 from .core.tangents import Symbolic
-from .core.tape import Tape, settled
-from .core.traced import Traced, is_differentiable, raw
+from .core.values import is_differentiable
+from .custom.origins import in_place_of
 from .custom.pairing import conjugated
 from .interception import patches
 from .interception.escapes import rejection
@@ -36,7 +39,7 @@ def run_on(tape: Tape, function: Callable[..., Any], args: Sequence[Any]) -> Any
     except Exception as error:
         if tape.refusal is None or isinstance(error, DifferentiationError):
             raise
-        raise tape.refusal.with_traceback(error.__traceback__) from None
+        raise in_place_of(error, tape.refusal) from None
     finally:
         patches.end()
         context.tapes.pop()
@@ -56,10 +59,16 @@ class Trace:
     """
 
     def __init__(
-        self, function: Callable[..., Any], args: Sequence[Any], mode: str, tangents: Sequence[Any] = ()
+        self,
+        function: Callable[..., Any],
+        args: Sequence[Any],
+        mode: str,
+        tangents: Sequence[Any] = (),
+        *,
+        observer: Observer | None = None,
     ) -> None:
         self.mode = mode
-        self.tape = tape = Tape(mode)
+        self.tape = tape = Tape(mode) if observer is None else ObservedTape(mode, observer)
         self.inputs: list[int] = []
 
         def as_input(leaf: Any) -> Any:
@@ -73,16 +82,18 @@ class Trace:
         self.args = map_leaves(raw, tuple(args), copy_all=True)
         traced_args = map_leaves(as_input, tuple(args))
         self.first_tangents = tangents
-        tape.sweep = self._sweep(tangents) if mode == "forward" else None
+        tape.sweep = self._first_sweep = self._sweep(tangents) if mode == "forward" else None
+        enclosing = context.observer
+        context.observer = observer or enclosing
         try:
             result = run_on(tape, function, traced_args)
         except (TypeError, ValueError, AttributeError) as error:
             if refusal := rejection(error, function, args):
-                raise refusal.with_traceback(error.__traceback__) from None
+                raise in_place_of(error, refusal) from None
             raise
         finally:
-            self._first_sweep, tape.sweep = tape.sweep, None
-            tape.close()
+            context.observer, tape.sweep = enclosing, None
+            close(tape)
         self.outputs: list[int | None] = []
 
         def as_value(leaf: Any) -> Any:
@@ -105,7 +116,7 @@ class Trace:
         return ForwardSweep(self.tape, {node: tangent for node, tangent in seeds if tangent is not None})
 
     def push(self, tangents: Sequence[Any]) -> list[Any]:
-        sweep = self._first_sweep if tangents is self.first_tangents else self._sweep(tangents)
+        sweep = (tangents is self.first_tangents and self._first_sweep) or self._sweep(tangents)
         return handed_over(sweep.finish(self.outputs), tangents)
 
     def pull(self, cotangents: Sequence[Any]) -> list[Any]:

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from .core.context import context
+from .core.constants import assignable
+from .core.context import context, note_stopped_gradient
 from .core.errors import InvalidTangentError, MissingDerivativeError, refuse_second_order
 from .core.frames import name_of
-from .core.tape import assignable, settled
-from .core.traced import detached, dtype_of, is_differentiable, raw
+from .core.records import dtype_of, raw, settled
+from .core.values import detached, is_differentiable
 from .custom.pairing import leaf_tangents, tangent_of, zeros_like
 from .rules.table import holds_traced, operand
 from .structures import copied, is_structure, leaves, map_leaves
@@ -281,8 +282,8 @@ def stop_gradient(value: Any) -> Any:
         if not holds_traced(leaf):
             return leaf
         leaf = operand(leaf)
-        if context.audit is not None and leaf.tape.differentiates:
-            context.audit.stopped_gradient = True
+        if leaf.tape.differentiates:
+            note_stopped_gradient()
         plain = detached(leaf)
         return plain.copy("K") if isinstance(plain, np.ndarray) else plain
 

@@ -10,11 +10,12 @@ import numpy as np
 
 from .. import rules
 from ..core import indexing, registry, views
-from ..core.context import context
+from ..core.constants import Closed, assignable
+from ..core.context import context, note_decision, refuse
 from ..core.errors import EscapeError
 from ..core.frames import instruction_of, name_of, user_line
-from ..core.tape import Closed, assignable, has_derivative, refuse, settled
-from ..core.traced import Traced, concrete, detached, dtype_of, is_differentiable, raw, top_tape
+from ..core.records import Traced, dtype_of, raw, settled, top_tape
+from ..core.values import concrete, detached, has_derivative, is_differentiable
 from ..custom.primitives import call_with_rules
 from ..rules.table import DISCRETE, HANDLERS, array, no_rule, operand
 
@@ -69,6 +70,17 @@ def _position_of_out(function: Any) -> tuple[int, list[str]] | None:
 
 def call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], method: str = "__call__") -> Any:
     """`function(*args, **kwargs)`, or one of a ufunc's methods, where some argument is traced."""
+    observer = context.observer
+    if observer is None:
+        return _call(function, args, kwargs, method)
+    observer.entered(function)
+    try:
+        return _call(function, args, kwargs, method)
+    finally:
+        observer.left(function)
+
+
+def _call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], method: str) -> Any:
     traced = traced_among((*args, *kwargs.values()))
     tape = top_tape(traced)
     if len(args) > 2 and method == "__call__" and (found := _position_of_out(function)):
@@ -128,14 +140,9 @@ def call_discrete(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) 
     return assignable(result)
 
 
-def watch(function: Any, args: tuple[Any, ...]) -> None:
-    if context.audit is not None and context.audit.watch is not None:
-        context.audit.watch(function, args)
-
-
 def _without_derivative(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], method: str) -> Any:
     if function in DISCRETE:
-        watch(function, args)
+        note_decision(function, args)
     elif not getattr(top_tape(traced_among((*args, *kwargs.values()))), "compiles", False):
         no_rule(name_of(function) + ("" if method == "__call__" else f".{method}"))
     return call_discrete(_bound(function, method), args, kwargs)

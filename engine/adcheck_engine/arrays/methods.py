@@ -9,10 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from ..core.constants import CONSTANTS
+from ..core.context import refuse
 from ..core.errors import EscapeError
 from ..core.frames import instruction_of, user_line
-from ..core.tape import CONSTANTS, has_derivative, refuse, settled
-from ..core.traced import Traced, concrete, raw
+from ..core.records import Traced, raw, settled
+from ..core.values import concrete, has_derivative
 from ..core.views import lent
 from ..rules.elementwise import TO_COMPLEX, TO_FLOAT
 from ..rules.table import array, no_rule

@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 
 from ..core import indexing, registry
-from ..core.context import context
+from ..core.constants import assignable
+from ..core.context import context, note_decision
 from ..core.indexing import READ, gathered
-from ..core.rule import Rule
+from ..core.records import Direct, Rule, Traced, raw
 from ..core.tangents import Symbolic
-from ..core.tape import assignable
-from ..core.traced import Direct, Traced, raw
 from ..rules.table import HANDLERS, operand
 from . import dispatch
 
@@ -72,7 +71,7 @@ def _discrete(name: str, ufunc: Any) -> Method:
             return NotImplemented
         if ufunc in registry.overridden_numpy:
             return ufunc(left, right)
-        dispatch.watch(ufunc, (left, right))
+        note_decision(ufunc, (left, right))
         if type(left) is Direct and type(right) in _SCALARS and type(left.value) in _PLAIN:
             return assignable(compute(left.value, right))
         return dispatch.call_discrete(compute, (left, right), {})

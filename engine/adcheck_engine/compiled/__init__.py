@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..core.constants import close
 from ..core.context import Audit, auditing, context
-from ..core.rule import INPUT
+from ..core.records import Traced, raw, settled
+from ..core.rule_kinds import INPUT
 from ..core.tangents import Symbolic
-from ..core.tape import settled
-from ..core.traced import Traced, raw
 from ..structures import is_structure, leaves, map_leaves
 from ..tracing import Trace, run_on, unshared
 from .arguments import Arguments, is_data
@@ -113,7 +113,7 @@ class Compiled:
             with auditing(context.audit and findings):
                 result = run_on(recorder, lambda: self._derive(*args, **kwargs), ())
         finally:
-            recorder.close()
+            close(recorder)
         if _versions(copies) != versions:
             raise TypeError("it writes to an argument that is not differentiated")
         results = [leaf for _, leaf in leaves(result)]
@@ -141,7 +141,7 @@ class Compiled:
 def _unfit_context() -> str:
     if context.tapes:
         return "it is called inside another derivative"
-    if context.audit is not None and context.audit.watch is not None:
+    if context.observer is not None:
         return "its steps are being watched"
     return "floating-point errors are set to raise" if errors_raise() else ""
 

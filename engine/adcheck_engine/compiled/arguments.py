@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..core.tape import settled
-from ..core.traced import is_differentiable
+from ..core.records import settled
+from ..core.values import is_differentiable
 from ..structures import children, is_structure, map_leaves
 from .state import contents
 

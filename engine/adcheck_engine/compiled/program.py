@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 from ..arrays.dispatch import substituted
-from ..core.indexing import ADD_AT, ASSIGN, READ, READ_COPY
-from ..core.rule import INPUT, ITEM, Elementwise, Linear, Rule
-from ..core.tape import Node
-from ..core.traced import Traced, raw
+from ..core.indexing import ADD_AT, ASSIGN, READ, READ_COPY, Write
+from ..core.records import Node, Rule, Traced, raw
+from ..core.rule_kinds import INPUT, ITEM, Elementwise, Linear
 from .recorder import Guard
 
 _LARGE = 4096  # entries, from which it pays to free or reuse an array's memory at once
@@ -32,7 +31,7 @@ def _ufunc_of(rule: Rule) -> np.ufunc | None:
 
 def _may_raise(node: Node) -> bool:
     """Whether an unused result still matters, as in `try: np.linalg.cholesky(a)` or `1.0 / 0.0`."""
-    rule, _, _, out = node
+    rule, out = node.rule, node.out
     harmless = isinstance(rule, Elementwise | Linear) or rule in (ITEM, READ, READ_COPY, ASSIGN, ADD_AT)
     return not (harmless and isinstance(out, np.ndarray | np.generic))
 
@@ -46,13 +45,13 @@ def _layout(array: np.ndarray) -> Any:
 
 
 class _Writer:
-    def __init__(self, nodes: dict[int, Node], kept: Sequence[int]) -> None:
+    def __init__(self, nodes: dict[int, Node], kept: Sequence[int | None]) -> None:
         self.nodes = nodes
         self.last_use: dict[int | None, int] = dict.fromkeys(kept, len(nodes))
         for index in range(len(nodes) - 1, -1, -1):
             if index in self.last_use or _may_raise(nodes[index]):
                 self.last_use.setdefault(index, index)
-                for parent in nodes[index][1]:
+                for parent in nodes[index].parents:
                     self.last_use.setdefault(parent, index)
         self.lines: list[str] = []
         self.namespace: dict[str, Any] = {}
@@ -75,11 +74,10 @@ class _Writer:
         return self.constants[key][0]
 
     def _operand(self, node: Node, position: int) -> str:
-        rule, parents, args, out = node
-        parent, value = parents[position], args[position]
+        parent, value, out = node.parents[position], node.args[position], node.out
         if parent is not None:
             return self.names[parent]
-        if type(value) in (int, float) and type(out) is np.ndarray and rule.compute in _UFUNCS:
+        if type(value) in (int, float) and type(out) is np.ndarray and node.rule.compute in _UFUNCS:
             # A ufunc would otherwise convert the number on every call.
             value = np.array(value, out.dtype) if out.dtype.kind == "f" else value
         return self.constant(value)
@@ -87,10 +85,11 @@ class _Writer:
     def _reusable(self, index: int, parent: int | None) -> bool:
         if parent is None or parent not in self.private or self.last_use[parent] != index:
             return False
-        return _layout(self.nodes[parent][3]) == _layout(self.nodes[index][3])
+        return _layout(self.nodes[parent].out) == _layout(self.nodes[index].out)
 
     def _expression(self, index: int, operands: list[str]) -> str:
-        rule, parents, _, out = self.nodes[index]
+        node = self.nodes[index]
+        rule, parents, out = node.rule, node.parents, node.out
         if _is_large(out) and (ufunc := _ufunc_of(rule)):
             for parent, name in zip(parents, operands, strict=True):
                 if self._reusable(index, parent):
@@ -101,8 +100,8 @@ class _Writer:
             return template.format(*operands)
         return f"{self.constant(rule.compute)}({', '.join(operands)})"
 
-    def _write(self, index: int, operands: list[str]) -> None:
-        rule, parents, (before, place, _, unique, in_place), _ = self.nodes[index]
+    def _write(self, index: int, rule: Write, operands: list[str]) -> None:
+        parents, (before, place, _, unique, in_place) = self.nodes[index].parents, self.nodes[index].args
         source, where, values = operands[:3]
         target = self._name(index)
         if in_place or (self._reusable(index, parents[0]) and parents[0] != parents[2]):
@@ -122,7 +121,8 @@ class _Writer:
         return name
 
     def _track_memory(self, index: int) -> None:
-        rule, parents, _, out = self.nodes[index]
+        node = self.nodes[index]
+        rule, parents, out = node.rule, node.parents, node.out
         computes = _ufunc_of(rule) or rule.compute in (operator.matmul, np.matmul, operator.pow)
         if computes or rule in (ASSIGN, ADD_AT):
             if type(out) is np.ndarray:
@@ -132,34 +132,35 @@ class _Writer:
         for parent in dict.fromkeys((*parents, index)):
             if parent is not None and parent in self.names and self.last_use[parent] == index:
                 self.free_names.append(self.names.pop(parent))
-                if _is_large(self.nodes[parent][3]):
+                if _is_large(self.nodes[parent].out):
                     self.lines.append(f"del {self.free_names[-1]}")
 
     def statement(self, index: int) -> None:
-        rule, parents, _, _ = node = self.nodes[index]
-        operands = [self._operand(node, position) for position in range(len(parents))]
+        node = self.nodes[index]
+        rule = node.rule
+        operands = [self._operand(node, position) for position in range(len(node.parents))]
         if isinstance(rule, Guard):
             self.lines.append(f"if {self._expression(index, operands)}: return {rule.reason!r}")
-        elif rule in (ASSIGN, ADD_AT):
-            self._write(index, operands)
+        elif isinstance(rule, Write):
+            self._write(index, rule, operands)
         else:
             expression = self._expression(index, operands)
             self.lines.append(f"{self._name(index)} = {expression}")
         self._track_memory(index)
 
     def result(self, leaf: Any) -> str:
-        if isinstance(leaf, Traced):
+        if isinstance(leaf, Traced) and leaf.node is not None:
             return self.names[leaf.node]
         return self.constant(leaf) + (".copy('K')" if isinstance(leaf, np.ndarray) else "")
 
 
 def generate(nodes: dict[int, Node], results: Sequence[Any]) -> Callable[..., list[Any] | str]:
     """A function of the recording's inputs. It returns the results, or a failed guard's reason (often "")."""
-    inputs = [index for index, node in nodes.items() if node[0] is INPUT]
+    inputs = [index for index, node in nodes.items() if node.rule is INPUT]
     writer = _Writer(nodes, [*inputs, *(leaf.node for leaf in results if isinstance(leaf, Traced))])
     writer.names.update({index: f"v{index}" for index in inputs})
     for index in range(len(nodes)):
-        if index in writer.last_use and nodes[index][0] is not INPUT:
+        if index in writer.last_use and nodes[index].rule is not INPUT:
             writer.statement(index)
     lines = [
         f"def replay({', '.join(f'v{index}' for index in inputs)}):",

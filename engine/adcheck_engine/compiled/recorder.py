@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from ..arrays.dispatch import substituted, traced_among
+from ..core.dependence import holds_nan
 from ..core.errors import NoRuleError
 from ..core.frames import name_of, user_line
-from ..core.rule import Nonlinear, Rule, record_several
-from ..core.tape import Tape, settled
-from ..core.traced import Traced, raw
-from ..core.used_entries import holds_nan
+from ..core.nonlinear import Nonlinear
+from ..core.records import Parents, Rule, Tape, Traced, raw, settled
+from ..core.rule_kinds import record_several
 from ..structures import same_kind
 
 NAN_REASON = "the derivative meets a NaN"
@@ -72,13 +72,13 @@ class Recorder(Tape):
         super().__init__("compiled")
         self.traced_class = Traced  # so that every operation goes through `apply`
         self.obstacle = ""
-        self.revealed: set[int] = set()
+        self.revealed: set[int | None] = set()
 
     def give_up(self, reason: str) -> None:
         """The call goes on, and its result is right, but it cannot be replayed."""
         self.obstacle = self.obstacle or reason
 
-    def record_any(self, rule: Rule, parents: tuple[Any, ...], args: tuple[Any, ...], out: Any) -> Any:
+    def record_any(self, rule: Rule, parents: Parents, args: tuple[Any, ...], out: Any) -> Any:
         if errors_raise():
             self.give_up("floating-point errors are set to raise")
         result = self.record(rule, parents, args, out)
@@ -152,7 +152,7 @@ class Recorder(Tape):
             return {key: self._frozen(item) for key, item in value.items()}
         return self.snapshot(value)
 
-    def _results(self, rule: Rule, parents: tuple[Any, ...], args: tuple[Any, ...], out: Any) -> Any:
+    def _results(self, rule: Rule, parents: Parents, args: tuple[Any, ...], out: Any) -> Any:
         if isinstance(out, tuple | list) and all(isinstance(each, np.ndarray | np.generic) for each in out):
             return same_kind(out, record_several(self, rule, parents, args, tuple(out)))
         if isinstance(out, np.ndarray | np.generic | float | complex):

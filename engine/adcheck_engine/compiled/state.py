@@ -15,9 +15,8 @@ import numpy as np
 
 from ..core import registry
 from ..core.packages import home_package, is_users, is_users_class, is_written_in_python, package_of
+from ..core.records import Traced, settled
 from ..core.syntax_trees import nested_code
-from ..core.tape import settled
-from ..core.traced import Traced
 from ..structures import cell_contents
 from .purity import objection_to
 

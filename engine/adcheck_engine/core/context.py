@@ -4,9 +4,13 @@ import contextlib
 import enum
 import threading
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple, NoReturn, Protocol
 
+from .errors import DifferentiationError
 from .frames import Site
+from .observer import Observer
+from .records import Function, Tape, top_tape
+from .values import has_derivative
 
 
 class FaultKind(enum.Enum):
@@ -30,14 +34,22 @@ class Audit:
         self.rules: list[str] = []
         self.faults: list[Fault] = []
         self.stopped_gradient = False
-        self.watch: Any = None  # called with each piecewise-constant function and its arguments
+
+
+class Promise(Protocol):
+    """What indexing asks of `inbounds`."""
+
+    unique: bool
+
+    def vouch(self, shape: tuple[int, ...], index: object) -> bool: ...
 
 
 class _Context(threading.local):
     def __init__(self) -> None:
-        self.tapes: list[Any] = []
-        self.promise: Any = None
+        self.tapes: list[Tape] = []
+        self.promise: Promise | None = None
         self.audit: Audit | None = None
+        self.observer: Observer | None = None
 
 
 context = _Context()
@@ -50,3 +62,23 @@ def auditing(audit: Audit | None) -> Iterator[None]:
         yield
     finally:
         context.audit = previous
+
+
+def note_decision(function: Function, args: tuple[object, ...]) -> None:
+    if context.observer is not None and any(moving := list(map(has_derivative, args))):
+        context.observer.decided(function, args, moving)
+
+
+def note_stopped_gradient() -> None:
+    if context.audit is not None:
+        context.audit.stopped_gradient = True
+    if context.observer is not None:
+        context.observer.stopped()
+
+
+def refuse(error: DifferentiationError, *values: object) -> NoReturn:
+    """Raises on behalf of the trace that the values belong to, or else of the innermost one."""
+    tape = top_tape(values) or (context.tapes[-1] if context.tapes else None)
+    if tape is not None and not tape.is_closed:
+        tape.refuse(error)
+    raise error

@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from ..custom.calls import ForwardCall
-from . import used_entries
-from .rule import spread
-from .tape import Tape, settled
+from . import dependence
+from .fitting import spread
+from .records import Missing, Tape, settled
+from .rule_kinds import Opaque
 
 
 class ForwardSweep:
     def __init__(self, tape: Tape, seeds: dict[int, Any]) -> None:
         self.tape, self.seeds = tape, seeds
         self.tangents: dict[int | None, Any] = dict(seeds.items())
-        self.missing: list[used_entries.Missing] = []
+        self.missing: list[Missing] = []
         self.position = 0
 
     def advance(self) -> None:
@@ -23,18 +23,19 @@ class ForwardSweep:
         nodes, known = self.tape.nodes, self.tangents
         with np.errstate(all="ignore"):
             for index in range(self.position, len(nodes)):
-                rule, parents, args, out = nodes[index]
-                tangents = [known.get(parent) for parent in parents]
+                node = nodes[index]
+                tangents = [known.get(parent) for parent in node.parents]
                 for tangent in tangents:
                     if tangent is not None:
                         break
                 else:
                     continue
-                if type(rule) is ForwardCall:
+                rule, out = node.rule, node.out
+                if type(out) is tuple and isinstance(rule, Opaque):
                     if index not in known:
                         known[index] = rule.push_noting_missing(tangents, index, self.missing)
                     continue
-                tangent = rule.push(tangents, out, args)
+                tangent = rule.push(tangents, out, node.args)
                 if tangent is None or type(out) is tuple:
                     known[index] = tangent
                 else:
@@ -48,7 +49,7 @@ class ForwardSweep:
         known = self.tangents
         with np.errstate(all="ignore"):
             if self.missing:
-                used_entries.refuse_if_missing_forward(self.tape, self.missing, outputs)
-            if any(used_entries.has_nan(known.get(node)) for node in outputs):
-                known = used_entries.sweep_used_entries_forward(self.tape, self.seeds)
+                dependence.refuse_if_missing_forward(self.tape, self.missing, outputs)
+            if any(dependence.has_nan(known.get(node)) for node in outputs):
+                known = dependence.sweep_used_entries_forward(self.tape, self.seeds)
         return [settled(known.get(node)) for node in outputs]

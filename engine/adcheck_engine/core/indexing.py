@@ -9,23 +9,15 @@ from typing import Any
 
 import numpy as np
 
+from .constants import CONSTANTS, Closed, constant
+from .context import refuse
 from .errors import EscapeError, NoRuleError
+from .fitting import fit, with_dtype
 from .frames import user_line
 from .indices import prepared
-from .rule import Elementwise, Linear, Rule, fit, with_dtype
-from .tape import CONSTANTS, Closed, Node, constant, refuse, settled
-from .traced import Traced, peek, raw, set_class, top_tape
-from .views import (
-    Exclusive,
-    Stale,
-    View,
-    become,
-    invalidate_views,
-    is_on_loan,
-    linked,
-    part_of,
-    positions_in_root,
-)
+from .records import CotangentStore, Node, Rule, Traced, View, peek, raw, set_class, settled, top_tape
+from .rule_kinds import Elementwise, Linear
+from .views import Exclusive, Stale, become, invalidate_views, is_on_loan, linked, part_of, positions_in_root
 
 _store_value = Traced.__dict__["value"].__set__
 
@@ -58,10 +50,10 @@ class _Read(Rule):
         x, index, unique = args
         return [ADD_AT(np.zeros(x.shape, g.dtype), index, g, unique, False)]
 
-    def accumulate(self, cotangents: Any, index: int, node: Node) -> None:
-        _, parents, (x, where, unique), _ = node
-        if x.shape:
-            cotangents.add_at(parents[0], x, where, cotangents.pop(index), unique)
+    def accumulate(self, cotangents: CotangentStore, index: int, node: Node) -> None:
+        x, where, unique = node.args
+        if x.shape and (parent := node.parents[0]) is not None:
+            cotangents.add_at(parent, x, where, cotangents.pop(index), unique)
         else:
             super().accumulate(cotangents, index, node)
 
@@ -83,11 +75,13 @@ def read_copy(array: Any, index: Any, unique: bool) -> Any:
 def read(array: Traced, index: Any) -> Any:
     index, basic, unique = prepared(array, index)
     kind = type(array)
-    if kind is Stale and basic and (root := array.memory.root).shape and root.dtype == array.dtype:
+    if kind is Stale and basic and type(view := array.memory) is View:
         # Deriving the whole view again would make a loop over its entries quadratic.
-        position = positions_in_root(array.memory)[index]
-        if type(position) is not np.ndarray:
-            return read(root, np.unravel_index(position, root.shape))
+        root = view.root
+        if root.shape and root.dtype == array.dtype:
+            position = positions_in_root(view)[index]
+            if type(position) is not np.ndarray:
+                return read(root, np.unravel_index(position, root.shape))
     if kind is Exclusive and type(array.tape) is not Closed:
         result = read_copy(array, index, unique)
     else:
@@ -97,7 +91,7 @@ def read(array: Traced, index: Any) -> Any:
     )
 
 
-class _Write(Rule):
+class Write(Rule):
     """Its arguments are (array, index, values, unique, in_place)."""
 
     reads_constants = False
@@ -145,17 +139,17 @@ class _Write(Rule):
         part = self._pull_in_place(g, args, wanted[2])
         return g if wanted[0] else None, None, part
 
-    def accumulate(self, cotangents: Any, index: int, node: Node) -> None:
-        _, (array, _, values, _, _), args, out = node
+    def accumulate(self, cotangents: CotangentStore, index: int, node: Node) -> None:
+        (array, _, values, _, _), out = node.parents, node.out
         if not out.shape:
             return super().accumulate(cotangents, index, node)
         g = cotangents.writable(index, out)
         cotangents.pop(index)
-        part = self._pull_in_place(g, args, values is not None)
+        part = self._pull_in_place(g, node.args, values is not None)
         if array is not None:
             cotangents.add(array, g)
             cotangents.owned.add(array)
-        if part is not None:
+        if values is not None:
             cotangents.add(values, part)
 
 
@@ -191,8 +185,8 @@ def _add_at(array: Any, index: Any, values: Any, unique: bool) -> None:
         np.add.at(array, index, values)
 
 
-ASSIGN = _Write(_assign, overwrites=True)
-ADD_AT = _Write(_add_at, overwrites=False)
+ASSIGN = Write(_assign, overwrites=True)
+ADD_AT = Write(_add_at, overwrites=False)
 COPY = Linear(np.array, lambda g, out, x: g)
 
 
@@ -207,12 +201,12 @@ def _refuse_if_on_loan(root: Traced, values: Any) -> None:
         )
 
 
-def _write_root(root: Traced, rule: _Write, index: Any, values: Any, unique: bool) -> None:
+def _write_root(root: Traced, rule: Write, index: Any, values: Any, unique: bool) -> None:
     values = settled(values)
     if type(root.tape) is Closed and root.tape is not CONSTANTS:
         invalidate_views(root)
         become(root, _own_copy(settled(root)))
-    tape = top_tape((root, values))
+    tape = top_tape((root, values)) or CONSTANTS
     if tape is CONSTANTS:
         return rule.update_plain(root.value, index, values, unique)
     _refuse_if_on_loan(root, values)
@@ -241,25 +235,25 @@ def _write_root(root: Traced, rule: _Write, index: Any, values: Any, unique: boo
     root.node, root.tape = node, tape
 
 
-def write(array: Traced, index: Any, values: Any, rule: _Write = ASSIGN) -> None:
+def write(array: Traced, index: Any, values: Any, rule: Write = ASSIGN) -> None:
     """`array[index] = values`, or with `ADD_AT`, `np.add.at(array, index, values)`."""
     if type(raw(array)) is not np.ndarray:
         raise TypeError(f"'{type(raw(array)).__name__}' object does not support item assignment")
     index, basic, unique = prepared(array, index)
     if basic and rule is ASSIGN and isinstance(values, Traced) and type(values.memory) is View:
-        _refuse_if_overtaking(array, index, values)
+        _refuse_if_overtaking(array, index, values, values.memory)
     if type(array.memory) is View:
-        _write_view(array, rule, index, values, unique)
+        _write_view(array, array.memory, rule, index, values, unique)
     elif not (basic and rule is ASSIGN and _is_view_at(values, array, index)):
         _write_root(array, rule, index, values, unique)
 
 
-def _refuse_if_overtaking(array: Traced, index: Any, values: Traced) -> None:
+def _refuse_if_overtaking(array: Traced, index: Any, values: Traced, view: View) -> None:
     """Between overlapping vectors of unequal stride, NumPy reads entries that it has already overwritten."""
     root = array.memory.root if type(array.memory) is View else array
-    if values.memory.root is not root or values.ndim != 1:
+    if view.root is not root or values.ndim != 1:
         return
-    target, source = positions_in_root(array.memory)[index], positions_in_root(values.memory)
+    target, source = positions_in_root(array.memory or view.shared)[index], positions_in_root(view)
     if (
         np.shape(target) != source.shape
         or target.strides == source.strides
@@ -280,8 +274,7 @@ def _is_view_at(values: Any, root: Traced, index: Any) -> bool:
     return type(view) is View and view.parent is root.memory and view.index == [index]
 
 
-def _write_view(array: Traced, rule: _Write, index: Any, values: Any, unique: bool) -> None:
-    view = array.memory
+def _write_view(array: Traced, view: View, rule: Write, index: Any, values: Any, unique: bool) -> None:
     root = view.root
     if root.tape is CONSTANTS and not isinstance(settled(values), Traced):
         return rule.update_plain(array.value, index, settled(values), unique)

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from .context import context
-from .traced import Traced, concrete
+from .records import Traced
+from .values import concrete
 
 _BASIC = (int, slice, type(None), type(Ellipsis), np.integer)
 

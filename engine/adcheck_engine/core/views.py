@@ -11,33 +11,11 @@ from typing import Any
 import numpy as np
 
 from ..structures import same_kind
+from .constants import CONSTANTS, Closed, assignable, constant
 from .context import context
-from .rule import Linear
-from .tape import CONSTANTS, Closed, assignable, constant
-from .traced import Traced, concrete, dtype_of, raw, set_class
-
-Lens = Callable[[Any], Any]
-
-
-class Root:
-    """The memory of an array that has views, or has been written to."""
-
-    __slots__ = ("layout", "loans", "positions", "views", "written")
-
-    def __init__(self, layout: np.ndarray) -> None:
-        self.layout, self.written = layout, False
-        self.positions: Any = None
-        self.loans: list[weakref.ref[_Loan]] = []
-        self.views: list[weakref.ref[Traced]] = []
-
-
-class View:
-    __slots__ = ("index", "lens", "parent", "positions", "root")
-
-    def __init__(self, root: Traced, parent: "Root | View", lens: Lens, index: Sequence[Any]) -> None:
-        self.root, self.parent, self.lens = root, parent, lens
-        self.index = index  # holds the index, if the lens is one
-        self.positions: Any = None
+from .records import Lens, Root, Traced, View, dtype_of, raw, set_class
+from .rule_kinds import Linear
+from .values import concrete
 
 
 class Exclusive(Traced):
@@ -53,12 +31,14 @@ class Exclusive(Traced):
 
 def _refreshed(name: str) -> Any:
     def read(view: Traced) -> Any:
-        fresh: Any = view.memory.root
-        for step in _steps(view.memory)[1:]:
+        memory = view.memory
+        assert type(memory) is View
+        fresh = memory.root
+        for step in _steps(memory)[1:]:
             fresh = step.lens(fresh)
         set_class(view, Traced)
         become(view, fresh)
-        view.memory.root.memory.views.append(weakref.ref(view))
+        memory.shared.views.append(weakref.ref(view))
         return getattr(view, name)
 
     return property(read)
@@ -71,7 +51,7 @@ class Stale(Traced):
     value, node, tape = _refreshed("value"), _refreshed("node"), _refreshed("tape")
 
 
-def _steps(memory: Any, until_known: bool = False) -> list[Any]:
+def _steps(memory: Root | View, until_known: bool = False) -> list[Any]:
     steps = [memory]
     while type(memory) is View and not (until_known and memory.positions is not None):
         memory = memory.parent
@@ -98,7 +78,7 @@ def is_written(array: Any) -> bool:
 def layout(array: Any) -> np.ndarray:
     """An array that is contiguous, and has its axes in memory, as plain NumPy's would be."""
     memory = array.memory if isinstance(array, Traced) else None
-    if type(memory) is View and memory.root.memory.written:
+    if type(memory) is View and memory.shared.written:
         return positions_in_root(memory)
     return np.asarray(raw(array))
 
@@ -111,10 +91,13 @@ def become(target: Traced, source: Any) -> None:
     target.value, target.node, target.tape = value, source.node, tape
 
 
-def _root_memory(array: Traced) -> Any:
+def owner_of(array: Traced) -> tuple[Traced, Root]:
+    """The array that owns this one's memory, which is itself unless it is a view, and that memory."""
+    if isinstance(array.memory, View):
+        return array.memory.root, array.memory.shared
     if array.memory is None:
         array.memory = Root(raw(array))
-    return array.memory
+    return array, array.memory
 
 
 def linked(result: Any, source: Any, lens: Lens, always: bool = False, index: Sequence[Any] = ()) -> Any:
@@ -124,16 +107,16 @@ def linked(result: Any, source: Any, lens: Lens, always: bool = False, index: Se
     viewed, original = raw(result), raw(source)
     if type(viewed) is not np.ndarray or type(original) is not np.ndarray or result is source:
         return result
-    memory = _root_memory(source)
-    root = memory.root if type(memory) is View else source
+    root, shared = owner_of(source)
+    memory = source.memory or shared
     if not always:
-        if root.memory.written:
+        if shared.written:
             original = positions_in_root(memory)
             viewed = lens(original)
         if not np.may_share_memory(viewed, original):
             return result
-    result.memory = View(root, memory, lens, index)
-    root.memory.views.append(weakref.ref(result))
+    result.memory = View(root, shared, memory, lens, index)
+    shared.views.append(weakref.ref(result))
     return result
 
 
@@ -172,22 +155,21 @@ def lent(array: Traced) -> Any:
     if array.tape is not CONSTANTS or not context.tapes:
         return plain
     loan = _Loan(plain)
-    root = array.memory.root if type(array.memory) is View else array
-    loans = _root_memory(root).loans
+    loans = owner_of(array)[1].loans
     loans[:] = [*(each for each in loans if each()), weakref.ref(loan)]
     return np.asarray(loan)
 
 
 def is_on_loan(root: Traced) -> bool:
     """Whether a plain array shares this memory, and would miss a differentiated value written to it."""
-    loans = root.memory.loans if root.memory else ()
+    loans = root.memory.loans if type(root.memory) is Root else ()
     if any(loan() for loan in loans):
         gc.collect()  # a solver's leftovers may hold it in a cycle
     return any(loan() for loan in loans)
 
 
 def invalidate_views(root: Traced) -> None:
-    memory = _root_memory(root)
+    _, memory = owner_of(root)
     memory.written = True
     for reference in memory.views:
         view = reference()

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from ..core.context import Audit, Fault, FaultKind
-from ..core.traced import is_differentiable, raw
+from ..core.records import raw
+from ..core.values import is_differentiable
 from ..structures import leaves, path_text
 
 

@@ -5,21 +5,33 @@ import functools
 import inspect
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NoReturn, cast
 
 import numpy as np
 
 from ..core.context import context
-from ..core.errors import InvalidTangentError, NoRuleError
+from ..core.errors import HiddenValueError, InvalidTangentError, NoRuleError
 from ..core.frames import definition, user_line, user_stack
-from ..core.rule import Rule, record_several
+from ..core.records import (
+    CotangentStore,
+    Missing,
+    Node,
+    Parents,
+    Rule,
+    Tape,
+    Traced,
+    raw,
+    set_class,
+    settled,
+    top_tape,
+)
+from ..core.rule_kinds import Opaque, record_several
 from ..core.tangents import Symbolic, force
-from ..core.tape import Node, Suspended, Tape, settled
-from ..core.traced import Traced, concrete, is_differentiable, raw, set_class, top_tape
-from ..core.used_entries import Missing
+from ..core.values import concrete, is_differentiable
 from ..core.views import is_written
 from ..structures import copied, leaves, map_leaves
 from .audits import audit_cotangent, audit_value, same
+from .origins import RuleOrigin, mark, mark_from_sweep
 from .pairing import LeafTangent, conjugated, leaf_tangents, tangent_of, zeros_like
 from .plain_calls import plain_copy
 
@@ -32,7 +44,23 @@ class _OptOut:
 opt_out = _OptOut()
 
 
-class CustomCall(Rule):
+class Suspended(Tape):
+    """A tape whose custom rule is running, on values with the derivative taken off."""
+
+    def record(self, rule: Rule, parents: Parents, args: tuple[Any, ...], out: Any) -> NoReturn:
+        self.refuse_hidden_value(f"uses a differentiated value at {user_line()}")
+
+    def refuse_hidden_value(self, deed: str) -> NoReturn:
+        self.refuse(
+            HiddenValueError(
+                f"the rule for {self.running_rule} {deed} that is not among its arguments, so that value's "
+                "derivative would be dropped. Pass it as a positional argument or make it a field, or "
+                "wrap it in adcheck.stop_gradient."
+            )
+        )
+
+
+class CustomCall(Opaque):
     decorator: str
     leading: tuple[None, ...]  # a place for what the rule takes before the primitive's arguments
     derivative_name: str
@@ -45,24 +73,51 @@ class CustomCall(Rule):
     def title(self) -> str:
         return f"the {self.decorator} for {self.name} ({definition(self.rule)})"
 
+    @property
+    def parameters(self) -> list[str]:
+        """The names that the rule gives to the primitive's positional arguments."""
+        parameters = list(_signature(self.rule).parameters.values())[len(self.leading) :]
+        return [each.name for each in parameters if each.kind < each.VAR_POSITIONAL]
+
+    @property
+    def arguments(self) -> list[Any]:
+        """The positional arguments as they were at the call, without their derivatives."""
+        return [
+            arg if primal is None else primal for arg, primal in zip(self.args, self.primals, strict=True)
+        ]
+
+    @property
+    def differentiated(self) -> list[bool]:
+        """Whether each leaf of `arguments` had a derivative."""
+        pairs = zip(self.arguments, self.traced, strict=True)
+        return [flag for arg, traced in pairs for flag in traced or [False] * len(leaves(arg))]
+
     def run(self, tape: Tape, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """The traced result of the call, or `opt_out`."""
+        try:
+            return self._run(tape, args, kwargs)
+        except Exception as error:
+            mark(error, self._origin())
+            raise
+
+    def _run(self, tape: Tape, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         self.passed_by_position = len(args)
         given, keywords = self._bind(args, kwargs)
         if innermost_tape(keywords) is tape:
-            with self._suspended(tape):
-                tape.refuse_hidden_value(
+            with self._suspended(tape) as suspended:
+                suspended.refuse_hidden_value(
                     f"is given a differentiated value, by keyword only, at {user_line()},"
                 )
         self.keywords = map_leaves(lambda leaf: copied(settled(leaf)), keywords)
         inputs, copies = self._unwrap(tape, given)
         leading = self._leading_arguments(tape, inputs)
-        with self._suspended(tape):
+        with self._suspended(tape) as suspended:
             returned = self.rule(*leading, *self.args, **self.keywords)
             if returned is opt_out:
                 return opt_out
             value, derivative = self._pair(returned)
             if innermost_tape(value) is tape:
-                tape.refuse_hidden_value("returns a differentiated value")
+                suspended.refuse_hidden_value("returns a differentiated value")
             if context.audit is not None:
                 audit_value(context.audit, self, value, lambda: self._plain_value(args, kwargs))
         self._hand_back_writes(tape, copies)
@@ -148,7 +203,7 @@ class CustomCall(Rule):
                 original[...] = copy
 
     @contextlib.contextmanager
-    def _suspended(self, tape: Tape) -> Iterator[None]:
+    def _suspended(self, tape: Tape) -> Iterator[Suspended]:
         """Makes any use of this trace's values an error, since the rule cannot account for them."""
         active = context.tapes
         context.tapes = [each for each in active if each.level < tape.level]
@@ -157,7 +212,7 @@ class CustomCall(Rule):
             each.running_rule = f"{self.name} ({definition(self.rule)})"
             set_class(each, Suspended)
         try:
-            yield
+            yield cast(Suspended, tape)
         finally:
             context.tapes = active
             for each, state in inner.items():
@@ -165,15 +220,14 @@ class CustomCall(Rule):
 
     @contextlib.contextmanager
     def _attributed(self) -> Iterator[None]:
-        """A sweep runs long after the call, so its errors carry the call's own stack."""
         try:
             yield
         except Exception as error:
-            if not hasattr(error, "forward_frames"):
-                error.forward_frames = self.stack  # type: ignore[attr-defined]
-                if self.stack:
-                    error.add_note(f"{self.name} was called at {self.stack[-1]}")
+            mark_from_sweep(error, self._origin())
             raise
+
+    def _origin(self) -> RuleOrigin:
+        return RuleOrigin(self.name, self.decorator, self.rule, self.stack)
 
 
 class ReverseCall(CustomCall):
@@ -202,8 +256,7 @@ class ReverseCall(CustomCall):
         return [leaf._replace(array=conjugated(leaf.array)) for leaf in found]
 
     def _split(self, returned: Any) -> list[LeafTangent]:
-        parameters = _signature(self.rule).parameters.values()
-        names = [each.name for each in parameters if each.kind < each.VAR_POSITIONAL] + [""] * len(self.args)
+        names = self.parameters + [""] * len(self.args)
         # Trailing constants that the caller left out, or passed by keyword, need no cotangent.
         needed = max(self.passed_by_position, *(k + 1 for k, traced in enumerate(self.traced) if any(traced)))
         if not isinstance(returned, tuple | list) or not needed <= len(returned) <= len(self.args):
@@ -226,14 +279,15 @@ class ReverseCall(CustomCall):
     def pull(self, g: Any, out: Any, args: Sequence[Any], wanted: Sequence[bool]) -> Sequence[Any]:
         return [leaf.array for leaf in self._argument_cotangents(g)]
 
-    def accumulate(self, cotangents: Any, index: int, node: Node) -> None:
-        for parent, leaf in zip(node[1], self._argument_cotangents(cotangents.pop(index)), strict=True):
+    def accumulate(self, cotangents: CotangentStore, index: int, node: Node) -> None:
+        for parent, leaf in zip(node.parents, self._argument_cotangents(cotangents.pop(index)), strict=True):
+            assert parent is not None  # only traced leaves are on the node
             if leaf.array is not None:
                 cotangents.add(parent, leaf.array)
-            if leaf.marker is not None and parent is not None:
+            if leaf.marker is not None:
                 cotangents.missing.append(Missing(parent, leaf.missing, leaf.marker, self.name))
 
-    def reach_backward(self, masks: Sequence[Any]) -> list[Any]:
+    def used_by(self, masks: Sequence[Any]) -> list[Any]:
         return [_nonzero(leaf) for leaf in self._argument_cotangents(list(map(_generic, masks)))]
 
 
@@ -241,6 +295,7 @@ class ForwardCall(CustomCall):
     decorator, leading, derivative_name = "frule", (None,), "tangent"
 
     def _leading_arguments(self, tape: Tape, inputs: Sequence[Traced]) -> tuple[Any, ...]:
+        assert tape.sweep is not None
         tape.sweep.advance()
         tangents = [tape.sweep.tangents.get(leaf.node) for leaf in inputs]
         self._moves = any(tangent is not None for tangent in tangents)
@@ -248,7 +303,9 @@ class ForwardCall(CustomCall):
 
     def _keep(self, derivative: Any, tape: Tape, results: Sequence[Traced]) -> None:
         if results and self._moves:
-            index: Any = tape.nodes[results[0].node][1][0]
+            assert tape.sweep is not None and results[0].node is not None
+            index = tape.nodes[results[0].node].parents[0]  # the node that holds all the results
+            assert index is not None
             with self._attributed():
                 tape.sweep.tangents[index] = self._result_tangents(derivative, index, tape.sweep.missing)
 
@@ -291,14 +348,15 @@ class ForwardCall(CustomCall):
     def push(self, tangents: Sequence[Any], out: Any, args: Sequence[Any]) -> Any:
         return self.push_noting_missing(tangents, 0, [])
 
-    def reach_forward(self, masks: Sequence[Any]) -> list[Any]:
-        return [_nonzero(leaf) for leaf in self._result_leaves(self._rerun(list(map(_generic, masks))))]
+    def moved_by(self, masks: Sequence[Any]) -> list[Any]:
+        with self._attributed():
+            return [_nonzero(leaf) for leaf in self._result_leaves(self._rerun(list(map(_generic, masks))))]
 
 
 _signature = functools.lru_cache(maxsize=256)(inspect.signature)
 
 
-def innermost_tape(value: Any) -> Any:
+def innermost_tape(value: object) -> Tape | None:
     """The innermost open trace that a leaf of `value` belongs to, or None."""
     return top_tape(settled(leaf) for _, leaf in leaves(value))
 

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core.errors import InvalidTangentError, ShapeHint
-from ..core.rule import with_dtype
+from ..core.fitting import with_dtype
+from ..core.records import Traced, dtype_of, raw, settled
 from ..core.tangents import NoTangent, NotImplementedTangent, Symbolic, Tangent, ZeroTangent, force
-from ..core.tape import settled
-from ..core.traced import Traced, dtype_of, is_differentiable, raw
+from ..core.values import is_differentiable
 from ..structures import Path, children, has_fields, is_structure, leaves, path_text
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.traced import raw
+from ..core.records import raw
 from ..structures import map_leaves
 
 

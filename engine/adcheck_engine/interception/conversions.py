@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 
 from ..arrays.methods import to_number
-from ..core.rule import Function
-from ..core.tape import assignable
-from ..core.traced import Traced, raw
+from ..core.constants import assignable
+from ..core.records import Function, Traced, raw
 from ..core.views import layout
 from ..rules.elementwise import CAST
 from ..rules.shapes import COPY

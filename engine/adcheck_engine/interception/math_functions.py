@@ -8,8 +8,8 @@ import numpy as np
 
 from ..arrays import dispatch
 from ..arrays.methods import to_number
-from ..core.rule import Elementwise, Function, Linear
-from ..core.traced import raw
+from ..core.records import Function, raw
+from ..core.rule_kinds import Elementwise, Linear
 from ..rules.reductions import FILL
 from ..rules.table import HANDLERS, holds_traced, operand
 from .conversions import to_float

@@ -13,11 +13,12 @@ from typing import Any
 import numpy as np
 
 from ..arrays.dispatch import substituted
+from ..core.constants import constant
 from ..core.context import context
 from ..core.frames import is_reading_attribute
-from ..core.rule import Linear
-from ..core.tape import constant, has_derivative
-from ..core.traced import raw
+from ..core.records import raw
+from ..core.rule_kinds import Linear
+from ..core.values import has_derivative
 from ..rules.table import array, holds_traced, no_rule
 from .reachability import AUDIENCES, Audience
 from .stand_ins import assignable_if_fresh

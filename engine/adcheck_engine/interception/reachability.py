@@ -19,8 +19,8 @@ from ..core.packages import (
     is_users_class,
     package_of,
 )
+from ..core.records import Direct, Traced
 from ..core.syntax_trees import nested_code
-from ..core.traced import Direct, Traced
 from ..structures import cell_contents, children, is_structure
 
 # Functions are kept in short containers; a long one holds data.

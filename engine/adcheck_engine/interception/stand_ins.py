@@ -17,8 +17,8 @@ from .. import rules
 from ..arrays import dispatch
 from ..arrays.operators import apply_ufunc
 from ..core import registry
-from ..core.tape import CONSTANTS, Closed, assignable, settled
-from ..core.traced import Direct, Traced, top_tape
+from ..core.constants import CONSTANTS, Closed, assignable
+from ..core.records import Direct, Traced, settled, top_tape
 from ..core.views import lent
 from ..rules.table import HANDLERS, holds_traced, operand
 from ..structures import same_kind

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..core.rule import Linear
+from ..core.rule_kinds import Linear
 from .products import dot
 from .reductions import count, in_dtype
 from .table import HANDLERS, array, implements

@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from ..core.rule import Function, Linear, Nonlinear
+from ..core.nonlinear import Nonlinear
+from ..core.records import Function
+from ..core.rule_kinds import Linear
 from .reductions import Axes, axes_of, count, in_dtype
 from .table import HANDLERS, implements
 from .twins import differentiated_as, twinned

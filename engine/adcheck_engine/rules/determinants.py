@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ..core.rule import Nonlinear
-from ..core.traced import concrete
+from ..core.nonlinear import Nonlinear
+from ..core.values import concrete
 from .cumulative import products_of_the_others
 from .elementwise import undefined_where
 from .products import swapped

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.rule import Linear
+from ..core.rule_kinds import Linear
 from .gathering import SCATTER, fixed, moving, positions_in
 from .table import DISCRETE, array, implements
 

@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ..core.rule import Elementwise, Function, Nonlinear, fit
-from ..core.tape import has_derivative
-from ..core.traced import Traced, detached, dtype_of, raw
+from ..core.fitting import fit
+from ..core.nonlinear import Nonlinear
+from ..core.records import Function, Traced, dtype_of, raw
+from ..core.rule_kinds import Elementwise
+from ..core.values import detached, has_derivative
 from .table import HANDLERS, array, implements, no_rule, operand
 
 LN2, LN10 = math.log(2), math.log(10)

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ..core.rule import Nonlinear
-from ..core.traced import detached
+from ..core.nonlinear import Nonlinear
+from ..core.values import detached
 from .elementwise import undefined_where
 from .solving import adjoint, hermitian_from, inverse_or_zero
 from .table import array, implements, no_rule

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ..core.rule import Function, Linear
+from ..core.records import Function
+from ..core.rule_kinds import Linear
 from .gathering import fixed
 from .rearranging import along
 from .table import HANDLERS, array

@@ -6,9 +6,8 @@ import numpy as np
 
 from ..arrays import dispatch
 from ..core import indexing
-from ..core.rule import Function
-from ..core.tape import has_derivative
-from ..core.traced import Traced, is_differentiable, raw
+from ..core.records import Function, Traced, raw
+from ..core.values import has_derivative, is_differentiable
 from .gathering import GATHER, fixed, positions_in
 from .table import array, implements, operand
 

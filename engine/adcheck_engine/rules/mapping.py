@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from ..core.rule import Function
+from ..core.records import Function
 from .cumulative import merged_last
 from .gathering import fixed
 from .reductions import axes_of, in_dtype

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ..core.rule import Nonlinear
-from ..core.traced import detached
+from ..core.nonlinear import Nonlinear
+from ..core.values import detached
 from .elementwise import over_length, undefined_where
 from .reductions import Axes, axes_of, unreduced
 from .solving import inverse_or_zero

@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ..core.rule import Function
-from ..core.tape import has_derivative
-from ..core.traced import concrete
+from ..core.records import Function
+from ..core.values import concrete, has_derivative
 from .cumulative import merged_last
 from .elementwise import undefined_where
 from .gathering import GATHER, fixed, positions_in

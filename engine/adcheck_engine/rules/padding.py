@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.rule import Function
+from ..core.records import Function
 from .gathering import fixed, gathered
 from .table import array as as_array
 from .table import no_rule

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.rule import Nonlinear
+from ..core.nonlinear import Nonlinear
 from .elementwise import undefined_where
 from .gathering import fixed
 from .table import array, implements, no_rule

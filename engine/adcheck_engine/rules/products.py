@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.rule import Linear
+from ..core.rule_kinds import Linear
 from .table import HANDLERS, array, implements
 
 

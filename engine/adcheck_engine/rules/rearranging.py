@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ..core.rule import Function, Linear
+from ..core.records import Function
+from ..core.rule_kinds import Linear
 from .gathering import fixed, moving
 from .table import HANDLERS, array, implements, no_rule
 

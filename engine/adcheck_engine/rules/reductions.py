@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..core.rule import Function, Linear, Rule
-from ..core.tape import Node
+from ..core.records import CotangentStore, Function, Node, Rule
+from ..core.rule_kinds import Linear
 from .table import array, implements
 
 Axes = tuple[int, ...] | None
@@ -137,13 +137,13 @@ class _Extreme(Rule):
         chosen = _reaches(x, out, axes)
         return [np.where(chosen, unreduced(g, x.shape, axes) / np.sum(chosen, axes, keepdims=True), 0)]
 
-    def accumulate(self, cotangents: Any, index: int, node: Node) -> None:
-        _, parents, (x, axes, _), out = node
-        if axes is not None or not x.shape or out != out:
+    def accumulate(self, cotangents: CotangentStore, index: int, node: Node) -> None:
+        (x, axes, _), parent, out = node.args, node.parents[0], node.out
+        if parent is None or axes is not None or not x.shape or out != out:
             return super().accumulate(cotangents, index, node)
         chosen = x == out
         cotangents.add_at(
-            parents[0], x, chosen, cotangents.pop(index).reshape(()) / np.count_nonzero(chosen), True
+            parent, x, chosen, cotangents.pop(index).reshape(()) / np.count_nonzero(chosen), True
         )
 
 

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ..core.rule import Elementwise, Function
-from ..core.traced import concrete, raw
+from ..core.records import Function, raw
+from ..core.rule_kinds import Elementwise
+from ..core.values import concrete
 from .in_place import write
 from .table import array, implements
 from .twins import differentiated_as, with_derivative_of, without_derivative

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.tape import assignable
+from ..core.constants import assignable
 from .gathering import fixed, gathered
 from .table import array, implements
 from .twins import differentiated_as

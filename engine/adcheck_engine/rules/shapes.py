@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from ..core.rule import Linear, Rule
-from ..core.traced import Traced, dtype_of, raw
+from ..core.records import Rule, Traced, dtype_of, raw
+from ..core.rule_kinds import Linear
 from ..core.views import Part, Viewing, layout
 from .table import array, implements, operand
 

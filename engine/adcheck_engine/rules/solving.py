@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..core.rule import Nonlinear
-from ..core.traced import concrete
+from ..core.nonlinear import Nonlinear
+from ..core.values import concrete
 from .products import swapped
 from .table import array, implements
 from .twins import differentiated_as, without_derivative

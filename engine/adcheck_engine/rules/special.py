@@ -7,8 +7,9 @@ import numpy as np
 from scipy import special
 
 from ..core.frames import name_of
-from ..core.rule import Elementwise, Function
-from ..core.tape import has_derivative
+from ..core.records import Function
+from ..core.rule_kinds import Elementwise
+from ..core.values import has_derivative
 from .scalar_functions import series_near_zero
 from .table import DISCRETE, HANDLERS, array, no_rule
 from .twins import differentiated_as, without_derivative

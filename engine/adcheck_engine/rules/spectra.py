@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.rule import Nonlinear
+from ..core.nonlinear import Nonlinear
 from .elementwise import undefined_where
 from .factorisations import completed, widened
 from .norms import squared_magnitude

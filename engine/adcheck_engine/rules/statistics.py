@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.rule import Function
+from ..core.records import Function
 from .cumulative import prod
 from .gathering import SCATTER, fixed
 from .norms import LENGTH, squared_magnitude

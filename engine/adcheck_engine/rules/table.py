@@ -9,10 +9,10 @@ from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
+from ..core.context import refuse
 from ..core.errors import NoRuleError
 from ..core.frames import user_line
-from ..core.tape import refuse
-from ..core.traced import Direct, Traced, raw
+from ..core.records import Direct, Traced, raw
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from ..arrays.dispatch import substituted, traced_among
-from ..core.rule import Elementwise, Function
-from ..core.tape import has_derivative
-from ..core.traced import Traced, detached, is_differentiable, raw, top_tape
+from ..core.records import Function, Traced, raw, top_tape
+from ..core.rule_kinds import Elementwise
+from ..core.values import detached, has_derivative, is_differentiable
 from .elementwise import unchanged
 from .table import HANDLERS, array
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ..core import used_entries
-from ..core.reverse import Cotangents
-from ..core.rule import fit
-from ..core.tape import Node, Tape
+from ..core import dependence
+from ..core.cotangents import Cotangents
+from ..core.fitting import fit
+from ..core.records import Node, Tape, make_node
 from .run import Activation, Alike, Overwritten
 
 Pull = Callable[[Any], None]
@@ -31,21 +31,17 @@ def _puller(cotangents: Cotangents) -> Pull:
 
     def pull(step: Any) -> None:
         """Passes the cotangent of a step's result on to its operands."""
-        if type(step) is not tuple:
-            if type(step) is Activation:  # saves a level of the stack for each level of recursion
-                return step.function.adjoint(step.trail, pull)
-            return _pull_several(step, pull)
-        key = id(step)
-        if key not in known:
-            return None
-        rule, parents, args, out = step
-        pulls = rule.pulls
-        if type(rule) is Alike:  # the bulk of most loops
+        kind = type(step)
+        if kind is Alike:  # the bulk of most loops
+            key = id(step)
+            if key not in known:
+                return None
+            pulls, args, out = step.rule.partials, step.args, step.out
             if len(args) == 1:
-                key_a, part = parents[0], pulls[0](take(key), out, args[0])
+                key_a, part = step.parents[0], pulls[0](take(key), out, args[0])
                 known[key_a] = take(key_a) + part if key_a in known else part
                 return None
-            g, (a, b), (key_a, key_b) = take(key), args, parents
+            g, (a, b), (key_a, key_b) = take(key), args, step.parents
             if key_a is not None:
                 part = pulls[0](g, out, a, b)
                 known[key_a] = take(key_a) + part if key_a in known else part
@@ -53,10 +49,18 @@ def _puller(cotangents: Cotangents) -> Pull:
                 part = pulls[1](g, out, a, b)
                 known[key_b] = take(key_b) + part if key_b in known else part
             return None
+        if kind is Activation:  # saves a level of the stack for each level of recursion
+            return step.function.adjoint(step.trail, pull)
+        if kind is not Node:
+            return _pull_several(step, pull)
+        key = id(step)
+        if key not in known:
+            return None
+        pulls = step.rule.pulls
         if not pulls:
-            return rule.accumulate(cotangents, key, step)
-        g, position = take(key), -1
-        for parent in parents:
+            return step.rule.accumulate(cotangents, key, step)
+        g, args, out, position = take(key), step.args, step.out, -1
+        for parent in step.parents:
             position += 1
             if parent is not None and (partial := pulls[position]) is not None:
                 arg, part = args[position], partial(g, out, *args)
@@ -100,23 +104,21 @@ class Backward:
             # The puller refers to itself, so it is freed late.
             cotangents.known.clear()
             cotangents.owned.clear()
-            has_nan = any(map(used_entries.has_nan, results))
+            has_nan = any(map(dependence.has_nan, results))
             if not (cotangents.missing or has_nan):
                 return results
             # Only the analysis of which entries are used can tell whether either one matters.
             graph, numbers = self._dependencies()
             inputs = range(len(self.inputs))
             missing = [each._replace(node=numbers[each.node]) for each in cotangents.missing]
-            used_entries.refuse_if_missing_backward(graph, missing, inputs)
+            dependence.refuse_if_missing_backward(graph, missing, inputs)
             if not has_nan:
                 return results
-            used = used_entries.sweep_used_entries_backward(
-                graph, [(numbers[k], g) for k, g in seeds], Cotangents()
-            )
-            return list(map(used.known.get, inputs))
+            used = dependence.sweep_used_entries_backward(graph, [(numbers[k], g) for k, g in seeds])
+            return list(map(used.get, inputs))
 
     def _dependencies(self) -> tuple[Tape, dict[Any, Any]]:
-        """The steps that the adjoint visits, in the form that `reach` reads, and each key's place there."""
+        """The steps that the adjoint visits, in the form of a tape, and each key's place there."""
         found: list[tuple[int, Node]] = []
 
         def as_it_was(value: Any) -> Any:
@@ -126,15 +128,16 @@ class Backward:
             return value.copy() if is_exposed else value
 
         def note(step: Any) -> None:
-            if type(step) is not tuple:
+            if not isinstance(step, Node):
                 return _pull_several(step, note)
-            rule, parents, args, out = step
-            return found.append((id(step), (rule, parents, tuple(map(as_it_was, args)), as_it_was(out))))
+            args, out = tuple(map(as_it_was, step.args)), as_it_was(step.out)
+            return found.append((id(step), make_node(step.rule, step.parents, args, out)))
 
         with self._arrays_as_the_pass_left_them():
             note([*self.inputs, *self.steps])
         numbers: dict[Any, Any] = {None: None} | {key: k for k, (key, _) in enumerate(reversed(found))}
         graph = Tape("reverse")
-        for key, (rule, parents, args, out) in reversed(found):
-            graph.nodes[numbers[key]] = (rule, tuple(numbers[each] for each in parents), args, out)
+        for key, node in reversed(found):
+            node.parents = tuple(numbers[each] for each in node.parents)
+            graph.nodes[numbers[key]] = node
         return graph, numbers

@@ -11,7 +11,7 @@ import numpy as np
 from ..arrays.inbounds import inbounds
 from ..core import registry
 from ..core.packages import ENGINE, is_users, package_of
-from ..core.rule import Elementwise
+from ..core.rule_kinds import Elementwise
 from ..custom.calls import opt_out
 from ..custom.primitives import primitive
 from ..interception.reachability import Audience

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..core.frames import name_of
 from ..core.packages import is_users, is_users_class, package_of
-from ..core.traced import Direct, Traced
+from ..core.records import Direct, Traced
 from ..interception.reachability import names_in
 from .run import SCALARS, Run
 

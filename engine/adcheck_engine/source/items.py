@@ -10,6 +10,7 @@ from numpy import ndarray
 from ..core.context import context
 from ..core.indexing import ASSIGN, READ
 from ..core.indices import prepared
+from ..core.records import Node
 from ..rules.table import operand
 from . import calls, iteration, library
 from .exposure import exposes, foreign, hashed, untouched
@@ -26,7 +27,11 @@ def item(run: Run, owner: Any, index: Any) -> Outcome:
         key = run.keys.get(id(owner))
         if key is not None and owner.ndim == 1:
             out = owner[index]
-            node = (READ, (key, None, None), (owner, index, True), out)
+            node = Node()
+            node.rule = READ
+            node.parents = (key, None, None)
+            node.args = (owner, index, True)
+            node.out = out
             run.keys[id(out)] = id(node)
             return out, node
         if key is None and not run.written:

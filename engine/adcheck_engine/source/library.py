@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from ..core import registry
+from ..core.constants import constant
 from ..core.context import context
 from ..core.errors import DifferentiationError, HiddenValueError
 from ..core.frames import definition, name_of, user_line
-from ..core.rule import INPUT
-from ..core.tape import Tape, constant, settled
-from ..core.traced import Traced, dtype_of, is_differentiable
-from ..core.views import View
+from ..core.records import Tape, Traced, View, dtype_of, settled
+from ..core.rule_kinds import INPUT
+from ..core.values import is_differentiable
 from ..custom.calls import ReverseCall, opt_out
 from ..structures import has_fields, leaves, map_leaves
 from . import items
@@ -76,9 +76,10 @@ class _Call:
         if tape.refusal is not None:
             run.fail(tape.refusal)
         keys = self.keys
-        for index, (rule, parents, values, out) in tape.nodes.items():
-            if rule is not INPUT:
-                keys[index] = run.step(rule, tuple(map(keys.__getitem__, parents)), values, out)
+        for index, step in tape.nodes.items():
+            if step.rule is not INPUT:
+                parents = tuple(map(keys.__getitem__, step.parents))
+                keys[index] = run.step(step.rule, parents, step.args, step.out)
         remaining = iter(results)
         result = map_leaves(lambda leaf: self._plain(leaf, next(remaining)), result)
         for original, traced, node in self.arguments.values():

@@ -6,9 +6,9 @@ from typing import Any
 from ..core.context import context
 from ..core.errors import DifferentiationError, SourceModeError, refuse_second_order
 from ..core.frames import call_user, definition
-from ..core.rule import INPUT
-from ..core.tape import Node, settled
-from ..core.traced import is_differentiable, raw
+from ..core.records import Node, as_numpy, make_node, raw, settled
+from ..core.rule_kinds import INPUT
+from ..core.values import is_differentiable
 from ..custom.pairing import conjugated
 from ..rules.table import operand
 from ..structures import map_leaves
@@ -17,7 +17,7 @@ from . import calls
 from .backward import Backward
 from .exposure import exposes
 from .library import fresh
-from .run import Run, as_numpy
+from .run import Run
 
 
 class Linearization:
@@ -52,7 +52,7 @@ class Linearization:
         if not is_differentiable(leaf):
             return leaf
         value = fresh(operand(settled(leaf)))
-        self.inputs.append(node := (INPUT, (), (), as_numpy(value)))
+        self.inputs.append(node := make_node(INPUT, (), (), as_numpy(value)))
         return self.run.adopt(value, id(node))
 
     def _as_output(self, leaf: Any) -> Any:

@@ -7,13 +7,14 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from ..core.indexing import READ
-from ..core.rule import ITEM
+from ..core.records import Node
+from ..core.rule_kinds import ITEM
 from ..custom.calls import CustomCall
 from .finding import Untransformable, definition_of
 from .generation import INTERRUPTED, Line, text_of
 from .graph import Operation
 from .linearization import Linearization
-from .run import Activation
+from .run import Activation, Alike
 from .scopes import rename
 from .transformation import Transformed
 
@@ -71,7 +72,7 @@ def _effect(operation: Operation, step: Any) -> str:
     """What pulling a step does: the rule's own formulas, where they are short, or else whose work it is."""
     if operation.helper == "item" and type(step) is list and len(step) == 1:
         (step,) = step
-    if type(step) is tuple and (formulas := _formulas(operation, step)):
+    if isinstance(step, Node) and (formulas := _formulas(operation, step)):
         return "; ".join(formulas)
     return f"by {', '.join(dict.fromkeys(_workers(step)))}"
 
@@ -82,17 +83,17 @@ def _workers(step: Any) -> Iterator[str]:
             yield from _workers(each)
     elif type(step) is Activation:
         yield f"the adjoint of {step.function.site.function.rpartition('<locals>.')[2]}"
-    elif type(step) is tuple and step[0] is not ITEM:
-        yield step[0].title if isinstance(step[0], CustomCall) else f"the rule for {step[0].name}"
+    elif isinstance(step, Node) and step.rule is not ITEM:
+        yield step.rule.title if isinstance(step.rule, CustomCall) else f"the rule for {step.rule.name}"
 
 
-def _formulas(operation: Operation, step: Any) -> list[str]:
-    rule, parents, args, _ = step
-    operands, result = operation.operands[-len(args) :], operation.result
+def _formulas(operation: Operation, step: Node) -> list[str]:
+    operands, result = operation.operands[-len(step.args) :], operation.result
     if operation.helper == "item":
-        return [f"d{operands[0]}[{operands[1]}] += d{result}"] if rule is READ else []
+        return [f"d{operands[0]}[{operands[1]}] += d{result}"] if step.rule is READ else []
     formulas = []
-    for operand, parent, pull in zip(operands, parents, rule.pulls, strict=False):
+    pulls = step.rule.partials if isinstance(step, Alike) else step.rule.pulls
+    for operand, parent, pull in zip(operands, step.parents, pulls, strict=False):
         if parent is not None and pull is not None:
             expression = _inlined(pull, [f"d{result}", result, *operands])
             name = getattr(pull, "__name__", "pull").lstrip("_")

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 from numpy import float64, ndarray
 
+from ..core.records import Node, as_numpy
 from ..core.registry import overridden_numpy
-from ..core.rule import Elementwise
+from ..core.rule_kinds import Elementwise
 from ..rules.table import HANDLERS
 from . import calls, construction, items, iteration, library
 from .exposure import exposes, foreign, observed
-from .run import NUMERIC, SCALARS, Alike, Outcome, Run, as_numpy
+from .run import NUMERIC, SCALARS, Alike, Outcome, Run
 
 Helper = Callable[..., Outcome]
 
@@ -78,12 +79,11 @@ def _arithmetic(rule: Any, method: str) -> Helper:
             return out, None
         if type(out) is not ndarray:
             run.kept.append(out)
-        node = (
-            rule,
-            (key_a, key_b),
-            (saved(run, a, key_a), saved(run, b, key_b)),
-            out if type(out) is ndarray else as_numpy(out),
-        )
+        node = Node()
+        node.rule = rule
+        node.parents = (key_a, key_b)
+        node.args = (saved(run, a, key_a), saved(run, b, key_b))
+        node.out = out if type(out) is ndarray else as_numpy(out)
         keys[id(out)] = id(node)
         return out, node
 
@@ -92,7 +92,7 @@ def _arithmetic(rule: Any, method: str) -> Helper:
 
 def _entrywise(rule: Elementwise, method: str) -> Helper:
     """Most of a forward pass is spent here, so the cases without broadcasting or casts are spelled out."""
-    compute, alike, in_general = _compute(method), Alike(rule), _arithmetic(rule, method)
+    compute, in_general = _compute(method), _arithmetic(rule, method)
     converts = method != "pow"  # NumPy and the rule both treat a Python exponent specially
 
     def apply(run: Run, a: Any, b: Any) -> Outcome:
@@ -122,7 +122,11 @@ def _entrywise(rule: Elementwise, method: str) -> Helper:
         ):
             return in_general(run, a, b)
         out = compute(a, b)
-        node = (alike, (key_a, key_b), (a, b), out)
+        node = Alike()
+        node.rule = rule
+        node.parents = (key_a, key_b)
+        node.args = (a, b)
+        node.out = out
         keys[id(out)] = id(node)
         return out, node
 
@@ -144,7 +148,6 @@ def of_one_argument(
     rule: Elementwise, compute: Callable[[Any], Any], in_general: Callable[..., Any]
 ) -> Helper:
     """An elementwise function. On a real double, it is one step, and keeps its argument's shape and dtype."""
-    alike = Alike(rule)
 
     def apply(run: Run, x: Any) -> Outcome:
         key, kind = run.keys.get(id(x)), type(x)
@@ -155,11 +158,14 @@ def of_one_argument(
         ):
             return run.collecting(in_general, x)
         out = compute(x)
+        node = Alike()
+        node.rule = rule
+        node.parents = (key,)
         if kind is not float and type(out) is not float:
-            node = (alike, (key,), (x,), out)
+            node.args, node.out = (x,), out
         else:
             run.kept.append(out)
-            node = (alike, (key,), (as_numpy(x),), as_numpy(out))
+            node.args, node.out = (as_numpy(x),), as_numpy(out)
         run.keys[id(out)] = id(node)
         return out, node
 

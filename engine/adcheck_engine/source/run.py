@@ -12,32 +12,24 @@ import numpy as np
 from ..core.errors import DifferentiationError, SourceModeError
 from ..core.frames import user_line
 from ..core.indexing import READ
-from ..core.rule import Elementwise
-from ..core.tape import Tape
+from ..core.records import Node, Parents, Rule, Tape, make_node
+from ..core.rule_kinds import Elementwise
 from .generation import INTERRUPTED
 from .views import index_in, root_of
 
 # What an operation gives: its value, and None or a step. A step is an `Activation`, an `Overwritten`, a list
-# of steps, or one application of a rule, as the tuple that rules take. That tuple's id keys its cotangent.
+# of steps, or a `Node`, whose id keys its cotangent.
 Outcome = tuple[Any, Any]
 
 SCALARS = frozenset({float, int, bool, complex, np.float64, np.float32, np.int64, np.bool_})
 NUMERIC = (np.ndarray, np.generic, float, int, complex)
 
 
-def as_numpy(value: Any) -> Any:
-    """Rules must not see Python's numbers, which have no shape."""
-    if type(value) is float:
-        return np.float64(value)
-    return np.complex128(value) if type(value) is complex else value
+class Alike(Node):
+    """An elementwise step that needs no `fit`: its differentiated operands have its shape and dtype."""
 
-
-class Alike(Elementwise):
-    """A rule whose differentiated operands have its result's shape and dtype, so that none needs `fit`."""
-
-    def __init__(self, rule: Elementwise) -> None:
-        vars(self).update(vars(rule))
-        self.pulls = self.partials
+    __slots__ = ()
+    rule: Elementwise
 
 
 class Activation(NamedTuple):
@@ -88,8 +80,8 @@ class Run:
             self.steps.append(outcome[1])
         return outcome[0]
 
-    def step(self, rule: Any, parents: tuple[Any, ...], args: tuple[Any, ...], out: Any) -> int:
-        self.steps.append(node := (rule, parents, args, out))
+    def step(self, rule: Rule, parents: Parents, args: tuple[Any, ...], out: Any) -> int:
+        self.steps.append(node := make_node(rule, parents, args, out))
         return id(node)
 
     def adopt(self, value: Any, key: int) -> Any:

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.context import context
+from ..core.context import note_stopped_gradient
 from ..interception.reachability import Audience
 from ..interception.stand_ins import stand_in_for
 from ..structures import map_leaves
@@ -164,8 +164,7 @@ def _stop_gradient(run: Run, value: Any) -> Any:
     def stopped(leaf: Any) -> Any:
         if not run.is_differentiated(leaf):
             return leaf
-        if context.audit is not None:
-            context.audit.stopped_gradient = True
+        note_stopped_gradient()
         return library.fresh(leaf)
 
     return map_leaves(stopped, value)

@@ -6,23 +6,17 @@ apart takes a mask of the entries in use beside each tangent.
 """
 
 import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple, NoReturn
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
 
 import numpy as np
 
+from .cotangents import Cotangents
 from .errors import MissingDerivativeError
-from .rule import INPUT, ITEM, Elementwise, fit, spread
-from .tangents import NotImplementedTangent
-from .tape import Node, Tape
-from .traced import Traced, concrete, detached, is_differentiable, raw
-
-
-class Missing(NamedTuple):
-    node: int
-    entries: Any  # a mask, or one for each result of the node
-    marker: NotImplementedTangent
-    rule: str
+from .fitting import fit, spread
+from .records import Missing, Node, Tape, Traced, raw
+from .rule_kinds import INPUT, ITEM, Elementwise, Opaque
+from .values import concrete, detached, is_differentiable
 
 
 def holds_nan(value: Any) -> bool:
@@ -76,9 +70,9 @@ def _used(rule: Elementwise, position: int, mask: Any, out: Any, args: Sequence[
 
 def used_entries(node: Node, mask: Any, wanted: Sequence[bool]) -> list[Any]:
     """For each wanted argument, the entries that the marked entries of the result depend on."""
-    rule, _, args, out = node
-    if hasattr(rule, "reach_backward"):
-        return rule.reach_backward(mask)
+    rule, args, out = node.rule, node.args, node.out
+    if isinstance(rule, Opaque):
+        return rule.used_by(mask)
     if isinstance(rule, Elementwise):
         parts: Sequence[Any] = [
             _marked(_used(rule, k, mask, out, args), out) if want else None
@@ -94,11 +88,11 @@ def used_entries(node: Node, mask: Any, wanted: Sequence[bool]) -> list[Any]:
 
 def _forward(node: Node, masks: Sequence[Any]) -> Any:
     """The entries of the result that depend on the marked entries of the arguments."""
-    rule, _, args, out = node
+    rule, args, out = node.rule, node.args, node.out
     if rule is ITEM:
         return masks[0][args[1]]
-    if hasattr(rule, "reach_forward"):
-        return rule.reach_forward(masks)
+    if isinstance(rule, Opaque):
+        return rule.moved_by(masks)
     if isinstance(rule, Elementwise):
         return np.any([_used(rule, k, m, out, args) for k, m in enumerate(masks) if m is not None], axis=0)
     marks = [_marked(*pair) for pair in zip(masks, args, strict=True)]
@@ -122,26 +116,31 @@ def _defused(value: Any, mask: Any) -> Any:
 
 
 def _pass_masks_back(masks: dict[int, Any], node: Node, reached: Sequence[Any]) -> None:
-    for parent, mask in zip(node[1], reached, strict=False):
+    for parent, mask in zip(node.parents, reached, strict=False):
         if parent is not None and mask is not None and mask.any():
             masks[parent] = masks.get(parent, False) | mask
 
 
-def sweep_used_entries_backward(tape: Tape, seeds: Sequence[tuple[int, Any]], cotangents: Any) -> Any:
+def sweep_used_entries_backward(
+    tape: Tape, seeds: Sequence[tuple[int, Any]], on_part: Callable[[int, int, Any], None] | None = None
+) -> dict[int, Any]:
+    """The cotangent of each input node. `on_part(node, parent, part)` hears of each term passed back."""
+    cotangents = Cotangents()
     used: dict[int, Any] = {}
     for index, seed in seeds:
         cotangents.add(index, seed)
         used[index] = used.get(index, False) | (concrete(seed) != 0)
     for index in range(len(tape.nodes) - 1, -1, -1):
-        rule, parents, args, out = node = tape.nodes[index]
+        node = tape.nodes[index]
+        rule, parents, args, out = node.rule, node.parents, node.args, node.out
         if index not in used or index not in cotangents.known or rule is INPUT:
             continue
         if rule is ITEM:
             ITEM.gather(used, index, node)
             ITEM.accumulate(cotangents, index, node)
             continue
-        g, mask, wanted = cotangents.pop(index), used.pop(index), [p is not None for p in parents]
-        if hasattr(rule, "reach_backward"):
+        g, mask, wanted = cotangents.pop(index), used.pop(index), node.wanted
+        if isinstance(rule, Opaque):
             # Nothing is known about the inside of a custom rule.
             reached: list[Any] = [np.ones(arg.shape, bool) for arg in args]
             parts = rule.pull(g, out, args, wanted)
@@ -159,21 +158,24 @@ def sweep_used_entries_backward(tape: Tape, seeds: Sequence[tuple[int, Any]], co
             parts = rule.pull(g, out, args, wanted)
         for parent, arg, part, entries in zip(parents, args, parts, reached, strict=False):
             if parent is not None and part is not None:
-                cotangents.add(parent, _keep(entries, fit(part, arg)))
+                cotangents.add(parent, part := _keep(entries, fit(part, arg)))
+                if on_part is not None:
+                    on_part(index, parent, part)
         _pass_masks_back(used, node, reached)
-    return cotangents
+    return cotangents.known
 
 
 def sweep_used_entries_forward(tape: Tape, seeds: dict[int, Any]) -> dict[int | None, Any]:
     known: dict[int | None, Any] = dict(seeds.items())
     moving: dict[int | None, Any] = {index: concrete(seed) != 0 for index, seed in seeds.items()}
     for index in range(len(tape.nodes)):
-        rule, parents, args, out = node = tape.nodes[index]
+        node = tape.nodes[index]
+        rule, parents, args, out = node.rule, node.parents, node.args, node.out
         masks = [None if known.get(parent) is None else moving.get(parent) for parent in parents]
         tangents = [None if mask is None else known[p] for p, mask in zip(parents, masks, strict=True)]
         if all(mask is None for mask in masks):
             continue
-        if hasattr(rule, "reach_forward"):
+        if isinstance(rule, Opaque):
             known[index], moving[index] = (
                 rule.push(tangents, out, args),
                 [np.ones(np.shape(o), bool) for o in out],
@@ -206,24 +208,22 @@ def refuse_if_missing_backward(tape: Tape, all_missing: Sequence[Missing], input
     for missing in all_missing:
         masks = {missing.node: missing.entries}
         for index in range(missing.node, -1, -1):
-            rule, parents, _, _ = node = tape.nodes[index]
             if index not in masks:
                 continue
             if index in inputs:
                 _refuse(missing)
-            if rule is ITEM:
+            node = tape.nodes[index]
+            if node.rule is ITEM:
                 ITEM.gather(masks, index, node)
             else:
-                _pass_masks_back(
-                    masks, node, used_entries(node, masks.pop(index), [p is not None for p in parents])
-                )
+                _pass_masks_back(masks, node, used_entries(node, masks.pop(index), node.wanted))
 
 
 def refuse_if_missing_forward(tape: Tape, all_missing: Sequence[Missing], outputs: Sequence[Any]) -> None:
     for missing in all_missing:
         masks: dict[int | None, Any] = {missing.node: missing.entries}
         for index in range(missing.node + 1, len(tape.nodes)):
-            marked = [masks.get(parent) for parent in tape.nodes[index][1]]
+            marked = [masks.get(parent) for parent in tape.nodes[index].parents]
             if any(mask is not None for mask in marked):
                 masks[index] = _forward(tape.nodes[index], marked)
         if any(np.any(masks.get(node, False)) for node in outputs):

@@ -1,0 +1,62 @@
+"""The state of a reverse sweep: each node's cotangent so far, and which of them may be written in place."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .constants import constant
+from .indexing import ADD_AT, ASSIGN
+from .records import Missing, Traced
+
+
+def _references(holder: dict[int, Any], key: int) -> int:
+    return sys.getrefcount(holder[key])
+
+
+_SOLE = _references({0: np.empty(1)}, 0)
+
+
+def _owns_its_memory(value: Any) -> bool:
+    return type(value) is np.ndarray and value.base is None and value.flags.writeable
+
+
+class Cotangents:
+    def __init__(self) -> None:
+        self.known: dict[int, Any] = {}  # the cotangent of each node that has one so far
+        self.pop: Callable[[int], Any] = self.known.pop
+        self.owned: set[int] = set()
+        self.missing: list[Missing] = []
+
+    def add(self, node: int, part: Any) -> None:
+        # Popping lets NumPy reuse the old sum's memory, when nothing else refers to it.
+        self.known[node] = self.pop(node) + part if node in self.known else part
+
+    def writable(self, node: int, primal: Any) -> Any:
+        """The node's cotangent, in memory of its own, so that reading `x[i]` in a loop costs O(1)."""
+        known = self.known
+        if node not in self.owned:
+            self.owned.add(node)
+            if node not in known:
+                # Adding into the untouched pages of `np.zeros` would fault twice on each.
+                known[node] = np.empty(primal.shape, primal.dtype)
+                known[node].fill(0)
+            elif _references(known, node) > _SOLE or not _owns_its_memory(known[node]):
+                known[node] = +known[node]
+        return known[node]
+
+    def add_at(self, node: int, primal: Any, index: Any, part: Any, unique: bool) -> None:
+        if (
+            unique
+            and node in self.owned
+            and type(part) is np.float64
+            and type(self.known[node]) is np.ndarray
+        ):
+            self.known[node][index] += part  # one step of a loop over entries
+            return
+        rule = ASSIGN if unique and node not in self.known else ADD_AT
+        buffer = self.writable(node, primal)
+        if isinstance(part, Traced) and not isinstance(buffer, Traced):
+            buffer = self.known[node] = constant(buffer)
+        rule.update(buffer, index, part, unique)
