@@ -1,30 +1,31 @@
 """`check` and `assert_gradients`: a scenario's checks, for a function and arguments given in Python."""
 
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from types import FunctionType
-from typing import Any, Literal
+from typing import Any, get_args
 
 import numpy as np
+from msgspec.structs import asdict
 
-from adcheck.backends import BACKENDS
+from adcheck.backends import registry
 from adcheck.backends.base import parameters_of
-from adcheck.backends.detection import (
-    array_framework,
-    foreign_leaves,
-    framework_of,
-    may_hold_floats,
-    with_real_parameters,
-)
+from adcheck.backends.detection import foreign_values, with_real_parameters
+from adcheck.blaming.summary import name_the_culprit
 from adcheck.checking import check_problem
-from adcheck.problem import HAND_WRITTEN, Argument, Problem, Structure
+from adcheck.diff import format_result
+from adcheck.keywords import read_keywords
+from adcheck.leaves import is_subclassed
+from adcheck.options import TYPES, as_list
+from adcheck.problem import Argument, Problem, Structure
 from adcheck.results import Result
-from adcheck.verdicts import Broken, conclude, default_backends
+from adcheck.verdicts import conclude, unchecked_claims
 from adcheck_engine.extend import float_leaves, name_of
 from adcheck_engine.structures import leaves
 
 Function = Callable[..., Any]
 
-_STRUCTURES = (None, "symmetric", "lower", "upper", "diagonal")
+_STRUCTURES = (None, *get_args(Structure))
 
 
 def check(
@@ -32,98 +33,63 @@ def check(
     *args: Any,
     inputs: Mapping[str, Any] | None = None,
     constants: Mapping[str, Any] | None = None,
-    gradient: Function | Literal["returned"] | None = None,
-    jacobian: Function | None = None,
-    hessian: Function | None = None,
-    derivative: Function | None = None,
-    vjp: Function | None = None,
-    jvp: Function | None = None,
-    backends: str | Sequence[str] | None = None,
-    reference: Function | Literal["none"] | None = None,
-    order: int = 1,
     bounds: Any = None,
     structure: Structure | Mapping[str, Structure] | None = None,
-    expect: Mapping[str, Any] | None = None,
-    broken: Broken | None = None,
-    tolerance: Mapping[str, float] | None = None,
-    seed: int = 0,
     name: str | None = None,
+    **keywords: Any,
 ) -> Result:
     """Checks the derivative of `function` at `args` against finite differences.
 
     Floating-point arguments are differentiated, and the others are constants. `inputs` and `constants`
     give further arguments by name. `bounds` and `structure` hold for every input, or for some by name.
-    The other keywords mean what they do in a scenario file.
+    The other keywords, such as `gradient` and `tolerance`, mean what they do in a scenario file.
     """
     if not callable(function):
         raise TypeError(f"check takes a function first, not a {type(function).__name__}")
-    written = dict(zip(HAND_WRITTEN, (gradient, jacobian, derivative, vjp, jvp, hessian), strict=True))
-    derivatives = {key: claim for key, claim in written.items() if claim is not None}
-    for key, claim in derivatives.items():
-        if not callable(claim) and not (key == "gradient" and isinstance(claim, str) and claim == "returned"):
-            other = ', or "returned" if the function returns (value, gradient)' if key == "gradient" else ""
-            raise TypeError(
-                f"{key} must be a function of the same arguments{other}; got a {type(claim).__name__}"
-            )
-    expect = _with_keys("expect", expect, ("value", "gradient", "raises", "rules"))
-    tolerance = _with_keys("tolerance", tolerance, ("rtol", "atol"))
-    if not all(0 <= value < np.inf for value in tolerance.values()):
-        raise ValueError(f"a tolerance must be a finite number and not negative, but is {tolerance}")
-    if order not in (1, 2):
-        raise ValueError(f"order must be 1 or 2, not {order!r}")
-    if (
-        reference is not None
-        and not callable(reference)
-        and (reference != "none" or "gradient" not in expect)
-    ):
-        raise ValueError('reference must be a function, or "none" together with expect={"gradient": ...}')
-
     arguments = _arguments(function, args, inputs or {}, constants or {})
-    has_fields = not derivatives and _holds_floats(function)
-    if not has_fields and not any(argument.differentiated for argument in arguments):
+    names = [argument.name for argument in arguments if argument.differentiated]
+    options = read_keywords(keywords, names)
+    has_derivative = bool(options.derivatives)
+    if not names and (has_derivative or not _holds_floats(function)):
         raise ValueError(
             "there is nothing to differentiate: integer and boolean arguments are constants, so give at "
             "least one of floating-point type, such as 2.0 for 2"
         )
     _restrict(arguments, bounds, structure)
-    expected_gradient = expect.get("gradient", {})
-    if not isinstance(expected_gradient, Mapping):
-        names = [argument.name for argument in arguments if argument.differentiated]
-        expected_gradient = dict(
-            zip(names, expected_gradient if len(names) > 1 else [expected_gradient], strict=True)
-        )
-    rules = expect.get("rules", ())
-    values = [function, *(argument.value for argument in arguments)]
-    problem = Problem(
-        as_given=any(map(array_framework, foreign_leaves(values[1:]))),
-        function=function,
-        arguments=arguments,
-        derivatives=derivatives,
-        reference=reference,
-        order=order,
-        rtol=tolerance.get("rtol"),
-        atol=tolerance.get("atol", 0.0),
-        seed=seed,
-        expected_value=expect.get("value"),
-        expected_gradient=expected_gradient,
-        expected_rules=[rule if isinstance(rule, str) else name_of(rule) for rule in _listed(rules)],
+    foreign = foreign_values(argument.value for argument in arguments)
+    as_given = any(each.is_array for each in foreign)
+    problem = Problem(function=function, arguments=arguments, as_given=as_given, **asdict(options))
+    detected = (
+        [] if has_derivative else [each.framework.name for each in foreign_values([function]) + foreign]
     )
-    framework = None if derivatives else framework_of(values)
-    chosen = _listed(backends or framework or default_backends(bool(derivatives)))
-    for backend in chosen:
-        if backend not in BACKENDS:
-            raise ValueError(f"there is no backend {backend!r}; choose from {', '.join(BACKENDS)}")
-    checks = [each for backend in chosen for each in check_problem(problem, backend)]
-    name, raises = name or _name_of(function), expect.get("raises")
-    raises = getattr(raises, "__name__", raises)
-    return conclude(name, name, checks, defaulted=not backends, broken=broken, raises=raises)
+    backends = as_list(options.backends) or detected[:1] or registry.defaults(has_derivative)
+    checks = [each for backend in backends for each in check_problem(problem, backend, name_the_culprit)]
+    name = name or _name_of(function)
+    result = conclude(
+        name,
+        name,
+        checks,
+        defaulted=not options.backends,
+        broken=options.broken,
+        raises=options.expect.raises,
+    )
+    result.not_checked += unchecked_claims(options)
+    return result
+
+
+def _with_options(signature: inspect.Signature) -> inspect.Signature:
+    """So that `help` and a shell's completion list every keyword."""
+    *own, _ = signature.parameters.values()
+    options = [inspect.Parameter(key, inspect.Parameter.KEYWORD_ONLY, default=None) for key in TYPES]
+    return signature.replace(parameters=[*own, *options])
+
+
+check.__signature__ = _with_options(inspect.signature(check))  # type: ignore[attr-defined]
 
 
 def assert_gradients(function: Function, *args: Any, **keywords: Any) -> Result:
     """Like `check`, but raises `AssertionError` with the diff unless it is a pass or a known failure."""
     __tracebackhide__ = True
-    from adcheck.diff import format_result
-
     result = check(function, *args, **keywords)
     if not result.acceptable:
         raise AssertionError(format_result(result))
@@ -137,17 +103,7 @@ def _name_of(function: Function) -> str:
 
 
 def _holds_floats(value: Any) -> bool:
-    return bool(float_leaves(value)) or any(map(may_hold_floats, foreign_leaves([value])))
-
-
-def _listed(value: Any) -> Sequence[Any]:
-    return [value] if isinstance(value, str) or callable(value) else list(value)
-
-
-def _with_keys(keyword: str, given: Mapping[str, Any] | None, keys: Sequence[str]) -> Mapping[str, Any]:
-    if given is not None and not (isinstance(given, Mapping) and all(key in keys for key in given)):
-        raise ValueError(f"{keyword} must be a dict with keys among {', '.join(keys)}, not {given!r}")
-    return given or {}
+    return bool(float_leaves(value)) or any(each.may_hold_floats for each in foreign_values([value]))
 
 
 def _positional_names(function: Function, count: int) -> list[str]:
@@ -175,7 +131,9 @@ def _as_argument(value: Any) -> Any:
         )
 
     def numbers_only(item: Any) -> bool:
-        return all(map(numbers_only, item)) if type(item) is list else isinstance(item, int | float | complex)
+        if type(item) is list:
+            return all(map(numbers_only, item))
+        return isinstance(item, int | float | complex) and not is_subclassed(item)
 
     if type(value) is list and numbers_only(value) and float_leaves(value):
         rows = {len(item) if type(item) is list else None for item in value}
@@ -198,7 +156,7 @@ def _arguments(
             for name, value in named.items()
         ),
         *(
-            Argument(name=name, value=value, differentiated=False, by_name=True)
+            Argument(name=name, value=value, differentiated=False, is_stated_constant=True, by_name=True)
             for name, value in constants.items()
         ),
     ]

@@ -41,6 +41,9 @@ def format_result(result: Result, *, full: bool = False) -> str:
     return "\n".join(map(str, result_lines(result, full=full)))
 
 
+Result.formatter = format_result
+
+
 def result_lines(result: Result, *, full: bool = False) -> Iterator[Line]:
     """What went wrong; with `full`, also the checks that passed and the evidence behind each."""
     place = f"  (line {result.line})" if result.line else ""

@@ -1,40 +1,39 @@
 """What is to be checked. Scenario files and `adcheck.check` both reduce to a `Problem`."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 from msgspec import Struct
 
+from adcheck.options import Options
+from adcheck.results import Reason
+
 Structure = Literal["symmetric", "lower", "upper", "diagonal"]
-HAND_WRITTEN = ("gradient", "jacobian", "derivative", "vjp", "jvp", "hessian")
-BUILT_IN_MODES = ("reverse", "forward", "compiled", "source")
-FRAMEWORKS = ("torch", "jax", "autograd")
 
 
 class InvalidProblem(Exception):
     """What was asked cannot be checked. It is no error of the user's code, so `expect.raises` never fits."""
+
+    def __init__(self, message: str, reason: Reason = "invalid problem") -> None:
+        super().__init__(message)
+        self.reason = reason
 
 
 class Argument(Struct, kw_only=True):
     name: str
     value: Any
     differentiated: bool = True
+    is_stated_constant: bool = False  # the user said so, and needs no note on the floats in it
     by_name: bool = False  # passed as a keyword; the others go by position, in order
     bounds: tuple[Any, Any] | None = None  # None on one side leaves it open
     structure: Structure | None = None
 
 
-class Problem(Struct, kw_only=True):
+class Problem(Options, kw_only=True):
+    """One function at one point. It has every one of the `Options` too, such as `seed` and `budget`."""
+
     function: Callable[..., Any]
     arguments: Sequence[Argument]  # several results of a derivative follow this order
-    derivatives: Mapping[str, Callable[..., Any] | Literal["returned"]] = {}
-    reference: Callable[..., Any] | Literal["none"] | None = None
-    order: int = 1
-    rtol: float | None = None
-    atol: float = 0.0
-    seed: int = 0
     point: int = 0
-    expected_value: Any = None
-    expected_gradient: Mapping[str, Any] = {}
-    expected_rules: Sequence[str] = ()
+    deadline: float | None = None  # the `time.monotonic()` at which a scenario's `timeout` strikes
     as_given: bool = False  # the caller made the framework's arrays, so nothing else is turned into one

@@ -1,14 +1,39 @@
 """What a check found, as plain data that every renderer shares."""
 
 import sys
-from collections.abc import Iterable
-from typing import Annotated, Literal, get_args
+from collections.abc import Callable, Iterable
+from typing import Annotated, ClassVar, Literal, get_args
 
 from msgspec import Meta, Struct
 
 # From best to worst.
 Status = Literal["pass", "fixed", "skipped", "broken", "inconclusive", "fail", "error"]
 STATUSES: tuple[Status, ...] = get_args(Status)
+
+# Why a check has its status. Code decides on this, and never on a message.
+Reason = Literal[
+    "",  # an ordinary pass, or a check in a report from before there were reasons
+    # The check could not be made.
+    "raised",
+    "missing rule",
+    "invalid problem",
+    "wrong backend",
+    "timeout",
+    "crash",
+    "out of budget",
+    # The claim is wrong, with no need of finite differences.
+    "invalid tangent",
+    "broken contract",
+    "broken promise",
+    "value differs",
+    "cotangent not differentiable",
+    # `expect`
+    "unexpected value",
+    "unexpected gradient",
+    "rule did not run",
+    "did not raise",
+    "raised as expected",
+]
 
 
 def worst(statuses: Iterable[Status]) -> Status:
@@ -73,6 +98,7 @@ class Check(Struct, kw_only=True):
     status: Status
     derivative: str = "gradient"
     point: int = 0
+    reason: Reason = ""
     message: str = ""
     pattern: str = ""  # how it is wrong, where the numbers prove that: "sign", "factor", "transpose"...
     mismatches: list[Mismatch] = []  # worst first; a sample when many are wrong
@@ -93,7 +119,7 @@ class Check(Struct, kw_only=True):
 
 
 class NotChecked(Struct):
-    backend: str
+    backend: str  # a label such as `torch`, `torch jvp` or `manual hessian at point 2`
     reason: str
 
 
@@ -129,6 +155,7 @@ class ErrorMap(Struct, kw_only=True):
 class Explanation(Struct, kw_only=True):
     check: int  # the position of the check that is explained
     where: str = ""  # why nothing is blamed
+    what: str = ""  # the check's message, without the blame that is added to it
     alone: Check | None = None  # the blamed operation, checked on its own
     sweep: Sweep | None = None
     error_map: ErrorMap | None = None
@@ -154,6 +181,9 @@ class Result(Struct, kw_only=True):
     blame: Blame | None = None  # from `explain` only, as is the next
     explanation: Explanation | None = None
 
+    # Wording builds on this module, so `adcheck.diff` hands its function in.
+    formatter: ClassVar[Callable[["Result"], str]]
+
     @property
     def acceptable(self) -> bool:
         """Whether a run may succeed with this result. A stale mark counts even beside a `broken` check."""
@@ -168,9 +198,7 @@ class Result(Struct, kw_only=True):
         return [mismatch for check in ranked for mismatch in check.mismatches]
 
     def __str__(self) -> str:
-        from adcheck.diff import format_result
-
-        return format_result(self)
+        return Result.formatter(self)
 
 
 class InvalidFile(Struct):

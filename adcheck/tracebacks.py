@@ -23,7 +23,8 @@ _HIDDEN = (
     contextlib.__file__,
     "<frozen importlib",
 )
-_IN_A_FRAMEWORK = re.compile(r"-packages[/\\](torch|jax|autograd)[/\\]")
+_INSTALLED_PACKAGE = re.compile(r"-packages[/\\](\w+)[/\\]")
+hidden_packages: set[str] = set()  # each backend's framework, added as it is registered
 # These two import the library, so they are known by name rather than by importing them.
 _HIDDEN_FOLDERS = ("adcheck_cli", "adcheck_reports")
 
@@ -101,6 +102,6 @@ def user_frames(places: Iterable[Place]) -> list[Frame]:
 
 
 def _is_hidden(file: str) -> bool:
-    if _IN_A_FRAMEWORK.search(file):
+    if not hidden_packages.isdisjoint(_INSTALLED_PACKAGE.findall(file)):
         return True
     return file.startswith(_HIDDEN) or os.path.basename(os.path.dirname(file)) in _HIDDEN_FOLDERS

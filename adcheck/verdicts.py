@@ -1,14 +1,14 @@
 """From the checks of one scenario to its result: expected errors, missing rules and known failures."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
+import msgspec
 from msgspec.structs import replace
 
-from adcheck.problem import BUILT_IN_MODES, FRAMEWORKS
+from adcheck.backends import registry
+from adcheck.options import SECOND_ORDER, Broken, MarkKeys, Options, as_list
 from adcheck.results import Check, NotChecked, Result, worst
-
-Broken = str | Mapping[str, Any]
 
 
 class Mark(NamedTuple):
@@ -25,8 +25,13 @@ class Mark(NamedTuple):
         return _raised(check, self.raises) if self.raises else check.status == "fail"
 
 
-def default_backends(has_derivative: bool) -> tuple[str, ...]:
-    return ("manual",) if has_derivative else ("reverse", "forward")
+def unchecked_claims(options: Options) -> list[NotChecked]:
+    """A hand-written derivative that none of the named backends looks at."""
+    named = as_list(options.backends)
+    if not named or not options.derivatives or any(registry.get(each).is_hand_written for each in named):
+        return []
+    reason = "`backends` leaves out the hand-written derivative"
+    return [NotChecked(backend, reason) for backend in registry.defaults(has_derivative=True)]
 
 
 def conclude(
@@ -40,7 +45,7 @@ def conclude(
 ) -> Result:
     """Judge a scenario by its checks. `defaulted` says that the user did not choose the backends."""
     judged, not_checked = _set_aside_missing_rules(list(checks), raises, defaulted)
-    if not defaulted or all(check.backend == "manual" for check in judged):
+    if not defaulted or all(registry.get(check.backend).is_hand_written for check in judged):
         judged = _require_idle_rules(judged)
     if raises:
         judged = _expect_error(judged, raises)
@@ -55,13 +60,15 @@ def conclude(
     )
 
 
-def read_marks(broken: Broken, scope: str | None = None) -> list[Mark]:
+def read_marks(broken: Broken | MarkKeys, scope: str | None = None) -> list[Mark]:
     """The marks in a `broken` value: a reason, `{reason, raises}`, or either of those by scope."""
     if isinstance(broken, str):
         return [Mark(scope, broken, None)]
+    if isinstance(broken, MarkKeys):
+        return [Mark(scope, broken.reason, broken.raises)]
     if "reason" in broken:
-        return [Mark(scope, broken["reason"], broken.get("raises"))]
-    return [mark for key, value in broken.items() for mark in read_marks(value, key)]
+        return read_marks(msgspec.convert(broken, MarkKeys), scope)
+    return [mark for key, value in broken.items() if value for mark in read_marks(value, key)]
 
 
 def summarize(check: Check) -> str:
@@ -89,9 +96,10 @@ def _set_aside_missing_rules(
     """A mode that nobody asked for by name may be missing, provided that the other mode ran."""
 
     def pair(check: Check) -> tuple[str, int] | None:
-        if check.backend in FRAMEWORKS:
-            return None if check.derivative == "hessian" else (check.backend, check.point)
-        return (check.derivative, check.point) if defaulted and check.backend in BUILT_IN_MODES else None
+        backend = registry.get(check.backend)
+        if backend.is_framework:
+            return None if check.derivative in SECOND_ORDER else (check.backend, check.point)
+        return (check.derivative, check.point) if defaulted and backend.uses_engine else None
 
     def lacks_rule(check: Check) -> bool:
         expected = raises is not None and _raised(check, raises)
@@ -102,7 +110,7 @@ def _set_aside_missing_rules(
     reasons: dict[str, str] = {}
     for check in checks:
         if lacks_rule(check) and check.failure and pair(check) in ran:
-            is_framework = check.backend in FRAMEWORKS
+            is_framework = registry.get(check.backend).is_framework
             label = mode_label(check.backend, check.derivative) if is_framework else check.backend
             reasons.setdefault(label, check.failure.message)
         else:
@@ -112,13 +120,14 @@ def _set_aside_missing_rules(
 
 def _require_idle_rules(checks: list[Check]) -> list[Check]:
     """An expected rule may be for another backend, but it must run in one of them."""
-    firsts = [check for check in checks if check.derivative != "hessian"] or checks
+    firsts = [check for check in checks if check.derivative not in SECOND_ORDER] or checks
     idle = [name for check in firsts[:1] for name in check.idle_rules]
     never = [name for name in idle if all(name in check.idle_rules for check in firsts)]
     if not never:
         return checks
     message = f"the custom rule for {never[0]} did not run, since it is for another backend"
-    return [replace(c, status="fail", message=message) if c.status == "pass" else c for c in checks]
+    failed = {"status": "fail", "reason": "rule did not run", "message": message}
+    return [replace(check, **failed) if check.status == "pass" else check for check in checks]
 
 
 def _expect_error(checks: list[Check], name: str) -> list[Check]:
@@ -127,7 +136,9 @@ def _expect_error(checks: list[Check], name: str) -> list[Check]:
 
     def judge(check: Check) -> Check:
         if _raised(check, name):
-            return replace(check, status="pass", message=f"raised {name}, as expected")
+            return replace(
+                check, status="pass", reason="raised as expected", message=f"raised {name}, as expected"
+            )
         if (check.backend, check.point) in satisfied:
             return check
         if check.status == "error":
@@ -135,7 +146,7 @@ def _expect_error(checks: list[Check], name: str) -> list[Check]:
         message = f"expected {name}, but nothing was raised"
         if satisfied:
             message += f"; if only {_join(backend for backend, _ in satisfied)} should raise, set `backends`"
-        return replace(check, status="fail", message=message)
+        return replace(check, status="fail", reason="did not raise", message=message)
 
     return [judge(check) for check in checks]
 

@@ -22,7 +22,7 @@ import numpy as np
 import pytest
 
 import adcheck
-from adcheck.problem import FRAMEWORKS
+from adcheck.backends import registry
 from adcheck.scenarios.imports import scenario_imports
 
 ROOT = Path(__file__).parent.parent
@@ -60,7 +60,7 @@ def run_console(project, session, place):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples(project, monkeypatch, tmp_path, page):
-    for framework in FRAMEWORKS:
+    for framework in (each.name for each in registry.frameworks()):
         if re.search(
             rf"^ *(import {framework}\b|backends: .*\b{framework}\b)", page.read_text("utf-8"), re.M
         ):

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from adcheck.options import ExpectKeys
 from adcheck.scenarios.loading import load_file
-from adcheck.scenarios.schema import ExpectKeys, GroupKeys, ValueKeys
+from adcheck.scenarios.schema import GroupKeys, ValueKeys
 
 SUITE = Path(__file__).parents[1] / "scenarios"
 FILES = sorted(SUITE.rglob("*.yaml"))

@@ -1,7 +1,7 @@
 import pytest
 
 from adcheck.results import Check, Failure
-from adcheck.verdicts import conclude, default_backends
+from adcheck.verdicts import conclude
 
 
 def check(backend, outcome, derivative="gradient", point=0):
@@ -19,11 +19,6 @@ def judge(reverse, forward, defaulted=True, **options):
 
 def statuses(result):
     return [check.status for check in result.checks]
-
-
-def test_default_backends():
-    assert default_backends(True) == ("manual",)
-    assert default_backends(False) == ("reverse", "forward")
 
 
 @pytest.mark.parametrize(

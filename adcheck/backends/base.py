@@ -4,12 +4,14 @@ import contextlib
 import functools
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from adcheck.problem import Argument, Problem
+from adcheck.leaves import is_subclassed, refuse_wrapped_units, unopened
+from adcheck.options import SECOND_ORDER
+from adcheck.problem import Argument, InvalidProblem, Problem
 from adcheck.results import Mismatch
-from adcheck_engine.extend import float_leaves
-from adcheck_engine.structures import copied, is_structure, map_leaves
+from adcheck_engine.extend import float_leaves, is_differentiable
+from adcheck_engine.structures import copied, is_structure, leaves, map_leaves, path_text
 
 Function = Callable[..., Any]
 Context = contextlib.AbstractContextManager[Any]
@@ -26,34 +28,41 @@ class Derivative(NamedTuple):
     push: Callable[[Leaves], Leaves] | None = None
     value: Any = None  # the function's value as the backend computed it, if it did
     dtypes: Sequence[Any] = ()  # that the claim came in, where they need not be the inputs'
+    independent: bool = False  # `pull` and `push` are separate user code, so neither vouches for the other
 
 
 class Backend:
     """Its functions take one value for each of `inputs`."""
 
+    derivatives: Sequence[str] = ("gradient",)  # the first derivatives that it claims
     differentiates_fields = True
-    derivatives: Sequence[str] = ("gradient",)
+    keeps_subclasses = False  # whether a masked array or the like reaches the function as it was given
+    engine_rules: Literal["reverse", "forward"] | None = None  # the kind of adcheck's custom rules it runs
     differentiates_cotangent = False  # whether `linearize` takes "cotangent", for the second order
     only_forward = False  # then `linearize_again` takes tangents, and not cotangents
-
-    @staticmethod
-    def scenario_context(stated: set[str]) -> Context:
-        return contextlib.nullcontext()
 
     def __init__(self, name: str, problem: Problem) -> None:
         self.name, self.problem = name, problem
         self.notes: list[str] = []
+        self.on_call: Callable[[], None] = nothing  # runs just before each call of the function or reference
+        self.second_derivatives: Sequence[str] = ("hessian",) if problem.order == 2 else ()
         self.arguments = _in_parameter_order(problem.function, problem.arguments)
         self.inputs = [argument for argument in self.arguments if argument.differentiated]
-        self.function = self.reference = self._of_inputs(problem.function)
-        has_fields = is_structure(problem.function) and bool(float_leaves(problem.function))
-        if callable(problem.reference):
-            self.reference = self._of_inputs(problem.reference)
-            if has_fields and self.differentiates_fields:
-                self.notes.append(OWN_FIELDS_UNCHECKED)
-        elif has_fields and self.differentiates_fields:
+        has_fields = self.differentiates_fields and is_structure(problem.function)
+        has_fields = has_fields and bool(float_leaves(problem.function))
+        # Without `on_call`, for code that inspects the function.
+        self.bare_function = self._of_inputs(problem.function)
+        if has_fields and callable(problem.reference):
+            self.notes.append(OWN_FIELDS_UNCHECKED)
+        elif has_fields:
             self.inputs.insert(0, Argument(name="self", value=problem.function))
-            self.function = self.reference = self._caller(problem.function)
+            self.bare_function = self._caller(problem.function)
+        self.function = self.reference = self._announced(self.bare_function)
+        if callable(problem.reference):
+            self.reference = self._announced(self._of_inputs(problem.reference))
+        self._review_arguments()
+        if problem.reference == "none" and (self.second_derivatives or problem.given(SECOND_ORDER)):
+            self.notes.append("the second derivative is not checked, since `reference` is `none`")
 
     def session(self) -> Context:
         """Encloses all the checks of one problem."""
@@ -63,8 +72,8 @@ class Backend:
         """The claim named `derivative`. `output` has the shapes and dtypes of the function's value."""
         raise NotImplementedError
 
-    def linearize_again(self, values: Sequence[Any], seeds: Sequence[Leaves]) -> Derivative:
-        """The derivative of the list of products of the first derivative with each of `seeds`."""
+    def linearize_again(self, derivative: str, values: Sequence[Any], seeds: Sequence[Leaves]) -> Derivative:
+        """One of `second_derivatives`: that of the first derivative's products with each of `seeds`."""
         raise NotImplementedError
 
     def check_contract(self, derivative: str) -> list[str]:
@@ -75,11 +84,45 @@ class Backend:
         """Why an entry is wrong, if the backend knows."""
         return ""
 
-    def _of_inputs(self, function: Function) -> Function:
-        return functools.partial(self._caller(function), function)
+    def audit_error(self, error: Exception, values: Sequence[Any]) -> None:
+        """A plain call has raised. The backend may run the function its own way, for the audit to see why."""
 
-    def _caller(self, like: Function) -> Function:
-        """Calls a function that has the parameters of `like`. A compiled gradient guards all it captures."""
+    def _review_arguments(self) -> None:
+        """Refuses the inputs that would not reach the function as given, and notes the floats left out."""
+        for argument in (*self.inputs, *(each for each in self.arguments if not each.differentiated)):
+            if argument.is_stated_constant or type(argument.value) is float:
+                continue
+            found = leaves(argument.value)
+            if argument.differentiated:
+                refuse_wrapped_units(argument.name, argument.value)
+            for path, leaf in found:
+                if argument.differentiated and is_differentiable(leaf):
+                    self._refuse_if_subclassed(argument.name + path_text(path), leaf)
+            self.notes += unopened(argument.name, (each for each in found if not is_differentiable(each[1])))
+
+    def _refuse_if_subclassed(self, name: str, leaf: Any) -> None:
+        if is_subclassed(leaf) and not self.keeps_subclasses:
+            raise InvalidProblem(
+                f"{name} is a {type(leaf).__name__}, but the {self.name} backend can give the function only "
+                f"plain numbers. Pass those and make the {type(leaf).__name__} inside the function, or give "
+                "a hand-written derivative"
+            )
+
+    def _announced(self, function: Function) -> Function:
+        def call(*values: Any) -> Any:
+            self.on_call()
+            return function(*values)
+
+        return call
+
+    def _of_inputs(self, function: Function, trailing: int = 0) -> Function:
+        return functools.partial(self._caller(function, trailing), function)
+
+    def _caller(self, like: Function, trailing: int = 0) -> Function:
+        """Calls a function that has the parameters of `like`. A compiled gradient guards all it captures.
+
+        Values beyond the inputs go last, or else before the `trailing` last positional arguments.
+        """
         slots = [(each.differentiated, each.by_name and each.name, each.value) for each in self.arguments]
         adapt = _adapter(self.problem.function, like, [name for _, name, _ in slots if name])
 
@@ -91,11 +134,17 @@ class Backend:
                     named[name] = value
                 else:
                     positional.append(value)
+            if trailing:
+                return function(*positional[:-trailing], *remaining, *positional[-trailing:], **named)
             if adapt is None:
                 return function(*positional, *remaining, **named)
             return adapt(function, positional, named, list(remaining))
 
         return call
+
+
+def nothing() -> None:
+    pass
 
 
 def _copied_constant(constant: Any) -> Any:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from adcheck.backends.base import Backend, Function
 from adcheck.backends.framework import Framework
+from adcheck.options import FUNCTION_KEYS
 from adcheck.problem import Problem
 
 
@@ -28,8 +29,7 @@ def in_numpy_terms(problem: Problem, adapter: Backend) -> Problem:
     return replace(
         problem,
         function=bridged(problem.function),
-        reference=bridged(problem.reference),
-        derivatives={key: bridged(claim) for key, claim in problem.derivatives.items()},
+        **{key: bridged(function) for key, function in problem.given(FUNCTION_KEYS).items()},
         arguments=[
             replace(each, value=adapter.to_numpy(each.value)) if each.differentiated else each
             for each in problem.arguments

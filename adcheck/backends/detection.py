@@ -1,81 +1,92 @@
-"""Recognising a framework's values and errors, without importing it."""
+"""Recognising a framework's values and errors, by asking each registration."""
 
 import contextlib
 import inspect
-import sys
 import traceback
-from collections.abc import Callable, Iterable
-from types import ModuleType
-from typing import Any
+from collections.abc import Iterable
+from types import FunctionType, ModuleType
+from typing import Any, NamedTuple
 
-from adcheck.problem import FRAMEWORKS
-from adcheck_engine.structures import leaves
+import numpy as np
 
+from adcheck.backends import registry
+from adcheck.backends.base import Function
+from adcheck.backends.registration import Registration
+from adcheck.leaves import parts
 
-def _is_a(value: Any, module: str, name: str) -> bool:
-    return isinstance(value, getattr(sys.modules.get(module), name, ()))
-
-
-def array_framework(leaf: Any) -> str | None:
-    return "torch" if _is_a(leaf, "torch", "Tensor") else "jax" if _is_a(leaf, "jax", "Array") else None
-
-
-def is_module(value: Any) -> bool:
-    return _is_a(value, "torch.nn", "Module")
+_NO_FRAMEWORKS = frozenset({np.ndarray, np.float64, float, int, FunctionType})
+_ARRAY_PROTOCOLS = ("__array__", "__array_namespace__", "__dlpack__")
 
 
-def foreign_leaves(values: Iterable[Any]) -> list[Any]:
-    """The torch tensors, torch modules and JAX arrays in these values."""
-    if "torch" not in sys.modules and "jax" not in sys.modules:
+class Foreign(NamedTuple):
+    """One of a framework's arrays or models."""
+
+    framework: Registration
+    value: Any
+
+    @property
+    def is_array(self) -> bool:
+        return self.framework.is_array(self.value)
+
+    @property
+    def may_hold_floats(self) -> bool:
+        return not self.is_array or any(kind in str(self.value.dtype) for kind in ("float", "complex"))
+
+
+def foreign_values(values: Iterable[Any]) -> list[Foreign]:
+    unusual = (value for value in values if type(value) not in _NO_FRAMEWORKS)
+    candidates = [part for value in unusual for _, part in parts(value) if type(part) not in _NO_FRAMEWORKS]
+    if not candidates:
         return []
-    found = [leaf for value in values for _, leaf in leaves(value)]
-    if "jax" in sys.modules:
-        # Some of JAX's own containers, such as `Partial`, open to it alone.
-        nodes = [leaf for leaf in found if _package_of(type(leaf)) == "jax" and not array_framework(leaf)]
-        found += sys.modules["jax"].tree.leaves(nodes) if nodes else []
-    return [leaf for leaf in found if array_framework(leaf) or is_module(leaf)]
+    found = _claimed(candidates)
+    if not found and any(map(_is_an_unknown_array, candidates)):
+        for name in registry.names():  # another package's backend may know it
+            registry.find(name)
+        return _claimed(candidates)
+    return found
+
+
+def _claimed(candidates: list[Any]) -> list[Foreign]:
+    frameworks = registry.imported_frameworks()
+    return [
+        Foreign(each, own) for value in candidates for each in frameworks for own in each.own_values(value)
+    ]
+
+
+def _is_an_unknown_array(value: Any) -> bool:
+    is_numpys = isinstance(value, np.ndarray | np.generic)
+    return not is_numpys and any(hasattr(type(value), method) for method in _ARRAY_PROTOCOLS)
 
 
 def framework_of(values: Iterable[Any]) -> str | None:
-    return next((array_framework(leaf) or "torch" for leaf in foreign_leaves(values)), None)
+    return next((each.framework.name for each in foreign_values(values)), None)
 
 
-def may_hold_floats(leaf: Any) -> bool:
-    """For one of `foreign_leaves`."""
-    return is_module(leaf) or any(kind in str(leaf.dtype) for kind in ("float", "complex"))
-
-
-def with_real_parameters(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A module and a `Function.apply` take `*args`. Their `forward` has the names that users know."""
-    if is_module(function):
-        return function.forward  # type: ignore[attr-defined]
-    owner: Any = getattr(function, "__self__", None)
-    if _is_a(owner, "torch.autograd.function", "FunctionMeta") and function.__name__ == "apply":
-        takes_context = owner.setup_context is sys.modules["torch"].autograd.Function.setup_context
-        return owner.forward.__get__(owner) if takes_context else owner.forward
+def with_real_parameters(function: Function) -> Function:
+    """A function with the parameter names that the user knows."""
+    for framework in () if type(function) is FunctionType else registry.imported_frameworks():
+        if real := framework.with_real_parameters(function):
+            return real
     return function
 
 
 def _package_of(thing: Any) -> str:
     name = thing.__name__ if isinstance(thing, ModuleType) else getattr(thing, "__module__", None)
-    return str(name).partition(".")[0].replace("jaxlib", "jax")
+    return str(name).partition(".")[0]
 
 
-def framework_behind(error: BaseException, function: Callable[..., Any]) -> str | None:
+def framework_behind(error: BaseException, function: Function) -> str | None:
     """The framework that was given a value of adcheck's own engine, if that is what went wrong."""
+    frameworks = registry.imported_frameworks()
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
     suspects = [str(frame.f_globals.get("__name__")).partition(".")[0] for frame in frames]
     suspects.append(_package_of(function))
-    # torch's compiled functions leave no frame.
-    lacks_method = isinstance(error, AttributeError) and hasattr(
-        getattr(sys.modules.get("torch"), "Tensor", None), error.name or ""
-    )
-    if "Tensor" in str(error) or lacks_method:
+    if any(framework.may_have_raised(error) for framework in frameworks):
         with contextlib.suppress(TypeError):
             names = inspect.getclosurevars(function)
             suspects += map(_package_of, [*names.globals.values(), *names.nonlocals.values()])
         suspects += [_package_of(each) for each in frames[-1].f_globals.values() if type(each) is ModuleType]
-    return next((name for name in suspects if name in FRAMEWORKS), None)
+    return next((each.name for package in suspects for each in frameworks if package in each.packages), None)
 
 
 def advice(framework: str) -> str:

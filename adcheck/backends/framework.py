@@ -13,6 +13,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from adcheck.backends.base import OWN_FIELDS_UNCHECKED, Backend, Context, Derivative, Function, Leaves
+from adcheck.leaves import is_subclassed, refuse_wrapped_units, unopened
 from adcheck.problem import Argument, Problem
 from adcheck_engine import InvalidTangentError, MissingRuleError
 from adcheck_engine.extend import is_differentiable
@@ -37,7 +38,7 @@ class Framework(Backend):
         passed = [replace(each, differentiated=True) for each in problem.arguments]
         super().__init__(name, replace(problem, arguments=passed))
         written = {each.name: each for each in problem.arguments}
-        self._call_function, self._call_reference = self.function, self.reference
+        self._call_function, self._call_reference = self.bare_function, self.reference
         has_reference = callable(problem.reference)
         own = Argument(name="self", value=problem.function, differentiated=not has_reference)
         self.parts = [own, *(written[each.name] for each in self.arguments)]
@@ -61,12 +62,21 @@ class Framework(Backend):
             for path, leaf in found:
                 self._chosen.append(part.differentiated and self._is_input(leaf, part))
                 if self._chosen[-1]:
+                    self._refuse_if_subclassed(part.name + self._path_text(path), leaf)
                     name, value = self._as_input(part.name + self._path_text(path), leaf)
                     structure = part.structure if value.ndim > 1 or not path else None
                     self.inputs.append(
                         Argument(name=name, value=value, bounds=part.bounds, structure=structure)
                     )
                     self.originals.append(leaf)
+            if part.differentiated:
+                refuse_wrapped_units(part.name, part.value)
+            if not part.is_stated_constant:
+                others = [(path, leaf) for path, leaf in found if not self._is_float(leaf)]
+                self.notes += unopened(part.name, others)
+
+    def _review_arguments(self) -> None:
+        """`_choose_inputs` does it, since only the adapter can open its framework's structures."""
 
     # For callers outside the checker. `values` has one NumPy array for each of `inputs`.
 
@@ -93,7 +103,8 @@ class Framework(Backend):
 
         def native(leaf: Any) -> Any:
             is_array = isinstance(leaf, np.ndarray | np.generic) and is_differentiable(leaf)
-            return self._from_numpy(np.asarray(leaf), self.originals[0]) if is_array else leaf
+            is_plain = is_array and not is_subclassed(leaf)
+            return self._from_numpy(np.asarray(leaf), self.originals[0]) if is_plain else leaf
 
         return map_leaves(native, value)
 
@@ -109,7 +120,7 @@ class Framework(Backend):
         pull, outputs = self._reverse(function, lambda: self._primals(values), wide)
         return Derivative(pull=pull, value=self._value(outputs))
 
-    def linearize_again(self, values: Sequence[Any], seeds: Sequence[Leaves]) -> Derivative:
+    def linearize_again(self, derivative: str, values: Sequence[Any], seeds: Sequence[Leaves]) -> Derivative:
         wide = self._is_wide(values)
         function = self._flat_function(wide)
 
@@ -187,6 +198,7 @@ class Framework(Backend):
     def _apply(self, arguments: Sequence[Any]) -> Any:
         function = arguments[0]
         call = self._call_function if function is self.problem.function else self._of_inputs(function)
+        self.on_call()
         return call(*arguments[1:])
 
     def _evaluate(self, values: Sequence[Any], apply: Callable[[list[Any]], Any]) -> Any:

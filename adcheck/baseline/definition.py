@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from adcheck.options import DEFINING_KEYS
 from adcheck.scenarios.scenario import Named, Scenario
 from adcheck.scenarios.snippets import Snippet
 from adcheck.scenarios.values import DataFile, Draw, Recipe
@@ -25,7 +26,8 @@ def definition_of(scenario: Scenario) -> str:
     parts = [
         scenario.code,
         scenario.function,
-        sorted(scenario.derivatives.items()),
+        # Only those that are given, so that a new key leaves the stored digests as they are.
+        sorted(scenario.given(DEFINING_KEYS).items()),
         scenario.inputs,
         scenario.constants,
         scenario.argument_order,

@@ -7,12 +7,12 @@ from contextlib import suppress
 
 import numpy as np
 
-from adcheck.backends import open_backend
+from adcheck.backends import open_backend, registry
 from adcheck.baseline.readings import Precision, fixed_weights, readings_of
 from adcheck.checking.examination import tolerance_for
 from adcheck.checking.layout import Layout
 from adcheck.checking.subject import FirstOrder
-from adcheck.problem import BUILT_IN_MODES, Problem
+from adcheck.problem import Problem
 from adcheck.reference.claims import LinearMap
 from adcheck.reference.probe import Vector
 from adcheck.results import Check, Fingerprint, Readings, Result
@@ -37,13 +37,14 @@ _Measure = Callable[[Vector, float], Vector]  # of a nudged point, and the facto
 
 def add_fingerprints(result: Result, scenario: Scenario) -> None:
     """Run the code again for each backend. A check that cannot have a fingerprint says why."""
-    if scenario.raises:
+    if scenario.expect.raises:
         return
     # The built-in modes see the same code and the same plain function, so they share one run of it.
     groups: dict[str, list[Check]] = {}
     for check in result.checks:
         if check.status in ("pass", "fixed", "broken", "fail"):
-            groups.setdefault("" if check.backend in BUILT_IN_MODES else check.backend, []).append(check)
+            group = "" if registry.get(check.backend).uses_engine else check.backend
+            groups.setdefault(group, []).append(check)
     deadline = time.monotonic() + scenario.timeout
     for own in groups.values():
         try:

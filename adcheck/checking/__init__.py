@@ -8,35 +8,47 @@ import numpy as np
 from msgspec.structs import replace
 
 from adcheck.backends import open_backend
+from adcheck.backends import registry as backends
 from adcheck.backends.base import Backend, Derivative
-from adcheck.backends.detection import advice, framework_behind, framework_of
+from adcheck.backends.detection import advice, framework_behind
 from adcheck.checking import expectations, wording
 from adcheck.checking.agreement import Passed
 from adcheck.checking.examination import examine, holds_nearby, tolerance_for
 from adcheck.checking.layout import Layout
-from adcheck.checking.scene import Scene, observer
+from adcheck.checking.scene import Observer, Scene
 from adcheck.checking.subject import FirstOrder, Subject
-from adcheck.problem import BUILT_IN_MODES, FRAMEWORKS, InvalidProblem, Problem
+from adcheck.problem import InvalidProblem, Problem
 from adcheck.reference.gauge import Tolerance
 from adcheck.reference.probe import Budget, OutOfBudget
 from adcheck.reference.review import Review
-from adcheck.results import Check, Failure, Mismatch
+from adcheck.results import Check, Failure, Mismatch, Reason
 from adcheck.tracebacks import describe, user_frames
-from adcheck_engine import InvalidTangentError
-from adcheck_engine.extend import Audit, auditing, name_of, registry
+from adcheck_engine import InvalidTangentError, MissingRuleError
+from adcheck_engine.extend import Audit, FaultKind, ShapeHint, auditing, name_of, registry
+
+_PATTERNS: dict[ShapeHint | None, str] = {
+    ShapeHint.MISSING_SUM: "missing sum",
+    ShapeHint.TRANSPOSED: "transpose",
+}
 
 
-def check_problem(problem: Problem, backend: str) -> list[Check]:
-    """What the user's code raises becomes a check with the status `error`."""
+def check_problem(problem: Problem, backend: str, observer: Observer = lambda scene: None) -> list[Check]:
+    """What the user's code raises becomes a check with the status `error`.
+
+    `observer` gets every check as soon as it is concluded, so that a later timeout cannot lose it.
+    """
     # Steps out of the domain are part of the method, so their warnings are no news.
     with np.errstate(all="ignore"), warnings.catch_warnings(), contextlib.ExitStack() as sessions:
         warnings.simplefilter("ignore")
-        return _Checker(problem, backend, sessions).run()
+        return _Checker(problem, backend, observer, sessions).run()
 
 
 class _Checker:
-    def __init__(self, problem: Problem, backend: str, sessions: contextlib.ExitStack) -> None:
+    def __init__(
+        self, problem: Problem, backend: str, observer: Observer, sessions: contextlib.ExitStack
+    ) -> None:
         self.problem, self.backend_name, self.sessions = problem, backend, sessions
+        self.registration, self.observer = backends.get(backend), observer
         self.rng = np.random.default_rng([problem.seed, problem.point])
         self.trusted: str | None = None  # a first derivative that passed
         self.passed: Passed | None = None  # a framework's reverse mode, to compare its forward mode with
@@ -49,11 +61,10 @@ class _Checker:
         if opening.status != "pass":
             return [opening]
         checks = [self._attempt(name, self._check_first_order) for name in self.backend.derivatives]
-        wants_second = self.problem.order == 2 or (
-            self.backend_name == "manual" and "hessian" in self.problem.derivatives
-        )
-        if wants_second and self.problem.reference != "none":
-            checks.append(self._attempt("hessian", self._check_second_order))
+        if self.problem.reference != "none":
+            checks += [
+                self._attempt(name, self._check_second_order) for name in self.backend.second_derivatives
+            ]
         return checks
 
     def _attempt(self, derivative: str, work: Callable[[Check, Audit, Budget], None]) -> Check:
@@ -67,33 +78,33 @@ class _Checker:
                 work(check, audit, budget)
         except OutOfBudget:
             check.status, check.message = "inconclusive", f"{wording.OUT_OF_BUDGET}. Use smaller inputs"
+            check.reason = "out of budget"
         except InvalidProblem as error:
-            check.status, check.message = "error", str(error)
+            check.status, check.reason, check.message = "error", error.reason, str(error)
         except Exception as error:
             check.failure, scene.error = describe(error), error
-            check.status = "fail" if isinstance(error, InvalidTangentError) else "error"
+            check.status = "error"
+            check.reason = "missing rule" if isinstance(error, MissingRuleError) else "raised"
+            if isinstance(error, InvalidTangentError):
+                check.status, check.reason = "fail", "invalid tangent"
+                check.pattern = _PATTERNS.get(error.hint, "")
             check.message = check.failure.headline
-            if self.backend_name in BUILT_IN_MODES and (
-                used := framework_behind(error, self.problem.function)
-            ):
-                check.status, check.message = "error", advice(used)
+            if self.registration.uses_engine and (used := framework_behind(error, self.problem.function)):
+                check.status, check.reason, check.message = "error", "wrong backend", advice(used)
         if audit.faults:
-            _, message, stack = audit.faults[0]
+            kind, message, stack = audit.faults[0]
+            check.reason = "broken promise" if kind is FaultKind.BROKEN_PROMISE else "broken contract"
             check.status, check.message, check.resolution = "fail", message, None
             check.failure = Failure(kinds=["BrokenContract"], message=message, frames=user_frames(stack))
         check.calls, check.rules = budget.calls + 1, audit.rules
         if work != self._open or check.status != "pass":
             scene.backend, scene.first = vars(self).get("backend"), vars(self).get("first")
-            observer.get()(scene)
+            if scene.backend and scene.first:
+                check.notes += dict.fromkeys([*scene.backend.notes, *scene.first.output.notes])
+            self.observer(scene)
         return check
 
     def _open(self, check: Check, audit: Audit, budget: Budget) -> None:
-        given = [
-            self.problem.function,
-            *(each.value for each in self.problem.arguments if each.differentiated),
-        ]
-        if self.backend_name in BUILT_IN_MODES and (used := framework_of(given)):
-            raise InvalidProblem(advice(used))
         backend = self.backend = open_backend(self.backend_name, self.problem)
         self.sessions.enter_context(backend.session())
         inputs = Layout(backend.inputs)
@@ -103,11 +114,8 @@ class _Checker:
             )
         try:
             self.first = FirstOrder(backend, inputs)
-        except IndexError:
-            if self.backend_name in BUILT_IN_MODES:
-                # Only a traced call knows whether the index had been promised to be in range.
-                with contextlib.suppress(Exception):
-                    backend.linearize("gradient", inputs.values(inputs.point.copy()), None)
+        except Exception as error:
+            backend.audit_error(error, inputs.values(inputs.point.copy()))
             raise
 
     def _check_first_order(self, check: Check, audit: Audit, budget: Budget) -> None:
@@ -122,7 +130,7 @@ class _Checker:
             review = self._examine(subject, remake, tolerance, check, budget, self.passed)
             if check.status == "pass":
                 self._check_contract(check)
-            if check.status == "pass" and self.backend_name in FRAMEWORKS and not review.kinks:
+            if check.status == "pass" and self.registration.is_framework and not review.kinks:
                 self.passed = self.passed or Passed(subject, remake, review)
             if (
                 check.status == "pass"
@@ -134,16 +142,21 @@ class _Checker:
             check.notes.append(
                 "stop_gradient was used; if the gradient differs on purpose, give a `reference`"
             )
-        if self.backend_name in BUILT_IN_MODES and first.returns_a_gradient():
+        if self.registration.uses_engine and first.returns_a_gradient():
             check.notes.append(
                 "if the second result is a gradient that should be checked, set `gradient: returned`"
             )
-        _fail_if(wrong_value, check, f"the value in {self.backend_name} mode differs from a plain call's")
+        _fail_if(
+            wrong_value,
+            check,
+            "value differs",
+            f"the value in {self.backend_name} mode differs from a plain call's",
+        )
         if problem.expected_gradient:
             found = expectations.expected_gradient_mismatches(
                 first, derivative, problem.expected_gradient, tolerance
             )
-            _fail_if(found, check, "the gradient differs from `expect.gradient`")
+            _fail_if(found, check, "unexpected gradient", "the gradient differs from `expect.gradient`")
         self._check_value_and_rules(check, audit, tolerance)
 
     def _remaker(self, derivative: str) -> Callable[[Layout], Subject]:
@@ -163,7 +176,7 @@ class _Checker:
 
         def make(first: FirstOrder) -> Subject:
             trusted = first.subject(self.trusted)[0] if self.trusted else None
-            return second_order(first, trusted, budget, np.random.default_rng(seed))
+            return second_order(check.derivative, first, trusted, budget, np.random.default_rng(seed))
 
         subject = make(self.first)
         tolerance = tolerance_for(self.problem, subject)
@@ -177,9 +190,7 @@ class _Checker:
         if not self.backend.derivatives:
             self._check_value_and_rules(check, audit, tolerance)
             if self.problem.expected_gradient:
-                raise InvalidProblem(
-                    "`expect.gradient` needs a first derivative, and only `hessian` is given"
-                )
+                raise InvalidProblem("`expect.gradient` needs a first derivative, and only a second is given")
 
     def _check_through_cotangent(self, check: Check, budget: Budget) -> None:
         """Within a larger function the cotangent varies too, so a backward's slope in it must be right."""
@@ -189,6 +200,7 @@ class _Checker:
         if trial.status == "fail":
             for mismatch in trial.mismatches:
                 mismatch.derivative = check.derivative
+            trial.reason = "cotangent not differentiable"
             trial.message = (
                 "the backward cannot be differentiated rightly with respect to its cotangent, so a second "
                 "derivative through it is wrong"
@@ -218,7 +230,6 @@ class _Checker:
         wording.report(review, subject, tolerance, check)
         if check.mismatches and (cause := self.backend.cause(check.derivative, check.mismatches[0])):
             check.message = cause
-        check.notes += dict.fromkeys(self.backend.notes)
         if fixed := sum(
             int((~np.isfinite(block.base)).sum()) for block in subject.inputs.blocks if block.free is not None
         ):
@@ -243,14 +254,14 @@ class _Checker:
         problem = self.problem
         if problem.expected_value is not None:
             found = expectations.expected_value_mismatches(self.first, problem.expected_value, tolerance)
-            _fail_if(found, check, "the value differs from `expect.value`")
+            _fail_if(found, check, "unexpected value", "the value differs from `expect.value`")
         idle = [name for name in problem.expected_rules if not any(_names(name, ran) for ran in audit.rules)]
         for name in idle:
             if self._belongs_to_another_backend(name):
                 check.idle_rules.append(name)
             elif check.status != "fail":
                 ran = f"those that ran: {', '.join(audit.rules)}" if audit.rules else "none ran"
-                check.status, check.resolution = "fail", None
+                check.status, check.reason, check.resolution = "fail", "rule did not run", None
                 check.message = f"the custom rule for {name} did not run ({ran})"
 
     def _belongs_to_another_backend(self, name: str) -> bool:
@@ -261,8 +272,7 @@ class _Checker:
             if _names(name, name_of(target))
             for mode in rules
         }
-        ours = "forward" if self.backend_name == "forward" else "reverse"
-        return bool(modes) and (ours not in modes or self.backend_name not in BUILT_IN_MODES)
+        return bool(modes) and self.backend.engine_rules not in modes
 
 
 def _names(written: str, primitive: str) -> bool:
@@ -271,13 +281,13 @@ def _names(written: str, primitive: str) -> bool:
     return f".{primitive}".endswith((f".{written}", f".{written}.__call__"))
 
 
-def _fail_if(mismatches: list[Mismatch], check: Check, message: str) -> None:
+def _fail_if(mismatches: list[Mismatch], check: Check, reason: Reason, message: str) -> None:
     if not mismatches:
         return
     for mismatch in mismatches:
         mismatch.point = check.point
     if check.status != "fail":
-        check.status, check.message, check.resolution = "fail", message, None
+        check.status, check.reason, check.message, check.resolution = "fail", reason, message, None
     listed = {(each.input, each.index, each.part, each.derivative) for each in check.mismatches}
     check.mismatches += [
         each

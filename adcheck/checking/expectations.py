@@ -8,6 +8,7 @@ import numpy as np
 from adcheck.backends.base import Derivative
 from adcheck.checking.layout import Block, Layout
 from adcheck.checking.subject import FirstOrder
+from adcheck.leaves import refuse_units
 from adcheck.problem import InvalidProblem
 from adcheck.reference.gauge import Tolerance
 from adcheck.reference.probe import Vector
@@ -54,6 +55,7 @@ def value_mismatches(
 
 def _named_arrays(name: str, value: Any, blocks: dict[str, Block]) -> Iterator[tuple[Block, np.ndarray]]:
     """Matches what the user wrote to leaves by name, since it may cover only some of them."""
+    refuse_units("what `expect` gives", value)
     block = blocks.get(name.lstrip("."))
     if block is not None and not isinstance(value, dict):
         array = np.asarray(value)

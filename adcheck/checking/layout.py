@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from adcheck.leaves import is_subclassed, mask_of, with_numbers
 from adcheck.precision import epsilon_of, rounded_to
 from adcheck.problem import Argument, InvalidProblem
 from adcheck.reference.probe import Index, Vector
@@ -28,8 +29,18 @@ class Place(NamedTuple):
 class Block:
     """One floating-point leaf. A complex entry is two coordinates: its real and imaginary parts."""
 
-    def __init__(self, name: str, leaf: Any, start: int, structure: str | None, steppable_only: bool) -> None:
+    def __init__(
+        self,
+        name: str,
+        leaf: Any,
+        start: int,
+        structure: str | None,
+        steppable_only: bool,
+        hidden: np.ndarray | None = None,
+    ) -> None:
+        """The `hidden` entries are no coordinates."""
         self.name, self.start = name, start
+        self.original = leaf if is_subclassed(leaf) else None  # lends its mask or unit to every value
         self.base = np.asarray(leaf)
         self.shape, self.dtype = self.base.shape, self.base.dtype
         self.is_complex = self.dtype.kind == "c"
@@ -38,9 +49,12 @@ class Block:
         self.mirror: np.ndarray | None = None  # the entries that move with them
         if steppable_only and (structure or not np.isfinite(self.base).all()):
             self._restrict(structure)
+        elif hidden is not None:
+            self.free = np.flatnonzero(~hidden)
         self.entries = self.base.size if self.free is None else len(self.free)
         self.stop = start + self.entries * (1 + self.is_complex)
-        self._is_a_plain_slice = len(self.shape) == 1 and self.dtype == np.float64 and self.free is None
+        is_whole = self.free is None and self.original is None
+        self._is_a_plain_slice = is_whole and len(self.shape) == 1 and self.dtype == np.float64
 
     def _restrict(self, structure: str | None) -> None:
         free = np.isfinite(self.base)
@@ -88,6 +102,8 @@ class Block:
         if self._is_a_plain_slice:
             return vector[self.start : self.stop]
         array = self.array(vector, fixed=True)
+        if self.original is not None:
+            return with_numbers(self.original, array)
         return array if self.kind is np.ndarray else self.kind(array[()])
 
     def place(self, coordinate: int) -> Place:
@@ -98,8 +114,14 @@ class Block:
 
 
 class Layout:
-    def __init__(self, arguments: Sequence[Argument], steppable_only: bool = True) -> None:
-        """With `steppable_only`, entries that are infinite, NaN or outside a `structure` are left out."""
+    def __init__(
+        self, arguments: Sequence[Argument], steppable_only: bool = True, unmasked_only: bool = False
+    ) -> None:
+        """With `steppable_only`, entries that are infinite, NaN or outside a `structure` are left out.
+
+        `unmasked_only` is for outputs, where a masked entry has no value. A masked input is stepped like any
+        other, which shows whether the function ignores it.
+        """
         self.arguments = arguments
         self.blocks: list[Block] = []
         self.size = 0
@@ -109,7 +131,8 @@ class Layout:
                 if is_differentiable(leaf):
                     name = (argument.name + path_text(path)).lstrip(".")
                     structure = argument.structure if not path or np.ndim(leaf) > 1 else None
-                    self.blocks.append(Block(name, leaf, self.size, structure, steppable_only))
+                    hidden = mask_of(leaf) if unmasked_only else None
+                    self.blocks.append(Block(name, leaf, self.size, structure, steppable_only, hidden))
                     self.size = self.blocks[-1].stop
                     if argument.bounds is not None:
                         limits.append((self.blocks[-1], argument.bounds))

@@ -1,8 +1,6 @@
 """All that is known about a check while its function and rules are still at hand."""
 
-import contextlib
-from collections.abc import Callable, Iterator
-from contextvars import ContextVar
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from adcheck.backends.base import Backend
@@ -28,23 +26,3 @@ class Scene:
 
 
 Observer = Callable[[Scene], None]
-
-
-def name_the_culprit(scene: Scene) -> None:
-    if scene.check.status == "fail":
-        from adcheck.explaining.summary import reword
-
-        reword(scene)
-
-
-observer: ContextVar[Observer] = ContextVar("observer", default=name_the_culprit)
-
-
-@contextlib.contextmanager
-def observed_by(function: Observer) -> Iterator[None]:
-    """`function` is called after each check within."""
-    token = observer.set(function)
-    try:
-        yield
-    finally:
-        observer.reset(token)

@@ -11,26 +11,21 @@ from adcheck.problem import Argument
 from adcheck.reference.claims import LinearMap, random_weights, weighted_sum
 from adcheck.reference.numeric_gradient import NumericGradient
 from adcheck.reference.probe import Budget, Probe, Vector
-from adcheck_engine import InvalidTangentError
 
 # A forward mode is asked for each row of a Hessian up to this size, and beyond it for one random mix.
 _MOST_ROWS = 24
 
 
 def second_order(
-    first: FirstOrder, trusted: Subject | None, budget: Budget, rng: np.random.Generator
+    derivative: str, first: FirstOrder, trusted: Subject | None, budget: Budget, rng: np.random.Generator
 ) -> Subject:
     """`trusted` has a first derivative that passed. Without one, the gradient is measured as well."""
     inputs, outputs = first.inputs, first.output.layout
-    if first.backend.name == "manual" and outputs.size != 1:
-        raise InvalidTangentError(
-            "a `hessian` belongs to a real scalar, and the function does not return one"
-        )
     weights = (
         np.ones(1) if outputs.size == 1 else outputs.rounded(random_weights(rng, outputs.size), slice(None))
     )
     if first.backend.only_forward:
-        subject = _forward_over_forward(first, weights, rng)
+        subject = _forward_over_forward(derivative, first, weights, rng)
         return (
             subject
             if trusted or subject.outputs is not inputs
@@ -38,8 +33,8 @@ def second_order(
         )
 
     def linearize(point: Vector) -> tuple[LinearMap, list[object]]:
-        pull, push, _, dtypes = first.backend.linearize_again(
-            first.values(point), [outputs.tangents(weights)]
+        pull, push, _, dtypes, _ = first.backend.linearize_again(
+            derivative, first.values(point), [outputs.tangents(weights)]
         )
 
         def on_vectors(product: Callable[[Leaves], Leaves] | None) -> Callable[[Vector], Vector] | None:
@@ -78,7 +73,7 @@ def _measured(
     )
 
 
-def _forward_over_forward(first: FirstOrder, weights: Vector, rng: np.random.Generator) -> Subject:
+def _forward_over_forward(name: str, first: FirstOrder, weights: Vector, rng: np.random.Generator) -> Subject:
     inputs, outputs, backend = first.inputs, first.output.layout, first.backend
     rows, directions = inputs, list(np.eye(inputs.size)) if inputs.size <= _MOST_ROWS else []
     if not directions:
@@ -93,7 +88,7 @@ def _forward_over_forward(first: FirstOrder, weights: Vector, rng: np.random.Gen
         return np.array([weighted_sum(weights, push(direction)) for direction in directions])
 
     def linearize(point: Vector) -> LinearMap:
-        push = backend.linearize_again(first.values(point), seeds).push
+        push = backend.linearize_again(name, first.values(point), seeds).push
 
         def push_rows(tangent: Vector) -> Vector:
             assert push is not None

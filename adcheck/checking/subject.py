@@ -8,6 +8,7 @@ import numpy as np
 from adcheck.backends.base import Backend, Derivative
 from adcheck.backends.detection import advice, framework_of
 from adcheck.checking.layout import Layout
+from adcheck.leaves import is_subclassed, mask_of, refuse_wrapped_units, unit_of, unopened
 from adcheck.problem import Argument, InvalidProblem
 from adcheck.reference.claims import LinearMap
 from adcheck.reference.probe import Vector
@@ -36,19 +37,27 @@ class Output:
     """The shape of what a function returns, taken from one call."""
 
     def __init__(self, value: Any) -> None:
+        refuse_wrapped_units("the value", value)
         value = _without_labels(value)
         if not float_leaves(value):
             # A function may return the integer 0 on one branch, as `max(0, x)` does.
             value = map_leaves(lambda leaf: np.asarray(leaf, float) if _is_number(leaf) else leaf, value)
         arrays = map_leaves(
-            lambda leaf: np.array(leaf) if is_differentiable(leaf) else leaf, value, copy_all=True
+            lambda leaf: np.array(leaf, subok=True) if is_differentiable(leaf) else leaf, value, copy_all=True
         )
-        self.example = map_leaves(lambda leaf: leaf[()] if is_differentiable(leaf) else leaf, arrays)
-        self.layout = Layout([Argument(name="", value=arrays)], steppable_only=False)
-        self.paths = [path for path, leaf in leaves(self.example) if is_differentiable(leaf)]
+        self.example = map_leaves(
+            lambda leaf: np.asarray(leaf)[()] if is_differentiable(leaf) else leaf, arrays
+        )
+        self.layout = Layout([Argument(name="", value=arrays)], steppable_only=False, unmasked_only=True)
+        found = leaves(value)
+        self.paths = [path for path, leaf in found if is_differentiable(leaf)]
+        self._units = [unit_of(leaf) for _, leaf in found if is_differentiable(leaf)]
+        self.notes = unopened("the value", (each for each in found if not is_differentiable(each[1])))
+        if masked := sum(block.base.size - block.entries for block in self.layout.blocks):
+            self.notes.append(f"left out {masked:,} of the outputs, which are masked")
         if not self.paths:
             if framework := framework_of([value]):
-                raise InvalidProblem(advice(framework))
+                raise InvalidProblem(advice(framework), "wrong backend")
             kind = (
                 "None"
                 if value is None
@@ -58,15 +67,16 @@ class Output:
                 f"the function returns {kind.replace('builtins.', '')}, in which adcheck finds no numbers"
             )
         first = self.layout.blocks[0]
-        self._plain_shape = first.shape if self.paths == [()] and not first.is_complex else None
+        is_plain = self.paths == [()] and not first.is_complex and first.original is None
+        self._plain_shape = first.shape if is_plain else None
 
     def vector(self, value: Any) -> Vector:
-        if self._plain_shape is not None and not is_structure(value):
+        if self._plain_shape is not None and not is_structure(value) and not is_subclassed(value):
             array = np.asarray(value)
             if array.shape == self._plain_shape and array.dtype.kind != "c":
                 return array.astype(np.float64).ravel()
         found = dict(leaves(_without_labels(value)))
-        for path, block in zip(self.paths, self.layout.blocks, strict=True):
+        for path, block, unit in zip(self.paths, self.layout.blocks, self._units, strict=True):
             leaf: Any = found.get(path)
             if (
                 not _is_number(leaf)
@@ -82,6 +92,13 @@ class Output:
                     f"the value{' ' if block.name else ''}{block.name} is {got}, where a plain call gives "
                     f"{block.dtype} of shape {block.shape}"
                 )
+            if str(unit_of(leaf)) != str(unit):
+                raise InvalidProblem(
+                    f"the value's unit changes between calls, from {unit} to {unit_of(leaf)}. "
+                    "Convert it to one unit"
+                )
+            if (mask := mask_of(leaf)) is not None:
+                found[path] = np.where(mask, np.nan, np.asarray(leaf))  # as outside the function's domain
         return self.layout.vector(found[path] for path in self.paths)
 
     def linear_map(self, inputs: Layout, derivative: Derivative) -> LinearMap:

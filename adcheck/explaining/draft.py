@@ -10,11 +10,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 
+from adcheck.backends import registry
 from adcheck.checking.scene import Scene
 from adcheck.explaining.expressions import CannotWrite, Writer
 from adcheck.explaining.operation import Operation
+from adcheck.leaves import is_subclassed
+from adcheck.options import SECOND_ORDER, SETTING_KEYS, keys_of
 from adcheck.results import Check
 from adcheck.scenarios.imports import SCENARIO_MODULE
 from adcheck.scenarios.scenario import Named, Scenario
@@ -47,6 +51,8 @@ class Draft:
 
 
 def _as_array(value: Any) -> np.ndarray | None:
+    if is_subclassed(value):
+        return None  # its numbers alone would not behave as it does
     if hasattr(value, "detach") and not value.is_sparse:
         value = value.detach().cpu().resolve_conj()
     is_array = (
@@ -98,13 +104,32 @@ def _quoted(source: str) -> str:
 
 
 def _common_keys(scenario: Scenario, check: Check) -> dict[str, Any]:
-    tolerance = {key: value for key, value in (("rtol", scenario.rtol), ("atol", scenario.atol)) if value}
-    keys: dict[str, Any] = {
-        "order": 2 * (check.derivative == "hessian" and check.backend != "manual"),
-        "seed": scenario.seed,
+    settings = msgspec.to_builtins(scenario.given(SETTING_KEYS))
+    settings.pop("order", None)
+    if check.derivative in SECOND_ORDER and check.derivative not in _claims(scenario, check):
+        settings["order"] = 2
+    return {"backends": [check.backend]} | _stated(settings | {"requires": scenario.requires or None})
+
+
+def _stated(keys: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key: _stated(value) if isinstance(value, dict) else value
+        for key, value in keys.items()
+        if value is not None
     }
-    keys |= {"tolerance": tolerance, "requires": scenario.requires}
-    return {"backends": [check.backend]} | {key: value for key, value in keys.items() if value}
+
+
+def _claims(scenario: Scenario, check: Check) -> dict[str, Any]:
+    """The hand-written derivatives that a check calls. A second one may use what the first stored."""
+    given = scenario.derivatives if registry.get(check.backend).is_hand_written else {}
+    if check.derivative not in given:
+        return given
+    firsts = [key for key in given if key not in SECOND_ORDER][: check.derivative in SECOND_ORDER]
+    return {
+        key: named
+        for key, named in given.items()
+        if key in (check.derivative, *firsts) or named == "returned"
+    }
 
 
 def narrowed(scenario: Scenario, operation: Operation, alone: Check, usual_path: Sequence[str]) -> Draft:
@@ -152,21 +177,14 @@ def whole(scenario: Scenario, scene: Scene, usual_path: Sequence[str]) -> Draft:
     """The scenario's own function, at the point that failed."""
     writer, problem = Writer(vars(sys.modules[SCENARIO_MODULE])), scene.problem
     draft = Draft(scene.check, _shared_code(scenario, usual_path), {})
-    wanted = {
-        key: named
-        for key, named in scenario.derivatives.items()
-        if key == scene.check.derivative or named == "returned"
-    }
-    for key, named in {
-        "function": scenario.function,
-        **(wanted or scenario.derivatives),
-        "reference": scenario.reference,
-    }.items():
+    functions = (
+        {"function": scenario.function} | _claims(scenario, scene.check) | scenario.given(keys_of("function"))
+    )
+    for key, named in functions.items():
         if isinstance(named, Named) and named.module:
             module = Path(named.module).stem if named.module.endswith(".py") else named.module
             writer.preamble[f"from {module} import {named.attribute}\n"] = None
-        if named is not None:
-            draft.keys[key] = named.expression.text.strip() if isinstance(named, Named) else named
+        draft.keys[key] = named.expression.text.strip() if isinstance(named, Named) else named
     recipes = scenario.inputs | scenario.constants
     for argument in sorted(problem.arguments, key=lambda each: list(recipes).index(each.name)):
         try:

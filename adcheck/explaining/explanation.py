@@ -9,12 +9,14 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from adcheck.checking.scene import Scene, observed_by
+from adcheck.backends import registry
+from adcheck.backends.base import nothing
+from adcheck.blaming.blame import SECONDS_FOR_RULES, Culprit, find_blame
+from adcheck.blaming.summary import has_culprit, reword
+from adcheck.checking.scene import Scene
 from adcheck.explaining import draft, evidence
-from adcheck.explaining.blame import SECONDS_FOR_RULES, Finding, find_blame
 from adcheck.explaining.expressions import CannotWrite
 from adcheck.explaining.repro import SECONDS_TO_SHRINK, Repro, write_repro
-from adcheck.explaining.summary import reword
 from adcheck.isolation import Finished, result_of, run_isolated
 from adcheck.results import STATUSES, Blame, Check, Explanation, Result
 from adcheck.scenarios.limits import DEFAULT_TIMEOUT
@@ -51,10 +53,17 @@ class _Observer:
 
     def __call__(self, scene: Scene) -> None:
         check = scene.check
-        if self.wants_adjoint and not self.adjoint and check.backend == "source" and scene.first:
+        if scene.backend:
+            scene.backend.on_call = nothing  # the check is over, and so is its budget
+        if (
+            self.wants_adjoint
+            and not self.adjoint
+            and registry.get(check.backend).lists_adjoint
+            and scene.first
+        ):
             # A refusal is the check's own error, which is shown.
             with contextlib.suppress(Exception):
-                self.adjoint = extend.adjoint_listing(scene.first.backend.function, scene.first.values())
+                self.adjoint = extend.adjoint_listing(scene.first.backend.bare_function, scene.first.values())
         alike = (
             key[:2] == _key(check)[:2] and study.status == check.status for key, study in self.studies.items()
         )
@@ -63,23 +72,24 @@ class _Observer:
 
     def _study(self, scene: Scene) -> _Study:
         check = scene.check
-        finding = Finding() if check.status == "pass" else find_blame(scene, every_call=True)
-        drafts = self._drafts(scene, finding) if self.wants_repro and check.status != "pass" else []
-        if check.status == "fail":
-            reword(scene, finding)
+        culprit = Culprit() if check.status == "pass" else find_blame(scene, every_call=True)
+        drafts = self._drafts(scene, culprit) if self.wants_repro and check.status != "pass" else []
+        what = check.message
+        if has_culprit(scene):
+            reword(scene, culprit)
         explanation = Explanation(
-            check=0, where=finding.where, alone=finding.alone.check if finding.alone else None
+            check=0, where=culprit.where, what=what, alone=culprit.alone.check if culprit.alone else None
         )
-        shown = finding.alone if finding.alone and finding.alone.review else scene
+        shown = culprit.alone if culprit.alone and culprit.alone.review else scene
         explanation.sweep, explanation.error_map = evidence.sweep(shown), evidence.error_map(shown)
-        return _Study(check.status, finding.blame, explanation, drafts)
+        return _Study(check.status, culprit.blame, explanation, drafts)
 
-    def _drafts(self, scene: Scene, finding: Finding) -> list[draft.Draft]:
+    def _drafts(self, scene: Scene, culprit: Culprit) -> list[draft.Draft]:
         drafts = []
-        if finding.operation and finding.alone:
+        if culprit.operation and culprit.alone:
             with contextlib.suppress(CannotWrite, RecursionError):
                 drafts.append(
-                    draft.narrowed(self.scenario, finding.operation, finding.alone.check, self.usual_path)
+                    draft.narrowed(self.scenario, culprit.operation, culprit.alone.check, self.usual_path)
                 )
         with contextlib.suppress(CannotWrite, RecursionError):
             drafts.append(
@@ -94,8 +104,7 @@ def explain_scenario(
     scenario: Scenario, backends: Sequence[str] = (), repro: bool = False, adjoint: bool = False
 ) -> Explained:
     observer = _Observer(scenario, repro, adjoint)
-    with observed_by(observer):
-        result = run_scenario(scenario, backends)
+    result = run_scenario(scenario, backends, observer)
     studied = [position for position, check in enumerate(result.checks) if _key(check) in observer.studies]
     studied = [position for position in studied if result.checks[position].status == result.status]
     if not studied:
@@ -117,7 +126,7 @@ def explain_in_isolation(
     """In a worker, with time for the explanation on top of the scenario's own."""
     if scenario.timeout < DEFAULT_TIMEOUT:
         plain = result_of(run_isolated(partial(run_scenario, chosen=backends), scenario), scenario, backends)
-        if any(check.failure and "Timeout" in check.failure.kinds for check in plain.checks):
+        if any(check.reason == "timeout" for check in plain.checks):
             return Explained(plain, Repro(summary="it did not finish"))
     patient = replace(scenario, timeout=scenario.timeout + 2 * SECONDS_FOR_RULES + SECONDS_TO_SHRINK)
     finished = run_isolated(

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from adcheck.leaves import is_subclassed
 from adcheck.scenarios.imports import SCENARIO_MODULE
 from adcheck_engine.structures import children, has_fields, is_structure
 
@@ -80,6 +81,8 @@ class Writer:
         return f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(parts) == 1)})"
 
     def literal(self, leaf: Any) -> str:
+        if is_subclassed(leaf):
+            return self.name(leaf)
         if isinstance(leaf, np.ndarray) and leaf.dtype.kind in "biufc":
             return array_text(leaf)
         if isinstance(leaf, np.number | np.bool_) or (

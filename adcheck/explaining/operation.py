@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from adcheck.options import Order, ToleranceKeys
 from adcheck.problem import Argument, Problem
 from adcheck.results import Blame
 from adcheck_engine.extend import Site, is_infrastructure, package_of, site_of
@@ -42,11 +43,11 @@ class Operation(NamedTuple):
         ]
         return self.function(*args, **self.keywords)
 
-    def alone(self, within: Problem, order: int) -> Problem:
+    def alone(self, within: Problem, order: Order) -> Problem:
         arguments = [Argument(name=name, value=value) for name, value in self.inputs().items()]
         return _like(within, self.called_with, arguments, order)
 
-    def along(self, directions: Sequence[Any], zero: Any, within: Problem, order: int) -> Problem:
+    def along(self, directions: Sequence[Any], zero: Any, within: Problem, order: Order) -> Problem:
         """The operation as a function of one number, which moves its inputs in the given directions."""
         pairs = list(zip(self.inputs().values(), directions, strict=True))
 
@@ -56,8 +57,10 @@ class Operation(NamedTuple):
         return _like(within, moved, [Argument(name="t", value=zero)], order)
 
 
-def _like(within: Problem, function: Callable[..., Any], arguments: list[Argument], order: int) -> Problem:
-    return Problem(function=function, arguments=arguments, order=order, rtol=within.rtol, seed=within.seed)
+def _like(within: Problem, function: Callable[..., Any], arguments: list[Argument], order: Order) -> Problem:
+    # An `atol` is in the units of the whole function, which an operation need not share.
+    tolerance = ToleranceKeys(rtol=within.rtol)
+    return Problem(function=function, arguments=arguments, order=order, tolerance=tolerance, seed=within.seed)
 
 
 def _copied(leaf: Any) -> Any:

@@ -16,7 +16,6 @@ import yaml
 from msgspec.structs import replace
 
 from adcheck.checking import check_problem
-from adcheck.checking.scene import observed_by
 from adcheck.explaining.draft import Draft, Expression
 from adcheck.explaining.expressions import array_text
 from adcheck.explaining.shrinking import Values, shrink
@@ -102,7 +101,6 @@ def _is_alike(check: Check, goal: Check) -> bool:
 def _fails(scenario: Scenario, goal: Check) -> bool:
     with (
         contextlib.suppress(Exception),
-        observed_by(lambda _: None),
         open_problems(scenario, goal.backend) as problems,
     ):
         return any(

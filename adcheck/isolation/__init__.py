@@ -68,8 +68,14 @@ def result_of(finished: Finished[Result], scenario: Scenario, backends: Sequence
     """The job's result with what it printed, or an `error` that says how its worker ended."""
     result = finished.value
     if result is None:
+        timed_out = finished.failure is not None and "Timeout" in finished.failure.kinds
         checks = [
-            Check(backend=backend, status="error", failure=finished.failure)
+            Check(
+                backend=backend,
+                status="error",
+                reason="timeout" if timed_out else "crash",
+                failure=finished.failure,
+            )
             for backend in backends_to_run(scenario, backends)
         ]
         result = located(conclude(scenario.id, scenario.name, checks, defaulted=False), scenario)

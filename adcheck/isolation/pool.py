@@ -21,6 +21,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+from adcheck.backends import registry
 from adcheck.isolation import worker
 from adcheck.isolation.crashes import describe_end
 from adcheck.results import Failure
@@ -93,7 +94,9 @@ def _context() -> Any:
         return multiprocessing.get_context(method)
     if sys.platform != "linux":
         return multiprocessing.get_context("spawn")
-    if threading.active_count() == 1 and sys.modules.keys().isdisjoint(("torch", "jax")):
+    if threading.active_count() == 1 and not any(
+        each.starts_threads for each in registry.imported_frameworks()
+    ):
         return multiprocessing.get_context("fork")
     multiprocessing.set_forkserver_preload([__name__])
     return multiprocessing.get_context("forkserver")

@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from adcheck.backends import array_module
+from adcheck.backends import registry
 from adcheck.checking import check_problem
-from adcheck.problem import FRAMEWORKS, Argument, Problem
+from adcheck.problem import Argument, Problem
 from adcheck.results import Failure
 from adcheck.scenarios.containment import Printed, output_tail, text_stream
 from adcheck.scenarios.residue import residue
@@ -128,13 +128,17 @@ def restart_timer() -> None:
 
 def load_frameworks(backends: Sequence[str]) -> None:
     """Off the clock, or only the first scenario in each worker would have to find the seconds it takes."""
-    if missing := [name for name in backends if name in FRAMEWORKS and name not in _worker.frameworks]:
+    if missing := [
+        name for name in backends if registry.get(name).is_framework and name not in _worker.frameworks
+    ]:
         faulthandler.cancel_dump_traceback_later()
         for name in missing:
             with contextlib.suppress(Exception):  # the scenario's own run reports it
                 # A framework loads much of itself only when it first differentiates.
                 point = Argument(name="x", value=np.ones(2))
-                check_problem(Problem(function=array_module(name).sin, arguments=[point]), name)
+                check_problem(
+                    Problem(function=registry.get(name).import_arrays().sin, arguments=[point]), name
+                )
         _worker.frameworks += missing
         restart_timer()
 

@@ -7,21 +7,23 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
-from typing import Any, Literal
+from typing import Any
 
 from msgspec.structs import replace
 
-from adcheck.problem import HAND_WRITTEN
+from adcheck.backends import registry
+from adcheck.consistency import InvalidOption, check_options
+from adcheck.options import FUNCTION_KEYS, HAND_WRITTEN, TYPES, WORDS, as_list
 from adcheck.scenarios import limits
 from adcheck.scenarios.document import Node, SourceFile, read_documents
-from adcheck.scenarios.errors import FileError, suggest
+from adcheck.scenarios.errors import FileError
 from adcheck.scenarios.scenario import Named, Scenario
-from adcheck.scenarios.schema import ExpectKeys, GroupKeys, ScenarioKeys, ToleranceKeys
+from adcheck.scenarios.schema import FileKeys, GroupKeys, ScenarioKeys
 from adcheck.scenarios.snippets import Snippet, snippet_at
 from adcheck.scenarios.validation import validate
 from adcheck.scenarios.value_forms import Role, read_value
 from adcheck.scenarios.values import Recipe
-from adcheck.verdicts import Broken, default_backends
+from adcheck.spelling import suggest
 
 _IN_MODULE = re.compile(r"(?P<module>[^\n()]+?\.py|\w+(?:\.\w+)*)::?\s*(?P<rest>(?P<attribute>\w+).*)", re.S)
 
@@ -101,7 +103,7 @@ def _texts(node: Node | None) -> list[str]:
 
 class _ScenarioReader:
     def __init__(self, node: Node, shared_code: Node | None, file: SourceFile) -> None:
-        self._keys = validate(node, ScenarioKeys)
+        self._keys: FileKeys = validate(node, ScenarioKeys)
         self._node = node
         self._given = _given(node)
         self._code = [code for code in (shared_code, self._given.get("code")) if code and code.value]
@@ -124,13 +126,10 @@ class _ScenarioReader:
         keys, given, file = self._keys, self._given, self._file
         stem = os.path.splitext(os.path.basename(file.path))[0]
         name = given["name"].text.strip() if "name" in given else stem
-        expect, tolerance = keys.expect or ExpectKeys(), keys.tolerance or ToleranceKeys()
-        expected = _given(given.get("expect"))
         inputs, constants = (
             self._values(given, "inputs", "input"),
             self._values(given, "constants", "constant"),
         )
-        derivatives = {key: self._derivative(key) for key in HAND_WRITTEN if key in given}
         varies = any(recipe.varies for recipe in (*inputs.values(), *constants.values()))
         scenario = Scenario(
             id=f"{file.path}::{name}",
@@ -142,30 +141,20 @@ class _ScenarioReader:
             parameters={},
             code=[snippet_at(code, file) for code in self._code],
             function=self._function(),
-            derivatives=derivatives,
-            reference=self._reference(),
             inputs=inputs,
             constants=constants,
             argument_order=None if keys.arguments is None else list(map(_identifier, keys.arguments)),
-            backends=_texts(given.get("backends")) or list(default_backends(bool(derivatives))),
             defaulted="backends" not in given,
-            order=keys.order or 1,
             points=(keys.points or 1) if varies else 1,
-            rtol=tolerance.rtol,
-            atol=tolerance.atol or 0.0,
-            seed=keys.seed or 0,
             timeout=keys.timeout or limits.DEFAULT_TIMEOUT,
             requires=_texts(given.get("requires")),
-            expected_value=self._value(expected["value"], "expect.value", "expected")
-            if "value" in expected
-            else None,
-            expected_gradient=self._values(expected, "gradient", "expected", "expect."),
-            expected_rules=_texts(expected.get("rules")),
-            raises=expect.raises,
-            broken=self._broken(),
+            **self._options(),
         )
         self._check_names(scenario)
-        self._check_combinations(scenario)
+        try:
+            check_options(scenario)
+        except InvalidOption as error:
+            raise FileError(self._line_of(error.path), str(error)) from None
         return scenario
 
     def _error(self, key: str, message: str) -> FileError:
@@ -214,30 +203,42 @@ class _ScenarioReader:
             raise FileError(self._node.line, "a scenario needs `code` that defines `f`, or a `function`")
         return Named("function", Snippet(self._file, "f", (self._node.line,), None))
 
-    def _derivative(self, key: str) -> Named | Literal["returned"]:
-        if self._given[key].text.strip() != "returned":
-            return self._named(key)
-        if key != "gradient":
-            raise self._error(
-                key, f"only `gradient` can be `returned`; name the function that gives the {key}"
+    def _function_or_word(self, key: str) -> Named | str:
+        text = self._given[key].text.strip()
+        if text == WORDS.get(key) or (text.lower() == "none" == WORDS.get(key)):
+            return WORDS[key]
+        if text == "returned" and key in HAND_WRITTEN:
+            takers = " and ".join(f"`{each}`" for each, word in WORDS.items() if word == text)
+            raise self._error(key, f"only {takers} can be `returned`; name the function that gives the {key}")
+        return self._named(key)
+
+    def _options(self) -> dict[str, Any]:
+        options: dict[str, Any] = {
+            key: self._function_or_word(key) if key in FUNCTION_KEYS else getattr(self._keys, key)
+            for key in self._given
+            if key in TYPES
+        }
+        if isinstance(options.get("broken"), str):
+            options["broken"] = options["broken"].strip()
+        if "expect" in options:
+            expected = _given(self._given["expect"])
+            value = expected.get("value")
+            options["expect"] = replace(
+                options["expect"],
+                value=value and self._value(value, "expect.value", "expected"),
+                gradient=self._values(expected, "gradient", "expected", "expect."),
             )
-        return "returned"
+        has_derivative = not options.keys().isdisjoint(HAND_WRITTEN)
+        return options | {"backends": as_list(options.get("backends")) or registry.defaults(has_derivative)}
 
-    def _reference(self) -> Named | Literal["none"] | None:
-        if "reference" not in self._given:
-            return None
-        return "none" if self._given["reference"].text.strip().lower() == "none" else self._named("reference")
-
-    def _broken(self) -> Broken | None:
-        written = self._given.get("broken")
-        if written is None or isinstance(written.value, str):
-            return written.text.strip() if written else None
-        marks: dict[str, Any] = {key: node.value for key, node in _given(written).items()}
-        if len(marks) != len(written.entries) or not marks or ("raises" in marks and "reason" not in marks):
-            raise self._error("broken", "`broken` needs a reason")
-        if "reason" in marks and marks.keys() - {"reason", "raises"}:
-            raise self._error("broken", "`broken` takes one `reason`, or one for each backend or derivative")
-        return marks
+    def _line_of(self, path: Sequence[str]) -> int:
+        """Of the innermost key or list item on the path."""
+        node, line = self._node, self._node.line
+        for step in path:
+            if step not in node.entries:
+                return next((item.line for item in node.items if item.text == step), line)
+            node, line = node.entries[step], node.key_lines[step]
+        return line
 
     def _check_names(self, scenario: Scenario) -> None:
         names = [*scenario.inputs, *scenario.constants]
@@ -259,15 +260,3 @@ class _ScenarioReader:
                 raise FileError(
                     expected.line, f"`expect.gradient` names `{root}`, which is not an input; {advice}"
                 )
-
-    def _check_combinations(self, scenario: Scenario) -> None:
-        if "manual" in scenario.backends and not scenario.derivatives:
-            raise self._error("backends", f"the `manual` backend needs one of {', '.join(HAND_WRITTEN)}")
-        if scenario.reference == "none" and not scenario.expected_gradient:
-            raise self._error("reference", "`reference: none` needs `expect.gradient` to check against")
-        if scenario.raises and (
-            scenario.expected_value or scenario.expected_gradient or scenario.expected_rules
-        ):
-            raise self._error(
-                "expect", "`expect.raises` cannot go with other expectations: none would be checked"
-            )

@@ -7,68 +7,80 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from copy import deepcopy
+from functools import partial
 from types import ModuleType
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 import adcheck
-from adcheck.backends import array_module, scenario_context
+from adcheck.backends import registry
+from adcheck.backends.registration import Registration
+from adcheck.options import TYPES
 from adcheck.problem import Argument, Problem
 from adcheck.scenarios import settings
 from adcheck.scenarios.binding import bind
-from adcheck.scenarios.errors import ScenarioError, suggest
+from adcheck.scenarios.errors import ScenarioError
 from adcheck.scenarios.imports import SCENARIO_MODULE, import_file, scenario_imports
 from adcheck.scenarios.scenario import Named, Scenario
 from adcheck.scenarios.values import Namespace, Recipe, make_bounds, make_value, stated_dtype
+from adcheck.spelling import suggest
+
+_SEEDS = 2**32  # as many as NumPy's global generator has
 
 
 @contextmanager
-def open_problems(scenario: Scenario, backend: str) -> Iterator[Iterator[Problem]]:
+def open_problems(
+    scenario: Scenario, backend: str, deadline: float | None = None
+) -> Iterator[Iterator[Problem]]:
     """Run the code afresh, and give the problem at each point. Its rules hold until the block ends."""
-    array_module(backend)
+    registration = registry.get(backend)
+    arrays = registration.import_arrays()
+    # Importing a framework takes seconds, so one is seeded only once something else has imported it.
+    seeders = {
+        each.packages[0]: partial(_seed_framework, each, scenario.seed) for each in registry.frameworks()
+    }
     with (
-        # JAX's context hides a change to the global setting that it overrides, until it ends.
-        settings.restored() if backend == "jax" else nullcontext(),
-        scenario_context(
-            backend, {stated_dtype(each, scenario.parameters) for each in scenario.inputs.values()}
+        # A framework's context may hide a change to the global setting that it overrides, until it ends.
+        settings.restored() if registration.packages else nullcontext(),
+        registration.scenario_context(
+            {stated_dtype(each, scenario.parameters) for each in scenario.inputs.values()}
         ),
-        scenario_imports(scenario.file.folder, {"torch": lambda: _seed_torch(scenario.seed)}),
+        scenario_imports(scenario.file.folder, seeders),
     ):
         # A real module, since dataclasses and pickle look a class's module up by name.
         module = sys.modules[SCENARIO_MODULE] = ModuleType(SCENARIO_MODULE)
         try:
             namespace = vars(module)
-            namespace.update(
-                __file__=scenario.file.absolute, np=np, xp=array_module(backend), adcheck=adcheck
-            )
+            namespace.update(__file__=scenario.file.absolute, np=np, xp=arrays, adcheck=adcheck)
             namespace.update(deepcopy(scenario.parameters))
             _seed(scenario.seed)
             for code in scenario.code:
                 code.execute(namespace)
-            yield _problems(scenario, namespace)
+            yield _problems(scenario, namespace, deadline)
         finally:
             sys.modules.pop(SCENARIO_MODULE, None)
 
 
 def _seed(seed: int) -> None:
     random.seed(seed)
-    np.random.seed(seed)
-    _seed_torch(seed)
+    np.random.seed(seed % _SEEDS)
+    for framework in registry.frameworks():
+        _seed_framework(framework, seed)
 
 
-def _seed_torch(seed: int) -> None:
-    # Importing torch takes seconds, so it is seeded only once something else has.
-    if manual_seed := getattr(sys.modules.get("torch"), "manual_seed", None):
-        manual_seed(seed)
+def _seed_framework(framework: Registration, seed: int) -> None:
+    if framework.packages[0] in sys.modules:
+        framework.seed(seed % _SEEDS)
 
 
-def _problems(scenario: Scenario, namespace: Namespace) -> Iterator[Problem]:
-    def find(named: Any) -> Any:
-        return _find(named, scenario, namespace) if isinstance(named, Named) else named
-
-    function, reference = find(scenario.function), find(scenario.reference)
-    derivatives = {key: find(named) for key, named in scenario.derivatives.items()}
+def _problems(scenario: Scenario, namespace: Namespace, deadline: float | None) -> Iterator[Problem]:
+    function = _find(scenario.function, scenario, namespace)
+    options: dict[str, Any] = {
+        key: _find(value, scenario, namespace) if isinstance(value, Named) else value
+        for key, value in scenario.given(TYPES).items()
+    }
     for point in range(scenario.points):
         if point:
             # Whatever the last check drew, every backend gets the same points.
@@ -82,24 +94,24 @@ def _problems(scenario: Scenario, namespace: Namespace) -> Iterator[Problem]:
                 name=name,
                 value=make(recipe),
                 differentiated=recipe.differentiated,
+                is_stated_constant=not recipe.differentiated,
                 bounds=make_bounds(recipe, namespace),
                 structure=recipe.structure if recipe.differentiated else None,
             )
             for name, recipe in (scenario.inputs | scenario.constants).items()
         ]
+        if "expect" in options:
+            options["expect"] = replace(
+                scenario.expect,
+                value=make(scenario.expected_value) if scenario.expected_value else None,
+                gradient={name: make(recipe) for name, recipe in scenario.expected_gradient.items()},
+            )
         yield Problem(
             function=function,
             arguments=bind(function, arguments, scenario.argument_order),
-            derivatives=derivatives,
-            reference=reference,
-            order=scenario.order,
-            rtol=scenario.rtol,
-            atol=scenario.atol,
-            seed=scenario.seed,
             point=point,
-            expected_value=make(scenario.expected_value) if scenario.expected_value else None,
-            expected_gradient={name: make(recipe) for name, recipe in scenario.expected_gradient.items()},
-            expected_rules=scenario.expected_rules,
+            deadline=deadline,
+            **options,
         )
 
 

@@ -7,16 +7,19 @@ from functools import cache
 
 from msgspec.structs import replace
 
-from adcheck.backends import BACKENDS
+from adcheck.backends import registry
+from adcheck.blaming.summary import name_the_culprit
 from adcheck.checking import check_problem
-from adcheck.problem import BUILT_IN_MODES, InvalidProblem
-from adcheck.results import Check, NotChecked, Result
+from adcheck.checking.scene import Observer
+from adcheck.options import Broken
+from adcheck.problem import InvalidProblem
+from adcheck.results import Check, Reason, Result
 from adcheck.scenarios.containment import Printed, Timeout, contained, time_limit, too_long
 from adcheck.scenarios.errors import ScenarioError
 from adcheck.scenarios.problems import open_problems
 from adcheck.scenarios.scenario import Scenario
 from adcheck.tracebacks import describe
-from adcheck.verdicts import Broken, conclude
+from adcheck.verdicts import conclude, unchecked_claims
 
 
 def backends_to_run(scenario: Scenario, chosen: Sequence[str]) -> list[str]:
@@ -27,13 +30,17 @@ def kept_backends(own: list[str], chosen: Sequence[str]) -> list[str]:
     """Those of a scenario's backends that `--backend` keeps. One built-in mode stands in for any other."""
     if not chosen:
         return own
-    available = set(own)
-    if not available.isdisjoint(BUILT_IN_MODES):
-        available.update(BUILT_IN_MODES)
-    return [backend for backend in dict.fromkeys(chosen) if backend in available]
+    on_engine = any(registry.get(backend).uses_engine for backend in own)
+    return [
+        backend
+        for backend in dict.fromkeys(chosen)
+        if backend in own or (on_engine and registry.get(backend).uses_engine)
+    ]
 
 
-def run_scenario(scenario: Scenario, chosen: Sequence[str] = ()) -> Result:
+def run_scenario(
+    scenario: Scenario, chosen: Sequence[str] = (), observer: Observer = name_the_culprit
+) -> Result:
     """Check a scenario on its backends, or on the chosen ones. Only Ctrl-C gets past this."""
     started = time.perf_counter()
     printed = Printed()
@@ -42,7 +49,7 @@ def run_scenario(scenario: Scenario, chosen: Sequence[str] = ()) -> Result:
             id=scenario.id, name=scenario.name, status="skipped", message=f"needs {', '.join(missing)}"
         )
     else:
-        result = _judge(scenario, backends_to_run(scenario, chosen), printed)
+        result = _judge(scenario, backends_to_run(scenario, chosen), printed, observer)
     result.output, result.duration = printed.text(), round(time.perf_counter() - started, 6)
     return located(result, scenario)
 
@@ -69,7 +76,7 @@ def _is_installed(package: str) -> bool:
     return any(metadata.distributions(name=package))
 
 
-def _judge(scenario: Scenario, backends: list[str], printed: Printed) -> Result:
+def _judge(scenario: Scenario, backends: list[str], printed: Printed, observer: Observer) -> Result:
     def judged(checks: list[Check], broken: Broken | None) -> Result:
         return conclude(
             scenario.id,
@@ -77,46 +84,50 @@ def _judge(scenario: Scenario, backends: list[str], printed: Printed) -> Result:
             checks,
             defaulted=scenario.defaulted,
             broken=broken,
-            raises=scenario.raises,
+            raises=scenario.expect.raises,
         )
 
     deadline = time.monotonic() + scenario.timeout
-    checks = _run_checks(scenario, backends, printed, deadline)
+    checks = _run_checks(scenario, backends, printed, deadline, observer)
     result = judged(checks, scenario.broken)
     left_out = [backend for backend in scenario.backends if backend not in backends]
     if result.status == "fixed" and left_out:
         # The mark may be there for a backend that was not chosen.
-        whole = judged(checks + _run_checks(scenario, left_out, printed, deadline), scenario.broken)
+        whole = judged(checks + _run_checks(scenario, left_out, printed, deadline, observer), scenario.broken)
         if not any(check.status == "fixed" and check.backend in backends for check in whole.checks):
             result = judged(checks, None)
-    if scenario.derivatives and "manual" not in scenario.backends:
-        result.not_checked.append(NotChecked("manual", "`backends` leaves out the hand-written derivative"))
+    result.not_checked += unchecked_claims(scenario)
     return result
 
 
-def _run_checks(scenario: Scenario, backends: list[str], printed: Printed, deadline: float) -> list[Check]:
+def _run_checks(
+    scenario: Scenario, backends: list[str], printed: Printed, deadline: float, observer: Observer
+) -> list[Check]:
     checks: list[Check] = []
     for backend in backends:
-        if backend not in BACKENDS:
-            message = f"this version of adcheck has no `{backend}` backend; it has {', '.join(BACKENDS)}"
-            checks.append(Check(backend=backend, status="error", message=message))
-            continue
         point = 0
         try:
             with (
                 contained(printed),
                 time_limit(deadline - time.monotonic(), too_long(scenario.timeout)),
-                open_problems(scenario, backend) as problems,
+                open_problems(scenario, backend, deadline) as problems,
             ):
                 for problem in problems:
-                    checks += check_problem(problem, backend)
+                    checks += check_problem(problem, backend, observer)
                     point += 1
         except KeyboardInterrupt:
             raise
         except (ScenarioError, InvalidProblem) as error:
-            checks.append(Check(backend=backend, status="error", point=point, message=str(error)))
+            checks.append(
+                Check(
+                    backend=backend, status="error", point=point, reason="invalid problem", message=str(error)
+                )
+            )
         except BaseException as error:
-            checks.append(Check(backend=backend, status="error", point=point, failure=describe(error)))
+            reason: Reason = "timeout" if isinstance(error, Timeout) else "raised"
+            checks.append(
+                Check(backend=backend, status="error", point=point, reason=reason, failure=describe(error))
+            )
             if isinstance(error, Timeout):
                 unreached = backends[backends.index(backend) + 1 :]
                 checks += [replace(checks[-1], backend=each, point=0) for each in unreached]

@@ -1,13 +1,13 @@
 """A scenario that has been read and validated. None of its code has run."""
 
-from typing import Any, Literal
+from typing import Any
 
 from msgspec import Struct
 
+from adcheck.options import Options
 from adcheck.scenarios.document import SourceFile
 from adcheck.scenarios.snippets import Snippet
 from adcheck.scenarios.values import Recipe
-from adcheck.verdicts import Broken
 
 
 class Named(Struct):
@@ -19,7 +19,9 @@ class Named(Struct):
     attribute: str = ""
 
 
-class Scenario(Struct, kw_only=True):
+class Scenario(Options, kw_only=True):
+    """Among its `Options`, each function is a `Named` and each expected value a `Recipe`."""
+
     id: str
     name: str
     file: SourceFile
@@ -30,24 +32,12 @@ class Scenario(Struct, kw_only=True):
 
     code: list[Snippet]
     function: Named
-    derivatives: dict[str, Named | Literal["returned"]]
-    reference: Named | Literal["none"] | None
     inputs: dict[str, Recipe]
     constants: dict[str, Recipe]
     argument_order: list[str] | None
 
     backends: list[str]
     defaulted: bool  # whether `backends` was left out
-    order: int
     points: int
-    rtol: float | None
-    atol: float
-    seed: int
     timeout: float
     requires: list[str]
-
-    expected_value: Recipe | None
-    expected_gradient: dict[str, Recipe]
-    expected_rules: list[str]
-    raises: str | None
-    broken: Broken | None

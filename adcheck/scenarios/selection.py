@@ -8,10 +8,11 @@ from msgspec import Struct
 
 from adcheck.diff import printable
 from adcheck.results import InvalidFile
-from adcheck.scenarios.errors import FileError, nearest
+from adcheck.scenarios.errors import FileError
 from adcheck.scenarios.loading import load_file
 from adcheck.scenarios.running import backends_to_run
 from adcheck.scenarios.scenario import Scenario
+from adcheck.spelling import nearest
 from adcheck.tracebacks import shown_path
 
 SUFFIXES = (".yaml", ".yml")

@@ -6,13 +6,15 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from adcheck.backends import registry
+
 Values = dict[str, Any]
-Settings = dict[str, Values]  # by group
+Settings = dict[str, Values]  # by group; each framework is one
 ENVIRONMENT = "environment"
 
 
@@ -22,24 +24,16 @@ class Change(NamedTuple):
     value: Any
 
     def apply(self) -> None:
-        _GROUPS[self.group].write(self.name, self.value)
+        write = _GROUPS[self.group].write if self.group in _GROUPS else registry.get(self.group).write_setting
+        write(self.name, self.value)
 
 
 class _Group(NamedTuple):
     read: Callable[[], Values]
     write: Callable[[str, Any], object]
-    package: str = ""  # the settings exist only once this is imported
 
 
-def _accessed(accessors: Callable[[], dict[str, tuple[Any, Any]]], package: str = "") -> _Group:
-    accessors = cache(accessors)
-    return _Group(
-        lambda: {name: get() for name, (get, _) in accessors().items()},
-        lambda name, value: accessors()[name][1](value),
-        package,
-    )
-
-
+@cache
 def _python_accessors() -> dict[str, tuple[Any, Any]]:
     return {
         "folder": (os.getcwd, os.chdir),
@@ -54,22 +48,6 @@ def _python_accessors() -> dict[str, tuple[Any, Any]]:
     }
 
 
-def _torch_accessors() -> dict[str, tuple[Any, Any]]:
-    torch = sys.modules["torch"]
-    return {
-        "dtype": (torch.get_default_dtype, torch.set_default_dtype),
-        "storage": (lambda: torch.Storage, partial(setattr, torch, "Storage")),  # follows the dtype
-        "device": (
-            torch.get_default_device,
-            lambda device: torch.set_default_device(None if device.type == "cpu" else device),
-        ),
-        "grad": (torch.is_grad_enabled, torch.set_grad_enabled),
-        "anomalies": (torch.is_anomaly_enabled, torch.set_anomaly_enabled),
-        "threads": (torch.get_num_threads, torch.set_num_threads),
-        "deterministic": (torch.are_deterministic_algorithms_enabled, torch.use_deterministic_algorithms),
-    }
-
-
 def _write_variable(name: Any, value: Any) -> None:
     if value is None:
         os.environ.pop(os.fsdecode(name), None)
@@ -80,12 +58,9 @@ def _write_variable(name: Any, value: Any) -> None:
 _GROUPS = {
     # Decoding every variable would take a tenth as long as a small scenario does.
     ENVIRONMENT: _Group(lambda: vars(os.environ)["_data"].copy(), _write_variable),
-    "python": _accessed(_python_accessors),
-    "torch": _accessed(_torch_accessors, "torch"),
-    "jax": _Group(
-        lambda: dict(sys.modules["jax"].config.values),
-        lambda name, value: sys.modules["jax"].config.update(name, value),
-        "jax",
+    "python": _Group(
+        lambda: {name: get() for name, (get, _) in _python_accessors().items()},
+        lambda name, value: _python_accessors()[name][1](value),
     ),
 }
 _busy: set[str] = set()
@@ -93,12 +68,12 @@ _as_imported: Settings = {}
 
 
 def read_settings() -> Settings:
-    settings = {}
-    for name, group in _GROUPS.items():
-        if not group.package or _is_ready(group.package):
-            with _busy_with(group.package):  # reading may import a module, which reads the settings
-                settings[name] = group.read()
-            _as_imported.setdefault(name, settings[name])
+    settings = {name: group.read() for name, group in _GROUPS.items()}
+    for framework in registry.imported_frameworks():
+        if (package := framework.packages[0]) not in _busy:
+            with _busy_with(package):  # reading may import a module, which reads the settings
+                settings[framework.name] = framework.read_settings()
+            _as_imported.setdefault(framework.name, settings[framework.name])
     return settings
 
 
@@ -111,15 +86,10 @@ def _busy_with(module: str) -> Iterator[None]:
         _busy.discard(module)
 
 
-def _is_ready(package: str) -> bool:
-    """Both packages have `nn`, which tells them from a stand-in of the same name."""
-    return hasattr(sys.modules.get(package), "nn") and package not in _busy
-
-
 def changes_since(before: Settings) -> list[Change]:
     changes = []
     for group, values in read_settings().items():
-        old = before.get(group, _as_imported[group])
+        old = (before if group in before else _as_imported)[group]
         if values != old:
             names = old | values if group == ENVIRONMENT else [name for name in old if name in values]
             changes += [Change(group, n, values.get(n)) for n in names if values.get(n) != old.get(n)]
@@ -131,7 +101,7 @@ def restore(before: Settings) -> list[Change]:
     os.chdir(before["python"]["folder"])  # first, since the current one may have been deleted
     changes = changes_since(before)
     for group, name, _ in changes:
-        Change(group, name, before.get(group, _as_imported[group]).get(name)).apply()
+        Change(group, name, (before if group in before else _as_imported)[group].get(name)).apply()
     return changes
 
 

@@ -6,9 +6,11 @@ from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
 import msgspec
 
+from adcheck.options import ExceptionName, Text
 from adcheck.scenarios.document import Node
-from adcheck.scenarios.errors import FileError, nearest, suggest
-from adcheck.scenarios.schema import ExceptionName, Package, ScenarioKeys, Text, ValueKeys
+from adcheck.scenarios.errors import FileError
+from adcheck.scenarios.schema import Package, ScenarioKeys, ValueKeys
+from adcheck.spelling import nearest, suggest
 
 T = TypeVar("T")
 

@@ -7,11 +7,12 @@ from typing import Any, Literal
 import numpy as np
 
 from adcheck.scenarios.document import Node, SourceFile
-from adcheck.scenarios.errors import FileError, suggest
+from adcheck.scenarios.errors import FileError
 from adcheck.scenarios.schema import DTYPES, ValueKeys
 from adcheck.scenarios.snippets import snippet_at
 from adcheck.scenarios.validation import validate
 from adcheck.scenarios.values import DataFile, Draw, Recipe, as_shape, shape_problem
+from adcheck.spelling import suggest
 
 Role = Literal["input", "constant", "expected"]
 

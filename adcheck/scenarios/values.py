@@ -122,7 +122,7 @@ def _kind(value: Any) -> str:
 def _cast(recipe: Recipe, value: Any, dtype: np.dtype) -> Any:
     if isinstance(value, dict):
         raise _error(recipe, "is a dict, but `dtype` applies to one array")
-    array = np.asarray(value)
+    array = np.asanyarray(value)
     if array.dtype.kind == "c" and dtype.kind != "c":
         raise _error(recipe, f"is complex, so `dtype: {dtype}` would drop its imaginary part")
     cast = array.astype(dtype)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import click
 
+from adcheck.backends import registry
 from adcheck.diff import Line
 from adcheck.results import Report
 from adcheck.scenarios.running import backends_to_run
@@ -63,7 +64,7 @@ def explain(
     (scenario,) = selection.scenarios
     if not backends_to_run(scenario, backends):
         stop(EXIT_UNUSABLE, f"the backends of {scenario.id} are {', '.join(scenario.backends)}")
-    if adjoint and "source" not in backends_to_run(scenario, backends):
+    if adjoint and not any(registry.get(name).lists_adjoint for name in backends_to_run(scenario, backends)):
         raise click.UsageError("--adjoint needs --backend source")
     if repro_path:
         _refuse_unless_free(repro_path, force, scenario.file.absolute)

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from adcheck.scenarios.schema import BACKEND_NAMES
+from adcheck.backends import registry
 from adcheck.scenarios.selection import SUFFIXES
 
 
@@ -44,6 +44,14 @@ def _baseline_path(context: click.Context, option: click.Parameter, path: str | 
     return _report_path(context, option, path) if context.params["update_baseline"] else path
 
 
+def _backends(context: click.Context, option: click.Parameter, names: tuple[str, ...]) -> tuple[str, ...]:
+    """`click.Choice` would list the installed backends on every start."""
+    for name in names:
+        if registry.find(name) is None:
+            raise click.BadParameter(f"{name!r} is not one of {', '.join(map(repr, registry.names()))}.")
+    return names
+
+
 def _shard(context: click.Context, option: click.Parameter, text: str | None) -> tuple[int, int] | None:
     if text is None:
         return None
@@ -60,7 +68,10 @@ backends = click.option(
     "backends",
     metavar="NAME",
     multiple=True,
-    type=click.Choice(BACKEND_NAMES),
+    callback=_backends,
+    shell_complete=lambda context, option, start: [
+        name for name in registry.names() if name.startswith(start)
+    ],
     help="Keep only this backend's checks.",
 )
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from adcheck.backends import registry
 from adcheck.diff import Line, table
-from adcheck.problem import FRAMEWORKS
 from adcheck.results import STATUSES, Result, worst
 
 NOT_CHECKED = "not checked"
@@ -23,7 +23,11 @@ def by_backend(result: Result) -> dict[str, str]:
 def compared(results: Iterable[Result]) -> list[Result]:
     """The results that set a framework beside another backend, the worst first."""
     rows = ((result, by_backend(result)) for result in results)
-    chosen = [result for result, cells in rows if len(cells) > 1 and not cells.keys().isdisjoint(FRAMEWORKS)]
+    chosen = [
+        result
+        for result, cells in rows
+        if len(cells) > 1 and any(registry.get(name).is_framework for name in cells)
+    ]
     return sorted(chosen, key=lambda result: -STATUSES.index(result.status))
 
 

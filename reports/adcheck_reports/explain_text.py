@@ -84,11 +84,11 @@ def _what(check: Check, shown: Check, result: Result) -> Iterator[Line]:
             failure = replace(failure, frames=frames, forward_frames=[])
         yield from diff.failure_lines(failure, 1)
     else:
-        is_singular = result.blame is not None and shown is check
-        yield from paragraph("text", shown.message.partition("; at ")[0] if is_singular else shown.message, 1)
+        # The blame has a section of its own.
+        what = result.explanation.what if result.explanation and result.blame and shown is check else ""
+        yield from paragraph("text", what or shown.message, 1)
     for note in dict.fromkeys([*check.notes, *shown.notes]):
-        if not note.startswith("custom rules that ran"):
-            yield from paragraph("quiet", note, 1)
+        yield from paragraph("quiet", note, 1)
     for left_out in result.not_checked:
         yield from paragraph("quiet", f"{left_out.backend} not checked: {left_out.reason}", 1)
 

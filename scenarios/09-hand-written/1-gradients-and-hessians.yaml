@@ -39,6 +39,18 @@ scenarios:
     hessian: loss_hessian
     order: 2
 
+  - name: hessian-vector-product
+    description: "`hessp` takes the function's arguments and then a vector."
+    code: |
+      def loss_hessp(w, X, y, v):
+          p = probability(w, X)
+          return X.T @ (p * (1 - p) * (X @ v))
+    hessp: loss_hessp
+
+  - name: within-a-budget
+    description: For a costly function, `budget` limits the calls and the seconds of each check.
+    budget: {calls: 200, seconds: 60}
+
   - name: wrong-hessian
     description: Errors are given by row and column. The mark names the Hessian, so the gradient must still pass.
     broken:

@@ -32,6 +32,18 @@ scenarios:
     inputs:
       u: {random: uniform, low: 0.5, high: 1.5, shape: [2000]}
 
+  - name: returned
+    description: The function returns its value and its Jacobian together.
+    function: "lambda u: (f(u), dense(u))"
+    jacobian: returned
+
+  - name: operator
+    description: Both products of a `LinearOperator` are checked, and it is never made dense.
+    requires: scipy
+    code: |
+      from scipy.sparse.linalg import aslinearoperator
+    jacobian: "lambda u: aslinearoperator(dense(u))"
+
   - name: products
     description: "`vjp` takes a cotangent and `jvp` a tangent, after the function's own arguments."
     code: |

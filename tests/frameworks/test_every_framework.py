@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 import adcheck
-from adcheck.backends import array_module, open_backend
-from adcheck.problem import FRAMEWORKS, Argument, Problem
+from adcheck.backends import open_backend, registry
+from adcheck.problem import Argument, Problem
 
 
-@pytest.fixture(params=FRAMEWORKS)
+@pytest.fixture(params=["torch", "jax", "autograd"])
 def framework(request):
     pytest.importorskip(request.param)
     return request.param
@@ -49,7 +49,7 @@ def test_arrays_made_by_the_code_have_the_precision_of_the_inputs(project, frame
 
 
 def test_complex_gradients_follow_one_convention(framework):
-    xp, z = array_module(framework), np.array([1 + 2j, -0.5j])
+    xp, z = registry.get(framework).import_arrays(), np.array([1 + 2j, -0.5j])
     adcheck.assert_gradients(
         lambda z: xp.sum(xp.abs(z) ** 2), z, backends=framework, expect={"gradient": 2 * z}
     )
@@ -57,7 +57,7 @@ def test_complex_gradients_follow_one_convention(framework):
 
 
 def test_bounds_structure_and_kinks(framework):
-    xp = array_module(framework)
+    xp = registry.get(framework).import_arrays()
     definite = np.array([[2.0, 0.5], [0.5, 1.0]])
     adcheck.assert_gradients(xp.linalg.cholesky, definite, structure="symmetric", backends=framework)
     adcheck.assert_gradients(lambda x: x**2.5, np.array([0.0, 1.0]), bounds=(0, None), backends=framework)
@@ -66,19 +66,19 @@ def test_bounds_structure_and_kinks(framework):
 
 
 def test_randomness_and_jumps_never_pass(framework):
-    xp, rng = array_module(framework), np.random.default_rng(0)
+    xp, rng = registry.get(framework).import_arrays(), np.random.default_rng(0)
     for function in (lambda x: x * float(rng.normal()), lambda x: x + xp.floor(x)):
         assert adcheck.check(function, np.array([1.0, 2.0]), backends=framework).status == "inconclusive"
 
 
 def test_the_cost_does_not_grow_with_the_input(framework):
-    xp, x = array_module(framework), np.random.default_rng(0).uniform(0.1, 1, 100_000)
+    xp, x = registry.get(framework).import_arrays(), np.random.default_rng(0).uniform(0.1, 1, 100_000)
     result = adcheck.assert_gradients(lambda x: xp.sum(xp.sin(x)), x, backends=framework)
     assert sum(check.calls for check in result.checks) <= 30
 
 
 def test_the_function_can_be_called_on_native_values(framework):
-    xp = array_module(framework)
+    xp = registry.get(framework).import_arrays()
     backend = open_backend(
         framework, Problem(function=xp.exp, arguments=[Argument(name="x", value=np.ones(1))])
     )

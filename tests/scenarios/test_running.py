@@ -6,8 +6,6 @@ import sys
 import numpy as np
 import pytest
 
-from adcheck.scenarios import running
-
 WRONG_RULE = """
     code: |
       @adcheck.primitive
@@ -145,13 +143,6 @@ def test_requires(project, requires, status):
 def test_a_skipped_scenario_runs_no_code(project):
     result = with_code(project, "print('ran')", "requires: no_such_package")
     assert (result.message, result.output) == ("needs no_such_package", "")
-
-
-def test_a_backend_that_this_version_lacks(project, monkeypatch):
-    monkeypatch.setattr(running, "BACKENDS", ("reverse",))
-    result = with_code(project, "", "backends: [reverse, source]")
-    assert outcomes(result) == [("reverse", "pass"), ("source", "error")]
-    assert "no `source` backend" in result.message
 
 
 def test_a_hand_written_derivative_that_no_backend_checks_is_pointed_out(project):

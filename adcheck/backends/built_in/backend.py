@@ -1,5 +1,6 @@
-"""adcheck's own engine."""
+"""The engine's derivatives, with the user's custom rules."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -25,14 +26,21 @@ class BuiltIn(Backend):
     def __init__(self, name: str, problem: Problem) -> None:
         super().__init__(name, problem)
         self.only_forward = name == "forward"
+        self.engine_rules = "forward" if self.only_forward else "reverse"
+
+    def audit_error(self, error: Exception, values: Sequence[Any]) -> None:
+        if isinstance(error, IndexError):
+            # Only a traced call knows whether the index had been promised to be in range.
+            with contextlib.suppress(Exception):
+                self._linearize(self.bare_function, values)
 
     def linearize(self, derivative: str, values: Sequence[Any], output: Any) -> Derivative:
-        return self._linearize(self.function, values)
+        return self._linearize(self.bare_function, values)
 
-    def linearize_again(self, values: Sequence[Any], seeds: Sequence[Leaves]) -> Derivative:
+    def linearize_again(self, derivative: str, values: Sequence[Any], seeds: Sequence[Leaves]) -> Derivative:
         if self.name == "source":
             refuse_second_order()
-        function, forward = self.function, self.name == "forward"
+        function, forward = self.bare_function, self.only_forward
 
         def products(*values: Any) -> list[list[Any]]:
             trace = Trace(function, values, "forward" if forward else "reverse")
@@ -50,6 +58,7 @@ class BuiltIn(Backend):
         return self._linearize(products, values)
 
     def _linearize(self, function: Function, values: Sequence[Any]) -> Derivative:
+        self.on_call()
         if self.name == "compiled":
             return self._compiled(function, tuple(values))
         trace = linearized(function, values, self.name)
@@ -60,17 +69,18 @@ class BuiltIn(Backend):
     def _compiled(self, function: Function, values: tuple[Any, ...]) -> Derivative:
         """Records at one point and replays at another, so that a stale recording would show."""
         compiled = extend.compiled_vjp(function)
+        replay = self._announced(compiled)  # any replay may record afresh
         outputs = float_leaves(Trace(function, values, "reverse").value)
         ones = [np.ones_like(output)[()] for output in outputs]
         try:
-            compiled(self._elsewhere(values), ones)
+            replay(self._elsewhere(values), ones)
         except Exception:
             # That point is outside the function's domain.
-            compiled(values, ones)
-        value, _ = compiled(values, ones)
+            replay(values, ones)
+        value, _ = replay(values, ones)
         if compiled.fallback_reason:
             self.notes.append(f"ran in reverse mode instead: {compiled.fallback_reason}")
-        return Derivative(pull=lambda cotangents: compiled(values, list(cotangents))[1], value=value)
+        return Derivative(pull=lambda cotangents: replay(values, list(cotangents))[1], value=value)
 
     def _elsewhere(self, values: tuple[Any, ...]) -> tuple[Any, ...]:
         """Scaling keeps each input's signs, symmetry and definiteness."""

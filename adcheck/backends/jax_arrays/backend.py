@@ -10,6 +10,7 @@ import numpy as np
 
 from adcheck.backends.base import Context, Function, Leaves
 from adcheck.backends.framework import Flat, Framework
+from adcheck.leaves import is_subclassed
 from adcheck.precision import BFLOAT16, is_bfloat16
 from adcheck_engine.extend import is_differentiable
 from adcheck_engine.structures import Path, leaves, map_leaves
@@ -21,10 +22,6 @@ class Jax(Framework):
         r"|(Transpose|Differentiation) rule .*not implemented|do not support (JVP|transpose)"
     )
     misfit = re.compile(r"Custom (VJP|JVP) .*rule.* must produce")
-
-    @staticmethod
-    def scenario_context(stated: set[str]) -> Context:
-        return jax.enable_x64("float64" in stated or stated <= {"unknown"})
 
     def _prepare(self) -> None:
         arrays = [
@@ -65,7 +62,7 @@ class Jax(Framework):
         return jnp.asarray(leaf)
 
     def _constant(self, leaf: Any, wide: bool) -> Any:
-        is_numeric = isinstance(leaf, np.ndarray) and leaf.dtype.kind in "biufc"
+        is_numeric = isinstance(leaf, np.ndarray) and leaf.dtype.kind in "biufc" and not is_subclassed(leaf)
         if not (isinstance(leaf, jax.Array) or (is_numeric and not self.problem.as_given)):
             return super()._constant(leaf, wide)
         # A copy, since a jitted function may be donated its arguments.

@@ -1,6 +1,5 @@
 """Which operation is at fault. Each custom rule is checked on its own, at the values that it saw."""
 
-import importlib
 import math
 import time
 from collections.abc import Iterator, Sequence
@@ -8,11 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from adcheck.backends import registry
+from adcheck.backends.base import nothing
 from adcheck.checking import check_problem
-from adcheck.checking.scene import Scene, observed_by
+from adcheck.checking.scene import Scene
 from adcheck.explaining.operation import Operation, Recorder
 from adcheck.explaining.places import at_call, at_definition
-from adcheck.problem import BUILT_IN_MODES, Problem
+from adcheck.options import Order
+from adcheck.problem import Problem
 from adcheck.reference.claims import random_weights
 from adcheck.reference.probe import natural_lengths
 from adcheck.results import Blame, Check
@@ -20,56 +22,48 @@ from adcheck_engine.extend import Site, name_of
 
 SECONDS_FOR_RULES = 60.0
 
-_RECORDERS = {
-    **dict.fromkeys(BUILT_IN_MODES, ("built_in", "BuiltInRecorder")),
-    "torch": ("pytorch", "TorchRecorder"),
-    "jax": ("jax_arrays", "JaxRecorder"),
-}
 
-
-class Finding(NamedTuple):
+class Culprit(NamedTuple):
     blame: Blame | None = None
     where: str = ""  # why nothing is blamed
     operation: Operation | None = None
     alone: Scene | None = None  # the blamed operation's own check
 
 
-def find_blame(scene: Scene, every_call: bool) -> Finding:
+def find_blame(scene: Scene, every_call: bool) -> Culprit:
     """Without `every_call`, only the first call of each rule is checked."""
     check, backend = scene.check, scene.backend
-    if check.failure and "inbounds promise" in check.message:
+    if check.failure and check.reason == "broken promise":
         stack = [Site(frame.file, frame.line, frame.function) for frame in check.failure.frames]
-        return Finding(at_call(stack, name="inbounds", kind="promise", why="this index breaks the promise"))
+        return Culprit(at_call(stack, name="inbounds", kind="promise", why="this index breaks the promise"))
     if backend is None or scene.first is None:
-        return Finding(where="the function itself does not run")
-    if backend.name == "manual":
+        return Culprit(where="the function itself does not run")
+    registration = registry.get(backend.name)
+    if registration.is_hand_written:
         return _hand_written(scene)
-    if backend.name not in _RECORDERS:
-        return Finding(where=f"the operations of the {backend.name} backend are not recorded")
-    module, cls = _RECORDERS[backend.name]
-    recorder = getattr(importlib.import_module(f"adcheck.explaining.{module}"), cls)(
-        backend, check.derivative
-    )
+    recorder = registration.recorder(backend, check.derivative)
+    if recorder is None:
+        return Culprit(where=f"the operations of the {backend.name} backend are not recorded")
+    backend.on_call = nothing  # the check is over, and so is its budget
     return _Search(scene, recorder, every_call).run()
 
 
-def _hand_written(scene: Scene) -> Finding:
+def _hand_written(scene: Scene) -> Culprit:
     check, claim = scene.check, scene.problem.derivatives.get(scene.check.derivative)
     if check.status == "inconclusive" or claim is None:
-        return Finding()
+        return Culprit()
     if not scene.error and not (scene.review and (scene.review.findings or scene.review.nonlinearity)):
-        return Finding(where="the derivative agrees with finite differences, so look at `expect`")
+        return Culprit(where="the derivative agrees with finite differences, so look at `expect`")
     function = claim if callable(claim) else scene.problem.function
     inputs = ", ".join(dict.fromkeys(mismatch.input for mismatch in check.mismatches if mismatch.input))
     why = f"the hand-written {check.derivative} is wrong" + (f" for {inputs}" if inputs else "")
-    return Finding(at_definition(function, [], name=name_of(function), kind="hand-written", why=why))
+    return Culprit(at_definition(function, [], name=name_of(function), kind="hand-written", why=why))
 
 
 def _checked(problem: Problem, like: Check) -> Scene:
     """Checks the same derivative on the same backend."""
     scenes: list[Scene] = []
-    with observed_by(scenes.append):
-        check_problem(problem, like.backend)
+    check_problem(problem, like.backend, scenes.append)
     return next((scene for scene in scenes if scene.check.derivative == like.derivative), scenes[0])
 
 
@@ -77,30 +71,29 @@ class _Search:
     def __init__(self, scene: Scene, recorder: Recorder, every_call: bool) -> None:
         assert scene.first is not None
         self.scene, self.first, self.recorder, self.every_call = scene, scene.first, recorder, every_call
-        self.backend = scene.first.backend.name
-        self.order = 2 if scene.check.derivative in ("hessian", "cotangent") else 1
+        self.order: Order = 2 if scene.check.derivative in ("hessian", "cotangent") else 1
         self.step = self._step_in_the_wrong_entries()
         self.moved_operations: list[list[Operation]] = []
         self.unfinished = False
         self.found: list[tuple[int, Scene]] = []
 
-    def run(self) -> Finding:
+    def run(self) -> Culprit:
         scene, check, review = self.scene, self.scene.check, self.scene.review
         raising = self.recorder.raising_rule(scene.error) if scene.error else None
         is_about_slopes = bool(review and (review.findings or review.nonlinearity))
         if check.status == "fail" and not is_about_slopes and not check.failure:
-            return Finding(where="no derivative disagrees with finite differences")
+            return Culprit(where="no derivative disagrees with finite differences")
         if is_about_slopes and not check.failure and scene.problem.reference is not None:
-            return Finding(where="beside a `reference`, a rule may differ from its own function on purpose")
+            return Culprit(where="beside a `reference`, a rule may differ from its own function on purpose")
         operations = self.recorder.operations(self.first.values())
-        if check.status != "inconclusive" and (finding := self._wrong_rule(operations)):
-            return finding
+        if check.status != "inconclusive" and (culprit := self._wrong_rule(operations)):
+            return culprit
         if raising:
-            return Finding(raising)
+            return Culprit(raising)
         if self.unfinished:
-            return Finding(where="not every call of a custom rule could be checked in the time allowed")
+            return Culprit(where="not every call of a custom rule could be checked in the time allowed")
         if check.failure:
-            return Finding(where="no custom rule fails on its own")
+            return Culprit(where="no custom rule fails on its own")
         numbers = [mismatch.got for mismatch in check.mismatches]
         not_finite = not all(map(math.isfinite, numbers)) or not np.isfinite(self.first.value).all()
         not_finite |= bool(review and "unbounded" in review.doubts.values())
@@ -110,10 +103,10 @@ class _Search:
         )
         if blame and check.status == "inconclusive" and blame.kind != "not finite":
             blame.why = f"{blame.name} is on a boundary here, where the function jumps"
-            return Finding(blame if blame.kind == "branch" else None)
+            return Culprit(blame if blame.kind == "branch" else None)
         if blame and check.status == "fail":
             blame.why = f"every rule is right, but {blame.why}"
-        return Finding(
+        return Culprit(
             blame,
             ""
             if blame or check.status != "fail"
@@ -151,7 +144,7 @@ class _Search:
                 return
             yield position
 
-    def _wrong_rule(self, operations: Sequence[Operation]) -> Finding | None:
+    def _wrong_rule(self, operations: Sequence[Operation]) -> Culprit | None:
         for position in self._in_turn(operations):
             alone = _checked(operations[position].alone(self.scene.problem, self.order), self.scene.check)
             if self._fails_alike(alone) and self._is_wrong_as_used(operations, position):
@@ -161,12 +154,13 @@ class _Search:
         (position, alone), operation = self.found[0], operations[self.found[0][0]]
         calls = [k for k, other in enumerate(operations) if other.rule is operation.rule]
         which = f" in call {calls.index(position) + 1:,} of {len(calls):,}" if len(calls) > 1 else ""
-        side = "forward rule" if self.backend == "forward" or self.scene.check.derivative == "jvp" else "rule"
+        is_forward = self.first.backend.engine_rules == "forward" or self.scene.check.derivative == "jvp"
+        side = "forward rule" if is_forward else "rule"
         why = f"the {side} for {operation.name} fails on its own, at the values it saw{which}"
         blame = at_definition(operation.rule, operation.stack, name=operation.name, kind="rule", why=why)
         if blame:
             blame.others = [operations[other].name for other, _ in self.found[1:]]
-        return Finding(blame, operation=operation, alone=alone)
+        return Culprit(blame, operation=operation, alone=alone)
 
     def _fails_alike(self, alone: Scene) -> bool:
         ours, theirs = self.scene.check.failure, alone.check.failure

@@ -1,0 +1,1 @@
+"""adcheck's own engine, in its four modes."""

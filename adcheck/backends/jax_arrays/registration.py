@@ -1,0 +1,48 @@
+import sys
+from typing import TYPE_CHECKING, Any
+
+from adcheck.backends.base import Backend, Context
+from adcheck.backends.registration import Registration, is_instance
+
+if TYPE_CHECKING:
+    from adcheck.explaining.operation import Recorder
+
+
+class _Jax(Registration):
+    name = "jax"
+    array_module = "jax.numpy"
+    packages = ("jax", "jaxlib")
+    is_framework = True
+    starts_threads = True
+
+    def backend_class(self) -> type[Backend]:
+        from adcheck.backends.jax_arrays.backend import Jax
+
+        return Jax
+
+    def recorder(self, backend: Backend, derivative: str) -> "Recorder":
+        from adcheck.explaining.jax_arrays import JaxRecorder
+
+        return JaxRecorder(backend, derivative)
+
+    def own_values(self, value: Any) -> list[Any]:
+        # Some of JAX's own containers, such as `Partial`, open to it alone.
+        is_own = str(type(value).__module__).partition(".")[0] in self.packages
+        found = sys.modules["jax"].tree.leaves(value) if is_own else [value]
+        return [leaf for leaf in found if is_instance(leaf, "jax", "Array")]
+
+    def is_imported(self) -> bool:
+        """`nn` tells it from a stand-in of the same name, and from one that is still loading."""
+        return hasattr(sys.modules.get("jax"), "nn")
+
+    def read_settings(self) -> dict[str, Any]:
+        return dict(sys.modules["jax"].config.values)
+
+    def write_setting(self, name: str, value: Any) -> None:
+        sys.modules["jax"].config.update(name, value)
+
+    def scenario_context(self, stated: set[str]) -> Context:
+        return sys.modules["jax"].enable_x64("float64" in stated or stated <= {"unknown"})
+
+
+JAX = _Jax()

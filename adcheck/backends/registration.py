@@ -1,0 +1,100 @@
+"""What adcheck knows of a backend before it opens one."""
+
+import contextlib
+import importlib
+import sys
+from collections.abc import Sequence
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+from adcheck.backends.base import Backend, Context, Function
+from adcheck.problem import InvalidProblem, Problem
+
+if TYPE_CHECKING:
+    from adcheck.explaining.operation import Recorder
+
+
+class Registration:
+    """A subclass gives `name` and `backend_class`; the rest is optional.
+
+    Every run reads it, so its module must not import the framework.
+    """
+
+    name: str
+    array_module = "numpy"  # what a scenario's code knows as `xp`
+    packages: Sequence[str] = ()  # the framework's own top-level packages, the main one first
+    is_framework = False  # it checks a reverse and a forward mode, of which either may be undefined
+    is_hand_written = False  # its claims are the user's own functions
+    uses_engine = False  # such backends run the same plain function, so each can stand in for another
+    lists_adjoint = False  # `explain --adjoint` can print its generated code
+    starts_threads = False  # so a process that has imported it must not fork
+
+    def backend_class(self) -> type[Backend]:
+        raise NotImplementedError
+
+    def recorder(self, backend: Backend, derivative: str) -> "Recorder | None":
+        """What `explain` finds the operation at fault with."""
+        return None
+
+    # Detection. These are asked only once the framework is imported.
+
+    def own_values(self, value: Any) -> list[Any]:
+        """The value, if it is the framework's array or model; or those in a container that only it opens."""
+        return []
+
+    def is_array(self, value: Any) -> bool:
+        """For one of `own_values`. The others are models, which may hold floats."""
+        return True
+
+    def with_real_parameters(self, function: Function) -> Function | None:
+        """If the framework hides the function's parameters behind `*args`, a function that shows them."""
+        return None
+
+    def may_have_raised(self, error: BaseException) -> bool:
+        """Whether the error could come from its compiled code, which leaves no frame."""
+        return False
+
+    # Settings and seeding, which keep one scenario from affecting the next.
+
+    def is_imported(self) -> bool:
+        return bool(self.packages) and self.packages[0] in sys.modules
+
+    def read_settings(self) -> dict[str, Any]:
+        """The framework's process-wide settings."""
+        return {}
+
+    def write_setting(self, name: str, value: Any) -> None:
+        raise NotImplementedError
+
+    def seed(self, seed: int) -> None:
+        """Seeds the framework's global random generator, if it has one."""
+
+    def scenario_context(self, stated: set[str]) -> Context:
+        """The settings for a scenario's code, given its inputs' dtypes. That of an `expr` is "unknown"."""
+        return contextlib.nullcontext()
+
+    # For adcheck's own use.
+
+    def open(self, problem: Problem) -> Backend:
+        self.import_arrays()
+        return self.backend_class()(self.name, problem)
+
+    def import_arrays(self) -> ModuleType:
+        try:
+            return importlib.import_module(self.array_module)
+        except ModuleNotFoundError as error:
+            if (error.name or "").partition(".")[0] not in self.packages:
+                raise
+            raise InvalidProblem(
+                f"{self.name} is not installed: run `pip install {self._requirement()}`, or list it under "
+                "`requires` to skip the scenario"
+            ) from None
+
+    def _requirement(self) -> str:
+        is_shipped = type(self).__module__.startswith("adcheck.")
+        return f"'adcheck[{self.name}]'" if is_shipped else self.packages[0]
+
+
+def is_instance(value: Any, module: str, name: str) -> bool:
+    """`isinstance`, without importing the class's module."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))

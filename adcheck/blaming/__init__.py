@@ -1,0 +1,1 @@
+"""Finding the operation at fault in a failed check."""

@@ -1,0 +1,126 @@
+"""Values that are more than plain floats: which are kept as they are, which refused, and which left out."""
+
+import copy
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from adcheck.problem import InvalidProblem
+from adcheck_engine.extend import is_differentiable
+from adcheck_engine.structures import Path, children, is_structure, path_text
+
+# A memory map says only where an array is stored.
+_PLAIN = frozenset({np.ndarray, np.memmap, float, complex, *np.sctypeDict.values()})
+
+
+def parts(value: Any, path: Path = (), enclosing: tuple[int, ...] = ()) -> Iterator[tuple[Path, Any]]:
+    """The value, and every structure and leaf within it."""
+    yield path, value
+    if is_structure(value) and id(value) not in enclosing:
+        for key, child in children(value).items():
+            yield from parts(child, (*path, key), (*enclosing, id(value)))
+
+
+def is_subclassed(leaf: Any) -> bool:
+    """Whether an array or a float may behave unlike the plain one with the same numbers."""
+    return type(leaf) not in _PLAIN and isinstance(leaf, np.ndarray | np.inexact | float | complex)
+
+
+def with_numbers(original: Any, numbers: np.ndarray) -> Any:
+    """A copy of a subclassed leaf, with its mask, unit and other attributes, that holds other numbers."""
+    if isinstance(original, np.ndarray):
+        twin = original.astype(numbers.dtype)
+        np.ndarray.view(twin, np.ndarray)[...] = numbers
+        # A subclass hands on only what its `__array_finalize__` names.
+        for name, value in getattr(original, "__dict__", {}).items():
+            vars(twin).setdefault(name, value)
+        return twin
+    # The subclass's own constructor may take other arguments, or alter the number.
+    base: Any = next(cls for cls in type(original).__mro__ if cls in _PLAIN)
+    twin = base.__new__(type(original), numbers[()])
+    state: Any = object.__getstate__(original)
+    for attributes in state if isinstance(state, tuple) else (state,):
+        for name, value in (attributes or {}).items():
+            object.__setattr__(twin, name, copy.copy(value) if isinstance(value, np.ndarray) else value)
+    return twin
+
+
+def mask_of(leaf: Any) -> np.ndarray | None:
+    """The hidden entries of a masked array, if it has any."""
+    # By its attribute, so that astropy's masked arrays count too.
+    mask = getattr(leaf, "mask", None) if is_subclassed(leaf) else None
+    return (
+        np.broadcast_to(mask, leaf.shape) if isinstance(mask, np.ndarray | np.bool_) and mask.any() else None
+    )
+
+
+def unit_of(value: Any) -> Any:
+    """As astropy, pint and unyt attach it to an array; None for any other value."""
+    if type(value) in _PLAIN or not (is_subclassed(value) or hasattr(type(value), "__array_ufunc__")):
+        return None
+    unit = getattr(value, "unit", None)
+    unit = getattr(value, "units", None) if unit is None else unit
+    return None if is_differentiable(unit) else unit  # a field that only shares the name
+
+
+def refuse_wrapped_units(name: str, value: Any) -> None:
+    """A quantity that is no array would be opened like any object, and the powers in its unit stepped."""
+    for path, part in parts(value):
+        if is_structure(part) and unit_of(part) is not None:
+            raise InvalidProblem(
+                f"{name}{path_text(path)} is a {type(part).__name__} with units, which adcheck cannot "
+                "follow. Use its magnitude, and attach the unit inside the function"
+            )
+
+
+def refuse_units(subject: str, value: Any) -> None:
+    """For numbers that are compared with the function's, and might be in other units than those."""
+    for path, part in parts(value):
+        if (unit := unit_of(part)) is not None:
+            raise InvalidProblem(
+                f"{subject}{path_text(path)} is in units of {unit}, which adcheck does not convert. Give "
+                "plain numbers, in the units that the function's value and inputs have"
+            )
+
+
+def unopened(name: str, leaves: Iterable[tuple[Path, Any]]) -> list[str]:
+    """A note for each of these leaves that hides floats. None of them is differentiated."""
+    return [
+        f"not checked, since adcheck cannot open {described(leaf)}: {(name + path_text(path)).lstrip('.')}"
+        for path, leaf in leaves
+        if _hides_floats(leaf, {})
+    ]
+
+
+def described(leaf: Any) -> str:
+    if isinstance(leaf, np.ndarray):
+        return f"an array of {'records' if leaf.dtype.names else leaf.dtype}"
+    name = type(leaf).__name__
+    return f"{'an' if name[0] in 'aeiouAEIOU' else 'a'} {name}"
+
+
+def _hides_floats(value: Any, seen: dict[int, Any]) -> bool:
+    if isinstance(value, int | str | bytes | range | type) or id(value) in seen:
+        return False
+    seen[id(value)] = value
+    if is_differentiable(value):
+        return True
+    if isinstance(value, np.ndarray | np.generic):
+        fields = [value[name] for name in value.dtype.names or ()]  # type: ignore[index]
+        items: Iterable[Any] = value.flat if value.dtype == object else fields
+    elif is_structure(value):
+        items = children(value).values()
+    elif hasattr(type(value), "to_numpy"):
+        try:
+            items = [value.to_numpy()]
+        except Exception:
+            return True  # it may, and a needless note is better than a spoilt check
+    elif hasattr(type(value), "dtype"):
+        return any(kind in str(value.dtype) for kind in ("float", "complex"))
+    else:
+        # An iterator is no `Collection`, so nothing is used up here.
+        items = (
+            value.values() if isinstance(value, Mapping) else value if isinstance(value, Collection) else ()
+        )
+    return any(_hides_floats(item, seen) for item in items)
