@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from adcheck.backends import registry
 from adcheck.backends.base import Function
 from adcheck.backends.registration import Registration
+from adcheck.backends.registry import imported_frameworks, load_installed
 from adcheck.leaves import parts
 
 _NO_FRAMEWORKS = frozenset({np.ndarray, np.float64, float, int, FunctionType})
@@ -40,14 +40,13 @@ def foreign_values(values: Iterable[Any]) -> list[Foreign]:
         return []
     found = _claimed(candidates)
     if not found and any(map(_is_an_unknown_array, candidates)):
-        for name in registry.names():  # another package's backend may know it
-            registry.find(name)
+        load_installed()  # another package's backend may know it
         return _claimed(candidates)
     return found
 
 
 def _claimed(candidates: list[Any]) -> list[Foreign]:
-    frameworks = registry.imported_frameworks()
+    frameworks = imported_frameworks()
     return [
         Foreign(each, own) for value in candidates for each in frameworks for own in each.own_values(value)
     ]
@@ -64,7 +63,7 @@ def framework_of(values: Iterable[Any]) -> str | None:
 
 def with_real_parameters(function: Function) -> Function:
     """A function with the parameter names that the user knows."""
-    for framework in () if type(function) is FunctionType else registry.imported_frameworks():
+    for framework in () if type(function) is FunctionType else imported_frameworks():
         if real := framework.with_real_parameters(function):
             return real
     return function
@@ -77,7 +76,7 @@ def _package_of(thing: Any) -> str:
 
 def framework_behind(error: BaseException, function: Function) -> str | None:
     """The framework that was given a value of adcheck's own engine, if that is what went wrong."""
-    frameworks = registry.imported_frameworks()
+    frameworks = imported_frameworks()
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
     suspects = [str(frame.f_globals.get("__name__")).partition(".")[0] for frame in frames]
     suspects.append(_package_of(function))

@@ -5,13 +5,11 @@ import importlib
 import sys
 from collections.abc import Sequence
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from adcheck.backends.base import Backend, Context, Function
 from adcheck.problem import InvalidProblem, Problem
-
-if TYPE_CHECKING:
-    from adcheck.explaining.operation import Recorder
+from adcheck.recording.operation import Recorder
 
 
 class Registration:
@@ -32,7 +30,7 @@ class Registration:
     def backend_class(self) -> type[Backend]:
         raise NotImplementedError
 
-    def recorder(self, backend: Backend, derivative: str) -> "Recorder | None":
+    def recorder(self, backend: Backend, derivative: str) -> Recorder | None:
         """What `explain` finds the operation at fault with."""
         return None
 

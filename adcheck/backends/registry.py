@@ -3,7 +3,6 @@
 import functools
 from typing import Any
 
-from adcheck import tracebacks
 from adcheck.backends.built_in.registration import COMPILED, FORWARD, REVERSE, SOURCE
 from adcheck.backends.hips_autograd.registration import AUTOGRAD
 from adcheck.backends.jax_arrays.registration import JAX
@@ -11,6 +10,7 @@ from adcheck.backends.manual.registration import MANUAL
 from adcheck.backends.pytorch.registration import TORCH
 from adcheck.backends.registration import Registration
 from adcheck.problem import InvalidProblem
+from adcheck.tracebacks import hidden_packages
 
 ENTRY_POINT_GROUP = "adcheck.backends"
 
@@ -41,6 +41,11 @@ def get(name: str) -> Registration:
 
 def names() -> list[str]:
     return list(dict.fromkeys([*_loaded, *_entry_points()]))
+
+
+def load_installed() -> None:
+    for name in _entry_points():
+        find(name)
 
 
 def frameworks() -> list[Registration]:
@@ -77,7 +82,7 @@ def _load(entry_point: Any) -> Registration:
 def _add(*registrations: Registration) -> None:
     for registration in registrations:
         _loaded[registration.name] = registration
-        tracebacks.hidden_packages.update(registration.packages)
+        hidden_packages.update(registration.packages)
 
 
 _add(REVERSE, FORWARD, COMPILED, SOURCE, TORCH, JAX, AUTOGRAD, MANUAL)

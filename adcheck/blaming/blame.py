@@ -11,10 +11,10 @@ from adcheck.backends import registry
 from adcheck.backends.base import nothing
 from adcheck.checking import check_problem
 from adcheck.checking.scene import Scene
-from adcheck.explaining.operation import Operation, Recorder
-from adcheck.explaining.places import at_call, at_definition
 from adcheck.options import Order
 from adcheck.problem import Problem
+from adcheck.recording.operation import Operation, Recorder
+from adcheck.recording.places import at_call, at_definition
 from adcheck.reference.claims import random_weights
 from adcheck.reference.probe import natural_lengths
 from adcheck.results import Blame, Check

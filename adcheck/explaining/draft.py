@@ -16,9 +16,9 @@ import numpy as np
 from adcheck.backends import registry
 from adcheck.checking.scene import Scene
 from adcheck.explaining.expressions import CannotWrite, Writer
-from adcheck.explaining.operation import Operation
 from adcheck.leaves import is_subclassed
 from adcheck.options import SECOND_ORDER, SETTING_KEYS, keys_of
+from adcheck.recording.operation import Operation
 from adcheck.results import Check
 from adcheck.scenarios.imports import SCENARIO_MODULE
 from adcheck.scenarios.scenario import Named, Scenario

@@ -1,11 +1,7 @@
-from typing import TYPE_CHECKING
-
 from adcheck.backends.base import Backend
 from adcheck.backends.built_in.backend import BuiltIn
 from adcheck.backends.registration import Registration
-
-if TYPE_CHECKING:
-    from adcheck.explaining.operation import Recorder
+from adcheck.recording.operation import Recorder
 
 
 class _Mode(Registration):
@@ -17,8 +13,8 @@ class _Mode(Registration):
     def backend_class(self) -> type[Backend]:
         return BuiltIn
 
-    def recorder(self, backend: Backend, derivative: str) -> "Recorder":
-        from adcheck.explaining.built_in import BuiltInRecorder
+    def recorder(self, backend: Backend, derivative: str) -> Recorder:
+        from adcheck.backends.built_in.recorder import BuiltInRecorder
 
         return BuiltInRecorder(backend, derivative)
 

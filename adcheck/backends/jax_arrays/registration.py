@@ -1,11 +1,9 @@
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from adcheck.backends.base import Backend, Context
 from adcheck.backends.registration import Registration, is_instance
-
-if TYPE_CHECKING:
-    from adcheck.explaining.operation import Recorder
+from adcheck.recording.operation import Recorder
 
 
 class _Jax(Registration):
@@ -20,8 +18,8 @@ class _Jax(Registration):
 
         return Jax
 
-    def recorder(self, backend: Backend, derivative: str) -> "Recorder":
-        from adcheck.explaining.jax_arrays import JaxRecorder
+    def recorder(self, backend: Backend, derivative: str) -> Recorder:
+        from adcheck.backends.jax_arrays.recorder import JaxRecorder
 
         return JaxRecorder(backend, derivative)
 

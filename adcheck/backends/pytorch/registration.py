@@ -1,12 +1,10 @@
 import functools
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from adcheck.backends.base import Backend, Context, Function
 from adcheck.backends.registration import Registration, is_instance
-
-if TYPE_CHECKING:
-    from adcheck.explaining.operation import Recorder
+from adcheck.recording.operation import Recorder
 
 
 class _Torch(Registration):
@@ -20,8 +18,8 @@ class _Torch(Registration):
 
         return Torch
 
-    def recorder(self, backend: Backend, derivative: str) -> "Recorder":
-        from adcheck.explaining.pytorch import TorchRecorder
+    def recorder(self, backend: Backend, derivative: str) -> Recorder:
+        from adcheck.backends.pytorch.recorder import TorchRecorder
 
         return TorchRecorder(backend, derivative)
 

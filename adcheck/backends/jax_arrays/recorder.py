@@ -12,8 +12,8 @@ import jax
 import numpy as np
 
 from adcheck.backends.base import Backend
-from adcheck.explaining.operation import Operation, stack_outside
-from adcheck.explaining.places import at_call
+from adcheck.recording.operation import Operation, stack_outside
+from adcheck.recording.places import at_call
 from adcheck.results import Blame
 from adcheck_engine.extend import Site, float_leaves, name_of, package_of
 from adcheck_engine.structures import leaves, map_leaves

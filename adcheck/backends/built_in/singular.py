@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from adcheck.explaining.places import at_call, first_of
+from adcheck.recording.places import at_call, first_of
 from adcheck.results import Blame
 from adcheck_engine.extend import (
     ITEM,

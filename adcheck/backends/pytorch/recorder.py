@@ -14,8 +14,8 @@ from torch.autograd import Function
 from torch.overrides import TorchFunctionMode
 
 from adcheck.backends.base import Backend
-from adcheck.explaining.operation import Operation, stack_outside
-from adcheck.explaining.places import at_call, first_of
+from adcheck.recording.operation import Operation, stack_outside
+from adcheck.recording.places import at_call, first_of
 from adcheck.results import Blame
 from adcheck_engine.extend import float_leaves
 from adcheck_engine.structures import leaves, map_leaves

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from adcheck.backends.base import Backend
-from adcheck.explaining import singular
-from adcheck.explaining.operation import Operation
-from adcheck.explaining.places import at_definition
-from adcheck.explaining.singular import Recording
+from adcheck.backends.built_in import singular
+from adcheck.backends.built_in.singular import Recording
+from adcheck.recording.operation import Operation
+from adcheck.recording.places import at_definition
 from adcheck.results import Blame
 from adcheck_engine.extend import (
     Audit,

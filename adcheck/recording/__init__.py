@@ -1,0 +1,1 @@
+"""What a backend's recorder hands to the search for the operation at fault."""
