@@ -1,6 +1,7 @@
 """Automatic differentiation of plain NumPy code."""
 
 from .arrays.inbounds import inbounds
+from .arrays.stop_gradient import stop_gradient
 from .core.errors import (
     DifferentiationError,
     EscapeError,
@@ -14,7 +15,7 @@ from .core.errors import (
 from .core.tangents import NoTangent, Tangent, Thunk, ZeroTangent, not_implemented
 from .custom.calls import opt_out
 from .custom.primitives import frule, primitive, rrule
-from .transforms import grad, hessian, jacobian, jvp, stop_gradient, value_and_grad, vjp
+from .transforms import grad, hessian, jacobian, jvp, value_and_grad, vjp
 
 __all__ = [
     "DifferentiationError",

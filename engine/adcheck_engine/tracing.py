@@ -15,14 +15,14 @@ from .core.records import Tape, Traced, raw, settled
 from .core.reverse import pull_back
 from .core.rule_kinds import INPUT
 from .core.tangents import Symbolic
-from .core.values import is_differentiable
+from .core.values import holds_traced, is_differentiable
 from .custom.origins import in_place_of
 from .custom.pairing import conjugated
 from .interception import patches
 from .interception.escapes import rejection
 from .interception.reachability import Audience, Reach
 from .interception.stand_ins import may_have_stand_in, stand_in_for
-from .rules.table import holds_traced, operand
+from .rules.table import operand
 from .structures import leaves, map_leaves
 
 _ALWAYS_COPIED = 100_000

@@ -3,23 +3,21 @@
 import inspect
 import itertools
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from .core.constants import assignable
-from .core.context import context, note_stopped_gradient
+from .core.context import context
 from .core.errors import InvalidTangentError, MissingDerivativeError, refuse_second_order
 from .core.frames import name_of
-from .core.records import dtype_of, raw, settled
-from .core.values import detached, is_differentiable
+from .core.records import Function, dtype_of, raw, settled
+from .core.values import is_differentiable
 from .custom.pairing import leaf_tangents, tangent_of, zeros_like
-from .rules.table import holds_traced, operand
-from .structures import copied, is_structure, leaves, map_leaves
+from .structures import copied, leaves, map_leaves
 from .tracing import Trace, float_leaves
 
-Function = Callable[..., Any]
 Argnums = int | Sequence[int]
 
 MODES = ("reverse", "forward", "compiled", "source")
@@ -260,33 +258,3 @@ def hessian(function: Function, argnums: Argnums = 0, mode: str = "reverse") -> 
     if mode == "source":
         refuse_second_order()
     return jacobian(jacobian(function, argnums, "reverse" if mode == "compiled" else mode), argnums, mode)
-
-
-class Frozen:
-    """A callable structure whose fields are constants."""
-
-    def __init__(self, structure: Any) -> None:
-        self.__wrapped__ = structure
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self.__wrapped__(*args, **kwargs)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(object.__getattribute__(self, "__wrapped__"), name)
-
-
-def stop_gradient(value: Any) -> Any:
-    """Treats an array, or a whole structure, as constant."""
-
-    def stopped(leaf: Any) -> Any:
-        if not holds_traced(leaf):
-            return leaf
-        leaf = operand(leaf)
-        if leaf.tape.differentiates:
-            note_stopped_gradient()
-        plain = detached(leaf)
-        return plain.copy("K") if isinstance(plain, np.ndarray) else plain
-
-    result = map_leaves(stopped, value)
-    is_model = callable(value) and is_structure(value) and not context.tapes
-    return Frozen(result) if is_model else result

@@ -3,46 +3,28 @@
 import functools
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from .. import rules
-from ..core import indexing, registry, views
-from ..core.constants import Closed, assignable
-from ..core.context import context, note_decision, refuse
-from ..core.errors import EscapeError
-from ..core.frames import instruction_of, name_of, user_line
+from ..core import indexing, registry
+from ..core.constants import CONSTANTS, Closed, assignable
+from ..core.context import context, note_decision
+from ..core.frames import instruction_of, name_of
 from ..core.records import Traced, dtype_of, raw, settled, top_tape
-from ..core.values import concrete, detached, has_derivative, is_differentiable
+from ..core.values import concrete, detached, has_derivative, is_differentiable, substituted, traced_among
+from ..core.views import linked
 from ..custom.primitives import call_with_rules
 from ..rules.table import DISCRETE, HANDLERS, array, no_rule, operand
+from ..structures import same_kind
 
 _PARTS = (np.real, np.imag)  # only their rules can tie the view to its array
 _ABOUT_THE_FORM = frozenset(
     {np.shape, np.ndim, np.size, np.result_type, np.iscomplexobj, np.isrealobj}
     | {np.zeros_like, np.ones_like, np.empty_like}
 )
-
-
-def traced_among(values: Any) -> list[Traced]:
-    found = []
-    for value in values:
-        if isinstance(value, Traced):
-            found.append(value)
-        elif isinstance(value, (list, tuple)):
-            found += traced_among(value)
-    return found
-
-
-def substituted(replace: Callable[[Any], Any], value: Any) -> Any:
-    """Replaces each traced value in the arguments of a call."""
-    if isinstance(value, Traced):
-        return replace(value)
-    if type(value) in (list, tuple):
-        return type(value)(substituted(replace, item) for item in value)
-    return {key: substituted(replace, item) for key, item in value.items()} if type(value) is dict else value
 
 
 def call_plainly(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -52,7 +34,7 @@ def call_plainly(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -
         new_args, new_kwargs = substituted(lambda v: other if v is replaced else settled(v), (args, kwargs))
         return function(*new_args, **new_kwargs)
 
-    return views.wrap_constant_result(replay(), traced_among((*args, *kwargs.values())), replay)
+    return _wrap_constant_result(replay(), traced_among((*args, *kwargs.values())), replay)
 
 
 @functools.cache
@@ -184,20 +166,10 @@ def store(target: Any, result: Any) -> Any:
     if isinstance(target, Traced):
         indexing.overwrite(target, result)
     elif has_derivative(result):
-        refuse_write_to_plain_array(result)
+        indexing.refuse_write_to_plain_array(result)
     else:
         target[...] = concrete(result)
     return target
-
-
-def refuse_write_to_plain_array(value: Any) -> None:
-    refuse(
-        EscapeError(
-            f"a differentiated value is written into an array that is not being traced, at {user_line()}. "
-            "Make that array inside the function, as with np.zeros(n) or np.array(other), and write to that."
-        ),
-        value,
-    )
 
 
 def is_augmented_assignment_to_sole_reference(references: int) -> bool:
@@ -214,3 +186,28 @@ def _sole_reference_count() -> int:
     count: Any = np.empty(1)
     count += Counter()
     return count
+
+
+def _wrap_constant_result(result: Any, operands: Sequence[Any], replay: Callable[[Any, Any], Any]) -> Any:
+    """Keeps a result computed from constants assignable, and tied to the operand that it is a view of.
+
+    `replay(given, other)` computes the result again with `other` in place of `given`.
+    """
+    if type(result) is list or isinstance(result, tuple):
+        items = [
+            _wrap_constant_result(item, operands, lambda *swap, k=k: replay(*swap)[k])
+            for k, item in enumerate(result)
+        ]
+        return same_kind(result, items)
+    if type(result) is not np.ndarray:
+        return result
+    for given in operands:
+        if result is raw(given):
+            return given
+        if (
+            result.base is not None
+            and given.tape is CONSTANTS
+            and np.may_share_memory(result, raw(given))
+        ):
+            return linked(assignable(result), given, lambda source: replay(given, source), always=True)  # noqa: B023
+    return assignable(result)

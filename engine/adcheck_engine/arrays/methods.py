@@ -13,6 +13,7 @@ from ..core.constants import CONSTANTS
 from ..core.context import refuse
 from ..core.errors import EscapeError
 from ..core.frames import instruction_of, user_line
+from ..core.indexing import refuse_write_to_plain_array
 from ..core.records import Traced, raw, settled
 from ..core.values import concrete, has_derivative
 from ..core.views import lent
@@ -35,7 +36,7 @@ def leave_trace(value: Traced, convert: Callable[[Any], Any], operation: str, ad
     converted = convert(concrete(value))  # where a plain call raises, so does this
     if has_derivative(value):
         if instruction_of(sys._getframe(2))[0] in ("STORE_SUBSCR", "STORE_SLICE"):
-            dispatch.refuse_write_to_plain_array(value)
+            refuse_write_to_plain_array(value)
         refuse(
             EscapeError(
                 f"{operation} at {user_line()} would drop the derivative of a differentiated value. "

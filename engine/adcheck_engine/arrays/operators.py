@@ -12,12 +12,10 @@ from ..core import indexing, registry
 from ..core.constants import assignable
 from ..core.context import context, note_decision
 from ..core.indexing import READ, gathered
-from ..core.records import Direct, Rule, Traced, raw
+from ..core.records import Direct, Function, Rule, Traced, raw
 from ..core.tangents import Symbolic
 from ..rules.table import HANDLERS, operand
 from . import dispatch
-
-Method = Callable[..., Any]
 
 _SCALARS = frozenset({float, int, np.float64, np.float32})
 _PLAIN = frozenset({np.ndarray, np.float64})
@@ -51,7 +49,7 @@ _WITHOUT_DERIVATIVE = {
 }
 
 
-def _general(ufunc: Any, rule: Rule) -> Method:
+def _general(ufunc: Any, rule: Rule) -> Function:
     def apply(left: Any, right: Any) -> Any:
         if not (isinstance(left, _OPERANDS) and isinstance(right, _OPERANDS)):
             return NotImplemented
@@ -62,7 +60,7 @@ def _general(ufunc: Any, rule: Rule) -> Method:
     return apply
 
 
-def _discrete(name: str, ufunc: Any) -> Method:
+def _discrete(name: str, ufunc: Any) -> Function:
     # Not the ufunc: Python floats compare to Python's booleans, which add up as integers.
     compute = getattr(operator, f"__{name}__")
 
@@ -79,7 +77,7 @@ def _discrete(name: str, ufunc: Any) -> Method:
     return apply
 
 
-def _direct(rule: Rule, general: Method) -> Method:
+def _direct(rule: Rule, general: Function) -> Function:
     compute = rule.compute
 
     def apply(self: Direct, other: Any) -> Any:
@@ -96,7 +94,7 @@ def _direct(rule: Rule, general: Method) -> Method:
     return apply
 
 
-def _direct_reflected(rule: Rule, general: Method) -> Method:
+def _direct_reflected(rule: Rule, general: Function) -> Function:
     compute = rule.compute
 
     def apply(self: Direct, other: Any) -> Any:
@@ -108,11 +106,11 @@ def _direct_reflected(rule: Rule, general: Method) -> Method:
     return apply
 
 
-def _reflected(general: Method) -> Method:
+def _reflected(general: Function) -> Function:
     return lambda self, other: general(other, self)
 
 
-def _in_place(name: str) -> Method:
+def _in_place(name: str) -> Function:
     compute = getattr(operator, f"__{name}__")
 
     def apply(self: Traced, other: Any) -> Any:
@@ -123,11 +121,11 @@ def _in_place(name: str) -> Method:
     return apply
 
 
-def _unary(ufunc: Any, rule: Rule) -> Method:
+def _unary(ufunc: Any, rule: Rule) -> Function:
     return lambda self: ufunc(self) if ufunc in registry.overridden_numpy else rule(self)
 
 
-def _direct_unary(rule: Rule) -> Method:
+def _direct_unary(rule: Rule) -> Function:
     def apply(self: Direct) -> Any:
         x = self.value
         return self.tape.record(rule, (self.node,), (x,), rule.compute(x))
@@ -158,7 +156,7 @@ def _install_operators() -> None:
         setattr(Direct, f"__{name}__", _direct_unary(rule))
 
 
-def _install_binary(name: str, general: Method) -> None:
+def _install_binary(name: str, general: Function) -> None:
     setattr(Traced, f"__{name}__", general)
     setattr(Traced, f"__r{name}__", _reflected(general))
     setattr(Traced, f"__i{name}__", _in_place(name))
@@ -200,7 +198,7 @@ class _NotASequence(TypeError, AttributeError):
     """What both `len(number)` and `hasattr(number, "__len__")` expect."""
 
 
-def _unless_number(method: Method) -> property:
+def _unless_number(method: Function) -> property:
     def bind(self: Traced) -> Any:
         if type(raw(self)) is not np.ndarray:
             raise _NotASequence(f"a {type(raw(self)).__name__} has no length, and cannot be iterated over")

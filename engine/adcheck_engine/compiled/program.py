@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays.dispatch import substituted
 from ..core.indexing import ADD_AT, ASSIGN, READ, READ_COPY, Write
 from ..core.records import Node, Rule, Traced, raw
 from ..core.rule_kinds import INPUT, ITEM, Elementwise, Linear
+from ..core.values import substituted
 from .recorder import Guard
 
 _LARGE = 4096  # entries, from which it pays to free or reuse an array's memory at once

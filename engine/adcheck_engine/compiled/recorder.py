@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays.dispatch import substituted, traced_among
 from ..core.dependence import holds_nan
 from ..core.errors import NoRuleError
 from ..core.frames import name_of, user_line
 from ..core.nonlinear import Nonlinear
 from ..core.records import Parents, Rule, Tape, Traced, raw, settled
 from ..core.rule_kinds import record_several
+from ..core.values import substituted, traced_among
 from ..structures import same_kind
 
 NAN_REASON = "the derivative meets a NaN"

@@ -319,3 +319,13 @@ def overwrite(array: Traced, result: Any) -> None:
 
 def _form(array: Any) -> Any:
     return type(array) is np.ndarray and (array.shape, array.strides, array.dtype)
+
+
+def refuse_write_to_plain_array(value: Any) -> None:
+    refuse(
+        EscapeError(
+            f"a differentiated value is written into an array that is not being traced, at {user_line()}. "
+            "Make that array inside the function, as with np.zeros(n) or np.array(other), and write to that."
+        ),
+        value,
+    )

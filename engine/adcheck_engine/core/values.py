@@ -1,5 +1,6 @@
 """Questions about a value that may be traced, and the ways to take its derivative off."""
 
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -35,3 +36,32 @@ def has_derivative(value: Any) -> bool:
             return True
         value = peek(value)
     return False
+
+
+def holds_traced(value: Any) -> bool:
+    """Whether a value is traced, or is a nested list of values of which one is."""
+    if isinstance(value, Traced):
+        return True
+    if isinstance(value, (list, tuple)):
+        return any(type(item) is not float and holds_traced(item) for item in value)
+    return isinstance(value, np.ndarray) and value.dtype == object and any(map(holds_traced, value.flat))
+
+
+def traced_among(values: Iterable[object]) -> list[Traced]:
+    """The traced values in the arguments of a call, in the order in which `substituted` meets them."""
+    found = []
+    for value in values:
+        if isinstance(value, Traced):
+            found.append(value)
+        elif isinstance(value, (list, tuple)):
+            found += traced_among(value)
+    return found
+
+
+def substituted(replace: Callable[[Traced], object], value: Any) -> Any:
+    """Replaces each traced value in the arguments of a call."""
+    if isinstance(value, Traced):
+        return replace(value)
+    if type(value) in (list, tuple):
+        return type(value)(substituted(replace, item) for item in value)
+    return {key: substituted(replace, item) for key, item in value.items()} if type(value) is dict else value

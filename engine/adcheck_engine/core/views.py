@@ -5,13 +5,12 @@ A view remembers how to derive itself from its root, and does so again when the 
 
 import gc
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from ..structures import same_kind
-from .constants import CONSTANTS, Closed, assignable, constant
+from .constants import CONSTANTS, Closed, constant
 from .context import context
 from .records import Lens, Root, Traced, View, dtype_of, raw, set_class
 from .rule_kinds import Linear
@@ -176,28 +175,3 @@ def invalidate_views(root: Traced) -> None:
         if view is not None:
             set_class(view, Stale)
     memory.views.clear()
-
-
-def wrap_constant_result(result: Any, operands: Sequence[Any], replay: Callable[[Any, Any], Any]) -> Any:
-    """Keeps a result computed from constants assignable, and tied to the operand that it is a view of.
-
-    `replay(operand, other)` computes the result again with `other` in place of `operand`.
-    """
-    if type(result) is list or isinstance(result, tuple):
-        items = [
-            wrap_constant_result(item, operands, lambda *swap, k=k: replay(*swap)[k])
-            for k, item in enumerate(result)
-        ]
-        return same_kind(result, items)
-    if type(result) is not np.ndarray:
-        return result
-    for operand in operands:
-        if result is raw(operand):
-            return operand
-        if (
-            result.base is not None
-            and operand.tape is CONSTANTS
-            and np.may_share_memory(result, raw(operand))
-        ):
-            return linked(assignable(result), operand, lambda source: replay(operand, source), always=True)  # noqa: B023
-    return assignable(result)

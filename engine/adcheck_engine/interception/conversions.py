@@ -7,10 +7,11 @@ import numpy as np
 from ..arrays.methods import to_number
 from ..core.constants import assignable
 from ..core.records import Function, Traced, raw
+from ..core.values import holds_traced
 from ..core.views import layout
 from ..rules.elementwise import CAST
 from ..rules.shapes import COPY
-from ..rules.table import holds_traced, operand
+from ..rules.table import operand
 
 
 def _converted(value: Any, dtype: Any, copy: Any, order: Any, ndmin: int) -> Any:

@@ -10,8 +10,9 @@ from ..arrays import dispatch
 from ..arrays.methods import to_number
 from ..core.records import Function, raw
 from ..core.rule_kinds import Elementwise, Linear
+from ..core.values import holds_traced
 from ..rules.reductions import FILL
-from ..rules.table import HANDLERS, holds_traced, operand
+from ..rules.table import HANDLERS, operand
 from .conversions import to_float
 
 

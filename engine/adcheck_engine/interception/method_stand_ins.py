@@ -12,18 +12,15 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays.dispatch import substituted
 from ..core.constants import constant
 from ..core.context import context
 from ..core.frames import is_reading_attribute
-from ..core.records import raw
+from ..core.records import Function, raw
 from ..core.rule_kinds import Linear
-from ..core.values import has_derivative
-from ..rules.table import array, holds_traced, no_rule
+from ..core.values import has_derivative, holds_traced, substituted
+from ..rules.table import array, no_rule
 from .reachability import AUDIENCES, Audience
 from .stand_ins import assignable_if_fresh
-
-Function = Callable[..., Any]
 
 # Those that take another array, and those whose result is commonly written to.
 _ARRAY_METHODS = frozenset({"dot", "searchsorted", "clip", "copy", "astype", "flatten", "repeat"})

@@ -7,7 +7,6 @@ import builtins
 import functools
 import math
 import sys
-from collections.abc import Callable
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
@@ -18,15 +17,14 @@ from ..arrays import dispatch
 from ..arrays.operators import apply_ufunc
 from ..core import registry
 from ..core.constants import CONSTANTS, Closed, assignable
-from ..core.records import Direct, Traced, settled, top_tape
+from ..core.records import Direct, Function, Traced, settled, top_tape
+from ..core.values import holds_traced, substituted, traced_among
 from ..core.views import lent
-from ..rules.table import HANDLERS, holds_traced, operand
+from ..rules.table import HANDLERS, operand
 from ..structures import same_kind
 from .conversions import CONVERTERS, fromiter, to_complex, to_float, to_scalar_type
 from .math_functions import fsum, math_function
 from .reachability import Audience
-
-Function = Callable[..., Any]
 
 
 class StandIn:
@@ -125,7 +123,7 @@ _SCALAR_TYPES = (np.float16, np.float32, np.float64, np.longdouble, np.complex64
 
 def _unless_constant(original: Any, with_derivative: Function) -> Function:
     def call(*args: Any, **kwargs: Any) -> Any:
-        if type(top_tape(dispatch.traced_among((*args, *kwargs.values())))) is Closed:
+        if type(top_tape(traced_among((*args, *kwargs.values())))) is Closed:
             return dispatch.call_plainly(original, args, kwargs)
         return assignable(with_derivative(*args, **kwargs))
 
@@ -136,7 +134,7 @@ def _for_library(original: Any, with_derivative: Function) -> Function:
     """A compiled library gets the real array for a constant, since it may pass it on to C."""
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        args, kwargs = dispatch.substituted(_real_if_constant, (args, kwargs))
+        args, kwargs = substituted(_real_if_constant, (args, kwargs))
         return (with_derivative if holds_traced([*args, *kwargs.values()]) else original)(*args, **kwargs)
 
     return call

@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays.dispatch import substituted
 from ..core.records import Function
 from ..core.rule_kinds import Linear
-from ..core.values import concrete
+from ..core.values import concrete, substituted
 from ..core.views import Viewing
 from .table import array
 from .twins import without_derivative

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import dispatch
 from ..core import indexing
 from ..core.records import Function, Traced, raw
 from ..core.values import has_derivative, is_differentiable
@@ -17,7 +16,7 @@ def write(target: Any, index: Any, values: Any, rule: Any = indexing.ASSIGN) -> 
     if isinstance(target, Traced):
         indexing.write(target, index, values, rule)
     elif has_derivative(values) and is_differentiable(target):
-        dispatch.refuse_write_to_plain_array(values)
+        indexing.refuse_write_to_plain_array(values)
     else:
         rule.update_plain(target, index, fixed(values), False)
 

@@ -10,6 +10,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from ..core.records import CotangentStore, Function, Node, Rule
 from ..core.rule_kinds import Linear
 from .table import array, implements
+from .twins import twinned
 
 Axes = tuple[int, ...] | None
 
@@ -68,8 +69,6 @@ def in_dtype(a: Any, dtype: Any) -> Any:
 
 def _with_options(function: Any, twin: Function, *args: Any, **options: Any) -> Any:
     """Options change the order in which NumPy adds, so NumPy computes the value."""
-    from .twins import twinned
-
     return twinned(function, twin)(*args, **options)
 
 

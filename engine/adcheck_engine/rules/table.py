@@ -13,6 +13,7 @@ from ..core.context import refuse
 from ..core.errors import NoRuleError
 from ..core.frames import user_line
 from ..core.records import Direct, Traced, raw
+from ..core.values import holds_traced
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -39,15 +40,6 @@ def no_rule(operation: str, advice: str = "") -> NoReturn:
         "through adcheck.stop_gradient if they are meant to be constant"
     )
     refuse(NoRuleError(f"{operation} has no derivative rule (used at {user_line()}). {advice}."))
-
-
-def holds_traced(value: Any) -> bool:
-    """Whether a value is traced, or is a nested list of values of which one is."""
-    if isinstance(value, Traced):
-        return True
-    if isinstance(value, (list, tuple)):
-        return any(type(item) is not float and holds_traced(item) for item in value)
-    return isinstance(value, np.ndarray) and value.dtype == object and any(map(holds_traced, value.flat))
 
 
 def operand(value: Any) -> Any:

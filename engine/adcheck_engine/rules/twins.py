@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays.dispatch import substituted, traced_among
 from ..core.records import Function, Traced, raw, top_tape
 from ..core.rule_kinds import Elementwise
-from ..core.values import detached, has_derivative, is_differentiable
+from ..core.values import detached, has_derivative, is_differentiable, substituted, traced_among
 from .elementwise import unchanged
 from .table import HANDLERS, array
 

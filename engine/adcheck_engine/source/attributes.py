@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from . import calls, library
+from . import library
 from .exposure import behind, foreign
-from .run import NUMERIC, Outcome, Run
+from .run import NUMERIC, Outcome, Run, python_method
 
 _ABOUT_THE_FORM = frozenset(
     {"shape", "ndim", "size", "dtype", "strides", "itemsize", "nbytes", "flags", "device"}
@@ -39,12 +39,12 @@ def read(run: Run, owner: Any, name: str, default: Any = _ABSENT) -> Any:
         if run.is_differentiated(owner):
             return _of_number(run, owner, name)
         try:
-            if own := calls.python_method(owner, "__getattribute__"):
-                return calls.invoke(run, own, (owner, name), {})
+            if own := python_method(owner, "__getattribute__"):
+                return run.invoke(own, (owner, name), {})
             return looked_up(run, owner, name)
         except AttributeError:
-            if own := calls.python_method(owner, "__getattr__"):
-                return calls.invoke(run, own, (owner, name), {})
+            if own := python_method(owner, "__getattr__"):
+                return run.invoke(own, (owner, name), {})
             raise
     except AttributeError:
         if default is _ABSENT:
@@ -70,27 +70,27 @@ def looked_up(run: Run, owner: Any, name: str) -> Any:
         classes = classes[classes.index(proxy.__thisclass__) + 1 :]
     member = _member(classes, name)
     if isinstance(owner, type) and member is None:
-        if own := calls.python_method(member := _member(owner.__mro__, name), "__get__"):
-            return calls.invoke(run, own, (member, None, owner), {})
+        if own := python_method(member := _member(owner.__mro__, name), "__get__"):
+            return run.invoke(own, (member, None, owner), {})
     elif member is None or type(member) is FunctionType:
         pass
     elif type(member) is property and member.fget:
-        return calls.invoke(run, member.fget, (instance,), {})
+        return run.invoke(member.fget, (instance,), {})
     elif inspect.isdatadescriptor(member) or name not in getattr(instance, "__dict__", ()):
         if isinstance(member, functools.cached_property):
-            return vars(instance).setdefault(name, calls.invoke(run, member.func, (instance,), {}))
-        if own := calls.python_method(member, "__get__"):
-            return calls.invoke(run, own, (member, instance, type(instance)), {})
+            return vars(instance).setdefault(name, run.invoke(member.func, (instance,), {}))
+        if own := python_method(member, "__get__"):
+            return run.invoke(own, (member, instance, type(instance)), {})
         if isinstance(member, property) and member.fget:
-            return calls.invoke(run, member.fget, (instance,), {})
+            return run.invoke(member.fget, (instance,), {})
     getter: Any = type(owner).__getattribute__
     return (object.__getattribute__ if type(getter) is FunctionType else getter)(owner, name)
 
 
 def set_attribute(run: Run, owner: Any, name: str, value: Any) -> None:
     owner = behind(owner) if type(owner) in weakref.ProxyTypes else owner
-    if own := calls.python_method(owner, "__setattr__"):
-        calls.invoke(run, own, (owner, name, value), {})
+    if own := python_method(owner, "__setattr__"):
+        run.invoke(own, (owner, name, value), {})
     else:
         stored(run, owner, name, value)
 
@@ -98,11 +98,11 @@ def set_attribute(run: Run, owner: Any, name: str, value: Any) -> None:
 def stored(run: Run, owner: Any, name: str, value: Any) -> None:
     """`object.__setattr__`."""
     member = _member(type(owner).__mro__, name)
-    if own := calls.python_method(member, "__set__"):
-        calls.invoke(run, own, (member, owner, value), {})
+    if own := python_method(member, "__set__"):
+        run.invoke(own, (member, owner, value), {})
     elif isinstance(member, property) and member.fset:
-        calls.invoke(run, member.fset, (owner, value), {})
+        run.invoke(member.fset, (owner, value), {})
     elif isinstance(owner, NUMERIC) or inspect.isgetsetdescriptor(member):
         foreign(run, setattr, (owner, name, value), {}, f"changes `{name}` in compiled code")
     else:
-        (object.__setattr__ if calls.python_method(owner, "__setattr__") else setattr)(owner, name, value)
+        (object.__setattr__ if python_method(owner, "__setattr__") else setattr)(owner, name, value)

@@ -20,7 +20,7 @@ from ..rules.table import HANDLERS
 from . import construction, library, operators, standard, support
 from .exposure import exposes, foreign, observed
 from .generation import INTERRUPTED
-from .run import NUMERIC, Activation, Outcome, Run
+from .run import NUMERIC, Activation, Outcome, Run, python_method
 from .transformation import transformed
 
 _C_METHODS = (types.BuiltinMethodType, types.MethodWrapperType)
@@ -32,7 +32,7 @@ _new_tuple = tuple.__new__
 _ELEMENTWISE: dict[int, Any] = {}  # by the id of a function of one argument
 
 
-def prepare_elementwise_functions() -> None:
+def _prepare_elementwise_functions() -> None:
     def add(function: Any, rule: Elementwise) -> None:
         _ELEMENTWISE[id(function)] = operators.of_one_argument(
             rule, function, lambda run, x: invoke(run, function, (x,), {})
@@ -46,10 +46,10 @@ def prepare_elementwise_functions() -> None:
                 add(getattr(math, name), rule)
 
 
-def python_method(value: Any, name: str) -> Any:
-    """The special method of the value's class, if it is written in Python."""
-    method = getattr(type(value), name, None)
-    return method if type(method) is FunctionType else None
+@functools.cache
+def _helpers() -> dict[str, Any]:
+    _prepare_elementwise_functions()
+    return support.helpers(call)
 
 
 def call(run: Run, function: Any, /, *args: Any, **kwargs: Any) -> Outcome:
@@ -100,6 +100,10 @@ def invoke(run: Run, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any
     return foreign(run, function, args, kwargs)
 
 
+class ForwardPass(Run):
+    invoke = invoke  # bound as it is, since a wrapper would cost a frame for each level of recursion
+
+
 def _compiled_method(run: Run, method: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     owner, name = method.__self__, method.__name__
     if not isinstance(owner, (*NUMERIC, np.ufunc)):
@@ -131,7 +135,7 @@ def _python_function(run: Run, function: Any, args: tuple[Any, ...], kwargs: dic
             return observed(run, function, args, kwargs)
         if package == ENGINE and not function.__code__.co_qualname.startswith(_PASS_A_CALL_ON):
             run.refuse("a derivative that is taken inside the function")
-    found = transformed(function.__code__, support.helpers)
+    found = transformed(function.__code__, _helpers)
     if isinstance(found, str):
         return foreign(run, function, args, kwargs, found)
     if function not in run.functions:

@@ -4,7 +4,7 @@ import functools
 from types import FunctionType, SimpleNamespace
 from typing import Any
 
-from . import attributes, calls
+from . import attributes
 from .exposure import exposes, foreign, untouched
 from .run import Run
 
@@ -31,13 +31,13 @@ def construct(run: Run, cls: Any, args: tuple[Any, ...], kwargs: dict[str, Any])
         return cls(*args, **kwargs)
     new = cls.__new__
     if type(new) is FunctionType:
-        instance = calls.invoke(run, new, (cls, *args), kwargs)
+        instance = run.invoke(new, (cls, *args), kwargs)
     elif issubclass(cls, BaseException) or any(new is each.__new__ for each in _ALLOCATORS):
         instance = new(cls, *args, **kwargs)
     else:
         return foreign(run, cls, args, kwargs)
     if isinstance(instance, cls) and (initialise := type(instance).__init__) is not object.__init__:
-        calls.invoke(run, initialise, (instance, *args), kwargs)
+        run.invoke(initialise, (instance, *args), kwargs)
     return instance
 
 
@@ -68,5 +68,5 @@ def generated_constructor(run: Run, function: Any, args: tuple[Any, ...], kwargs
     for name, value in vars(blank).items():
         store(run, instance, name, value)
     for values in further:
-        calls.invoke(run, attributes.read(run, instance, "__post_init__"), values, {})
+        run.invoke(attributes.read(run, instance, "__post_init__"), values, {})
     return None

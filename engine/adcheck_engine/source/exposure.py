@@ -15,7 +15,7 @@ from ..interception.reachability import names_in
 from .run import SCALARS, Run
 
 _HOLDS_NOTHING = SCALARS | {str, bytes, range, type(None), np.ufunc, type(np.sum), types.CodeType}
-_OPAQUE = frozenset({Run, Traced, Direct, types.FrameType, types.TracebackType})
+_OPAQUE = frozenset({Traced, Direct, types.FrameType, types.TracebackType})
 
 
 def behind(proxy: Any) -> Any:
@@ -53,7 +53,7 @@ def _referents(value: Any) -> Iterable[Any]:
         return (value.base,)
     if kind is np.nditer or kind is np.broadcast:
         return value.operands if kind is np.nditer else value.iters
-    return () if kind in _OPAQUE else gc.get_referents(value)
+    return () if kind in _OPAQUE or isinstance(value, Run) else gc.get_referents(value)
 
 
 def _reachable(roots: Iterable[Any]) -> Iterator[Any]:

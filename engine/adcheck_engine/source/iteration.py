@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from . import calls, items
+from . import items
 from .exposure import untouched
-from .run import Outcome, Run
+from .run import Outcome, Run, python_method
 
 EXHAUSTED = object()
 
@@ -47,8 +47,8 @@ class _Checked(_Followed):
     """An iterator that was made elsewhere. What it can reach may change between its items."""
 
     def __next__(self) -> Any:
-        if own := calls.python_method(self.source, "__next__"):
-            return calls.invoke(self.run, own, (self.source,), {})
+        if own := python_method(self.source, "__next__"):
+            return self.run.invoke(own, (self.source,), {})
         kind = type(self.source).__name__
         return next(
             untouched(self.run, self.source, f"a {kind}" if kind == "generator" else f"an iterator ({kind})")
@@ -61,9 +61,9 @@ def followed(run: Run, iterable: Any) -> Iterator[Any]:
         return _Rows(run, iterable, iter(range(len(iterable))))
     if id(iterable) in run.iterators or isinstance(iterable, _Followed):
         return iterable
-    if own := calls.python_method(iterable, "__iter__"):
-        iterator = calls.invoke(run, own, (iterable,), {})
-    elif not hasattr(type(iterable), "__iter__") and calls.python_method(iterable, "__getitem__"):
+    if own := python_method(iterable, "__iter__"):
+        iterator = run.invoke(own, (iterable,), {})
+    elif not hasattr(type(iterable), "__iter__") and python_method(iterable, "__getitem__"):
         return ByPosition(run, iterable, itertools.count())
     else:
         iterator = iter(iterable)

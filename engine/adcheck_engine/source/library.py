@@ -20,17 +20,9 @@ from ..core.rule_kinds import INPUT
 from ..core.values import is_differentiable
 from ..custom.calls import ReverseCall, opt_out
 from ..structures import has_fields, leaves, map_leaves
-from . import items
 from .exposure import exposes
-from .run import NUMERIC, Run
+from .run import NUMERIC, Run, fresh
 from .views import root_of
-
-
-def fresh(value: Any) -> Any:
-    """An equal number or array that is no other object, since identity is what marks it as differentiated."""
-    if isinstance(value, np.ndarray):
-        return value.copy("K")
-    return np.array(value)[()] if isinstance(value, np.generic) else np.array(value).item()
 
 
 def _is_plain_result(leaf: Any) -> bool:
@@ -84,7 +76,7 @@ class _Call:
         result = map_leaves(lambda leaf: self._plain(leaf, next(remaining)), result)
         for original, traced, node in self.arguments.values():
             if traced.node != node:
-                items.write(run, original, ..., self._adopted(traced))
+                run.write(original, ..., self._adopted(traced))
         return result
 
     def _plain(self, leaf: Any, value: Any) -> Any:

@@ -13,11 +13,10 @@ from ..custom.pairing import conjugated
 from ..rules.table import operand
 from ..structures import map_leaves
 from ..tracing import handed_over
-from . import calls
 from .backward import Backward
+from .calls import ForwardPass
 from .exposure import exposes
-from .library import fresh
-from .run import Run
+from .run import fresh
 
 
 class Linearization:
@@ -28,13 +27,13 @@ class Linearization:
     def __init__(self, function: Callable[..., Any], args: Sequence[Any]) -> None:
         if context.tapes:
             refuse_second_order()
-        self.function, self.run = function, Run()
+        self.function, self.run = function, ForwardPass()
         self.inputs: list[Node] = []
         self.outputs: list[int | None] = []
         run = self.run
         self.args = map_leaves(raw, tuple(args), copy_all=True)
         try:
-            result = call_user(calls.invoke, run, function, map_leaves(self._as_input, tuple(args)), {})
+            result = call_user(run.invoke, function, map_leaves(self._as_input, tuple(args)), {})
         except Exception as error:
             if run.refusal is None or isinstance(error, DifferentiationError):
                 raise

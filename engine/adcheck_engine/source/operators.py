@@ -11,9 +11,9 @@ from ..core.records import Node, as_numpy
 from ..core.registry import overridden_numpy
 from ..core.rule_kinds import Elementwise
 from ..rules.table import HANDLERS
-from . import calls, construction, items, iteration, library
+from . import construction, iteration, library
 from .exposure import exposes, foreign, observed
-from .run import NUMERIC, SCALARS, Alike, Outcome, Run
+from .run import NUMERIC, SCALARS, Alike, Outcome, Run, python_method
 
 Helper = Callable[..., Outcome]
 
@@ -176,8 +176,8 @@ def _unary(rule: Any, method: str) -> Helper:
     compute = _compute(method)
 
     def in_general(run: Run, x: Any) -> Any:
-        if own := calls.python_method(x, f"__{method}__"):
-            return calls.invoke(run, own, (x,), {})
+        if own := python_method(x, f"__{method}__"):
+            return run.invoke(own, (x,), {})
         return (library.by_rules if run.is_differentiated(x) else foreign)(run, compute, (x,), {})
 
     return (
@@ -187,7 +187,7 @@ def _unary(rule: Any, method: str) -> Helper:
 
 def _binary(run: Run, method: str, a: Any, b: Any) -> Any:
     compute, reflection = _compute(method), f"__{_MIRRORED.get(method, 'r' + method)}__"
-    if calls.python_method(a, f"__{method}__") or calls.python_method(b, reflection):
+    if python_method(a, f"__{method}__") or python_method(b, reflection):
         return _between_objects(run, method, reflection, a, b)
     has_array = isinstance(a, ndarray | np.generic) or isinstance(b, ndarray | np.generic)
     repeats = method == "mul" and (isinstance(a, np.integer) or isinstance(b, np.integer))
@@ -212,7 +212,7 @@ def _between_objects(run: Run, method: str, reflection: str, a: Any, b: Any) -> 
     elif isinstance(b, type(a)) and getattr(type(b), reflection, 0) is not getattr(type(a), reflection, 0):
         attempts.reverse()
     for owner, name, other in attempts:
-        if own := calls.python_method(owner, name):
+        if own := python_method(owner, name):
             if (result := _method(run, own, owner, other)) is not NotImplemented:
                 return result
         elif _takes_for_an_array(owner, other):
@@ -229,7 +229,7 @@ def _takes_for_an_array(owner: Any, other: Any) -> bool:
 def _method(run: Run, method: Any, owner: Any, other: Any) -> Any:
     if construction.is_generated(method) and hasattr(type(owner), "__dataclass_fields__"):  # a comparison
         return observed(run, method, (owner, other), {})
-    return calls.invoke(run, method, (owner, other), {})
+    return run.invoke(method, (owner, other), {})
 
 
 def in_place(run: Run, helper: Helper, a: Any, b: Any, within: Any = None) -> Outcome:
@@ -240,8 +240,8 @@ def in_place(run: Run, helper: Helper, a: Any, b: Any, within: Any = None) -> Ou
 def _in_place(run: Run, helper: Helper, a: Any, b: Any, within: Any) -> Any:
     method = _METHODS[helper]
     compute = _compute(f"i{method}")
-    if own := calls.python_method(a, f"__i{method}__"):
-        if (result := calls.invoke(run, own, (a, b), {})) is not NotImplemented:
+    if own := python_method(a, f"__i{method}__"):
+        if (result := run.invoke(own, (a, b), {})) is not NotImplemented:
             return result
     elif type(a) is list and hasattr(type(b), f"__r{method}__") and not isinstance(b, int | np.integer):
         pass  # Python asks `b` first, so `a += array` adds the entries and does not extend the list
@@ -253,7 +253,7 @@ def _in_place(run: Run, helper: Helper, a: Any, b: Any, within: Any) -> Any:
             compute(a.copy(), b)  # raises what the plain call would
         if type(within) is ndarray:
             return result
-        items.write(run, a, ..., result)
+        run.write(a, ..., result)
         return a
     elif hasattr(type(a), f"__i{method}__"):
         return foreign(run, compute, (a, b), {})
@@ -265,13 +265,13 @@ def truth(run: Run, value: Any) -> Outcome:
 
 
 def truth_of(run: Run, value: Any = False) -> bool:
-    own = calls.python_method(value, "__bool__" if hasattr(type(value), "__bool__") else "__len__")
-    return bool(calls.invoke(run, own, (value,), {}) if own else value)
+    own = python_method(value, "__bool__" if hasattr(type(value), "__bool__") else "__len__")
+    return bool(run.invoke(own, (value,), {}) if own else value)
 
 
 def contains(run: Run, container: Any, member: Any) -> bool:
-    if own := calls.python_method(container, "__contains__"):
-        return truth_of(run, calls.invoke(run, own, (container, member), {}))
+    if own := python_method(container, "__contains__"):
+        return truth_of(run, run.invoke(own, (container, member), {}))
     return member in (
         container if hasattr(type(container), "__contains__") else iteration.followed(run, container)
     )

@@ -4,14 +4,17 @@ The pass computes on plain numbers and arrays. A value is differentiated if it *
 a step, so it stays so through any variable, container, attribute or closure that merely holds it.
 """
 
+import abc
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from ..core.errors import DifferentiationError, SourceModeError
 from ..core.frames import user_line
-from ..core.indexing import READ
+from ..core.indexing import ASSIGN, READ
+from ..core.indices import prepared
 from ..core.records import Node, Parents, Rule, Tape, make_node
 from ..core.rule_kinds import Elementwise
 from .generation import INTERRUPTED
@@ -47,7 +50,7 @@ class Overwritten(NamedTuple):
     entries: Any
 
 
-class Run:
+class Run(abc.ABC):
     def __init__(self) -> None:
         self.keys: dict[int, int] = {}  # for the id of each differentiated value, its cotangent's key
         self.kept: list[Any] = []  # values whose ids must not be used again, and that no step holds
@@ -60,6 +63,10 @@ class Run:
         self.factors: dict[float, np.ndarray] = {}
         self.refusal: DifferentiationError | None = None
         self.constants = Tape("reverse")  # only for its copies of constants
+
+    @abc.abstractmethod
+    def invoke(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Calls anything. Every operation may run the user's code, which in turn needs every operation."""
 
     def collecting(self, operation: Callable[..., Any], /, *args: Any) -> Outcome:
         """Runs an operation that adds any number of steps to `steps`."""
@@ -116,6 +123,24 @@ class Run:
             self.refuse("a write to memory that is also viewed as another dtype, or as a single number")
         return root, index_in(root, view)
 
+    def write(self, array: np.ndarray, index: Any, value: Any) -> None:
+        """Writes in place, as the plain call does, and gives the memory's owner a new cotangent."""
+        key = self.key_of(value)
+        index, _, unique = prepared(array, index)  # type: ignore[arg-type]
+        root, place = array, index
+        if array.base is not None:
+            root, places = self.owner_of(array)
+            place = tuple(np.asarray(each[index]) for each in places)
+            unique = not place[0].shape  # windows that overlap reach one entry by several indices
+        before = fresh(array[index])
+        array[index] = value
+        self.steps.append(Overwritten(root, place, before))
+        args = (root, place, value if hasattr(value, "shape") else np.array(value), unique, False)
+        self.keys[id(root)] = self.step(ASSIGN, (self.keys.get(id(root)), None, key, None, None), args, root)
+        self.written[id(root)] = root
+        for view in self.views.pop(id(root), ()):
+            self.keys.pop(id(view), None)
+
     def refuse(self, what: str) -> NoReturn:
         self.fail(
             SourceModeError(f"source mode cannot follow {what} (at {user_line()}). Use `reverse` mode.")
@@ -128,3 +153,16 @@ class Run:
     def catches(self, error: BaseException, kinds: Any) -> bool:
         """Whether an `except` clause applies. None may hide a refusal."""
         return self.refusal is None and (kinds is None or isinstance(error, kinds))
+
+
+def python_method(value: Any, name: str) -> Any:
+    """The special method of the value's class, if it is written in Python."""
+    method = getattr(type(value), name, None)
+    return method if type(method) is FunctionType else None
+
+
+def fresh(value: Any) -> Any:
+    """An equal number or array that is no other object, since identity is what marks it as differentiated."""
+    if isinstance(value, np.ndarray):
+        return value.copy("K")
+    return np.array(value)[()] if isinstance(value, np.generic) else np.array(value).item()

@@ -7,22 +7,21 @@ import itertools
 import math
 import operator
 import weakref
-from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
+from ..arrays.stop_gradient import stop_gradient
 from ..core.context import note_stopped_gradient
+from ..core.records import Function
 from ..interception.reachability import Audience
 from ..interception.stand_ins import stand_in_for
 from ..structures import map_leaves
-from ..transforms import stop_gradient
-from . import attributes, calls, items, iteration, library, operators
+from . import attributes, items, iteration, library, operators
 from .exposure import exposes, foreign, hashed, observed, untouched
-from .run import NUMERIC, Run
-
-Function = Callable[..., Any]
+from .item_assignment import set_item
+from .run import NUMERIC, Run, fresh, python_method
 
 _CONSUMERS: tuple[Any, ...] = (sum, math.prod, math.fsum, list, tuple, sorted, min, max, dict)
 _ABOUT_THE_OBJECT = (
@@ -72,7 +71,7 @@ class _Callback:
         self.run, self.function = run, function
 
     def __call__(self, *args: Any) -> Any:
-        return calls.invoke(self.run, self.function, args, {})
+        return self.run.invoke(self.function, args, {})
 
 
 def consumes(function: Any, stops_at: bool | None) -> bool:
@@ -110,7 +109,7 @@ def _folding(name: str, neutral: int) -> Function:
             total = run.taken(operators.OPERATORS[name](run, total, value))
         if name == "add" and type(total) is float and {type(start), *map(type, values)} <= {float, int}:
             # From Python 3.12 on, `sum` compensates for rounding.
-            exact, key = library.fresh(sum(values, start)), run.key_of(total)
+            exact, key = fresh(sum(values, start)), run.key_of(total)
             return exact if key is None else run.adopt(exact, key)
         return total
 
@@ -131,21 +130,21 @@ def keywords(run: Run, mapping: Any) -> Any:
 
 
 def _length(run: Run, value: Any, /) -> int:
-    own = calls.python_method(value, "__len__")
-    return calls.invoke(run, own, (value,), {}) if own else len(value)
+    own = python_method(value, "__len__")
+    return run.invoke(own, (value,), {}) if own else len(value)
 
 
 def _reversed(run: Run, values: Any, /) -> Any:
-    if own := calls.python_method(values, "__reversed__"):
-        return calls.invoke(run, own, (values,), {})
+    if own := python_method(values, "__reversed__"):
+        return run.invoke(own, (values,), {})
     if hasattr(type(values), "__reversed__"):
         return iteration.vouched(run, reversed(values))
     return iteration.ByPosition(run, values, reversed(range(_length(run, values))))
 
 
 def _float(run: Run, *args: Any) -> Any:
-    if args and (own := calls.python_method(args[0], "__float__")):
-        return calls.invoke(run, own, args, {})
+    if args and (own := python_method(args[0], "__float__")):
+        return run.invoke(own, args, {})
     if args and run.is_differentiated(args[0]):
         return library.by_rules(run, stand_in_for(float, Audience.USER), args, {})
     return foreign(run, float, args, {})
@@ -165,7 +164,7 @@ def _stop_gradient(run: Run, value: Any) -> Any:
         if not run.is_differentiated(leaf):
             return leaf
         note_stopped_gradient()
-        return library.fresh(leaf)
+        return fresh(leaf)
 
     return map_leaves(stopped, value)
 
@@ -220,12 +219,10 @@ def functions() -> dict[int, Function]:
         iter: lambda run, *a: iteration.followed(run, *a) if len(a) == 1 else foreign(run, iter, a, {}),
         vars: lambda run, *args: vars(*args) if args else _refused(run, vars),
         divmod: lambda run, a, b: (
-            calls.invoke(run, operator.floordiv, (a, b), {}),
-            calls.invoke(run, operator.mod, (a, b), {}),
+            run.invoke(operator.floordiv, (a, b), {}),
+            run.invoke(operator.mod, (a, b), {}),
         ),
-        pow: lambda run, *a: (
-            calls.invoke(run, operator.pow, a, {}) if len(a) == 2 else foreign(run, pow, a, {})
-        ),
+        pow: lambda run, *a: run.invoke(operator.pow, a, {}) if len(a) == 2 else foreign(run, pow, a, {}),
         abs: lambda run, x: run.taken(operators.OPERATORS["absolute"](run, x)),
         len: _length,
         reversed: _reversed,
@@ -235,7 +232,7 @@ def functions() -> dict[int, Function]:
         hasattr: _has_attribute,
         setattr: attributes.set_attribute,
         operator.getitem: items.read,
-        operator.setitem: items.set_item,
+        operator.setitem: set_item,
         stop_gradient: _stop_gradient,
     }
     return {id(function): special for function, special in table.items()}

@@ -1,22 +1,23 @@
 """The names that generated code uses. An operation takes the run first, and gives a value and a step."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
-from . import attributes, calls, exposure, items, iteration, operators, standard
-from .run import Outcome, Run
+from ..core.records import Function
+from . import attributes, exposure, items, iteration, operators, standard
+from .item_assignment import set_item
+from .run import Outcome, Run, python_method
 
 
 def _special(run: Run, owner: Any, name: str, *args: Any) -> Any:
     method = getattr(type(owner), name, None)
     if method is None:
         raise TypeError(f"{type(owner).__name__!r} object has no {name}")
-    return calls.invoke(run, method, (owner, *args), {})
+    return run.invoke(method, (owner, *args), {})
 
 
 def _delete(run: Run, owner: Any, name: str, key: Any) -> Any:
-    if calls.python_method(owner, name):
+    if python_method(owner, name):
         return _special(run, owner, name, key)
     return getattr(type(owner), name)(owner, key)
 
@@ -36,11 +37,9 @@ def _collecting(operation: Callable[..., Any]) -> Callable[..., Outcome]:
     return lambda run, *args: run.collecting(operation, *args)
 
 
-@functools.cache
-def helpers() -> dict[str, Any]:
-    calls.prepare_elementwise_functions()
+def helpers(call: Function) -> dict[str, Any]:
     of_several_steps: dict[str, Callable[..., Any]] = {
-        "set_item": items.set_item,
+        "set_item": set_item,
         "set_attribute": attributes.set_attribute,
         "delete": _delete,
         "iterate": iteration.followed,
@@ -55,7 +54,7 @@ def helpers() -> dict[str, Any]:
     return {
         **operators.OPERATORS,
         **{name: _collecting(operation) for name, operation in of_several_steps.items()},
-        "call": calls.call,
+        "call": call,
         "item": items.item,
         "attribute": attributes.attribute,
         "in_place": operators.in_place,
