@@ -6,13 +6,14 @@ import functools
 import operator
 import sys
 import types
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from .core.packages import HEAP_TYPE, home_package, is_own
 from .core.tangents import Tangent
+from .core.values import same_kind
 
 Path = tuple[Any, ...]
 
@@ -72,11 +73,6 @@ def children(value: Any) -> dict[Any, Any]:
     state: Any = object.__getstate__(value)
     attributes, slots = state if isinstance(state, tuple) else (state, None)
     return {Field(name): child for name, child in {**(attributes or {}), **(slots or {})}.items()}
-
-
-def same_kind(sequence: Any, items: Iterable[Any]) -> Any:
-    """A list, a tuple or a named tuple, as `sequence` is."""
-    return tuple.__new__(type(sequence), items) if isinstance(sequence, tuple) else list(items)
 
 
 def _rebuilt(value: Any, new_children: dict[Any, Any], shell: Any) -> Any:

@@ -19,8 +19,9 @@ from .core.values import holds_traced, is_differentiable
 from .custom.origins import in_place_of
 from .custom.pairing import conjugated
 from .interception import patches
+from .interception.audiences import Audience
 from .interception.escapes import rejection
-from .interception.reachability import Audience, Reach
+from .interception.reachability import Reach
 from .interception.stand_ins import may_have_stand_in, stand_in_for
 from .rules.table import operand
 from .structures import leaves, map_leaves

@@ -14,11 +14,18 @@ from ..core.constants import CONSTANTS, Closed, assignable
 from ..core.context import context, note_decision
 from ..core.frames import instruction_of, name_of
 from ..core.records import Traced, dtype_of, raw, settled, top_tape
-from ..core.values import concrete, detached, has_derivative, is_differentiable, substituted, traced_among
+from ..core.values import (
+    concrete,
+    detached,
+    has_derivative,
+    is_differentiable,
+    same_kind,
+    substituted,
+    traced_among,
+)
 from ..core.views import linked
 from ..custom.primitives import call_with_rules
 from ..rules.table import DISCRETE, HANDLERS, array, no_rule, operand
-from ..structures import same_kind
 
 _PARTS = (np.real, np.imag)  # only their rules can tie the view to its array
 _ABOUT_THE_FORM = frozenset(
@@ -204,10 +211,6 @@ def _wrap_constant_result(result: Any, operands: Sequence[Any], replay: Callable
     for given in operands:
         if result is raw(given):
             return given
-        if (
-            result.base is not None
-            and given.tape is CONSTANTS
-            and np.may_share_memory(result, raw(given))
-        ):
+        if result.base is not None and given.tape is CONSTANTS and np.may_share_memory(result, raw(given)):
             return linked(assignable(result), given, lambda source: replay(given, source), always=True)  # noqa: B023
     return assignable(result)

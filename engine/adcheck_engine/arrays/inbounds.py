@@ -16,18 +16,14 @@ class inbounds(contextlib.ContextDecorator):
         if callable(unique):
             raise TypeError("write @adcheck.inbounds(), with the parentheses")
         self.unique = unique
-        self._enclosing: list[Any] = []
-
-    def _recreate_cm(self) -> "inbounds":
-        # A decorated function may run in several threads at once.
-        return inbounds(self.unique)
 
     def __enter__(self) -> None:
-        self._enclosing.append(context.promise)
+        # Kept by the thread, since a decorated function may run in several at once.
+        context.enclosing_promises.append(context.promise)
         context.promise = self
 
     def __exit__(self, *exception: object) -> None:
-        context.promise = self._enclosing.pop()
+        context.promise = context.enclosing_promises.pop()
 
     def vouch(self, shape: tuple[int, ...], index: Any) -> bool:
         """Whether `index` may be taken to repeat no entry."""

@@ -11,8 +11,7 @@ from ..core.frames import name_of, user_line
 from ..core.nonlinear import Nonlinear
 from ..core.records import Parents, Rule, Tape, Traced, raw, settled
 from ..core.rule_kinds import record_several
-from ..core.values import substituted, traced_among
-from ..structures import same_kind
+from ..core.values import same_kind, substituted, traced_among
 
 NAN_REASON = "the derivative meets a NaN"
 

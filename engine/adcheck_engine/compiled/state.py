@@ -1,22 +1,21 @@
 """Everything that a function can read besides its arguments, and a quick test that none of it changed."""
 
 import collections
-import dis
 import functools
-import importlib.util
 import operator
 import re
 import sys
 import types
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ..core import registry
-from ..core.packages import home_package, is_users, is_users_class, is_written_in_python, package_of
+from ..core.packages import home_package, is_users, is_users_class, is_written_in_python
 from ..core.records import Traced, settled
-from ..core.syntax_trees import nested_code
+from ..interception.names import Names, names_in
+from ..interception.walker import Walker
 from ..structures import cell_contents
 from .purity import objection_to
 
@@ -40,16 +39,6 @@ _ATOMS = (
 )
 _CONTAINERS = (tuple, frozenset, list, set, dict, collections.deque, types.MappingProxyType)
 _TRANSPARENT = (object, types.SimpleNamespace, np.ndarray, collections.OrderedDict, *_CONTAINERS, *_ATOMS)
-_WRAPPERS: dict[type, tuple[str, ...]] = {
-    types.MethodType: ("__func__", "__self__"),
-    types.MethodWrapperType: ("__self__",),
-    functools.partial: ("func", "args", "keywords"),
-    functools.cached_property: ("func",),
-    type(functools.cache(len)): ("__wrapped__",),
-    property: ("fget", "fset"),
-    staticmethod: ("__func__",),
-    classmethod: ("__func__",),
-}
 
 # With one of these, a function can reach an attribute without naming it.
 _REFLECTION = frozenset(
@@ -58,28 +47,6 @@ _REFLECTION = frozenset(
 )
 _CONSTRUCTORS = frozenset({"__init__", "__new__", "__post_init__"})
 _REBUILDING = frozenset({"type", "__class__", "replace"})
-
-
-class _Mentions(NamedTuple):
-    variables: set[str]
-    attributes: set[str]
-    imports: list[str]
-
-
-@functools.lru_cache(maxsize=1024)
-def _mentions(code: types.CodeType) -> _Mentions:
-    found = _Mentions(set(), set(), [])
-    for each in nested_code(code):
-        instructions = [step for step in dis.get_instructions(each) if step.opname != "EXTENDED_ARG"]
-        for position, step in enumerate(instructions):
-            if step.opname == "IMPORT_NAME":
-                found.imports.append("." * instructions[position - 2].argval + step.argval)
-            elif step.opname == "MATCH_CLASS":
-                found.attributes.add("__match_args__")
-            elif step.opcode in dis.hasname:
-                is_variable = "GLOBAL" in step.opname or "NAME" in step.opname
-                (found.variables if is_variable else found.attributes).add(step.argval)
-    return found
 
 
 def _inherits_from_library(kind: type) -> bool:
@@ -105,29 +72,36 @@ def _read_slot(slot: Any, instance: Any) -> Any:
         return _ABSENT
 
 
-class CapturedState:
+class CapturedState(Walker):
     """What `roots` and the methods of `classes` can reach. `obstacle` says what cannot be watched."""
 
-    def __init__(self, roots: Iterable[Any], classes: Iterable[type]) -> None:
+    atoms = frozenset({*_ATOMS, bool})
+
+    def __init__(self, roots: Iterable[object], classes: Iterable[type]) -> None:
+        super().__init__(roots)
         self.obstacle = ""
         self._readers: list[Callable[[], Any]] = []
         self._identities: list[Any] = []
         self._summaries: list[tuple[Callable[[Any], Any], Any, Any]] = []
         self._containers: list[tuple[Any, list[Any]]] = []
-        self._seen: dict[int, Any] = {}
         self._classes: set[type] = set()
         self._attributes: set[str] = set()
         # Members are followed once some function that was reached names them.
         self._unnamed: dict[str, list[Callable[[], Any]]] = collections.defaultdict(list)
         self._libraries = {"numpy"}
-        self._roots = list(roots)  # some are known by their id, which must not be used again
-        self._pending = [*self._roots, *registry.rules_for_numpy()]
+        self._roots = list(self.pending)  # some are known by their id, which must not be used again
+        self.seen[id(_ABSENT)] = _ABSENT
         self._containers.append((registry.registered, list(registry.registered)))
         for cls in classes:
-            self._visit_class(cls)
-        while self._pending and not self.obstacle:
-            while self._pending and not self.obstacle:
-                self._visit(self._pending.pop())
+            self._watch_class(cls)
+        while self.pending and not self.obstacle:
+            for value in self.walk():
+                if type(value) is classmethod:
+                    self._attributes.add("__class__")  # it may make an instance
+                if len(self.seen) > _MOST_OBJECTS:
+                    self._note(f"it captures more than {_MOST_OBJECTS:,} objects")
+                if self.obstacle:
+                    break
             self._follow_named_members()
         for library in sorted(self._libraries):
             self._note(objection_to(library, self._attributes))
@@ -148,7 +122,7 @@ class CapturedState:
         self._readers.append(reader)
         self._identities.append(reader())
         if follow:
-            self._pending.append(self._identities[-1])
+            self.pending.append(self._identities[-1])
 
     def _watch_member(self, name: str, reader: Callable[[], Any], always: bool = False) -> None:
         if always:
@@ -166,37 +140,21 @@ class CapturedState:
                 for reader in self._unnamed.pop(name):
                     self._watch(reader)
 
-    def _visit(self, value: Any) -> None:
+    def visit_instance(self, value: Any) -> None:
         kind = type(value)
-        if kind in _ATOMS or kind is bool or value is _ABSENT or id(value) in self._seen:
-            return
-        self._seen[id(value)] = value
-        if len(self._seen) > _MOST_OBJECTS:
-            self._note(f"it captures more than {_MOST_OBJECTS:,} objects")
-        elif issubclass(kind, Traced):
+        if issubclass(kind, Traced):
             self._watch(functools.partial(settled, value))
-        elif kind in _WRAPPERS:
-            self._pending += [getattr(value, name) for name in _WRAPPERS[kind]]
-            if kind is classmethod:
-                self._attributes.add("__class__")  # it may make an instance
         elif kind.__module__ == __package__:
-            self._pending.append(value.__wrapped__)  # a compiled derivative; its recordings are no state
-        elif kind is types.FunctionType:
-            self._visit_function(value)
-        elif issubclass(kind, types.ModuleType):
-            self._visit_module(value)
+            self.pending.append(value.__wrapped__)  # a compiled derivative; its recordings are no state
         elif kind in (types.BuiltinFunctionType, np.ufunc, type(np.sum)):
             self._visit_compiled_function(value)
-        elif issubclass(kind, type):
-            self._visit_class(value)
-            self._pending += [vars(cls).get(name) for cls in value.__mro__[:-1] for name in _CONSTRUCTORS]
         elif not (issubclass(kind, _ATOMS) and home_package(kind) == "numpy"):
-            self._visit_instance(value)
+            self._watch_instance(value)
 
     def _visit_compiled_function(self, function: Any) -> None:
         owner = getattr(function, "__self__", None)
         if owner is not None and not isinstance(owner, types.ModuleType):
-            self._pending.append(owner)
+            self.pending.append(owner)
         elif function.__name__.endswith("(vectorized)") or is_users(home_package(function)):
             self._note(f"it calls {function.__name__}, which may depend on outside state")
         else:
@@ -207,54 +165,60 @@ class CapturedState:
             self._libraries.add(module)
         self._note(objection_to(module, [member]))
 
-    def _visit_function(self, function: types.FunctionType) -> None:
+    def visit_closure(self, function: types.FunctionType, is_users: bool) -> None:
         for cell in function.__closure__ or ():
             self._watch(functools.partial(cell_contents, cell))
-        if getattr(function, "adcheck_primitive", None) is function:
-            self._pending += registry.rules.get(function, {}).values()
-        namespace, mentions = function.__globals__, _mentions(function.__code__)
-        if not is_users(package_of(namespace)):
-            self._trust(namespace["__name__"], function.__name__)
-            self._attributes |= mentions.attributes if function.__closure__ else set()
-            return
+
+    def visit_library_function(self, function: types.FunctionType) -> None:
+        self._trust(function.__globals__["__name__"], function.__name__)
+        if function.__closure__:
+            self._attributes |= names_in(function.__code__).variables_and_attributes[1]
+
+    def visit_defaults(self, function: types.FunctionType) -> None:
         for name in ("__code__", "__defaults__", "__kwdefaults__"):
             self._watch(functools.partial(getattr, function, name), follow=name != "__code__")
-        self._visit_members(vars(function), lambda name: not name.startswith("__"))
+
+    def visit_globals(self, function: types.FunctionType, names: Names) -> None:
+        variables, attributes = names.variables_and_attributes
         # Every dataclass has these two, and they read its class without making an instance.
         harmless = _REBUILDING if function.__name__ in ("__eq__", "__repr__") else frozenset()
-        self._attributes |= (
-            mentions.attributes | (mentions.variables & (_REFLECTION | _REBUILDING))
-        ) - harmless
-        for name in mentions.variables:
-            self._watch(functools.partial(namespace.get, name, _ABSENT))
-            if name not in namespace:
+        self._attributes |= (attributes | (variables & (_REFLECTION | _REBUILDING))) - harmless
+        for name in variables:
+            self._watch(functools.partial(function.__globals__.get, name, _ABSENT))
+            if name not in function.__globals__:
                 self._trust("builtins", name)
-        for name in mentions.imports:
-            module = importlib.util.resolve_name(name, namespace.get("__package__"))
-            self._trust(module)
-            for each in {module, module.partition(".")[0]}:
-                self._watch(functools.partial(sys.modules.get, each))
 
-    def _visit_members(self, namespace: Mapping[str, Any], wanted: Callable[[str], bool]) -> None:
-        for name in filter(wanted, list(namespace)):
-            self._watch_member(name, functools.partial(namespace.get, name, _ABSENT))
+    def visit_import(self, module: str) -> None:
+        self._trust(module)
+        for each in {module, module.partition(".")[0]}:
+            self._watch(functools.partial(sys.modules.get, each))
 
-    def _visit_module(self, module: types.ModuleType) -> None:
-        if is_users(package_of(vars(module))):
+    def visit_members(self, namespace: Mapping[str, object], skipped: tuple[str, ...] = ("__",)) -> None:
+        for name in list(namespace):
+            if not name.startswith(skipped):
+                self._watch_member(name, functools.partial(namespace.get, name, _ABSENT))
+
+    def visit_module(self, module: types.ModuleType, is_users: bool) -> None:
+        if is_users:
             self._watch_summary(len, vars(module))
-            self._visit_members(vars(module), lambda name: not name.startswith("__"))
-            self._pending.append(vars(module).get("__getattr__"))
+            self.visit_members(vars(module))
+            self.pending.append(vars(module).get("__getattr__"))
         else:
             self._trust(module.__name__)
 
-    def _visit_class(self, kind: type) -> None:
+    def visit_class(self, cls: type) -> None:
+        """A class that is reached as a value may also be called."""
+        self._watch_class(cls)
+        self.pending += [vars(base).get(name) for base in cls.__mro__[:-1] for name in _CONSTRUCTORS]
+
+    def _watch_class(self, kind: type) -> None:
         for cls in set(kind.__mro__) - self._classes:
             self._classes.add(cls)
             if not is_users_class(cls):
                 self._trust(str(cls.__module__), cls.__name__)
                 continue
             self._watch_summary(_member_names, cls)
-            self._visit_members(vars(cls), lambda name: not name.startswith(("__", "_abc_")))
+            self.visit_members(vars(cls), skipped=("__", "_abc_"))
             if _inherits_from_library(kind):
                 self._attributes.update(vars(cls))
             for name, member in vars(cls).items():
@@ -264,9 +228,9 @@ class CapturedState:
                     reader = functools.partial(vars(cls).get, name)
                     self._watch_member(name, reader, always=name not in _CONSTRUCTORS)
 
-    def _visit_instance(self, value: Any) -> None:
+    def _watch_instance(self, value: Any) -> None:
         kind = type(value)
-        self._visit_class(kind)
+        self._watch_class(kind)
         classes = [cls for cls in kind.__mro__ if cls not in _TRANSPARENT]
         if not all(map(is_written_in_python, classes)):
             self._note(f"it captures a {kind.__name__}, whose state cannot be read")
@@ -275,7 +239,7 @@ class CapturedState:
             self._watch_summary(contents, value)
         elif isinstance(value, (*_CONTAINERS, np.ndarray)):
             items = _items(value)
-            self._pending += items
+            self.pending += items
             if not isinstance(value, tuple | frozenset):
                 self._containers.append((value, items))
         if classes or kind is types.SimpleNamespace:

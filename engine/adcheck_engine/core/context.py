@@ -48,6 +48,7 @@ class _Context(threading.local):
     def __init__(self) -> None:
         self.tapes: list[Tape] = []
         self.promise: Promise | None = None
+        self.enclosing_promises: list[Promise | None] = []
         self.audit: Audit | None = None
         self.observer: Observer | None = None
 

@@ -1,6 +1,6 @@
 """Questions about a value that may be traced, and the ways to take its derivative off."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -38,30 +38,46 @@ def has_derivative(value: Any) -> bool:
     return False
 
 
-def holds_traced(value: Any) -> bool:
-    """Whether a value is traced, or is a nested list of values of which one is."""
-    if isinstance(value, Traced):
-        return True
-    if isinstance(value, (list, tuple)):
-        return any(type(item) is not float and holds_traced(item) for item in value)
-    return isinstance(value, np.ndarray) and value.dtype == object and any(map(holds_traced, value.flat))
+def _is_nest(value: object) -> bool:
+    """Whether NumPy looks inside the value for numbers."""
+    return isinstance(value, (list, tuple)) or (isinstance(value, np.ndarray) and value.dtype.kind == "O")
+
+
+def _traced_in(values: Iterable[Any]) -> Iterator[Traced]:
+    for value in values:
+        if isinstance(value, Traced):
+            yield value
+        elif type(value) is not float and _is_nest(value):
+            yield from _traced_in(getattr(value, "flat", value))
 
 
 def traced_among(values: Iterable[object]) -> list[Traced]:
-    """The traced values in the arguments of a call, in the order in which `substituted` meets them."""
-    found = []
-    for value in values:
-        if isinstance(value, Traced):
-            found.append(value)
-        elif isinstance(value, (list, tuple)):
-            found += traced_among(value)
-    return found
+    """The traced values among these, and in their lists, tuples and object arrays, in order."""
+    return list(_traced_in(values))
+
+
+def holds_traced(value: object) -> bool:
+    """Whether `traced_among` would find anything in the value. It stops at the first."""
+    return isinstance(value, Traced) or (_is_nest(value) and next(_traced_in([value]), None) is not None)
 
 
 def substituted(replace: Callable[[Traced], object], value: Any) -> Any:
-    """Replaces each traced value in the arguments of a call."""
+    """Replaces, in the arguments of a call, each value that `traced_among` finds, and in the same order."""
     if isinstance(value, Traced):
         return replace(value)
-    if type(value) in (list, tuple):
-        return type(value)(substituted(replace, item) for item in value)
-    return {key: substituted(replace, item) for key, item in value.items()} if type(value) is dict else value
+    kind = type(value)
+    if kind is dict:
+        return {key: substituted(replace, item) for key, item in value.items()}
+    if kind is list or kind is tuple:
+        return kind(substituted(replace, item) for item in value)
+    if not holds_traced(value):
+        return value
+    if isinstance(value, np.ndarray):
+        items = (substituted(replace, item) for item in value.flat)
+        return np.fromiter(items, object, value.size).reshape(value.shape)
+    return same_kind(value, substituted(replace, list(value)))
+
+
+def same_kind(sequence: Sequence[object], items: Iterable[object]) -> Any:
+    """A list, a tuple or a named tuple, as `sequence` is."""
+    return tuple.__new__(type(sequence), items) if isinstance(sequence, tuple) else list(items)

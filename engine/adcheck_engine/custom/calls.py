@@ -27,7 +27,7 @@ from ..core.records import (
 )
 from ..core.rule_kinds import Opaque, record_several
 from ..core.tangents import Symbolic, force
-from ..core.values import concrete, is_differentiable
+from ..core.values import concrete, holds_traced, is_differentiable
 from ..core.views import is_written
 from ..structures import copied, leaves, map_leaves
 from .audits import audit_cotangent, audit_value, same
@@ -172,7 +172,7 @@ class CustomCall(Opaque):
         self.primals: list[Any] = []  # as they were, should the rule add or replace fields
         for arg in given:
             self.traced.append([])
-            is_plain_object = hasattr(arg, "__dict__") and not _holds_traced(arg)
+            is_plain_object = hasattr(arg, "__dict__") and not holds_traced([leaf for _, leaf in leaves(arg)])
             self.args.append(arg if is_plain_object else map_leaves(unwrapped, arg))
             self.primals.append(map_leaves(raw, arg, copy_all=True) if any(self.traced[-1]) else None)
         return inputs, copies
@@ -359,10 +359,6 @@ _signature = functools.lru_cache(maxsize=256)(inspect.signature)
 def innermost_tape(value: object) -> Tape | None:
     """The innermost open trace that a leaf of `value` belongs to, or None."""
     return top_tape(settled(leaf) for _, leaf in leaves(value))
-
-
-def _holds_traced(value: Any) -> bool:
-    return any(isinstance(leaf, Traced) for _, leaf in leaves(value))
 
 
 def _generic(mask: Any) -> Any:

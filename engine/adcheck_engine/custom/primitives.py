@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from ..core import registry
 from ..core.errors import DifferentiationError, EscapeError, MissingRuleError, NoRuleError
 from ..core.frames import name_of
+from ..core.records import Function
 from .calls import ForwardCall, ReverseCall, innermost_tape, opt_out
 from .plain_calls import fails_plainly
 
@@ -49,7 +50,7 @@ def _registrar(target: Any, mode: registry.Mode) -> Callable[[F], F]:
     if inspect.ismethod(target) and isinstance(target.__self__, type):
         target = target.__func__
     target = target.fget if isinstance(target, property) else getattr(target, "adcheck_original", target)
-    if getattr(target, "adcheck_primitive", None) is not target and not registry.is_numpy_function(target):
+    if not is_primitive(target) and not registry.is_numpy_function(target):
         if inspect.ismethod(target):
             advice = (
                 f"Name the method through its class, as {name_of(target)}, and mark it @adcheck.primitive"
@@ -70,25 +71,42 @@ def _registrar(target: Any, mode: registry.Mode) -> Callable[[F], F]:
     return register
 
 
-def call_with_rules(
-    target: Any, body: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+def is_primitive(function: object) -> bool:
+    return getattr(function, "adcheck_primitive", None) is function
+
+
+def rule_or_body(
+    target: Function, mode: str, by_rule: Callable[[Function], object], by_body: Callable[[bool], object]
 ) -> Any:
+    """The one choice between a user's rule for a mode and the primitive's body.
+
+    `by_body(has_rule)` runs where there is no such rule, or where the rule returns `opt_out`.
+    """
+    rule = registry.rules.get(target, {}).get(mode)
+    result = opt_out if rule is None else by_rule(rule)
+    return by_body(rule is not None) if result is opt_out else result
+
+
+def call_with_rules(target: Function, body: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Calls a primitive on behalf of the innermost trace among its arguments."""
     tape = innermost_tape((args, kwargs))
     if tape is None or tape.mode not in _CALLS:
         return body(*args, **kwargs)
-    kind, rule = _CALLS[tape.mode], registry.rules[target].get(tape.mode)
-    if rule is not None:
-        result = kind(target, rule).run(tape, args, kwargs)
-        return body(*args, **kwargs) if result is opt_out else result
-    try:
-        return body(*args, **kwargs)
-    except Exception as error:
-        if isinstance(error, DifferentiationError) and not isinstance(error, NoRuleError | EscapeError):
-            raise
-        if tape.refusal is None and fails_plainly(target, args, kwargs):
-            raise
-        tape.refusal = MissingRuleError(
-            f"{name_of(target)} has no {kind.decorator}, and its body cannot be differentiated: "
-            f"{tape.refusal or error}"
-        )
-        raise tape.refusal from error
+    kind = _CALLS[tape.mode]
+
+    def by_body(has_rule: bool) -> object:
+        try:
+            return body(*args, **kwargs)
+        except Exception as error:
+            wants_a_rule = isinstance(error, NoRuleError | EscapeError)
+            if has_rule or (isinstance(error, DifferentiationError) and not wants_a_rule):
+                raise
+            if tape.refusal is None and fails_plainly(target, args, kwargs):
+                raise
+            tape.refusal = MissingRuleError(
+                f"{name_of(target)} has no {kind.decorator}, and its body cannot be differentiated: "
+                f"{tape.refusal or error}"
+            )
+            raise tape.refusal from error
+
+    return rule_or_body(target, tape.mode, lambda rule: kind(target, rule).run(tape, args, kwargs), by_body)

@@ -1,5 +1,6 @@
 """`np.array`, `float` and their like, for arguments that are traced."""
 
+import enum
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ def _converted(value: Any, dtype: Any, copy: Any, order: Any, ndmin: int) -> Any
         if not isinstance(result, Traced):
             return np.array(result, dtype, copy=None, order=order, ndmin=ndmin)
     misplaced = order in ("C", "F") and not layout(result).flags[order]
-    copies = copy is np._CopyMode.ALWAYS if isinstance(copy, np._CopyMode) else copy
+    copies = copy.name == "ALWAYS" if isinstance(copy, enum.Enum) else copy  # NumPy has an enum for these
     if (copies and result is value) or misplaced or type(raw(result)) is not np.ndarray:
         result = COPY(result, order or "K")
     return result.reshape((1,) * (ndmin - result.ndim) + result.shape) if result.ndim < ndmin else result

@@ -19,7 +19,7 @@ from ..core.records import Function, raw
 from ..core.rule_kinds import Linear
 from ..core.values import has_derivative, holds_traced, substituted
 from ..rules.table import array, no_rule
-from .reachability import AUDIENCES, Audience
+from .audiences import AUDIENCES, Audience
 from .stand_ins import assignable_if_fresh
 
 # Those that take another array, and those whose result is commonly written to.
@@ -143,7 +143,8 @@ def install(names: Set[str], undo: list[Callable[[], None]]) -> None:
         _replace(np.vectorize, "__call__", _vectorized, undo)
     if "r_" in names or "c_" in names:
         _replace(type(np.r_).__mro__[1], "__getitem__", _concatenated, undo)
-    # Every product with a sparse matrix, on either side, goes through this one method.
+    # Every product with a sparse matrix, on either side, goes through this one method. It is private, so
+    # it may be absent; the four public operators above it would take four patches for each trace.
     sparse = sys.modules.get("scipy.sparse._base")
     if sparse and hasattr(getattr(sparse, "_spbase", None), "_matmul_dispatch"):
         _replace(sparse._spbase, "_matmul_dispatch", _sparse_product, undo)

@@ -20,7 +20,7 @@ from ..core.context import context
 from ..core.frames import instruction_of, is_reading_attribute
 from ..structures import cell_contents
 from . import method_stand_ins, reachability
-from .reachability import AUDIENCES, Audience
+from .audiences import AUDIENCES, Audience
 from .stand_ins import is_stand_in, may_have_stand_in, stand_in_for
 
 _lock = threading.Lock()

@@ -18,13 +18,12 @@ from ..arrays.operators import apply_ufunc
 from ..core import registry
 from ..core.constants import CONSTANTS, Closed, assignable
 from ..core.records import Direct, Function, Traced, settled, top_tape
-from ..core.values import holds_traced, substituted, traced_among
+from ..core.values import holds_traced, same_kind, substituted, traced_among
 from ..core.views import lent
 from ..rules.table import HANDLERS, operand
-from ..structures import same_kind
+from .audiences import Audience
 from .conversions import CONVERTERS, fromiter, to_complex, to_float, to_scalar_type
 from .math_functions import fsum, math_function
-from .reachability import Audience
 
 
 class StandIn:

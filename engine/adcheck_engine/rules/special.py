@@ -116,8 +116,16 @@ _slopes(special.gamma, lambda y, x: y * special.psi(x))
 _slopes(special.rgamma, _reciprocal_gamma_slope)
 _slopes(special.gammaln, lambda y, x: special.psi(x))
 _slopes(special.loggamma, lambda y, x: special.psi(x))
-# `special.zeta` is a Python function around this ufunc.
-_ZETA = special._ufuncs._zeta
+
+
+class _WhichUfunc:
+    """An argument that makes a ufunc return itself."""
+
+    def __array_ufunc__(self, ufunc: np.ufunc, *args: object, **kwargs: object) -> np.ufunc:
+        return ufunc
+
+
+_ZETA = special.zeta(2, _WhichUfunc())  # which is a Python function around an unexported ufunc
 _slopes(_ZETA, None, lambda y, s, q: -s * _ZETA(s + 1, q))
 _slopes(special.psi, lambda y, x: _ZETA(2, _real(x, "psi")))
 _slopes(special.betaln, lambda y, a, b: _log_beta_slope(a, b), lambda y, a, b: _log_beta_slope(b, a))

@@ -9,12 +9,10 @@ from typing import Any
 import numpy as np
 
 from ..arrays.inbounds import inbounds
-from ..core import registry
 from ..core.packages import ENGINE, is_users, package_of
 from ..core.rule_kinds import Elementwise
-from ..custom.calls import opt_out
-from ..custom.primitives import primitive
-from ..interception.reachability import Audience
+from ..custom.primitives import is_primitive, primitive, rule_or_body
+from ..interception.audiences import Audience
 from ..interception.stand_ins import may_have_stand_in, stand_in_for
 from ..rules.table import HANDLERS
 from . import construction, library, operators, standard, support
@@ -121,10 +119,13 @@ def _compiled_method(run: Run, method: Any, args: tuple[Any, ...], kwargs: dict[
 
 
 def _python_function(run: Run, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    if getattr(function, "adcheck_primitive", None) is function:
-        rule = registry.rules.get(function, {}).get("reverse")
-        result = library.by_rrule(run, function, rule, args, kwargs) if rule else opt_out
-        return invoke(run, vars(function)["__wrapped__"], args, kwargs) if result is opt_out else result
+    if is_primitive(function):
+        return rule_or_body(
+            function,
+            "reverse",
+            lambda rule: library.by_rrule(run, function, rule, args, kwargs),
+            lambda _: invoke(run, function.__wrapped__, args, kwargs),
+        )
     if construction.is_generated_constructor(function, args):
         return construction.generated_constructor(run, function, args, kwargs)
     module, package = str(function.__globals__.get("__name__")), package_of(function.__globals__)

@@ -3,15 +3,14 @@
 import gc
 import types
 import weakref
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, ClassVar
 
 import numpy as np
 
 from ..core.frames import name_of
-from ..core.packages import is_users, is_users_class, package_of
 from ..core.records import Direct, Traced
-from ..interception.reachability import names_in
+from ..interception.walker import Namespace, Walker
 from .run import SCALARS, Run
 
 _HOLDS_NOTHING = SCALARS | {str, bytes, range, type(None), np.ufunc, type(np.sum), types.CodeType}
@@ -26,25 +25,30 @@ def behind(proxy: Any) -> Any:
         return proxy
 
 
-def _referents(value: Any) -> Iterable[Any]:
+class _Exposure(Walker):
+    """All that plain code could get at. To miss a value is to drop its derivative, so it skips nothing."""
+
+    atoms = _HOLDS_NOTHING
+    follows_rules = False  # plain code runs a primitive's body
+    wrappers: ClassVar = {}  # the collector knows more of them, such as what a cache holds
+
+    def visit_library_function(self, function: types.FunctionType) -> None:
+        self.visit_defaults(function)
+        self.visit_members(vars(function))
+
+    def visit_members(self, namespace: Namespace) -> None:
+        self.pending += [
+            member for name, member in namespace.items() if not name.startswith("__") or name == "__wrapped__"
+        ]
+
+    def visit_instance(self, value: Any) -> None:
+        self.pending += _held_by(value)
+
+
+def _held_by(value: Any) -> Iterable[object]:
     kind = type(value)
     if issubclass(kind, np.ndarray):
         return [*value.flat] if value.dtype == object else getattr(value, "__dict__", {}).values()
-    if kind is types.FunctionType:
-        namespace = value.__globals__
-        named = names_in(value.__code__).mentioned if is_users(package_of(namespace)) else ()
-        return (
-            value.__closure__,
-            value.__defaults__,
-            value.__kwdefaults__,
-            vars(value),
-            *map(namespace.get, named),
-        )
-    if issubclass(kind, types.ModuleType):
-        own = vars(value).items() if is_users(package_of(vars(value))) else ()
-        return [member for name, member in own if not name.startswith("__")]
-    if issubclass(kind, type):
-        return [member for cls in filter(is_users_class, value.__mro__) for member in vars(cls).values()]
     if issubclass(kind, weakref.ref):
         return (weakref.ref.__call__(value),)
     if kind in weakref.ProxyTypes:
@@ -53,20 +57,12 @@ def _referents(value: Any) -> Iterable[Any]:
         return (value.base,)
     if kind is np.nditer or kind is np.broadcast:
         return value.operands if kind is np.nditer else value.iters
-    return () if kind in _OPAQUE or isinstance(value, Run) else gc.get_referents(value)
+    return () if kind in _OPAQUE or Run in kind.__mro__ else gc.get_referents(value)
 
 
-def _reachable(roots: Iterable[Any]) -> Iterator[Any]:
-    pending, seen = list(roots), set()
-    for value in pending:
-        yield value
-        if type(value) not in _HOLDS_NOTHING and id(value) not in seen:
-            seen.add(id(value))
-            pending += _referents(value)
-
-
-def exposes(run: Run, *roots: Any) -> bool:
-    return any(map(run.is_differentiated, _reachable(roots)))
+def exposes(run: Run, *roots: object) -> bool:
+    # Most often a root is itself differentiated, which needs no walk.
+    return any(map(run.is_differentiated, roots)) or any(map(run.is_differentiated, _Exposure(roots).walk()))
 
 
 def untouched(run: Run, value: Any, place: str) -> Any:
@@ -101,11 +97,11 @@ def observed(run: Run, function: Callable[..., Any], args: Any, kwargs: dict[str
     if _HOLDS_NOTHING.issuperset(map(type, objects)) or not exposes(run, *objects):
         return function(*args, **kwargs)
     # A `__repr__` may fill a cache, whose numbers would then pass for constants.
-    before = {id(each): each for each in _reachable(objects)}
+    before = {id(each): each for each in _Exposure(objects).walk()}
     result = function(*args, **kwargs)
     if any(
         isinstance(each, float | np.inexact | np.ndarray) and id(each) not in before
-        for each in _reachable(objects)
+        for each in _Exposure(objects).walk()
     ):
         run.refuse(f"the numbers that {name_of(function)} made an object compute and keep")
     return result

@@ -15,7 +15,7 @@ import numpy as np
 from ..arrays.stop_gradient import stop_gradient
 from ..core.context import note_stopped_gradient
 from ..core.records import Function
-from ..interception.reachability import Audience
+from ..interception.audiences import Audience
 from ..interception.stand_ins import stand_in_for
 from ..structures import map_leaves
 from . import attributes, items, iteration, library, operators
