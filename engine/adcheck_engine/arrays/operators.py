@@ -87,8 +87,9 @@ def _direct(rule: Rule, general: Function) -> Function:
             return tape.record(rule, (self.node, other.node), (a, b), compute(a, b))
         if kind in _SCALARS:
             return tape.record(rule, (self.node, None), (a, other), compute(a, other))
-        if kind is np.ndarray and other.dtype.kind == "f":
-            return tape.apply(rule, (self, other))
+        if kind is np.ndarray and other.dtype.kind == "f" and not tape.is_closed:
+            b = tape.snapshot(other) if rule.reads_constants else other
+            return tape.record(rule, (self.node, None), (a, b), compute(a, b))
         return general(self, other)
 
     return apply

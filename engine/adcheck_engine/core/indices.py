@@ -9,12 +9,15 @@ from .records import Traced
 from .values import concrete
 
 _BASIC = (int, slice, type(None), type(Ellipsis), np.integer)
+_BOUNDS = frozenset({int, type(None)})
 
 
 def _item(item: Any) -> tuple[Any, bool, bool]:
-    item = concrete(item)
     if type(item) is slice:
+        if type(item.start) in _BOUNDS and type(item.stop) in _BOUNDS and type(item.step) in _BOUNDS:
+            return item, True, True
         return slice(concrete(item.start), concrete(item.stop), concrete(item.step)), True, True
+    item = concrete(item)
     if isinstance(item, _BASIC):
         return item, not isinstance(item, bool), True
     if not isinstance(item, (np.ndarray, np.generic)) and hasattr(item, "__index__"):

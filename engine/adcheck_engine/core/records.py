@@ -227,7 +227,7 @@ class Tape:
         self.level = next(_levels)  # an inner trace has a higher one
         # A counter and a dict, unlike a list's length, stay consistent when the function uses threads.
         self.nodes: dict[int, Node] = {}
-        self.next_index = itertools.count().__next__
+        self.indices = itertools.count()
         self.traced_class: type[Traced] = Traced if registry.overridden_numpy else Direct
         self.snapshots: Snapshots = {}
 
@@ -238,9 +238,10 @@ class Tape:
         node.parents = parents
         node.args = args
         node.out = out
-        index = self.next_index()
+        index = next(self.indices)
         self.nodes[index] = node
-        traced = self.traced_class()
+        cls = self.traced_class  # Python is slow to call an attribute that is no method
+        traced = cls()
         traced.value = out
         traced.node = index
         traced.tape = self

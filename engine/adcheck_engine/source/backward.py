@@ -36,16 +36,16 @@ def _puller(cotangents: Cotangents) -> Pull:
             key = id(step)
             if key not in known:
                 return None
-            pulls, args, out = step.rule.partials, step.args, step.out
-            if len(args) == 1:
-                key_a, part = step.parents[0], pulls[0](take(key), out, args[0])
+            g, pulls, out = take(key), step.rule.partials, step.out
+            a, b, key_a = step.a, step.b, step.key_a
+            if b is None:
+                part = pulls[0](g, out, a)
                 known[key_a] = take(key_a) + part if key_a in known else part
                 return None
-            g, (a, b), (key_a, key_b) = take(key), args, step.parents
             if key_a is not None:
                 part = pulls[0](g, out, a, b)
                 known[key_a] = take(key_a) + part if key_a in known else part
-            if key_b is not None:
+            if (key_b := step.key_b) is not None:
                 part = pulls[1](g, out, a, b)
                 known[key_b] = take(key_b) + part if key_b in known else part
             return None
@@ -128,10 +128,11 @@ class Backward:
             return value.copy() if is_exposed else value
 
         def note(step: Any) -> None:
-            if not isinstance(step, Node):
+            node = step.as_node() if type(step) is Alike else step
+            if type(node) is not Node:
                 return _pull_several(step, note)
-            args, out = tuple(map(as_it_was, step.args)), as_it_was(step.out)
-            return found.append((id(step), make_node(step.rule, step.parents, args, out)))
+            args, out = tuple(map(as_it_was, node.args)), as_it_was(node.out)
+            return found.append((id(step), make_node(node.rule, node.parents, args, out)))
 
         with self._arrays_as_the_pass_left_them():
             note([*self.inputs, *self.steps])

@@ -72,7 +72,7 @@ def _effect(operation: Operation, step: Any) -> str:
     """What pulling a step does: the rule's own formulas, where they are short, or else whose work it is."""
     if operation.helper == "item" and type(step) is list and len(step) == 1:
         (step,) = step
-    if isinstance(step, Node) and (formulas := _formulas(operation, step)):
+    if isinstance(step, Node | Alike) and (formulas := _formulas(operation, step)):
         return "; ".join(formulas)
     return f"by {', '.join(dict.fromkeys(_workers(step)))}"
 
@@ -83,17 +83,17 @@ def _workers(step: Any) -> Iterator[str]:
             yield from _workers(each)
     elif type(step) is Activation:
         yield f"the adjoint of {step.function.site.function.rpartition('<locals>.')[2]}"
-    elif isinstance(step, Node) and step.rule is not ITEM:
+    elif isinstance(step, Node | Alike) and step.rule is not ITEM:
         yield step.rule.title if isinstance(step.rule, CustomCall) else f"the rule for {step.rule.name}"
 
 
-def _formulas(operation: Operation, step: Node) -> list[str]:
-    operands, result = operation.operands[-len(step.args) :], operation.result
+def _formulas(operation: Operation, step: Node | Alike) -> list[str]:
+    node, pulls = (step.as_node(), step.rule.partials) if isinstance(step, Alike) else (step, step.rule.pulls)
+    operands, result = operation.operands[-len(node.args) :], operation.result
     if operation.helper == "item":
         return [f"d{operands[0]}[{operands[1]}] += d{result}"] if step.rule is READ else []
     formulas = []
-    pulls = step.rule.partials if isinstance(step, Alike) else step.rule.pulls
-    for operand, parent, pull in zip(operands, step.parents, pulls, strict=False):
+    for operand, parent, pull in zip(operands, node.parents, pulls, strict=False):
         if parent is not None and pull is not None:
             expression = _inlined(pull, [f"d{result}", result, *operands])
             name = getattr(pull, "__name__", "pull").lstrip("_")

@@ -124,8 +124,8 @@ def _entrywise(rule: Elementwise, method: str) -> Helper:
         out = compute(a, b)
         node = Alike()
         node.rule = rule
-        node.parents = (key_a, key_b)
-        node.args = (a, b)
+        node.a, node.key_a = a, key_a
+        node.b, node.key_b = b, key_b
         node.out = out
         keys[id(out)] = id(node)
         return out, node
@@ -159,13 +159,12 @@ def of_one_argument(
             return run.collecting(in_general, x)
         out = compute(x)
         node = Alike()
-        node.rule = rule
-        node.parents = (key,)
+        node.rule, node.key_a, node.b = rule, key, None
         if kind is not float and type(out) is not float:
-            node.args, node.out = (x,), out
+            node.a, node.out = x, out
         else:
             run.kept.append(out)
-            node.args, node.out = (as_numpy(x),), as_numpy(out)
+            node.a, node.out = as_numpy(x), as_numpy(out)
         run.keys[id(out)] = id(node)
         return out, node
 

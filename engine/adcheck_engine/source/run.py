@@ -21,18 +21,31 @@ from .generation import INTERRUPTED
 from .views import index_in, root_of
 
 # What an operation gives: its value, and None or a step. A step is an `Activation`, an `Overwritten`, a list
-# of steps, or a `Node`, whose id keys its cotangent.
+# of steps, or a `Node` or `Alike`, whose id keys its cotangent.
 Outcome = tuple[Any, Any]
 
 SCALARS = frozenset({float, int, bool, complex, np.float64, np.float32, np.int64, np.bool_})
 NUMERIC = (np.ndarray, np.generic, float, int, complex)
 
 
-class Alike(Node):
-    """An elementwise step that needs no `fit`: its differentiated operands have its shape and dtype."""
+class Alike:
+    """An elementwise step that needs no `fit`: its differentiated operands have its shape and dtype.
 
-    __slots__ = ()
+    These are the bulk of most loops, so they hold their one or two operands without a `Node`'s tuples.
+    """
+
+    __slots__ = ("a", "b", "key_a", "key_b", "out", "rule")
     rule: Elementwise
+    a: Any
+    b: Any  # None if the rule has one operand, and then `key_b` is not set
+    key_a: int | None
+    key_b: int | None
+    out: Any
+
+    def as_node(self) -> Node:
+        if self.b is None:
+            return make_node(self.rule, (self.key_a,), (self.a,), self.out)
+        return make_node(self.rule, (self.key_a, self.key_b), (self.a, self.b), self.out)
 
 
 class Activation(NamedTuple):
