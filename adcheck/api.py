@@ -13,6 +13,7 @@ from adcheck.backends.base import parameters_of
 from adcheck.backends.detection import foreign_values, with_real_parameters
 from adcheck.blaming.summary import name_the_culprit
 from adcheck.checking import check_problem
+from adcheck.checking.scene import Scene
 from adcheck.diff import format_result
 from adcheck.keywords import read_keywords
 from adcheck.leaves import is_subclassed
@@ -24,6 +25,9 @@ from adcheck_engine.extend import float_leaves, name_of
 from adcheck_engine.structures import leaves
 
 Function = Callable[..., Any]
+
+# Each gets the result of every `assert_gradients`. The pytest plugin reports from there.
+listeners: list[Callable[[Result], None]] = []
 
 _STRUCTURES = (None, *get_args(Structure))
 
@@ -63,7 +67,13 @@ def check(
         [] if has_derivative else [each.framework.name for each in foreign_values([function]) + foreign]
     )
     backends = as_list(options.backends) or detected[:1] or registry.defaults(has_derivative)
-    checks = [each for backend in backends for each in check_problem(problem, backend, name_the_culprit)]
+    left_out: list[str] = []
+
+    def observe(scene: Scene) -> None:
+        left_out.extend(scene.backend.left_out if scene.backend else ())
+        name_the_culprit(scene)
+
+    checks = [each for backend in backends for each in check_problem(problem, backend, observe)]
     name = name or _name_of(function)
     result = conclude(
         name,
@@ -74,6 +84,7 @@ def check(
         raises=options.expect.raises,
     )
     result.not_checked += unchecked_claims(options)
+    result.left_out = list(dict.fromkeys(left_out))
     return result
 
 
@@ -91,6 +102,8 @@ def assert_gradients(function: Function, *args: Any, **keywords: Any) -> Result:
     """Like `check`, but raises `AssertionError` with the diff unless it is a pass or a known failure."""
     __tracebackhide__ = True
     result = check(function, *args, **keywords)
+    for listener in listeners:
+        listener(result)
     if not result.acceptable:
         raise AssertionError(format_result(result))
     return result

@@ -65,11 +65,41 @@ def result_lines(result: Result, *, full: bool = False) -> Iterator[Line]:
         troubled = {check.backend for check in result.checks if check.status != "pass"}
         if passed := [backend for backend in backends if backend not in troubled]:
             yield Line("pass", f"{', '.join(passed)}: pass", 1)
+        yield from paragraph("inconclusive", unresolved(result), 1)
+        notes = notes_of_passes(result) if result.acceptable else []
+        yield from (line for note in notes for line in paragraph("quiet", note, 1))
     for left_out in result.not_checked:
         yield Line("skipped", f"{left_out.backend}: not checked", 1)
         yield from paragraph("text", left_out.reason, 2)
     if result.output:
         yield from output_lines(result.output, full)
+
+
+def unresolved(result: Result) -> str:
+    """How many entries the checks that passed could not resolve, at the worst of their points."""
+    counts: dict[str, int] = {}
+    for check in result.checks:
+        if check.status in ("pass", "fixed"):
+            label = mode_label(check.backend, check.derivative)
+            counts[label] = max(counts.get(label, 0), check.too_small)
+    if len(set(counts.values())) == 1 and result.status == "pass":
+        return _unresolved(max(counts.values()))
+    return ", ".join(f"{_unresolved(count)} ({label})" for label, count in counts.items() if count)
+
+
+def _unresolved(count: int) -> str:
+    return f"{count} {'entry' if count == 1 else 'entries'} unresolved" if count else ""
+
+
+def caveats(result: Result) -> str:
+    """In one line, what a result that is otherwise green does not vouch for."""
+    return "; ".join(filter(None, (unresolved(result), *result.left_out)))
+
+
+def notes_of_passes(result: Result) -> list[str]:
+    """Among them is whatever a pass left out."""
+    passes = (check for check in result.checks if check.status == "pass")
+    return list(dict.fromkeys(note for check in passes for note in check.notes))
 
 
 def output_lines(output: str, full: bool) -> Iterator[Line]:
@@ -172,7 +202,7 @@ def facts(check: Check) -> Iterator[str]:
     if check.resolution is not None:
         yield f"resolution: {check.resolution:.1e}"
     if check.too_small:
-        yield f"too small to show a 1% error: {counted(check.too_small, 'entry', 'entries')}"
+        yield _unresolved(check.too_small)
     if check.kinks:
         yield f"at a kink: {counted(check.kinks, 'entry', 'entries')}"
     if check.rules:

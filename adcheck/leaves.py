@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from adcheck.problem import InvalidProblem
+from adcheck_engine import Tangent
 from adcheck_engine.extend import is_differentiable
-from adcheck_engine.structures import Path, children, is_structure, path_text
+from adcheck_engine.structures import Path, children, copied, is_structure, path_text
 
 # A memory map says only where an array is stored.
 _PLAIN = frozenset({np.ndarray, np.memmap, float, complex, *np.sctypeDict.values()})
@@ -46,6 +47,13 @@ def with_numbers(original: Any, numbers: np.ndarray) -> Any:
     return twin
 
 
+def fresh_copy(leaf: Any) -> Any:
+    """Of an array, with all its attributes. Any other leaf is returned as it is."""
+    if type(leaf) in _PLAIN or not isinstance(leaf, np.ndarray):
+        return copied(leaf)
+    return with_numbers(leaf, np.asarray(leaf))
+
+
 def mask_of(leaf: Any) -> np.ndarray | None:
     """The hidden entries of a masked array, if it has any."""
     # By its attribute, so that astropy's masked arrays count too.
@@ -57,11 +65,16 @@ def mask_of(leaf: Any) -> np.ndarray | None:
 
 def unit_of(value: Any) -> Any:
     """As astropy, pint and unyt attach it to an array; None for any other value."""
-    if type(value) in _PLAIN or not (is_subclassed(value) or hasattr(type(value), "__array_ufunc__")):
+    is_array_like = is_subclassed(value) or hasattr(type(value), "__array_ufunc__")
+    if type(value) in _PLAIN or isinstance(value, Tangent) or not is_array_like:
         return None
-    unit = getattr(value, "unit", None)
-    unit = getattr(value, "units", None) if unit is None else unit
+    unit = next((getattr(value, name) for name in ("unit", "units") if declares(value, name)), None)
     return None if is_differentiable(unit) else unit  # a field that only shares the name
+
+
+def declares(value: Any, name: str) -> bool:
+    """`hasattr`, less what `__getattr__` makes up: a symbolic zero has every field."""
+    return hasattr(type(value), name) or name in getattr(value, "__dict__", ())
 
 
 def refuse_wrapped_units(name: str, value: Any) -> None:

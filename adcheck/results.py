@@ -119,8 +119,10 @@ class Check(Struct, kw_only=True):
 
 
 class NotChecked(Struct):
-    backend: str  # a label such as `torch`, `torch jvp` or `manual hessian at point 2`
+    backend: str  # with the derivative unless that is the gradient, as in `torch jvp`
     reason: str
+    timed_out: bool = False  # after another check had failed
+    point: int = 0  # the first that time did not allow
 
 
 class Blame(Struct, kw_only=True):
@@ -176,6 +178,7 @@ class Result(Struct, kw_only=True):
     tags: list[str] = []
     backends: list[str] = []  # the scenario's own, whichever of them ran
     definition: str = ""  # a digest of what it computes; taken with the fingerprints
+    left_out: list[str] = []  # those of the checks' notes that name an input or a claim which went unchecked
     output: str = ""  # the end of what the scenario printed
     duration: float = 0.0  # in seconds
     blame: Blame | None = None  # from `explain` only, as is the next

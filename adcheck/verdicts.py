@@ -51,6 +51,8 @@ def conclude(
         judged = _expect_error(judged, raises)
     if broken:
         judged = _apply_marks(judged, read_marks(broken))
+    judged, unfinished = _set_aside_timeouts(judged)
+    not_checked += unfinished
     if not judged:
         return Result(id=id, name=name, status="error", message="nothing was checked")
     status = worst(check.status for check in judged)
@@ -116,6 +118,25 @@ def _set_aside_missing_rules(
         else:
             kept.append(check)
     return kept, [NotChecked(backend, reason) for backend, reason in reasons.items()]
+
+
+def _set_aside_timeouts(checks: list[Check]) -> tuple[list[Check], list[NotChecked]]:
+    """Time may limit the detail of a failure, but a failure that was proved stays one."""
+    late = [check for check in checks if check.status == "error" and check.reason == "timeout"]
+    unfinished = {(check.backend, check.point) for check in late}
+
+    def is_proved(check: Check) -> bool:
+        might_yet_raise = check.reason == "did not raise" and (check.backend, check.point) in unfinished
+        return check.status == "fail" and not might_yet_raise
+
+    def not_checked(check: Check) -> NotChecked:
+        reason = check.failure.message if check.failure else check.message
+        reason = f"from point {check.point} on: {reason}" if check.point else reason
+        return NotChecked(mode_label(check.backend, check.derivative), reason, True, check.point)
+
+    if not late or not any(map(is_proved, checks)):
+        return checks, []
+    return [check for check in checks if check not in late], [not_checked(check) for check in late]
 
 
 def _require_idle_rules(checks: list[Check]) -> list[Check]:

@@ -6,12 +6,12 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
-from adcheck.leaves import is_subclassed, refuse_wrapped_units, unopened
+from adcheck.leaves import fresh_copy, is_subclassed, refuse_wrapped_units, unopened
 from adcheck.options import SECOND_ORDER
 from adcheck.problem import Argument, InvalidProblem, Problem
 from adcheck.results import Mismatch
 from adcheck_engine.extend import float_leaves, is_differentiable
-from adcheck_engine.structures import copied, is_structure, leaves, map_leaves, path_text
+from adcheck_engine.structures import is_structure, leaves, map_leaves, path_text
 
 Function = Callable[..., Any]
 Context = contextlib.AbstractContextManager[Any]
@@ -44,6 +44,7 @@ class Backend:
     def __init__(self, name: str, problem: Problem) -> None:
         self.name, self.problem = name, problem
         self.notes: list[str] = []
+        self.left_out: list[str] = []  # the notes that name an input or a claim which goes unchecked
         self.on_call: Callable[[], None] = nothing  # runs just before each call of the function or reference
         self.second_derivatives: Sequence[str] = ("hessian",) if problem.order == 2 else ()
         self.arguments = _in_parameter_order(problem.function, problem.arguments)
@@ -62,7 +63,7 @@ class Backend:
             self.reference = self._announced(self._of_inputs(problem.reference))
         self._review_arguments()
         if problem.reference == "none" and (self.second_derivatives or problem.given(SECOND_ORDER)):
-            self.notes.append("the second derivative is not checked, since `reference` is `none`")
+            self._leave_out(["the second derivative is not checked, since `reference` is `none`"])
 
     def session(self) -> Context:
         """Encloses all the checks of one problem."""
@@ -98,7 +99,14 @@ class Backend:
             for path, leaf in found:
                 if argument.differentiated and is_differentiable(leaf):
                     self._refuse_if_subclassed(argument.name + path_text(path), leaf)
-            self.notes += unopened(argument.name, (each for each in found if not is_differentiable(each[1])))
+            self._leave_out(
+                unopened(argument.name, (each for each in found if not is_differentiable(each[1])))
+            )
+
+    def _leave_out(self, notes: list[str]) -> None:
+        new = [note for note in notes if note not in self.left_out]
+        self.notes += new
+        self.left_out += new
 
     def _refuse_if_subclassed(self, name: str, leaf: Any) -> None:
         if is_subclassed(leaf) and not self.keeps_subclasses:
@@ -150,7 +158,7 @@ def nothing() -> None:
 def _copied_constant(constant: Any) -> Any:
     if type(constant) in (list, tuple, dict):
         return map_leaves(_copied_constant, constant, copy_all=True) if _is_plain(constant) else constant
-    return copied(constant)
+    return fresh_copy(constant)
 
 
 def _is_plain(container: Any) -> bool:

@@ -13,11 +13,11 @@ import numpy as np
 from msgspec.structs import replace
 
 from adcheck.backends.base import OWN_FIELDS_UNCHECKED, Backend, Context, Derivative, Function, Leaves
-from adcheck.leaves import is_subclassed, refuse_wrapped_units, unopened
+from adcheck.leaves import fresh_copy, is_subclassed, refuse_wrapped_units, unopened
 from adcheck.problem import Argument, Problem
 from adcheck_engine import InvalidTangentError, MissingRuleError
 from adcheck_engine.extend import is_differentiable
-from adcheck_engine.structures import Path, copied, leaves, map_leaves, path_text
+from adcheck_engine.structures import Path, leaves, map_leaves, path_text
 
 Flat = Callable[[Leaves], Leaves]  # from a list of the framework's arrays to another
 
@@ -73,7 +73,7 @@ class Framework(Backend):
                 refuse_wrapped_units(part.name, part.value)
             if not part.is_stated_constant:
                 others = [(path, leaf) for path, leaf in found if not self._is_float(leaf)]
-                self.notes += unopened(part.name, others)
+                self._leave_out(unopened(part.name, others))
 
     def _review_arguments(self) -> None:
         """`_choose_inputs` does it, since only the adapter can open its framework's structures."""
@@ -267,7 +267,7 @@ class Framework(Backend):
         return primal
 
     def _constant(self, leaf: Any, wide: bool) -> Any:
-        return copied(leaf)
+        return fresh_copy(leaf)
 
     def _to_numpy(self, leaf: Any) -> Any:
         """What is not one of the framework's arrays is returned as it is."""

@@ -58,7 +58,9 @@ def _records(result: Result) -> list[Record]:
     records = [Record(c.backend, c.status, c.derivative, c.point, c.fingerprint) for c in result.checks]
     for each in result.not_checked:
         backend, _, derivative = each.backend.partition(" ")
-        if backend in result.backends:
+        if each.timed_out:  # or a failure that the baseline knows of would hide a new hang
+            records.append(Record(backend, "error", derivative or "gradient", each.point))
+        elif backend in result.backends:
             records.append(Record(backend, "skipped", derivative))
     return records
 

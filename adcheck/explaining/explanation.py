@@ -3,9 +3,9 @@
 import contextlib
 import dataclasses
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -17,9 +17,11 @@ from adcheck.checking.scene import Scene
 from adcheck.explaining import draft, evidence
 from adcheck.explaining.expressions import CannotWrite
 from adcheck.explaining.repro import SECONDS_TO_SHRINK, Repro, write_repro
-from adcheck.isolation import Finished, result_of, run_isolated
+from adcheck.isolation import result_of, run_in_worker, run_isolated
+from adcheck.isolation.worker import send_interim
 from adcheck.results import STATUSES, Blame, Check, Explanation, Result
 from adcheck.scenarios.limits import DEFAULT_TIMEOUT
+from adcheck.scenarios.progress import Step
 from adcheck.scenarios.running import run_scenario
 from adcheck.scenarios.scenario import Scenario
 from adcheck_engine import extend
@@ -101,10 +103,14 @@ class _Observer:
 
 
 def explain_scenario(
-    scenario: Scenario, backends: Sequence[str] = (), repro: bool = False, adjoint: bool = False
+    scenario: Scenario,
+    backends: Sequence[str] = (),
+    repro: bool = False,
+    adjoint: bool = False,
+    send: Callable[[Step], None] = lambda step: None,
 ) -> Explained:
     observer = _Observer(scenario, repro, adjoint)
-    result = run_scenario(scenario, backends, observer)
+    result = run_scenario(scenario, backends, observer, send)
     studied = [position for position, check in enumerate(result.checks) if _key(check) in observer.studies]
     studied = [position for position in studied if result.checks[position].status == result.status]
     if not studied:
@@ -125,17 +131,16 @@ def explain_in_isolation(
 ) -> Explained:
     """In a worker, with time for the explanation on top of the scenario's own."""
     if scenario.timeout < DEFAULT_TIMEOUT:
-        plain = result_of(run_isolated(partial(run_scenario, chosen=backends), scenario), scenario, backends)
-        if any(check.reason == "timeout" for check in plain.checks):
+        plain = result_of(run_isolated(partial(run_in_worker, chosen=backends), scenario), scenario, backends)
+        is_cut_short = any(each.timed_out for each in plain.not_checked)
+        if is_cut_short or any(check.reason == "timeout" for check in plain.checks):
             return Explained(plain, Repro(summary="it did not finish"))
     patient = replace(scenario, timeout=scenario.timeout + 2 * SECONDS_FOR_RULES + SECONDS_TO_SHRINK)
     finished = run_isolated(
-        partial(explain_scenario, backends=backends, repro=repro, adjoint=adjoint), patient
+        partial(explain_scenario, backends=backends, repro=repro, adjoint=adjoint, send=send_interim), patient
     )
     explained = finished.value
-    outcome = Finished(
-        explained.result if explained else None, finished.failure, finished.output, finished.seconds
-    )
+    outcome: Any = dataclasses.replace(finished, value=explained and explained.result)  # type: ignore[arg-type]
     result = result_of(outcome, scenario, backends)
     return (
         explained._replace(result=result)

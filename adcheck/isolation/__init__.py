@@ -9,9 +9,9 @@ from typing import TypeVar
 
 from adcheck.baseline.definition import definition_of
 from adcheck.isolation.pool import Finished, run_jobs
-from adcheck.isolation.worker import load_frameworks, restart_timer
-from adcheck.results import Check, Result
-from adcheck.scenarios.running import backends_to_run, located, run_scenario
+from adcheck.isolation.worker import load_frameworks, restart_timer, send_interim
+from adcheck.results import Check, Reason, Result
+from adcheck.scenarios.running import backends_to_run, located, run_scenario, salvage
 from adcheck.scenarios.scenario import Scenario
 from adcheck.verdicts import conclude
 
@@ -44,20 +44,20 @@ def run_all(
             result.definition = definition_of(scenarios[position])
         on_result(position, result)
 
-    job = partial(_run_and_measure if fingerprints else _run, chosen=backends)
+    job = partial(_run_and_measure if fingerprints else run_in_worker, chosen=backends)
     run_jobs(job, scenarios, jobs, deliver, on_wait=on_wait)
 
 
-def _run(scenario: Scenario, chosen: Sequence[str]) -> Result:
+def run_in_worker(scenario: Scenario, chosen: Sequence[str]) -> Result:
     load_frameworks(backends_to_run(scenario, chosen))
-    return run_scenario(scenario, chosen)
+    return run_scenario(scenario, chosen, send=send_interim)
 
 
 def _run_and_measure(scenario: Scenario, chosen: Sequence[str]) -> Result:
     from adcheck.baseline.measuring import add_fingerprints
 
     definition = definition_of(scenario)
-    result = _run(scenario, chosen)
+    result = run_in_worker(scenario, chosen)
     result.definition = definition
     restart_timer()  # asking for a report must not make a slow scenario time out
     add_fingerprints(result, scenario)
@@ -65,20 +65,21 @@ def _run_and_measure(scenario: Scenario, chosen: Sequence[str]) -> Result:
 
 
 def result_of(finished: Finished[Result], scenario: Scenario, backends: Sequence[str] = ()) -> Result:
-    """The job's result with what it printed, or an `error` that says how its worker ended."""
+    """The job's result with what it printed; else a failure that it had proved, or why its worker ended."""
     result = finished.value
     if result is None:
-        timed_out = finished.failure is not None and "Timeout" in finished.failure.kinds
-        checks = [
-            Check(
-                backend=backend,
-                status="error",
-                reason="timeout" if timed_out else "crash",
-                failure=finished.failure,
-            )
-            for backend in backends_to_run(scenario, backends)
-        ]
-        result = located(conclude(scenario.id, scenario.name, checks, defaulted=False), scenario)
+        if finished.overran and finished.failure:
+            result = salvage(scenario, backends, finished.interim, finished.failure)
+        result = result or _ended(finished, scenario, backends)
         result.duration = round(finished.seconds, 6)
     result.output = finished.output
     return result
+
+
+def _ended(finished: Finished[Result], scenario: Scenario, backends: Sequence[str]) -> Result:
+    reason: Reason = "timeout" if finished.overran else "crash"
+    checks = [
+        Check(backend=backend, status="error", reason=reason, failure=finished.failure)
+        for backend in backends_to_run(scenario, backends)
+    ]
+    return located(conclude(scenario.id, scenario.name, checks, defaulted=False), scenario)

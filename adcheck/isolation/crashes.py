@@ -14,8 +14,12 @@ _FRAME = re.compile(r'^  File "(.*)", line (\d+) in (.*)$', re.MULTILINE)
 _JOB_STARTS = re.compile(r'^  File ".*worker\.py", line \d+ in run$', re.MULTILINE)
 
 
-def describe_end(scenario: Scenario, exit_code: int | None, dump: str, *, overdue: bool) -> Failure:
-    if overdue or dump.startswith("Timeout"):
+def timer_fired(dump: str) -> bool:
+    return dump.startswith("Timeout")
+
+
+def describe_end(scenario: Scenario, exit_code: int | None, dump: str, *, overran: bool) -> Failure:
+    if overran:
         kind, message = "Timeout", too_long(scenario.timeout)
     else:
         kind, message = "Crash", _cause(exit_code, dump)

@@ -1,29 +1,28 @@
 """Sharing scenarios among workers.
 
-Each worker has a `ProcessPoolExecutor` to itself. When one breaks, the culprit is therefore the first
-task that it had not finished, and the other workers carry on.
+Each worker is a process with a pipe to itself. When one dies, the culprit is therefore the first task that it
+had not finished, and the other workers carry on. A ready-made pool can neither kill one worker nor say how it
+ended.
 """
 
 import contextlib
 import math
 import multiprocessing
 import os
-import queue
 import sys
 import tempfile
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future
-from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from dataclasses import dataclass
+from multiprocessing.connection import wait
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from adcheck.backends import registry
 from adcheck.isolation import worker
-from adcheck.isolation.crashes import describe_end
+from adcheck.isolation.crashes import describe_end, timer_fired
 from adcheck.results import Failure
 from adcheck.scenarios.containment import output_tail
 from adcheck.scenarios.scenario import Scenario
@@ -47,6 +46,8 @@ class Finished(Generic[Value]):
     failure: Failure | None
     output: str
     seconds: float
+    interim: Sequence[Any] = ()  # what the job gave to `worker.send_interim`
+    overran: bool = False  # its worker was ended for taking too long
 
 
 def run_jobs(
@@ -60,7 +61,6 @@ def run_jobs(
 ) -> None:
     """Deliver each scenario's position and outcome once. However this ends, no worker outlives it."""
     waiting = deque(range(len(scenarios)))
-    wakeups: queue.SimpleQueue[object] = queue.SimpleQueue()
     work, context = worker.Work(job, scenarios, dict(os.environ)), _context()
     lanes: list[_Lane] = []
     with tempfile.TemporaryDirectory(prefix="adcheck-", ignore_cleanup_errors=True) as folder:
@@ -70,16 +70,16 @@ def run_jobs(
                     while waiting and lane.has_room(spare=len(waiting) > workers):
                         lane.submit(waiting.popleft())
                 while waiting and len(lanes) < workers:
-                    lanes.append(_Lane(work, context, folder, seconds, wakeups.put))
+                    lanes.append(_Lane(work, context, folder, seconds))
+                    lanes[-1].start()
                     lanes[-1].submit(waiting.popleft())
-                on_wait(scenarios[min(lane.tasks[0][0] for lane in lanes if lane.tasks)])
-                with contextlib.suppress(queue.Empty):
-                    wakeups.get(timeout=_PATROL)
+                on_wait(scenarios[min(lane.tasks[0] for lane in lanes if lane.tasks)])
+                ready = wait([lane.pipe for lane in lanes], timeout=_PATROL)
                 for lane in lanes:
-                    for position, finished in lane.collect():
+                    for position, finished in lane.collect(has_mail=lane.pipe in ready):
                         deliver(position, finished)
                     if lane.closed:
-                        waiting.extendleft(position for position, _ in reversed(lane.tasks))
+                        waiting.extendleft(reversed(lane.tasks))
                 lanes = [lane for lane in lanes if not lane.closed]
         finally:
             for lane in lanes:
@@ -105,21 +105,23 @@ def _context() -> Any:
 class _Lane:
     """One worker, and the tasks that it will run in order."""
 
-    def __init__(
-        self, work: worker.Work, context: Any, folder: str, seconds: float | None, wake: Callable[[Any], None]
-    ) -> None:
-        self.tasks: deque[tuple[int, Future[worker.Reply]]] = deque()
+    def __init__(self, work: worker.Work, context: Any, folder: str, seconds: float | None) -> None:
+        self.tasks: deque[int] = deque()
         self.closed = False
-        self._scenarios, self._seconds, self._wake = work.scenarios, seconds, wake
-        self._output, self._output_path = tempfile.mkstemp(dir=folder)
-        self._faults = Path(f"{self._output_path}.faults")
+        self._scenarios, self._seconds = work.scenarios, seconds
+        self._output, output_path = tempfile.mkstemp(dir=folder)
+        self._faults = Path(f"{output_path}.faults")
         self._faults.touch()
-        self._executor = ProcessPoolExecutor(
-            1, context, worker.start, (work, self._output_path, str(self._faults))
-        )
-        self._process: Any = None
+        self.pipe, self._far_end = context.Pipe()
+        arguments = (work, self._far_end, output_path, str(self._faults))
+        self._process = context.Process(target=worker.serve, args=arguments)
+        self._interim: list[Any] = []
         self._since = time.monotonic()
         self._last_took = math.inf
+
+    def start(self) -> None:
+        self._process.start()
+        self._far_end.close()  # so that the pipe ends when the worker does, even halfway through a reply
 
     def has_room(self, *, spare: bool) -> bool:
         return len(self.tasks) < (_TASKS_AHEAD if self._last_took < _QUICK and spare else 1)
@@ -127,66 +129,71 @@ class _Lane:
     def submit(self, position: int) -> None:
         if not self.tasks:
             self._since = time.monotonic()
-        try:
-            future = self._executor.submit(worker.run, position, self._limit(position))
-        except BrokenProcessPool:
-            future = Future()
-            future.set_result(worker.Reply(spent=True, again=True))
-        if self._process is None:
-            # The executor has no public way to kill its worker or to read its exit code. And while it
-            # holds the worker's end of the pipe, it waits for ever for a reply that a kill cut in half.
-            internals: Any = self._executor
-            (self._process,) = internals._processes.values()
-            internals._result_queue._writer.close()
-        self.tasks.append((position, future))
-        future.add_done_callback(self._wake)
+        self.tasks.append(position)
+        with contextlib.suppress(OSError):  # the worker has died, as `collect` will find
+            self.pipe.send((position, self._limit(position)))
 
-    def collect(self) -> Iterator[tuple[int, Finished[Any]]]:
-        """The tasks that have ended. If that closes the lane, those left in `tasks` have not run."""
-        while self.tasks and not self.closed:
-            position, future = self.tasks[0]
-            took = time.monotonic() - self._since
-            if future.done():
-                reply = self._reply(position, future)
-            elif took > 2 * self._limit(position) + _BACKSTOP:
-                reply = self._last_words(position, overdue=True)
-            else:
-                if os.fstat(self._output).st_size > _MOST_OUTPUT:
-                    os.ftruncate(self._output, 0)
-                return
-            self._since, self._last_took = time.monotonic(), took
-            if reply.spent:
+    def collect(self, *, has_mail: bool) -> Iterator[tuple[int, Finished[Any]]]:
+        """A task that has ended, if one has. If that closes the lane, those left in `tasks` have not run."""
+        if not self.tasks:
+            if has_mail:  # an idle worker says nothing, so it has died
                 self.close()
-            if not reply.again:
-                self.tasks.popleft()
-                yield position, Finished(reply.value, reply.failure, reply.output, took)
+            return
+        took = time.monotonic() - self._since
+        reply = self._receive() if has_mail else self._patrol(took)
+        if reply is None:
+            return
+        interim, self._interim = self._interim, []
+        self._since, self._last_took = time.monotonic(), took
+        if reply.spent:
+            self.close()
+        if not reply.again:
+            finished = Finished(reply.value, reply.failure, reply.output, took, interim, reply.overran)
+            yield self.tasks.popleft(), finished
 
     def kill(self) -> None:
-        if self._process and not self.closed:
+        if self._process.pid and not self.closed:
             worker.kill_with_descendants(self._process.pid)
             self._process.kill()
 
     def close(self) -> None:
         if not self.closed:
             self.kill()
-            self._executor.shutdown()
+            if self._process.pid:
+                self._process.join()
             self.closed = True
+            self.pipe.close()
             os.close(self._output)
 
     def _limit(self, position: int) -> float:
         return (self._seconds or self._scenarios[position].timeout) + _GRACE
 
-    def _reply(self, position: int, future: Future[worker.Reply]) -> worker.Reply:
-        error = future.exception()
-        if error is None:
-            return future.result()
-        if isinstance(error, BrokenProcessPool):
-            return self._last_words(position, overdue=False)
-        return worker.Reply(failure=describe(error), spent=True)
+    def _receive(self) -> worker.Reply | None:
+        try:
+            message = self.pipe.recv()
+        except (EOFError, OSError):
+            self._process.join(_GRACE)  # or our own kill could be taken for the cause
+            return self._last_words(overdue=False)
+        except Exception as error:  # the job's value cannot be unpickled here
+            return worker.Reply(failure=describe(error), spent=True)
+        if isinstance(message, worker.Reply):
+            return message
+        self._interim.append(message)
+        return None
 
-    def _last_words(self, position: int, *, overdue: bool) -> worker.Reply:
+    def _patrol(self, took: float) -> worker.Reply | None:
+        if took > 2 * self._limit(self.tasks[0]) + _BACKSTOP:
+            return self._last_words(overdue=True)
+        if not self._process.is_alive():
+            self.kill()  # whatever it started may be holding the pipe open
+        if os.fstat(self._output).st_size > _MOST_OUTPUT:
+            os.ftruncate(self._output, 0)
+        return None
+
+    def _last_words(self, *, overdue: bool) -> worker.Reply:
         output = output_tail(self._output)
         self.close()
         dump = self._faults.read_text("utf-8", errors="replace")
-        failure = describe_end(self._scenarios[position], self._process.exitcode, dump, overdue=overdue)
-        return worker.Reply(failure=failure, output=output)
+        overran = overdue or timer_fired(dump)
+        failure = describe_end(self._scenarios[self.tasks[0]], self._process.exitcode, dump, overran=overran)
+        return worker.Reply(failure=failure, output=output, overran=overran)

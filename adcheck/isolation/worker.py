@@ -10,6 +10,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Sequence
+from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ from adcheck.backends import registry
 from adcheck.checking import check_problem
 from adcheck.problem import Argument, Problem
 from adcheck.results import Failure
-from adcheck.scenarios.containment import Printed, output_tail, text_stream
+from adcheck.scenarios.containment import Printed, output_tail, text_stream, uninterrupted
 from adcheck.scenarios.residue import residue
 from adcheck.scenarios.scenario import Scenario
 from adcheck.tracebacks import describe
@@ -40,11 +41,12 @@ class Reply(NamedTuple):
     output: str = ""
     spent: bool = False  # this worker must run nothing more
     again: bool = False  # the task must be given to a new worker
+    overran: bool = False  # the worker was ended for taking too long
 
 
 class _Worker:
-    def __init__(self, work: Work, output_path: str, fault_path: str) -> None:
-        self.work = work
+    def __init__(self, work: Work, pipe: Connection, output_path: str, fault_path: str) -> None:
+        self.work, self.pipe = work, pipe
         self.output = os.open(output_path, os.O_RDWR | os.O_APPEND | getattr(os, "O_BINARY", 0))
         self.faults = os.open(fault_path, os.O_WRONLY | os.O_APPEND)
         self.nothing = os.open(os.devnull, os.O_RDONLY)
@@ -98,7 +100,8 @@ class _Worker:
 _worker: _Worker
 
 
-def start(work: Work, output_path: str, fault_path: str) -> None:
+def serve(work: Work, pipe: Connection, output_path: str, fault_path: str) -> None:
+    """Answers each task that comes down the pipe, until the pool kills this process."""
     global _worker
     gc.freeze()  # collecting would copy every page that a fork shares with its parent
     signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -113,12 +116,21 @@ def start(work: Work, output_path: str, fault_path: str) -> None:
         os.environ.clear()
         os.environ.update(work.environment)
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    _worker = _Worker(work, output_path, fault_path)
+    _worker = _Worker(work, pipe, output_path, fault_path)
     residue.start_watching()
+    while True:
+        reply = _worker.run(*pipe.recv())
+        try:
+            pipe.send(reply)
+        except Exception as error:  # the job's value cannot be pickled
+            pipe.send(Reply(failure=describe(error), output=reply.output, spent=True))
 
 
-def run(position: int, seconds: float) -> Reply:
-    return _worker.run(position, seconds)
+def send_interim(message: object) -> None:
+    """For a job to hand over what should outlive it, if its worker is killed."""
+    if os.getpid() == multiprocessing.current_process().pid:  # and not a fork that the scenario made
+        with uninterrupted():
+            _worker.pipe.send(message)
 
 
 def restart_timer() -> None:

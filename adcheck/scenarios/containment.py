@@ -89,6 +89,20 @@ def contained(printed: Printed) -> Iterator[None]:
         sys.stdin, sys.stdout, sys.stderr = streams
 
 
+class _Alarm:
+    is_held = False
+
+
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """For a short step that must not be left half done. The alarm repeats, so a timeout is only delayed."""
+    _Alarm.is_held = True
+    try:
+        yield
+    finally:
+        _Alarm.is_held = False
+
+
 @contextmanager
 def time_limit(seconds: float, message: str) -> Iterator[None]:
     """Raise `Timeout` in the block once its time is up. Only POSIX's main thread can be interrupted."""
@@ -98,6 +112,8 @@ def time_limit(seconds: float, message: str) -> Iterator[None]:
     raised: list[Timeout] = []
 
     def interrupt(*_: object) -> None:
+        if _Alarm.is_held:
+            return
         residue.was_cut_short = True
         raised.append(Timeout(message))
         raise raised[-1]

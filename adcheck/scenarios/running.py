@@ -2,7 +2,7 @@
 
 import importlib.util
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 
 from msgspec.structs import replace
@@ -10,13 +10,14 @@ from msgspec.structs import replace
 from adcheck.backends import registry
 from adcheck.blaming.summary import name_the_culprit
 from adcheck.checking import check_problem
-from adcheck.checking.scene import Observer
+from adcheck.checking.scene import Observer, Scene
 from adcheck.options import Broken
 from adcheck.problem import InvalidProblem
-from adcheck.results import Check, Reason, Result
+from adcheck.results import Check, Failure, Result
 from adcheck.scenarios.containment import Printed, Timeout, contained, time_limit, too_long
 from adcheck.scenarios.errors import ScenarioError
 from adcheck.scenarios.problems import open_problems
+from adcheck.scenarios.progress import Progress, Relay, Step
 from adcheck.scenarios.scenario import Scenario
 from adcheck.tracebacks import describe
 from adcheck.verdicts import conclude, unchecked_claims
@@ -39,9 +40,15 @@ def kept_backends(own: list[str], chosen: Sequence[str]) -> list[str]:
 
 
 def run_scenario(
-    scenario: Scenario, chosen: Sequence[str] = (), observer: Observer = name_the_culprit
+    scenario: Scenario,
+    chosen: Sequence[str] = (),
+    observer: Observer = name_the_culprit,
+    send: Callable[[Step], None] = lambda step: None,
 ) -> Result:
-    """Check a scenario on its backends, or on the chosen ones. Only Ctrl-C gets past this."""
+    """Check a scenario on its backends, or on the chosen ones. Only Ctrl-C gets past this.
+
+    `send` gets what `salvage` needs, should this process be killed.
+    """
     started = time.perf_counter()
     printed = Printed()
     if missing := [package for package in scenario.requires if not _is_installed(package)]:
@@ -49,9 +56,20 @@ def run_scenario(
             id=scenario.id, name=scenario.name, status="skipped", message=f"needs {', '.join(missing)}"
         )
     else:
-        result = _judge(scenario, backends_to_run(scenario, chosen), printed, observer)
+        result = _Run(scenario, printed, observer).result(backends_to_run(scenario, chosen), send)
     result.output, result.duration = printed.text(), round(time.perf_counter() - started, 6)
     return located(result, scenario)
+
+
+def salvage(
+    scenario: Scenario, chosen: Sequence[str], steps: Sequence[Step], timeout: Failure
+) -> Result | None:
+    """The result of a run that was killed for its time, if it had proved a failure by then."""
+    progress = Progress(scenario, backends_to_run(scenario, chosen))
+    for step in steps:
+        progress.add(step)
+    result = _judged(scenario, progress.checks + progress.timed_out(timeout), scenario.broken)
+    return located(result, scenario) if any(check.status == "fail" for check in result.checks) else None
 
 
 def located(result: Result, scenario: Scenario) -> Result:
@@ -76,60 +94,82 @@ def _is_installed(package: str) -> bool:
     return any(metadata.distributions(name=package))
 
 
-def _judge(scenario: Scenario, backends: list[str], printed: Printed, observer: Observer) -> Result:
-    def judged(checks: list[Check], broken: Broken | None) -> Result:
-        return conclude(
-            scenario.id,
-            scenario.name,
-            checks,
-            defaulted=scenario.defaulted,
-            broken=broken,
-            raises=scenario.expect.raises,
-        )
-
-    deadline = time.monotonic() + scenario.timeout
-    checks = _run_checks(scenario, backends, printed, deadline, observer)
-    result = judged(checks, scenario.broken)
-    left_out = [backend for backend in scenario.backends if backend not in backends]
-    if result.status == "fixed" and left_out:
-        # The mark may be there for a backend that was not chosen.
-        whole = judged(checks + _run_checks(scenario, left_out, printed, deadline, observer), scenario.broken)
-        if not any(check.status == "fixed" and check.backend in backends for check in whole.checks):
-            result = judged(checks, None)
+def _judged(scenario: Scenario, checks: list[Check], broken: Broken | None) -> Result:
+    result = conclude(
+        scenario.id,
+        scenario.name,
+        checks,
+        defaulted=scenario.defaulted,
+        broken=broken,
+        raises=scenario.expect.raises,
+    )
     result.not_checked += unchecked_claims(scenario)
     return result
 
 
-def _run_checks(
-    scenario: Scenario, backends: list[str], printed: Printed, deadline: float, observer: Observer
-) -> list[Check]:
-    checks: list[Check] = []
-    for backend in backends:
-        point = 0
-        try:
-            with (
-                contained(printed),
-                time_limit(deadline - time.monotonic(), too_long(scenario.timeout)),
-                open_problems(scenario, backend, deadline) as problems,
-            ):
-                for problem in problems:
-                    checks += check_problem(problem, backend, observer)
-                    point += 1
-        except KeyboardInterrupt:
-            raise
-        except (ScenarioError, InvalidProblem) as error:
-            checks.append(
-                Check(
-                    backend=backend, status="error", point=point, reason="invalid problem", message=str(error)
-                )
-            )
-        except BaseException as error:
-            reason: Reason = "timeout" if isinstance(error, Timeout) else "raised"
-            checks.append(
-                Check(backend=backend, status="error", point=point, reason=reason, failure=describe(error))
-            )
-            if isinstance(error, Timeout):
-                unreached = backends[backends.index(backend) + 1 :]
-                checks += [replace(checks[-1], backend=each, point=0) for each in unreached]
+class _Run:
+    def __init__(self, scenario: Scenario, printed: Printed, observer: Observer) -> None:
+        self._scenario, self._printed, self._observer = scenario, printed, observer
+        self._deadline = time.monotonic() + scenario.timeout
+        self._left_out: dict[str, None] = {}
+
+    def result(self, backends: list[str], send: Callable[[Step], None]) -> Result:
+        scenario = self._scenario
+        # Where an error is expected, a check that passes is a failure.
+        checks = self._checks(backends, Relay(send, from_the_start=bool(scenario.expect.raises)))
+        result = _judged(scenario, checks, scenario.broken)
+        others = [backend for backend in scenario.backends if backend not in backends]
+        if result.status == "fixed" and others:
+            # The mark may be there for a backend that was not chosen.
+            whole = _judged(scenario, checks + self._checks(others, lambda step: None), scenario.broken)
+            if not any(check.status == "fixed" and check.backend in backends for check in whole.checks):
+                result = _judged(scenario, checks, None)
+        result.left_out = list(self._left_out)
+        return result
+
+    def _checks(self, backends: list[str], send: Callable[[Step], None]) -> list[Check]:
+        progress = Progress(self._scenario, backends)
+
+        def observe(scene: Scene) -> None:
+            step, message = Step(scene.check, _pending(scene)), scene.check.message
+            progress.add(step)
+            send(step)
+            if scene.backend:
+                self._left_out |= dict.fromkeys(scene.backend.left_out)
+            self._observer(scene)
+            if scene.check.message != message:
+                send(step)
+
+        errors: list[Check] = []
+        for backend in backends:
+            try:
+                self._check_each_point(backend, observe, progress)
+            except KeyboardInterrupt:
+                raise
+            except (ScenarioError, InvalidProblem) as error:
+                errors += progress.stopped(backend, "invalid problem", None, str(error))
+            except Timeout as error:
+                errors += progress.timed_out(describe(error), since=backend)
                 break
-    return checks
+            except BaseException as error:
+                errors += progress.stopped(backend, "raised", describe(error))
+        return sorted(progress.checks + errors, key=lambda check: backends.index(check.backend))
+
+    def _check_each_point(self, backend: str, observer: Observer, progress: Progress) -> None:
+        with (
+            contained(self._printed),
+            time_limit(self._deadline - time.monotonic(), too_long(self._scenario.timeout)),
+            open_problems(self._scenario, backend, self._deadline) as problems,
+        ):
+            for problem in problems:
+                for check in check_problem(problem, backend, observer):
+                    progress.add(Step(check))
+
+
+def _pending(scene: Scene) -> Sequence[str]:
+    """The derivatives that follow this check's at its point. None do if the function could not be called."""
+    if scene.backend is None or scene.first is None:
+        return ()
+    seconds = () if scene.problem.reference == "none" else scene.backend.second_derivatives
+    planned = [*scene.backend.derivatives, *seconds]
+    return planned[planned.index(scene.check.derivative) + 1 :] if scene.check.derivative in planned else ()

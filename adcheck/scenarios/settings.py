@@ -56,8 +56,8 @@ def _write_variable(name: Any, value: Any) -> None:
 
 
 _GROUPS = {
-    # Decoding every variable would take a tenth as long as a small scenario does.
-    ENVIRONMENT: _Group(lambda: vars(os.environ)["_data"].copy(), _write_variable),
+    # As bytes where the system allows, since decoding would double the time.
+    ENVIRONMENT: _Group(lambda: dict(getattr(os, "environb", os.environ)), _write_variable),
     "python": _Group(
         lambda: {name: get() for name, (get, _) in _python_accessors().items()},
         lambda name, value: _python_accessors()[name][1](value),

@@ -1,6 +1,9 @@
 """The pytest plugin. Every pytest run imports this, so it imports the rest of adcheck only when asked."""
 
+import sys
+from collections.abc import Generator
 from pathlib import Path
+from typing import Any
 
 import pytest
 
@@ -40,3 +43,35 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
     from adcheck_cli.pytest_plugin_items import ScenarioFile
 
     return ScenarioFile.from_parent(parent, path=file_path)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
+    """Hears what the test's calls of `assert_gradients` find."""
+    if "adcheck.api" not in sys.modules:
+        return (yield)
+    from adcheck.api import listeners
+    from adcheck_cli.pytest_caveats import note_caveats
+
+    def listener(result: Any) -> None:
+        note_caveats(item, result)
+
+    listeners.append(listener)
+    try:
+        return (yield)
+    finally:
+        listeners.remove(listener)
+
+
+def pytest_terminal_summary(terminalreporter: Any) -> None:
+    """From the reports' properties, which is all that reaches here from an xdist worker."""
+    lines = [
+        f"{report.nodeid}: {text}"
+        for outcome in ("passed", "xfailed")
+        for report in terminalreporter.stats.get(outcome, ())
+        for name, text in report.user_properties
+        if name == "adcheck"
+    ]
+    if lines:
+        terminalreporter.section("adcheck: checked in part")
+        terminalreporter.line("\n".join(lines))

@@ -12,6 +12,7 @@ from adcheck.scenarios.loading import load_file
 from adcheck.scenarios.running import run_scenario
 from adcheck.scenarios.scenario import Scenario
 from adcheck.tracebacks import shown_path
+from adcheck_cli.pytest_caveats import note_caveats
 from adcheck_reports.run_text import problem_lines
 
 # As marks, these would change how a test runs.
@@ -48,6 +49,7 @@ class ScenarioItem(pytest.Item):
 
     def runtest(self) -> None:
         result = run_scenario(self.scenario)
+        note_caveats(self, result)
         if not result.acceptable:
             stale = "[XPASS(strict)] " if result.status in ("fixed", "broken") else ""
             pytest.fail(stale + "\n".join(map(str, problem_lines(result))).rstrip(), pytrace=False)

@@ -16,7 +16,9 @@ def by_backend(result: Result) -> dict[str, str]:
         for backend in dict.fromkeys(check.backend for check in result.checks)
     }
     for left_out in result.not_checked:
-        cells.setdefault(left_out.backend.partition(" ")[0], NOT_CHECKED)
+        backend = left_out.backend.partition(" ")[0]
+        if backend not in cells or (left_out.timed_out and cells[backend] == "pass"):
+            cells[backend] = NOT_CHECKED
     return cells
 
 

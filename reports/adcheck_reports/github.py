@@ -7,7 +7,7 @@ from pathlib import Path
 
 from adcheck.diff import printable
 from adcheck.results import Report
-from adcheck_reports.findings import findings_of, totals, verdict
+from adcheck_reports.outcomes import outcomes_of, totals, verdict
 
 # GitHub shows only the first annotations, and drops a summary over 1 MiB.
 _MOST_ANNOTATIONS = 50
@@ -18,25 +18,29 @@ _MARKUP = re.compile(r"[&<>|*\[\]`\\~$@#!]|(?<![^\W_])_|_(?![^\W_])|:(?=//|\w+:(
 
 
 def annotations(report: Report, workspace: str) -> str:
-    def command(file: str, line: int, title: str, message: str) -> str:
+    def command(file: str, line: int, title: str, message: str, level: str = "error") -> str:
         path = Path(os.path.abspath(file))
         shown = path.relative_to(root).as_posix() if path.is_relative_to(root) else file
         properties = {"file": shown, **({"line": str(line)} if line else {}), "title": printable(title)}
         listed = ",".join(f"{name}={_escaped(value, ':,')}" for name, value in properties.items())
-        return f"::error {listed}::{_escaped(message[:_LONGEST_ANNOTATION])}\n"
+        return f"::{level} {listed}::{_escaped(message[:_LONGEST_ANNOTATION])}\n"
 
     root = Path(workspace).resolve()
     commands = [
         command(file.file, file.line, "invalid file", printable(file.message)) for file in report.invalid
     ]
-    for finding in [finding for finding in findings_of(report) if finding.blocks][:_MOST_ANNOTATIONS]:
-        line = finding.result.line if finding.result else 0
-        commands.append(command(finding.file, line, finding.id, "\n".join(map(str, finding.lines()))))
+    outcomes = outcomes_of(report)
+    for outcome in [outcome for outcome in outcomes if outcome.blocks][:_MOST_ANNOTATIONS]:
+        line = outcome.result.line if outcome.result else 0
+        commands.append(command(outcome.file, line, outcome.id, "\n".join(map(str, outcome.lines()))))
+    for outcome in [outcome for outcome in outcomes if outcome.caveats][:_MOST_ANNOTATIONS]:
+        line = outcome.result.line if outcome.result else 0
+        commands.append(command(outcome.file, line, outcome.id, printable(outcome.caveats), "notice"))
     return "".join(commands)
 
 
 def step_summary(report: Report) -> str:
-    findings, comparison = findings_of(report), report.comparison
+    outcomes, comparison = outcomes_of(report), report.comparison
     blocks = [f"## adcheck: {_text(verdict(report).text)}", totals(report)]
     blocks += _table(
         "Invalid files",
@@ -46,7 +50,12 @@ def step_summary(report: Report) -> str:
     blocks += _table(
         "Regressions" if comparison else "Problems",
         ("Scenario", "Status", "Why"),
-        [(finding.id, finding.status, finding.headline) for finding in findings if finding.blocks],
+        [(outcome.id, outcome.status, outcome.headline) for outcome in outcomes if outcome.blocks],
+    )
+    blocks += _table(
+        "Checked in part",
+        ("Scenario", "Status", "What is open"),
+        [(outcome.id, outcome.status, outcome.caveats) for outcome in outcomes if outcome.caveats],
     )
     if comparison and not comparison.updated:
         rows = [(change.id, str(change)) for change in comparison.of_kind("improvement")]

@@ -5,7 +5,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from adcheck.diff import printable
 from adcheck.results import Report
-from adcheck_reports.findings import Finding, findings_of
+from adcheck_reports.outcomes import Outcome, outcomes_of
 
 _COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
@@ -20,10 +20,10 @@ def to_junit(report: Report) -> str:
         place = {"classname": _text(file), "file": _text(file)} | ({"line": str(line)} if line else {})
         return SubElement(suites[file], "testcase", {"name": _text(name), **place, "time": f"{seconds:.3f}"})
 
-    for finding in findings_of(report):
-        line, seconds = (finding.result.line, finding.result.duration) if finding.result else (0, 0.0)
+    for outcome in outcomes_of(report):
+        line, seconds = (outcome.result.line, outcome.result.duration) if outcome.result else (0, 0.0)
         _describe(
-            add_case(finding.file, finding.id.removeprefix(f"{finding.file}::"), line, seconds), finding
+            add_case(outcome.file, outcome.id.removeprefix(f"{outcome.file}::"), line, seconds), outcome
         )
     for file in report.invalid:
         case = add_case(file.file, "(invalid file)", file.line, 0)
@@ -39,17 +39,19 @@ def to_junit(report: Report) -> str:
     return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, "unicode")}\n'
 
 
-def _describe(case: Element, finding: Finding) -> None:
-    if finding.blocks:
-        tag = "error" if finding.status == "error" else "failure"
-    elif finding.status not in ("pass", "fixed"):
+def _describe(case: Element, outcome: Outcome) -> None:
+    if outcome.blocks:
+        tag = "error" if outcome.status == "error" else "failure"
+    elif outcome.status not in ("pass", "fixed"):
         tag = "skipped"
     else:
+        if outcome.caveats:
+            SubElement(case, "system-out").text = _text(outcome.caveats)
         return
-    outcome = SubElement(case, tag, type=finding.status, message=_text(finding.headline))
-    outcome.text = "\n".join(_text(str(line)) for line in finding.lines())
-    if finding.result and finding.result.output:
-        SubElement(case, "system-out").text = "\n".join(map(_text, finding.result.output.split("\n")))
+    element = SubElement(case, tag, type=outcome.status, message=_text(outcome.headline))
+    element.text = "\n".join(_text(str(line)) for line in outcome.lines())
+    if outcome.result and outcome.result.output:
+        SubElement(case, "system-out").text = "\n".join(map(_text, outcome.result.output.split("\n")))
 
 
 def _text(text: str) -> str:

@@ -5,10 +5,10 @@ import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from adcheck.diff import Line, Role, counted, paragraph, result_lines, table
+from adcheck.diff import Line, Role, counted, paragraph, result_lines, table, unresolved
 from adcheck.results import STATUSES, Change, Comparison, InvalidFile, Report, Result, Status, worst
 from adcheck_reports import backend_table
-from adcheck_reports.findings import change_lines, totals, verdict
+from adcheck_reports.outcomes import change_lines, totals, verdict
 
 PROBLEMS_IN_FULL = 20  # later ones get a line each
 _TABLE_ROWS = 10
@@ -35,6 +35,7 @@ def explain_line(result: Result, backends: Sequence[str] = ()) -> Line:
 
 def status_line(result: Result, *, with_message: bool = True) -> Line:
     message = result.message.partition("\n")[0] if with_message else ""
+    message = "; ".join(filter(None, (message, unresolved(result))))
     return Line(result.status, f"{result.status:<12}  {result.id}" + (f": {message}" if message else ""))
 
 
@@ -43,6 +44,12 @@ def verbose_lines(result: Result, changes: Sequence[Change] = ()) -> Iterator[Li
     yield from change_lines(changes, 1)
     for left_out in result.not_checked:
         yield from paragraph("quiet", f"{left_out.backend} not checked: {left_out.reason}", 1)
+    yield from _notes(result)
+
+
+def _notes(result: Result) -> Iterator[Line]:
+    for note in result.left_out:
+        yield from paragraph("quiet", note, 1)
 
 
 def invalid_lines(invalid: Iterable[InvalidFile]) -> list[Line]:
@@ -58,8 +65,17 @@ def summary_lines(report: Report, *, listed: bool = False) -> Iterator[Line]:
         if problems and not report.comparison:
             yield _BLANK
             yield from _first(_LISTED, [status_line(result, with_message=False) for result in problems])
+        if partial := [result for result in results if result.acceptable and unresolved(result)]:
+            yield _BLANK
+            yield from _first(_LISTED, [status_line(result, with_message=False) for result in partial])
+        if count := sum(bool(result.left_out) for result in results):
+            yield Line(
+                "quiet", f"an input or a claim was left out in {counted(count, 'scenario')}; -v says which"
+            )
     elif not listed:
-        yield from (status_line(result, with_message=result.status == "broken") for result in results)
+        for result in results:
+            yield status_line(result, with_message=result.status == "broken")
+            yield from _notes(result) if result.acceptable else ()
     if results:
         yield _BLANK
     if side_by_side := backend_table.compared(results):

@@ -97,3 +97,30 @@ def test_unless_asked_it_collects_and_imports_nothing(project):
         """,
     )
     assert run()[1] == {"test_light": "passed"}
+
+
+@pytest.mark.parametrize("workers", [(), ("-p", "xdist", "-n", "1")], ids=["alone", "xdist"])
+def test_a_pass_that_left_something_open_is_listed(project, workers):
+    project.write(
+        "checks/b.yaml",
+        """
+        function: "lambda p: p['x'] ** 2"
+        gradient: "lambda p: {'x': 2 * p['x'], 'n': 9.0}"
+        inputs: {p: {expr: "dict(x=1.0, n=2)"}}
+        """,
+    )
+    project.write(
+        "test_plain.py",
+        """
+        import adcheck, adcheck.api
+
+        def test_it(monkeypatch):
+            checks = [adcheck.Check(backend="manual", status="pass", too_small=1234)]
+            result = adcheck.Result(id="f", name="f", status="pass", checks=checks)
+            monkeypatch.setattr(adcheck.api, "check", lambda *args: result)
+            adcheck.assert_gradients(abs, 1.0)
+        """,
+    )
+    done, _ = run("--adcheck", "checks/b.yaml", "test_plain.py", *workers)
+    assert "checks/b.yaml::b: the claim for p.n is not checked" in done.stdout
+    assert "test_plain.py::test_it: 1234 entries unresolved" in done.stdout

@@ -160,7 +160,7 @@ class Manual(Backend):
     def _jvp(self, values: Sequence[Any], output: Any) -> Derivative:
         def push(tangents: Leaves) -> Leaves:
             given = self._calls.claim("jvp", values, *dense_tangent(tuple(values), tangents))
-            self._note(unchecked_claims("the value", output, given))
+            self._leave_out(unchecked_claims("the value", output, given))
             return given_tangents(output, plain(given, "the jvp"), "the jvp")
 
         return Derivative(push=push)
@@ -219,7 +219,7 @@ class Manual(Backend):
         found = list(zip(values, split(given, values, names, what), names, strict=True))
         for value, part, name in found:
             if not is_differentiable(value):
-                self._note(unchecked_claims(name, value, part))
+                self._leave_out(unchecked_claims(name, value, part))
         return [(value, part, f"the {what} of {name}") for value, part, name in found]
 
     def _like_inputs(self, given: Any, values: Sequence[Any], what: str) -> Leaves:
@@ -237,9 +237,8 @@ class Manual(Backend):
         if matrix.has_operators:
             products = self._once(what, values, lambda: matrix.probe(inputs, outputs))
         if len(products) == 1:
-            self._note(
-                [f"only the {what}'s {next(iter(products))} was checked, since it has no other product"]
-            )
+            note = f"only the {what}'s {next(iter(products))} was checked, since it has no other product"
+            self.notes += [note] * (note not in self.notes)
         return matrix.derivative(inputs, outputs, products)
 
     def _product_dtypes(self, key: str, values: Sequence[Any], product: Callable[[], Any]) -> list[Any]:
@@ -256,9 +255,6 @@ class Manual(Backend):
         if key not in self._probed:
             self._probed[key] = probe()
         return self._probed[key]
-
-    def _note(self, notes: list[str]) -> None:
-        self.notes += [note for note in notes if note not in self.notes]
 
 
 def _jacobian_blocks(value: Any, part: Any, rows: tuple[int, ...], name: str) -> list[Any]:

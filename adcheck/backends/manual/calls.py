@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from adcheck.backends.base import Function
+from adcheck.leaves import fresh_copy
 from adcheck_engine import InvalidTangentError
-from adcheck_engine.structures import copied, map_leaves
+from adcheck_engine.structures import map_leaves
 
 
 class Calls:
@@ -62,7 +63,7 @@ class Calls:
 
 
 def _fresh(values: Sequence[Any]) -> Sequence[Any]:
-    return [map_leaves(copied, value, copy_all=True) for value in values]
+    return [map_leaves(fresh_copy, value, copy_all=True) for value in values]
 
 
 def _exact_copy(values: Sequence[Any]) -> Any:

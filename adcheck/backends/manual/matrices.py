@@ -11,6 +11,7 @@ import numpy as np
 from adcheck.backends.base import Derivative, Leaves
 from adcheck.backends.manual.calls import Calls
 from adcheck.backends.manual.reading import plain
+from adcheck.leaves import declares
 from adcheck_engine import InvalidTangentError
 from adcheck_engine.extend import ShapeHint
 
@@ -31,7 +32,7 @@ def spans(sizes: Iterable[int]) -> list[slice]:
 
 
 def is_operator(given: Any) -> bool:
-    return any(hasattr(given, product) for product in PRODUCTS)
+    return any(declares(given, product) for product in PRODUCTS)
 
 
 def as_matrix(given: Any, rows: tuple[int, ...], columns: tuple[int, ...], name: str) -> Any:

@@ -4,12 +4,14 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from adcheck.diff import Line, counted, result_lines
+from adcheck.diff import Line, caveats, counted, result_lines
 from adcheck.results import STATUSES, Change, Report, Result
 from adcheck_reports import backend_table
 
 
-class Finding(NamedTuple):
+class Outcome(NamedTuple):
+    """One scenario's result, and what it means for the run."""
+
     id: str
     result: Result | None  # None for a scenario that vanished
     changes: list[Change]
@@ -28,6 +30,10 @@ class Finding(NamedTuple):
         return backend_table.by_backend(self.result) if self.result else {}
 
     @property
+    def caveats(self) -> str:
+        return caveats(self.result) if self.result and not self.blocks else ""
+
+    @property
     def headline(self) -> str:
         parts = [str(change) for change in self.changes if change.kind == "regression"]
         if self.result and self.result.status != "pass":
@@ -40,12 +46,12 @@ class Finding(NamedTuple):
             yield from result_lines(self.result)
 
 
-def findings_of(report: Report) -> list[Finding]:
+def outcomes_of(report: Report) -> list[Outcome]:
     changes: dict[str, list[Change]] = {}
     for change in report.comparison.changes if report.comparison else ():
         changes.setdefault(change.id, []).append(change)
     results, blocking = {result.id: result for result in report.results}, report.blocking
-    return [Finding(id, results.get(id), changes.get(id, []), id in blocking) for id in results | changes]
+    return [Outcome(id, results.get(id), changes.get(id, []), id in blocking) for id in results | changes]
 
 
 def change_lines(changes: Iterable[Change], depth: int = 0) -> Iterator[Line]:
