@@ -8,12 +8,12 @@ import json
 import subprocess
 import sys
 import tempfile
-import time
 from collections import Counter
 from pathlib import Path
 
 import numpy as np
 from programs import long_program, program
+from timing import timed
 
 from adcheck.explaining.explanation import explain_scenario
 from adcheck.scenarios.loading import load_file
@@ -40,11 +40,9 @@ def accuracy(seeds: range, folder: Path) -> None:
 
 
 def _timed(command: str, path: Path) -> tuple[float, dict]:
-    start = time.perf_counter()
-    done = subprocess.run(
-        [sys.executable, "-m", "adcheck_cli", command, path, "--json", "-"], capture_output=True
-    )
-    return time.perf_counter() - start, json.loads(done.stdout)["results"][0]
+    line = [sys.executable, "-m", "adcheck_cli", command, path, "--json", "-"]
+    seconds, done = timed(lambda: subprocess.run(line, capture_output=True))
+    return seconds, json.loads(done.stdout)["results"][0]
 
 
 def speed(folder: Path) -> None:

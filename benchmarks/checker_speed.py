@@ -6,13 +6,13 @@ Needs torch, and matplotlib for the plot. Each time is the best of several, take
 """
 
 import argparse
-import time
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
 from families import chain, planted
+from timing import times_in_turns
 
 import adcheck
 
@@ -37,18 +37,6 @@ def gradcheck(f: Callable[..., Any], gradient: Callable[..., Any], x: np.ndarray
     return "pass" if agrees else "fail"
 
 
-def best_times(runs: dict[str, Callable[[], Any]], seconds: float) -> dict[str, float]:
-    best, deadline = dict.fromkeys(runs, np.inf), time.perf_counter() + seconds
-    while True:
-        for name, run in runs.items():
-            for _ in range(1 if name.startswith("torch") else 3):
-                start = time.perf_counter()
-                run()
-                best[name] = min(best[name], time.perf_counter() - start)
-        if time.perf_counter() > deadline:
-            return best
-
-
 def measure(n: int) -> dict[str, float]:
     f, right, x = chain(np.random.default_rng(n), n)
     entry = int(np.argsort(np.abs(right(x)))[3 * n // 4])
@@ -61,7 +49,7 @@ def measure(n: int) -> dict[str, float]:
     }
     if n <= LARGEST_FOR_TORCH:
         runs |= {"torch pass": lambda: gradcheck(f, right, x), "torch fail": lambda: gradcheck(f, wrong, x)}
-    times = best_times(runs, 3.0)
+    times = times_in_turns(runs, rounds=3 if n >= LARGEST_FOR_TORCH else 15, turn=0.05)
     for verdict, result in (("pass", passed), ("fail", failed)):
         peer = times.get(f"torch {verdict}")
         beside = f"torch {peer * 1e3:9.2f} ms  {peer / times[verdict]:7.1f}x" if peer else ""

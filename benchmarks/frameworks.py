@@ -5,13 +5,13 @@ python benchmarks/frameworks.py [--framework torch] [-k TEXT] [--seed N] [--orde
 
 import argparse
 import sys
-import time
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from frameworks_cases import Case, jax_cases, torch_cases
+from timing import timed
 
 import adcheck
 
@@ -100,7 +100,6 @@ def main() -> int:
     options = parser.parse_args()
     total: Counter[tuple[str, str, str]] = Counter()
     good = total.copy()
-    started = time.perf_counter()
     for framework in options.framework or FRAMEWORKS:
         for case in (each for each in FRAMEWORKS[framework][0]() if options.k in each.name):
             for precision in (np.float64, np.float32):
@@ -113,9 +112,10 @@ def main() -> int:
     for key in sorted(total):
         verdict = "pass" if key[2] == "right" else "fail at that entry alone"
         print(f"{key[0]:<6} {key[1]}  {key[2]:<15} {good[key]:>4} of {total[key]} {verdict}")
-    print(f"{time.perf_counter() - started:.0f} s")
     return int(good.total() < total.total())
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    seconds, code = timed(main)
+    print(f"{seconds:.0f} s")
+    sys.exit(code)

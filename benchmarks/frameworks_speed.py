@@ -3,11 +3,11 @@
 python benchmarks/frameworks_speed.py
 """
 
-import time
 from collections.abc import Callable
 from typing import Any
 
 import torch
+from timing import times_in_turns
 from torch import nn
 from torch.autograd import gradcheck
 
@@ -25,19 +25,12 @@ class Cube(torch.autograd.Function):
         return 3 * ctx.saved_tensors[0] ** 2 * cotangent
 
 
-def best_time(passes: Callable[[], bool], repeats: int) -> float:
-    times = []
-    for _ in range(repeats):
-        started = time.perf_counter()
-        if not passes():
-            raise SystemExit("a right derivative did not pass")
-        times.append(time.perf_counter() - started)
-    return min(times)
-
-
 def compare(name: str, ours: Callable[[], adcheck.Result], theirs: Callable[[], bool], repeats: int) -> None:
-    our_time = best_time(lambda: ours().status == "pass", max(repeats, 5))
-    their_time = best_time(theirs, repeats)
+    if ours().status != "pass":  # gradcheck raises by itself
+        raise SystemExit("a right derivative did not pass")
+    our_time, their_time = times_in_turns(
+        {"ours": ours, "theirs": theirs}, repeats, turn=1 / repeats
+    ).values()
     print(f"{name:<34} {our_time * 1e3:>9.2f} {their_time * 1e3:>11.2f} {their_time / our_time:>8.1f}")
 
 

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import psutil
 from startup import SCENARIO
+from timing import times_in_turns
 
 ROUNDS = 3
 FEW, MANY = 1_000, 10_000
@@ -44,15 +45,8 @@ def finish(process: psutil.Popen) -> None:
 
 
 def median_seconds(folder: Path, *runs: list[str]) -> list[float]:
-    """The runs take turns, so that a busy spell slows them all alike."""
-
-    def seconds(arguments: list[str]) -> float:
-        started = time.perf_counter()
-        finish(start(folder, *arguments))
-        return time.perf_counter() - started
-
-    rounds = [[seconds(arguments) for arguments in runs] for _ in range(ROUNDS)]
-    return [statistics.median(times) for times in zip(*rounds, strict=True)]
+    calls = {k: lambda run=run: finish(start(folder, *run)) for k, run in enumerate(runs)}
+    return list(times_in_turns(calls, ROUNDS, summary=statistics.median).values())
 
 
 def peak_megabytes(folder: Path, *arguments: str) -> float:

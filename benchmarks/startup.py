@@ -10,8 +10,10 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
-import time
+from functools import partial
 from pathlib import Path
+
+from timing import times_in_turns
 
 ROUNDS = 9
 MANY = 1_000
@@ -39,20 +41,16 @@ def write_suites(folder: Path) -> None:
 
 
 def median_seconds(commands: list[list[str]], folder: Path) -> list[float]:
-    """The commands take turns, so that a busy spell slows them all alike."""
     # Installing compiles the bytecode. A checkout gets it from the first round, which is not counted.
     environment = os.environ | {
         "PYTHONPYCACHEPREFIX": str(folder / "bytecode"),
         "PYTHONDONTWRITEBYTECODE": "",
     }
 
-    def seconds(command: list[str]) -> float:
-        started = time.perf_counter()
-        subprocess.run(command, cwd=folder, env=environment, stdout=subprocess.DEVNULL, check=True)
-        return time.perf_counter() - started
-
-    rounds = [[seconds(command) for command in commands] for _ in range(ROUNDS + 1)]
-    return [statistics.median(times) for times in zip(*rounds[1:], strict=True)]
+    options = {"cwd": folder, "env": environment, "stdout": subprocess.DEVNULL, "check": True}
+    calls = {k: partial(subprocess.run, command, **options) for k, command in enumerate(commands)}
+    times_in_turns(calls, 1)
+    return list(times_in_turns(calls, ROUNDS, summary=statistics.median).values())
 
 
 def main() -> int:
