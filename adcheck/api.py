@@ -16,12 +16,12 @@ from adcheck.checking import check_problem
 from adcheck.checking.scene import Scene
 from adcheck.diff import format_result
 from adcheck.keywords import read_keywords
-from adcheck.leaves import is_subclassed
+from adcheck.leaves import is_plain_numbers, is_subclassed
 from adcheck.options import TYPES, as_list
 from adcheck.problem import Argument, Problem, Structure
 from adcheck.results import Result
 from adcheck.verdicts import conclude, unchecked_claims
-from adcheck_engine.extend import float_leaves, name_of
+from adcheck_engine.extend import float_leaves, is_differentiable, name_of
 from adcheck_engine.structures import leaves
 
 Function = Callable[..., Any]
@@ -59,7 +59,8 @@ def check(
             "there is nothing to differentiate: integer and boolean arguments are constants, so give at "
             "least one of floating-point type, such as 2.0 for 2"
         )
-    _restrict(arguments, bounds, structure)
+    if bounds is not None or structure is not None:
+        _restrict(arguments, bounds, structure)
     foreign = foreign_values(argument.value for argument in arguments)
     as_given = any(each.is_array for each in foreign)
     problem = Problem(function=function, arguments=arguments, as_given=as_given, **asdict(options))
@@ -116,6 +117,8 @@ def _name_of(function: Function) -> str:
 
 
 def _holds_floats(value: Any) -> bool:
+    if is_plain_numbers(value):
+        return is_differentiable(value)
     return bool(float_leaves(value)) or any(each.may_hold_floats for each in foreign_values([value]))
 
 
@@ -137,7 +140,8 @@ def _positional_names(function: Function, count: int) -> list[str]:
 
 def _as_argument(value: Any) -> Any:
     """A list of numbers with a float among them stands for an array, as it does in a scenario."""
-
+    if is_plain_numbers(value):
+        return value
     if type(value).__module__.startswith("pandas") and np.asarray(value).dtype.kind in "fc":
         raise TypeError(
             f"a pandas {type(value).__name__} cannot be an input: pass its .to_numpy(), or make it a constant"
@@ -157,22 +161,17 @@ def _as_argument(value: Any) -> Any:
 def _arguments(
     function: Function, args: Sequence[Any], inputs: Mapping[str, Any], constants: Mapping[str, Any]
 ) -> list[Argument]:
-    positional = zip(_positional_names(function, len(args)), map(_as_argument, args), strict=True)
-    named = {name: _as_argument(value) for name, value in inputs.items()}
-    return [
-        *(
-            Argument(name=name, value=value, differentiated=_holds_floats(value))
-            for name, value in positional
-        ),
-        *(
-            Argument(name=name, value=value, differentiated=_holds_floats(value), by_name=True)
-            for name, value in named.items()
-        ),
-        *(
+    arguments: list[Argument] = []
+    for name, given in (*zip(_positional_names(function, len(args)), args, strict=True), *inputs.items()):
+        value, by_name = _as_argument(given), len(arguments) >= len(args)
+        arguments.append(
+            Argument(name=name, value=value, differentiated=_holds_floats(value), by_name=by_name)
+        )
+    for name, value in constants.items():
+        arguments.append(
             Argument(name=name, value=value, differentiated=False, is_stated_constant=True, by_name=True)
-            for name, value in constants.items()
-        ),
-    ]
+        )
+    return arguments
 
 
 def _restrict(arguments: Sequence[Argument], bounds: Any, structure: Any) -> None:

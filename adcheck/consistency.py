@@ -26,9 +26,9 @@ def check_options(options: Options) -> None:
             raise InvalidOption(f"`backends`: `{name}` is not valid; {advice}", "backends", name)
         if backend.is_hand_written and not options.derivatives:
             raise InvalidOption(f"the `{name}` backend needs one of {', '.join(HAND_WRITTEN)}", "backends")
-    if sum(isinstance(claim, str) for claim in options.derivatives.values()) > 1:
+    if isinstance(options.gradient, str) and isinstance(options.jacobian, str):
         raise InvalidOption("`gradient` and `jacobian` cannot both be `returned`", "jacobian")
-    if isinstance(options.broken, Mapping):
+    if isinstance(options.broken, dict):
         _check_marks(options.broken)
     _check_expectations(options)
 

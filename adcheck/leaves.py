@@ -1,7 +1,7 @@
 """Values that are more than plain floats: which are kept as they are, which refused, and which left out."""
 
 import copy
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,15 +12,24 @@ from adcheck_engine.extend import is_differentiable
 from adcheck_engine.structures import Path, children, copied, is_structure, path_text
 
 # A memory map says only where an array is stored.
-_PLAIN = frozenset({np.ndarray, np.memmap, float, complex, *np.sctypeDict.values()})
+_PLAIN = frozenset({np.ndarray, np.memmap, int, float, complex, *np.sctypeDict.values()})
+_CONTAINERS = frozenset({list, tuple, dict})
 
 
-def parts(value: Any, path: Path = (), enclosing: tuple[int, ...] = ()) -> Iterator[tuple[Path, Any]]:
-    """The value, and every structure and leaf within it."""
-    yield path, value
+def unusual_parts(value: Any, path: Path = (), enclosing: tuple[int, ...] = ()) -> list[tuple[Path, Any]]:
+    """The value, and every structure and leaf within it, less plain numbers and plain containers."""
+    if type(value) in _PLAIN:
+        return []
+    found = [] if type(value) in _CONTAINERS else [(path, value)]
     if is_structure(value) and id(value) not in enclosing:
         for key, child in children(value).items():
-            yield from parts(child, (*path, key), (*enclosing, id(value)))
+            found += unusual_parts(child, (*path, key), (*enclosing, id(value)))
+    return found
+
+
+def is_plain_numbers(value: Any) -> bool:
+    """Whether it is one ordinary number or array of numbers."""
+    return type(value) in _PLAIN and (not hasattr(value, "dtype") or value.dtype.kind in "biufc")
 
 
 def is_subclassed(leaf: Any) -> bool:
@@ -79,7 +88,7 @@ def declares(value: Any, name: str) -> bool:
 
 def refuse_wrapped_units(name: str, value: Any) -> None:
     """A quantity that is no array would be opened like any object, and the powers in its unit stepped."""
-    for path, part in parts(value):
+    for path, part in unusual_parts(value):
         if is_structure(part) and unit_of(part) is not None:
             raise InvalidProblem(
                 f"{name}{path_text(path)} is a {type(part).__name__} with units, which adcheck cannot "
@@ -89,7 +98,7 @@ def refuse_wrapped_units(name: str, value: Any) -> None:
 
 def refuse_units(subject: str, value: Any) -> None:
     """For numbers that are compared with the function's, and might be in other units than those."""
-    for path, part in parts(value):
+    for path, part in unusual_parts(value):
         if (unit := unit_of(part)) is not None:
             raise InvalidProblem(
                 f"{subject}{path_text(path)} is in units of {unit}, which adcheck does not convert. Give "

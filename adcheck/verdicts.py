@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from adcheck.backends import registry
 from adcheck.options import SECOND_ORDER, Broken, MarkKeys, Options, as_list
-from adcheck.results import Check, NotChecked, Result, worst
+from adcheck.results import STATUSES, Check, NotChecked, Result
 
 
 class Mark(NamedTuple):
@@ -45,7 +45,9 @@ def conclude(
 ) -> Result:
     """Judge a scenario by its checks. `defaulted` says that the user did not choose the backends."""
     judged, not_checked = _set_aside_missing_rules(list(checks), raises, defaulted)
-    if not defaulted or all(registry.get(check.backend).is_hand_written for check in judged):
+    if any(check.idle_rules for check in judged) and (
+        not defaulted or all(registry.get(check.backend).is_hand_written for check in judged)
+    ):
         judged = _require_idle_rules(judged)
     if raises:
         judged = _expect_error(judged, raises)
@@ -55,10 +57,14 @@ def conclude(
     not_checked += unfinished
     if not judged:
         return Result(id=id, name=name, status="error", message="nothing was checked")
-    status = worst(check.status for check in judged)
-    deciding = next(check for check in judged if check.status == status)
+    deciding = max(judged, key=lambda check: STATUSES.index(check.status))
     return Result(
-        id=id, name=name, status=status, message=summarize(deciding), checks=judged, not_checked=not_checked
+        id=id,
+        name=name,
+        status=deciding.status,
+        message=summarize(deciding),
+        checks=judged,
+        not_checked=not_checked,
     )
 
 
@@ -96,6 +102,8 @@ def _set_aside_missing_rules(
     checks: list[Check], raises: str | None, defaulted: bool
 ) -> tuple[list[Check], list[NotChecked]]:
     """A mode that nobody asked for by name may be missing, provided that the other mode ran."""
+    if not any(check.failure for check in checks):
+        return checks, []
 
     def pair(check: Check) -> tuple[str, int] | None:
         backend = registry.get(check.backend)
@@ -123,6 +131,8 @@ def _set_aside_missing_rules(
 def _set_aside_timeouts(checks: list[Check]) -> tuple[list[Check], list[NotChecked]]:
     """Time may limit the detail of a failure, but a failure that was proved stays one."""
     late = [check for check in checks if check.status == "error" and check.reason == "timeout"]
+    if not late:
+        return checks, []
     unfinished = {(check.backend, check.point) for check in late}
 
     def is_proved(check: Check) -> bool:
@@ -134,7 +144,7 @@ def _set_aside_timeouts(checks: list[Check]) -> tuple[list[Check], list[NotCheck
         reason = f"from point {check.point} on: {reason}" if check.point else reason
         return NotChecked(mode_label(check.backend, check.derivative), reason, True, check.point)
 
-    if not late or not any(map(is_proved, checks)):
+    if not any(map(is_proved, checks)):
         return checks, []
     return [check for check in checks if check not in late], [not_checked(check) for check in late]
 

@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
-from adcheck.leaves import fresh_copy, is_subclassed, refuse_wrapped_units, unopened
+from adcheck.leaves import fresh_copy, is_plain_numbers, is_subclassed, refuse_wrapped_units, unopened
 from adcheck.options import SECOND_ORDER
 from adcheck.problem import Argument, InvalidProblem, Problem
 from adcheck.results import Mismatch
@@ -48,7 +48,9 @@ class Backend:
         self.on_call: Callable[[], None] = nothing  # runs just before each call of the function or reference
         self.second_derivatives: Sequence[str] = ("hessian",) if problem.order == 2 else ()
         self.arguments = _in_parameter_order(problem.function, problem.arguments)
-        self.inputs = [argument for argument in self.arguments if argument.differentiated]
+        given = [argument for argument in self.arguments if argument.differentiated]
+        self.inputs = list(given)
+        self._takes_inputs_alone = all(each.differentiated and not each.by_name for each in self.arguments)
         has_fields = self.differentiates_fields and is_structure(problem.function)
         has_fields = has_fields and bool(float_leaves(problem.function))
         # Without `on_call`, for code that inspects the function.
@@ -58,9 +60,11 @@ class Backend:
         elif has_fields:
             self.inputs.insert(0, Argument(name="self", value=problem.function))
             self.bare_function = self._caller(problem.function)
-        self.function = self.reference = self._announced(self.bare_function)
+        self.function = self.reference = self._announced(
+            self.bare_function if len(self.inputs) > len(given) else self._quickest(problem.function)
+        )
         if callable(problem.reference):
-            self.reference = self._announced(self._of_inputs(problem.reference))
+            self.reference = self._announced(self._quickest(problem.reference))
         self._review_arguments()
         if problem.reference == "none" and (self.second_derivatives or problem.given(SECOND_ORDER)):
             self._leave_out(["the second derivative is not checked, since `reference` is `none`"])
@@ -91,7 +95,7 @@ class Backend:
     def _review_arguments(self) -> None:
         """Refuses the inputs that would not reach the function as given, and notes the floats left out."""
         for argument in (*self.inputs, *(each for each in self.arguments if not each.differentiated)):
-            if argument.is_stated_constant or type(argument.value) is float:
+            if argument.is_stated_constant or is_plain_numbers(argument.value):
                 continue
             found = leaves(argument.value)
             if argument.differentiated:
@@ -122,6 +126,10 @@ class Backend:
             return function(*values)
 
         return call
+
+    def _quickest(self, function: Function) -> Function:
+        """Like `_of_inputs`, but with no wrapper where none is needed."""
+        return function if self._takes_inputs_alone else self._of_inputs(function)
 
     def _of_inputs(self, function: Function, trailing: int = 0) -> Function:
         return functools.partial(self._caller(function, trailing), function)

@@ -12,9 +12,8 @@ import numpy as np
 from adcheck.backends.base import Function
 from adcheck.backends.registration import Registration
 from adcheck.backends.registry import imported_frameworks, load_installed
-from adcheck.leaves import parts
+from adcheck.leaves import unusual_parts
 
-_NO_FRAMEWORKS = frozenset({np.ndarray, np.float64, float, int, FunctionType})
 _ARRAY_PROTOCOLS = ("__array__", "__array_namespace__", "__dlpack__")
 
 
@@ -34,8 +33,10 @@ class Foreign(NamedTuple):
 
 
 def foreign_values(values: Iterable[Any]) -> list[Foreign]:
-    unusual = (value for value in values if type(value) not in _NO_FRAMEWORKS)
-    candidates = [part for value in unusual for _, part in parts(value) if type(part) not in _NO_FRAMEWORKS]
+    # A function is no array or model, and most checks have nothing else that is unusual.
+    candidates = [
+        part for value in values for _, part in unusual_parts(value) if type(part) is not FunctionType
+    ]
     if not candidates:
         return []
     found = _claimed(candidates)

@@ -74,7 +74,8 @@ class Registration:
     # For adcheck's own use.
 
     def open(self, problem: Problem) -> Backend:
-        self.import_arrays()
+        if self.packages:
+            self.import_arrays()
         return self.backend_class()(self.name, problem)
 
     def import_arrays(self) -> ModuleType:

@@ -23,6 +23,9 @@ class _Unloadable(Registration):
     def __init__(self, name: str, cause: str) -> None:
         self.name, self._cause = name, cause
 
+    def backend_class(self) -> Any:
+        return self.import_arrays()
+
     def import_arrays(self) -> Any:
         raise InvalidProblem(f"the `{self.name}` backend cannot be loaded: {self._cause}")
 

@@ -18,7 +18,7 @@ from adcheck.backends.manual.matrices import (
     is_operator,
     spans,
 )
-from adcheck.backends.manual.reading import dtypes_of, plain, split, unchecked_claims
+from adcheck.backends.manual.reading import dtypes_of, plain, split, tangents_of, unchecked_claims
 from adcheck.options import HAND_WRITTEN, SECOND_ORDER
 from adcheck.problem import Problem
 from adcheck_engine import InvalidTangentError, MissingDerivativeError
@@ -27,7 +27,6 @@ from adcheck_engine.extend import (
     dense_tangent,
     fit,
     float_leaves,
-    given_tangents,
     is_differentiable,
     spread,
 )
@@ -45,7 +44,7 @@ class Manual(Backend):
             raise MissingDerivativeError(f"the manual backend needs one of {', '.join(HAND_WRITTEN)}")
         self.derivatives = [key for key in given if key not in SECOND_ORDER]
         self.second_derivatives = [key for key in given if key in SECOND_ORDER] or self.second_derivatives
-        claims = {key: self._of_inputs(claim) for key, claim in given.items() if callable(claim)}
+        claims = {key: self._quickest(claim) for key, claim in given.items() if callable(claim)}
         if "hessp" in given:
             claims["hessp"] = self._of_inputs(given["hessp"], self._scipy_args(given["hessp"]))
         self._calls = Calls(self.function, claims, next((key for key in given if key not in claims), None))
@@ -116,7 +115,7 @@ class Manual(Backend):
             # A constant slope is naturally written as one number.
             slope = np.broadcast_to(slope, like.shape) if isinstance(slope, int | float | complex) else slope
             slopes += [
-                np.zeros_like(like) if part is None else part for part in given_tangents(like, slope, name)
+                np.zeros_like(like) if part is None else part for part in tangents_of(like, slope, name)
             ]
         # A real function of a complex input has a gradient, which is the conjugate of its slope.
         slopes = [slope if result.dtype.kind == "c" else conjugated(slope) for slope in slopes]
@@ -161,7 +160,7 @@ class Manual(Backend):
         def push(tangents: Leaves) -> Leaves:
             given = self._calls.claim("jvp", values, *dense_tangent(tuple(values), tangents))
             self._leave_out(unchecked_claims("the value", output, given))
-            return given_tangents(output, plain(given, "the jvp"), "the jvp")
+            return tangents_of(output, given, "the jvp")
 
         return Derivative(push=push)
 
@@ -226,7 +225,7 @@ class Manual(Backend):
         return [
             leaf
             for value, part, name in self._each_input(given, values, what)
-            for leaf in given_tangents(value, plain(part, name), name)
+            for leaf in tangents_of(value, part, name)
         ]
 
     def _from_blocks(
@@ -264,7 +263,7 @@ def _jacobian_blocks(value: Any, part: Any, rows: tuple[int, ...], name: str) ->
     if is_operator(part):
         return [as_matrix(part, rows, (_size(value),), name)]
     like = map_leaves(lambda x: np.empty(rows + np.shape(x), complex) if is_differentiable(x) else x, value)
-    blocks = zip(float_leaves(like), given_tangents(like, plain(part, name), name), strict=True)
+    blocks = zip(float_leaves(like), tangents_of(like, part, name), strict=True)
     return [
         (np.zeros(leaf.shape) if block is None else block).reshape(math.prod(rows), -1)
         for leaf, block in blocks

@@ -12,6 +12,7 @@ import numpy as np
 from adcheck.backends.base import Function
 from adcheck.leaves import fresh_copy
 from adcheck_engine import InvalidTangentError
+from adcheck_engine.extend import float_leaves
 from adcheck_engine.structures import map_leaves
 
 
@@ -51,7 +52,7 @@ class Calls:
             return self._pair(self.counted(self._function)(*_fresh(values)))[1]
         if after:
             after()
-        elif not (self.count == 1 and self._first_point and self._first_point == _exact_copy(values)):
+        elif not (self.count == 1 and self._first_point == _exact_copy(values)):
             self.value_at(values)
         return self.counted(self._claims[key])(*_fresh(values), *seeds)
 
@@ -67,7 +68,6 @@ def _fresh(values: Sequence[Any]) -> Sequence[Any]:
 
 
 def _exact_copy(values: Sequence[Any]) -> Any:
-    """Equal for two points only if they have the same bits. None for structures, which are not compared."""
-    if not all(type(value) in (np.ndarray, np.float64, float) for value in values):
-        return None
-    return [(array.dtype, array.shape, array.tobytes()) for array in map(np.asarray, values)]
+    """Equal for two points only if they have the same bits. Points differ in nothing but their floats."""
+    arrays = (np.asarray(leaf) for value in values for leaf in float_leaves(value))
+    return [(array.dtype, array.shape, array.tobytes()) for array in arrays]

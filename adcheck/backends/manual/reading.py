@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from adcheck.leaves import described, mask_of, refuse_units
+from adcheck.leaves import described, mask_of, refuse_units, unusual_parts
 from adcheck_engine import InvalidTangentError
-from adcheck_engine.extend import float_leaves, is_differentiable
+from adcheck_engine.extend import float_leaves, given_tangents, is_differentiable
 from adcheck_engine.structures import Path, children, is_structure, map_leaves, path_text
 
 
@@ -38,7 +38,7 @@ def _is_for_the_first_alone(given: Any, values: Sequence[Any]) -> bool:
 
 def plain(given: Any, subject: str) -> Any:
     """A masked entry claims no slope, whatever number lies under the mask."""
-    if type(given) in (np.ndarray, np.float64, float):
+    if not unusual_parts(given):
         return given
     refuse_units(subject, given)
     return map_leaves(_unmasked, given)
@@ -49,8 +49,18 @@ def _unmasked(leaf: Any) -> Any:
     return leaf if mask is None else np.where(mask, 0, np.asarray(leaf))
 
 
+def tangents_of(primal: Any, given: Any, subject: str) -> list[Any]:
+    """An array, or None for zero, for each floating-point leaf of `primal`."""
+    if type(given) is type(primal) is np.ndarray and (given.shape, given.dtype) == (
+        primal.shape,
+        primal.dtype,
+    ):
+        return [given.copy()[()]] if is_differentiable(primal) else []
+    return given_tangents(primal, plain(given, subject), subject)
+
+
 def dtypes_of(given: Any) -> list[Any]:
-    return [np.result_type(leaf) for leaf in float_leaves(given)]
+    return [np.asarray(leaf).dtype for leaf in float_leaves(given)]
 
 
 def unchecked_claims(name: str, primal: Any, given: Any) -> list[str]:
