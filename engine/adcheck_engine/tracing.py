@@ -1,10 +1,11 @@
 """One traced call of a function, and the linear maps that it yields."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from .core.aliases import Function
 from .core.constants import close
 from .core.context import context
 from .core.errors import DifferentiationError, EscapeError
@@ -29,7 +30,7 @@ from .structures import leaves, map_leaves
 _ALWAYS_COPIED = 100_000
 
 
-def run_on(tape: Tape, function: Callable[..., Any], args: Sequence[Any]) -> Any:
+def run_on(tape: Tape, function: Function, args: Sequence[Any]) -> Any:
     """Calls the function with `tape` open. A refusal is raised even if something caught it on the way."""
     context.tapes.append(tape)
     try:
@@ -49,7 +50,7 @@ def run_on(tape: Tape, function: Callable[..., Any], args: Sequence[Any]) -> Any
     return result
 
 
-def _as_output(leaf: Any) -> Any:
+def _as_output(leaf: object) -> Any:
     return settled(leaf if isinstance(leaf, Traced) or not holds_traced(leaf) else operand(leaf))
 
 
@@ -61,7 +62,7 @@ class Trace:
 
     def __init__(
         self,
-        function: Callable[..., Any],
+        function: Function,
         args: Sequence[Any],
         mode: str,
         tangents: Sequence[Any] = (),
@@ -72,7 +73,7 @@ class Trace:
         self.tape = tape = Tape(mode) if observer is None else ObservedTape(mode, observer)
         self.inputs: list[int] = []
 
-        def as_input(leaf: Any) -> Any:
+        def as_input(leaf: object) -> Any:
             if not is_differentiable(leaf):
                 return leaf
             traced = tape.record_any(INPUT, (), (), _input_value(leaf, function))
@@ -131,7 +132,7 @@ class Trace:
 _CONSTANT_OUTPUTS = (Symbolic, int, str, bytes, np.ndarray, np.generic, type, range, slice, np.dtype)
 
 
-def _input_value(value: Any, function: Callable[..., Any]) -> Any:
+def _input_value(value: object, function: Function) -> Any:
     if type(value) is not np.ndarray:
         value = settled(value)
         if isinstance(value, Traced) or not isinstance(value, np.ndarray):

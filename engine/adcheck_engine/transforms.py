@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from .core.aliases import Function
 from .core.constants import assignable
 from .core.context import context
 from .core.errors import InvalidTangentError, MissingDerivativeError, refuse_second_order
 from .core.frames import name_of
-from .core.records import Function, dtype_of, raw, settled
+from .core.records import dtype_of, raw, settled
 from .core.values import is_differentiable
 from .custom.pairing import leaf_tangents, tangent_of, zeros_like
 from .structures import copied, leaves, map_leaves
@@ -46,11 +47,11 @@ def given_tangents(primal: Any, tangent: Any, subject: str) -> list[Any]:
     return [leaf.array for leaf in found]
 
 
-def _copied(value: Any) -> Any:
+def _copied(value: object) -> Any:
     return map_leaves(copied, value)
 
 
-def _require_floats(value: Any, subject: str) -> None:
+def _require_floats(value: object, subject: str) -> None:
     if not float_leaves(value):
         kind = (
             f"an array of {value.dtype}"

@@ -10,6 +10,7 @@ import numpy as np
 
 from .. import rules
 from ..core import indexing, registry
+from ..core.aliases import Function
 from ..core.constants import CONSTANTS, Closed, assignable
 from ..core.context import context, note_decision
 from ..core.frames import instruction_of, name_of
@@ -34,10 +35,10 @@ _ABOUT_THE_FORM = frozenset(
 )
 
 
-def call_plainly(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def call_plainly(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Calls a function on values that hold no derivative, so that it needs no rule."""
 
-    def replay(replaced: Any = None, other: Any = None) -> Any:
+    def replay(replaced: object = None, other: object = None) -> Any:
         new_args, new_kwargs = substituted(lambda v: other if v is replaced else settled(v), (args, kwargs))
         return function(*new_args, **new_kwargs)
 
@@ -57,7 +58,7 @@ def _position_of_out(function: Any) -> tuple[int, list[str]] | None:
     return names.index("out"), names[names.index("out") :]
 
 
-def call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], method: str = "__call__") -> Any:
+def call(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any], method: str = "__call__") -> Any:
     """`function(*args, **kwargs)`, or one of a ufunc's methods, where some argument is traced."""
     observer = context.observer
     if observer is None:
@@ -69,7 +70,7 @@ def call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], method: s
         observer.left(function)
 
 
-def _call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], method: str) -> Any:
+def _call(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any], method: str) -> Any:
     traced = traced_among((*args, *kwargs.values()))
     tape = top_tape(traced)
     if len(args) > 2 and method == "__call__" and (found := _position_of_out(function)):
@@ -90,7 +91,7 @@ def _call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], method: 
     return _built_in(function, args, kwargs, method)
 
 
-def _bound(function: Any, method: str) -> Any:
+def _bound(function: Function, method: str) -> Any:
     return function if method == "__call__" else getattr(function, method)
 
 
@@ -108,7 +109,7 @@ def _built_in(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], meth
     return call_handler(function, handler, args, kwargs)
 
 
-def call_handler(function: Any, handler: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def call_handler(function: Function, handler: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     try:
         return assignable(handler(*args, **kwargs))
     except TypeError:
@@ -119,7 +120,7 @@ def call_handler(function: Any, handler: Any, args: tuple[Any, ...], kwargs: dic
         raise
 
 
-def call_discrete(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def call_discrete(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Calls a function whose derivative is zero. In a compiled gradient, its result can still vary."""
     args, kwargs = substituted(raw if function in _ABOUT_THE_FORM else detached, (args, kwargs))
     recorder = top_tape(traced_among((*args, *kwargs.values())))
@@ -129,7 +130,9 @@ def call_discrete(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) 
     return assignable(result)
 
 
-def _without_derivative(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], method: str) -> Any:
+def _without_derivative(
+    function: Function, args: tuple[Any, ...], kwargs: dict[str, Any], method: str
+) -> Any:
     if function in DISCRETE:
         note_decision(function, args)
     elif not getattr(top_tape(traced_among((*args, *kwargs.values()))), "compiles", False):
@@ -137,7 +140,7 @@ def _without_derivative(function: Any, args: tuple[Any, ...], kwargs: dict[str, 
     return call_discrete(_bound(function, method), args, kwargs)
 
 
-def _ufunc(function: np.ufunc, handler: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _ufunc(function: np.ufunc, handler: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if len(args) > function.nin:
         return _into(args[function.nin :], function, args[: function.nin], kwargs, "__call__")
     operands = [operand(arg) for arg in args]
@@ -150,7 +153,7 @@ def _ufunc(function: np.ufunc, handler: Any, args: tuple[Any, ...], kwargs: dict
     return assignable(handler(*operands, **kwargs))
 
 
-def _into(out: Any, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], method: str) -> Any:
+def _into(out: object, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], method: str) -> Any:
     """A call with `out=`."""
     is_ufunc_call = isinstance(function, np.ufunc) and method == "__call__"
     where = kwargs.pop("where", True) if is_ufunc_call else True
@@ -164,7 +167,7 @@ def _into(out: Any, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
     return tuple(stored) if len(targets) > 1 else stored[0]
 
 
-def store(target: Any, result: Any) -> Any:
+def store(target: Any, result: object) -> Any:
     """Writes a result where `out=` or an augmented assignment directs it."""
     if dtype_of(result) is not target.dtype and not np.can_cast(dtype_of(result), target.dtype, "same_kind"):
         raise TypeError(
@@ -187,7 +190,7 @@ def is_augmented_assignment_to_sole_reference(references: int) -> bool:
 @functools.cache
 def _sole_reference_count() -> int:
     class Counter:
-        def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> int:
+        def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: object, **kwargs: object) -> int:
             return sys.getrefcount(inputs[0])
 
     count: Any = np.empty(1)
@@ -195,7 +198,7 @@ def _sole_reference_count() -> int:
     return count
 
 
-def _wrap_constant_result(result: Any, operands: Sequence[Any], replay: Callable[[Any, Any], Any]) -> Any:
+def _wrap_constant_result(result: object, operands: Sequence[Any], replay: Callable[[Any, Any], Any]) -> Any:
     """Keeps a result computed from constants assignable, and tied to the operand that it is a view of.
 
     `replay(given, other)` computes the result again with `other` in place of `given`.

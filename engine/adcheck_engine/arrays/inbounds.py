@@ -25,7 +25,7 @@ class inbounds(contextlib.ContextDecorator):
     def __exit__(self, *exception: object) -> None:
         context.promise = context.enclosing_promises.pop()
 
-    def vouch(self, shape: tuple[int, ...], index: Any) -> bool:
+    def vouch(self, shape: tuple[int, ...], index: object) -> bool:
         """Whether `index` may be taken to repeat no entry."""
         if context.audit is None:
             return self.unique

@@ -8,7 +8,9 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
+from ..core.aliases import Array, Function, Order
 from ..core.constants import CONSTANTS
 from ..core.context import refuse
 from ..core.errors import EscapeError
@@ -67,10 +69,10 @@ class _Flat:
     def _place(self, index: Any) -> Any:
         return np.unravel_index(np.arange(self.array.size)[index], self.array.shape)
 
-    def __getitem__(self, index: Any) -> Any:
+    def __getitem__(self, index: Any) -> Array:
         return self.array[self._place(index)]
 
-    def __setitem__(self, index: Any, values: Any) -> None:
+    def __setitem__(self, index: Any, values: object) -> None:
         place = self._place(index)
         # Unlike an array, `flat` repeats the values until they fill their place.
         self.array[place] = np.resize(array(values), np.shape(place[0])) if np.ndim(array(values)) else values
@@ -105,7 +107,7 @@ class _Conversions:
     def __complex__(self: Any) -> complex:
         return leave_trace(self, complex, "converting to a Python complex", _FOREIGN_CODE)
 
-    def __array__(self: Any, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    def __array__(self: Any, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         convert = functools.partial(np.array, dtype=dtype, copy=copy)
         if dtype is not None and np.dtype(dtype).kind in "biu":
             return convert(concrete(self))
@@ -118,14 +120,14 @@ class _Conversions:
             self, hash, "hashing, as a cache or a dict does,", "Call the function without its cache"
         )
 
-    def __reduce_ex__(self: Any, protocol: Any) -> Any:
+    def __reduce_ex__(self: Any, protocol: object) -> Any:
         reduce = operator.methodcaller("__reduce_ex__", protocol)
         return leave_trace(self, reduce, "pickling", "Keep the computation in one process")
 
     def is_integer(self: Any) -> bool:
         return dispatch.call_discrete(float.is_integer, (self,), {})
 
-    def __copy__(self: Any, memo: Any = None) -> Any:
+    def __copy__(self: Any, memo: object = None) -> Any:
         return np.copy(self) if type(raw(self)) is np.ndarray else self
 
     __deepcopy__ = __copy__
@@ -136,7 +138,7 @@ class _Conversions:
     def __format__(self: Any, specification: str) -> str:
         return format(concrete(self), specification)
 
-    def item(self: Any, *index: Any) -> Any:
+    def item(self: Any, *index: object) -> Any:
         if len(index) == 1 and not isinstance(index[0], tuple):
             return to_number(self.flat[index[0]])
         return to_number(self[index[0] if len(index) == 1 else index] if index else self)
@@ -166,8 +168,8 @@ class _Methods:
 
     def astype(
         self: Any,
-        dtype: Any,
-        order: Any = "K",
+        dtype: DTypeLike,
+        order: Order = "K",
         casting: Any = "unsafe",
         subok: bool = True,
         copy: bool = True,
@@ -185,16 +187,16 @@ class _Methods:
     def __array_namespace__(self: Any, *, api_version: str | None = None) -> Any:
         return np
 
-    def reshape(self: Any, *shape: Any, **options: Any) -> Any:
+    def reshape(self: Any, *shape: object, **options: Any) -> Any:
         return np.reshape(self, shape[0] if len(shape) == 1 else shape, **options)
 
-    def transpose(self: Any, *axes: Any) -> Any:
+    def transpose(self: Any, *axes: Any) -> Array:
         return np.transpose(self, axes[0] if len(axes) == 1 else axes or None)
 
-    def copy(self: Any, order: Any = "C") -> Any:
+    def copy(self: Any, order: Order = "C") -> Any:
         return np.copy(self, order) if type(raw(self)) is np.ndarray else self
 
-    def flatten(self: Any, order: Any = "C") -> Any:
+    def flatten(self: Any, order: Order = "C") -> Array:
         return np.copy(np.ravel(self, order))
 
     def clip(self: Any, min: Any = None, max: Any = None, **options: Any) -> Any:
@@ -203,7 +205,7 @@ class _Methods:
     def compress(self: Any, condition: Any, *args: Any, **options: Any) -> Any:
         return np.compress(condition, self, *args, **options)
 
-    def fill(self: Any, value: Any) -> None:
+    def fill(self: Any, value: object) -> None:
         self[...] = value
 
     def sort(self: Any, *args: Any, **options: Any) -> None:
@@ -212,14 +214,14 @@ class _Methods:
     def partition(self: Any, *args: Any, **options: Any) -> None:
         self[...] = np.partition(self, *args, **options)
 
-    def view(self: Any, *args: Any, **options: Any) -> Any:
+    def view(self: Any, *args: object, **options: object) -> Any:
         plain = raw(self).view(*args, **options)
         if type(plain) is np.ndarray and plain.dtype == self.dtype:
             return self[...]
         return _for_constants_only("view").fget(self)(*args, **options)
 
 
-def _like_function(function: Any) -> Callable[..., Any]:
+def _like_function(function: Any) -> Function:
     return lambda self, *args, **kwargs: function(self, *args, **kwargs)
 
 

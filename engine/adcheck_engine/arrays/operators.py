@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from ..core import indexing, registry
+from ..core.aliases import Array, Function
 from ..core.constants import assignable
 from ..core.context import context, note_decision
 from ..core.indexing import READ, gathered
-from ..core.records import Direct, Function, Rule, Traced, raw
+from ..core.records import Direct, Rule, Traced, raw
 from ..core.tangents import Symbolic
 from ..rules.table import HANDLERS, operand
 from . import dispatch
@@ -49,7 +50,7 @@ _WITHOUT_DERIVATIVE = {
 }
 
 
-def _general(ufunc: Any, rule: Rule) -> Function:
+def _general(ufunc: np.ufunc, rule: Rule) -> Function:
     def apply(left: Any, right: Any) -> Any:
         if not (isinstance(left, _OPERANDS) and isinstance(right, _OPERANDS)):
             return NotImplemented
@@ -60,7 +61,7 @@ def _general(ufunc: Any, rule: Rule) -> Function:
     return apply
 
 
-def _discrete(name: str, ufunc: Any) -> Function:
+def _discrete(name: str, ufunc: np.ufunc) -> Function:
     # Not the ufunc: Python floats compare to Python's booleans, which add up as integers.
     compute = getattr(operator, f"__{name}__")
 
@@ -122,7 +123,7 @@ def _in_place(name: str) -> Function:
     return apply
 
 
-def _unary(ufunc: Any, rule: Rule) -> Function:
+def _unary(ufunc: np.ufunc, rule: Rule) -> Function:
     return lambda self: ufunc(self) if ufunc in registry.overridden_numpy else rule(self)
 
 
@@ -134,7 +135,7 @@ def _direct_unary(rule: Rule) -> Function:
     return apply
 
 
-def _operator_rule(name: str, ufunc: Any, template: str) -> Rule:
+def _operator_rule(name: str, ufunc: np.ufunc, template: str) -> Rule:
     rule = HANDLERS[ufunc]
     assert isinstance(rule, Rule)
     return rule.computed_by(getattr(operator, name), template)
@@ -175,7 +176,7 @@ def attach(cls: type) -> Callable[[type], type]:
     return copy_members
 
 
-def apply_ufunc(self: Any, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
+def apply_ufunc(self: Traced, ufunc: np.ufunc, method: str, *inputs: object, **kwargs: Any) -> Any:
     if kwargs or method != "__call__":
         if type(inputs[0]) is np.ndarray and kwargs.get("out", (None,))[0] is inputs[0]:
             references = sys.getrefcount(inputs[0])
@@ -200,7 +201,7 @@ class _NotASequence(TypeError, AttributeError):
 
 
 def _unless_number(method: Function) -> property:
-    def bind(self: Traced) -> Any:
+    def bind(self: Traced) -> Function:
         if type(raw(self)) is not np.ndarray:
             raise _NotASequence(f"a {type(raw(self)).__name__} has no length, and cannot be iterated over")
         return MethodType(method, self)
@@ -212,40 +213,40 @@ def _unless_number(method: Function) -> property:
 class _Hooks:
     __array_ufunc__ = apply_ufunc
 
-    def __array_function__(self: Any, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+    def __array_function__(self: Any, function: Function, types: Any, args: Any, kwargs: Any) -> Any:
         if len(types) > 1 and any(issubclass(each, Symbolic) for each in types):
             return NotImplemented
         return dispatch.call(function, args, dict(kwargs))
 
     __getitem__ = indexing.read
 
-    def __setitem__(self: Any, index: Any, values: Any) -> None:
+    def __setitem__(self: Any, index: object, values: object) -> None:
         indexing.write(self, index, 0 if isinstance(values, Symbolic) and not values else operand(values))
 
     @_unless_number
-    def __len__(self: Any) -> int:
+    def __len__(self: Traced) -> int:
         return len(raw(self))
 
     @_unless_number
     def __iter__(self: Any) -> Iterator[Any]:
         return map(self.__getitem__, range(len(self)))
 
-    def __contains__(self: Any, item: Any) -> bool:
+    def __contains__(self: Any, item: object) -> bool:
         return bool(np.any(self == item))
 
-    def __invert__(self: Any) -> Any:
+    def __invert__(self: Any) -> Array:
         return np.invert(self)
 
-    def __divmod__(self: Any, other: Any) -> Any:
+    def __divmod__(self: Any, other: object) -> Any:
         return self // other, self % other
 
-    def __rdivmod__(self: Any, other: Any) -> Any:
+    def __rdivmod__(self: Any, other: object) -> Any:
         return other // self, other % self
 
 
 @attach(Direct)
 class _DirectHooks:
-    def __getitem__(self: Any, index: Any) -> Any:
+    def __getitem__(self: Any, index: Any) -> Array:
         x, kind = self.value, type(index)
         if context.promise is None:
             # The indices that never give a view.

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..core.aliases import Function
 from ..core.constants import close
 from ..core.context import Audit, auditing, context
 from ..core.records import Traced, raw, settled
@@ -41,7 +42,7 @@ class Compiled:
     `fallback_reason` says why the last call ran in `reverse`; it is empty after a replay or a recording.
     """
 
-    def __init__(self, derive: Callable[..., Any], function: Any, argnums: Sequence[int]) -> None:
+    def __init__(self, derive: Function, function: Function, argnums: Sequence[int]) -> None:
         self._derive, self.__wrapped__, self._argnums = derive, function, argnums
         self.fallback_reason = ""
         self._variants: list[_Variant] = []
@@ -83,7 +84,7 @@ class Compiled:
         self._settle(obstacle)
         return result
 
-    def __get__(self, instance: Any, owner: Any = None) -> Any:
+    def __get__(self, instance: object, owner: object = None) -> Any:
         """Binds as a method, like the function that the other modes give."""
         return self if instance is None else MethodType(self, instance)
 
@@ -159,7 +160,7 @@ def _versions(values: list[Any]) -> list[Any]:
     return [(path, leaf.node if isinstance(leaf, Traced) else id(leaf)) for path, leaf in leaves(values)]
 
 
-def _assembler(result: Any) -> Callable[[list[Any]], Any]:
+def _assembler(result: object) -> Callable[[list[Any]], Any]:
     """Makes a structure like `result` from its leaves."""
     if not is_structure(result):
         return operator.itemgetter(0)
@@ -181,7 +182,7 @@ def _report(findings: Audit) -> None:
         audit.stopped_gradient |= findings.stopped_gradient
 
 
-def compiled_vjp(function: Callable[..., Any]) -> Compiled:
+def compiled_vjp(function: Function) -> Compiled:
     """`(args, cotangents) -> (value, input cotangents)`, with the lists of `Trace.pull`."""
 
     def value_and_cotangents(args: tuple[Any, ...], cotangents: list[Any]) -> tuple[Any, list[Any]]:

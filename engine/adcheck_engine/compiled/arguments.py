@@ -14,7 +14,7 @@ _MOST_ITEMS = 256  # a longer list is quicker to guard than to pass in item by i
 _BY_VALUE = (int, str, bytes, type(None), range, np.integer, np.bool, np.dtype)
 
 
-def _is_variable(value: Any) -> bool:
+def _is_variable(value: object) -> bool:
     kind = type(value)
     return (kind in (np.ndarray, float, complex) or issubclass(kind, np.generic)) and is_differentiable(value)
 
@@ -49,11 +49,11 @@ class Arguments:
     def changed(self) -> bool:
         return Arguments(*self._call).key != self.key
 
-    def _identify(self, value: Any) -> int:
+    def _identify(self, value: object) -> int:
         self.roots.append(value)
         return id(value)
 
-    def _describe(self, value: Any, enclosing: tuple[int, ...]) -> Any:
+    def _describe(self, value: object, enclosing: tuple[int, ...]) -> Any:
         value = settled(value)
         kind = type(value)
         if kind is np.ndarray and not value.dtype.hasobject:
@@ -76,7 +76,7 @@ class Arguments:
     def with_variables(self, replace: Callable[[Any], Any]) -> list[Any]:
         """The arguments, with each variable replaced in order, and everything that holds one copied."""
 
-        def replaced(leaf: Any) -> Any:
+        def replaced(leaf: object) -> Any:
             return replace(settled(leaf)) if _is_variable(settled(leaf)) else leaf
 
         pairs = zip(self.values, self.opened, strict=True)

@@ -36,7 +36,7 @@ def _may_raise(node: Node) -> bool:
     return not (harmless and isinstance(out, np.ndarray | np.generic))
 
 
-def _is_large(value: Any) -> bool:
+def _is_large(value: object) -> bool:
     return type(value) is np.ndarray and value.size >= _LARGE
 
 
@@ -60,7 +60,7 @@ class _Writer:
         self.free_names: list[str] = []
         self.private: set[int] = set()  # arrays that were made here, and that nothing views
 
-    def constant(self, value: Any) -> str:
+    def constant(self, value: object) -> str:
         if type(value) in (int, bool, type(None)):
             return f"({value})"
         is_small = isinstance(value, float | np.generic) or (type(value) is np.ndarray and not value.shape)
@@ -148,7 +148,7 @@ class _Writer:
             self.lines.append(f"{self._name(index)} = {expression}")
         self._track_memory(index)
 
-    def result(self, leaf: Any) -> str:
+    def result(self, leaf: object) -> str:
         if isinstance(leaf, Traced) and leaf.node is not None:
             return self.names[leaf.node]
         return self.constant(leaf) + (".copy('K')" if isinstance(leaf, np.ndarray) else "")

@@ -1,10 +1,10 @@
 """The trace around a whole derivative. It sees the NumPy calls of the function and of the rules alike."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from ..core.aliases import Function
 from ..core.dependence import holds_nan
 from ..core.errors import NoRuleError
 from ..core.frames import name_of, user_line
@@ -19,7 +19,7 @@ NAN_REASON = "the derivative meets a NaN"
 class Guard(Rule):
     """A fact that the rest of the recording relies on. `compute`, or `template`, tells when it fails."""
 
-    def __init__(self, compute: Callable[..., Any], template: str = "", reason: str = "") -> None:
+    def __init__(self, compute: Function, template: str = "", reason: str = "") -> None:
         self.compute, self.template, self.reason = compute, template, reason
 
 
@@ -27,13 +27,13 @@ class Call(Rule):
     """A function that needs no derivative, because nothing that it is given has one."""
 
 
-def _differs(value: Any, recorded: Any) -> bool:
+def _differs(value: object, recorded: object) -> bool:
     if isinstance(recorded, np.ndarray | np.generic | float | complex):
         return np.asarray(value).tobytes() != np.asarray(recorded).tobytes()
     return bool(value != recorded)
 
 
-def _form(value: Any) -> Any:
+def _form(value: object) -> Any:
     if isinstance(value, tuple | list):
         return [_form(item) for item in value]
     return (value.shape, value.dtype) if isinstance(value, np.ndarray) else type(value)
@@ -46,7 +46,7 @@ _SAME_FORM = Guard(lambda value, recorded: _form(value) != recorded)
 _NO_NAN = Guard(holds_nan, reason=NAN_REASON)
 
 
-def _is_elementwise(function: Any) -> bool:
+def _is_elementwise(function: object) -> bool:
     return isinstance(function, np.ufunc) or getattr(function, "__module__", None) == "_operator"
 
 
@@ -55,7 +55,7 @@ def errors_raise() -> bool:
     return not {"raise", "call"}.isdisjoint(np.geterr().values())
 
 
-def _read_only(value: Any) -> Any:
+def _read_only(value: object) -> Any:
     """Code that the recorder cannot see into must not change a recorded array."""
     if isinstance(value, np.ndarray):
         value = value.view()
@@ -95,7 +95,7 @@ class Recorder(Tape):
             self.give_up(f"{rule.name} raised {type(error).__name__} at {user_line()}")
             raise
 
-    def _guard(self, guard: Guard, traced: Traced, *recorded: Any) -> None:
+    def _guard(self, guard: Guard, traced: Traced, *recorded: object) -> None:
         self.record(guard, (traced.node, *[None] * len(recorded)), (raw(traced), *recorded), None)
 
     def reveal(self, traced: Traced) -> Any:
@@ -116,7 +116,7 @@ class Recorder(Tape):
             self.give_up(NAN_REASON)
         return found
 
-    def call(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def call(self, function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Records `function` whole. Returns NotImplemented for one that gives a view, which needs a rule."""
         args, kwargs = substituted(settled, (args, kwargs))
         if any(callable(arg) and not isinstance(arg, type) for arg in (*args, *kwargs.values())):
@@ -151,7 +151,7 @@ class Recorder(Tape):
             return {key: self._frozen(item) for key, item in value.items()}
         return self.snapshot(value)
 
-    def _results(self, rule: Rule, parents: Parents, args: tuple[Any, ...], out: Any) -> Any:
+    def _results(self, rule: Rule, parents: Parents, args: tuple[Any, ...], out: object) -> Any:
         if isinstance(out, tuple | list) and all(isinstance(each, np.ndarray | np.generic) for each in out):
             return same_kind(out, record_several(self, rule, parents, args, tuple(out)))
         if isinstance(out, np.ndarray | np.generic | float | complex):

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..core import registry
+from ..core.aliases import Function
 from ..core.packages import home_package, is_users, is_users_class, is_written_in_python
 from ..core.records import Traced, settled
 from ..interception.names import Names, names_in
@@ -65,7 +66,7 @@ def contents(array: np.ndarray) -> Any:
     return array.shape, array.strides, array.dtype, array.tobytes()
 
 
-def _read_slot(slot: Any, instance: Any) -> Any:
+def _read_slot(slot: Any, instance: object) -> Any:
     try:
         return slot.__get__(instance)
     except AttributeError:
@@ -130,7 +131,7 @@ class CapturedState(Walker):
         else:
             self._unnamed[name].append(reader)
 
-    def _watch_summary(self, summarize: Callable[[Any], Any], value: Any) -> None:
+    def _watch_summary(self, summarize: Callable[[Any], Any], value: object) -> None:
         self._summaries.append((summarize, value, summarize(value)))
 
     def _follow_named_members(self) -> None:
@@ -151,7 +152,7 @@ class CapturedState(Walker):
         elif not (issubclass(kind, _ATOMS) and home_package(kind) == "numpy"):
             self._watch_instance(value)
 
-    def _visit_compiled_function(self, function: Any) -> None:
+    def _visit_compiled_function(self, function: Function) -> None:
         owner = getattr(function, "__self__", None)
         if owner is not None and not isinstance(owner, types.ModuleType):
             self.pending.append(owner)
@@ -228,7 +229,7 @@ class CapturedState(Walker):
                     reader = functools.partial(vars(cls).get, name)
                     self._watch_member(name, reader, always=name not in _CONSTRUCTORS)
 
-    def _watch_instance(self, value: Any) -> None:
+    def _watch_instance(self, value: object) -> None:
         kind = type(value)
         self._watch_class(kind)
         classes = [cls for cls in kind.__mro__ if cls not in _TRANSPARENT]
@@ -247,7 +248,9 @@ class CapturedState(Walker):
             for name, reader in self._attribute_readers(value, classes):
                 self._watch_member(name, reader, always=inherits)
 
-    def _attribute_readers(self, value: Any, classes: list[type]) -> Iterable[tuple[str, Callable[[], Any]]]:
+    def _attribute_readers(
+        self, value: object, classes: list[type]
+    ) -> Iterable[tuple[str, Callable[[], Any]]]:
         self._watch(functools.partial(type, value), follow=False)
         if type(value).__dictoffset__:
             self._watch(functools.partial(vars, value), follow=False)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from .aliases import Array
 from .context import context
 from .records import Parents, Rule, Tape, Traced, make, set_class, settled
 
@@ -30,12 +31,12 @@ CONSTANTS = Closed("none")
 CONSTANTS.level = 0
 
 
-def constant(array: Any) -> Traced:
+def constant(array: Array) -> Traced:
     """An array with no derivative yet, into which differentiated values can be written."""
     return make(Traced, array, None, CONSTANTS)
 
 
-def assignable(value: Any) -> Any:
+def assignable(value: object) -> Any:
     if type(value) is np.ndarray and value.dtype.kind in "fc" and context.tapes:
         return constant(value)
     return value

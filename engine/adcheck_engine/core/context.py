@@ -6,10 +6,11 @@ import threading
 from collections.abc import Iterator
 from typing import NamedTuple, NoReturn, Protocol
 
+from .aliases import Function
 from .errors import DifferentiationError
 from .frames import Site
 from .observer import Observer
-from .records import Function, Tape, top_tape
+from .records import Tape, top_tape
 from .values import has_derivative
 
 

@@ -18,7 +18,7 @@ def _references(holder: dict[int, Any], key: int) -> int:
 _SOLE = _references({0: np.empty(1)}, 0)
 
 
-def _owns_its_memory(value: Any) -> bool:
+def _owns_its_memory(value: object) -> bool:
     return type(value) is np.ndarray and value.base is None and value.flags.writeable
 
 

@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from .aliases import Array
 from .cotangents import Cotangents
 from .errors import MissingDerivativeError
 from .fitting import fit, spread
@@ -19,7 +20,7 @@ from .rule_kinds import INPUT, ITEM, Elementwise, Opaque
 from .values import concrete, detached, is_differentiable
 
 
-def holds_nan(value: Any) -> bool:
+def holds_nan(value: Array) -> bool:
     if not value.shape:
         return bool(value != value)
     if value.dtype.kind != "f":
@@ -29,24 +30,24 @@ def holds_nan(value: Any) -> bool:
     return math.isnan(entries.dot(entries))
 
 
-def has_nan(value: Any) -> bool:
+def has_nan(value: object) -> bool:
     value = detached(value)
     return value.tape.has_nan(value) if isinstance(value, Traced) else value is not None and holds_nan(value)
 
 
-def _filler(value: Any) -> Any:
+def _filler(value: Any) -> Array:
     """Stands in for entries that are not finite. It is irregular, so that no matrix of it is singular."""
     return (2 + np.sin(np.arange(value.size) ** 2.0)).reshape(value.shape).astype(value.dtype)
 
 
-def _finite(value: Any) -> Any:
+def _finite(value: object) -> Any:
     if isinstance(value, tuple) and value and all(map(is_differentiable, value)):
         return tuple(map(_finite, value))
     value = concrete(value)
     return np.where(np.isfinite(value), value, _filler(value))[()] if _is_array(value) else value
 
 
-def _is_array(value: Any) -> bool:
+def _is_array(value: object) -> bool:
     return hasattr(value, "shape") and is_differentiable(value)
 
 
@@ -60,7 +61,7 @@ def _marked(mask: Any, like: Any) -> Any:
     return np.where(mask, complex(np.nan, np.nan) if dtype.kind == "c" else np.nan, 0).astype(dtype)[()]
 
 
-def _used(rule: Elementwise, position: int, mask: Any, out: Any, args: Sequence[Any]) -> Any:
+def _used(rule: Elementwise, position: int, mask: Any, out: Array, args: Sequence[Any]) -> Array:
     """The marked entries of an elementwise result that use one argument."""
     partial = rule.partials[position]
     if partial is not None and rule.selects:
@@ -103,11 +104,11 @@ def _forward(node: Node, masks: Sequence[Any]) -> Any:
     return None if reached is None else np.isnan(concrete(spread(reached, out)))
 
 
-def _keep(mask: Any, value: Any) -> Any:
+def _keep(mask: Array, value: Array) -> Array:
     return value if mask is None or np.all(mask) else np.where(mask, value, 0)[()]
 
 
-def _defused(value: Any, mask: Any) -> Any:
+def _defused(value: Any, mask: object) -> Any:
     """Replaces the unused entries that would turn a zero into NaN."""
     if mask is None or not _is_array(value):
         return value

@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from .aliases import Array
+
 
 def fit(cotangent: Any, primal: Any) -> Any:
     """Sums over the axes that `primal` was broadcast along, and restores its dtype."""
@@ -28,7 +30,7 @@ def spread(tangent: Any, primal: Any) -> Any:
     return tangent if tangent.shape == primal.shape else np.broadcast_to(tangent, primal.shape)
 
 
-def with_dtype(value: Any, dtype: np.dtype) -> Any:
+def with_dtype(value: Any, dtype: np.dtype) -> Array:
     if value.dtype.kind == "c" and dtype.kind != "c":
         value = value.real
     return value if value.dtype == dtype else value.astype(dtype)

@@ -3,10 +3,10 @@
 import opcode
 import os
 import sys
-from collections.abc import Callable
 from types import FrameType
 from typing import Any, NamedTuple
 
+from .aliases import Function
 from .packages import callers, is_infrastructure, package_of
 
 # The instructions that read an attribute, and the low bits of their argument that are not the name's number.
@@ -25,7 +25,7 @@ class Site(NamedTuple):
         return f"{self.file.removeprefix(here)}:{self.line}"
 
 
-def call_user(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+def call_user(function: Function, *args: object, **kwargs: object) -> Any:
     """Marks the outer end of `user_stack`."""
     return function(*args, **kwargs)
 
@@ -77,7 +77,7 @@ def is_reading_attribute(frame: FrameType, name: str) -> bool:
     return code.co_names[(high | bytecode[at + 1]) >> shift] == name
 
 
-def definition(function: Any) -> Site:
+def definition(function: object) -> Site:
     code = getattr(function, "__code__", None) or getattr(type(function).__call__, "__code__", None)
     if code is None:
         return Site("<unknown>", 0, name_of(function))

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from .aliases import Array
 from .constants import CONSTANTS, Closed, constant
 from .context import refuse
 from .errors import EscapeError, NoRuleError
@@ -22,17 +23,17 @@ from .views import Exclusive, Stale, become, invalidate_views, is_on_loan, linke
 _store_value = Traced.__dict__["value"].__set__
 
 
-def gathered(x: np.ndarray, index: Any) -> Any:
+def gathered(x: np.ndarray, index: Any) -> Array:
     """`x[index]`. Where they give the same array, `take` needs a third of the time."""
     is_rows = type(index) is np.ndarray and index.dtype.kind == "i" and index.ndim == 1
     return x.take(index, 0) if is_rows and x.ndim > 1 and x.flags.c_contiguous else x[index]
 
 
-def _take(x: Any, index: Any, unique: bool) -> Any:
+def _take(x: Array, index: Any, unique: bool) -> Array:
     return x[index]
 
 
-def _take_copy(x: Any, index: Any, unique: bool) -> Any:
+def _take_copy(x: Array, index: Any, unique: bool) -> Array:
     part = x[index]
     return part.copy("K") if type(part) is np.ndarray and part.base is not None else part
 
@@ -62,7 +63,7 @@ READ = _Read(_take).computed_by(_take, "{0}[{1}]")
 READ_COPY = _Read(_take_copy)
 
 
-def read_copy(array: Any, index: Any, unique: bool) -> Any:
+def read_copy(array: object, index: object, unique: bool) -> Array:
     """`array[index]` in memory of its own, which leaves an `Exclusive` array exclusive."""
     if type(array) is not Exclusive or type(array.tape) is Closed:
         return READ_COPY(array, index, unique)
@@ -72,7 +73,7 @@ def read_copy(array: Any, index: Any, unique: bool) -> Any:
     )
 
 
-def read(array: Traced, index: Any) -> Any:
+def read(array: Traced, index: object) -> Any:
     index, basic, unique = prepared(array, index)
     kind = type(array)
     if kind is Stale and basic and type(view := array.memory) is View:
@@ -105,7 +106,7 @@ class Write(Rule):
         self.update_plain(array, index, values, unique)
         return array
 
-    def update(self, buffer: Any, index: Any, values: Any, unique: bool) -> None:
+    def update(self, buffer: object, index: object, values: object, unique: bool) -> None:
         if isinstance(buffer, Traced):
             _write_root(buffer, self, index, values, unique)
         else:
@@ -122,7 +123,7 @@ class Write(Rule):
         self.update(buffer, index, 0 if part is None else with_dtype(part, out.dtype), unique)
         return buffer
 
-    def _pull_in_place(self, g: Any, args: Sequence[Any], values_wanted: bool) -> Any:
+    def _pull_in_place(self, g: Array, args: Sequence[Any], values_wanted: bool) -> Array | None:
         _, index, values, unique, _ = args
         part = None
         if values_wanted:
@@ -153,7 +154,7 @@ class Write(Rule):
             cotangents.add(values, part)
 
 
-def _own_copy(array: Any) -> Any:
+def _own_copy(array: object) -> Any:
     return COPY(array) if isinstance(array, Traced) else np.array(array)
 
 
@@ -165,11 +166,11 @@ def _last_writes(shape: tuple[int, ...], index: Any, part_shape: tuple[int, ...]
     return winners[index] == order
 
 
-def _assign(array: Any, index: Any, values: Any, unique: bool) -> None:
+def _assign(array: Array, index: Any, values: object, unique: bool) -> None:
     array[index] = values
 
 
-def _add_at(array: Any, index: Any, values: Any, unique: bool) -> None:
+def _add_at(array: Array, index: Any, values: Any, unique: bool) -> None:
     is_whole_mask = type(index) is np.ndarray and index.dtype.kind == "b" and index.shape == array.shape
     if is_whole_mask and array.flags.c_contiguous:
         array.ravel()[index.ravel().nonzero()] += values  # searches the mask once, not twice
@@ -190,7 +191,7 @@ ADD_AT = Write(_add_at, overwrites=False)
 COPY = Linear(np.array, lambda g, out, x: g)
 
 
-def _refuse_if_on_loan(root: Traced, values: Any) -> None:
+def _refuse_if_on_loan(root: Traced, values: object) -> None:
     if root.tape is CONSTANTS and is_on_loan(root):
         refuse(
             EscapeError(
@@ -201,7 +202,7 @@ def _refuse_if_on_loan(root: Traced, values: Any) -> None:
         )
 
 
-def _write_root(root: Traced, rule: Write, index: Any, values: Any, unique: bool) -> None:
+def _write_root(root: Traced, rule: Write, index: object, values: object, unique: bool) -> None:
     values = settled(values)
     if type(root.tape) is Closed and root.tape is not CONSTANTS:
         invalidate_views(root)
@@ -235,7 +236,7 @@ def _write_root(root: Traced, rule: Write, index: Any, values: Any, unique: bool
     root.node, root.tape = node, tape
 
 
-def write(array: Traced, index: Any, values: Any, rule: Write = ASSIGN) -> None:
+def write(array: Traced, index: object, values: object, rule: Write = ASSIGN) -> None:
     """`array[index] = values`, or with `ADD_AT`, `np.add.at(array, index, values)`."""
     if type(raw(array)) is not np.ndarray:
         raise TypeError(f"'{type(raw(array)).__name__}' object does not support item assignment")
@@ -268,7 +269,7 @@ def _refuse_if_overtaking(array: Traced, index: Any, values: Traced, view: View)
         refuse(NoRuleError(f"{message}. Assign a copy."), array)
 
 
-def _is_view_at(values: Any, root: Traced, index: Any) -> bool:
+def _is_view_at(values: object, root: Traced, index: object) -> bool:
     """`a[1:] += b` ends by assigning the view `a[1:]` to itself."""
     view = values.memory if isinstance(values, Traced) else None
     return type(view) is View and view.parent is root.memory and view.index == [index]
@@ -296,7 +297,7 @@ def _write_view(array: Traced, view: View, rule: Write, index: Any, values: Any,
     _write_root(root, rule, place, values, not positions.shape)
 
 
-def _complex(real: Any, imag: Any) -> Any:
+def _complex(real: Any, imag: Array) -> Array:
     """`real + 1j * imag` would turn an infinite part into NaN."""
     result = np.empty(np.broadcast(real, imag).shape, np.result_type(real, imag, np.complex64))
     result.real, result.imag = np.real(real), np.real(imag)
@@ -306,7 +307,7 @@ def _complex(real: Any, imag: Any) -> Any:
 _COMPLEX = Elementwise(_complex, lambda t, y, real, imag: t, lambda t, y, real, imag: t * 1j)
 
 
-def overwrite(array: Traced, result: Any) -> None:
+def overwrite(array: Traced, result: object) -> None:
     """`array[...] = result`, for a result that was just computed and that nothing else refers to."""
     replaces = isinstance(result, Traced) and result.tape.differentiates and type(array.memory) is not View
     if replaces and array.shape and _form(raw(result)) == _form(raw(array)):
@@ -317,7 +318,7 @@ def overwrite(array: Traced, result: Any) -> None:
         write(array, ..., result)
 
 
-def _form(array: Any) -> Any:
+def _form(array: object) -> Any:
     return type(array) is np.ndarray and (array.shape, array.strides, array.dtype)
 
 

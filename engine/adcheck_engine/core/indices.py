@@ -12,7 +12,7 @@ _BASIC = (int, slice, type(None), type(Ellipsis), np.integer)
 _BOUNDS = frozenset({int, type(None)})
 
 
-def _item(item: Any) -> tuple[Any, bool, bool]:
+def _item(item: object) -> tuple[Any, bool, bool]:
     if type(item) is slice:
         if type(item.start) in _BOUNDS and type(item.stop) in _BOUNDS and type(item.step) in _BOUNDS:
             return item, True, True
@@ -28,7 +28,7 @@ def _item(item: Any) -> tuple[Any, bool, bool]:
     return array, False, array.dtype.kind == "b" or array.size <= 1
 
 
-def prepared(array: Traced, index: Any) -> tuple[Any, bool, bool]:
+def prepared(array: Traced, index: object) -> tuple[Any, bool, bool]:
     """A private copy of an index, whether it is basic, and whether it certainly repeats no entry."""
     if type(index) is int:
         basic = unique = True

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from .records import Function, Parents, Rule, Tape
+from .aliases import Function
+from .records import Parents, Rule, Tape
 from .reverse import transpose
 from .rule_kinds import record_several
 

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from .records import Function, Node, Parents, Rule, Tape
+from .aliases import Function
+from .records import Node, Parents, Rule, Tape
 
 
 class Observer:

@@ -31,7 +31,7 @@ def package_of(namespace: dict[str, Any]) -> str:
     return str(namespace.get("__name__", "")).partition(".")[0]
 
 
-def home_package(value: Any) -> str:
+def home_package(value: object) -> str:
     """The package that defines a class or a function."""
     module = getattr(value, "__module__", None)
     return module.partition(".")[0] if isinstance(module, str) else "builtins"

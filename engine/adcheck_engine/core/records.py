@@ -16,13 +16,13 @@ from typing import Any, NamedTuple, NoReturn, Protocol, Self
 import numpy as np
 
 from . import registry
+from .aliases import Function
 from .errors import DifferentiationError
 from .fitting import fit
 from .frames import name_of
 from .snapshots import ALWAYS_COPY_BELOW, Snapshots, shared_snapshot
 from .tangents import NotImplementedTangent
 
-Function = Callable[..., Any]
 Parents = tuple[int | None, ...]  # the node of each argument, or None for a constant
 Lens = Callable[[Any], Any]  # derives a view from the array that it views
 
@@ -121,7 +121,7 @@ class Node:
         return [parent is not None for parent in self.parents]
 
 
-def make_node(rule: Rule, parents: Parents, args: tuple[Any, ...], out: Any) -> Node:
+def make_node(rule: Rule, parents: Parents, args: tuple[Any, ...], out: object) -> Node:
     node = Node()
     node.rule = rule
     node.parents = parents
@@ -280,7 +280,7 @@ class Tape:
             return self.record(rule, tuple(parents), tuple(values), out)
         return rule.record(self, tuple(parents), tuple(values), out)
 
-    def snapshot(self, value: Any) -> Any:
+    def snapshot(self, value: object) -> Any:
         """A constant as it is now, since the function may overwrite it before the sweep reads it."""
         if type(value) is not np.ndarray:
             value = settled(value)
@@ -306,20 +306,20 @@ class Tape:
         raise NotImplementedError
 
 
-def make(cls: type[Traced], value: Any, node: int | None, tape: Tape) -> Traced:
+def make(cls: type[Traced], value: object, node: int | None, tape: Tape) -> Traced:
     traced = cls()
     traced.value, traced.node, traced.tape, traced.memory = value, node, tape, None
     return traced
 
 
-def raw(value: Any) -> Any:
+def raw(value: object) -> Any:
     """The plain value, to read its type or layout. To read its numbers, use `concrete`."""
     while isinstance(value, Traced):
         value = peek(value)
     return value
 
 
-def settled(value: Any) -> Any:
+def settled(value: object) -> Any:
     """The plain value of a constant, or a `Traced` that later writes to `value` will not change."""
     while isinstance(value, Traced):
         tape = value.tape
@@ -340,7 +340,7 @@ def top_tape(values: Iterable[object]) -> Tape | None:
     return top
 
 
-def dtype_of(value: Any) -> np.dtype:
+def dtype_of(value: object) -> np.dtype:
     return value.dtype if hasattr(value, "dtype") else np.dtype(type(value))
 
 
@@ -352,5 +352,5 @@ def as_numpy(value: Any) -> Any:
     return np.positive(value) if kind is complex or (kind is Traced and _is_python_number(value)) else value
 
 
-def _is_python_number(value: Any) -> bool:
+def _is_python_number(value: object) -> bool:
     return type(raw(value)) in _PYTHON_NUMBERS

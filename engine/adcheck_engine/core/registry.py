@@ -5,19 +5,21 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from .aliases import Function
+
 Mode = Literal["reverse", "forward"]
 
 
 class Registration(NamedTuple):
     target: Any
     mode: Mode
-    rule: Callable[..., Any]
+    rule: Function
 
 
 registered: list[Registration] = []
 listeners: list[Callable[[Registration], None]] = []
 
-rules: dict[Any, dict[str, Callable[..., Any]]] = {}
+rules: dict[Any, dict[str, Function]] = {}
 overridden_numpy: set[Any] = set()
 
 
@@ -26,7 +28,7 @@ def is_numpy_function(target: Any) -> bool:
     return isinstance(target, np.ufunc | type(np.sum))
 
 
-def rules_for_numpy() -> list[Callable[..., Any]]:
+def rules_for_numpy() -> list[Function]:
     """The rules that a function may reach without naming their primitive."""
     return [rule for target in overridden_numpy for rule in rules[target].values()]
 

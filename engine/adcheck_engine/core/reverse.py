@@ -57,7 +57,7 @@ def pull_back(tape: Tape, seeds: Sequence[tuple[int, Any]], inputs: Sequence[int
 
 
 def transpose(
-    linear: Callable[[list[Any]], Any], primals: Sequence[Any], wanted: Sequence[bool], g: Any
+    linear: Callable[[list[Any]], Any], primals: Sequence[Any], wanted: Sequence[bool], g: object
 ) -> list[Any]:
     """Applies the transpose of a linear function of tangents, by differentiating it at zero."""
     tape = Tape("transpose")

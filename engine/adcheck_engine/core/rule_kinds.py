@@ -6,7 +6,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from .records import CotangentStore, Function, Missing, Node, Parents, Rule, Tape
+from .aliases import Function
+from .records import CotangentStore, Missing, Node, Parents, Rule, Tape
 
 
 class Elementwise(Rule):

@@ -16,7 +16,7 @@ class ByCode:
         entry = self._entries.get(id(code))
         return entry and entry[1]
 
-    def set(self, code: CodeType, value: Any) -> None:
+    def set(self, code: CodeType, value: object) -> None:
         key, entries = id(code), self._entries
         entries[key] = (weakref.ref(code, lambda _: entries.pop(key, None)), value)
 

@@ -8,14 +8,14 @@ import numpy as np
 from .records import Traced, peek
 
 
-def concrete(value: Any) -> Any:
+def concrete(value: object) -> Any:
     """The plain value, to base a decision on. A compiled gradient guards that decision."""
     while isinstance(value, Traced):
         value = value.tape.reveal(value)
     return value
 
 
-def detached(value: Any) -> Any:
+def detached(value: object) -> Any:
     """The value without its derivative. Unlike `concrete`, it can still vary in a compiled gradient."""
     while isinstance(value, Traced) and not value.tape.compiles:
         value = value.value
@@ -30,7 +30,7 @@ def is_differentiable(value: Any) -> bool:
     return isinstance(value, (float, complex))
 
 
-def has_derivative(value: Any) -> bool:
+def has_derivative(value: object) -> bool:
     while isinstance(value, Traced):
         if value.tape.differentiates:
             return True

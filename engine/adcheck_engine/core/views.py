@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from .aliases import Array, Function
 from .constants import CONSTANTS, Closed, constant
 from .context import context
 from .records import Lens, Root, Traced, View, dtype_of, raw, set_class
@@ -23,7 +24,7 @@ class Exclusive(Traced):
     __slots__ = ()
 
     @property
-    def value(self) -> Any:
+    def value(self) -> Array:
         set_class(self, self.tape.traced_class)
         return self.value
 
@@ -70,11 +71,11 @@ def positions_in_root(memory: Root | View) -> Any:
     return memory.positions
 
 
-def is_written(array: Any) -> bool:
+def is_written(array: object) -> bool:
     return isinstance(array, Traced) and type(array.memory) is Root and array.memory.written
 
 
-def layout(array: Any) -> np.ndarray:
+def layout(array: object) -> np.ndarray:
     """An array that is contiguous, and has its axes in memory, as plain NumPy's would be."""
     memory = array.memory if isinstance(array, Traced) else None
     if type(memory) is View and memory.shared.written:
@@ -99,7 +100,9 @@ def owner_of(array: Traced) -> tuple[Traced, Root]:
     return array, array.memory
 
 
-def linked(result: Any, source: Any, lens: Lens, always: bool = False, index: Sequence[Any] = ()) -> Any:
+def linked(
+    result: object, source: object, lens: Lens, always: bool = False, index: Sequence[Any] = ()
+) -> Any:
     """Makes `result`, which is `lens(source)`, a view of `source` if it is one in plain NumPy."""
     if not (isinstance(result, Traced) and isinstance(source, Traced)):
         return result
@@ -136,7 +139,7 @@ class Part(Linear):
         return linked(result, x, self, always=True) if dtype_of(x).kind == "c" else result
 
 
-def part_of(view: View) -> Any:
+def part_of(view: View) -> Function:
     """`np.real` or `np.imag`, for a view that holds only that part of its root."""
     return next(step.lens.compute for step in _steps(view)[1:] if isinstance(step.lens, Part))
 

@@ -1,17 +1,30 @@
 """The costly checks on a user's rule, which run only under an `Audit`."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from ..core.context import Audit, Fault, FaultKind
+from ..core.frames import Site
 from ..core.records import raw
 from ..core.values import is_differentiable
 from ..structures import leaves, path_text
 
 
-def same(left: Any, right: Any) -> bool:
+class AuditedCall(Protocol):
+    """What an audit reads of a `calls.CustomCall`."""
+
+    args: list[Any]
+    stack: list[Site]
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def title(self) -> str: ...
+
+
+def same(left: object, right: object) -> bool:
     """Whether two arrays hold the same entries, NaN included."""
     left, right = raw(left), raw(right)
     return np.array_equal(left, right) or (is_differentiable(left) and np.array_equal(left, right, True))
@@ -22,7 +35,7 @@ def default_rtol(dtype: Any) -> float:
     return {2: 4e-3, 4: 2e-4}.get(np.finfo(dtype).dtype.itemsize, 1e-6)
 
 
-def _difference(got: Any, expected: Any, scale: float) -> str:
+def _difference(got: object, expected: object, scale: float) -> str:
     """How the first leaf that differs does so. `scale` is the size of what the values came from."""
     got_leaves, expected_leaves = dict(leaves(got)), dict(leaves(expected))
     for path, leaf in expected_leaves.items():
@@ -46,7 +59,7 @@ def _difference(got: Any, expected: Any, scale: float) -> str:
     return ""
 
 
-def audit_value(audit: Audit, call: Any, value: Any, plain_call: Callable[[], Any]) -> None:
+def audit_value(audit: Audit, call: AuditedCall, value: object, plain_call: Callable[[], Any]) -> None:
     if call.name not in audit.rules:
         audit.rules.append(call.name)
     numbers = [np.asarray(raw(leaf)) for _, leaf in leaves(call.args) if is_differentiable(leaf)]
@@ -59,7 +72,7 @@ def audit_value(audit: Audit, call: Any, value: Any, plain_call: Callable[[], An
         audit.faults.append(Fault(FaultKind.WRONG_VALUE, message, call.stack))
 
 
-def audit_cotangent(audit: Audit, call: Any, after: Any, before: Any) -> None:
+def audit_cotangent(audit: Audit, call: AuditedCall, after: object, before: object) -> None:
     arrays, originals = ([leaf for _, leaf in leaves(each)] for each in (after, before))
     if len(arrays) != len(originals) or not all(
         same(array, original)

@@ -4,11 +4,12 @@ import contextlib
 import functools
 import inspect
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn, cast
 
 import numpy as np
 
+from ..core.aliases import Function
 from ..core.context import context
 from ..core.errors import HiddenValueError, InvalidTangentError, NoRuleError
 from ..core.frames import definition, user_line, user_stack
@@ -65,7 +66,7 @@ class CustomCall(Opaque):
     leading: tuple[None, ...]  # a place for what the rule takes before the primitive's arguments
     derivative_name: str
 
-    def __init__(self, target: Any, rule: Callable[..., Any]) -> None:
+    def __init__(self, target: Any, rule: Function) -> None:
         self.compute, self.rule = target, rule
         self.stack = user_stack()
 

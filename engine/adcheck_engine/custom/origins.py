@@ -2,8 +2,8 @@
 
 from typing import TypeVar
 
+from ..core.aliases import Function
 from ..core.frames import Site
-from ..core.records import Function
 
 E = TypeVar("E", bound=BaseException)
 

@@ -29,7 +29,7 @@ def conjugated(value: Any) -> Any:
     return value.conj() if value is not None and value.dtype.kind == "c" else value
 
 
-def tangent_of(primal: Any, arrays: Iterable[Any], *, dense: bool) -> Any:
+def tangent_of(primal: object, arrays: Iterable[Any], *, dense: bool) -> Any:
     """Builds a tangent from one array (or None, for zero) for each leaf of `primal`.
 
     Unless `dense`, a part that is zero throughout is symbolic, or left out of its `Tangent`.
@@ -40,12 +40,12 @@ def tangent_of(primal: Any, arrays: Iterable[Any], *, dense: bool) -> Any:
     return ZeroTangent() if any(is_differentiable(leaf) for _, leaf in leaves(primal)) else NoTangent()
 
 
-def _primal_type(primal: Any) -> type:
+def _primal_type(primal: object) -> type:
     """A tangent is its own tangent type, which is what lets derivatives of structures nest."""
     return primal.primal_type if isinstance(primal, Tangent) else type(primal)
 
 
-def _assemble(primal: Any, arrays: Iterator[Any], dense: bool, enclosing: tuple[int, ...]) -> Any:
+def _assemble(primal: object, arrays: Iterator[Any], dense: bool, enclosing: tuple[int, ...]) -> Any:
     if not is_structure(primal) or id(primal) in enclosing:
         array = next(arrays)
         if array is not None or not dense:
@@ -68,7 +68,7 @@ def _assemble(primal: Any, arrays: Iterator[Any], dense: bool, enclosing: tuple[
     return list(parts.values()) if isinstance(primal, list) else tuple(parts.values())
 
 
-def leaf_tangents(primal: Any, tangent: Any, wanted: Iterable[bool], subject: str) -> list[LeafTangent]:
+def leaf_tangents(primal: object, tangent: object, wanted: Iterable[bool], subject: str) -> list[LeafTangent]:
     """Splits a tangent into one for each leaf of `primal`. `subject` names the tangent in errors.
 
     Thunks are forced, and shapes checked, only for the wanted leaves.
@@ -81,7 +81,7 @@ def leaf_tangents(primal: Any, tangent: Any, wanted: Iterable[bool], subject: st
     return found
 
 
-def _part_at(primal: Any, tangent: Any, path: Path, subject: str, opened: dict[Path, Any]) -> Any:
+def _part_at(primal: object, tangent: object, path: Path, subject: str, opened: dict[Path, Any]) -> Any:
     """`opened` keeps the structures that earlier leaves went through."""
     for depth, key in enumerate(path):
         tangent, above = force(tangent), path[:depth]
@@ -99,7 +99,7 @@ def _at(subject: str, path: Path) -> str:
     return f"{subject} at {path_text(path)}" if path else subject
 
 
-def _parts(primal: Any, members: dict[Any, Any], tangent: Any, subject: str) -> dict[Any, Any]:
+def _parts(primal: object, members: dict[Any, Any], tangent: object, subject: str) -> dict[Any, Any]:
     name = type(primal).__name__
     if (
         isinstance(primal, list | tuple)
@@ -126,7 +126,7 @@ def _parts(primal: Any, members: dict[Any, Any], tangent: Any, subject: str) -> 
     return parts
 
 
-def _described(tangent: Any) -> str:
+def _described(tangent: object) -> str:
     if isinstance(tangent, Tangent):
         return f"a tangent of {tangent.primal_type.__name__}"
     if isinstance(tangent, np.ndarray):
@@ -134,7 +134,7 @@ def _described(tangent: Any) -> str:
     return "None" if tangent is None else f"a {type(raw(tangent)).__name__}"
 
 
-def _as_leaf(tangent: Any, primal: Any, subject: str) -> LeafTangent:
+def _as_leaf(tangent: object, primal: object, subject: str) -> LeafTangent:
     tangent = force(tangent)
     if isinstance(tangent, ZeroTangent | NoTangent):
         return LeafTangent()

@@ -6,13 +6,13 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from ..core import registry
+from ..core.aliases import Function
 from ..core.errors import DifferentiationError, EscapeError, MissingRuleError, NoRuleError
 from ..core.frames import name_of
-from ..core.records import Function
 from .calls import ForwardCall, ReverseCall, innermost_tape, opt_out
 from .plain_calls import fails_plainly
 
-F = TypeVar("F", bound=Callable[..., Any])
+F = TypeVar("F", bound=Function)
 
 _CALLS = {"reverse": ReverseCall, "forward": ForwardCall}
 
@@ -26,7 +26,7 @@ def primitive(function: F) -> F:
         )
 
     @functools.wraps(function)
-    def opened(*args: Any, **kwargs: Any) -> Any:
+    def opened(*args: object, **kwargs: object) -> Any:
         if opened in registry.rules:
             return call_with_rules(opened, function, args, kwargs)
         return function(*args, **kwargs)
@@ -36,17 +36,17 @@ def primitive(function: F) -> F:
     return opened  # type: ignore[return-value]
 
 
-def rrule(target: Callable[..., Any]) -> Callable[[F], F]:
+def rrule(target: Function) -> Callable[[F], F]:
     """Registers `rule(*args) -> (value, pullback)`; the pullback gives one cotangent per argument."""
     return _registrar(target, "reverse")
 
 
-def frule(target: Callable[..., Any]) -> Callable[[F], F]:
+def frule(target: Function) -> Callable[[F], F]:
     """Registers `rule(tangents, *args) -> (value, tangent)`."""
     return _registrar(target, "forward")
 
 
-def _registrar(target: Any, mode: registry.Mode) -> Callable[[F], F]:
+def _registrar(target: object, mode: registry.Mode) -> Callable[[F], F]:
     if inspect.ismethod(target) and isinstance(target.__self__, type):
         target = target.__func__
     target = target.fget if isinstance(target, property) else getattr(target, "adcheck_original", target)

@@ -4,10 +4,12 @@ import enum
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ..arrays.methods import to_number
+from ..core.aliases import Array, Function, Order
 from ..core.constants import assignable
-from ..core.records import Function, Traced, raw
+from ..core.records import Traced, raw
 from ..core.values import holds_traced
 from ..core.views import layout
 from ..rules.elementwise import CAST
@@ -15,7 +17,7 @@ from ..rules.shapes import COPY
 from ..rules.table import operand
 
 
-def _converted(value: Any, dtype: Any, copy: Any, order: Any, ndmin: int) -> Any:
+def _converted(value: object, dtype: DTypeLike | None, copy: object, order: Order, ndmin: int) -> Any:
     result = operand(value)
     if dtype is not None and np.dtype(dtype) != result.dtype:
         result = np.astype(result, dtype)
@@ -29,28 +31,33 @@ def _converted(value: Any, dtype: Any, copy: Any, order: Any, ndmin: int) -> Any
 
 
 def _array(
-    object: Any,
-    dtype: Any = None,
+    object: object,
+    dtype: DTypeLike | None = None,
     *,
     copy: bool | None = True,
-    order: Any = "K",
+    order: Order = "K",
     subok: bool = False,
     ndmin: int = 0,
-) -> Any:
+) -> Array:
     return _converted(object, dtype, copy, order, ndmin)
 
 
 def _asarray(
-    a: Any, dtype: Any = None, order: Any = None, *, copy: bool | None = None, device: Any = None
-) -> Any:
+    a: object,
+    dtype: DTypeLike | None = None,
+    order: Order = None,
+    *,
+    copy: bool | None = None,
+    device: object = None,
+) -> Array:
     return _converted(a, dtype, copy, order, 0)
 
 
-def _full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> Any:
+def _full(shape: Any, fill_value: object, dtype: DTypeLike | None = None, order: Any = "C") -> Array:
     return _converted(np.broadcast_to(operand(fill_value), shape), dtype, None, None, 0).copy(order)
 
 
-def _checked_finite(a: Any, dtype: Any = None, order: Any = None) -> Any:
+def _checked_finite(a: object, dtype: DTypeLike | None = None, order: Order = None) -> Array:
     result = _asarray(a, dtype, order)
     if not np.all(np.isfinite(result)):
         raise ValueError("array must not contain infs or NaNs")
@@ -68,7 +75,7 @@ CONVERTERS: dict[Any, Function] = {
 }
 
 
-def fromiter(iterable: Any, dtype: Any, count: int = -1) -> Any:
+def fromiter(iterable: Any, dtype: DTypeLike, count: int = -1) -> Array:
     items = list(iterable if count < 0 else (item for _, item in zip(range(count), iterable, strict=False)))
     return (
         _converted(items, dtype, None, None, 0)
@@ -84,7 +91,7 @@ def to_float(value: Any) -> Any:
     return to_number(value if value.dtype == np.float64 else np.astype(np.real(value), float))
 
 
-def to_complex(real: Any = 0, imag: Any = 0) -> Any:
+def to_complex(real: object = 0, imag: object = 0) -> Any:
     return to_number(np.astype(operand([real, imag]), complex) @ np.array([1, 1j]))
 
 

@@ -2,10 +2,11 @@
 
 import re
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from types import FrameType
 from typing import Any
 
+from ..core.aliases import Function
 from ..core.errors import EscapeError
 from ..core.frames import innermost_line, site_of
 from ..core.packages import is_own, is_users, package_of
@@ -19,7 +20,7 @@ def _is_users(frame: FrameType) -> bool:
     return is_users(package_of(frame.f_globals)) and "__builtins__" in frame.f_globals
 
 
-def rejection(error: Exception, function: Callable[..., Any], args: Sequence[Any]) -> EscapeError | None:
+def rejection(error: Exception, function: Function, args: Sequence[Any]) -> EscapeError | None:
     """The refusal to raise for `error`, if a library raised that only because it met a traced value."""
     steps = list(traceback.walk_tb(error.__traceback__))
     raiser = steps[-1][0]

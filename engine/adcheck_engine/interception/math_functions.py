@@ -8,7 +8,8 @@ import numpy as np
 
 from ..arrays import dispatch
 from ..arrays.methods import to_number
-from ..core.records import Function, raw
+from ..core.aliases import Array, Function
+from ..core.records import raw
 from ..core.rule_kinds import Elementwise, Linear
 from ..core.values import holds_traced
 from ..rules.reductions import FILL
@@ -38,12 +39,12 @@ def _on_floats(rule: Elementwise) -> Function:
     )
 
 
-def _log(x: Any, base: Any = None) -> Any:
+def _log(x: object, base: object = None) -> Any:
     log = _on_floats(HANDLERS[np.log].computed_by(math.log))  # type: ignore[attr-defined]
     return log(x) if base is None else log(x) / log(base)
 
 
-def _hypot(*sides: Any) -> Any:
+def _hypot(*sides: object) -> Any:
     return functools.reduce(_on_floats(HANDLERS[np.hypot].computed_by(math.hypot)), sides, 0.0)  # type: ignore[attr-defined]
 
 
@@ -61,11 +62,11 @@ def fsum(values: Any) -> Any:
     return to_number(_EXACT_SUM(operand(values))) if holds_traced(values) else math.fsum(values)
 
 
-def _erf_slope(t: Any, y: Any, x: Any) -> Any:
+def _erf_slope(t: Array, y: Array, x: Array) -> Array:
     return t * np.exp(-x * x) * (2 / math.sqrt(math.pi))
 
 
-def _digamma(x: Any) -> Any:
+def _digamma(x: Array) -> Array:
     from scipy.special import digamma
 
     return digamma(x)

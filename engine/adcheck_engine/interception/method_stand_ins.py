@@ -12,10 +12,11 @@ from typing import Any
 
 import numpy as np
 
+from ..core.aliases import Array, Function
 from ..core.constants import constant
 from ..core.context import context
 from ..core.frames import is_reading_attribute
-from ..core.records import Function, raw
+from ..core.records import raw
 from ..core.rule_kinds import Linear
 from ..core.values import has_derivative, holds_traced, substituted
 from ..rules.table import array, no_rule
@@ -30,10 +31,10 @@ _installed: set[tuple[type, str]] = set()
 class _ArrayMethod:
     """Gives the method itself to all but the user's code in a thread that is tracing."""
 
-    def __init__(self, original: Any) -> None:
+    def __init__(self, original: Function) -> None:
         self.original = original
 
-    def __get__(self, instance: Any, owner: Any = None) -> Any:
+    def __get__(self, instance: object, owner: Any = None) -> Function:
         if type(instance) is np.ndarray and context.tapes:
             reader = sys._getframe(1)
             is_user = AUDIENCES[reader.f_globals.get("__name__")] is Audience.USER
@@ -41,13 +42,13 @@ class _ArrayMethod:
                 return MethodType(self._call, instance)
         return self.original.__get__(instance, owner)
 
-    def _call(self, plain: np.ndarray, *args: Any, **kwargs: Any) -> Any:
+    def _call(self, plain: np.ndarray, *args: object, **kwargs: object) -> Array:
         if holds_traced([*args, *kwargs.values()]):
             return getattr(constant(plain), self.original.__name__)(*args, **kwargs)
         return assignable_if_fresh(self.original(plain, *args, **kwargs), (plain, *args, *kwargs.values()))
 
 
-def _set_array_method(name: str, member: Any) -> None:
+def _set_array_method(name: str, member: object) -> None:
     """`setattr` refuses a class that is written in C."""
     import ctypes
 
@@ -55,21 +56,21 @@ def _set_array_method(name: str, member: Any) -> None:
     ctypes.pythonapi.PyType_Modified(ctypes.py_object(np.ndarray))
 
 
-def _sparse_times(dense: Any, matrix: Any) -> Any:
+def _sparse_times(dense: Array, matrix: Any) -> Array:
     return matrix @ dense
 
 
 _SPARSE_TIMES = Linear(_sparse_times, lambda g, y, dense, matrix: _SPARSE_TIMES(g, matrix.T))  # type: ignore[has-type]
 
 
-def _sparse_product(original: Function, matrix: Any, dense: Any) -> Any:
+def _sparse_product(original: Function, matrix: Any, dense: object) -> Array:
     if has_derivative(getattr(matrix, "data", None)) or matrix.ndim != 2:
         no_rule("this product with a sparse array", "Make it dense, or keep it a constant matrix")
     # The function may change the matrix before the sweep reads it.
     return _SPARSE_TIMES(array(dense), matrix.tocsr(copy=True))
 
 
-def _vectorized(original: Function, self: Any, *args: Any, **kwargs: Any) -> Any:
+def _vectorized(original: Function, self: Any, *args: object, **kwargs: object) -> Any:
     if self.signature is not None:
         no_rule("np.vectorize with a signature", "Write the loop out")
     given: dict[Any, Any] = dict(enumerate(args)) | kwargs
@@ -92,7 +93,7 @@ def _vectorized(original: Function, self: Any, *args: Any, **kwargs: Any) -> Any
     return tuple(arrays) if len(arrays) > 1 else arrays[0]
 
 
-def _concatenated(original: Function, self: Any, key: Any) -> Any:
+def _concatenated(original: Function, self: object, key: object) -> Array:
     """Asks NumPy where it would put each entry, and gathers the entries there."""
     key = key if isinstance(key, tuple) else (key,)
     pieces, start = [], 0
@@ -112,7 +113,7 @@ def _concatenated(original: Function, self: Any, key: Any) -> Any:
 @functools.cache
 def _guarded(original: Function, with_traced: Function) -> Function:
     @functools.wraps(original)
-    def method(self: Any, *args: Any, **kwargs: Any) -> Any:
+    def method(self: object, *args: object, **kwargs: object) -> Any:
         if holds_traced([*args, *kwargs.values()]):
             return with_traced(original, self, *args, **kwargs)
         return original(self, *args, **kwargs)

@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+from ..core.aliases import Function
 from ..core.context import context
 from ..core.frames import instruction_of, is_reading_attribute
 from ..structures import cell_contents
@@ -68,7 +69,7 @@ def _intercept_also(module: ModuleType) -> None:
         _classes[module] = _intercepting_class(module)
 
 
-def _rebind_global(namespace: dict[str, Any], name: str, original: Any) -> None:
+def _rebind_global(namespace: dict[str, Any], name: str, original: Function) -> None:
     stand_in, was_global = stand_in_for(original, Audience.USER), name in namespace
 
     def undo() -> None:
@@ -84,7 +85,7 @@ def _rebind_global(namespace: dict[str, Any], name: str, original: Any) -> None:
         namespace[name] = stand_in
 
 
-def _rebind_cell(cell: CellType, original: Any) -> None:
+def _rebind_cell(cell: CellType, original: Function) -> None:
     stand_in = stand_in_for(original, Audience.USER)
 
     def undo() -> None:

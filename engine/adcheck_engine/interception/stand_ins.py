@@ -16,8 +16,9 @@ from .. import rules
 from ..arrays import dispatch
 from ..arrays.operators import apply_ufunc
 from ..core import registry
+from ..core.aliases import Array, Function
 from ..core.constants import CONSTANTS, Closed, assignable
-from ..core.records import Direct, Function, Traced, settled, top_tape
+from ..core.records import Direct, Traced, settled, top_tape
 from ..core.values import holds_traced, same_kind, substituted, traced_among
 from ..core.views import lent
 from ..rules.table import HANDLERS, operand
@@ -105,7 +106,7 @@ _NEVER_SHARED = (int, float, complex, str, list, tuple, range, type, type(None),
 def _dispatching(function: Any, method: str = "__call__") -> Function:
     """NumPy dispatches on a traced argument, but not on one inside a list, as in `np.sum([a, b])`."""
 
-    def call(*args: Any, **kwargs: Any) -> Any:
+    def call(*args: Any, **kwargs: object) -> Any:
         if np.ndarray in map(type, args):
             args = tuple(operand(arg) if type(arg) is np.ndarray else arg for arg in args)
         if method != "__call__":
@@ -121,7 +122,7 @@ _SCALAR_TYPES = (np.float16, np.float32, np.float64, np.longdouble, np.complex64
 
 
 def _unless_constant(original: Any, with_derivative: Function) -> Function:
-    def call(*args: Any, **kwargs: Any) -> Any:
+    def call(*args: Any, **kwargs: object) -> Array:
         if type(top_tape(traced_among((*args, *kwargs.values())))) is Closed:
             return dispatch.call_plainly(original, args, kwargs)
         return assignable(with_derivative(*args, **kwargs))
@@ -132,7 +133,7 @@ def _unless_constant(original: Any, with_derivative: Function) -> Function:
 def _for_library(original: Any, with_derivative: Function) -> Function:
     """A compiled library gets the real array for a constant, since it may pass it on to C."""
 
-    def call(*args: Any, **kwargs: Any) -> Any:
+    def call(*args: Any, **kwargs: object) -> Array:
         args, kwargs = substituted(_real_if_constant, (args, kwargs))
         return (with_derivative if holds_traced([*args, *kwargs.values()]) else original)(*args, **kwargs)
 
@@ -193,7 +194,7 @@ def _type_stand_in(original: type, convert: Function) -> type:
     return _TypeStandIn(original.__name__, (original,), members)
 
 
-def _identified(original: Any, function: Function) -> Any:
+def _identified(original: Any, function: Function) -> Function:
     """For a function that must look into an iterator before it knows whether anything is traced."""
     function.adcheck_original = original  # type: ignore[attr-defined]
     return function

@@ -119,5 +119,5 @@ class Walker:
         for base in filter(is_users_class, cls.__mro__):
             self.pending += vars(base).values()
 
-    def visit_instance(self, value: Any) -> None:
+    def visit_instance(self, value: object) -> None:
         raise NotImplementedError

@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.typing import ArrayLike, DTypeLike
 
+from ..core.aliases import Array
 from ..core.rule_kinds import Linear
 from .products import dot
 from .reductions import count, in_dtype
@@ -14,7 +16,7 @@ from .twins import differentiated_as
 
 
 @implements(np.tensordot, np.linalg.tensordot)
-def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
+def tensordot(a: ArrayLike, b: ArrayLike, axes: Any = 2) -> Array:
     a, b = array(a), array(b)
     left, right = axes if np.iterable(axes) else (range(-axes, 0), range(axes))
     left, right = normalize_axis_tuple(left, a.ndim), normalize_axis_tuple(right, b.ndim)
@@ -26,18 +28,18 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
     return product.reshape([a.shape[axis] for axis in rows] + [b.shape[axis] for axis in columns])
 
 
-def _as_matrix(x: Any, rows: tuple[int, ...], columns: tuple[int, ...]) -> Any:
+def _as_matrix(x: Array, rows: tuple[int, ...], columns: tuple[int, ...]) -> Array:
     return x.transpose(rows + columns).reshape(count(x.shape, rows), count(x.shape, columns))
 
 
 @differentiated_as(np.inner)
-def inner(a: Any, b: Any) -> Any:
+def inner(a: ArrayLike, b: ArrayLike) -> Array:
     a, b = array(a), array(b)
     return tensordot(a, b, (-1, -1) if a.ndim and b.ndim else 0)
 
 
 @implements(np.outer)
-def outer(a: Any, b: Any) -> Any:
+def outer(a: ArrayLike, b: ArrayLike) -> Array:
     return array(a).reshape(-1, 1) * array(b).reshape(1, -1)
 
 
@@ -46,34 +48,36 @@ HANDLERS[np.linalg.matmul] = lambda x1, x2: np.matmul(array(x1), array(x2))
 
 
 @differentiated_as(np.vdot)
-def vdot(a: Any, b: Any) -> Any:
+def vdot(a: ArrayLike, b: ArrayLike) -> Array:
     return array(a).reshape(-1).conj() @ array(b).reshape(-1)
 
 
 @differentiated_as(np.vecdot, np.linalg.vecdot)
-def vecdot(x1: Any, x2: Any, *, axis: int = -1) -> Any:
+def vecdot(x1: ArrayLike, x2: ArrayLike, *, axis: int = -1) -> Array:
     return np.sum(np.moveaxis(array(x1), axis, -1).conj() * np.moveaxis(array(x2), axis, -1), -1)
 
 
 @differentiated_as(np.matvec)
-def matvec(x1: Any, x2: Any) -> Any:
+def matvec(x1: ArrayLike, x2: Any) -> Array:
     return x1 @ x2[..., None]
 
 
 @differentiated_as(np.vecmat)
-def vecmat(x1: Any, x2: Any) -> Any:
+def vecmat(x1: Any, x2: ArrayLike) -> Array:
     return x1.conj()[..., None, :] @ x2
 
 
 @differentiated_as(np.kron)
-def kron(a: Any, b: Any) -> Any:
+def kron(a: ArrayLike, b: ArrayLike) -> Array:
     a, b = array(a), array(b)
     left = a.reshape([n for length in a.shape for n in (length, 1)])
     return left * b.reshape([n for length in b.shape for n in (1, length)])
 
 
 @differentiated_as(np.cross, np.linalg.cross)
-def cross(a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None) -> Any:
+def cross(
+    a: ArrayLike, b: ArrayLike, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
+) -> Array:
     axisa, axisb, axisc = (axisa, axisb, axisc) if axis is None else (axis,) * 3
     u, v = list(np.moveaxis(array(a), axisa, 0)), list(np.moveaxis(array(b), axisb, 0))
     normal = u[0] * v[1] - u[1] * v[0]
@@ -84,22 +88,22 @@ def cross(a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axi
 
 
 @implements(np.trace)
-def trace(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None) -> Any:
+def trace(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: DTypeLike | None = None) -> Array:
     return np.sum(np.diagonal(in_dtype(a, dtype), offset, axis1, axis2), -1)
 
 
 @implements(np.linalg.trace)
-def trace_of_last_axes(x: Any, *, offset: int = 0, dtype: Any = None) -> Any:
+def trace_of_last_axes(x: ArrayLike, *, offset: int = 0, dtype: DTypeLike | None = None) -> Array:
     return trace(x, offset, -2, -1, dtype)
 
 
 @differentiated_as(np.linalg.multi_dot)
-def multi_dot(arrays: Any) -> Any:
+def multi_dot(arrays: Any) -> Array:
     return functools.reduce(np.dot, map(array, arrays))
 
 
 @differentiated_as(np.linalg.matrix_power)
-def matrix_power(a: Any, n: int) -> Any:
+def matrix_power(a: ArrayLike, n: int) -> Array | None:
     if n == 0:
         return None
     a = array(a) if n > 0 else np.linalg.inv(array(a))
@@ -116,7 +120,7 @@ _CONVOLVE = Linear(
 )
 
 
-def _convolution(a: Any, v: Any, mode: Any, late: bool) -> Any:
+def _convolution(a: Array, v: Array, mode: Any, late: bool) -> Array:
     """`late` says which way to round when the middle of the full result falls between two entries."""
     full, shorter = _CONVOLVE(a, v), min(len(a), len(v))
     if mode in ("full", 2):
@@ -128,11 +132,11 @@ def _convolution(a: Any, v: Any, mode: Any, late: bool) -> Any:
 
 
 @differentiated_as(np.convolve)
-def convolve(a: Any, v: Any, mode: Any = "full") -> Any:
+def convolve(a: ArrayLike, v: ArrayLike, mode: Any = "full") -> Array:
     return _convolution(np.atleast_1d(array(a)), np.atleast_1d(array(v)), mode, late=False)
 
 
 @differentiated_as(np.correlate)
-def correlate(a: Any, v: Any, mode: Any = "valid") -> Any:
+def correlate(a: ArrayLike, v: ArrayLike, mode: Any = "valid") -> Array:
     a, v = array(a), array(v)
     return _convolution(a, v[::-1].conj(), mode, late=len(v) > len(a))

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
+from numpy.typing import ArrayLike, DTypeLike
 
+from ..core.aliases import Array, Axis, Function
 from ..core.nonlinear import Nonlinear
-from ..core.records import Function
 from ..core.rule_kinds import Linear
 from .reductions import Axes, axes_of, count, in_dtype
 from .table import HANDLERS, implements
@@ -15,12 +16,12 @@ from .twins import differentiated_as, twinned
 CUMSUM: Linear = Linear(np.cumsum, lambda g, y, x, axis: np.flip(CUMSUM(np.flip(g, axis), axis), axis))
 
 
-def _delayed(x: Any) -> Any:
+def _delayed(x: Array) -> Array:
     """`x` moved one step along its last axis, behind a 1."""
     return np.concatenate([np.ones((*x.shape[:-1], 1), x.dtype), x], -1)[..., :-1]
 
 
-def _recurrence(factors: Any, terms: Any) -> Any:
+def _recurrence(factors: Array, terms: Array) -> Array:
     """Solves `z[i] = factors[i] * z[i - 1] + terms[i]` along the last axis, doubling its reach each step."""
     reach, factors = 1, factors[..., 1:]
     while reach < terms.shape[-1]:
@@ -29,22 +30,22 @@ def _recurrence(factors: Any, terms: Any) -> Any:
     return terms
 
 
-def _push_cumprod(tangents: Any, y: Any, x: Any, axis: int) -> Any:
+def _push_cumprod(tangents: Any, y: Array, x: Array, axis: int) -> Array:
     return _recurrence(x, _delayed(y) * tangents[0])
 
 
-def _pull_cumprod(g: Any, y: Any, x: Any, axis: int) -> Any:
+def _pull_cumprod(g: Array, y: Array, x: Array, axis: int) -> Array:
     return _delayed(y) * _recurrence(_delayed(x[..., ::-1]), g[..., ::-1])[..., ::-1]
 
 
 _CUMPROD = Nonlinear(np.cumprod, _push_cumprod, _pull_cumprod)
 
 
-def _cumprod(x: Any, axis: int) -> Any:
+def _cumprod(x: Array, axis: int) -> Array:
     return _CUMPROD(x, -1) if axis == x.ndim - 1 else _CUMPROD(x.swapaxes(axis, -1), -1).swapaxes(axis, -1)
 
 
-def products_of_the_others(x: Any) -> Any:
+def products_of_the_others(x: Array) -> Array:
     """For each entry, the product of all the others along the last axis."""
     return _delayed(_CUMPROD(x, -1)) * _delayed(_CUMPROD(x[..., ::-1], -1))[..., ::-1]
 
@@ -56,7 +57,7 @@ _PROD = Nonlinear(
 )
 
 
-def merged_last(x: Any, axes: Axes) -> Any:
+def merged_last(x: Array, axes: Axes) -> Array:
     """`x`, with the given axes merged into one last axis."""
     if axes is None:
         return x.reshape(-1)
@@ -67,31 +68,33 @@ def merged_last(x: Any, axes: Axes) -> Any:
 @differentiated_as(np.prod)
 def prod(
     a: Any,
-    axis: Any = None,
-    dtype: Any = None,
+    axis: Axis = None,
+    dtype: DTypeLike | None = None,
     *,
     keepdims: bool = False,
-    initial: Any = 1,
-    where: Any = True,
-) -> Any:
+    initial: ArrayLike = 1,
+    where: ArrayLike = True,
+) -> Array:
     a = in_dtype(a, dtype)
     factors = a if where is True else np.where(where, a, 1)
     return _PROD(merged_last(factors, axes_of(axis, a.ndim)), -1) * initial
 
 
-def _running(rule: Function, function: Any, standard: Any, skipping: Any, identity: int) -> None:
+def _running(rule: Function, function: Function, standard: Any, skipping: Any, identity: int) -> None:
     @implements(function)
-    def running(a: Any, axis: int | None = None, dtype: Any = None) -> Any:
+    def running(a: Any, axis: int | None = None, dtype: DTypeLike | None = None) -> Array:
         a = in_dtype(a, dtype)
         a = a.reshape(-1) if axis is None or not a.ndim else a
         return rule(a, normalize_axis_index(axis or 0, a.ndim))
 
     @implements(skipping)
-    def skipping_nan(a: Any, axis: int | None = None, dtype: Any = None) -> Any:
+    def skipping_nan(a: Any, axis: int | None = None, dtype: DTypeLike | None = None) -> Array:
         a = in_dtype(a, dtype)
         return running(np.where(np.isnan(a), identity, a), axis)
 
-    def with_initial(x: Any, *, axis: Any = None, dtype: Any = None, include_initial: bool = False) -> Any:
+    def with_initial(
+        x: ArrayLike, *, axis: Any = None, dtype: DTypeLike | None = None, include_initial: bool = False
+    ) -> Array:
         result = running(x, axis, dtype)
         return np.insert(result, 0, identity, axis) if include_initial else result
 

@@ -3,7 +3,9 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from ..core.aliases import Array, Function
 from ..core.nonlinear import Nonlinear
 from ..core.values import concrete
 from .cumulative import products_of_the_others
@@ -14,13 +16,13 @@ from .table import array, implements
 from .twins import differentiated_as, with_derivative_of, without_derivative
 
 
-def _turned_svd(a: Any) -> Any:
+def _turned_svd(a: Array) -> Any:
     """The SVD, and the determinant of its two rotations."""
     u, s, vh = np.linalg.svd(np.where(np.isfinite(a), a, 0))
     return u, s, vh, (np.linalg.det(u) * np.linalg.det(vh))[..., None, None]
 
 
-def _cofactors(a: Any) -> Any:
+def _cofactors(a: Array) -> Array:
     determinant = np.linalg.det(a)
     cofactors = determinant[..., None, None] * swapped(inverse_or_zero(a))
     singular = (determinant == 0) | (np.isfinite(determinant) & ~np.isfinite(cofactors).all((-2, -1)))
@@ -30,18 +32,18 @@ def _cofactors(a: Any) -> Any:
     return cofactors
 
 
-def _is_well_conditioned(a: Any) -> bool:
+def _is_well_conditioned(a: Array) -> bool:
     s = _turned_svd(a)[1]
     return bool(np.all(s[..., -1:] > np.finfo(s.dtype).eps ** 0.25 * s[..., :1]))
 
 
-def _products_without_pairs(s: Any) -> Any:
+def _products_without_pairs(s: Array) -> Array:
     """Entry [i, j] is the product of all but s[i] and s[j], and the diagonal is zero."""
     diagonal = np.eye(s.shape[-1], dtype=bool)
     return np.where(diagonal, 0, products_of_the_others(np.where(diagonal, 1, s[..., None, :])))
 
 
-def _push_cofactors(tangents: Any, cofactors: Any, a: Any) -> Any:
+def _push_cofactors(tangents: Any, cofactors: Array, a: Array) -> Array:
     (da,) = tangents
     if concrete(without_derivative(_is_well_conditioned, a)):
         inverse = swapped(inverse_or_zero(a))
@@ -61,7 +63,7 @@ def _push_cofactors(tangents: Any, cofactors: Any, a: Any) -> Any:
 _COFACTORS = Nonlinear(_cofactors, _push_cofactors, lambda g, y, a: _push_cofactors([g], y, a))
 
 
-def _scalar_of_matrix(compute: Any, slope: Any) -> Nonlinear:
+def _scalar_of_matrix(compute: Function, slope: Any) -> Nonlinear:
     return Nonlinear(
         compute,
         lambda tangents, y, a: np.sum(slope(a) * tangents[0], (-2, -1)),
@@ -69,7 +71,7 @@ def _scalar_of_matrix(compute: Any, slope: Any) -> Nonlinear:
     )
 
 
-def _log_determinant(a: Any) -> Any:
+def _log_determinant(a: Array) -> Array:
     sign, size = np.linalg.slogdet(a)
     return size + 1j * np.angle(sign) if a.dtype.kind == "c" else size
 
@@ -79,12 +81,12 @@ _LOG_DET = _scalar_of_matrix(_log_determinant, lambda a: swapped(inverse_or_zero
 
 
 @implements(np.linalg.det)
-def det(a: Any) -> Any:
+def det(a: ArrayLike) -> Array:
     return _DET(array(a))
 
 
 @differentiated_as(np.linalg.slogdet)
-def slogdet(a: Any) -> Any:
+def slogdet(a: ArrayLike) -> Any:
     logarithm = _LOG_DET(array(a))
     logarithm = undefined_where(np.isneginf(logarithm.real), logarithm, "np.linalg.slogdet")
     return np.exp(1j * logarithm.imag) if logarithm.dtype.kind == "c" else None, logarithm.real

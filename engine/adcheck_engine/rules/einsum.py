@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
+from ..core.aliases import Array
 from ..core.rule_kinds import Linear
 from .gathering import SCATTER, fixed, moving, positions_in
 from .table import DISCRETE, array, implements
@@ -29,7 +31,7 @@ def _labels(subscripts: str, ranks: tuple[int, ...]) -> tuple[list[str], str]:
     return terms, output.replace("...", spare)
 
 
-def _einsum(subscripts: str, optimize: Any, *operands: Any) -> Any:
+def _einsum(subscripts: str, optimize: Any, *operands: Any) -> Array:
     return np.einsum(subscripts, *operands, optimize=optimize)
 
 
@@ -56,7 +58,7 @@ class _Einsum(Linear):
         return [None, None, *(cotangent(k) if want else None for k, want in enumerate(wanted[2:]))]
 
 
-def _einsum_view(x: Any, subscripts: str) -> Any:
+def _einsum_view(x: Array, subscripts: str) -> Array:
     return np.einsum(subscripts, x)
 
 
@@ -74,7 +76,9 @@ def _from_sublists(arguments: Sequence[Any]) -> list[Any]:
 
 
 @implements(np.einsum)
-def einsum(*arguments: Any, optimize: Any = False, dtype: Any = None, casting: Any = "safe") -> Any:
+def einsum(
+    *arguments: Any, optimize: Any = False, dtype: DTypeLike | None = None, casting: Any = "safe"
+) -> Array:
     subscripts, *operands = arguments if isinstance(arguments[0], str) else _from_sublists(arguments)
     operands = [array(operand) for operand in operands]
     if dtype is not None:

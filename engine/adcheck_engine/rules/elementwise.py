@@ -5,10 +5,12 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
+from ..core.aliases import Array, Function
 from ..core.fitting import fit
 from ..core.nonlinear import Nonlinear
-from ..core.records import Function, Traced, dtype_of, raw
+from ..core.records import Traced, dtype_of, raw
 from ..core.rule_kinds import Elementwise
 from ..core.values import detached, has_derivative
 from .table import HANDLERS, array, implements, no_rule, operand
@@ -21,15 +23,15 @@ def ufunc(function: Any, *partials: Function | None, **options: bool) -> Element
     return rule
 
 
-def unchanged(t: Any, y: Any, *args: Any) -> Any:
+def unchanged(t: Array, y: Array, *args: object) -> Array:
     return t
 
 
-def negated(t: Any, y: Any, *args: Any) -> Any:
+def negated(t: Array, y: Array, *args: object) -> Array:
     return -t
 
 
-def is_complex(x: Any) -> bool:
+def is_complex(x: ArrayLike) -> bool:
     return dtype_of(x).kind == "c"
 
 
@@ -42,7 +44,7 @@ def _singular_step(name: str) -> Elementwise:
     return Elementwise(compute, lambda t, y, x, singular: t * np.where(singular, np.nan, 1), None)
 
 
-def undefined_where(singular: Any, x: Any, name: str) -> Any:
+def undefined_where(singular: ArrayLike, x: Array, name: str) -> Array:
     """`x`, with a derivative of NaN at the marked entries, which is harmless until one of them is used.
 
     `name` is what a report calls the step.
@@ -50,18 +52,18 @@ def undefined_where(singular: Any, x: Any, name: str) -> Any:
     return _singular_step(name)(x, singular) if has_derivative(x) else x
 
 
-def over_length(x: Any, length: Any) -> Any:
+def over_length(x: Array, length: Array) -> Array:
     """The slope of a length. At zero that is the subgradient 0, and there is no second derivative."""
     vanishes = length == 0
     return undefined_where(vanishes, x / np.where(vanishes, 1, length), "length")
 
 
-def _promoted(x: Any, y: Any) -> Any:
+def _promoted(x: ArrayLike, y: Any) -> Any:
     """An operand in the result's dtype, so that a narrower one does not round the derivative."""
     return x if dtype_of(x) == y.dtype else array(x).astype(y.dtype)
 
 
-def _power_base(t: Any, y: Any, base: Any, exponent: Any) -> Any:
+def _power_base(t: Array, y: Array, base: Array, exponent: Any) -> Array:
     if type(exponent) in (int, float):
         if exponent == 2:
             return t * base * 2
@@ -71,16 +73,16 @@ def _power_base(t: Any, y: Any, base: Any, exponent: Any) -> Any:
     return t * exponent * base ** np.where((exponent == 0) & (base == 0), 1, exponent - 1)
 
 
-def _power_exponent(t: Any, y: Any, base: Any, exponent: Any) -> Any:
+def _power_exponent(t: Array, y: Array, base: ArrayLike, exponent: Array) -> Array:
     # 0**p is constant for p > 0, where the general formula gives 0 * -inf.
     return t * y * np.log(np.where((base == 0) & (np.real(exponent) > 0), 1, _promoted(base, y)))
 
 
-def _absolute(t: Any, y: Any, x: Any) -> Any:
+def _absolute(t: Array, y: Array, x: Array) -> Array:
     return t * (over_length(np.conjugate(x), y) if is_complex(x) else np.sign(x))
 
 
-def _sech_squared(x: Any, tanh: Any) -> Any:
+def _sech_squared(x: Array, tanh: Array) -> Array:
     """`1 - tanh**2` is quicker on a long array, but has no correct digit left by x = 19."""
     if tanh.size < 256:
         return np.square(np.reciprocal(np.cosh(x)))
@@ -96,27 +98,27 @@ def _sech_squared(x: Any, tanh: Any) -> Any:
 _SECH_SQUARED = Elementwise(_sech_squared, lambda t, y, x, tanh: t * y * tanh * -2, None)
 
 
-def _tanh(t: Any, y: Any, x: Any) -> Any:
+def _tanh(t: Array, y: Array, x: Any) -> Any:
     if y.dtype.kind == "c":
         return t * (1 - y * y)
     return t * (_SECH_SQUARED(x, y) if isinstance(x, Traced) else _sech_squared(x, y))
 
 
-def _share(x: Any, other: Any, y: Any) -> Any:
+def _share(x: Array, other: ArrayLike, y: Array) -> Array:
     """1 where `x` was chosen and 0 where it was not. A tie is split evenly."""
     chosen = (x == y) | ((x != x) & (y != y))
     return np.where(x == other, dtype_of(y).type(0.5), chosen)
 
 
-def _chosen_first(t: Any, y: Any, first: Any, second: Any) -> Any:
+def _chosen_first(t: Array, y: Array, first: Array, second: ArrayLike) -> Array:
     return t * _share(first, second, y)
 
 
-def _chosen_second(t: Any, y: Any, first: Any, second: Any) -> Any:
+def _chosen_second(t: Array, y: Array, first: Array, second: Array) -> Array:
     return t * _share(second, first, y)
 
 
-def _weight(x: Any, other: Any, exponential: Function) -> Any:
+def _weight(x: Array, other: ArrayLike, exponential: Function) -> Array:
     """The share of `x` in a log-sum. The difference is exact where `x - y` would have been rounded."""
     gap = np.where((x == other) & np.isinf(x), 0, other - x)
     small = exponential(np.where(gap > 0, -gap, gap))
@@ -131,16 +133,16 @@ def _log_sum(function: Any, exponential: Function) -> None:
     )
 
 
-def _same(t: Any, y: Any, a: Any, b: Any) -> Any:
+def _same(t: Array, y: Array, a: ArrayLike, b: ArrayLike) -> Array:
     return t
 
 
 # These sum over the broadcast axes first, which saves passes over a large cotangent.
-def _pull_subtrahend(g: Any, y: Any, a: Any, b: Any) -> Any:
+def _pull_subtrahend(g: Array, y: Array, a: ArrayLike, b: Array) -> Array:
     return -g if g.size == b.size else -fit(g, b)
 
 
-def _pull_divisor(g: Any, y: Any, a: Any, b: Any) -> Any:
+def _pull_divisor(g: Array, y: Array, a: ArrayLike, b: Array) -> Array:
     return -(g * y) / b if g.size == b.size or g.dtype != b.dtype else -fit(g * y, b) / b
 
 
@@ -213,7 +215,7 @@ WHERE = Elementwise(
 )
 
 
-def _cast(x: Any, dtype: Any) -> Any:
+def _cast(x: Any, dtype: Any) -> Array:
     return (x if isinstance(x, np.ndarray | np.generic) else np.asarray(x)[()]).astype(dtype)
 
 
@@ -223,7 +225,7 @@ TO_COMPLEX = Elementwise(complex, unchanged)
 
 
 @implements(np.where)
-def where(condition: Any, *choices: Any) -> Any:
+def where(condition: ArrayLike, *choices: object) -> Any:
     condition = detached(operand(condition))
     return WHERE(condition, *map(operand, choices)) if choices else np.nonzero(condition)
 
@@ -234,12 +236,19 @@ _SIGN = Nonlinear(
 
 
 @implements(np.sign)
-def sign(x: Any) -> Any:
+def sign(x: ArrayLike) -> Array:
     return _SIGN(x if is_complex(x) else detached(x))
 
 
 @implements(np.clip)
-def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+def clip(
+    a: ArrayLike,
+    a_min: ArrayLike | None = None,
+    a_max: ArrayLike | None = None,
+    *,
+    min: ArrayLike | None = None,
+    max: Any = None,
+) -> Array:
     if (a_min is not None or a_max is not None) and (min is not None or max is not None):
         raise ValueError("clip takes `a_min` and `a_max`, or `min` and `max`, but not both")
     low, high = (min if a_min is None else a_min), (max if a_max is None else a_max)
@@ -248,7 +257,7 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: 
 
 
 @implements(np.astype)
-def astype(x: Any, dtype: Any, copy: bool = True) -> Any:
+def astype(x: Any, dtype: DTypeLike, copy: bool = True) -> Array:
     dtype = np.dtype(dtype)
     if dtype.kind == "O":
         cells = np.empty(x.shape, object)

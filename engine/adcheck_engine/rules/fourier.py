@@ -3,8 +3,9 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ..core.records import Function
+from ..core.aliases import Array, Function
 from ..core.rule_kinds import Linear
 from .gathering import fixed
 from .rearranging import along
@@ -14,7 +15,7 @@ from .twins import differentiated_as
 _OPPOSITE_NORM = {None: "forward", "backward": "forward", "forward": "backward", "ortho": "ortho"}
 
 
-def _resized(x: Any, length: int, axis: int) -> Any:
+def _resized(x: Array, length: int, axis: int) -> Array:
     """Cut or padded with zeros, which is the transpose of padding or cutting."""
     if x.shape[axis] >= length:
         return x[along(axis, slice(length))]
@@ -23,7 +24,7 @@ def _resized(x: Any, length: int, axis: int) -> Any:
     return np.concatenate([x, np.zeros(shape, x.dtype)], axis)
 
 
-def _transform(function: Any, transpose: Function) -> Function:
+def _transform(function: Function, transpose: Function) -> Function:
     """`transpose(g, n, axis, norm)` may leave the cotangent at any length."""
     rule = Linear(
         function,
@@ -32,14 +33,14 @@ def _transform(function: Any, transpose: Function) -> Function:
         ),
     )
 
-    def transform(a: Any, n: int | None = None, axis: int = -1, norm: str | None = None) -> Any:
+    def transform(a: Array, n: int | None = None, axis: int = -1, norm: str | None = None) -> Array:
         return rule(array(a), n, axis, norm)
 
     HANDLERS[function] = transform
     return transform
 
 
-def _transposed_irfft(g: Any, n: int, axis: int, norm: Any) -> Any:
+def _transposed_irfft(g: Any, n: int, axis: int, norm: Any) -> Array:
     frequencies = np.arange(g.shape[axis] // 2 + 1)
     # Each frequency also stands for its mirror image, unless it is its own.
     copies = np.where(2 * frequencies % g.shape[axis] == 0, 1, 2).astype(g.dtype)
@@ -54,18 +55,18 @@ _irfft = _transform(np.fft.irfft, _transposed_irfft)
 
 
 @differentiated_as(np.fft.hfft)
-def hfft(a: Any, n: int | None = None, axis: int = -1, norm: str | None = None) -> Any:
+def hfft(a: ArrayLike, n: int | None = None, axis: int = -1, norm: str | None = None) -> Array:
     return _irfft(array(a).conj(), n, axis, _OPPOSITE_NORM[norm])
 
 
 @differentiated_as(np.fft.ihfft)
-def ihfft(a: Any, n: int | None = None, axis: int = -1, norm: str | None = None) -> Any:
+def ihfft(a: ArrayLike, n: int | None = None, axis: int = -1, norm: str | None = None) -> Array:
     return _rfft(a, n, axis, _OPPOSITE_NORM[norm]).conj()
 
 
-def _over_axes(function: Any, default_axes: Any, on_last: Function, on_others: Function) -> None:
+def _over_axes(function: Function, default_axes: Any, on_last: Function, on_others: Function) -> None:
     @differentiated_as(function)
-    def transform(a: Any, s: Any = None, axes: Any = default_axes, norm: str | None = None) -> Any:
+    def transform(a: ArrayLike, s: Any = None, axes: Any = default_axes, norm: str | None = None) -> Array:
         a, s = array(a), fixed(s)
         axes = range(-(a.ndim if s is None else len(s)), 0) if axes is None else axes
         given = zip([-1] * len(axes) if s is None else s, axes, strict=True)

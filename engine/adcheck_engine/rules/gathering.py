@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.records import Function
+from ..core.aliases import Array, Function
 from ..core.rule_kinds import Linear
 from ..core.values import concrete, substituted
 from ..core.views import Viewing
@@ -19,7 +19,7 @@ def positions_in(shape: tuple[int, ...], start: int = 0) -> np.ndarray:
     return np.arange(start, start + math.prod(shape)).reshape(shape)
 
 
-def _scatter(values: Any, positions: Any, shape: tuple[int, ...]) -> Any:
+def _scatter(values: Array, positions: Array, shape: tuple[int, ...]) -> Array:
     total = np.zeros(math.prod(shape), values.dtype)
     np.add.at(total, np.ravel(positions), np.ravel(values))
     return total.reshape(shape)
@@ -30,7 +30,7 @@ GATHER: Linear = Linear(np.take, lambda g, y, x, positions: SCATTER(g, positions
 SCATTER: Linear = Linear(_scatter, lambda g, y, values, positions, shape: GATHER(g, positions))
 
 
-def gathered(arrange: Function, sources: Any, *options: Any) -> Any:
+def gathered(arrange: Function, sources: Any, *options: object) -> Array:
     """`arrange(sources, *options)`, for a function that picks each entry of its result from the sources."""
     sources = [array(source) for source in sources]
     starts = np.cumsum([0, *(source.size for source in sources)])
@@ -44,7 +44,7 @@ def fixed(options: Any) -> Any:
     return copy.deepcopy(substituted(concrete, options))
 
 
-def _moved_back(g: Any, y: Any, x: Any, move: Function) -> Any:
+def _moved_back(g: Array, y: Array, x: Array, move: Function) -> Array:
     # Position 0 collects the entries that the function filled with zeros.
     return SCATTER(g, move(positions_in(x.shape, 1)), (x.size + 1,))[1:].reshape(x.shape)
 
@@ -62,7 +62,7 @@ def moving(function: Function, *, symmetric: bool = False) -> Function:
 
     rule = Viewing(compute, (lambda g, y, x, move: rule(g, move)) if symmetric else _moved_back)
 
-    def handler(a: Any, *args: Any, **kwargs: Any) -> Any:
+    def handler(a: Array, *args: object, **kwargs: object) -> Array:
         args, kwargs = fixed((args, kwargs))
         return rule(array(a), lambda x: function(x, *args, **kwargs))
 

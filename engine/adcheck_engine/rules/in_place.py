@@ -3,15 +3,17 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..core import indexing
-from ..core.records import Function, Traced, raw
+from ..core.aliases import Function
+from ..core.records import Traced, raw
 from ..core.values import has_derivative, is_differentiable
 from .gathering import GATHER, fixed, positions_in
 from .table import array, implements, operand
 
 
-def write(target: Any, index: Any, values: Any, rule: Any = indexing.ASSIGN) -> None:
+def write(target: Any, index: Any, values: ArrayLike, rule: indexing.Write = indexing.ASSIGN) -> None:
     """`indexing.write`, for a target that may be a plain array."""
     if isinstance(target, Traced):
         indexing.write(target, index, values, rule)
@@ -21,7 +23,7 @@ def write(target: Any, index: Any, values: Any, rule: Any = indexing.ASSIGN) -> 
         rule.update_plain(target, index, fixed(values), False)
 
 
-def _write_as(function: Function, target: Any, values: Any) -> None:
+def _write_as(function: Function, target: Any, values: ArrayLike) -> None:
     """Lets `function(target, values)` write the values' positions, to see which value goes where."""
     if not isinstance(raw(target), np.ndarray):
         raise TypeError(f"the destination must be an array, not {type(raw(target)).__name__}")
@@ -32,32 +34,32 @@ def _write_as(function: Function, target: Any, values: Any) -> None:
 
 
 @implements(np.put)
-def put(a: Any, ind: Any, v: Any, mode: Any = "raise") -> None:
+def put(a: ArrayLike, ind: Any, v: ArrayLike, mode: Any = "raise") -> None:
     _write_as(lambda target, values: np.put(target, fixed(ind), values, mode), a, v)
 
 
 @implements(np.putmask)
-def putmask(a: Any, mask: Any, values: Any) -> None:
+def putmask(a: ArrayLike, mask: ArrayLike, values: ArrayLike) -> None:
     _write_as(lambda target, places: np.putmask(target, fixed(mask), places), a, values)
 
 
 @implements(np.place)
-def place(arr: Any, mask: Any, vals: Any) -> None:
+def place(arr: ArrayLike, mask: ArrayLike, vals: ArrayLike) -> None:
     _write_as(lambda target, values: np.place(target, fixed(mask), values), arr, vals)
 
 
 @implements(np.put_along_axis)
-def put_along_axis(arr: Any, indices: Any, values: Any, axis: int | None) -> None:
+def put_along_axis(arr: ArrayLike, indices: ArrayLike, values: ArrayLike, axis: int | None) -> None:
     _write_as(lambda target, places: np.put_along_axis(target, fixed(indices), places, axis), arr, values)
 
 
 @implements(np.fill_diagonal)
-def fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
+def fill_diagonal(a: ArrayLike, val: ArrayLike, wrap: bool = False) -> None:
     _write_as(lambda target, values: np.fill_diagonal(target, values, wrap), a, val)
 
 
 @implements(np.copyto)
-def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
+def copyto(dst: Any, src: ArrayLike, casting: Any = "same_kind", where: ArrayLike = True) -> None:
     src = operand(src)
     np.copyto(np.empty(dst.shape, dst.dtype), raw(src), casting)  # raises where the plain call would
     _write_as(lambda target, values: np.copyto(target, values, where=fixed(where)), dst, src)
@@ -69,7 +71,7 @@ def add_at(a: Any, indices: Any, b: Any) -> None:
 
 
 @implements((np.ufunc, "at"))
-def at(ufunc: Any, a: Any, indices: Any, *b: Any) -> None:
+def at(ufunc: np.ufunc, a: Any, indices: ArrayLike, *b: object) -> None:
     """Works in rounds, each of which updates an entry at most once."""
     places = positions_in(a.shape)[fixed(indices)]
     operands = [np.broadcast_to(array(each), places.shape).flatten() for each in b]

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.typing import ArrayLike, DTypeLike
 
-from ..core.records import Function
+from ..core.aliases import Array, Axis, Function
 from .cumulative import merged_last
 from .gathering import fixed
 from .reductions import axes_of, in_dtype
@@ -25,7 +26,7 @@ _RUNNING: dict[Any, Function] = {np.add: np.cumsum, np.multiply: np.cumprod}
 _ASSOCIATIVE = {*_REDUCTIONS, np.logaddexp, np.logaddexp2, np.hypot}
 
 
-def _accumulated(ufunc: Any, x: Any) -> Any:
+def _accumulated(ufunc: np.ufunc, x: Array) -> Array:
     """Along the first axis."""
     if len(x) < 2:
         return x
@@ -46,14 +47,14 @@ def accumulate(ufunc: Any, a: Any, axis: int = 0, dtype: Any = None) -> Any:
 
 @differentiated_as((np.ufunc, "reduce"))
 def reduce(
-    ufunc: Any,
+    ufunc: np.ufunc,
     a: Any,
-    axis: Any = 0,
-    dtype: Any = None,
+    axis: Axis = 0,
+    dtype: DTypeLike | None = None,
     keepdims: bool = False,
     initial: Any = None,
-    where: Any = True,
-) -> Any:
+    where: ArrayLike = True,
+) -> Array:
     a = in_dtype(a, dtype)
     axes = axes_of(axis, a.ndim)
     if ufunc in _REDUCTIONS:
@@ -70,7 +71,7 @@ def reduce(
 
 
 @differentiated_as((np.ufunc, "reduceat"))
-def reduceat(ufunc: Any, a: Any, indices: Any, axis: int = 0, dtype: Any = None) -> Any:
+def reduceat(ufunc: np.ufunc, a: Any, indices: Any, axis: int = 0, dtype: DTypeLike | None = None) -> Any:
     a = np.moveaxis(in_dtype(a, dtype), axis, 0)
     spans = itertools.pairwise([*fixed(indices), len(a)])
     parts = [reduce(ufunc, a[start:stop]) if stop > start + 1 else a[start] for start, stop in spans]
@@ -78,13 +79,13 @@ def reduceat(ufunc: Any, a: Any, indices: Any, axis: int = 0, dtype: Any = None)
 
 
 @implements((np.ufunc, "outer"))
-def outer(ufunc: Any, a: Any, b: Any, *, dtype: Any = None) -> Any:
+def outer(ufunc: np.ufunc, a: Any, b: Any, *, dtype: DTypeLike | None = None) -> Array:
     a, b = in_dtype(a, dtype), in_dtype(b, dtype)
     return ufunc(a.reshape(a.shape + (1,) * b.ndim), b)
 
 
 @implements(np.apply_along_axis)
-def apply_along_axis(func1d: Function, axis: int, arr: Any, *args: Any, **kwargs: Any) -> Any:
+def apply_along_axis(func1d: Function, axis: int, arr: ArrayLike, *args: object, **kwargs: object) -> Array:
     arr = array(arr)
     axis, lines = normalize_axis_index(axis, arr.ndim), np.moveaxis(arr, axis, -1)
     results = [array(func1d(lines[index], *args, **kwargs)).copy() for index in np.ndindex(lines.shape[:-1])]
@@ -97,7 +98,7 @@ def apply_along_axis(func1d: Function, axis: int, arr: Any, *args: Any, **kwargs
 
 
 @implements(np.apply_over_axes)
-def apply_over_axes(func: Function, a: Any, axes: Any) -> Any:
+def apply_over_axes(func: Function, a: ArrayLike, axes: Any) -> Array:
     a = array(a)
     for axis in normalize_axis_tuple(axes, a.ndim, allow_duplicate=True):
         result = func(a, axis)

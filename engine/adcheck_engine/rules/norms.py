@@ -3,7 +3,9 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from ..core.aliases import Array, Axis
 from ..core.nonlinear import Nonlinear
 from ..core.values import detached
 from .elementwise import over_length, undefined_where
@@ -13,16 +15,16 @@ from .table import array
 from .twins import differentiated_as
 
 
-def squared_magnitude(x: Any) -> Any:
+def squared_magnitude(x: Array) -> Array:
     """Smooth at zero, unlike `abs(x) ** 2`."""
     return np.square(x.real) + np.square(x.imag) if x.dtype.kind == "c" else np.square(x)
 
 
-def _length(x: Any, axes: Axes) -> Any:
+def _length(x: Array, axes: Axes) -> Array:
     return np.sqrt(np.sum(squared_magnitude(x), axes))
 
 
-def _direction(y: Any, x: Any, axes: Axes) -> Any:
+def _direction(y: Array, x: Array, axes: Axes) -> Array:
     return over_length(x.conj(), unreduced(y, x.shape, axes))
 
 
@@ -34,7 +36,7 @@ LENGTH = Nonlinear(
 
 
 @differentiated_as(np.linalg.vector_norm)
-def vector_norm(x: Any, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Any:
+def vector_norm(x: ArrayLike, *, axis: Axis = None, keepdims: bool = False, ord: Any = 2) -> Array | None:
     x = array(x)
     axes = axes_of(axis, x.ndim)
     if ord == 0:
@@ -53,7 +55,7 @@ def vector_norm(x: Any, *, axis: Any = None, keepdims: bool = False, ord: Any = 
 
 
 @differentiated_as(np.linalg.matrix_norm)
-def matrix_norm(x: Any, *, keepdims: bool = False, ord: Any = "fro") -> Any:
+def matrix_norm(x: ArrayLike, *, keepdims: bool = False, ord: Any = "fro") -> Array:
     x = array(x)
     if ord in (None, "fro", "f") or not x.size:
         return LENGTH(x, (x.ndim - 2, x.ndim - 1))
@@ -66,7 +68,7 @@ def matrix_norm(x: Any, *, keepdims: bool = False, ord: Any = "fro") -> Any:
 
 
 @differentiated_as(np.linalg.norm)
-def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+def norm(x: ArrayLike, ord: Any = None, axis: Axis = None, keepdims: bool = False) -> Array | None:
     x = array(x)
     axes = axes_of(axis, x.ndim) or tuple(range(x.ndim))
     if ord is None or len(axes) == 1:
@@ -75,7 +77,7 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> A
 
 
 @differentiated_as(np.linalg.cond)
-def cond(x: Any, p: Any = None) -> Any:
+def cond(x: ArrayLike, p: Any = None) -> Array:
     x = array(x)
     if p in (None, 2, -2):
         sizes = np.linalg.svdvals(x)

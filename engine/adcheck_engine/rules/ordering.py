@@ -3,8 +3,9 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ..core.records import Function
+from ..core.aliases import Array, Axis, Function
 from ..core.values import concrete, has_derivative
 from .cumulative import merged_last
 from .elementwise import undefined_where
@@ -14,34 +15,36 @@ from .table import HANDLERS, array, no_rule
 from .twins import differentiated_as, with_derivative_of, without_derivative
 
 
-def _sorting_positions(a: Any, axis: int | None) -> Any:
+def _sorting_positions(a: Array, axis: int | None) -> Array:
     return np.take_along_axis(positions_in(a.shape), np.argsort(a, axis, kind="stable"), axis)
 
 
 @differentiated_as(np.sort)
-def sort(a: Any, axis: int | None = -1, kind: Any = None, *, stable: bool | None = None) -> Any:
+def sort(
+    a: ArrayLike, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None
+) -> Array:
     a = array(a)
     return GATHER(a, without_derivative(_sorting_positions, a, axis))
 
 
 @differentiated_as(np.sort_complex)
-def sort_complex(a: Any) -> Any:
+def sort_complex(a: ArrayLike) -> Array:
     return sort(a)
 
 
-def _partitioning_positions(a: Any, kth: Any, axis: int | None) -> Any:
+def _partitioning_positions(a: Array, kth: Any, axis: int | None) -> Array:
     # `argpartition` may arrange the entries differently from `partition`.
     ranks = np.argsort(np.argsort(np.partition(a, kth, axis), axis, kind="stable"), axis)
     return np.take_along_axis(_sorting_positions(a, axis), ranks, axis)
 
 
 @differentiated_as(np.partition)
-def partition(a: Any, kth: Any, axis: int | None = -1, kind: Any = "introselect") -> Any:
+def partition(a: ArrayLike, kth: Any, axis: int | None = -1, kind: str = "introselect") -> Array:
     a = array(a)
     return GATHER(a, without_derivative(_partitioning_positions, a, kth, axis))
 
 
-def _ranks(counts: Any, q: Any, method: Any) -> Any:
+def _ranks(counts: Array, q: Array, method: Any) -> Array:
     """Where each quantile falls among the sorted entries, as NumPy shows when given the ranks themselves."""
     ranks = np.zeros((q.size, *np.shape(counts)))
     for count in np.unique(counts[counts > 0]):
@@ -49,7 +52,7 @@ def _ranks(counts: Any, q: Any, method: Any) -> Any:
     return ranks
 
 
-def _quantile(a: Any, q: Any, axis: Any, method: Any, skips_nan: bool) -> Any:
+def _quantile(a: Any, q: ArrayLike, axis: Axis, method: Any, skips_nan: bool) -> Any:
     a, q = array(a), array(q).reshape(-1)
     if not a.size:
         return None
@@ -74,11 +77,13 @@ def _quantile(a: Any, q: Any, axis: Any, method: Any, skips_nan: bool) -> Any:
 
 def _quantiles(median: Any, quantile: Any, percentile: Any, skips_nan: bool) -> None:
     @differentiated_as(median)
-    def middle(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    def middle(a: ArrayLike, axis: Axis = None, *, keepdims: bool = False) -> Array:
         return _quantile(a, 0.5, axis, "linear", skips_nan)
 
     def out_of(whole: int) -> Function:
-        def twin(a: Any, q: Any, axis: Any = None, *, method: Any = "linear", keepdims: bool = False) -> Any:
+        def twin(
+            a: Array, q: Any, axis: Axis = None, *, method: str = "linear", keepdims: bool = False
+        ) -> Array:
             return _quantile(a, array(q) / whole, axis, method, skips_nan)
 
         return twin
@@ -93,7 +98,7 @@ _quantiles(np.nanmedian, np.nanquantile, np.nanpercentile, skips_nan=True)
 
 @differentiated_as(np.unique)
 def unique(
-    ar: Any,
+    ar: ArrayLike,
     return_index: bool = False,
     return_inverse: bool = False,
     return_counts: bool = False,
@@ -107,10 +112,10 @@ def unique(
     return (values, *[None] * extras) if extras else values
 
 
-def _choosing_by_value(function: Any) -> Function:
+def _choosing_by_value(function: Function) -> Function:
     """The handler of a set operation. Each value it returns is traced to its first occurrence."""
 
-    def handler(*arrays: Any) -> Any:
+    def handler(*arrays: object) -> Any:
         pool, result = np.concatenate([array(each) for each in arrays], axis=None), function(*fixed(arrays))
         values = result[0] if isinstance(result, tuple) else result
         order = np.argsort(concrete(pool), kind="stable")

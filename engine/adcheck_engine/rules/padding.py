@@ -3,8 +3,9 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ..core.records import Function
+from ..core.aliases import Array, Function
 from .gathering import fixed, gathered
 from .table import array as as_array
 from .table import no_rule
@@ -18,12 +19,12 @@ _STATISTICS: dict[str, Function] = {
 }
 
 
-def _pairs(option: Any, ndim: int) -> Any:
+def _pairs(option: Any, ndim: int) -> Array:
     """An option's value before and after each axis."""
     return np.broadcast_to(as_array(option), (ndim, 2))
 
 
-def _oddly_reflected(x: Any, widths: Any, mode: str) -> Any:
+def _oddly_reflected(x: Array, widths: Array, mode: str) -> Array:
     """A reflection about each end value. It repeats every two lengths, shifted by twice the rise."""
     size, repeats_edge = len(x), mode == "symmetric"
     period = max(2 * (size - 1 + repeats_edge), 1)
@@ -38,7 +39,7 @@ def _oddly_reflected(x: Any, widths: Any, mode: str) -> Any:
     return np.where(mirrored, -source, source) + ends
 
 
-def _borders(x: Any, widths: Any, mode: str, option: Any) -> list[Any]:
+def _borders(x: Array, widths: Array, mode: str, option: Any) -> list[Any]:
     if mode == "linear_ramp":
         before = np.linspace(option[0], x[0], widths[0], endpoint=False)
         return [before, np.linspace(option[1], x[-1], widths[1], endpoint=False)[::-1]]
@@ -52,15 +53,15 @@ def _borders(x: Any, widths: Any, mode: str, option: Any) -> list[Any]:
 
 @differentiated_as(np.pad)
 def pad(
-    array: Any,
+    array: ArrayLike,
     pad_width: Any,
     mode: Any = "constant",
     *,
-    constant_values: Any = 0,
+    constant_values: ArrayLike = 0,
     end_values: Any = 0,
     stat_length: Any = None,
     reflect_type: str = "even",
-) -> Any:
+) -> Array:
     x, pad_width = as_array(array), fixed(pad_width)
     if callable(mode):
         no_rule("np.pad with a function as its mode", "Use one of the named modes")

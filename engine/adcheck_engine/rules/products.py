@@ -1,24 +1,24 @@
 """Matrix products."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
+from ..core.aliases import Array
 from ..core.rule_kinds import Linear
 from .table import HANDLERS, array, implements
 
 
-def swapped(matrices: Any) -> Any:
+def swapped(matrices: Array) -> Array:
     return matrices.T if matrices.ndim == 2 else np.swapaxes(matrices, -1, -2)
 
 
-def _matmul_left(g: Any, y: Any, a: Any, b: Any) -> Any:
+def _matmul_left(g: Array, y: Array, a: Array, b: Array) -> Array:
     if b.ndim == 1:
         return g * b if a.ndim == 1 else g[..., None] * b
     return (b @ g[..., None])[..., 0] if a.ndim == 1 else g @ swapped(b)
 
 
-def _matmul_right(g: Any, y: Any, a: Any, b: Any) -> Any:
+def _matmul_right(g: Array, y: Array, a: Array, b: Array) -> Array:
     if a.ndim == 1:
         return g * a if b.ndim == 1 else a[:, None] * g[..., None, :]
     if b.ndim == 1:
@@ -29,7 +29,7 @@ def _matmul_right(g: Any, y: Any, a: Any, b: Any) -> Any:
 HANDLERS[np.matmul] = Linear(np.matmul, _matmul_left, _matmul_right)
 
 
-def _dot_left(g: Any, y: Any, a: Any, b: Any) -> Any:
+def _dot_left(g: Array, y: Array, a: Array, b: Array) -> Array:
     if not (a.ndim and b.ndim):
         return g * b
     if b.ndim <= 2:
@@ -37,7 +37,7 @@ def _dot_left(g: Any, y: Any, a: Any, b: Any) -> Any:
     return np.tensordot(g, swapped(b), b.ndim - 1)
 
 
-def _dot_right(g: Any, y: Any, a: Any, b: Any) -> Any:
+def _dot_right(g: Array, y: Array, a: Array, b: Array) -> Array:
     if not (a.ndim and b.ndim):
         return g * a
     if b.ndim <= 2:
@@ -50,5 +50,5 @@ _DOT = Linear(np.dot, _dot_left, _dot_right)
 
 
 @implements(np.dot)
-def dot(a: Any, b: Any) -> Any:
+def dot(a: ArrayLike, b: ArrayLike) -> Array:
     return _DOT(array(a), array(b))

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import ArrayLike
 
-from ..core.records import Function
+from ..core.aliases import Array, Axis, Function
 from ..core.rule_kinds import Linear
 from .gathering import fixed, moving
 from .table import HANDLERS, array, implements, no_rule
@@ -24,12 +25,12 @@ _windows = moving(sliding_window_view)
 
 
 @implements(np.roll)
-def roll(a: Any, shift: Any, axis: Any = None) -> Any:
+def roll(a: ArrayLike, shift: ArrayLike, axis: Axis = None) -> Array:
     return _ROLL(array(a), np.array(fixed(shift), np.intp), fixed(axis))
 
 
 @implements(sliding_window_view)
-def windows(x: Any, window_shape: Any, axis: Any = None, *, writeable: bool = False) -> Any:
+def windows(x: ArrayLike, window_shape: Any, axis: Axis = None, *, writeable: bool = False) -> Array:
     if writeable:
         no_rule("a writeable sliding_window_view", "Write to the array itself")
     return _windows(x, window_shape, axis)
@@ -41,7 +42,7 @@ def along(axis: int, index: Any) -> tuple[Any, ...]:
 
 
 def _splitting(function: Function) -> Function:
-    def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> Any:
+    def split(ary: Array, indices_or_sections: Any, axis: int = 0) -> Any:
         ary = array(ary)
         pieces = function(np.arange(ary.shape[axis]), fixed(indices_or_sections))
         return [ary[along(axis, slice(p[0], p[-1] + 1) if p.size else slice(0))] for p in pieces]
@@ -53,34 +54,34 @@ _split = HANDLERS[np.split] = _splitting(np.split)
 HANDLERS[np.array_split] = _splitting(np.array_split)
 
 
-def _split_of_rank(least: int, ary: Any, indices_or_sections: Any, axis: int) -> Any:
+def _split_of_rank(least: int, ary: ArrayLike, indices_or_sections: Any, axis: int) -> Any:
     if array(ary).ndim < least:
         raise ValueError(f"this split only works on arrays of {least} or more dimensions")
     return _split(ary, indices_or_sections, axis)
 
 
 @implements(np.hsplit)
-def hsplit(ary: Any, indices_or_sections: Any) -> Any:
+def hsplit(ary: ArrayLike, indices_or_sections: Any) -> Any:
     return _split_of_rank(1, ary, indices_or_sections, int(array(ary).ndim > 1))
 
 
 @implements(np.vsplit)
-def vsplit(ary: Any, indices_or_sections: Any) -> Any:
+def vsplit(ary: ArrayLike, indices_or_sections: Any) -> Any:
     return _split_of_rank(2, ary, indices_or_sections, 0)
 
 
 @implements(np.dsplit)
-def dsplit(ary: Any, indices_or_sections: Any) -> Any:
+def dsplit(ary: ArrayLike, indices_or_sections: Any) -> Any:
     return _split_of_rank(3, ary, indices_or_sections, 2)
 
 
 @implements(np.unstack)
-def unstack(x: Any, *, axis: int = 0) -> Any:
+def unstack(x: ArrayLike, *, axis: int = 0) -> Any:
     return tuple(np.moveaxis(array(x), axis, 0))
 
 
 @implements(np.trim_zeros)
-def trim_zeros(filt: Any, trim: str = "fb") -> Any:
+def trim_zeros(filt: ArrayLike, trim: str = "fb") -> Array:
     filt = array(filt)
     if filt.ndim != 1:
         no_rule("np.trim_zeros of more than one dimension", "Slice the array")

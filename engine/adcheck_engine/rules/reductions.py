@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.typing import ArrayLike, DTypeLike
 
-from ..core.records import CotangentStore, Function, Node, Rule
+from ..core.aliases import Array, Axis, Function
+from ..core.records import CotangentStore, Node, Rule
 from ..core.rule_kinds import Linear
 from .table import array, implements
 from .twins import twinned
@@ -15,7 +17,7 @@ from .twins import twinned
 Axes = tuple[int, ...] | None
 
 
-def axes_of(axis: Any, ndim: int) -> Axes:
+def axes_of(axis: Axis, ndim: int) -> Axes:
     if axis is None or (ndim == 0 and axis in (0, -1)):
         return None
     return (axis,) if type(axis) is int and 0 <= axis < ndim else normalize_axis_tuple(axis, ndim)
@@ -25,14 +27,14 @@ def count(shape: tuple[int, ...], axes: Axes) -> int:
     return math.prod(shape if axes is None else [shape[axis] for axis in axes])
 
 
-def unreduced(y: Any, shape: tuple[int, ...], axes: Axes) -> Any:
+def unreduced(y: Array, shape: tuple[int, ...], axes: Axes) -> Array:
     """A reduction's result, with its axes back at length 1 so that it broadcasts against the operand."""
     if axes is None or y.ndim == len(shape):
         return y
     return y.reshape([1 if axis in axes else length for axis, length in enumerate(shape)])
 
 
-def _fill(value: Any, shape: tuple[int, ...]) -> Any:
+def _fill(value: Array, shape: tuple[int, ...]) -> Array:
     # `np.broadcast_to` takes longer than filling a small array does.
     if math.prod(shape) > 4096:
         return np.broadcast_to(value, shape)
@@ -47,15 +49,15 @@ FILL = Linear(_fill, lambda g, y, value, shape: g)
 _add_up: Function = np.add.reduce  # looked up once, as NumPy's functions are slow to read during a trace
 
 
-def _sum(x: Any, axes: Axes, keepdims: bool) -> Any:
+def _sum(x: Array, axes: Axes, keepdims: bool) -> Array:
     return _add_up(x, axes, None, None, keepdims)
 
 
-def _mean(x: Any, axes: Axes, keepdims: bool) -> Any:
+def _mean(x: Array, axes: Axes, keepdims: bool) -> Array:
     return np.mean(x, axes, keepdims=keepdims)
 
 
-def _unsum(g: Any, y: Any, x: Any, axes: Axes, keepdims: bool) -> Any:
+def _unsum(g: Array, y: Array, x: Array, axes: Axes, keepdims: bool) -> Array:
     return FILL(g if axes is None else unreduced(g, x.shape, axes), x.shape)
 
 
@@ -63,35 +65,47 @@ SUM = Linear(_sum, _unsum)
 MEAN = Linear(_mean, lambda g, y, x, axes, keepdims: _unsum(g / count(x.shape, axes), y, x, axes, keepdims))
 
 
-def in_dtype(a: Any, dtype: Any) -> Any:
+def in_dtype(a: Any, dtype: DTypeLike | None) -> Array:
     return array(a) if dtype is None else array(a).astype(dtype, copy=False)
 
 
-def _with_options(function: Any, twin: Function, *args: Any, **options: Any) -> Any:
+def _with_options(function: Function, twin: Function, *args: object, **options: object) -> Array:
     """Options change the order in which NumPy adds, so NumPy computes the value."""
     return twinned(function, twin)(*args, **options)
 
 
 def masked_sum(
     a: Any,
-    axis: Any = None,
-    dtype: Any = None,
+    axis: Axis = None,
+    dtype: DTypeLike | None = None,
     *,
     keepdims: bool = False,
-    initial: Any = 0,
-    where: Any = True,
-) -> Any:
+    initial: ArrayLike = 0,
+    where: ArrayLike = True,
+) -> Array:
     return total(np.where(where, in_dtype(a, dtype), 0), axis) + initial
 
 
 def masked_mean(
-    a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Any = True
-) -> Any:
+    a: Array,
+    axis: Axis = None,
+    dtype: DTypeLike | None = None,
+    *,
+    keepdims: bool = False,
+    where: ArrayLike = True,
+) -> Array:
     return masked_sum(a, axis, dtype, where=where) / np.sum(np.broadcast_to(where, array(a).shape), axis)
 
 
 @implements(np.sum)
-def total(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, **options: Any) -> Any:
+def total(
+    a: ArrayLike,
+    axis: Axis = None,
+    dtype: DTypeLike | None = None,
+    *,
+    keepdims: bool = False,
+    **options: object,
+) -> Array:
     a = array(a)
     if options or dtype is not None:
         return _with_options(np.sum, masked_sum, a, axis, dtype, keepdims=keepdims, **options)
@@ -99,14 +113,21 @@ def total(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False
 
 
 @implements(np.mean)
-def mean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, **options: Any) -> Any:
+def mean(
+    a: ArrayLike,
+    axis: Axis = None,
+    dtype: DTypeLike | None = None,
+    *,
+    keepdims: bool = False,
+    **options: object,
+) -> Array:
     a = array(a)
     if options or dtype is not None:
         return _with_options(np.mean, masked_mean, a, axis, dtype, keepdims=keepdims, **options)
     return MEAN(a, axes_of(axis, a.ndim), keepdims)
 
 
-def _reaches(x: Any, extreme: Any, axes: Axes) -> Any:
+def _reaches(x: Array, extreme: Array, axes: Axes) -> Array:
     """The entries that are the extreme. Where there is a NaN, that is the extreme."""
     return (x == unreduced(extreme, x.shape, axes)) | np.isnan(x)
 
@@ -151,8 +172,13 @@ def _extreme(functions: tuple[Any, ...], pairwise: Any) -> None:
 
     @implements(*functions)
     def extreme(
-        a: Any, axis: Any = None, *, keepdims: bool = False, initial: Any = None, where: Any = True
-    ) -> Any:
+        a: ArrayLike,
+        axis: Axis = None,
+        *,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: ArrayLike = True,
+    ) -> Array:
         a = array(a)
         if initial is None and where is not True:
             raise ValueError(f"{rule.name} needs `initial` to use a `where` mask")

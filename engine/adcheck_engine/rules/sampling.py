@@ -3,7 +3,9 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
+from ..core.aliases import Array, Axis
 from .gathering import GATHER
 from .rearranging import along
 from .reductions import axes_of, in_dtype
@@ -13,12 +15,12 @@ from .twins import differentiated_as, without_derivative
 
 @differentiated_as(np.linspace)
 def linspace(
-    start: Any,
-    stop: Any,
+    start: ArrayLike,
+    stop: ArrayLike,
     num: int = 50,
     endpoint: bool = True,
     retstep: bool = False,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
     axis: int = 0,
 ) -> Any:
     start, stop = np.broadcast_arrays(array(start), array(stop))
@@ -30,29 +32,40 @@ def linspace(
 
 @differentiated_as(np.logspace)
 def logspace(
-    start: Any,
-    stop: Any,
+    start: ArrayLike,
+    stop: ArrayLike,
     num: int = 50,
     endpoint: bool = True,
-    base: Any = 10.0,
-    dtype: Any = None,
+    base: ArrayLike = 10.0,
+    dtype: DTypeLike | None = None,
     axis: int = 0,
-) -> Any:
+) -> Array:
     start, stop, base = np.broadcast_arrays(array(start), array(stop), array(base))
     return np.moveaxis(base ** linspace(start, stop, num, endpoint), 0, axis)
 
 
 @differentiated_as(np.geomspace)
 def geomspace(
-    start: Any, stop: Any, num: int = 50, endpoint: bool = True, dtype: Any = None, axis: int = 0
-) -> Any:
+    start: ArrayLike,
+    stop: ArrayLike,
+    num: int = 50,
+    endpoint: bool = True,
+    dtype: DTypeLike | None = None,
+    axis: int = 0,
+) -> Array:
     start, ratio = array(start), array(stop) / array(start)
     ratio = ratio + 0j if dtype is not None and np.dtype(dtype).kind == "c" else ratio
     return np.moveaxis(start * np.exp(linspace(0, np.log(ratio), num, endpoint)), 0, axis)
 
 
 @differentiated_as(np.diff)
-def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Any:
+def diff(
+    a: ArrayLike,
+    n: int = 1,
+    axis: int = -1,
+    prepend: ArrayLike | None = None,
+    append: ArrayLike | None = None,
+) -> Array:
     a = array(a)
     if n and (prepend is not None or append is not None):
         edge = list(a.shape)
@@ -65,12 +78,12 @@ def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = 
 
 
 @differentiated_as(np.ediff1d)
-def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Any:
+def ediff1d(ary: ArrayLike, to_end: ArrayLike | None = None, to_begin: ArrayLike | None = None) -> Array:
     parts = to_begin, diff(array(ary).reshape(-1)), to_end
     return np.concatenate([array(part) for part in parts if part is not None], axis=None)
 
 
-def _gradient_along_last_axis(f: Any, spacing: Any, edge_order: int) -> Any:
+def _gradient_along_last_axis(f: Array, spacing: Array, edge_order: int) -> Array:
     gaps = diff(spacing) if spacing.ndim else np.broadcast_to(spacing, f.shape[-1] - 1)
     slopes = diff(f) / gaps
     # Half the second derivative of the parabola through each three neighbours.
@@ -86,7 +99,7 @@ def _gradient_along_last_axis(f: Any, spacing: Any, edge_order: int) -> Any:
 
 
 @differentiated_as(np.gradient)
-def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> Any:
+def gradient(f: ArrayLike, *varargs: object, axis: Axis = None, edge_order: int = 1) -> Any:
     f = array(f)
     axes = axes_of(axis, f.ndim) or range(f.ndim)
     spacings = varargs if len(varargs) == len(axes) else (varargs or (1,)) * len(axes)
@@ -98,7 +111,7 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> An
 
 
 @differentiated_as(np.trapezoid)
-def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
+def trapezoid(y: ArrayLike, x: ArrayLike | None = None, dx: ArrayLike = 1.0, axis: int = -1) -> Array:
     y = array(y)
     if x is None:
         gaps = array(dx)
@@ -110,7 +123,14 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
 
 
 @differentiated_as(np.interp)
-def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None) -> Any:
+def interp(
+    x: Any,
+    xp: Any,
+    fp: ArrayLike,
+    left: ArrayLike | None = None,
+    right: ArrayLike | None = None,
+    period: Any = None,
+) -> Array:
     x, xp, fp = in_dtype(x, np.float64), in_dtype(xp, np.float64), array(fp)
     if period is not None:
         period, left, right = abs(period), None, None
@@ -130,7 +150,7 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
 
 
 @differentiated_as(np.unwrap)
-def unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = 2 * np.pi) -> Any:
+def unwrap(p: ArrayLike, discont: Any = None, axis: int = -1, *, period: ArrayLike = 2 * np.pi) -> Array:
     p = array(p)
     unwrapped = without_derivative(np.unwrap, p, discont, axis, period=period)
     return p + period * np.rint((unwrapped - p) / period)

@@ -3,7 +3,9 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from ..core.aliases import Array
 from ..core.constants import assignable
 from .gathering import fixed, gathered
 from .table import array, implements
@@ -11,40 +13,40 @@ from .twins import differentiated_as
 
 
 @implements(np.take)
-def take(a: Any, indices: Any, axis: int | None = None, *, mode: Any = "raise") -> Any:
+def take(a: ArrayLike, indices: ArrayLike, axis: int | None = None, *, mode: Any = "raise") -> Array:
     return gathered(lambda places, chosen: np.take(places[0], chosen, axis, mode=mode), [a], indices)
 
 
 @implements(np.take_along_axis)
-def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Any:
+def take_along_axis(arr: ArrayLike, indices: ArrayLike, axis: int | None = -1) -> Array:
     return gathered(lambda places, chosen: np.take_along_axis(places[0], chosen, axis), [arr], indices)
 
 
 @implements(np.compress)
-def compress(condition: Any, a: Any, axis: int | None = None) -> Any:
+def compress(condition: ArrayLike, a: ArrayLike, axis: int | None = None) -> Array:
     marks = fixed(condition)
     return gathered(lambda places: np.compress(marks, places[0], axis), [a])
 
 
 @implements(np.extract)
-def extract(condition: Any, arr: Any) -> Any:
+def extract(condition: ArrayLike, arr: ArrayLike) -> Array:
     return compress(np.ravel(fixed(condition)), arr)
 
 
 @differentiated_as(np.choose)
-def choose(a: Any, choices: Any, *, mode: Any = "raise") -> Any:
+def choose(a: ArrayLike, choices: Any, *, mode: Any = "raise") -> Array:
     return gathered(lambda places, chosen: np.choose(chosen, places, mode=mode), choices, a)
 
 
 @differentiated_as(np.select)
-def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
+def select(condlist: Any, choicelist: Any, default: ArrayLike = 0) -> Array:
     return gathered(
         lambda places, marks: np.select(marks, places[1:], places[0]), [default, *choicelist], condlist
     )
 
 
 @implements(np.piecewise)
-def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> Any:
+def piecewise(x: ArrayLike, condlist: Any, funclist: Any, *args: object, **kw: object) -> Array:
     x = array(x)
     marks = list(np.array(fixed(condlist), bool, ndmin=min(x.ndim, 1) + 1))
     if len(funclist) == len(marks) + 1:

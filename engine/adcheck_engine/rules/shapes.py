@@ -5,18 +5,20 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.typing import ArrayLike, DTypeLike
 
+from ..core.aliases import Array, Order
 from ..core.records import Rule, Traced, dtype_of, raw
 from ..core.rule_kinds import Linear
 from ..core.views import Part, Viewing, layout
 from .table import array, implements, operand
 
 
-def _untranspose(g: Any, y: Any, x: Any, axes: tuple[int, ...] | None) -> Any:
+def _untranspose(g: Array, y: Array, x: Array, axes: tuple[int, ...] | None) -> Array:
     return TRANSPOSE(g, axes and tuple(sorted(range(len(axes)), key=axes.__getitem__)))
 
 
-def _copy(x: Any, order: Any) -> Any:
+def _copy(x: Array, order: Order) -> Array:
     return np.array(x, order=order)
 
 
@@ -28,21 +30,21 @@ IMAG = Part(np.imag, lambda g, y, x: g * -1j)
 COPY = Linear(_copy, lambda g, y, x, order: g)
 
 
-def _order(x: Any, order: Any) -> str:
+def _order(x: ArrayLike, order: Any) -> str:
     """Settles "A" now, since a tangent need not be laid out as its primal is."""
     order = (order or "C").upper()
     return ("F" if np.isfortran(layout(x)) else "C") if order == "A" else order
 
 
 @implements(np.reshape)
-def reshape(a: Any, shape: Any, order: Any = "C", *, copy: bool | None = None) -> Any:
+def reshape(a: ArrayLike, shape: Any, order: Order = "C", *, copy: bool | None = None) -> Array:
     a = array(a)
     result = RESHAPE(a, tuple(shape) if np.iterable(shape) else shape, _order(a, order))
     return COPY(result, "K") if copy else result
 
 
 @implements(np.ravel)
-def ravel(a: Any, order: Any = "C") -> Any:
+def ravel(a: ArrayLike, order: Any = "C") -> Array:
     a = array(a)
     if order in ("K", "k"):
         strides = np.abs(layout(a).strides)
@@ -53,7 +55,7 @@ def ravel(a: Any, order: Any = "C") -> Any:
 
 
 @implements(np.transpose)
-def transpose(a: Any, axes: Any = None) -> Any:
+def transpose(a: ArrayLike, axes: Any = None) -> Array:
     a = array(a)
     return TRANSPOSE(a, None if axes is None else normalize_axis_tuple(axes, a.ndim))
 
@@ -62,7 +64,7 @@ def _permuted_like(function: Any) -> None:
     """Registers a function that only permutes axes, by asking it what it does to a stand-in."""
 
     @implements(function)
-    def permute(a: Any, *args: Any, **kwargs: Any) -> Any:
+    def permute(a: ArrayLike, *args: object, **kwargs: object) -> Array:
         a = array(a)
         stand_in = np.empty(range(a.ndim))
         return TRANSPOSE(a, function(stand_in, *args, **kwargs).shape)
@@ -72,14 +74,14 @@ def _reshaped_like(function: Any) -> None:
     """Registers a function that only adds or removes axes of length 1."""
 
     @implements(function)
-    def change_rank(a: Any, *args: Any, **kwargs: Any) -> Any:
+    def change_rank(a: ArrayLike, *args: object, **kwargs: object) -> Array:
         a = array(a)
         return RESHAPE(a, np.shape(function(raw(a), *args, **kwargs)), "C")
 
 
 def _each_reshaped_like(function: Any) -> None:
     @implements(function)
-    def raise_rank(*arrays: Any) -> Any:
+    def raise_rank(*arrays: object) -> Any:
         shapes = [(a, function(raw(a)).shape) for a in map(array, arrays)]
         results = tuple(a if a.shape == shape else RESHAPE(a, shape, "C") for a, shape in shapes)
         return results[0] if len(results) == 1 else results
@@ -95,23 +97,23 @@ for _function in (np.atleast_1d, np.atleast_2d, np.atleast_3d):
 
 
 @implements(np.broadcast_to)
-def broadcast_to(a: Any, shape: Any, subok: bool = False) -> Any:
+def broadcast_to(a: ArrayLike, shape: Any, subok: bool = False) -> Array:
     return BROADCAST(array(a), tuple(shape) if np.iterable(shape) else (shape,))
 
 
 @implements(np.copy)
-def copy(a: Any, order: Any = "K", subok: bool = False) -> Any:
+def copy(a: ArrayLike, order: Order = "K", subok: bool = False) -> Array:
     return COPY(array(a), order)
 
 
 @implements(np.real)
-def real(val: Any) -> Any:
+def real(val: ArrayLike) -> Any:
     val = operand(val)
     return REAL(val) if dtype_of(val).kind == "c" else val
 
 
 @implements(np.imag)
-def imag(val: Any) -> Any:
+def imag(val: ArrayLike) -> Any:
     return IMAG(operand(val))
 
 
@@ -151,13 +153,13 @@ class _Join(Rule):
 CONCATENATE, STACK = _Join(np.concatenate), _Join(np.stack)
 
 
-def _joined(rule: _Join, axis: int, parts: Sequence[Any], dtype: Any) -> Any:
+def _joined(rule: _Join, axis: int, parts: Sequence[Any], dtype: DTypeLike | None) -> Array:
     joined = rule(axis, *parts)
     return joined if dtype is None else joined.astype(dtype, copy=False)
 
 
 @implements(np.concatenate)
-def concatenate(arrays: Any, axis: int | None = 0, *, dtype: Any = None) -> Any:
+def concatenate(arrays: Any, axis: int | None = 0, *, dtype: DTypeLike | None = None) -> Array:
     parts = [array(part) for part in arrays]
     if axis is None:
         parts, axis = [np.ravel(part) for part in parts], 0
@@ -165,6 +167,6 @@ def concatenate(arrays: Any, axis: int | None = 0, *, dtype: Any = None) -> Any:
 
 
 @implements(np.stack)
-def stack(arrays: Any, axis: int = 0, *, dtype: Any = None) -> Any:
+def stack(arrays: Any, axis: int = 0, *, dtype: DTypeLike | None = None) -> Any:
     parts = [part if isinstance(part, Traced) else array(part) for part in arrays]
     return _joined(STACK, normalize_axis_index(axis, parts[0].ndim + 1), parts, dtype)

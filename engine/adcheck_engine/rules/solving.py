@@ -4,7 +4,9 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from ..core.aliases import Array, Function
 from ..core.nonlinear import Nonlinear
 from ..core.values import concrete
 from .products import swapped
@@ -12,17 +14,17 @@ from .table import array, implements
 from .twins import differentiated_as, without_derivative
 
 
-def adjoint(matrices: Any) -> Any:
+def adjoint(matrices: Array) -> Array:
     return swapped(matrices).conj() if matrices.dtype.kind == "c" else swapped(matrices)
 
 
-def hermitian_from(matrices: Any, upper: bool = False) -> Any:
+def hermitian_from(matrices: Array, upper: bool = False) -> Array:
     """What LAPACK takes a matrix to be, when it reads one triangle and the real part of the diagonal."""
     strict = np.triu(matrices, 1) if upper else np.tril(matrices, -1)
     return np.where(np.eye(matrices.shape[-1], dtype=bool), matrices.real, strict + adjoint(strict))
 
 
-def _push_solve(tangents: Any, x: Any, a: Any, b: Any) -> Any:
+def _push_solve(tangents: Any, x: Array, a: Array, b: Array) -> Array:
     da, db = tangents
     return _SOLVE(a, db if da is None else -(da @ x) if db is None else db - da @ x)
 
@@ -39,18 +41,18 @@ _SOLVE = _Solve(np.linalg.solve, _push_solve)
 
 
 @implements(np.linalg.solve)
-def solve(a: Any, b: Any) -> Any:
+def solve(a: ArrayLike, b: ArrayLike) -> Array:
     a, b = array(a), array(b)
     return _SOLVE(a, b[:, None])[..., 0] if b.ndim == 1 else _SOLVE(a, b)
 
 
-def _inverse_rule(compute: Any) -> Nonlinear:
+def _inverse_rule(compute: Function) -> Nonlinear:
     return Nonlinear(
         compute, lambda tangents, y, a: -(y @ tangents[0] @ y), lambda g, y, a: -(swapped(y) @ g @ swapped(y))
     )
 
 
-def _inverse_or_zero(a: Any) -> Any:
+def _inverse_or_zero(a: Array) -> Array:
     try:
         return np.linalg.inv(a)
     except np.linalg.LinAlgError:
@@ -64,24 +66,24 @@ inverse_or_zero = _inverse_rule(_inverse_or_zero)
 
 
 @implements(np.linalg.inv)
-def inv(a: Any) -> Any:
+def inv(a: ArrayLike) -> Array:
     return _INV(array(a))
 
 
 @differentiated_as(np.linalg.tensorinv)
-def tensorinv(a: Any, ind: int = 2) -> Any:
+def tensorinv(a: ArrayLike, ind: int = 2) -> Array:
     a = array(a)
     return inv(a.reshape(math.prod(a.shape[ind:]), -1))
 
 
 @differentiated_as(np.linalg.tensorsolve)
-def tensorsolve(a: Any, b: Any, axes: Any = None) -> Any:
+def tensorsolve(a: ArrayLike, b: ArrayLike, axes: Any = None) -> Array:
     a, b = array(a), array(b)
     a = a if axes is None else np.moveaxis(a, axes, range(-len(axes), 0))
     return solve(a.reshape(b.size, b.size), b.reshape(-1))
 
 
-def _push_pinv(tangents: Any, y: Any, a: Any, cutoff: Any) -> Any:
+def _push_pinv(tangents: Any, y: Array, a: Array, cutoff: Array) -> Array:
     da, yh = tangents[0], adjoint(y)
     left, right = y @ yh @ adjoint(da), adjoint(da) @ yh @ y
     return -(y @ da @ y) + (left - left @ a @ y) + (right - y @ a @ right)
@@ -90,7 +92,7 @@ def _push_pinv(tangents: Any, y: Any, a: Any, cutoff: Any) -> Any:
 _PINV = Nonlinear(np.linalg.pinv, _push_pinv)
 
 
-def _pseudo_inverse(a: Any, cutoff: Any) -> Any:
+def _pseudo_inverse(a: Array, cutoff: ArrayLike) -> Array:
     """Singular values below `cutoff` times the largest are dropped."""
     if a.size and concrete(np.any(cutoff > 10 * _default_cutoff(a))):
         sizes = without_derivative(np.linalg.svdvals, a)
@@ -104,19 +106,19 @@ def _pseudo_inverse(a: Any, cutoff: Any) -> Any:
     return _PINV(a, without_derivative(np.asarray, cutoff))
 
 
-def _default_cutoff(a: Any) -> Any:
+def _default_cutoff(a: Any) -> Array:
     return np.finfo(np.result_type(a.dtype, np.float32)).eps * max(a.shape[-2:])
 
 
 @differentiated_as(np.linalg.pinv)
-def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = 1e-15) -> Any:
+def pinv(a: ArrayLike, rcond: Any = None, hermitian: bool = False, *, rtol: Any = 1e-15) -> Array:
     a = hermitian_from(array(a)) if hermitian else array(a)
     cutoff = rtol if rcond is None else rcond
     return _pseudo_inverse(a, _default_cutoff(a) if cutoff is None else array(cutoff))
 
 
 @differentiated_as(np.linalg.lstsq)
-def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
+def lstsq(a: Any, b: ArrayLike, rcond: Any = None) -> Any:
     a, b = array(a), array(b)
     a = a.astype(np.result_type(a.dtype, b.dtype, np.float32), copy=False)
     # NumPy solves in double precision, whatever the dtype.

@@ -4,10 +4,11 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special
 
+from ..core.aliases import Array, Axis, Function
 from ..core.frames import name_of
-from ..core.records import Function
 from ..core.rule_kinds import Elementwise
 from ..core.values import has_derivative
 from .scalar_functions import series_near_zero
@@ -21,7 +22,7 @@ def _slopes(function: Any, *slopes: Function | None) -> None:
     """`slope(y, *args)` is one partial derivative. None refuses that argument: it is not zero."""
     rule = Elementwise(function, *(slope and _times(slope) for slope in slopes))
 
-    def handler(*args: Any) -> Any:
+    def handler(*args: object) -> Array:
         for position, (slope, arg) in enumerate(zip(slopes, args, strict=True), 1):
             if slope is None and has_derivative(arg):
                 no_rule(f"argument {position} of {name_of(function).lstrip('_')}")
@@ -34,18 +35,18 @@ def _times(slope: Function) -> Function:
     return lambda t, y, *args: t * slope(y, *args)
 
 
-def _real(x: Any, name: str) -> Any:
+def _real(x: Array, name: str) -> Array:
     if x.dtype.kind == "c":
         no_rule(f"scipy.special.{name} of a complex number")
     return x
 
 
-def _ratio(x: Any, y: Any) -> Any:
+def _ratio(x: ArrayLike, y: Array) -> Array:
     """`x / y`, where 0 / 0 is 0 because `0 * log(y)` is defined to be constant."""
     return x / np.where((x == 0) & (y == 0), 1, y)
 
 
-def _reciprocal_gamma_slope(y: Any, x: Any) -> Any:
+def _reciprocal_gamma_slope(y: Array, x: Array) -> Array:
     # At the poles of gamma the usual form is 0 * inf, and the reflected form is not.
     left = np.real(x) < 0.5
     direct, mirrored = np.where(left, 1, x), 1 - np.where(left, x, 0)
@@ -54,21 +55,21 @@ def _reciprocal_gamma_slope(y: Any, x: Any) -> Any:
     return np.where(left, reflected, -special.rgamma(direct) * special.psi(direct))
 
 
-def _log_ndtr_slope(y: Any, x: Any) -> Any:
+def _log_ndtr_slope(y: Array, x: Array) -> Array:
     left = np.real(x) < 0
     tail = 2 / special.erfcx(np.where(left, x, 0) / -math.sqrt(2))
     return np.where(left, tail, np.exp(np.where(left, 0, -x * x / 2 - y))) / _ROOT_TWO_PI
 
 
-def _gamma_density(y: Any, a: Any, x: Any) -> Any:
+def _gamma_density(y: Array, a: Any, x: Array) -> Array:
     return np.exp(special.xlogy(a - 1, x) - x - special.gammaln(a))
 
 
-def _beta_density(y: Any, a: Any, b: Any, x: Any) -> Any:
+def _beta_density(y: Array, a: Any, b: Any, x: Array) -> Array:
     return np.exp(special.xlogy(a - 1, x) + special.xlog1py(b - 1, -x) - special.betaln(a, b))
 
 
-def _log_beta_slope(a: Any, b: Any) -> Any:
+def _log_beta_slope(a: Array, b: Array) -> Array:
     return special.psi(a) - special.psi(a + b)
 
 
@@ -135,10 +136,10 @@ _slopes(special.gammaincc, None, lambda y, a, x: -_gamma_density(y, a, x))
 _slopes(special.betainc, None, None, _beta_density)
 
 
-def _bessel(general: Any, below: float, above: float, scaling: Function | None, *orders: Any) -> None:
+def _bessel(general: Any, below: float, above: float, scaling: Function | None, *orders: object) -> None:
     """The slope at order `v` mixes the orders `v - 1` and `v + 1`. `orders` are the versions for 0 and 1."""
 
-    def slope(y: Any, v: Any, x: Any) -> Any:
+    def slope(y: Array, v: Any, x: ArrayLike) -> Array:
         mixed = below * general(v - 1.0, x) + above * general(v + 1.0, x)
         return mixed if scaling is None else mixed + scaling(y, x)
 
@@ -157,17 +158,17 @@ _slopes(special.yn, None, lambda y, n, x: (special.yv(n - 1.0, x) - special.yv(n
 _slopes(special.kn, None, lambda y, n, x: (special.kv(n - 1.0, x) + special.kv(n + 1.0, x)) / -2)
 
 
-def _box_cox(logarithm: Any, power: Any) -> Any:
+def _box_cox(logarithm: Array, power: ArrayLike) -> Array:
     return logarithm * special.exprel(power * logarithm)
 
 
 @differentiated_as(special.boxcox)
-def boxcox(x: Any, power: Any) -> Any:
+def boxcox(x: ArrayLike, power: ArrayLike) -> Array:
     return _box_cox(np.log(x), power)
 
 
 @differentiated_as(special.boxcox1p)
-def boxcox1p(x: Any, power: Any) -> Any:
+def boxcox1p(x: ArrayLike, power: ArrayLike) -> Array:
     return _box_cox(np.log1p(x), power)
 
 
@@ -176,12 +177,12 @@ if hasattr(special, "softplus"):  # since SciPy 1.15
 
 
 @differentiated_as(special.zeta)
-def zeta(x: Any, q: Any = 1) -> Any:
+def zeta(x: ArrayLike, q: ArrayLike = 1) -> Array:
     return _ZETA(array(x), array(q))
 
 
 @differentiated_as(special.polygamma)
-def polygamma(n: Any, x: Any) -> Any:
+def polygamma(n: ArrayLike, x: ArrayLike) -> Array:
     n, x = array(n), array(x)
     if has_derivative(n):
         no_rule("argument 1 of polygamma")
@@ -190,18 +191,22 @@ def polygamma(n: Any, x: Any) -> Any:
 
 
 @differentiated_as(special.multigammaln)
-def multigammaln(a: Any, d: int) -> Any:
+def multigammaln(a: ArrayLike, d: int) -> Array:
     return np.sum(special.gammaln(array(a)[..., None] - np.arange(d) / 2), -1)
 
 
-def _largest(a: Any, axis: Any, weights: Any) -> Any:
+def _largest(a: Array, axis: Axis, weights: ArrayLike) -> Array:
     largest = np.max(np.where(weights == 0, -np.inf, np.real(a)), axis, keepdims=True, initial=-np.inf)
     return np.where(np.isfinite(largest), largest, 0)
 
 
 @differentiated_as(special.logsumexp)
 def logsumexp(
-    a: Any, axis: Any = None, b: Any = None, keepdims: bool = False, return_sign: bool = False
+    a: ArrayLike,
+    axis: Axis = None,
+    b: ArrayLike | None = None,
+    keepdims: bool = False,
+    return_sign: bool = False,
 ) -> Any:
     a = array(a) if b is None else np.broadcast_arrays(array(a), array(b))[0]
     shift = without_derivative(_largest, a, axis, 1 if b is None else array(b))
@@ -211,11 +216,11 @@ def logsumexp(
 
 
 @differentiated_as(special.log_softmax)
-def log_softmax(x: Any, axis: Any = None) -> Any:
+def log_softmax(x: ArrayLike, axis: Axis = None) -> Array:
     return array(x) - logsumexp(x, axis)
 
 
 @differentiated_as(special.softmax)
-def softmax(x: Any, axis: Any = None) -> Any:
+def softmax(x: ArrayLike, axis: Axis = None) -> Array:
     terms = np.exp(array(x) - without_derivative(_largest, array(x), axis, 1))
     return terms / np.sum(terms, axis, keepdims=True)

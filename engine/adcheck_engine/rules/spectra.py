@@ -7,7 +7,9 @@ zero, and are then marked undefined, so that they give NaN if they are used and 
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from ..core.aliases import Array
 from ..core.nonlinear import Nonlinear
 from .elementwise import undefined_where
 from .factorisations import completed, widened
@@ -17,42 +19,42 @@ from .table import array
 from .twins import differentiated_as, without_derivative
 
 
-def _resolution(values: Any) -> Any:
+def _resolution(values: Array) -> Array:
     """How far apart rounding can put values that are equal."""
     largest = np.max(np.abs(values), -1, keepdims=True, initial=0)
     return 16 * np.finfo(values.dtype).eps * values.shape[-1] ** 0.5 * largest
 
 
-def _ties(values: Any) -> Any:
+def _ties(values: Array) -> Array:
     return np.abs(values[..., None, :] - values[..., None]) <= _resolution(values)[..., None]
 
 
-def _repeated(values: Any) -> Any:
+def _repeated(values: Array) -> Array:
     return np.sum(_ties(values), -1) > 1
 
 
-def _vanishing(values: Any) -> Any:
+def _vanishing(values: Array) -> Array:
     return values <= _resolution(values)
 
 
-def _inverse_unless(negligible: Any, x: Any) -> Any:
+def _inverse_unless(negligible: Array, x: Array) -> Array:
     return np.where(negligible, 0, 1 / np.where(negligible, 1, x))
 
 
-def _inverse_gaps(values: Any) -> Any:
+def _inverse_gaps(values: Array) -> Array:
     return _inverse_unless(without_derivative(_ties, values), values[..., None, :] - values[..., None])
 
 
-def _defined(values: Any, vectors: Any, name: str) -> Any:
+def _defined(values: Array, vectors: Array, name: str) -> Array:
     return undefined_where(without_derivative(_repeated, values)[..., None, :], vectors, name)
 
 
-def _phase_drift(entries: Any, change: Any) -> Any:
+def _phase_drift(entries: Array, change: Array) -> Array:
     """How fast each vector's phase must be turned back, since LAPACK keeps these entries real."""
     return 1j * (change * _inverse_unless(np.abs(entries) < np.finfo(entries.dtype).eps ** 0.5, entries)).imag
 
 
-def _push_eigh(tangents: Any, out: Any, a: Any, triangle: str) -> Any:
+def _push_eigh(tangents: Any, out: Any, a: Array, triangle: str) -> Any:
     values, vectors = out[0], _defined(out[0], out[1], "np.linalg.eigh")
     within = adjoint(vectors) @ hermitian_from(tangents[0], triangle == "U") @ vectors
     change = vectors @ (within * _inverse_gaps(values))
@@ -66,22 +68,22 @@ _EIGH = Nonlinear(np.linalg.eigh, _push_eigh)
 
 
 @differentiated_as(np.linalg.eigh)
-def eigh(a: Any, UPLO: str = "L") -> Any:
+def eigh(a: ArrayLike, UPLO: str = "L") -> Any:
     values, vectors = _EIGH(array(a), UPLO.upper())
     return values, _defined(values, vectors, "np.linalg.eigh")
 
 
 @differentiated_as(np.linalg.eigvalsh)
-def eigvalsh(a: Any, UPLO: str = "L") -> Any:
+def eigvalsh(a: ArrayLike, UPLO: str = "L") -> Array:
     return _EIGH(array(a), UPLO.upper())[0]
 
 
-def _largest_real_entries(vectors: Any) -> Any:
+def _largest_real_entries(vectors: Array) -> Array:
     rows = np.argmax(np.abs(vectors) * (vectors.imag == 0), -2, keepdims=True)
     return rows == np.arange(vectors.shape[-1])[:, None]
 
 
-def _push_eig(tangents: Any, out: Any, a: Any) -> Any:
+def _push_eig(tangents: Any, out: Any, a: Array) -> Any:
     values, vectors = out[0], _defined(out[0], out[1], "np.linalg.eig")
     within = inverse_or_zero(vectors) @ tangents[0] @ vectors
     change = vectors @ (within * _inverse_gaps(values))
@@ -96,14 +98,14 @@ def _push_eig(tangents: Any, out: Any, a: Any) -> Any:
 _EIG = Nonlinear(np.linalg.eig, _push_eig)
 
 
-def _defective(vectors: Any) -> Any:
+def _defective(vectors: Array) -> Array:
     """The eigenvalues of a Jordan block. Their slopes are infinite, and come out as huge numbers."""
     sensitivity = np.sum(squared_magnitude(inverse_or_zero(vectors)), -1)
     return ~((sensitivity > 0) & (sensitivity < np.finfo(vectors.dtype).eps ** -1.5))
 
 
 @differentiated_as(np.linalg.eig)
-def eig(a: Any) -> Any:
+def eig(a: ArrayLike) -> Any:
     values, vectors = _EIG(array(a))
     defective = without_derivative(_defective, vectors)
     vectors = undefined_where(
@@ -112,7 +114,7 @@ def eig(a: Any) -> Any:
     return undefined_where(defective, values, "np.linalg.eig"), vectors
 
 
-def _matching(wanted: Any, values: Any) -> Any:
+def _matching(wanted: Array, values: Array) -> Array:
     """The order that lines `values` up with `wanted`, from which they differ by rounding."""
     order = np.empty(wanted.shape, np.intp)
     for matrix in np.ndindex(wanted.shape[:-1]):
@@ -124,14 +126,14 @@ def _matching(wanted: Any, values: Any) -> Any:
 
 
 @differentiated_as(np.linalg.eigvals)
-def eigvals(a: Any) -> Any:
+def eigvals(a: ArrayLike) -> Array:
     # LAPACK may list the values in another order when it is asked for vectors too.
     values = eig(a)[0]
     order = without_derivative(_matching, without_derivative(np.linalg.eigvals, a), values)
     return np.take_along_axis(values, order, -1)
 
 
-def _defined_singular(values: Any, vectors: Any) -> Any:
+def _defined_singular(values: Array, vectors: Array) -> Array:
     """The singular vectors of one side, as columns. That of a zero value may lie anywhere in a null space."""
     undefined = without_derivative(_repeated, values)
     if vectors.shape[-2] > values.shape[-1] or vectors.dtype.kind == "c":
@@ -139,7 +141,7 @@ def _defined_singular(values: Any, vectors: Any) -> Any:
     return undefined_where(undefined[..., None, :], vectors[..., : values.shape[-1]], "np.linalg.svd")
 
 
-def _push_svd(tangents: Any, out: Any, a: Any, full_matrices: bool) -> Any:
+def _push_svd(tangents: Any, out: Any, a: Array, full_matrices: bool) -> Any:
     da, s, (rows, columns) = tangents[0], out[1], a.shape[-2:]
     u, v = _defined_singular(s, out[0]), _defined_singular(s, adjoint(out[2]))
     within = adjoint(u) @ da @ v
@@ -160,7 +162,7 @@ def _push_svd(tangents: Any, out: Any, a: Any, full_matrices: bool) -> Any:
 _SVD = Nonlinear(np.linalg.svd, _push_svd)
 
 
-def _hermitian_svd(a: Any, compute_uv: bool) -> Any:
+def _hermitian_svd(a: ArrayLike, compute_uv: bool) -> Any:
     values, vectors = eigh(a)
     order = np.flip(np.argsort(np.abs(values)), -1)
     values = np.take_along_axis(values, order, -1)
@@ -171,7 +173,7 @@ def _hermitian_svd(a: Any, compute_uv: bool) -> Any:
 
 
 @differentiated_as(np.linalg.svd)
-def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False) -> Any:
+def svd(a: ArrayLike, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False) -> Any:
     if hermitian:
         return _hermitian_svd(a, compute_uv)
     if not compute_uv:
@@ -182,5 +184,5 @@ def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: 
 
 
 @differentiated_as(np.linalg.svdvals)
-def svdvals(x: Any) -> Any:
+def svdvals(x: ArrayLike) -> Array:
     return _SVD(array(x), False)[1]

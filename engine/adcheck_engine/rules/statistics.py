@@ -4,8 +4,9 @@ import functools
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
-from ..core.records import Function
+from ..core.aliases import Array, Axis, Function
 from .cumulative import prod
 from .gathering import SCATTER, fixed
 from .norms import LENGTH, squared_magnitude
@@ -49,18 +50,23 @@ _std = differentiated_as(np.std)(_spread(root=True))
 
 def _extreme(reduce: Function, worst: float) -> Function:
     def extreme(
-        a: Any, axis: Any = None, *, keepdims: bool = False, initial: Any = None, where: Any = True
-    ) -> Any:
+        a: ArrayLike,
+        axis: Axis = None,
+        *,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: ArrayLike = True,
+    ) -> Array:
         return reduce(np.where(where, a, worst), axis, initial=initial)
 
     return extreme
 
 
-def _skipping_nan(function: Any, masked: Function) -> None:
+def _skipping_nan(function: Function, masked: Function) -> None:
     """`masked` is the ordinary reduction, which takes `where`."""
 
     @functools.wraps(masked)
-    def twin(a: Any, *args: Any, where: Any = True, **kwargs: Any) -> Any:
+    def twin(a: Array, *args: object, where: ArrayLike = True, **kwargs: object) -> Array:
         a = array(a)
         return masked(a, *args, where=~np.isnan(a) & where, **kwargs)
 
@@ -77,14 +83,19 @@ _skipping_nan(np.nanmin, _extreme(HANDLERS[np.min], np.inf))
 
 
 @implements(np.ptp)
-def ptp(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+def ptp(a: ArrayLike, axis: Axis = None, *, keepdims: bool = False) -> Array:
     a = array(a)
     return np.max(a, axis, keepdims=keepdims) - np.min(a, axis, keepdims=keepdims)
 
 
 @differentiated_as(np.average)
 def average(
-    a: Any, axis: Any = None, weights: Any = None, returned: bool = False, *, keepdims: bool = False
+    a: ArrayLike,
+    axis: Axis = None,
+    weights: ArrayLike | None = None,
+    returned: bool = False,
+    *,
+    keepdims: bool = False,
 ) -> Any:
     a = array(a)
     if weights is None:
@@ -100,16 +111,16 @@ def average(
 
 @differentiated_as(np.cov)
 def cov(
-    m: Any,
-    y: Any = None,
+    m: ArrayLike,
+    y: ArrayLike | None = None,
     rowvar: bool = True,
     bias: bool = False,
     ddof: int | None = None,
-    fweights: Any = None,
-    aweights: Any = None,
+    fweights: ArrayLike | None = None,
+    aweights: ArrayLike | None = None,
     *,
-    dtype: Any = None,
-) -> Any:
+    dtype: DTypeLike | None = None,
+) -> Array:
     m = array(m)
     rows = np.atleast_2d(m if rowvar else m.T)
     if y is not None:
@@ -125,20 +136,22 @@ def cov(
 
 
 @differentiated_as(np.corrcoef)
-def corrcoef(x: Any, y: Any = None, rowvar: bool = True, *, dtype: Any = None) -> Any:
+def corrcoef(
+    x: ArrayLike, y: ArrayLike | None = None, rowvar: bool = True, *, dtype: DTypeLike | None = None
+) -> Array:
     covariance = cov(x, y, rowvar)
     deviations = np.sqrt(np.diagonal(covariance).real)
     return covariance / deviations[:, None] / deviations
 
 
 @differentiated_as(np.bincount)
-def bincount(x: Any, weights: Any = None, minlength: int = 0) -> Any:
+def bincount(x: ArrayLike, weights: ArrayLike | None = None, minlength: int = 0) -> Any:
     x = np.asarray(fixed(x), np.intp)
     return None if weights is None else SCATTER(array(weights), x, np.bincount(x, None, minlength).shape)
 
 
 @differentiated_as(np.histogram_bin_edges)
-def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any = None) -> Any:
+def histogram_bin_edges(a: ArrayLike, bins: Any = 10, range: Any = None, weights: Any = None) -> Array:
     if not isinstance(bins, str) and array(bins).ndim:
         return array(bins)
     a = array(a)
@@ -149,7 +162,9 @@ def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any 
 
 
 @differentiated_as(np.histogram)
-def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None) -> Any:
+def histogram(
+    a: ArrayLike, bins: Any = 10, range: Any = None, density: Any = None, weights: ArrayLike | None = None
+) -> Any:
     edges = histogram_bin_edges(a, bins, range)
     a, limits = np.ravel(array(a)), without_derivative(np.histogram_bin_edges, a, bins, range)
     size = len(limits) - 1

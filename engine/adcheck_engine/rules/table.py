@@ -9,16 +9,17 @@ from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
+from ..core.aliases import Function
 from ..core.context import refuse
 from ..core.errors import NoRuleError
 from ..core.frames import user_line
 from ..core.records import Direct, Traced, raw
 from ..core.values import holds_traced
 
-F = TypeVar("F", bound=Callable[..., Any])
+F = TypeVar("F", bound=Function)
 
 # A ufunc's methods are keyed as `(np.add, "reduce")`.
-HANDLERS: dict[Any, Callable[..., Any]] = {}
+HANDLERS: dict[Any, Function] = {}
 
 # Functions whose result is an index, a flag or piecewise constant, so that their derivative is zero.
 DISCRETE: set[Any] = set()
@@ -26,7 +27,7 @@ DISCRETE: set[Any] = set()
 _ALREADY_OPERANDS = (Traced, float, int, complex, np.generic)
 
 
-def implements(*functions: Any) -> Callable[[F], F]:
+def implements(*functions: object) -> Callable[[F], F]:
     def register(handler: F) -> F:
         HANDLERS.update(dict.fromkeys(functions, handler))
         return handler

@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from ..core.records import Function, Traced, raw, top_tape
+from ..core.aliases import Array, Function
+from ..core.records import Traced, raw, top_tape
 from ..core.rule_kinds import Elementwise
 from ..core.values import detached, has_derivative, is_differentiable, substituted, traced_among
 from .elementwise import unchanged
 from .table import HANDLERS, array
 
 
-def without_derivative(function: Function, *args: Any, **kwargs: Any) -> Any:
+def without_derivative(function: Function, *args: object, **kwargs: object) -> Any:
     """Calls any function on plain values. A compiled gradient calls it afresh each time."""
     args, kwargs = substituted(detached, (args, kwargs))
     tape = top_tape(traced_among((*args, *kwargs.values())))
@@ -26,7 +27,7 @@ def without_derivative(function: Function, *args: Any, **kwargs: Any) -> Any:
     return result
 
 
-def _value(exact: Any, twin: Any) -> Any:
+def _value(exact: Array, twin: Array) -> Array:
     return exact
 
 
@@ -62,7 +63,7 @@ def differentiated_as(*functions: Any) -> Callable[[Function], Function]:
 
 def _twinned_method(method: str, twin: Function) -> Function:
     @functools.wraps(twin)
-    def handler(ufunc: np.ufunc, *args: Any, **kwargs: Any) -> Any:
+    def handler(ufunc: np.ufunc, *args: object, **kwargs: object) -> Array:
         return twinned(getattr(ufunc, method), functools.partial(twin, ufunc))(*args, **kwargs)
 
     return handler
@@ -70,7 +71,7 @@ def _twinned_method(method: str, twin: Function) -> Function:
 
 def twinned(function: Function, twin: Function) -> Function:
     @functools.wraps(twin)
-    def handler(*args: Any, **kwargs: Any) -> Any:
+    def handler(*args: object, **kwargs: object) -> Any:
         exact = without_derivative(function, *args, **kwargs)
         if not any(map(has_derivative, traced_among((*args, *kwargs.values())))):
             return exact

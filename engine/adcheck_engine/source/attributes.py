@@ -19,7 +19,7 @@ _DERIVED = frozenset({"T", "mT", "real", "imag"})
 _ABSENT = object()
 
 
-def attribute(run: Run, owner: Any, name: str) -> Outcome:
+def attribute(run: Run, owner: object, name: str) -> Outcome:
     if type(owner) is ModuleType or (type(owner) is np.ndarray and name in _ABOUT_THE_FORM):
         return getattr(owner, name), None
     return run.collecting(read, owner, name)
@@ -32,7 +32,7 @@ def _member(classes: tuple[type, ...], name: str) -> Any:
     return None
 
 
-def read(run: Run, owner: Any, name: str, default: Any = _ABSENT) -> Any:
+def read(run: Run, owner: object, name: str, default: object = _ABSENT) -> Any:
     """`getattr`."""
     owner = behind(owner) if type(owner) in weakref.ProxyTypes else owner
     try:
@@ -52,7 +52,7 @@ def read(run: Run, owner: Any, name: str, default: Any = _ABSENT) -> Any:
         return default
 
 
-def _of_number(run: Run, owner: Any, name: str) -> Any:
+def _of_number(run: Run, owner: object, name: str) -> Any:
     value = getattr(owner, name)
     if name in _DERIVED:
         return library.by_rules(run, getattr, (owner, name), {})
@@ -61,7 +61,7 @@ def _of_number(run: Run, owner: Any, name: str) -> Any:
     return value
 
 
-def looked_up(run: Run, owner: Any, name: str) -> Any:
+def looked_up(run: Run, owner: object, name: str) -> Any:
     """`object.__getattribute__`."""
     instance, classes = owner, type(owner).__mro__
     if isinstance(owner, super):
@@ -87,7 +87,7 @@ def looked_up(run: Run, owner: Any, name: str) -> Any:
     return (object.__getattribute__ if type(getter) is FunctionType else getter)(owner, name)
 
 
-def set_attribute(run: Run, owner: Any, name: str, value: Any) -> None:
+def set_attribute(run: Run, owner: object, name: str, value: object) -> None:
     owner = behind(owner) if type(owner) in weakref.ProxyTypes else owner
     if own := python_method(owner, "__setattr__"):
         run.invoke(own, (owner, name, value), {})
@@ -95,7 +95,7 @@ def set_attribute(run: Run, owner: Any, name: str, value: Any) -> None:
         stored(run, owner, name, value)
 
 
-def stored(run: Run, owner: Any, name: str, value: Any) -> None:
+def stored(run: Run, owner: object, name: str, value: object) -> None:
     """`object.__setattr__`."""
     member = _member(type(owner).__mro__, name)
     if own := python_method(member, "__set__"):

@@ -127,7 +127,7 @@ class Backward:
             )
             return value.copy() if is_exposed else value
 
-        def note(step: Any) -> None:
+        def note(step: object) -> None:
             node = step.as_node() if type(step) is Alike else step
             if type(node) is not Node:
                 return _pull_several(step, note)

@@ -50,7 +50,7 @@ def _helpers() -> dict[str, Any]:
     return support.helpers(call)
 
 
-def call(run: Run, function: Any, /, *args: Any, **kwargs: Any) -> Outcome:
+def call(run: Run, function: object, /, *args: object, **kwargs: object) -> Outcome:
     if type(function) is FunctionType:
         known = run.functions.get(function)
         if known is not None:

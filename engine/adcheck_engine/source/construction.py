@@ -4,6 +4,7 @@ import functools
 from types import FunctionType, SimpleNamespace
 from typing import Any
 
+from ..core.aliases import Function
 from . import attributes
 from .exposure import exposes, foreign, untouched
 from .run import Run
@@ -22,7 +23,7 @@ _ALLOCATORS = (
 )
 
 
-def is_generated(function: Any) -> bool:
+def is_generated(function: object) -> bool:
     return type(function) is FunctionType and function.__code__.co_filename == "<string>"
 
 
@@ -41,7 +42,7 @@ def construct(run: Run, cls: Any, args: tuple[Any, ...], kwargs: dict[str, Any])
     return instance
 
 
-def is_generated_constructor(function: Any, args: tuple[Any, ...]) -> bool:
+def is_generated_constructor(function: Function, args: tuple[Any, ...]) -> bool:
     """Whether it is the `__init__` of a dataclass or the `__new__` of a named tuple, which have no source."""
     if not (args and is_generated(function)):
         return False
@@ -51,7 +52,7 @@ def is_generated_constructor(function: Any, args: tuple[Any, ...]) -> bool:
     return name in ("__new__", "__init__") and any(getattr(each, name) is function for each in owners)
 
 
-def generated_constructor(run: Run, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def generated_constructor(run: Run, function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if function.__name__ == "__new__":
         return function(*args, **kwargs)
     instance, further = args[0], []
@@ -59,7 +60,7 @@ def generated_constructor(run: Run, function: Any, args: tuple[Any, ...], kwargs
     class Blank:
         """Shows what `__init__` would store and pass on, without running any of the class's own code."""
 
-        def __post_init__(self, *values: Any) -> None:
+        def __post_init__(self, *values: object) -> None:
             further.append(values)
 
     untouched(run, function.__closure__, "the default factory of a dataclass")

@@ -3,11 +3,12 @@
 import gc
 import types
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any, ClassVar
 
 import numpy as np
 
+from ..core.aliases import Function
 from ..core.frames import name_of
 from ..core.records import Direct, Traced
 from ..interception.walker import Namespace, Walker
@@ -17,7 +18,7 @@ _HOLDS_NOTHING = SCALARS | {str, bytes, range, type(None), np.ufunc, type(np.sum
 _OPAQUE = frozenset({Traced, Direct, types.FrameType, types.TracebackType})
 
 
-def behind(proxy: Any) -> Any:
+def behind(proxy: Any) -> Function:
     """The object of a weak proxy, or the proxy itself once that is gone."""
     try:
         return proxy.__repr__.__self__
@@ -41,7 +42,7 @@ class _Exposure(Walker):
             member for name, member in namespace.items() if not name.startswith("__") or name == "__wrapped__"
         ]
 
-    def visit_instance(self, value: Any) -> None:
+    def visit_instance(self, value: object) -> None:
         self.pending += _held_by(value)
 
 
@@ -65,13 +66,13 @@ def exposes(run: Run, *roots: object) -> bool:
     return any(map(run.is_differentiated, roots)) or any(map(run.is_differentiated, _Exposure(roots).walk()))
 
 
-def untouched(run: Run, value: Any, place: str) -> Any:
+def untouched(run: Run, value: object, place: str) -> Any:
     if exposes(run, value):
         run.refuse(f"a differentiated value into {place}")
     return value
 
 
-def hashed(run: Run, key: Any) -> Any:
+def hashed(run: Run, key: object) -> Any:
     """Equal numbers make one key, whose derivatives may differ. Most objects hash by identity instead."""
     if isinstance(key, tuple | list):
         for item in key:
@@ -81,7 +82,7 @@ def hashed(run: Run, key: Any) -> Any:
     return key
 
 
-def foreign(run: Run, function: Callable[..., Any], args: Any, kwargs: dict[str, Any], why: str = "") -> Any:
+def foreign(run: Run, function: Function, args: Any, kwargs: dict[str, Any], why: str = "") -> Any:
     """Calls code that can be neither transformed nor differentiated by a rule."""
     if exposes(run, function, *args, *kwargs.values()):
         why = why or "is compiled code without a rule"
@@ -89,7 +90,7 @@ def foreign(run: Run, function: Callable[..., Any], args: Any, kwargs: dict[str,
     return function(*args, **kwargs)
 
 
-def observed(run: Run, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+def observed(run: Run, function: Function, args: Any, kwargs: dict[str, Any]) -> Any:
     """Calls the likes of `print` or `int`, whose result has no derivative."""
     objects = [
         each for each in (*args, *kwargs.values()) if not isinstance(each, str | np.ndarray | np.generic)

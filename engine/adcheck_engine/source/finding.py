@@ -13,6 +13,7 @@ from typing import Any
 
 from ..core.syntax_trees import TREES, nested_code
 
+Tree = ast.Module | ast.Expression
 Definition = ast.FunctionDef | ast.Lambda
 
 _FUTURE_FLAGS = __future__.annotations.compiler_flag
@@ -35,14 +36,14 @@ def definition_of(code: CodeType) -> Definition:
     return copy.deepcopy(candidates[0])
 
 
-def compile_quietly(tree: Any, file: str, flags: int) -> CodeType:
+def compile_quietly(tree: Tree, file: str, flags: int) -> CodeType:
     """Python has given its warnings about this code once already."""
     with warnings.catch_warnings(action="ignore"):
         mode = "eval" if isinstance(tree, ast.Expression) else "exec"
         return compile(tree, file, mode, flags & _FUTURE_FLAGS, dont_inherit=True)
 
 
-def _trees(code: CodeType) -> Iterator[Any]:
+def _trees(code: CodeType) -> Iterator[Tree]:
     linecache.checkcache(code.co_filename)
     module = _parsed("".join(linecache.getlines(code.co_filename)))
     if module is None or not module.body:
@@ -65,14 +66,14 @@ def _parsed(text: str) -> ast.Module | None:
 
 
 @functools.lru_cache(maxsize=32)
-def _compiled(tree: Any, flags: int) -> list[CodeType]:
+def _compiled(tree: Tree, flags: int) -> list[CodeType]:
     try:
         return list(nested_code(compile_quietly(tree, "<source>", flags)))
     except SyntaxError:
         return []
 
 
-def _compiles_to(tree: Any, code: CodeType) -> list[CodeType]:
+def _compiles_to(tree: Tree, code: CodeType) -> list[CodeType]:
     """The functions in a tree that are the same as `code`."""
     compiled, wanted = _compiled(tree, code.co_flags & _FUTURE_FLAGS), _fingerprint(code)
     return [
@@ -83,7 +84,7 @@ def _compiles_to(tree: Any, code: CodeType) -> list[CodeType]:
 
 
 @functools.lru_cache(maxsize=32)
-def _definitions(tree: Any) -> dict[tuple[str, int], list[Definition]]:
+def _definitions(tree: Tree) -> dict[tuple[str, int], list[Definition]]:
     """By the name and first line that their code reports."""
     places: dict[tuple[str, int], list[Definition]] = {}
     for node in ast.walk(tree):
@@ -94,10 +95,10 @@ def _definitions(tree: Any) -> dict[tuple[str, int], list[Definition]]:
 
 
 @functools.lru_cache(maxsize=32)
-def _numbered(tree: Any, candidates: tuple[Definition, ...]) -> Any:
+def _numbered(tree: Tree, candidates: tuple[Definition, ...]) -> Any:
     """Tells definitions on one line apart. Each one's number goes through the compiler as a column."""
 
-    def numbered(node: Any, number: int) -> Any:
+    def numbered(node: object, number: int) -> Any:
         if isinstance(node, list):
             return [numbered(each, number) for each in node]
         if not isinstance(node, ast.AST):
@@ -117,7 +118,7 @@ def _numbered(tree: Any, candidates: tuple[Definition, ...]) -> Any:
     return numbered(tree, 0)
 
 
-def _fingerprint(value: Any) -> Any:
+def _fingerprint(value: object) -> Any:
     if isinstance(value, CodeType):
         names = (value.co_name, value.co_names, value.co_varnames, value.co_freevars, value.co_cellvars)
         counts = (value.co_argcount, value.co_posonlyargcount, value.co_kwonlyargcount)

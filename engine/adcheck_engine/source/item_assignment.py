@@ -12,7 +12,7 @@ from .exposure import exposes, foreign, hashed
 from .run import NUMERIC, Run, python_method
 
 
-def set_item(run: Run, owner: Any, index: Any, value: Any) -> None:
+def set_item(run: Run, owner: object, index: Any, value: object) -> None:
     if own := python_method(owner, "__setitem__"):
         run.invoke(own, (owner, index, value), {})
     elif isinstance(owner, dict):

@@ -18,7 +18,7 @@ from .run import Outcome, Run, python_method
 _SEQUENCES = (list, tuple, str, range, collections.deque)
 
 
-def item(run: Run, owner: Any, index: Any) -> Outcome:
+def item(run: Run, owner: Any, index: object) -> Outcome:
     kind = type(owner)
     if kind is list or kind is tuple:
         return owner[index], None
@@ -38,7 +38,7 @@ def item(run: Run, owner: Any, index: Any) -> Outcome:
     return run.collecting(read, owner, index)
 
 
-def read(run: Run, owner: Any, index: Any) -> Any:
+def read(run: Run, owner: object, index: Any) -> Any:
     if (key := run.key_of(owner)) is not None:
         if type(owner) is not ndarray:
             return library.by_rules(run, operator.getitem, (owner, index), {})

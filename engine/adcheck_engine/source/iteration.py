@@ -20,7 +20,7 @@ _HAND_OUT_WHAT_THEY_HOLD: frozenset[type] = frozenset(
 
 
 class _Followed:
-    def __init__(self, run: Run, source: Any) -> None:
+    def __init__(self, run: Run, source: object) -> None:
         self.run, self.source = run, source
 
     def __iter__(self) -> Any:
@@ -28,7 +28,7 @@ class _Followed:
 
 
 class ByPosition(_Followed):
-    def __init__(self, run: Run, source: Any, positions: Iterator[int]) -> None:
+    def __init__(self, run: Run, source: object, positions: Iterator[int]) -> None:
         super().__init__(run, source)
         self.positions = positions
 
@@ -71,7 +71,7 @@ def followed(run: Run, iterable: Any) -> Iterator[Any]:
     return iterator if is_safe or id(iterator) in run.iterators else _Checked(run, iterator)
 
 
-def vouched(run: Run, iterator: Any) -> Any:
+def vouched(run: Run, iterator: object) -> Any:
     """Marks the result of `zip` or the like, whose own sources are followed."""
     run.iterators.add(id(iterator))
     run.kept.append(iterator)
@@ -91,11 +91,11 @@ def _next(run: Run, iterator: Iterator[Any]) -> Any:
     return next(iterator, EXHAUSTED)
 
 
-def unpack(run: Run, iterable: Any, most: int | None) -> Outcome:
+def unpack(run: Run, iterable: object, most: int | None) -> Outcome:
     if type(iterable) is tuple:
         return iterable, None
     return run.collecting(_listed, iterable, most)
 
 
-def _listed(run: Run, iterable: Any, most: int | None) -> list[Any]:
+def _listed(run: Run, iterable: object, most: int | None) -> list[Any]:
     return list(itertools.islice(followed(run, iterable), most))

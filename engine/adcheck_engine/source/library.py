@@ -4,13 +4,13 @@ Most handlers are compositions of NumPy calls, so the way to learn which rules o
 traced arguments. They belong to a tape that lasts for that call alone, and no user's code sees one.
 """
 
-from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from ..core import registry
+from ..core.aliases import Function
 from ..core.constants import constant
 from ..core.context import context
 from ..core.errors import DifferentiationError, HiddenValueError
@@ -25,7 +25,7 @@ from .run import NUMERIC, Run, fresh
 from .views import root_of
 
 
-def _is_plain_result(leaf: Any) -> bool:
+def _is_plain_result(leaf: object) -> bool:
     if isinstance(leaf, NUMERIC):
         return not dtype_of(leaf).hasobject
     return leaf is None or isinstance(leaf, str | bytes | type | np.dtype | ModuleType)
@@ -40,7 +40,7 @@ class _Call:
         self.arguments: dict[int, tuple[Any, Any, int | None]] = {}  # by id: itself, traced, and its node
         self.others: list[Any] = []
 
-    def traced(self, leaf: Any) -> Any:
+    def traced(self, leaf: object) -> Any:
         if id(leaf) not in self.arguments:
             if (key := self.run.key_of(leaf)) is not None:
                 traced = self.tape.record_any(INPUT, (), (), leaf)
@@ -54,7 +54,7 @@ class _Call:
             self.arguments[id(leaf)] = (leaf, traced, traced.node)
         return self.arguments[id(leaf)][1]
 
-    def result_of(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+    def result_of(self, function: Function, args: Any, kwargs: dict[str, Any]) -> Any:
         run, tape = self.run, self.tape
         context.tapes.append(tape)
         try:
@@ -79,7 +79,7 @@ class _Call:
                 run.write(original, ..., self._adopted(traced))
         return result
 
-    def _plain(self, leaf: Any, value: Any) -> Any:
+    def _plain(self, leaf: Any, value: object) -> Any:
         if isinstance(leaf, Traced):
             for original, traced, _ in self.arguments.values():
                 if leaf is traced:
@@ -102,7 +102,7 @@ class _Call:
         return self.run.adopt(value, key) if is_differentiable(value) else value
 
 
-def _refuse_hidden_values(run: Run, target: Any, rule: Any, *holders: Any) -> None:
+def _refuse_hidden_values(run: Run, target: Function, rule: Function, *holders: object) -> None:
     if exposes(run, rule, *holders):
         run.fail(
             HiddenValueError(
@@ -114,9 +114,7 @@ def _refuse_hidden_values(run: Run, target: Any, rule: Any, *holders: Any) -> No
         )
 
 
-def by_rules(
-    run: Run, function: Callable[..., Any], args: Any, kwargs: dict[str, Any], name: Any = None
-) -> Any:
+def by_rules(run: Run, function: Function, args: Any, kwargs: dict[str, Any], name: object = None) -> Any:
     """Calls a function that leads to the rule table when it is given traced values."""
     for target in registry.overridden_numpy:
         if rule := registry.rules[target].get("reverse"):
@@ -136,7 +134,7 @@ def by_rules(
     return call.result_of(function, args, kwargs)
 
 
-def by_rrule(run: Run, target: Any, rule: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+def by_rrule(run: Run, target: Function, rule: Function, args: Any, kwargs: dict[str, Any]) -> Any:
     """The value that a user's rule gives, or `opt_out` if the primitive's body is to be differentiated."""
     call = _Call(run, wraps_constants=False)
     args, kwargs = map_leaves(call.traced, (tuple(args), kwargs))

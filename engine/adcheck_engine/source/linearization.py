@@ -1,8 +1,9 @@
 """One forward pass of a function, and the linear map that its adjoint is."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
+from ..core.aliases import Function
 from ..core.context import context
 from ..core.errors import DifferentiationError, SourceModeError, refuse_second_order
 from ..core.frames import call_user, definition
@@ -24,7 +25,7 @@ class Linearization:
 
     mode = "source"
 
-    def __init__(self, function: Callable[..., Any], args: Sequence[Any]) -> None:
+    def __init__(self, function: Function, args: Sequence[Any]) -> None:
         if context.tapes:
             refuse_second_order()
         self.function, self.run = function, ForwardPass()
@@ -47,14 +48,14 @@ class Linearization:
         run.kept.clear()  # its iterators refer to the run
         self._backward = Backward(run.steps, self.inputs, list(run.written.values()))
 
-    def _as_input(self, leaf: Any) -> Any:
+    def _as_input(self, leaf: object) -> Any:
         if not is_differentiable(leaf):
             return leaf
         value = fresh(operand(settled(leaf)))
         self.inputs.append(node := make_node(INPUT, (), (), as_numpy(value)))
         return self.run.adopt(value, id(node))
 
-    def _as_output(self, leaf: Any) -> Any:
+    def _as_output(self, leaf: object) -> Any:
         if is_differentiable(leaf):
             self.outputs.append(key := self.run.key_of(leaf))
             return leaf if key is None else fresh(leaf)

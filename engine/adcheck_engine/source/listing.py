@@ -3,9 +3,10 @@
 import ast
 import inspect
 import linecache
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+from ..core.aliases import Function
 from ..core.indexing import READ
 from ..core.records import Node
 from ..core.rule_kinds import ITEM
@@ -21,7 +22,7 @@ from .transformation import Transformed
 Places = dict[tuple[int, int], Any]  # a step that each operation left, by its block and its place there
 
 
-def adjoint_listing(function: Callable[..., Any], args: Sequence[Any]) -> str:
+def adjoint_listing(function: Function, args: Sequence[Any]) -> str:
     """The forward pass and the adjoint of each of the user's functions that `function(*args)` reaches."""
     linearization = Linearization(function, args)
     reached: dict[Transformed, Places] = {each: {} for each in linearization.user_functions}
@@ -68,7 +69,7 @@ def _annotated(function: Transformed, lines: list[Line], places: Places) -> Iter
         yield from text_of(line.depth, code)
 
 
-def _effect(operation: Operation, step: Any) -> str:
+def _effect(operation: Operation, step: object) -> str:
     """What pulling a step does: the rule's own formulas, where they are short, or else whose work it is."""
     if operation.helper == "item" and type(step) is list and len(step) == 1:
         (step,) = step
@@ -77,7 +78,7 @@ def _effect(operation: Operation, step: Any) -> str:
     return f"by {', '.join(dict.fromkeys(_workers(step)))}"
 
 
-def _workers(step: Any) -> Iterator[str]:
+def _workers(step: object) -> Iterator[str]:
     if type(step) is list:
         for each in reversed(step):
             yield from _workers(each)
@@ -105,7 +106,7 @@ def _formulas(operation: Operation, step: Node | Alike) -> list[str]:
     return formulas
 
 
-def _inlined(pull: Any, operands: list[str]) -> str:
+def _inlined(pull: object, operands: list[str]) -> str:
     """The body of a rule's function that is one expression, in terms of the user's variables."""
     try:
         definition = definition_of(pull.__code__) if inspect.isfunction(pull) else None

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy import float64, ndarray
 
-from ..core.records import Node, as_numpy
+from ..core.aliases import Function
+from ..core.records import Node, Rule, as_numpy
 from ..core.registry import overridden_numpy
 from ..core.rule_kinds import Elementwise
 from ..rules.table import HANDLERS
@@ -48,21 +49,21 @@ _SEQUENCES = (list, tuple, range)
 _CONTAINERS = (*_SEQUENCES, dict, set, frozenset, str)
 
 
-def _compute(method: str) -> Callable[..., Any]:
+def _compute(method: str) -> Function:
     return getattr(operator, f"__{method}__")
 
 
-def _is_plain_constant(run: Run, value: Any) -> bool:
+def _is_plain_constant(run: Run, value: object) -> bool:
     """For a value without a key. A view may be differentiated all the same, once its owner is written to."""
     if type(value) is not ndarray:
         return type(value) in SCALARS
     return not (value.dtype.hasobject or (run.written and value.base is not None))
 
 
-def _arithmetic(rule: Any, method: str) -> Helper:
+def _arithmetic(rule: Rule, method: str) -> Helper:
     compute, copies = _compute(method), rule.reads_constants
 
-    def saved(run: Run, value: Any, key: int | None) -> Any:
+    def saved(run: Run, value: object, key: int | None) -> Any:
         if key is not None:
             return value if type(value) is ndarray else as_numpy(value)
         return run.constants.snapshot(value) if copies and type(value) is ndarray else value
@@ -144,9 +145,7 @@ def _discrete(method: str) -> Helper:
     return apply
 
 
-def of_one_argument(
-    rule: Elementwise, compute: Callable[[Any], Any], in_general: Callable[..., Any]
-) -> Helper:
+def of_one_argument(rule: Elementwise, compute: Callable[[Any], Any], in_general: Function) -> Helper:
     """An elementwise function. On a real double, it is one step, and keeps its argument's shape and dtype."""
 
     def apply(run: Run, x: Any) -> Outcome:
@@ -174,7 +173,7 @@ def of_one_argument(
 def _unary(rule: Any, method: str) -> Helper:
     compute = _compute(method)
 
-    def in_general(run: Run, x: Any) -> Any:
+    def in_general(run: Run, x: object) -> Any:
         if own := python_method(x, f"__{method}__"):
             return run.invoke(own, (x,), {})
         return (library.by_rules if run.is_differentiated(x) else foreign)(run, compute, (x,), {})
@@ -184,7 +183,7 @@ def _unary(rule: Any, method: str) -> Helper:
     )
 
 
-def _binary(run: Run, method: str, a: Any, b: Any) -> Any:
+def _binary(run: Run, method: str, a: object, b: object) -> Any:
     compute, reflection = _compute(method), f"__{_MIRRORED.get(method, 'r' + method)}__"
     if python_method(a, f"__{method}__") or python_method(b, reflection):
         return _between_objects(run, method, reflection, a, b)
@@ -203,7 +202,7 @@ def _binary(run: Run, method: str, a: Any, b: Any) -> Any:
     return library.by_rules(run, compute, (a, b), {})
 
 
-def _between_objects(run: Run, method: str, reflection: str, a: Any, b: Any) -> Any:
+def _between_objects(run: Run, method: str, reflection: str, a: object, b: object) -> Function:
     """Python's protocol for a binary operator, with each method that it tries transformed."""
     attempts = [(a, f"__{method}__", b), (b, reflection, a)]
     if type(a) is type(b):
@@ -219,24 +218,24 @@ def _between_objects(run: Run, method: str, reflection: str, a: Any, b: Any) -> 
     return (observed if method in _MIRRORED else foreign)(run, _compute(method), (a, b), {})
 
 
-def _takes_for_an_array(owner: Any, other: Any) -> bool:
+def _takes_for_an_array(owner: object, other: object) -> bool:
     if not isinstance(owner, ndarray | np.generic) or getattr(type(other), "__array_ufunc__", 0) is None:
         return False
     return isinstance(owner, ndarray) or any(hasattr(type(other), name) for name in _ARRAY_PROTOCOLS)
 
 
-def _method(run: Run, method: Any, owner: Any, other: Any) -> Any:
+def _method(run: Run, method: Function, owner: object, other: object) -> Function:
     if construction.is_generated(method) and hasattr(type(owner), "__dataclass_fields__"):  # a comparison
         return observed(run, method, (owner, other), {})
     return run.invoke(method, (owner, other), {})
 
 
-def in_place(run: Run, helper: Helper, a: Any, b: Any, within: Any = None) -> Outcome:
+def in_place(run: Run, helper: Helper, a: object, b: object, within: object = None) -> Outcome:
     """`a += b` and its like. `within` is the container that the result will be assigned back into."""
     return helper(run, a, b) if type(a) in SCALARS else run.collecting(_in_place, helper, a, b, within)
 
 
-def _in_place(run: Run, helper: Helper, a: Any, b: Any, within: Any) -> Any:
+def _in_place(run: Run, helper: Helper, a: object, b: object, within: object) -> Any:
     method = _METHODS[helper]
     compute = _compute(f"i{method}")
     if own := python_method(a, f"__i{method}__"):
@@ -259,16 +258,16 @@ def _in_place(run: Run, helper: Helper, a: Any, b: Any, within: Any) -> Any:
     return run.taken(helper(run, a, b))
 
 
-def truth(run: Run, value: Any) -> Outcome:
+def truth(run: Run, value: object) -> Outcome:
     return (bool(value), None) if type(value) in SCALARS else run.collecting(truth_of, value)
 
 
-def truth_of(run: Run, value: Any = False) -> bool:
+def truth_of(run: Run, value: object = False) -> bool:
     own = python_method(value, "__bool__" if hasattr(type(value), "__bool__") else "__len__")
     return bool(run.invoke(own, (value,), {}) if own else value)
 
 
-def contains(run: Run, container: Any, member: Any) -> bool:
+def contains(run: Run, container: Any, member: object) -> bool:
     if own := python_method(container, "__contains__"):
         return truth_of(run, run.invoke(own, (container, member), {}))
     return member in (
@@ -276,7 +275,8 @@ def contains(run: Run, container: Any, member: Any) -> bool:
     )
 
 
-def _with_rule(rule: Any, method: str) -> Helper:
+def _with_rule(rule: Function, method: str) -> Helper:
+    assert isinstance(rule, Rule)
     return _entrywise(rule, method) if isinstance(rule, Elementwise) else _arithmetic(rule, method)
 
 

@@ -5,12 +5,12 @@ a step, so it stays so through any variable, container, attribute or closure tha
 """
 
 import abc
-from collections.abc import Callable
 from types import FunctionType
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
+from ..core.aliases import Function
 from ..core.errors import DifferentiationError, SourceModeError
 from ..core.frames import user_line
 from ..core.indexing import ASSIGN, READ
@@ -51,7 +51,7 @@ class Alike:
 class Activation(NamedTuple):
     """One call of a transformed function."""
 
-    function: Any
+    function: Any  # a `Transformed`
     trail: list[list[Any]]
 
 
@@ -78,10 +78,10 @@ class Run(abc.ABC):
         self.constants = Tape("reverse")  # only for its copies of constants
 
     @abc.abstractmethod
-    def invoke(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def invoke(self, function: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Calls anything. Every operation may run the user's code, which in turn needs every operation."""
 
-    def collecting(self, operation: Callable[..., Any], /, *args: Any) -> Outcome:
+    def collecting(self, operation: Function, /, *args: object) -> Outcome:
         """Runs an operation that adds any number of steps to `steps`."""
         outer, trail = self.steps, self.trail
         steps = self.steps = []
@@ -100,11 +100,11 @@ class Run(abc.ABC):
             self.steps.append(outcome[1])
         return outcome[0]
 
-    def step(self, rule: Rule, parents: Parents, args: tuple[Any, ...], out: Any) -> int:
+    def step(self, rule: Rule, parents: Parents, args: tuple[Any, ...], out: object) -> int:
         self.steps.append(node := make_node(rule, parents, args, out))
         return id(node)
 
-    def adopt(self, value: Any, key: int) -> Any:
+    def adopt(self, value: object, key: int) -> Any:
         self.keys[id(value)] = key
         self.kept.append(value)
         if type(value) is np.ndarray and value.base is not None:
@@ -116,7 +116,7 @@ class Run(abc.ABC):
         array = np.array(number, float)
         return self.factors.setdefault(number, array) if number else array
 
-    def is_differentiated(self, value: Any) -> bool:
+    def is_differentiated(self, value: object) -> bool:
         return id(value) in self.keys or (
             bool(self.written) and isinstance(value, np.ndarray) and id(root_of(value)) in self.written
         )
@@ -136,7 +136,7 @@ class Run(abc.ABC):
             self.refuse("a write to memory that is also viewed as another dtype, or as a single number")
         return root, index_in(root, view)
 
-    def write(self, array: np.ndarray, index: Any, value: Any) -> None:
+    def write(self, array: np.ndarray, index: object, value: object) -> None:
         """Writes in place, as the plain call does, and gives the memory's owner a new cotangent."""
         key = self.key_of(value)
         index, _, unique = prepared(array, index)  # type: ignore[arg-type]
@@ -168,13 +168,13 @@ class Run(abc.ABC):
         return self.refusal is None and (kinds is None or isinstance(error, kinds))
 
 
-def python_method(value: Any, name: str) -> Any:
+def python_method(value: object, name: str) -> Function | None:
     """The special method of the value's class, if it is written in Python."""
     method = getattr(type(value), name, None)
     return method if type(method) is FunctionType else None
 
 
-def fresh(value: Any) -> Any:
+def fresh(value: object) -> Any:
     """An equal number or array that is no other object, since identity is what marks it as differentiated."""
     if isinstance(value, np.ndarray):
         return value.copy("K")

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from ..arrays.stop_gradient import stop_gradient
+from ..core.aliases import Function
 from ..core.context import note_stopped_gradient
-from ..core.records import Function
 from ..interception.audiences import Audience
 from ..interception.stand_ins import stand_in_for
 from ..structures import map_leaves
@@ -67,14 +67,14 @@ _TAKE_A_KEY = frozenset({"get", "pop", "setdefault", "__getitem__", "__setitem__
 class _Callback:
     """A function for `map` or `sorted` to call, whose steps join those of the operation that is running."""
 
-    def __init__(self, run: Run, function: Any) -> None:
+    def __init__(self, run: Run, function: Function) -> None:
         self.run, self.function = run, function
 
     def __call__(self, *args: Any) -> Any:
         return self.run.invoke(self.function, args, {})
 
 
-def consumes(function: Any, stops_at: bool | None) -> bool:
+def consumes(function: Function, stops_at: bool | None) -> bool:
     """Whether a function reads all its first argument at once, or up to an item of truth `stops_at`."""
     return any(function is each for each in (_CONSUMERS if stops_at is None else [any if stops_at else all]))
 
@@ -103,7 +103,7 @@ def _moving_items(function: Function, iterables: slice, takes_function: bool = F
 
 
 def _folding(name: str, neutral: int) -> Function:
-    def fold(run: Run, values: Any, /, start: Any = neutral) -> Any:
+    def fold(run: Run, values: object, /, start: Any = neutral) -> Any:
         total, values = start, list(iteration.followed(run, values))
         for value in values:
             total = run.taken(operators.OPERATORS[name](run, total, value))
@@ -116,7 +116,7 @@ def _folding(name: str, neutral: int) -> Function:
     return fold
 
 
-def _pairs(run: Run, source: Any) -> Any:
+def _pairs(run: Run, source: object) -> Any:
     """The argument of `dict` or of `update`."""
     if isinstance(source, dict) or hasattr(type(source), "keys"):
         return keywords(run, source)
@@ -125,7 +125,7 @@ def _pairs(run: Run, source: Any) -> Any:
     return pairs
 
 
-def keywords(run: Run, mapping: Any) -> Any:
+def keywords(run: Run, mapping: object) -> Any:
     return mapping if isinstance(mapping, dict) else untouched(run, mapping, "a mapping that is not a dict")
 
 
@@ -142,7 +142,7 @@ def _reversed(run: Run, values: Any, /) -> Any:
     return iteration.ByPosition(run, values, reversed(range(_length(run, values))))
 
 
-def _float(run: Run, *args: Any) -> Any:
+def _float(run: Run, *args: object) -> Any:
     if args and (own := python_method(args[0], "__float__")):
         return run.invoke(own, args, {})
     if args and run.is_differentiated(args[0]):
@@ -151,7 +151,7 @@ def _float(run: Run, *args: Any) -> Any:
 
 
 def _of_a_list(function: Function) -> Function:
-    def call(run: Run, values: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def call(run: Run, values: object, /, *args: object, **kwargs: Any) -> Any:
         count = kwargs.get("count", args[1] if len(args) > 1 else -1)
         listed = list(itertools.islice(iteration.followed(run, values), None if count < 0 else count))
         return library.by_rules(run, stand_in_for(function, Audience.USER), (listed, *args), kwargs, function)
@@ -159,8 +159,8 @@ def _of_a_list(function: Function) -> Function:
     return call
 
 
-def _stop_gradient(run: Run, value: Any) -> Any:
-    def stopped(leaf: Any) -> Any:
+def _stop_gradient(run: Run, value: object) -> Any:
+    def stopped(leaf: object) -> Any:
         if not run.is_differentiated(leaf):
             return leaf
         note_stopped_gradient()
@@ -170,7 +170,7 @@ def _stop_gradient(run: Run, value: Any) -> Any:
 
 
 def _copying(function: Function) -> Function:
-    def call(run: Run, value: Any, /) -> Any:
+    def call(run: Run, value: object, /) -> Any:
         if isinstance(value, NUMERIC) and run.is_differentiated(value):
             return library.by_rules(run, function, (value,), {})
         if function is copy.copy and not hasattr(type(value), "__copy__"):
@@ -180,13 +180,13 @@ def _copying(function: Function) -> Function:
     return call
 
 
-def _refused(run: Run, function: Function, /, *args: Any, **kwargs: Any) -> Any:
+def _refused(run: Run, function: Function, /, *args: object, **kwargs: object) -> Any:
     if len(args) < 2:
         run.refuse(f"{function.__name__}, which reads its caller's variables")
     return foreign(run, function, args, kwargs)
 
 
-def _has_attribute(run: Run, owner: Any, name: str) -> bool:
+def _has_attribute(run: Run, owner: object, name: str) -> bool:
     if isinstance(owner, NUMERIC):
         return hasattr(owner, name)
     return attributes.read(run, owner, name, iteration.EXHAUSTED) is not iteration.EXHAUSTED

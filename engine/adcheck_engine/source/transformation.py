@@ -5,12 +5,14 @@ from collections.abc import Callable, Mapping
 from types import CellType, CodeType, FunctionType
 from typing import Any
 
+from ..core.aliases import Function
 from ..core.frames import Site
 from ..core.syntax_trees import ByCode, nested_code, remembered
 from .finding import Untransformable, compile_quietly, definition_of
 from .generation import Line, adjoint, as_tree, forward_pass
 from .lowering import lower
 from .pruning import prune
+from .run import Run
 
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _cache = ByCode()
@@ -34,7 +36,7 @@ class Transformed:
         self._forward = _compiled(self.forward_lines, [*self._cells, *self._user_cells, self._run], code)
         self.adjoint = FunctionType(_compiled(self.adjoint_lines, [], code), {})
 
-    def forward_of(self, function: FunctionType, run: Any) -> Callable[..., Any]:
+    def forward_of(self, function: FunctionType, run: Run) -> Function:
         """The forward pass, with the function's own globals, defaults and closure cells."""
         own = dict(zip(self._user_cells, function.__closure__ or (), strict=True))
         own[self._run] = CellType(run)

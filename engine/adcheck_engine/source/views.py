@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 
-def root_of(array: Any) -> Any:
+def root_of(array: object) -> Any:
     """The last array in the chain of bases, which may pass through a buffer or a helper object."""
     link = array
     while link is not None:
