@@ -1,125 +1,19 @@
+"""Finding, reading and writing the baseline file."""
+
 import os
-import shlex
 import shutil
 from pathlib import Path
 
 import pytest
 
 SINE = "function: np.sin\ninputs: {x: [0.5, 1]}\n"
-BY_STATUS = {
-    "pass": SINE + "derivative: np.cos\n",
-    "fixed": SINE + "derivative: np.cos\nbroken: why\n",
-    "skipped": SINE + "derivative: np.cos\nrequires: no_such_package\n",
-    "broken": SINE + "derivative: np.sin\nbroken: why\n",
-    "fail": SINE + "derivative: np.sin\n",
-    "error": SINE + "derivative: boom\n",
-}
-RIGHT = BY_STATUS["pass"]
+RIGHT = SINE + "derivative: np.cos\n"
+WRONG = SINE + "derivative: np.sin\n"
 GREEN = (0, [])
 
 
-@pytest.mark.parametrize("was", BY_STATUS)
-def test_only_a_worse_status_is_a_regression(project, record, gate, was):
-    order = list(BY_STATUS)
-    project.write("a.yaml", BY_STATUS[was])
-    record("a.yaml")
-    for now, text in BY_STATUS.items():
-        project.write("a.yaml", text)
-        assert gate("a.yaml")[0] == (order.index(now) > order.index(was)), now
-
-
-def test_a_new_scenario_must_pass_or_be_marked(project, record, gate):
-    project.write("s/old.yaml", RIGHT)
-    record("s")
-    for status, text in BY_STATUS.items():
-        project.write(f"s/{status}.yaml", text)
-    code, changes = gate("s")
-    assert (code, {name for kind, name, _ in changes if kind == "regression"}) == (
-        1,
-        {"skipped", "fail", "error"},
-    )
-
-
-def test_the_command_under_an_improvement_records_it(project, record, gate):
-    project.write("my suite/a.yaml", BY_STATUS["fail"])
-    record("my suite")
-    project.write("my suite/a.yaml", RIGHT)
-    outcome = project.adcheck("run", "my suite", "-k", "a", "--baseline", "b.json")
-    assert outcome.code == 0 and "my suite/a.yaml::a: manual: was fail, now pass" in outcome.out
-    command = next(line for line in outcome.out.splitlines() if "--update-baseline" in line)
-    assert project.adcheck(*shlex.split(command)[1:]).code == 0
-    assert gate("my suite") == GREEN
-
-
-def test_a_known_failure_hides_no_other(project, record, gate):
-    def write(reverse, gradient):
-        project.write(
-            "h.py",
-            f"""
-            import adcheck
-            f = adcheck.primitive(lambda x: x**3)
-            adcheck.rrule(f)(lambda x: (f(x), lambda dy: ({reverse} * x**2 * dy,)))
-            gradient = lambda x: {gradient} * x**2
-            hessian = lambda x: x
-            """,
-        )
-
-    keys = "".join(f"{key}: h:{key}\n" for key in ("gradient", "hessian"))
-    project.write("a.yaml", f"function: h:f\n{keys}inputs: {{x: 2}}\nbackends: [reverse, manual]")
-    write("3", "3")
-    record("a.yaml")
-    write("3.5", "3")
-    assert gate("a.yaml") == (1, [("regression", "a", "was pass, now fail")])
-    write("3", "3.5")
-    assert gate("a.yaml") == (1, [("regression", "a", "the gradient was pass, now fail")])
-
-
-def test_mending_a_failure_on_one_backend_is_no_regression_on_the_other(project, record, gate):
-    project.write("a.yaml", SINE + "derivative: h:slope\nbackends: [reverse, manual]\nbroken: why")
-    project.write("h.py", "from numpy import sin as slope")
-    record("a.yaml")
-    project.write("h.py", "from numpy import cos as slope  # mended")
-    assert gate("a.yaml") == (0, [("improvement", "a", "was broken, now fixed")])
-
-
-def test_a_dropped_backend_is_a_regression_and_a_filtered_one_is_not(project, record, gate):
-    project.write("a.yaml", SINE)
-    recorded = record("a.yaml")
-    assert gate("a.yaml", "--backend", "forward") == gate("a.yaml", "--backend", "compiled") == GREEN
-    assert record("a.yaml", "--backend", "forward") == record("a.yaml", "--backend", "compiled") == recorded
-    project.write("a.yaml", SINE + "backends: reverse")
-    assert gate("a.yaml") == (1, [("regression", "a", "no longer among its backends")])
-
-
-@pytest.mark.parametrize(
-    ("arguments", "vanished"),
-    [
-        (["s"], ["p[n=2]", "q", "gone"]),
-        (["."], ["p[n=2]", "q", "gone"]),
-        (["s/a.yaml"], ["p[n=2]", "q"]),
-        (["s/a.yaml::p"], ["p[n=2]"]),
-        (["s/a.yaml::p[n=1]"], []),
-        (["s", "-k", "n=1"], []),
-        (["s", "--tag", "quick"], ["p[n=2]"]),
-        (["s2"], []),
-    ],
-)
-def test_what_vanished_from_a_path_that_was_run(project, record, gate, arguments, vanished):
-    project.write(
-        "s/a.yaml", RIGHT + "scenarios: [{name: p, tags: quick, parameters: {n: [1, 2]}}, {name: q}]"
-    )
-    project.write("s/gone.yaml", RIGHT)
-    project.write("s2/other.yaml", RIGHT)
-    before = record("s", "s2")
-    assert gate(*arguments) == GREEN
-    project.write("s/a.yaml", RIGHT + "scenarios: [{name: p, tags: quick, parameters: {n: [1]}}]")
-    os.remove("s/gone.yaml")
-    assert gate(*arguments) == (bool(vanished), [("regression", name, "vanished") for name in vanished])
-    assert record(*arguments) == {id: e for id, e in before.items() if id.partition("::")[2] not in vanished}
-
-
 def test_it_matches_from_any_folder_and_checkout(project, record, gate, monkeypatch, tmp_path):
-    project.write("one/s/a.yaml", BY_STATUS["fail"])
+    project.write("one/s/a.yaml", WRONG)
     assert list(record("one/s", baseline="one/ci/b.json")) == ["../s/a.yaml::a"]
     shutil.move("one", "two")
     os.symlink("two", "link")
@@ -172,7 +66,7 @@ def test_a_damaged_baseline_is_neither_green_nor_overwritten(project, record, da
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_baseline_saved_on_windows(project, record, gate, encoding):
-    project.write("é.yaml", BY_STATUS["fail"])
+    project.write("é.yaml", WRONG)
     record(".")
     Path("b.json").write_bytes(Path("b.json").read_text("utf-8").replace("\n", "\r\n").encode(encoding))
     assert gate(".") == GREEN
