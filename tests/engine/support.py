@@ -6,6 +6,7 @@ import re
 
 import numpy as np
 import pytest
+from hypothesis import settings
 from numpy.testing import assert_allclose
 
 import adcheck_engine as engine
@@ -71,3 +72,12 @@ def cases(registered):
         return function
 
     return add
+
+
+A = np.cos(np.arange(12.0)).reshape(3, 4)
+
+
+each_mode = pytest.mark.parametrize("mode", MODES)
+
+
+quick = settings(derandomize=True, deadline=None, database=None, max_examples=100)

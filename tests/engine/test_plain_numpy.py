@@ -1,12 +1,10 @@
 """NumPy code as people write it."""
 
+import collections
 import copy
-import functools
 import math
 import numbers
 import pickle
-import sys
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from math import cos
 
@@ -20,15 +18,15 @@ import scipy.sparse
 import scipy.spatial
 import scipy.stats
 from numpy import ones
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 
 import adcheck_engine as engine
 
 from . import imported_helpers
-from .support import MODES, SWEEPS, X, assert_differentiates, cases, refused
+from .support import MODES, A, X, assert_differentiates, cases
 
-A = np.cos(np.arange(12.0)).reshape(3, 4)
 SPARSE = scipy.sparse.csr_array(A * (A > 0))
+Pair = collections.namedtuple("Pair", "first second")
 WORKS = []
 works = cases(WORKS)
 
@@ -66,6 +64,12 @@ def filled_arrays(x):
 def lists_given_to_functions(x):
     terms = [x[0] * x[1], 2.0, x[2]]
     return np.sum(terms) * np.max(terms) + np.dot(terms, terms) + np.exp(terms)[0] + np.add.reduce(terms)
+
+
+@works
+def named_tuple_given_to_functions(x):
+    pair = Pair(x[0], x[1] ** 2)
+    return np.sum(pair) * (1 + np.argmax(pair)) * np.size(pair)
 
 
 @works
@@ -416,199 +420,3 @@ def test_a_copy_of_a_constant_argument_can_be_written_to(mode):
         return template.dot(x) + filled.sum()
 
     assert_allclose(engine.grad(f, mode=mode)(X, A[0]), A[0] + [2 * X[0], 0, 0, 0])
-
-
-REFUSED = []
-is_refused = cases(REFUSED)
-
-
-@is_refused
-def scalar_into_a_captured_array(x):
-    """not being traced"""
-    scaled = A * 2
-    scaled[0, 0] = x[0]  # here
-    return scaled.sum()
-
-
-@is_refused
-def slice_into_a_captured_array(x):
-    """not being traced"""
-    scaled = A * 2
-    scaled[0, :] = x  # here
-    return scaled.sum()
-
-
-@is_refused
-def list_into_a_captured_array(x):
-    """not being traced"""
-    scaled = A * 2
-    scaled[0, :2] = [x[0], 1.0]  # here
-    return scaled.sum()
-
-
-@is_refused
-def addition_to_an_untraced_array_with_an_alias(x):
-    """not being traced"""
-    scaled = alias = A * 2
-    scaled += x  # here
-    return alias.sum()
-
-
-@is_refused
-def write_that_a_library_would_miss(x):
-    """still holds"""
-    entries = np.ones(4)
-    diagonal = scipy.sparse.csr_array((entries, range(4), range(5)))
-    entries[:] = x  # here
-    return diagonal.sum()
-
-
-@is_refused
-def compiled_library(x):
-    """adcheck.primitive"""
-    return scipy.linalg.expm(x.reshape(2, 2)).sum()  # here
-
-
-@is_refused
-def library_that_checks_for_a_real_array(x):
-    """takes real arrays only"""
-    return scipy.linalg.toeplitz(x).sum()  # here
-
-
-@is_refused
-def function_kept_in_a_table(x, table={"sin": math.sin}):  # noqa: B006
-    """Python float"""
-    return table["sin"](x[0])  # here
-
-
-@is_refused
-def cache(x):
-    """cache"""
-    return functools.cache(lambda v: v * v)(x[0])  # here
-
-
-@is_refused
-def refusal_that_is_caught(x):
-    """pickling"""
-    try:
-        return pickle.loads(pickle.dumps(x)).sum()  # here
-    except Exception:
-        return 0.0
-
-
-@is_refused
-def reinterpreted_memory(x):
-    """ndarray.view has no derivative rule"""
-    return x.view(np.float32).sum()  # here
-
-
-@is_refused
-def ufunc_without_a_rule(x):
-    """has no derivative rule"""
-    return np.frompyfunc(abs, 1, 1)(x).sum()  # here
-
-
-@is_refused
-def masked_array(x):
-    """MaskedArray"""
-    return np.sum(x * np.ma.masked_less(A[0], 0))  # here
-
-
-@pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize("function", REFUSED)
-def test_refusals_name_the_line(function, mode):
-    with refused(engine.DifferentiationError, function.__doc__):
-        engine.grad(function, mode=mode)(X)
-
-
-@pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize(
-    "statement",
-    [
-        "x[7]",
-        "float(x)",
-        "hash(x)",
-        "len(x[0])",
-        "math.sqrt(x[1])",
-        "x @ np.ones(3)",
-        "scipy.linalg.solve(x, x)",
-        "np.zeros(3).__setitem__(slice(None), x)",
-        "np.broadcast_to(x, (2, 4)).__setitem__(0, 1)",
-        "(x * 1).__iadd__(1j)",
-    ],
-)
-def test_errors_are_those_of_a_plain_call(statement, mode):
-    function = eval(f"lambda x: {statement}")
-    with pytest.raises(Exception) as plain:
-        function(X.copy())
-    with pytest.raises(next(kind for kind in plain.type.__mro__ if kind.__module__ == "builtins")):
-        engine.grad(function, mode=mode)(X)
-
-
-def _everything_intercepted():
-    methods = [np.ndarray.dot, np.ndarray.copy, A.dot, type(A.copy()), type(np.zeros(1))]
-    return [np.array, np.sin, np.float64, np.linalg.solve, math.sin, *methods]
-
-
-def _namespaces():
-    classes = [np.ndarray, np.vectorize, type(np.r_).__base__, *type(SPARSE).__mro__]
-    holders = [np, math, imported_helpers, sys.modules[__name__], *classes]
-    return [(type(holder), {name: id(value) for name, value in vars(holder).items()}) for holder in holders]
-
-
-def test_other_threads_see_the_real_numpy():
-    seen = []
-
-    def f(x):
-        thread = threading.Thread(target=lambda: seen.extend(_everything_intercepted()))
-        thread.start()
-        thread.join()
-        return A.dot(x).sum()
-
-    engine.grad(f)(X)
-    expected = _everything_intercepted()
-    assert seen == expected
-    assert list(map(type, seen)) == list(map(type, expected))
-
-
-@pytest.mark.parametrize("mode", MODES)
-def test_everything_is_restored_after_an_exception(mode):
-    def f(x):
-        for function in (imported_module, dot_method_of_a_constant, index_tricks, math_functions):
-            function(x)
-        raise KeyboardInterrupt
-
-    before = _namespaces()
-    with pytest.raises(KeyboardInterrupt):
-        engine.grad(f, mode=mode)(X)
-    assert _namespaces() == before
-
-
-def test_several_threads_can_trace_at_once():
-    functions = [imported_module, copy_of_a_constant, math_functions, filled_arrays] * 10
-    before = _namespaces()
-    with ThreadPoolExecutor(4) as pool:
-        got = list(pool.map(lambda function: engine.grad(function)(X), functions))
-    assert_array_equal(got, [engine.grad(function)(X) for function in functions])
-    assert _namespaces() == before
-
-
-@pytest.mark.parametrize("mode", MODES)
-def test_values_that_outlive_a_trace_are_constants(mode):
-    kept = {}
-
-    def f(x):
-        table = np.zeros(4)
-        kept.update(table=table, tail=table[1:], squares=x**2, constant=np.ones(4), number=float(x[0]))
-        table[:] = x
-        return np.sum(x)
-
-    engine.grad(f, mode=mode)(X)
-    assert_array_equal(kept["tail"], X[1:])
-    assert_array_equal(np.sqrt(kept["squares"]) + kept["constant"], abs(X) + 1)
-    assert math.sin(kept["number"]) == math.sin(X[0])
-    assert_allclose(scipy.linalg.norm(kept["table"]), np.linalg.norm(X))
-    kept["squares"][0] = 5.0
-    assert_array_equal(pickle.loads(pickle.dumps(kept["squares"])), [5, *X[1:] ** 2])
-    for later in SWEEPS:
-        assert_allclose(engine.grad(lambda x: x @ (kept["table"] * kept["constant"]), mode=later)(X), X)

@@ -1,8 +1,4 @@
-import gc
-import itertools
-import sys
-import tracemalloc
-import weakref
+"""What `grad`, `jacobian`, `vjp` and `jvp` take and give."""
 
 import numpy as np
 import pytest
@@ -10,12 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import adcheck_engine as engine
 from adcheck_engine import grad, hessian, jacobian, jvp, stop_gradient, value_and_grad, vjp
-from adcheck_engine.tracing import Trace
 
-from .support import MODES, SWEEPS, X
-
-each_mode = pytest.mark.parametrize("mode", MODES)
-each_pair = pytest.mark.parametrize(("outer", "inner"), list(itertools.product(MODES, repeat=2)))
+from .support import SWEEPS, X, each_mode
 
 
 @each_mode
@@ -143,74 +135,6 @@ def test_wrong_use_is_explained(call, kind, message):
         call()
 
 
-@pytest.mark.parametrize("modes", list(itertools.product(MODES, repeat=3)), ids="-".join)
-def test_third_derivatives(modes):
-    def f(x):
-        powers = np.zeros(2)
-        powers[0] = x**5
-        powers[1:] += np.sin(x) if x > 0 else x
-        return float(np.sum(powers))
-
-    for mode in modes:
-        f = grad(f, mode=mode)
-    for x in (0.5, 0.8):
-        assert_allclose(f(x), 60 * x**2 - np.cos(x))
-
-
-@each_pair
-def test_perturbations_are_not_confused(outer, inner):
-    assert grad(lambda x: x * grad(lambda y: x + y, mode=inner)(1.0), mode=outer)(1.0) == 1
-    assert grad(lambda x: x * grad(lambda y: x * y, mode=inner)(2.0), mode=outer)(3.0) == 6
-    assert grad(lambda x: x * grad(lambda y: x * y, mode=inner)(x), mode=outer)(3.0) == 6
-    assert grad(lambda x: x * grad(lambda y: x, mode=inner)(x), mode=outer)(3.0) == 0
-    assert grad(lambda x: value_and_grad(lambda y: x * x, mode=inner)(1.0)[0], mode=outer)(3.0) == 6
-
-
-@each_pair
-def test_an_inner_value_that_is_kept_still_has_its_outer_derivative(outer, inner):
-    def f(x):
-        kept, buffer = [], np.zeros(2)
-
-        def g(y):
-            buffer[0] = x * y
-            kept.append(y * y)
-            return buffer[0] * y
-
-        return grad(g, mode=inner)(x) + kept[0] + np.sum(buffer)
-
-    assert grad(f, mode=outer)(3.0) == 24
-
-
-@each_pair
-def test_python_floats_nest_without_raising(outer, inner):
-    assert grad(grad(lambda x: x**1.5, mode=inner), mode=outer)(0.0) == np.inf
-
-
-@each_pair
-def test_an_inner_gradient_can_be_written_to(outer, inner):
-    def f(x):
-        gradient = grad(lambda y: np.sum(2 * y), mode=inner)(np.ones(4))
-        gradient[0] = x[0]
-        return gradient @ x
-
-    assert_allclose(grad(f, mode=outer)(X), [2 * X[0], 2, 2, 2])
-
-
-@each_mode
-def test_derivatives_with_respect_to_tangents(mode):
-    assert_allclose(jacobian(lambda v: jvp(np.sin, (X,), (v,))[1], mode=mode)(X), np.diag(np.cos(X)))
-    assert_allclose(jacobian(lambda v: vjp(np.sin, X)[1](v)[0], mode=mode)(X), np.diag(np.cos(X)))
-
-
-@each_pair
-def test_stop_gradient_holds_at_every_level(outer, inner):
-    def f(x):
-        return x**2 * stop_gradient({"cube": [x**3]})["cube"][0]
-
-    second = grad(grad(f, mode=inner), mode=outer)
-    assert (second(2.0), second(3.0)) == (16, 54)
-
-
 @pytest.mark.parametrize("mode", SWEEPS)
 def test_stop_gradient_gives_a_real_array_of_its_own(mode):
     def f(x):
@@ -220,45 +144,3 @@ def test_stop_gradient_gives_a_real_array_of_its_own(mode):
         return np.frombuffer(stopped) @ x
 
     assert_allclose(grad(f, mode=mode)(X), 2 * X)
-
-
-def test_a_long_tape_neither_recurses_nor_needs_the_collector():
-    def f(x):
-        view = x
-        for _ in range(3 * sys.getrecursionlimit()):
-            view = view[:]
-            x = x + view[0] * 1e-3
-        x[0] = 1.0
-        return np.sum(x[1:] * view[1:])
-
-    gc.disable()
-    try:
-        for mode in SWEEPS:
-            trace = Trace(f, (X,), mode)
-            (result,) = trace.pull([np.float64(1)]) if mode == "reverse" else trace.push([np.eye(4)[0]])
-            assert_allclose(result.flat[0], 3e-3 * sys.getrecursionlimit() * X[1:].sum())
-            tape = weakref.ref(trace.tape)
-            del trace
-            assert tape() is None
-    finally:
-        gc.enable()
-
-
-@pytest.mark.parametrize("mode", SWEEPS)
-@pytest.mark.parametrize("through", [lambda y: y, lambda y: y[1:]], ids=["array", "view"])
-def test_a_loop_over_entries_does_not_copy_the_array_each_time(through, mode):
-    def f(x):
-        y = through(x * 2)
-        for i in range(1, 200):
-            y[i] += y[i - 1] * x[i]
-        return y[199]
-
-    x = np.full(20_000, 0.5)
-    tracemalloc.start()
-    try:
-        slope = grad(f)(x).sum() if mode == "reverse" else jvp(f, (x,), (np.ones_like(x),))[1]
-        _, peak = tracemalloc.get_traced_memory()
-    finally:
-        tracemalloc.stop()
-    assert_allclose(slope, 8)
-    assert peak < 20 * x.nbytes

@@ -4,7 +4,7 @@ import enum
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from ..arrays.methods import to_number
 from ..core.aliases import Array, Function, Order
@@ -17,7 +17,7 @@ from ..rules.shapes import COPY
 from ..rules.table import operand
 
 
-def _converted(value: object, dtype: DTypeLike | None, copy: object, order: Order, ndmin: int) -> Any:
+def _converted(value: ArrayLike, dtype: DTypeLike | None, copy: object, order: Order, ndmin: int) -> Any:
     result = operand(value)
     if dtype is not None and np.dtype(dtype) != result.dtype:
         result = np.astype(result, dtype)
@@ -31,7 +31,7 @@ def _converted(value: object, dtype: DTypeLike | None, copy: object, order: Orde
 
 
 def _array(
-    object: object,
+    object: ArrayLike,
     dtype: DTypeLike | None = None,
     *,
     copy: bool | None = True,
@@ -43,7 +43,7 @@ def _array(
 
 
 def _asarray(
-    a: object,
+    a: ArrayLike,
     dtype: DTypeLike | None = None,
     order: Order = None,
     *,
@@ -53,11 +53,11 @@ def _asarray(
     return _converted(a, dtype, copy, order, 0)
 
 
-def _full(shape: Any, fill_value: object, dtype: DTypeLike | None = None, order: Any = "C") -> Array:
+def _full(shape: Any, fill_value: ArrayLike, dtype: DTypeLike | None = None, order: Any = "C") -> Array:
     return _converted(np.broadcast_to(operand(fill_value), shape), dtype, None, None, 0).copy(order)
 
 
-def _checked_finite(a: object, dtype: DTypeLike | None = None, order: Order = None) -> Array:
+def _checked_finite(a: ArrayLike, dtype: DTypeLike | None = None, order: Order = None) -> Array:
     result = _asarray(a, dtype, order)
     if not np.all(np.isfinite(result)):
         raise ValueError("array must not contain infs or NaNs")

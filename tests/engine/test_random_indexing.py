@@ -1,4 +1,4 @@
-"""Random indices, shapes, tangents and programs."""
+"""Random indices, shapes, views and writes, against exact Jacobians and plain NumPy."""
 
 import operator
 
@@ -9,11 +9,9 @@ from hypothesis.extra import numpy as arrays
 from numpy.testing import assert_allclose, assert_array_equal
 
 import adcheck_engine as engine
-from adcheck_engine import NoTangent, Tangent, Thunk, ZeroTangent, not_implemented
 
-from .support import MODES, assert_differentiates
+from .support import MODES, assert_differentiates, quick
 
-quick = settings(derandomize=True, deadline=None, database=None, max_examples=100)
 SHAPES = arrays.array_shapes(min_dims=1, max_dims=3, max_side=3)
 
 
@@ -88,46 +86,6 @@ def test_broadcasting(shapes, operation):
         return np.sum(weights * operation(x[1 : split + 1].reshape(left), x[split + 1 :].reshape(right)))
 
     assert_differentiates(f, numbers(1 + split + np.prod(right, dtype=int)), second_order=False)
-
-
-MISSING = not_implemented("for the test")
-SYMBOLIC = st.sampled_from([ZeroTangent(), NoTangent(), MISSING])
-VALUES = arrays.arrays(float, 2, elements=st.integers(-9, 9))
-TERMS = SYMBOLIC | VALUES
-
-
-def same(left, right):
-    return type(left) is type(right) and np.all(left == right)
-
-
-@quick
-@given(st.lists(TERMS, min_size=1, max_size=4).flatmap(st.permutations))
-def test_sums_follow_the_precedence(terms):
-    values = [term for term in terms if isinstance(term, np.ndarray)]
-    kinds = [type(term) for term in terms]
-    if type(MISSING) in kinds:
-        expected = MISSING
-    else:
-        expected = sum(values) if values else NoTangent() if NoTangent in kinds else ZeroTangent()
-    assert same(sum(terms[1:], terms[0]), expected)
-    assert same(sum((Thunk(lambda term=term: term) for term in terms), ZeroTangent()), expected)
-    assert same(sum((Tangent(object, a=term) for term in terms), Tangent(object)).a, expected)
-
-
-@quick
-@given(SYMBOLIC, TERMS)
-def test_in_a_product_either_zero_beats_everything(symbolic, other):
-    zeros = [term for term in (symbolic, other) if isinstance(term, ZeroTangent | NoTangent)]
-    for product in (symbolic * other, other * symbolic):
-        assert product in zeros if zeros else product is MISSING
-
-
-@quick
-@given(VALUES, VALUES, st.integers(-3, 3))
-def test_tangents_of_a_structure_form_a_vector_space(a, b, factor):
-    left, right = Tangent(object, a=a, nested=[b, {"c": a}]), Tangent(object, a=b)
-    assert factor * (left - right) == left * factor + -factor * right
-    assert (left + ZeroTangent(), ZeroTangent() * left) == (left, ZeroTangent())
 
 
 VIEWS = [

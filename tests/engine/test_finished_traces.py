@@ -1,0 +1,34 @@
+"""What becomes of traced values after their trace."""
+
+import math
+import pickle
+
+import numpy as np
+import pytest
+import scipy.linalg
+from numpy.testing import assert_allclose, assert_array_equal
+
+import adcheck_engine as engine
+
+from .support import MODES, SWEEPS, X
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_values_that_outlive_a_trace_are_constants(mode):
+    kept = {}
+
+    def f(x):
+        table = np.zeros(4)
+        kept.update(table=table, tail=table[1:], squares=x**2, constant=np.ones(4), number=float(x[0]))
+        table[:] = x
+        return np.sum(x)
+
+    engine.grad(f, mode=mode)(X)
+    assert_array_equal(kept["tail"], X[1:])
+    assert_array_equal(np.sqrt(kept["squares"]) + kept["constant"], abs(X) + 1)
+    assert math.sin(kept["number"]) == math.sin(X[0])
+    assert_allclose(scipy.linalg.norm(kept["table"]), np.linalg.norm(X))
+    kept["squares"][0] = 5.0
+    assert_array_equal(pickle.loads(pickle.dumps(kept["squares"])), [5, *X[1:] ** 2])
+    for later in SWEEPS:
+        assert_allclose(engine.grad(lambda x: x @ (kept["table"] * kept["constant"]), mode=later)(X), X)
