@@ -17,7 +17,7 @@ from msgspec.structs import replace
 import adcheck
 from adcheck.backends import registry
 from adcheck.backends.registration import Registration
-from adcheck.options import TYPES
+from adcheck.options import TYPES, WORDS
 from adcheck.problem import Argument, Problem
 from adcheck.scenarios import settings
 from adcheck.scenarios.binding import bind
@@ -126,6 +126,7 @@ def _find(named: Named, scenario: Scenario, namespace: Namespace) -> Callable[..
         if error.name != written.partition(".")[0]:
             raise
         defined = [name for name, value in namespace.items() if callable(value)]
+        defined += [WORDS[named.key]] if named.key in WORDS else []
         advice = f"; {suggest(written, defined)}" if defined else ""
         if "." in written:
             advice = f"; for a module's function, write `{':'.join(written.rsplit('.', 1))}`"

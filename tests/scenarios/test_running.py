@@ -95,6 +95,10 @@ def test_a_modules_function_written_with_a_dot(project):
     assert "write `os.path:join`" in project.result("function: os.path.join\ninputs: {x: 1}").message
 
 
+def test_a_misspelt_word_in_place_of_a_function(project):
+    assert "did you mean `returned`?" in with_code(project, "", "jacobian: Returned").message
+
+
 def test_a_mistake_in_the_scenario_is_never_the_expected_error(project):
     assert with_code(project, "del f", "expect: {raises: Exception}").status == "error"
     assert with_code(project, "int('one')", "expect: {raises: ValueError}").status == "pass"
