@@ -1,4 +1,5 @@
 import pytest
+from msgspec.structs import replace
 
 from adcheck.results import Check, Failure
 from adcheck.verdicts import conclude
@@ -120,3 +121,21 @@ def test_a_second_derivative_that_no_mode_has_is_an_error():
         for outcome, derivative in (("pass", "gradient"), ("MissingRuleError", "hessian"))
     ]
     assert conclude("a", "a", checks, defaulted=True).status == "error"
+
+
+def test_a_wrong_derivative_is_not_the_expected_error():
+    misfit = replace(check("manual", "InvalidTangentError"), status="fail")
+    assert conclude("a", "a", [misfit], defaulted=True, raises="InvalidTangentError").status == "fail"
+
+
+def test_an_error_is_expected_at_every_point():
+    checks = [check("manual", "KeyError"), check("manual", "pass", point=1)]
+    assert statuses(conclude("a", "a", checks, defaulted=True, raises="KeyError")) == ["pass", "fail"]
+
+
+def test_a_framework_may_lack_a_mode_but_not_the_second_derivative_asked_for():
+    def with_missing(derivative):
+        checks = [check("torch", "pass"), check("torch", "MissingRuleError", derivative)]
+        return conclude("a", "a", checks, defaulted=False).status
+
+    assert (with_missing("jvp"), with_missing("hessian")) == ("pass", "error")

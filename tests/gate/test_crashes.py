@@ -5,7 +5,7 @@ from operator import attrgetter
 import pytest
 from isolated_runs import linux, posix, run, suite
 
-from adcheck.isolation import run_isolated
+from adcheck.isolation import pool, run_isolated
 
 ENDINGS = {
     "segfault": ("import ctypes; print('last words'); ctypes.string_at(0)", "SIGSEGV"),
@@ -72,3 +72,40 @@ def test_another_job_gets_the_same_isolation(project):
     assert run_isolated(attrgetter("name"), scenario).value == "a"
     assert "Scenario(" in run_isolated(print, scenario).output
     assert run_isolated(len, scenario).failure.kinds[0] == "TypeError"
+
+
+@linux
+def test_a_scenario_that_forks_answers_once(project):
+    codes = {
+        "forks": "import os, time\nassert os.fork(), 'the child answered'\ntime.sleep(0.5)",
+        "fails": "1/0",
+        "passes": "",
+    }
+    _, results = run(project, suite(project, codes), "-j", "1")
+    assert {name: result["status"] for name, result in results.items()} == {
+        "forks": "pass",
+        "fails": "error",
+        "passes": "pass",
+    }
+
+
+@linux
+def test_a_crash_is_seen_while_a_child_of_the_worker_lives_on(project):
+    code = "import os, time\nif not os.fork(): time.sleep(20)\nos._exit(3)"
+    _, results = run(project, suite(project, {"orphan": code}))
+    assert "exited with code 3" in results["orphan"]["message"] and results["orphan"]["duration"] < 15
+
+
+@posix
+def test_a_worker_that_lost_its_timer_is_ended(project, monkeypatch):
+    monkeypatch.setattr(pool, "_BACKSTOP", 0.0)
+    code = "import faulthandler\nfaulthandler.cancel_dump_traceback_later()\nsum(range(10**14))"
+    outcome = project.adcheck("run", suite(project, {"stuck": code}, timeout=0.1))
+    assert outcome.code == 1 and "timed out after 0.1 s" in outcome.out
+
+
+def test_a_value_that_cannot_leave_the_worker_is_a_failure(project):
+    (scenario,) = project.load("function: np.sin\ninputs: {x: 1}")
+    # It returns the scenario's class's `mappingproxy`, which pickle refuses.
+    finished = run_isolated(attrgetter("__class__.__dict__"), scenario)
+    assert finished.value is None and "pickle" in finished.failure.message

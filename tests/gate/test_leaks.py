@@ -49,7 +49,8 @@ def test_what_an_import_sets_holds_for_exactly_the_scenarios_that_import_it(proj
         "set": "import os; os.environ['MODE'] = 'on'; import reader; assert reader.MODE == 'on'",
         "unset-again": "import reader; assert reader.MODE is None",
     }
-    _, results = run(project, suite(project, codes), "-j", "1", PYTHONPATH=os.path.abspath("site"))
+    paths = os.pathsep.join(filter(None, [os.path.abspath("site"), os.environ.get("PYTHONPATH")]))
+    _, results = run(project, suite(project, codes), "-j", "1", PYTHONPATH=paths)
     assert {name: result["status"] for name, result in results.items()} == dict.fromkeys(codes, "pass")
 
 

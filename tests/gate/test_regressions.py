@@ -116,3 +116,13 @@ def test_what_vanished_from_a_path_that_was_run(project, record, gate, arguments
     os.remove("s/gone.yaml")
     assert gate(*arguments) == (bool(vanished), [("regression", name, "vanished") for name in vanished])
     assert record(*arguments) == {id: e for id, e in before.items() if id.partition("::")[2] not in vanished}
+
+
+def test_what_could_not_have_run_has_not_vanished(project, record, gate):
+    project.write("s/a.yaml", SINE)
+    project.write("s/by-hand.yaml", RIGHT)
+    record("s")
+    os.remove("s/by-hand.yaml")
+    assert gate("s", "--backend", "reverse") == GREEN
+    project.write("s/by-hand.yaml", "nmae: x")
+    assert gate("s") == (2, [])

@@ -84,3 +84,17 @@ def test_a_failure_that_the_baseline_knows_hides_no_new_hang(project, record):
 def test_explain_reports_the_failure_too(project):
     write(project, "c", gradient=WRONG, **LATER["derivative"][0])
     assert project.adcheck("explain", "a.yaml").out.startswith("FAIL")
+
+
+def test_one_scenarios_failure_is_not_credited_to_the_next(project):
+    scenarios = [{"name": "wrong", "gradient": WRONG}, {"name": "hangs", "gradient": "lambda x: hang()"}]
+    write(project, "c", scenarios=scenarios)
+    assert list(project.statuses("a.yaml", "-j1").values()) == ["fail", "error"]
+
+
+def test_measuring_for_a_report_has_time_of_its_own(project):
+    """The code runs once to be checked and twice to be measured. Together they outlast the worker's timer."""
+    code = "import os, time\ntime.sleep(1.2 if os.path.exists('ran') else 2.4)\nopen('ran', 'w').close()"
+    write(project, "python", gradient=RIGHT, code=code, timeout=3.5)
+    _, result = run(project)
+    assert result["status"] == "pass" and result["checks"][0]["fingerprint"]
