@@ -21,6 +21,18 @@ Reason = Literal[
     "timeout",
     "crash",
     "out of budget",
+    # Finite differences refute the claim.
+    "wrong entries",
+    "not linear",
+    # Finite differences cannot decide.
+    "not finite",
+    "random",
+    "noise",
+    "jump",
+    "undefined",
+    "unbounded",
+    "unsteady",
+    "departs",
     # The claim is wrong, with no need of finite differences.
     "invalid tangent",
     "broken contract",
@@ -107,7 +119,7 @@ class Check(Struct, kw_only=True):
     wrong: int = 0  # how many of them have a wrong derivative
     wrong_is_estimate: bool = False
     resolution: float | None = None  # the relative error that could hide in a typical entry
-    too_small: int = 0  # entries too small for the reference to show a 1% error in them
+    too_small: int = 0  # entries that were not resolved: an error of 1% could hide in them
     kinks: int = 0
     calls: int = 0
     rules: list[str] = []  # the primitives whose custom rule ran

@@ -9,12 +9,12 @@ import numpy as np
 
 from adcheck.backends import open_backend, registry
 from adcheck.baseline.readings import Precision, fixed_weights, readings_of
+from adcheck.checking.claim import LinearMap
 from adcheck.checking.examination import tolerance_for
 from adcheck.checking.layout import Layout
 from adcheck.checking.subject import FirstOrder
+from adcheck.differences.vectors import Vector
 from adcheck.problem import Problem
-from adcheck.reference.claims import LinearMap
-from adcheck.reference.probe import Vector
 from adcheck.results import Check, Fingerprint, Readings, Result
 from adcheck.scenarios.containment import Printed, Timeout, contained, time_limit
 from adcheck.scenarios.problems import open_problems

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from adcheck.reference.probe import Vector
+from adcheck.differences.vectors import Vector
 from adcheck.results import Readings
 
 _LISTED = 16

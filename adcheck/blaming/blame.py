@@ -11,12 +11,12 @@ from adcheck.backends import registry
 from adcheck.backends.base import nothing
 from adcheck.checking import check_problem
 from adcheck.checking.scene import Scene
+from adcheck.differences.probe import natural_lengths
+from adcheck.differences.vectors import random_weights
 from adcheck.options import Order
 from adcheck.problem import Problem
 from adcheck.recording.operation import Operation, Recorder
 from adcheck.recording.places import at_call, at_definition
-from adcheck.reference.claims import random_weights
-from adcheck.reference.probe import natural_lengths
 from adcheck.results import Blame, Check
 from adcheck_engine.extend import Site, name_of
 
@@ -52,7 +52,7 @@ def _hand_written(scene: Scene) -> Culprit:
     check, claim = scene.check, scene.problem.derivatives.get(scene.check.derivative)
     if check.status == "inconclusive" or claim is None:
         return Culprit()
-    if not scene.error and not (scene.review and (scene.review.findings or scene.review.nonlinearity)):
+    if not scene.error and not (scene.ledger and (scene.ledger.wrong or scene.ledger.nonlinearity)):
         return Culprit(where="the derivative agrees with finite differences, so look at `expect`")
     function = claim if callable(claim) else scene.problem.function
     inputs = ", ".join(dict.fromkeys(mismatch.input for mismatch in check.mismatches if mismatch.input))
@@ -78,9 +78,9 @@ class _Search:
         self.found: list[tuple[int, Scene]] = []
 
     def run(self) -> Culprit:
-        scene, check, review = self.scene, self.scene.check, self.scene.review
+        scene, check, ledger = self.scene, self.scene.check, self.scene.ledger
         raising = self.recorder.raising_rule(scene.error) if scene.error else None
-        is_about_slopes = bool(review and (review.findings or review.nonlinearity))
+        is_about_slopes = bool(ledger and (ledger.wrong or ledger.nonlinearity))
         if check.status == "fail" and not is_about_slopes and not check.failure:
             return Culprit(where="no derivative disagrees with finite differences")
         if is_about_slopes and not check.failure and scene.problem.reference is not None:
@@ -96,7 +96,7 @@ class _Search:
             return Culprit(where="no custom rule fails on its own")
         numbers = [mismatch.got for mismatch in check.mismatches]
         not_finite = not all(map(math.isfinite, numbers)) or not np.isfinite(self.first.value).all()
-        not_finite |= bool(review and "unbounded" in review.doubts.values())
+        not_finite |= bool(ledger and "unbounded" in ledger.doubts.values())
         moved = None if self.step is None else self._values(1)
         blame = (
             self.recorder.singular_step(self.first.values(), moved, not_finite) if self.order == 1 else None
@@ -114,8 +114,8 @@ class _Search:
         )
 
     def _step_in_the_wrong_entries(self) -> np.ndarray | None:
-        review, inputs = self.scene.review, self.first.inputs
-        entries = sorted({*(finding.entry for finding in review.findings), *review.doubts}) if review else []
+        ledger, inputs = self.scene.ledger, self.first.inputs
+        entries = sorted({*(finding.entry for finding in ledger.wrong), *ledger.doubts}) if ledger else []
         if not entries:
             return None
         step = np.zeros(inputs.size)

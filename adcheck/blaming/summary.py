@@ -15,7 +15,7 @@ def has_culprit(scene: Scene) -> bool:
     check = scene.check
     if check.status != "fail" or check.failure or registry.get(check.backend).is_hand_written:
         return False
-    return bool(scene.review and scene.review.findings)
+    return bool(scene.ledger and scene.ledger.wrong)
 
 
 def name_the_culprit(scene: Scene) -> None:

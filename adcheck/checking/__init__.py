@@ -13,14 +13,13 @@ from adcheck.backends.base import Backend, Derivative
 from adcheck.backends.detection import advice, framework_behind
 from adcheck.checking import expectations, wording
 from adcheck.checking.agreement import Passed
-from adcheck.checking.examination import examine, holds_nearby, tolerance_for
+from adcheck.checking.examination import Examined, Examiner, tolerance_for
 from adcheck.checking.layout import Layout
+from adcheck.checking.ledger import Tolerance
 from adcheck.checking.scene import Observer, Scene
 from adcheck.checking.subject import FirstOrder, Subject
+from adcheck.differences.budget import Budget, OutOfBudget
 from adcheck.problem import InvalidProblem, Problem
-from adcheck.reference.gauge import Tolerance
-from adcheck.reference.probe import Budget, OutOfBudget
-from adcheck.reference.review import Review
 from adcheck.results import Check, Failure, Mismatch, Reason
 from adcheck.tracebacks import describe, user_frames
 from adcheck_engine import InvalidTangentError, MissingRuleError
@@ -52,6 +51,7 @@ class _Checker:
         self.rng = np.random.default_rng([problem.seed, problem.point])
         self.trusted: str | None = None  # a first derivative that passed
         self.passed: Passed | None = None  # a framework's reverse mode, to compare its forward mode with
+        self.unbilled_calls = 0
         self.backend: Backend
         self.first: FirstOrder
         self.scene: Scene
@@ -71,14 +71,21 @@ class _Checker:
         check = Check(
             backend=self.backend_name, status="pass", derivative=derivative, point=self.problem.point
         )
-        audit, budget = Audit(), Budget()
+        # The call that opened the problem counts towards its first check.
+        audit, budget = (
+            Audit(),
+            Budget(self.problem.budget.calls, self.problem.budget.seconds, self.unbilled_calls),
+        )
+        if backend := vars(self).get("backend"):
+            backend.on_call = budget.spend
         scene = self.scene = Scene(self.problem, check)
         try:
             with auditing(audit):
                 work(check, audit, budget)
         except OutOfBudget:
-            check.status, check.message = "inconclusive", f"{wording.OUT_OF_BUDGET}. Use smaller inputs"
-            check.reason = "out of budget"
+            if check.status != "fail":
+                check.status, check.reason, check.resolution = "inconclusive", "out of budget", None
+                check.message = f"{wording.out_of_budget(budget)}. Raise `budget`, or use smaller inputs"
         except InvalidProblem as error:
             check.status, check.reason, check.message = "error", error.reason, str(error)
         except Exception as error:
@@ -96,16 +103,22 @@ class _Checker:
             check.reason = "broken promise" if kind is FaultKind.BROKEN_PROMISE else "broken contract"
             check.status, check.message, check.resolution = "fail", message, None
             check.failure = Failure(kinds=["BrokenContract"], message=message, frames=user_frames(stack))
-        check.calls, check.rules = budget.calls + 1, audit.rules
+        check.calls, check.rules = budget.calls, audit.rules
+        self.unbilled_calls = budget.calls if work == self._open else 0
         if work != self._open or check.status != "pass":
             scene.backend, scene.first = vars(self).get("backend"), vars(self).get("first")
             if scene.backend and scene.first:
                 check.notes += dict.fromkeys([*scene.backend.notes, *scene.first.output.notes])
+            if budget.timeout:
+                scene.backend = None  # there is no time to look for a culprit
             self.observer(scene)
+        if budget.timeout:
+            raise budget.timeout
         return check
 
     def _open(self, check: Check, audit: Audit, budget: Budget) -> None:
         backend = self.backend = open_backend(self.backend_name, self.problem)
+        backend.on_call = budget.spend
         self.sessions.enter_context(backend.session())
         inputs = Layout(backend.inputs)
         if not inputs.size:
@@ -127,11 +140,15 @@ class _Checker:
             check.message = "matches `expect.gradient`; finite differences were not run"
         elif not wrong_value:
             remake = self._remaker(check.derivative)
-            review = self._examine(subject, remake, tolerance, check, budget, self.passed)
+            examined = self._examine(subject, remake, tolerance, check, budget, self.passed)
+            if check.status == "pass":
+                found = expectations.claims_at_fixed_entries(first, derivative, tolerance, self.rng)
+                message = f"the {check.derivative} is not zero at a NaN or infinite input that has no effect"
+                _fail_if(found, check, "wrong entries", message)
             if check.status == "pass":
                 self._check_contract(check)
-            if check.status == "pass" and self.registration.is_framework and not review.kinks:
-                self.passed = self.passed or Passed(subject, remake, review)
+            if check.status == "pass" and self.registration.is_framework:
+                self.passed = self.passed or examined.passed
             if (
                 check.status == "pass"
                 and problem.reference is None
@@ -176,7 +193,7 @@ class _Checker:
 
         def make(first: FirstOrder) -> Subject:
             trusted = first.subject(self.trusted)[0] if self.trusted else None
-            return second_order(check.derivative, first, trusted, budget, np.random.default_rng(seed))
+            return second_order(check.derivative, first, trusted, np.random.default_rng(seed))
 
         subject = make(self.first)
         tolerance = tolerance_for(self.problem, subject)
@@ -212,7 +229,8 @@ class _Checker:
     def _holds_nearby(self, derivative: str, budget: Budget) -> bool:
         """At a minimum, any multiple of the gradient passes, and would vouch for a Hessian as wrong."""
         subject = self.first.subject(derivative)[0]
-        return holds_nearby(subject, tolerance_for(self.problem, subject), budget, self.rng)
+        tolerance = tolerance_for(self.problem, subject)
+        return Examiner(self._remaker(derivative), tolerance, budget, self.rng).holds_nearby(subject)
 
     def _examine(
         self,
@@ -222,19 +240,19 @@ class _Checker:
         check: Check,
         budget: Budget,
         passed: Passed | None = None,
-    ) -> Review:
+    ) -> Examined:
         if not subject.outputs.size:
             raise InvalidProblem("the function's value is empty, so there is no derivative to check")
-        review = examine(subject, remake, tolerance, budget, self.rng, passed)
-        self.scene.subject, self.scene.tolerance, self.scene.review = subject, tolerance, review
-        wording.report(review, subject, tolerance, check)
+        examined = Examiner(remake, tolerance, budget, self.rng).examine(subject, passed)
+        self.scene.subject, self.scene.tolerance, self.scene.ledger = subject, tolerance, examined.ledger
+        wording.report(examined.ledger, examined.verdict, subject, tolerance, budget, check)
         if check.mismatches and (cause := self.backend.cause(check.derivative, check.mismatches[0])):
             check.message = cause
         if fixed := sum(
             int((~np.isfinite(block.base)).sum()) for block in subject.inputs.blocks if block.free is not None
         ):
             check.notes.append(f"left out {fixed:,} of the input's entries, which are not finite")
-        return review
+        return examined
 
     def _against_plain_call(self, derivative: Derivative, tolerance: Tolerance) -> list[Mismatch]:
         first = self.first

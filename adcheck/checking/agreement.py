@@ -1,50 +1,48 @@
 """A pushforward that is the transpose of a pullback which passed needs no finite differences of its own."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from adcheck.checking.layout import Layout
+from adcheck.checking.claim import weightings
+from adcheck.checking.ledger import Ledger
 from adcheck.checking.subject import Subject
-from adcheck.reference.claims import random_weights, weighted_sum
-from adcheck.reference.probe import Vector, typical
-from adcheck.reference.review import Review
-
-# One wrong Jacobian entry is a small share of its column's sum.
-_DILUTION = 100.0
-# An input with fewer entries is also pushed the other way, or a rule could be right for one sign only.
-_HAS_BOTH_SIGNS = 10
+from adcheck.differences.thresholds import DISTINCT
+from adcheck.differences.vectors import Vector, norm, random_weights, weighted_sum
 
 
 class Passed(NamedTuple):
-    """A pullback of the same function at the same point, and what the reference said of it."""
+    """A pullback of the same function at the same point, and what was shown of it."""
 
-    subject: Subject
-    remake: Callable[[Layout], Subject]
-    review: Review
+    subject: Subject  # in the precision that it was measured in
+    ledger: Ledger
+    noise: Vector  # of each output
 
 
-def agrees(
-    subject: Subject, passed: Passed, weights: Vector, lengths: Vector, rtol: float, rng: np.random.Generator
-) -> bool:
-    """False only means that the claim must be measured: rounding alone can cause it."""
-    other = passed.subject if subject.inputs is passed.subject.inputs else passed.remake(subject.inputs)
-    pull, push = other.linear.pull, subject.linear.push
-    if pull is None or push is None:
+def agrees(subject: Subject, passed: Passed, rng: np.random.Generator) -> bool:
+    """Whether the two differ by less than the noise, over steps as long as any that were measured.
+
+    False only means that the claim must be measured: rounding alone can cause it.
+    """
+    pull, push = passed.subject.linear.pull, subject.linear.push
+    if pull is None or push is None or passed.ledger.kinks or subject.epsilon != passed.subject.epsilon:
         return False
-    gradient = pull(weights)
-    moving = gradient != 0
-    if not (moving.any() and np.isfinite(gradient).all()):
-        return False
-    # Every entry adds about 1 to the sum, so the tolerance on the sum holds for each of them.
-    sizes = np.abs(gradient)
-    steps = 1 / np.where(moving, sizes, typical((sizes * lengths)[moving]) / lengths / _DILUTION)
-    directions = [random_weights(rng, len(steps))]
-    if min(block.entries for block in subject.inputs.blocks) < _HAS_BOTH_SIGNS:
-        directions.append(-np.copysign(random_weights(rng, len(steps)), directions[0]))
-    for direction in directions:
-        tangent = subject.inputs.rounded(steps * direction, slice(None))
-        if not abs(weighted_sum(weights, push(tangent)) - gradient @ tangent) <= min(rtol, 1e-6) / _DILUTION:
-            return False
+    spans, inputs = passed.ledger.spans, subject.inputs
+    scale = 2.0 ** np.frexp(np.sqrt(spans.min()) * np.sqrt(spans.max()))[1]
+    first = random_weights(rng, len(spans))
+    # Each entry is pushed both ways, or a rule could be right for one sign only.
+    factors = (first, -np.copysign(random_weights(rng, len(spans)), first))
+    tangents = [inputs.rounded(spans / scale * each, slice(None)) for each in factors]
+    pushed = [push(tangent) for tangent in tangents]
+    for weights in weightings(
+        np.where(np.isfinite(subject.value), passed.noise, np.inf), subject.outputs, rng
+    ):
+        gradient = pull(weights)
+        for tangent, slopes in zip(tangents, pushed, strict=True):
+            rounding = (
+                subject.epsilon * norm(gradient * tangent)
+                + norm((weights * passed.noise)[weights != 0]) / scale
+            )
+            if not abs(weighted_sum(weights, slopes) - gradient @ tangent) <= DISTINCT * rounding:
+                return False
     return True

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from adcheck.checking.ledger import Ledger
 from adcheck.checking.subject import Subject
-from adcheck.reference.review import Review
+from adcheck.differences.budget import OutOfBudget
 
 _MOST_PRODUCTS = 400
 _MOST_ENTRIES = 2_000_000
@@ -38,20 +39,21 @@ def _claimed_jacobian(subject: Subject) -> np.ndarray | None:
     return None
 
 
-def compare(subject: Subject, review: Review, rtol: float) -> Comparison | None:
-    """None where the Jacobian is too large to build, or the findings are not plain entries of it."""
-    if any(finding.note or finding.output is None for finding in review.findings) or review.nonlinearity:
+def compare(subject: Subject, ledger: Ledger, rtol: float) -> Comparison | None:
+    """None where the Jacobian is too large to build, or the wrong entries are not plain entries of it."""
+    if any(each.note or each.output is None for each in ledger.wrong) or ledger.nonlinearity:
         return None
-    got = _claimed_jacobian(subject)
+    try:
+        got = _claimed_jacobian(subject) if ledger.matrix is None else ledger.matrix
+    except OutOfBudget:
+        return None
     if got is None:
         return None
     expected, slack = got.copy(), np.zeros(got.shape)
-    for entry, column in review.columns.items():
+    for entry, column in ledger.wrong_columns.items():
         expected[:, entry] = column
-    for finding in review.findings:
-        expected[finding.output, finding.entry] = finding.expected
-        slack[:, finding.entry] = np.maximum(slack[:, finding.entry], finding.uncertainty)
+    for each in ledger.wrong:
+        expected[each.output, each.entry] = each.expected
+        slack[:, each.entry] = np.maximum(slack[:, each.entry], each.uncertainty)
     slack += 3 * rtol * np.abs(np.nan_to_num(expected))
-    known = np.full(got.shape[1], not review.unchecked)
-    known[[finding.entry for finding in review.findings]] = True
-    return Comparison(got, expected, slack, known)
+    return Comparison(got, expected, slack, ~ledger.is_owed)

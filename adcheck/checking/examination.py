@@ -1,24 +1,35 @@
-"""Runs the reference on a subject, in higher precision where the function allows it."""
+"""Examines a subject's claim, in higher precision where the function allows it."""
 
-import dataclasses
+import copy
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
 from adcheck.checking.agreement import Passed, agrees
+from adcheck.checking.claim import Claim
+from adcheck.checking.comparing import Comparer
+from adcheck.checking.inquiry import inquire
 from adcheck.checking.layout import Layout
+from adcheck.checking.ledger import Ledger, Tolerance
 from adcheck.checking.own_precision import in_own_precision
 from adcheck.checking.subject import Subject
-from adcheck.precision import BFLOAT16_EPSILON
+from adcheck.checking.verdict import Verdict, decide
+from adcheck.differences import thresholds
+from adcheck.differences.budget import Budget
+from adcheck.differences.probe import Probe, natural_lengths
+from adcheck.differences.vectors import random_weights
+from adcheck.precision import BFLOAT16_EPSILON, SINGLE_EPSILON, epsilon_of, is_double
 from adcheck.problem import Problem
-from adcheck.reference.claims import random_weights
-from adcheck.reference.gauge import Tolerance
-from adcheck.reference.probe import Budget, OutOfBudget, Probe
-from adcheck.reference.review import Review, output_weights, review
 from adcheck_engine.extend import default_rtol, is_differentiable
 from adcheck_engine.structures import map_leaves
+
+
+class Examined(NamedTuple):
+    ledger: Ledger
+    verdict: Verdict
+    passed: Passed | None = None  # for another product of the same Jacobian to be compared with
 
 
 def tolerance_for(problem: Problem, subject: Subject) -> Tolerance:
@@ -30,91 +41,140 @@ def tolerance_for(problem: Problem, subject: Subject) -> Tolerance:
     return Tolerance(max(map(default_rtol, dtypes)), problem.atol)
 
 
-def _probe(subject: Subject, budget: Budget) -> Probe:
-    probe = Probe(
-        subject.evaluate, subject.inputs, subject.inputs.point, subject.value, subject.epsilon, budget
-    )
-    probe.scatter = subject.known_noise
+def probe_of(subject: Subject) -> Probe:
+    probe = Probe(subject.evaluate, subject.inputs, subject.inputs.point, subject.value, subject.epsilon)
+    if subject.known_noise is not None:
+        probe.noise = np.maximum(probe.noise, subject.known_noise)
     return probe
 
 
-def examine(
-    subject: Subject,
-    remake: Callable[[Layout], Subject],
-    tolerance: Tolerance,
-    budget: Budget,
-    rng: np.random.Generator,
-    passed: Passed | None = None,
-) -> Review:
+class Examiner:
     """`remake` gives the same subject for other inputs."""
-    probe = _probe(subject, budget)
-    weights = passed.review.weights if passed else None
-    if weights is None:
-        weights = output_weights(probe, subject.outputs, rng)
-    wide = _in_double_precision(subject, remake) if subject.inputs.epsilon > 1e-10 else None
 
-    def reviewed(each: Subject, at: Probe, within: Tolerance) -> Review:
-        if passed and agrees(each, passed, weights, probe.lengths, within.rtol, rng):
-            return dataclasses.replace(passed.review)
-        found = review(at, each.linearize, each.linear, weights, within, rng)
-        found.weights = weights
-        return found
+    def __init__(
+        self,
+        remake: Callable[[Layout], Subject],
+        tolerance: Tolerance,
+        budget: Budget,
+        rng: np.random.Generator,
+    ) -> None:
+        self.remake, self.tolerance, self.budget, self.rng = remake, tolerance, budget, rng
 
-    own = tolerance
-    if probe.epsilon == BFLOAT16_EPSILON:
-        # Its rounding alone is near 1%, so only the formula can be held to less.
-        own = tolerance._replace(rtol=max(tolerance.rtol, 4 * BFLOAT16_EPSILON))
-    if wide is None:
-        result = reviewed(subject, probe, own)
-        if own is not tolerance and result.resolution:
-            result.resolution = max(result.resolution, own.rtol)
-        return result
-    result = reviewed(wide, _probe(wide, budget), tolerance)
-    result.widened = True
-    if result.findings or result.doubts or result.unchecked or result.scatter:
-        return result
-    return in_own_precision(result, subject, wide, probe, weights, own, rng)
+    def examine(self, subject: Subject, passed: Passed | None = None) -> Examined:
+        if subject.independent:
+            # An operator's two products are separate code, and neither vouches for the other.
+            pulled = self._only("pull").examine(subject.only("pull"))
+            if pulled.verdict.status == "fail":
+                return pulled
+            pushed = self._only("push").examine(subject.only("push"), pulled.passed)
+            return pushed if pushed.verdict.status != "pass" else pulled
 
+        own = self.tolerance
+        if subject.epsilon == BFLOAT16_EPSILON:
+            # Its rounding alone is near 1%, so only the formula can be held to less.
+            own = own._replace(rtol=max(own.rtol, thresholds.BFLOAT16_RTOL))
+        wide = None if is_double(subject.inputs.epsilon) else self._in_double_precision(subject)
+        measured, tolerance = (wide, self.tolerance) if wide else (subject, own)
+        if passed and agrees(measured, passed, self.rng):
+            ledger, noise = copy.copy(passed.ledger), passed.noise
+        else:
+            # A function that takes float64 may still compute in float32 inside.
+            probe, nudge = (
+                probe_of(measured),
+                min(subject.epsilon, SINGLE_EPSILON) if wide else subject.epsilon,
+            )
+            ledger, noise = self._measure(measured, probe, tolerance, nudge), probe.noise
+        ledger.widened = wide is not None
+        verdict = decide(ledger, measured.value, tolerance)
+        if verdict.status != "pass":
+            return Examined(ledger, verdict)
+        passed = Passed(measured, copy.copy(ledger), noise)
+        if wide:
 
-def holds_nearby(subject: Subject, tolerance: Tolerance, budget: Budget, rng: np.random.Generator) -> bool:
-    """Whether nothing is found wrong with the claim a short way from the point."""
-    probe, inputs = _probe(subject, budget), subject.inputs
-    step = probe.exact_step(slice(None), 1e-2 * probe.lengths * random_weights(rng, inputs.size))
-    for shrink in (1, -1, 1e-3, -1e-3):
-        point = inputs.rounded(inputs.point + shrink * step, slice(None))
-        moved = probe.at(point if inputs.low is None else np.clip(point, inputs.low, inputs.high))
-        if moved is not None:
-            weights = output_weights(moved, subject.outputs, rng)
-            linear = subject.linearize(moved.point)
-            return not review(moved, subject.linearize, linear, weights, tolerance, rng).findings
-    return True
+            def measure(entries: np.ndarray) -> Ledger:
+                return self._measure(subject, probe_of(subject), own, subject.epsilon, entries)
+
+            ledger = in_own_precision(ledger, subject, wide, own, measure, self.rng)
+            verdict = decide(ledger, subject.value, own)
+        return Examined(ledger, verdict, passed if verdict.status == "pass" else None)
+
+    def _only(self, product: str) -> "Examiner":
+        return Examiner(
+            lambda inputs: self.remake(inputs).only(product), self.tolerance, self.budget, self.rng
+        )
+
+    def _measure(
+        self,
+        subject: Subject,
+        probe: Probe,
+        tolerance: Tolerance,
+        nudge: float,
+        entries: np.ndarray | None = None,
+    ) -> Ledger:
+        leaves = [0, *(block.stop for block in subject.inputs.blocks if block.stop > block.start)]
+        epsilon = max([2.0**-52, *map(epsilon_of, subject.dtypes)])
+
+        def ledger_from(most_columns: int) -> Ledger:
+            claim = Claim(subject.linear, probe, subject.outputs, leaves, epsilon, self.rng, most_columns)
+            comparer = Comparer(probe, claim, subject.linearize, tolerance, self.rng)
+            return inquire(comparer, self.budget, nudge, entries)
+
+        if np.isnan(probe.value).all() or not np.isfinite(probe.value).any():
+            return Ledger(np.zeros(subject.inputs.size), natural_lengths(probe.sizes))
+        ledger, (rows, columns) = (
+            ledger_from(thresholds.MOST_PRODUCTS),
+            (subject.outputs.size, subject.inputs.size),
+        )
+        if not ledger.is_sampled or ledger.wrong or ledger.nonlinearity:
+            return ledger
+        # The entries' sizes were guessed from a sample, which will not do where many are unresolved.
+        verdict = decide(ledger, probe.value, tolerance)
+        if columns <= thresholds.MANY:
+            is_unclear = verdict.reason == "noise" or verdict.unresolved > 0 or not ledger.is_exact
+        else:
+            is_unclear = (
+                verdict.reason == "noise" or verdict.unresolved > len(leaves) * thresholds.SAMPLED_COLUMNS
+            )
+            is_unclear &= columns <= thresholds.MOST_COLUMNS_WHEN_UNCLEAR
+        return ledger_from(columns) if is_unclear and rows * columns <= thresholds.MOST_ENTRIES else ledger
+
+    def holds_nearby(self, subject: Subject) -> bool:
+        """Whether nothing is found wrong with the claim a short way from the point."""
+        probe, inputs = probe_of(subject), subject.inputs
+        lengths = natural_lengths(probe.sizes)
+        step = probe.exact_step(
+            slice(None), thresholds.RESOLVED * lengths * random_weights(self.rng, inputs.size)
+        )
+        for shrink in (1, -1, 1e-3, -1e-3):
+            point = inputs.rounded(inputs.point + shrink * step, slice(None))
+            if moved := probe.at(point if inputs.low is None else np.clip(point, inputs.low, inputs.high)):
+                there = subject._replace(linear=subject.linearize(moved.point))
+                return not self._measure(there, moved, self.tolerance, subject.epsilon).wrong
+        return True
+
+    def _in_double_precision(self, subject: Subject) -> Subject | None:
+        """The subject at the same point in float64, if it then returns float64 and about the same value."""
+        try:
+            arguments = subject.inputs.arguments
+            wide = self.remake(
+                Layout([replace(each, value=map_leaves(_widened, each.value)) for each in arguments])
+            )
+        except Exception:
+            return None
+        if not is_double(wide.outputs.epsilon) or wide.value.shape != subject.value.shape:
+            return None
+        finite = np.isfinite(subject.value)
+        if not np.array_equal(finite, np.isfinite(wide.value)):
+            return None
+        scale = max(np.abs(values).max(initial=0) for values in (subject.value[finite], subject.inputs.point))
+        gap = np.abs(wide.value - subject.value)[finite].max(initial=0)
+        return (
+            wide
+            if gap <= min(thresholds.SAME_FUNCTION * subject.epsilon, thresholds.MOST_DIFFERENT) * scale
+            else None
+        )
 
 
 def _widened(leaf: Any) -> Any:
-    return (
-        leaf.astype(np.result_type(leaf, np.float64))
-        if is_differentiable(leaf) and hasattr(leaf, "dtype")
-        else leaf
-    )
-
-
-def _in_double_precision(subject: Subject, remake: Callable[[Layout], Subject]) -> Subject | None:
-    """The subject at the same point in float64, if it then computes in float64 and gives the same value."""
-    try:
-        wide = remake(
-            Layout(
-                [replace(each, value=map_leaves(_widened, each.value)) for each in subject.inputs.arguments]
-            )
-        )
-    except OutOfBudget:
-        raise
-    except Exception:
-        return None
-    if wide.outputs.epsilon > 1e-10 or wide.value.shape != subject.value.shape:
-        return None
-    finite = np.isfinite(subject.value)
-    if not np.array_equal(finite, np.isfinite(wide.value)):
-        return None
-    scale = max(np.abs(values).max(initial=0) for values in (subject.value[finite], subject.inputs.point))
-    gap = np.abs(wide.value - subject.value)[finite].max(initial=0)
-    return wide if gap <= min(1e3 * subject.epsilon, 0.05) * scale else None
+    is_array = is_differentiable(leaf) and hasattr(leaf, "dtype")
+    return leaf.astype(np.result_type(leaf, np.float64)) if is_array else leaf

@@ -1,4 +1,4 @@
-"""Comparisons that need no finite differences: `expect`, and a backend's value against a plain call's."""
+"""Comparisons that need no finite differences: `expect`, a backend's value, and inputs that cannot move."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -7,12 +7,12 @@ import numpy as np
 
 from adcheck.backends.base import Derivative
 from adcheck.checking.layout import Block, Layout
+from adcheck.checking.ledger import Tolerance
 from adcheck.checking.subject import FirstOrder
+from adcheck.differences.thresholds import CLEAN, MOST_COUNTED, MOST_LISTED
+from adcheck.differences.vectors import Vector, random_weights
 from adcheck.leaves import refuse_units
 from adcheck.problem import InvalidProblem
-from adcheck.reference.gauge import Tolerance
-from adcheck.reference.probe import Vector
-from adcheck.reference.survey import MOST_FINDINGS
 from adcheck.results import Mismatch
 from adcheck_engine import InvalidTangentError
 from adcheck_engine.structures import children, is_structure, path_text
@@ -36,7 +36,7 @@ def value_mismatches(
     floor = 100 * outputs.epsilon * np.where(expected == 0, _largest(first.inputs.point), 0)
     floor = floor + 16 * outputs.epsilon * _largest(expected)
     found = []
-    for coordinate in _differing(got, expected, tolerance, floor)[:MOST_FINDINGS]:
+    for coordinate in _differing(got, expected, tolerance, floor)[:MOST_LISTED]:
         name, index, part = outputs.place(coordinate)
         found.append(
             Mismatch(
@@ -100,7 +100,7 @@ def expected_gradient_mismatches(
             got = np.array([ones @ push(np.eye(1, inputs.size, k)[0]) for k in coordinates])
         natural = _largest(first.value) / (_largest(inputs.point) or 1.0)
         floor = 100 * max(inputs.epsilon, outputs.epsilon) * (_largest(wanted) or natural or 1.0)
-        for offset in _differing(got, wanted, tolerance, floor)[:MOST_FINDINGS]:
+        for offset in _differing(got, wanted, tolerance, floor)[:MOST_LISTED]:
             name, index, part = inputs.place(coordinates[offset])
             found.append(
                 Mismatch(
@@ -113,3 +113,36 @@ def expected_gradient_mismatches(
                 )
             )
     return found
+
+
+def claims_at_fixed_entries(
+    first: FirstOrder, derivative: Derivative, tolerance: Tolerance, rng: np.random.Generator
+) -> list[Mismatch]:
+    """No step moves an input that is NaN or infinite, so while the outputs are finite, its slope is 0."""
+    if all(block.free is None for block in first.inputs.blocks) or not np.isfinite(first.value).all():
+        return []
+    inputs, outputs = Layout(first.inputs.arguments, steppable_only=False), first.output.layout
+    pull, push = first.output.linear_map(inputs, derivative)
+    is_fixed = ~inputs.vector(
+        np.isfinite(block.base) * (1 + 1j * block.is_complex if block.is_complex else 1)
+        for block in inputs.blocks
+    ).astype(bool)
+    weights = outputs.rounded(random_weights(rng, outputs.size), slice(None))
+    weights = weights if outputs.size > 1 else np.ones(1)
+    if pull:
+        claims = pull(weights)
+    else:
+        assert push
+        claims = np.zeros(inputs.size)
+        if push(is_fixed * np.abs(random_weights(rng, inputs.size))).any():
+            for entry in np.flatnonzero(is_fixed)[:MOST_COUNTED]:
+                claims[entry] = weights @ push(np.eye(1, inputs.size, entry)[0])
+    allowed = tolerance.atol + CLEAN * outputs.epsilon * _largest(claims[~is_fixed])
+    places = [
+        (inputs.place(entry), entry)
+        for entry in np.flatnonzero(is_fixed & ~(np.abs(claims) <= allowed))[:MOST_LISTED]
+    ]
+    return [
+        Mismatch(input=name, index=index, part=part, got=float(claims[entry]), expected=0.0)
+        for (name, index, part), entry in places
+    ]

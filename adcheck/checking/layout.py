@@ -6,10 +6,10 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from adcheck.differences.vectors import Index, Vector
 from adcheck.leaves import is_subclassed, mask_of, with_numbers
 from adcheck.precision import epsilon_of, rounded_to
 from adcheck.problem import Argument, InvalidProblem
-from adcheck.reference.probe import Index, Vector
 from adcheck_engine.extend import is_differentiable
 from adcheck_engine.structures import is_structure, leaves, map_leaves, path_text
 

@@ -1,75 +1,82 @@
-"""A formula that passed in float64 may run other code in lower precision, so the two are compared."""
+"""A formula that passed in float64 may run other code in lower precision, so the two claims are compared."""
 
-import math
 from collections.abc import Callable
 
 import numpy as np
 
+from adcheck.checking.claim import weightings
+from adcheck.checking.ledger import Ledger, Tolerance
 from adcheck.checking.subject import Subject
-from adcheck.reference.claims import Gradient, claim_of
-from adcheck.reference.gauge import Tolerance
-from adcheck.reference.probe import Probe, Vector, length_of, typical
-from adcheck.reference.review import Review, review
-from adcheck.reference.survey import SHARP
-
-_FAR_BEYOND_ROUNDING = 5
-_ROUNDINGS_IN_A_PRODUCT = 8
+from adcheck.differences.thresholds import DISTINCT, FAR_FROM_FORMULA, RESOLVED
+from adcheck.differences.vectors import Vector, norm, random_weights, typical
+from adcheck.precision import SINGLE_EPSILON
 
 
 def in_own_precision(
-    result: Review,
+    ledger: Ledger,
     subject: Subject,
     wide: Subject,
-    probe: Probe,
-    weights: Vector,
     tolerance: Tolerance,
+    measure: Callable[[np.ndarray], Ledger],
     rng: np.random.Generator,
-) -> Review:
-    """`result` is that of `wide`. Where the claim of `subject` departs from it, that is measured too."""
-    departing, by_entry = _comparison(subject, wide, probe, weights, rng)
-    departures = departing(tolerance)
-    if not len(departures):
-        return result
-    # Half precision is too coarse to convict in, but a claim that is far from the formula cannot pass.
-    is_half = probe.epsilon > 1e-4
-    is_far = is_half and len(departing(tolerance._replace(rtol=_FAR_BEYOND_ROUNDING * tolerance.rtol))) > 0
-    if is_half and not by_entry:
-        result.departs = is_far
-        return result
-    narrow = review(probe, subject.linearize, subject.linear, weights, tolerance, rng, departures)
-    if narrow.findings or narrow.unchecked:
-        return narrow
-    if narrow.resolution and narrow.too_small * 2 > subject.inputs.size:
-        # Whatever the noise hides, a claim this near the checked formula is known to 1%.
-        is_near = not len(departing(tolerance._replace(rtol=SHARP / 2)))
-        result.resolution = min(narrow.resolution, SHARP) if is_near else narrow.resolution
-    result.departs = is_far and narrow.too_small > 0
-    result.too_small = max(result.too_small, narrow.too_small)
-    return result
+) -> Ledger:
+    """`ledger` is that of `wide`, whose claim is now a witness. Entries that depart from it are measured."""
+    compare = _by_entry if subject.linear.pull or subject.inputs.size <= DISTINCT else _by_output
+    relative, departure = compare(ledger, subject, wide, tolerance.atol, rng)
+    blur = np.maximum(ledger.blur, relative)
+    entries = np.flatnonzero(~(departure <= tolerance.rtol))
+    if len(entries):
+        own = measure(entries)
+        if own.wrong or own.nonlinearity or own.is_owed.any():
+            return own
+        unconfirmed = entries[~(own.blur[entries] <= departure[entries])]
+        far = unconfirmed[~(departure[unconfirmed] <= max(RESOLVED, FAR_FROM_FORMULA * tolerance.rtol))]
+        ledger.doubts |= dict.fromkeys(far.tolist(), "departs")
+        ledger.shown_error = float(np.fmin(departure, own.blur)[entries].max())
+        blur = np.fmin(blur, own.blur)
+    ledger.blur, ledger.faint_blur = blur, np.maximum(ledger.faint_blur, blur)
+    return ledger
 
 
-def _comparison(
-    subject: Subject, wide: Subject, probe: Probe, weights: Vector, rng: np.random.Generator
-) -> tuple[Callable[[Tolerance], np.ndarray], bool]:
-    """The entries that differ by more than a tolerance, and whether they can be told apart from the rest."""
-    claim = claim_of(wide.linear, probe, weights, rng)
-    effect, count = typical(claim.sizes * probe.lengths), len(probe.point)
-    if isinstance(claim, Gradient):
-        narrow = claim_of(subject.linear, probe, weights, rng)
-        assert isinstance(narrow, Gradient)
-        gaps, scales = np.abs(narrow.values - claim.values), claim.sizes + effect / probe.lengths
-        return lambda within: np.flatnonzero(~(gaps <= within.rtol * scales + within.atol)), True
+def _by_entry(
+    ledger: Ledger, subject: Subject, wide: Subject, atol: float, rng: np.random.Generator
+) -> tuple[Vector, Vector]:
+    """Each entry's gap beside its own size, and beside that and a typical entry's together."""
+    relative, departure = np.zeros((2, subject.inputs.size))
+    scales = np.where(np.isfinite(wide.value), ledger.scales, np.inf)
+    for weights in weightings(scales, subject.outputs, rng):
+        got, expected = (_gradient(each, weights) for each in (subject, wide))
+        gaps, sizes = np.maximum(np.abs(got - expected) - atol * norm(weights), 0), np.abs(expected)
+        effects = sizes * ledger.lengths
+        usual = typical(effects[effects > 0]) / ledger.lengths
+        beyond_rounding = gaps - SINGLE_EPSILON * np.nan_to_num(effects).max() / ledger.lengths
+        departure = np.maximum(departure, np.where(beyond_rounding <= 0, 0, gaps / (sizes + usual)))
+        # With several outputs, a weighted sum can be small by chance.
+        relative = np.maximum(relative, np.where(gaps == 0, 0, gaps / (sizes + usual * (len(weights) > 1))))
+    return relative, departure
 
-    # A large forward-mode claim is compared output by output, along one direction.
+
+def _gradient(subject: Subject, weights: Vector) -> Vector:
+    pull, push = subject.linear
+    if pull:
+        return pull(weights)
+    assert push
+    seen = weights != 0
+    return np.array([weights[seen] @ push(-1.5 * unit)[seen] / -1.5 for unit in np.eye(subject.inputs.size)])
+
+
+def _by_output(
+    ledger: Ledger, subject: Subject, wide: Subject, atol: float, rng: np.random.Generator
+) -> tuple[Vector, Vector]:
+    """A forward-mode claim of many entries is compared along one direction, so they share one gap."""
     assert subject.linear.push and wide.linear.push
-    step, seen = subject.inputs.rounded(probe.lengths * rng.normal(size=count), slice(None)), weights != 0
-    got, expected = ((weights * push(step))[seen] for push in (subject.linear.push, wide.linear.push))
-    usual = max(length_of(expected), effect * math.sqrt(count)) / math.sqrt(len(expected))
-    rounding = _ROUNDINGS_IN_A_PRODUCT * probe.epsilon * (np.abs(expected) + usual)
-    excess = np.abs(got - expected) - rounding
-
-    def all_or_none(within: Tolerance) -> np.ndarray:
-        allowed = within.rtol * (np.abs(expected) + effect) + within.atol
-        return np.arange(0 if (excess <= allowed).all() else count)
-
-    return all_or_none, False
+    count, seen = subject.inputs.size, np.isfinite(wide.value)
+    tangent = subject.inputs.rounded(
+        ledger.lengths / ledger.lengths.max() * random_weights(rng, count), slice(None)
+    )
+    got, expected = (push(tangent)[seen] for push in (subject.linear.push, wide.linear.push))
+    shares = np.abs(expected) / ledger.scales[seen]
+    sizes = np.abs(expected) + norm(shares) / np.sqrt(len(shares)) * ledger.scales[seen]
+    gaps = np.maximum(np.abs(got - expected) - DISTINCT * subject.epsilon * sizes - atol, 0)
+    departure = np.full(count, np.where(gaps == 0, 0, gaps / sizes).max())
+    return departure, departure

@@ -7,9 +7,8 @@ import numpy as np
 
 from adcheck.checking.comparison import Comparison, compare
 from adcheck.checking.layout import Block
+from adcheck.checking.ledger import Ledger, WrongEntry
 from adcheck.checking.subject import Subject
-from adcheck.reference.gauge import Finding
-from adcheck.reference.review import Review
 
 _SIMPLE_FACTORS = (*range(2, 13), *(1 / k for k in range(2, 13)), 3 / 2, 2 / 3, 4 / 3, 3 / 4)
 
@@ -215,10 +214,8 @@ def _digits(departure: float) -> int:
     return max(5, 2 - int(np.log10(abs(departure) or 1)))
 
 
-def _of_findings(findings: Sequence[Finding], rtol: float) -> Pattern | None:
-    got, expected, uncertainty = np.array(
-        [(each.got, each.expected, each.uncertainty) for each in findings]
-    ).T
+def _of_wrong_entries(wrong: Sequence[WrongEntry], rtol: float) -> Pattern | None:
+    got, expected, uncertainty = np.array([(each.got, each.expected, each.uncertainty) for each in wrong]).T
     if not np.isfinite(got).all():
         return Pattern("not finite", "is NaN or infinite where the function has a finite slope")
     return _entry_by_entry(got, expected, uncertainty + rtol * np.abs(expected) + 1e-300)
@@ -243,29 +240,29 @@ def _of_block(evidence: Evidence) -> Pattern | None:
     return simple._replace(words=f"{simple.words} {where}")
 
 
-def _by_input(subject: Subject, review: Review, rtol: float) -> Iterator[tuple[str, Pattern | None]]:
-    table = compare(subject, review, rtol)
+def _by_input(subject: Subject, ledger: Ledger, rtol: float) -> Iterator[tuple[str, Pattern | None]]:
+    table = compare(subject, ledger, rtol)
     for block in subject.inputs.blocks:
-        findings = [each for each in review.findings if block.start <= each.entry < block.stop]
-        if not findings:
+        wrong = [each for each in ledger.wrong if block.start <= each.entry < block.stop]
+        if not wrong:
             continue
-        if table is None or not np.isfinite([each.got for each in findings]).all():
-            yield block.name, _of_findings(findings, rtol)
+        if table is None or not np.isfinite([each.got for each in wrong]).all():
+            yield block.name, _of_wrong_entries(wrong, rtol)
         else:
             yield block.name, _of_block(Evidence(table.columns(block.start, block.stop), block, subject))
 
 
-def _is_misplaced(review: Review, rtol: float) -> bool:
-    got, expected = np.sort([(each.got, each.expected) for each in review.findings], axis=0).T
-    slack = max(each.uncertainty for each in review.findings)
+def _is_misplaced(ledger: Ledger, rtol: float) -> bool:
+    got, expected = np.sort([(each.got, each.expected) for each in ledger.wrong], axis=0).T
+    slack = max(each.uncertainty for each in ledger.wrong)
     is_symmetric = np.allclose(got, -got[::-1], rtol, slack)  # then a wrong sign looks the same
-    return not review.unchecked and not is_symmetric and np.allclose(got, expected, rtol, slack)
+    return not ledger.is_owed.any() and not is_symmetric and np.allclose(got, expected, rtol, slack)
 
 
-def describe(derivative: str, subject: Subject, review: Review, rtol: float) -> Pattern:
+def describe(derivative: str, subject: Subject, ledger: Ledger, rtol: float) -> Pattern:
     """One line on the inputs that are wrong in the same way as the first one with a pattern."""
-    found = list(_by_input(subject, review, rtol))
-    if (len(found) > 1 or not found[0][1]) and _is_misplaced(review, rtol):
+    found = list(_by_input(subject, ledger, rtol))
+    if (len(found) > 1 or not found[0][1]) and _is_misplaced(ledger, rtol):
         found = [
             (name, Pattern("misplaced", "has the right numbers in the wrong entries")) for name, _ in found
         ]

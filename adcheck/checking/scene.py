@@ -4,10 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from adcheck.backends.base import Backend
+from adcheck.checking.ledger import Ledger, Tolerance
 from adcheck.checking.subject import FirstOrder, Subject
 from adcheck.problem import Problem
-from adcheck.reference.gauge import Tolerance
-from adcheck.reference.review import Review
 from adcheck.results import Check
 
 
@@ -21,7 +20,7 @@ class Scene:
     first: FirstOrder | None = None
     subject: Subject | None = None
     tolerance: Tolerance | None = None
-    review: Review | None = None
+    ledger: Ledger | None = None
     error: Exception | None = None
 
 

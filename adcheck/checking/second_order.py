@@ -5,19 +5,20 @@ from collections.abc import Callable
 import numpy as np
 
 from adcheck.backends.base import Leaves
+from adcheck.checking.claim import LinearMap
 from adcheck.checking.layout import Layout
 from adcheck.checking.subject import FirstOrder, Subject
+from adcheck.differences.numeric_gradient import NumericGradient
+from adcheck.differences.probe import Probe
+from adcheck.differences.vectors import Vector, random_weights, weighted_sum
 from adcheck.problem import Argument
-from adcheck.reference.claims import LinearMap, random_weights, weighted_sum
-from adcheck.reference.numeric_gradient import NumericGradient
-from adcheck.reference.probe import Budget, Probe, Vector
 
 # A forward mode is asked for each row of a Hessian up to this size, and beyond it for one random mix.
 _MOST_ROWS = 24
 
 
 def second_order(
-    derivative: str, first: FirstOrder, trusted: Subject | None, budget: Budget, rng: np.random.Generator
+    derivative: str, first: FirstOrder, trusted: Subject | None, rng: np.random.Generator
 ) -> Subject:
     """`trusted` has a first derivative that passed. Without one, the gradient is measured as well."""
     inputs, outputs = first.inputs, first.output.layout
@@ -26,14 +27,10 @@ def second_order(
     )
     if first.backend.only_forward:
         subject = _forward_over_forward(derivative, first, weights, rng)
-        return (
-            subject
-            if trusted or subject.outputs is not inputs
-            else _measured(subject, first, weights, budget, rng)
-        )
+        return subject if trusted or subject.outputs is not inputs else _measured(subject, first, weights)
 
-    def linearize(point: Vector) -> tuple[LinearMap, list[object]]:
-        pull, push, _, dtypes, _ = first.backend.linearize_again(
+    def linearize(point: Vector) -> tuple[LinearMap, list[object], bool]:
+        pull, push, _, dtypes, independent = first.backend.linearize_again(
             derivative, first.values(point), [outputs.tangents(weights)]
         )
 
@@ -42,9 +39,9 @@ def second_order(
                 return None
             return lambda seed: inputs.vector(product(inputs.tangents(seed)), summed=True)
 
-        return LinearMap(on_vectors(pull), on_vectors(push)), list(dtypes)
+        return LinearMap(on_vectors(pull), on_vectors(push)), list(dtypes), independent
 
-    linear, dtypes = linearize(inputs.point)
+    linear, dtypes, independent = linearize(inputs.point)
 
     def gradient(point: Vector) -> Vector:
         pull = trusted and trusted.linearize(point).pull
@@ -52,21 +49,26 @@ def second_order(
         return pull(weights)
 
     subject = Subject(
-        inputs, inputs, gradient, inputs.point, lambda point: linearize(point)[0], linear, dtypes
+        inputs,
+        inputs,
+        gradient,
+        inputs.point,
+        lambda point: linearize(point)[0],
+        linear,
+        dtypes,
+        independent=independent,
     )
     if trusted is None or trusted.linear.pull is None:
-        return _measured(subject, first, weights, budget, rng)
+        return _measured(subject, first, weights)
     return subject._replace(value=gradient(inputs.point), dtypes=[*dtypes, *trusted.dtypes])
 
 
-def _measured(
-    subject: Subject, first: FirstOrder, weights: Vector, budget: Budget, rng: np.random.Generator
-) -> Subject:
+def _measured(subject: Subject, first: FirstOrder, weights: Vector) -> Subject:
     """The same claim, against a gradient that comes from finite differences too."""
     inputs = first.inputs
     epsilon = max(inputs.epsilon, first.output.layout.epsilon)
     gradient = NumericGradient(
-        Probe(first.evaluate, inputs, inputs.point, first.reference_value, epsilon, budget), weights, rng
+        Probe(first.evaluate, inputs, inputs.point, first.reference_value, epsilon), weights
     )
     return subject._replace(
         evaluate=gradient, value=gradient(inputs.point.copy()), known_noise=gradient.noise

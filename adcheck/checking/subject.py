@@ -7,11 +7,11 @@ import numpy as np
 
 from adcheck.backends.base import Backend, Derivative
 from adcheck.backends.detection import advice, framework_of
+from adcheck.checking.claim import LinearMap
 from adcheck.checking.layout import Layout
+from adcheck.differences.vectors import Vector
 from adcheck.leaves import is_subclassed, mask_of, refuse_wrapped_units, unit_of, unopened
 from adcheck.problem import Argument, InvalidProblem
-from adcheck.reference.claims import LinearMap
-from adcheck.reference.probe import Vector
 from adcheck_engine import InvalidTangentError
 from adcheck_engine.extend import float_leaves, is_differentiable
 from adcheck_engine.structures import is_structure, leaves, map_leaves
@@ -27,6 +27,17 @@ class Subject(NamedTuple):
     dtypes: Sequence[Any]  # of the claim
     known_noise: Vector | None = None
     index_arrays: Sequence[np.ndarray] = ()  # the integer arrays among the constants
+    independent: bool = False  # the claim's two products are separate code
+
+    def only(self, product: str) -> "Subject":
+        """With just the claim's "pull" or its "push"."""
+
+        def part(linear: LinearMap) -> LinearMap:
+            return LinearMap(**{product: getattr(linear, product)})
+
+        return self._replace(
+            linear=part(self.linear), linearize=lambda point: part(self.linearize(point)), independent=False
+        )
 
     @property
     def epsilon(self) -> float:
@@ -170,6 +181,7 @@ class FirstOrder:
             linearize,
             linear,
             derivative.dtypes,
+            independent=derivative.independent,
         )
         constants = (each.value for each in self.backend.arguments if isinstance(each.value, np.ndarray))
         return subject._replace(

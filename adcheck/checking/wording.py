@@ -1,15 +1,15 @@
-"""From what the reference found to a status, and the words for it."""
+"""The words for a verdict."""
 
 import math
 
 import numpy as np
 
 from adcheck.checking.layout import Place
+from adcheck.checking.ledger import Ledger, Tolerance, WrongEntry
 from adcheck.checking.subject import Subject
-from adcheck.reference.gauge import Finding, Tolerance
-from adcheck.reference.probe import MOST_CALLS, MOST_SECONDS
-from adcheck.reference.review import Review
-from adcheck.reference.survey import MOST_FINDINGS, SHARP
+from adcheck.checking.verdict import Verdict
+from adcheck.differences.budget import Budget
+from adcheck.differences.thresholds import MOST_LISTED
 from adcheck.results import Check, Mismatch
 
 _DOUBTS = {
@@ -22,20 +22,20 @@ _DOUBTS = {
         "the claim is not finite at {place}, and the function's slope does not settle there either. "
         "Check at a point where the slope is finite"
     ),
-    "blurred": (
-        "the output moves too little beside its noise: a whole typical slope could hide in {place}. Use "
-        "float64, take any large constant out of the output, or check at another point"
-    ),
     "unsteady": (
-        "finite differences in {place} disagree with the claim, but also with each other. Use float64, or "
-        "check at another point"
+        "finite differences in {place} disagree with the claim, but the claim changes too quickly there for "
+        "them to refute it. Use float64, or check at another point"
     ),
-    "staircase": (
-        "the function is a staircase in {place}: the claim is the slope of one tread, and not that of the "
-        "stairs. If the steps are rounding, use higher precision; if they are meant, give a `reference`"
+    "departs": (
+        "the claim is right in float64, but far from that at {place} in the inputs' own precision, which is "
+        "too coarse to tell rounding from a fault. Compare its results in the two precisions"
     ),
 }
-OUT_OF_BUDGET = f"the budget of {MOST_CALLS:,} calls or {MOST_SECONDS:g} s ran out"
+_NONLINEARITIES = {
+    "ignores": "ignores its {seed}",
+    "not linear": "is not linear in its {seed}",
+    "varies": "differs between two runs with the same {seed}",
+}
 
 
 def _severity(mismatch: Mismatch) -> tuple[float, float]:
@@ -45,9 +45,9 @@ def _severity(mismatch: Mismatch) -> tuple[float, float]:
     return round(gap / (max(abs(mismatch.got), abs(mismatch.expected)) or 1.0), 3), gap
 
 
-def _mismatch(finding: Finding, subject: Subject, check: Check) -> Mismatch:
-    name, index, part = subject.inputs.place(finding.entry)
-    output = Place("", (), "") if finding.output is None else subject.outputs.place(finding.output)
+def _mismatch(wrong: WrongEntry, subject: Subject, check: Check) -> Mismatch:
+    name, index, part = subject.inputs.place(wrong.entry)
+    output = Place("", (), "") if wrong.output is None else subject.outputs.place(wrong.output)
     return Mismatch(
         input=name,
         index=index,
@@ -55,96 +55,106 @@ def _mismatch(finding: Finding, subject: Subject, check: Check) -> Mismatch:
         output=output.name,
         output_index=output.index,
         output_part=output.part,
-        got=float(finding.got),
-        expected=float(finding.expected),
-        uncertainty=float(finding.uncertainty),
+        got=float(wrong.got),
+        expected=float(wrong.expected),
+        uncertainty=float(wrong.uncertainty),
         derivative=check.derivative,
         point=check.point,
-        note=finding.note,
+        note=wrong.note,
     )
 
 
-def report(review: Review, subject: Subject, tolerance: Tolerance, check: Check) -> None:
+def report(
+    ledger: Ledger, verdict: Verdict, subject: Subject, tolerance: Tolerance, budget: Budget, check: Check
+) -> None:
     """Fills `check` in."""
-    check.entries, check.kinks = subject.inputs.size, review.kinks
-    check.outputs = subject.outputs.size
-    if review.findings:
-        mismatches = [_mismatch(finding, subject, check) for finding in review.findings]
-        mismatches.sort(key=_severity, reverse=True)
-        check.status, check.mismatches = "fail", mismatches[:MOST_FINDINGS]
-        check.wrong, check.wrong_is_estimate = review.wrong, review.wrong_is_estimate
-        from adcheck.checking.patterns import describe
+    check.status, check.reason = verdict.status, verdict.reason
+    check.entries, check.outputs, check.kinks = subject.inputs.size, subject.outputs.size, ledger.kinks
+    if verdict.status == "fail":
+        _report_failure(ledger, subject, tolerance, check)
+    elif verdict.status == "inconclusive":
+        check.message = _why_undecided(ledger, verdict, subject, budget)
+    else:
+        check.resolution, check.too_small = verdict.resolution, verdict.unresolved
+        against = "the slopes nearby" if ledger.is_stationary else "a typical entry"
+        check.message = f"an error above {check.resolution:.1g} of {against} would have shown"
+        if not (ledger.sizes.any() or ledger.is_stationary or ledger.kinks):
+            check.message = f"the {check.derivative} is zero, and the function is flat here"
+        check.notes += _notes(ledger, subject)
 
-        check.pattern, check.message = describe(check.derivative, subject, review, tolerance.rtol)
-        largest = max(abs(m.got - m.expected) / (abs(m.expected) or math.nan) for m in mismatches)
-        if all(m.expected and math.isfinite(m.got) for m in mismatches) and largest < 1e-4:
-            check.notes.append(
-                f"the relative error is at most {largest:.1e} in these; if the derivative is meant to be "
-                "approximate, set `tolerance: {rtol: 1e-4}`"
+
+def _report_failure(ledger: Ledger, subject: Subject, tolerance: Tolerance, check: Check) -> None:
+    mismatches = sorted(
+        (_mismatch(each, subject, check) for each in ledger.wrong), key=_severity, reverse=True
+    )
+    check.mismatches, (check.wrong, check.wrong_is_estimate) = mismatches[:MOST_LISTED], _how_many(ledger)
+    if ledger.nonlinearity:
+        seed = "cotangent" if subject.linear.pull else "tangent"
+        check.message = f"the {check.derivative} {_NONLINEARITIES[ledger.nonlinearity].format(seed=seed)}"
+        check.pattern = "cotangent ignored" if ledger.nonlinearity == "ignores" else "not linear"
+        return
+    from adcheck.checking.patterns import describe
+
+    check.pattern, check.message = describe(check.derivative, subject, ledger, tolerance.rtol)
+    largest = max(abs(m.got - m.expected) / (abs(m.expected) or math.nan) for m in mismatches)
+    if all(m.expected and math.isfinite(m.got) for m in mismatches) and largest < 1e-4:
+        check.notes.append(
+            f"the relative error is at most {largest:.1e} in these; if the derivative is meant to be "
+            "approximate, set `tolerance: {rtol: 1e-4}`"
+        )
+
+
+def _how_many(ledger: Ledger) -> tuple[int, bool]:
+    """And whether that is an estimate, from the entries that were reached in random order."""
+    unreached = int(np.count_nonzero(ledger.is_owed & np.isinf(ledger.blur)))
+    if ledger.is_counted or not unreached or ledger.nonlinearity:
+        return ledger.wrong_count, False
+    share = ledger.wrong_count / max(len(ledger.is_owed) - unreached, ledger.wrong_count)
+    return ledger.wrong_count + round(share * unreached), True
+
+
+def out_of_budget(budget: Budget) -> str:
+    return f"the budget of {budget} ran out"
+
+
+def _why_undecided(ledger: Ledger, verdict: Verdict, subject: Subject, budget: Budget) -> str:
+    match verdict.reason:
+        case "random":
+            return (
+                "the function is random: two calls with the same inputs differ by up to "
+                f"{ledger.scatter:.2g}. Seed its generator inside the function, or pass the random "
+                "numbers in as a constant"
             )
-    if review.nonlinearity:
-        check.status, check.message = "fail", f"the {check.derivative} {review.nonlinearity}"
-        check.pattern = "cotangent ignored" if review.nonlinearity.startswith("ignores") else "not linear"
-    if check.status == "fail":
-        return
-    check.message = _why_undecided(review, subject)
-    if check.message:
-        check.status = "inconclusive"
-        return
-    check.resolution, check.too_small = max(review.resolution or 0.0, tolerance.rtol), review.too_small
-    against = "the slopes nearby" if review.stationary else "a typical entry"
-    check.message = f"an error above {check.resolution:.1g} of {against} would have shown"
-    if review.flat:
-        check.resolution, check.message = (
-            0.0,
-            f"the {check.derivative} is zero, and the function is flat here",
-        )
-    check.notes += _notes(review, subject)
+        case "not finite":
+            where = int(np.argmax(np.isnan(subject.value)))
+            place = f" at output {subject.outputs.place(where)}" if len(subject.value) > 1 else ""
+            return (
+                f"the function's value is {subject.value[where]}{place}. Check at a point inside its domain"
+            )
+        case "out of budget":
+            return (
+                f"{out_of_budget(budget)} with {np.count_nonzero(ledger.is_owed):,} of "
+                f"{subject.inputs.size:,} entries unchecked. Raise `budget`, or use smaller inputs or float64"
+            )
+        case "noise":
+            blur = verdict.resolution or math.inf
+            seen = f"an error of {blur:.0%}" if blur < 1 else "any error"
+            return (
+                f"the output moves too little beside its noise: {seen} could hide in a typical entry. Use "
+                "float64, take any large constant out of the output, or check where the function moves more"
+            )
+    others = f" (and {len(ledger.doubts) - 1:,} more)" if len(ledger.doubts) > 1 else ""
+    return _DOUBTS[verdict.reason].format(place=f"{subject.inputs.place(min(ledger.doubts))}{others}")
 
 
-def _why_undecided(review: Review, subject: Subject) -> str:
-    if review.scatter:
-        return (
-            f"the function is random: two calls with the same inputs differ by up to {review.scatter:.2g}. "
-            "Seed its generator inside the function, or pass the random numbers in as a constant"
-        )
-    undefined = np.isnan(subject.value).nonzero()[0]
-    if len(undefined) or not np.count_nonzero(np.isfinite(subject.value)):
-        where = undefined[0] if len(undefined) else 0
-        place = f" at output {subject.outputs.place(where)}" if len(subject.value) > 1 else ""
-        return f"the function's value is {subject.value[where]}{place}. Check at a point inside its domain"
-    if review.doubts:
-        entry, doubt = min(review.doubts.items())
-        others = f" (and {len(review.doubts) - 1:,} more)" if len(review.doubts) > 1 else ""
-        return _DOUBTS[doubt].format(place=f"{subject.inputs.place(entry)}{others}")
-    if review.unchecked:
-        return (
-            f"{OUT_OF_BUDGET} with {review.unchecked:,} of {subject.inputs.size:,} entries unchecked. "
-            "Use smaller inputs or float64"
-        )
-    if review.departs:
-        return (
-            "the claim is right in float64, but far from that in the inputs' own precision, which is too "
-            "coarse to tell rounding from a fault. Check in float32, and compare the two gradients"
-        )
-    if review.resolution is None or not review.resolution <= SHARP:
-        blur = review.resolution or math.inf
-        seen = f"an error of {blur:.0%}" if blur < 1 else "any error"
-        return (
-            f"the output moves too little beside its noise: {seen} could hide in a typical entry. Use "
-            "float64, take any large constant out of the output, or check where the function moves more"
-        )
-    return ""
-
-
-def _notes(review: Review, subject: Subject) -> list[str]:
+def _notes(ledger: Ledger, subject: Subject) -> list[str]:
     notes = []
-    if review.kinks:
+    if ledger.kinks:
         notes.append(
-            f"at a kink in {review.kinks:,} of {subject.inputs.size:,} entries: the claim lies between the "
+            f"at a kink in {ledger.kinks:,} of {subject.inputs.size:,} entries: the claim lies between the "
             "one-sided slopes, and is right on either side"
         )
-    if review.widened:
+    if ledger.widened:
         notes.append("the reference ran in float64")
     if infinite := np.count_nonzero(np.isinf(subject.value)):
         notes.append(f"left out {infinite:,} of {len(subject.value):,} outputs, which are infinite")

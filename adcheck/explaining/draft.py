@@ -201,7 +201,7 @@ def whole(scenario: Scenario, scene: Scene, usual_path: Sequence[str]) -> Draft:
         }
     if scenario.argument_order:
         draft.keys["arguments"] = scenario.argument_order
-    if not (scene.error or (scene.review and scene.review.findings)):
+    if not (scene.error or (scene.ledger and scene.ledger.wrong)):
         draft.keys["expect"] = _expectations(scene, writer)
     draft.keys = {
         key: value for key, value in (draft.keys | _common_keys(scenario, scene.check)).items() if value

@@ -82,7 +82,7 @@ class _Observer:
         explanation = Explanation(
             check=0, where=culprit.where, what=what, alone=culprit.alone.check if culprit.alone else None
         )
-        shown = culprit.alone if culprit.alone and culprit.alone.review else scene
+        shown = culprit.alone if culprit.alone and culprit.alone.ledger else scene
         explanation.sweep, explanation.error_map = evidence.sweep(shown), evidence.error_map(shown)
         return _Study(check.status, culprit.blame, explanation, drafts)
 

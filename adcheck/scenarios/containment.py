@@ -12,14 +12,11 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from adcheck.differences.budget import Timeout
 from adcheck.scenarios.residue import residue
 
 _OUTPUT_BYTES = 10_000
 _REMINDER_SECONDS = 0.2
-
-
-class Timeout(BaseException):
-    """Not an `Exception`, so that ordinary handlers in the scenario's code let it through."""
 
 
 class Printed(io.RawIOBase):

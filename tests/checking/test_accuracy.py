@@ -116,7 +116,7 @@ def test_many_wrong_entries_give_a_sample_and_a_count(count):
     (check,) = adcheck.check(f, x, gradient=planted(gradient, 1.5, wrong)).checks
     assert {each.index[0] for each in check.mismatches} <= set(wrong.tolist())
     assert len(check.mismatches) == min(count, 32)
-    assert check.wrong_is_estimate == (count > 32)
+    assert check.wrong_is_estimate == (32 < count < 5000)
     assert check.wrong == (pytest.approx(count, rel=0.5) if count > 32 else count)
 
 

@@ -5,7 +5,6 @@ import pytest
 from families import chain, planted, relu_network
 
 import adcheck
-from adcheck.reference import probe
 
 X = np.array([0.7, 0.0, -1.4])
 
@@ -171,13 +170,12 @@ def test_a_kink_is_reported():
     assert "kink" in check.notes[0]
 
 
-def test_what_the_budget_leaves_unchecked_does_not_pass(monkeypatch):
-    monkeypatch.setattr(probe, "MOST_CALLS", 200)
+def test_what_the_budget_leaves_unchecked_does_not_pass():
     f, gradient, x = relu_network(np.random.default_rng(0), dtype=np.float32)
-    result = adcheck.check(lambda w: f(w.astype(np.float32)), x, gradient=gradient)
+    result = adcheck.check(lambda w: f(w.astype(np.float32)), x, gradient=gradient, budget={"calls": 200})
     assert result.status == "inconclusive"
     assert "unchecked" in result.message
-    assert result.checks[0].calls <= 201
+    assert result.checks[0].calls == 200
 
 
 def test_the_same_seed_gives_the_same_result():

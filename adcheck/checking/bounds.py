@@ -1,0 +1,70 @@
+"""What a reading that agrees with the claim shows about each of its entries."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from adcheck.checking.comparing import Comparer, Reading
+from adcheck.differences.thresholds import ADEQUATE, BLUNT, FULL_STEP, MARGIN, NEGLIGIBLE, RESOLVED
+from adcheck.differences.vectors import Vector
+from adcheck.precision import smallest_number
+
+
+class Bounds(NamedTuple):
+    blur: Vector  # the relative error that could hide in each column's largest entry
+    faint_blur: Vector  # and in its smallest
+    shortfall: float  # above 1, some output was measured far less sharply than a full step allows
+    is_exact: bool  # every output's bound is negligible
+    is_stationary: bool = False
+
+
+def bounds_from(comparer: Comparer, readings: list[Reading], safety: float = 1.0) -> Bounds:
+    """Errors can cancel along one direction, so the widest bound counts."""
+    each = [_bounds(comparer, reading, safety) for reading in readings]
+    if len(each) == 1:
+        return each[0]
+    blur, faint, shortfall, is_exact, is_stationary = zip(*each, strict=True)
+    return Bounds(np.max(blur, 0), np.max(faint, 0), max(shortfall), all(is_exact), all(is_stationary))
+
+
+def _bounds(comparer: Comparer, reading: Reading, safety: float) -> Bounds:
+    slope, spans = reading.slope, np.abs(reading.direction)
+    blur, faint = comparer.claim.blur(reading.entries, spans, reading.gap, safety * reading.bound)
+    hidden = reading.gap.in_each_output(reading.bound)
+    moves = np.maximum(comparer.moves, np.abs(slope.value))
+    scales, probe = RESOLVED * comparer.probe.magnitude + moves, comparer.probe
+    negligible = NEGLIGIBLE * scales + smallest_number(probe.epsilon) / probe.epsilon
+    allowed = np.maximum(negligible, BLUNT * probe.precision * (probe.magnitude + moves))
+    shortfall = np.fmin(
+        MARGIN * slope.error / allowed, FULL_STEP / MARGIN / np.maximum(slope.step, slope.reach)
+    )
+    bounds = Bounds(blur, faint, float(shortfall.max()), bool((hidden <= negligible).all()))
+    if (blur <= ADEQUATE).all():
+        return bounds
+
+    hidden = safety * hidden
+    nearby = _slopes_nearby(reading)
+    if nearby.any():
+        # The group's curvature or kink is shared among its entries.
+        beside = float((hidden / nearby)[nearby > 0].min()) * len(spans)
+        bounds = bounds._replace(is_stationary=beside < blur.min() and not np.any(slope.width))
+        np.fmin(blur, beside, out=blur), np.fmin(faint, beside, out=faint)
+    if (is_zero := comparer.claim.sizes[reading.entries] == 0).any():
+        # A claim of zero counts against a typical slope, and at most against a slope of 1. Steps far
+        # beyond a length add nothing, since a bounded function that is lost in the noise stays put too.
+        farthest = np.maximum(comparer.lengths[reading.entries][is_zero], 1)
+        absolute = np.maximum((hidden * slope.step).max() / farthest, hidden.max() / spans[is_zero])
+        share = np.where(comparer.moves > 0, hidden / comparer.moves, 0).max() * math.sqrt(
+            len(comparer.lengths)
+        )
+        blur[is_zero] = faint[is_zero] = np.fmin(blur[is_zero], np.maximum(absolute, share))
+    return bounds
+
+
+def _slopes_nearby(reading: Reading) -> Vector:
+    """At a stationary point or a kink, an error counts against the slopes a short way off."""
+    slope = reading.slope
+    bend = slope.bend / np.maximum(slope.step, 1)
+    is_stationary = (np.abs(slope.value) <= RESOLVED * bend + slope.error).all()
+    return np.maximum(slope.width, bend * is_stationary)

@@ -1,0 +1,90 @@
+"""One claim about one function at one point, and comparisons of the two along lines."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from adcheck.checking.claim import Claim, Gap, LinearMap
+from adcheck.checking.ledger import Tolerance
+from adcheck.differences.line import Line
+from adcheck.differences.probe import Probe, natural_lengths
+from adcheck.differences.slopes import Goal, Slope, measure, measure_one_entry
+from adcheck.differences.stencils import Side
+from adcheck.differences.thresholds import CONVICTING, RESIDUE, STEEPEST
+from adcheck.differences.vectors import Index, Vector, random_weights, typical
+
+
+class Reading(NamedTuple):
+    """A slope along a direction, beside the claim."""
+
+    entries: Index
+    direction: Vector
+    slope: Slope
+    gap: Gap
+
+    @property
+    def bound(self) -> Vector:
+        """The most that the claim can be off along this direction without a conviction."""
+        return self.gap.excess + CONVICTING * self.gap.error
+
+
+class Comparer:
+    """`linearize` gives the claim at another point."""
+
+    def __init__(
+        self,
+        probe: Probe,
+        claim: Claim,
+        linearize: Callable[[Vector], LinearMap],
+        tolerance: Tolerance,
+        rng: np.random.Generator,
+        lengths: Vector | None = None,
+    ) -> None:
+        self.probe, self.claim, self.linearize, self.tolerance, self.rng = (
+            probe,
+            claim,
+            linearize,
+            tolerance,
+            rng,
+        )
+        self.lengths = self._guess_lengths() if lengths is None else lengths
+        self.moves = np.zeros(len(probe.value))  # of each output, once all inputs have been moved together
+
+    def _guess_lengths(self) -> Vector:
+        """A small input is taken to range as far as the others, unless the claim says that it is steep."""
+        probe, claim = self.probe, self.claim
+        lengths, slopes = natural_lengths(probe.sizes), claim.sizes
+        if claim.is_sampled:
+            return lengths
+        if len(probe.value) > 1:
+            sized = probe.magnitude > 0
+            slopes = claim.column_sizes(
+                np.where(sized, probe.magnitude, typical(probe.magnitude[sized]) or 1)
+            )
+        moving = (slopes > 0) & (slopes < np.inf)
+        hinted = moving & (probe.sizes > RESIDUE)
+        effect = typical((slopes * probe.sizes)[hinted]) or typical((slopes * lengths)[moving])
+        return np.where(moving, np.clip(STEEPEST * effect / slopes, probe.sizes, lengths), lengths)
+
+    def at(self, point: Vector) -> "Comparer | None":
+        """The same claim at another point, if the function is defined there."""
+        probe, claim = self.probe.at(point), self.claim
+        if probe is None:
+            return None
+        moved = Claim(self.linearize(point), probe, claim.outputs, claim.leaves, claim.epsilon, self.rng)
+        return Comparer(probe, moved, self.linearize, self.tolerance, self.rng, self.lengths)
+
+    def random_factors(self, count: int) -> Vector:
+        return random_weights(self.rng, count) / 2
+
+    def line(self, entries: Index, direction: Vector, first_step: float | None = None) -> Line:
+        return Line(self.probe, entries, direction, first_step or self.probe.first_step)
+
+    def read(self, line: Line, goal: Goal, side: Side = 0, like: Gap | None = None) -> Reading:
+        slope = measure_one_entry(line, goal) if line.is_single else measure(line, goal, side)
+        return self.beside(line, slope, like)
+
+    def beside(self, line: Line, slope: Slope, like: Gap | None = None) -> Reading:
+        gap = self.claim.compare(line.entries, line.direction, slope, like)
+        return Reading(line.entries, line.direction, slope, gap)

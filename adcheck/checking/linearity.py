@@ -1,0 +1,78 @@
+"""A derivative is linear in its cotangent or tangent. The survey tries few of those, so this tries others."""
+
+import numpy as np
+
+from adcheck.checking.claim import Claim
+from adcheck.checking.comparing import Comparer
+from adcheck.checking.ledger import Nonlinearity, WrongEntry
+from adcheck.differences.thresholds import CLEAN, DISTINCT, MOST_LISTED
+from adcheck.differences.vectors import Vector, random_weights, typical
+from adcheck.precision import smallest_number
+
+
+def nonlinearity(comparer: Comparer, nudge: float) -> tuple[Nonlinearity, list[WrongEntry]]:
+    """How the claim fails to be linear, if it does, and for a pullback the entries that show it."""
+    claim, rng = comparer.claim, comparer.rng
+    pull, push = claim.linear
+    if pull:
+        seed = claim.outputs.rounded(random_weights(rng, claim.shape[0]) * claim.live, slice(None))
+        product, matrix = pull, claim.matrix if claim.matrix is None else claim.matrix.T
+    else:
+        assert push
+        seed = comparer.probe.space.rounded(random_weights(rng, claim.shape[1]), slice(None))
+        product, matrix = push, claim.matrix
+    # Halving is exact, so a linear map gives the same digits.
+    whole, halved = product(seed), product(-0.5 * seed)
+    wrong = _differing(-2 * halved, whole, np.abs(whole), comparer)
+    got, expected = -2 * halved, whole
+    if not len(wrong) and matrix is not None:
+        # The matrix was built one row or column at a time, and the survey has judged only that.
+        got, expected = whole, matrix @ seed
+        terms = np.abs(matrix) @ np.abs(seed)
+        # Where terms cancel, each product leaves a rounding residue of its own.
+        residue = CLEAN * nudge * np.nan_to_num(terms, posinf=0).max()
+        wrong = _differing(got, expected, DISTINCT * terms, comparer, residue)
+    if not pull:
+        wrong = wrong[claim.live[wrong]]
+    if not len(wrong):
+        return "", []
+    kind: Nonlinearity = "not linear"
+    if np.array_equal(halved[wrong], whole[wrong]):
+        kind = "ignores"
+    elif not np.array_equal(product(seed)[wrong], whole[wrong], equal_nan=True):
+        kind = "varies"
+    return kind, _entries(claim, seed, wrong, got, expected) if pull else []
+
+
+def _differing(
+    got: Vector, expected: Vector, sizes: Vector, comparer: Comparer, residue: float = 0.0
+) -> np.ndarray:
+    gaps = np.abs(got - expected)
+    if not gaps.any():
+        return np.zeros(0, int)
+    rtol, atol = comparer.tolerance
+    is_finite = np.isfinite(expected)
+    allowed = (
+        rtol * (sizes + typical(sizes[is_finite]))
+        + atol
+        + residue
+        + DISTINCT**3 * smallest_number(comparer.probe.epsilon)
+    )
+    return np.flatnonzero(~(gaps <= allowed) & is_finite)
+
+
+def _entries(
+    claim: Claim, seed: Vector, wrong: np.ndarray, got: Vector, expected: Vector
+) -> list[WrongEntry]:
+    output, weight = (0, seed[0]) if len(seed) == 1 else (None, 1.0)
+    return [
+        WrongEntry(
+            entry,
+            output,
+            got[entry] / weight + 0.0,
+            expected[entry] / weight + 0.0,
+            0.0,
+            "for another cotangent",
+        )
+        for entry in wrong[:MOST_LISTED].tolist()
+    ]

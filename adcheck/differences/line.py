@@ -1,0 +1,72 @@
+"""The function along one straight line through the point."""
+
+import math
+
+import numpy as np
+
+from adcheck.differences.probe import Probe
+from adcheck.differences.stencils import STENCILS, Fit, Side
+from adcheck.differences.thresholds import FEWEST_FLOATS, LONGEST_STEP, RATIO, SHORTEST_STEP
+from adcheck.differences.vectors import Index, Vector
+from adcheck.precision import smallest_number
+
+
+def rungs_in(factor: float) -> float:
+    return math.log(factor, RATIO)
+
+
+class Line:
+    """`point + step * direction`, where only `entries` move. A step of 1 moves each by about its length.
+
+    Steps stand on a ladder, with `first_step` at rung 0, so that neighbouring stencils share their calls.
+    """
+
+    def __init__(self, probe: Probe, entries: Index, direction: Vector, first_step: float) -> None:
+        self.probe, self.entries, self.direction = probe, entries, direction
+        self.is_single = len(direction) == 1
+        spans, epsilon = np.abs(direction), probe.space.epsilon
+        self.span = float(spans.max())
+        # The step that moves every entry by at least one float.
+        self.grain = float(((epsilon * probe.sizes[entries] + smallest_number(epsilon)) / spans).max())
+        shortest = max(FEWEST_FLOATS * self.grain, SHORTEST_STEP)
+        self._first_step = max(first_step, shortest)
+        self.lowest_rung = math.ceil(rungs_in(shortest / self._first_step))
+        self.highest_rung = math.floor(rungs_in(LONGEST_STEP / min(self.span, 1) / self._first_step))
+        self._changes: dict[tuple[int, int], Vector] = {}
+        self._fits: dict[tuple[int, Side], Fit] = {}
+
+    def step(self, rung: int) -> float:
+        return self._first_step * RATIO**rung
+
+    def change(self, step: float) -> Vector:
+        return self.probe.change(self.entries, step * self.direction)
+
+    def change_at(self, rung: int, sign: int) -> Vector:
+        if (rung, sign) not in self._changes:
+            move = sign * self.step(rung) * self.direction
+            if self.is_single:
+                # One entry can take an exact step, which matters where a feature is few floats wide.
+                exact = self.probe.exact_step(self.entries, move)
+                exact = exact if exact[0] else move
+                change = self.probe.change(self.entries, exact) * (move[0] / exact[0])
+            else:
+                change = self.probe.change(self.entries, move)
+            self._changes[rung, sign] = change
+        return self._changes[rung, sign]
+
+    def fit(self, rung: int, side: Side) -> Fit:
+        if (rung, side) not in self._fits:
+            self._fits[rung, side] = STENCILS[side].fit(self._at_nodes(rung, side), self.step(rung))
+        return self._fits[rung, side]
+
+    def _at_nodes(self, rung: int, side: Side) -> np.ndarray:
+        """The two outermost nodes come first, and spare the rest if they are undefined or did not move."""
+        nodes = STENCILS[side].nodes
+        changes = np.zeros((len(nodes), len(self.probe.value)))
+        for place, (below, sign) in enumerate(nodes):
+            if place == 2 and not changes[:2].any():
+                break
+            change = changes[place] = self.change_at(rung + below, sign)
+            if not math.isfinite(change[0]) and not np.isfinite(change).any():
+                break
+        return changes

@@ -1,0 +1,135 @@
+"""Whether the roughness of a function along a line is noise, and how loud.
+
+As in Moré and Wild's "Estimating computational noise", the noise is what a polynomial leaves over. But
+kinks, ripples and steps that are meant leave something over too, and must not blunt the measurement. So
+each node gets a twin close beside it, and the tiny rise between the two is examined:
+
+- rises that scatter as widely as the misfit are noise at every scale, as from a solver;
+- rises that agree with each other, yet do not add up to the function's climb, are the treads of a
+  staircase, as from rounding. Only jumps can make up the difference;
+- rises that account for the climb belong to a continuous function, however sharp.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from adcheck.differences.line import Line
+from adcheck.differences.probe import Probe
+from adcheck.differences.stencils import STENCILS, Fit, Side
+from adcheck.differences.thresholds import (
+    CANCELLATION_STEP,
+    CLEAN,
+    CLOSE_TWIN,
+    DISTINCT,
+    FAINTEST_FEATURE,
+    LOUDEST_NOISE,
+    MARGIN,
+    MISFITS,
+    ROUNDING_OF_MOVE,
+    ROUNDING_OF_VALUE,
+    TREADS,
+    TWIN_GROWTH,
+    WIDEST_TWIN,
+)
+from adcheck.differences.vectors import Vector, typical
+
+_TWINS = 5
+# Pairs of nodes with a stretch between them that leaves out the point, where a jump would be no noise.
+_STRETCHES = {0: ((0, 4), (1, 5)), 1: ((0, 1), (1, 4)), -1: ((0, 1), (1, 4))}
+
+
+class Window(NamedTuple):
+    """One stencil on a line."""
+
+    line: Line
+    rung: int
+    side: Side
+
+
+class Rises(NamedTuple):
+    """For each output."""
+
+    scatter: Vector  # about a smooth trend
+    is_wild: Vector  # most of them scatter as widely as the misfit
+    jumps: Vector  # how many of the two stretches climb by more than the rises explain
+
+
+def learn_noise(window: Window, rough: Vector, is_anchored: Vector) -> bool:
+    """Raises the probe's noise in those of the `rough` outputs whose misfit proves to be noise.
+
+    An output that `is_anchored` was quiet at shorter steps. Scatter further out says nothing of the point,
+    but treads do: those steps never left the first one. Returns whether the function was called.
+    """
+    line, rung, side = window
+    probe, fit, step = line.probe, line.fit(rung, side), line.step(rung)
+    move = np.maximum(np.abs(fit.slope) - STENCILS[side].gain * MISFITS * fit.misfit / step, 0)
+    # A function that scales its input rounds it too.
+    grain = line.grain + probe.space.epsilon * step
+    floor = probe.noise + probe.epsilon * fit.size + grain * move
+    noisy = rough & (fit.misfit <= FAINTEST_FEATURE * probe.magnitude + (~is_anchored) * MISFITS * floor)
+
+    is_tiny = fit.misfit <= ROUNDING_OF_VALUE * (probe.magnitude + (step * line.span <= CANCELLATION_STEP))
+    is_small = fit.misfit <= min(ROUNDING_OF_MOVE, step / TREADS) * move
+    is_near = ~is_anchored & (step * line.span <= max(line.span, 1))
+    is_moderate = is_near & (fit.misfit <= LOUDEST_NOISE * (probe.magnitude + fit.size))
+    tested = undecided = rough & ~noisy & (is_tiny | is_small | is_moderate)
+    on_treads, spacing = np.zeros(len(move), bool), CLOSE_TWIN * step
+    if tested.any():
+        # The closest twins whose rise stands out from the rounding.
+        closest = DISTINCT**2 * float(
+            (floor / np.maximum(np.abs(fit.slope), fit.misfit / step))[tested].min()
+        )
+        spacing = min(max(closest, 2 * grain), spacing)
+    while undecided.any():
+        scatter, is_wild, jumps = _rises(window, spacing, floor)
+        is_close = is_near & (spacing <= CLOSE_TWIN * step)
+        noisy |= undecided & is_close & is_wild & (is_tiny | is_small | (spacing <= TWIN_GROWTH * grain))
+        noisy |= undecided & is_tiny & ((jumps > 0) | (is_close & (MARGIN * scatter > fit.misfit)))
+        on_treads |= undecided & is_small & (jumps > 1)
+        undecided = undecided & (jumps == 0) & (scatter <= DISTINCT * floor) & (spacing < WIDEST_TWIN * step)
+        spacing = min(spacing * TWIN_GROWTH, WIDEST_TWIN * step)
+    if (on_treads & ~noisy).any():
+        # Those treads may be far finer than whatever made the misfit.
+        scatter, _, jumps = _rises(window, CLOSE_TWIN * step, floor)
+        noisy |= on_treads & ((jumps > 1) | (MARGIN * scatter > fit.misfit))
+
+    probe.saw_roughness |= bool((rough & ~noisy).any())
+    if noisy.any():
+        _raise_noise(probe, fit, move, noisy)
+    return bool(tested.any())
+
+
+def _rises(window: Window, spacing: float, floor: Vector) -> Rises:
+    line, rung, side = window
+    stencil, misfit = STENCILS[side], line.fit(rung, side).misfit
+    places, signs = stencil.places * line.step(rung), np.sign(stencil.places[:_TWINS])
+    values = np.array([line.change_at(rung + below, sign) for below, sign in stencil.nodes])
+    twins = np.array([line.change(place) for place in places[:_TWINS] - signs * spacing])
+    rises = (values[:_TWINS] - twins) * signs[:, None]
+    # The rises of a curved function lie on a straight line.
+    design = np.vander(stencil.places[:_TWINS], 2, increasing=True)
+    trend = np.linalg.pinv(design) @ rises
+    scatter = np.abs(rises - design @ trend).max(0)
+    jumps = np.zeros(len(floor), int)
+    for a, b in _STRETCHES[side]:
+        climb = (values[a] - values[b]) * spacing / (places[a] - places[b])
+        expected = trend[0] + trend[1] * (stencil.places[a] + stencil.places[b]) / 2
+        jumps += np.abs(climb - expected) > DISTINCT * (scatter + floor)
+    # One twin that happens to straddle a jump shows no noise.
+    middle = np.ptp(np.sort(rises, 0)[1:-1], 0)
+    return Rises(scatter, (MARGIN * scatter > misfit) & (DISTINCT * middle > misfit), jumps)
+
+
+def _raise_noise(probe: Probe, fit: Fit, move: Vector, noisy: Vector) -> None:
+    # The highest fitted terms are samples of the noise too.
+    level = np.maximum(fit.misfit, fit.curl / MARGIN)
+    probe.noise = np.where(noisy, np.maximum(probe.noise, level), probe.noise)
+    shares = level / (probe.magnitude + fit.size)
+    is_rounding = noisy & (shares <= ROUNDING_OF_VALUE)
+    if 2 * np.count_nonzero(is_rounding) > np.count_nonzero(fit.size):
+        # Most outputs are noisy, so the function computes in a lower precision than it returns.
+        probe.precision = max(probe.precision, min(typical(shares[is_rounding]), ROUNDING_OF_VALUE / CLEAN))
+        probe.noise = np.maximum(probe.noise, probe.precision * probe.magnitude)
+    relative = typical((level / (probe.magnitude + move + fit.size))[noisy])
+    probe.relative_noise = max(probe.relative_noise, min(relative, ROUNDING_OF_VALUE))

@@ -1,0 +1,102 @@
+"""The function under test, near one point, with what is known of its noise."""
+
+import math
+from collections.abc import Callable
+from typing import Protocol
+
+import numpy as np
+
+from adcheck.differences.thresholds import FIRST_STEP, LONGEST_FIRST_STEP, RESIDUE
+from adcheck.differences.vectors import Index, Vector, typical
+from adcheck.precision import smallest_number
+
+_REPEATS_TO_SIZE_SCATTER = 8
+
+
+class Space(Protocol):
+    """The coordinates of the inputs or of the outputs."""
+
+    size: int
+    epsilon: float  # of the coarsest precision among them
+    low: Vector | None
+    high: Vector | None
+
+    def rounded(self, values: Vector, where: Index) -> Vector: ...
+
+
+def natural_lengths(sizes: Vector) -> Vector:
+    """A guess at the distance over which each input acts. A tiny input need not have a tiny range."""
+    return np.maximum(sizes, typical(sizes[sizes > RESIDUE]) or 1.0)
+
+
+class Probe:
+    """`function` maps a vector of its own to a vector of its own, and may raise."""
+
+    def __init__(
+        self, function: Callable[[Vector], Vector], space: Space, point: Vector, value: Vector, epsilon: float
+    ) -> None:
+        self.function, self.space, self.point, self.value = function, space, point, value
+        self.epsilon, self.sizes = epsilon, np.abs(point)
+        finite = np.isfinite(value)
+        self.ignored = None if finite.all() else ~finite
+        self.magnitude = np.abs(value if self.ignored is None else np.where(finite, value, 0))
+        self.noise = epsilon / 2 * self.magnitude + smallest_number(epsilon)  # of each output; it only grows
+        self.precision = epsilon / 2  # the relative rounding of any value; it only grows too
+        self.relative_noise = epsilon  # of a typical noisy output, cancellation included
+        self.scatter = 0.0  # the most that an output moved between identical calls
+        self.saw_roughness = False  # that noise does not explain
+
+    @property
+    def first_step(self) -> float:
+        return min(FIRST_STEP * self.relative_noise ** (1 / 5), LONGEST_FIRST_STEP)
+
+    def at(self, point: Vector) -> "Probe | None":
+        """The same function near another point, if it is defined there."""
+        value = self.evaluate(point.copy())
+        if value is None or not np.array_equal(np.isfinite(value), np.isfinite(self.value)):
+            return None
+        moved = Probe(self.function, self.space, point, value, self.epsilon)
+        moved.noise, moved.relative_noise = np.maximum(moved.noise, self.noise), self.relative_noise
+        moved.precision = self.precision
+        return moved
+
+    def evaluate(self, point: Vector) -> Vector | None:
+        """None outside the bounds, where the function is never called, and where it raises."""
+        space = self.space
+        if space.low is not None and ((point < space.low).any() or (point > space.high).any()):
+            return None
+        try:
+            return self.function(point)
+        except Exception:
+            return None
+
+    def change(self, where: Index, step: Vector) -> Vector:
+        """How the outputs move when the coordinates `where` move by `step`; NaN where they are undefined."""
+        if len(step) == len(self.point) and type(where) is slice:
+            point = self.point + step
+        else:
+            point = self.point.copy()
+            point[where] += step
+        value = self.evaluate(point)
+        change = np.full(len(self.value), np.nan) if value is None else value - self.value
+        if not math.isfinite(change.sum()):
+            change[np.isinf(change)] = np.nan
+        if self.ignored is not None:
+            change[self.ignored] = 0
+        return change
+
+    def exact_step(self, where: Index, step: Vector) -> Vector:
+        """The nearest step that can be taken in both directions without rounding."""
+        size = self.sizes[where]
+        return np.copysign(self.space.rounded(size + np.abs(step), where) - size, step)
+
+    def repeat(self, times: int) -> bool:
+        """Calls the function at its own point again. Returns whether that first showed it to be random."""
+        no_step = np.copysign(0.0, self.point)  # keeps the sign of each zero
+        for _ in range(0 if self.scatter else times):
+            if (change := self.change(slice(None), no_step)).any():
+                more = [self.change(slice(None), no_step) for _ in range(_REPEATS_TO_SIZE_SCATTER)]
+                spans = np.nan_to_num(np.abs([change, *more]), nan=np.inf).max(0)
+                self.noise, self.scatter = np.maximum(self.noise, spans), float(spans.max())
+                return True
+        return False
