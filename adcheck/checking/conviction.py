@@ -14,7 +14,9 @@ from adcheck.checking.ledger import Ledger, WrongEntry
 from adcheck.differences.line import Line
 from adcheck.differences.slopes import Goal, Slope
 from adcheck.differences.thresholds import (
+    ADEQUATE,
     BEYOND_DOUBT,
+    CLEAN,
     CONVICTING,
     DISTINCT,
     FEW,
@@ -87,8 +89,12 @@ class Court:
             return Outcome(reading)
 
         outputs = np.flatnonzero(accused & np.isfinite(got))
-        rounding, is_isolated = self._claims_own_rounding(entry, outputs, got[outputs], gaps[outputs])
-        rounding += self._lost_in_rounding(line, reading, outputs) + self._solver_error(entry, gaps[outputs])
+        rounding, is_isolated = self._claims_own_rounding(reading, outputs, got[outputs], gaps[outputs])
+        rounding += (
+            self._residue(line, reading.slope)[outputs]
+            + self._lost_in_rounding(line, reading, outputs)
+            + self._solver_error(entry, gaps[outputs])
+        )
         is_large = gaps[outputs] > rounding
         accused[outputs[~is_large]] = False
         outputs = outputs[is_large & ~is_isolated]
@@ -136,25 +142,39 @@ class Court:
             return np.full(len(outputs), np.nan)
 
     def _claims_own_rounding(
-        self, entry: int, outputs: np.ndarray, got: Vector, gaps: Vector
+        self, reading: Reading, outputs: np.ndarray, got: Vector, gaps: Vector
     ) -> tuple[Vector, Vector]:
         """How far the claim scatters when the point moves in its last bits; and where only the point is off.
 
         Scaling the point keeps its zeros and ties. A claim that is wrong at one special value differs from
         its neighbours too, but they agree with each other.
         """
-        samples: list[Vector] = []
-        unit = max(self.nudge, self.probe.relative_noise)
-        for nudge in NUDGES if len(outputs) else ():
-            point = self.probe.point * (1 + nudge * unit)
-            point[entry] = point[entry] or nudge * RESIDUE**0.5 * self.comparer.lengths[entry]
+        if not len(outputs):
+            return np.zeros(0), np.zeros(0, bool)
+        probe, entry, length = self.probe, int(reading.entries[0]), float(reading.direction[0])
+        # A function that rounds inside has coarser last bits, but a nudge stays far short of a step.
+        shortest = (
+            float(reading.slope.reach[outputs].min()) * length / probe.sizes[entry] * ADEQUATE / NUDGES[-1]
+        )
+        unit, samples = max(self.nudge, min(2 * probe.precision, shortest)), []
+        for nudge in NUDGES:
+            point = probe.point * (1 + nudge * unit)
+            point[entry] = point[entry] or nudge * RESIDUE**0.5 * length
             samples.append(self._claim_at(point, entry, outputs))
             if len(samples) > 1 and (BEYOND_DOUBT * np.abs(samples - got) <= gaps).all():
-                break
-        if not samples:
-            return np.zeros(0), np.zeros(0, bool)
-        scatter = np.nan_to_num(np.fmax.reduce(samples) - np.fmin.reduce(samples))
-        return DISTINCT * scatter, np.fmin.reduce(np.abs(samples - got)) > gaps / 2
+                return np.zeros(len(outputs)), np.zeros(len(outputs), bool)
+        shifts = np.nan_to_num(samples - got, posinf=0, neginf=0)
+        trend = np.polynomial.polynomial.polyfit(NUDGES, shifts, 1)
+        scatter = np.abs(shifts - np.polynomial.polynomial.polyval(NUDGES, trend).T).max(0)
+        return DISTINCT * (2 * scatter + np.abs(trend[1]) / MARGIN * self.nudge / unit), np.abs(
+            trend[0]
+        ) > gaps / 2
+
+    def _residue(self, line: Line, slope: Slope) -> Vector:
+        """Where terms cancel to a slope of zero, a claim keeps the rounding of the output's other slopes."""
+        distance = np.clip(slope.reach * line.span, line.span, max(line.span, self.probe.sizes.max()))
+        is_zero = np.abs(slope.value) <= CONVICTING * slope.error
+        return is_zero * CLEAN * self.nudge * np.fmin(self.comparer.moves / distance, self.claim.sizes.max())
 
     def _lost_in_rounding(self, line: Line, reading: Reading, outputs: np.ndarray) -> Vector:
         """An output that has rounded to a constant, as `log(sigmoid(50))` has, shows no noise of its own.

@@ -53,6 +53,7 @@ class Ledger:
         self.is_counted = False  # `wrong_count` is exact, although not all are listed
         self.picked_out = 0  # entries that were sought out, and so are no fair sample of the rest
         self.nonlinearity: Nonlinearity = ""
+        self.acquitted: list[int] = []  # their gaps were within the tolerance or the claim's own rounding
         self.kinks = 0
         self.is_stationary = False  # so errors count against the slopes nearby
         self.shown_error = 0.0  # the largest relative error that was seen and not convicted

@@ -144,6 +144,7 @@ class Survey:
             if wrong:
                 return self._convict(wrong, column)
             self.acquittals += 1
+            ledger.acquitted.append(entry)
             if is_unexplained:
                 ledger.doubts[entry] = "unsteady"
         slope = reading.slope

@@ -41,5 +41,8 @@ def decide(ledger: Ledger, value: Vector, tolerance: Tolerance) -> Verdict:
     hidden = np.maximum(ledger.faint_blur, np.where(ledger.sizes > 0, tolerated, 0))
     resolved = np.maximum(ledger.blur, tolerated)[(hidden <= wanted) & (ledger.sizes > 0)]
     allowed = typical(tolerated[significant & (ledger.sizes > 0)])
-    resolution = max(blur, allowed, typical(resolved), ledger.shown_error, tolerance.rtol)
+    seen = ledger.blur[[entry for entry in ledger.acquitted if significant[entry]]].max(initial=0)
+    resolution = max(
+        blur, allowed, min(seen, RESOLVED), typical(resolved), ledger.shown_error, tolerance.rtol
+    )
     return Verdict("pass", "", resolution, int(np.count_nonzero(~(hidden <= wanted))))

@@ -100,7 +100,7 @@ SOLVER_ERROR = 1e-7
 # A claim that swings about the slope stays on one side of it this many times by a chance of 1 in 4,000.
 STEADINESS_SAMPLES = 12
 # Nudges of the point, in units of rounding, that roll the claim's own rounding errors afresh.
-NUDGES = (3.0, 7.0, 13.0, 22.0)
+NUDGES = (3.0, 7.0, 13.0, 22.0, 31.0)
 
 # Cost
 
