@@ -1,6 +1,7 @@
 """What an audit finds: wrong values, changed cotangents and broken promises."""
 
 import linecache
+import threading
 
 import numpy as np
 import pytest
@@ -11,11 +12,12 @@ from adcheck_engine import (
     inbounds,
     primitive,
     rrule,
+    stop_gradient,
 )
-from adcheck_engine.extend import FaultKind
+from adcheck_engine.extend import Audit, FaultKind, auditing
 
-from .support import X, assert_differentiates, each_mode
-from .wrong_rules import audited
+from .support import MODES, X, assert_differentiates, each_mode
+from .wrong_rules import audited, with_pullback
 
 
 def test_an_audit_checks_the_value_and_the_cotangent():
@@ -72,3 +74,52 @@ class TestInbounds:
     def test_the_decorator_needs_its_parentheses(self):
         with pytest.raises(TypeError, match="parentheses"):
             inbounds(np.sum)
+
+
+def test_an_outer_promise_holds_again_after_an_inner_one():
+    def f(x):
+        with inbounds(unique=True):
+            with inbounds():
+                inner = x[[0, 0]]
+            return inner.sum() + x[[1, 1]].sum()
+
+    (fault,) = audited(grad(f), X).faults
+    assert "entry [1]" in fault.message
+
+
+def test_a_promise_ends_with_its_own_call_while_another_thread_is_in_the_same_function():
+    inside, may_leave = threading.Event(), threading.Event()
+
+    @inbounds()
+    def promised(work):
+        work()
+
+    def start_the_other():
+        other.start()
+        assert inside.wait(30)
+
+    other = threading.Thread(target=promised, args=[lambda: (inside.set(), may_leave.wait(30))])
+    with inbounds(unique=True):
+        promised(start_the_other)
+        audit = audited(grad(lambda x: x[[1, 1]].sum()), X)
+    may_leave.set()
+    other.join()
+    assert [fault.kind for fault in audit.faults] == [FaultKind.BROKEN_PROMISE]
+
+
+def test_under_an_audit_a_broken_promise_does_not_also_spoil_the_gradient():
+    with auditing(Audit()), inbounds(unique=True):
+        assert grad(lambda x: x[[1, 1]].sum())(X)[1] == 2
+
+
+def test_a_random_primitive_is_not_said_to_return_the_wrong_value():
+    generator = np.random.default_rng(0)
+    noisy = with_pullback(lambda g: (g,), body=lambda x: x + generator.normal())
+    audit = audited(grad(noisy), 1.0)
+    assert (len(audit.rules), audit.faults) == (1, [])
+
+
+@pytest.mark.parametrize("mode", [*MODES, "source"])
+def test_an_audit_notes_a_stopped_gradient_only_where_there_was_one(mode):
+    assert audited(grad(lambda x: x @ stop_gradient(x), mode=mode), X).stopped_gradient
+    assert not audited(grad(lambda x: x @ stop_gradient(X), mode=mode), X.copy()).stopped_gradient

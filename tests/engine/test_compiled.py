@@ -201,3 +201,31 @@ def test_a_replay_reports_the_rules_that_ran_when_it_was_recorded(traces):
         assert_array_equal([value[0], cotangents[0]], [2 * point, np.full(4, 2)])
         assert (audit.rules, cotangents[1], pull.fallback_reason) == (["double"], None, "")
     assert len(traces) == 1
+
+
+def test_a_recording_made_under_a_promise_is_not_replayed_without_it():
+    compiled = compile_(lambda x: x[[1, 1]].sum())
+    with engine.inbounds(unique=True):
+        compiled(X)
+    assert compiled(X)[1][1] == 2
+
+
+def test_a_recording_made_without_an_audit_is_not_replayed_under_one():
+    compiled = compile_(engine.inbounds(unique=True)(lambda x: x[[1, 1]].sum()))
+    compiled(X)
+    with auditing(audit := Audit()):
+        compiled(X)
+    assert len(audit.faults) == 1
+
+
+def test_a_shape_that_the_numbers_decide_is_guarded():
+    compiled = compile_(lambda x: x[0] * len(np.flatnonzero(x > 0)))
+    for point in POINTS:
+        assert_agrees(compiled, point)
+    assert not compiled.fallback_reason
+
+
+def test_the_memory_order_of_an_argument_is_guarded():
+    compiled = compile_(lambda x: x.ravel("K") @ X)
+    for order in "CF":
+        assert_agrees(compiled, np.array(X.reshape(2, 2), order=order))

@@ -157,6 +157,29 @@ def new_rule(monkeypatch):
 
 
 @captures
+def constructor_that_only_a_class_method_calls(monkeypatch):
+    scale = [2.0]
+
+    class Layer:
+        def __init__(self):
+            self.scale = scale[0]
+
+        @classmethod
+        def fresh(cls):
+            return cls()
+
+    layer = Layer()
+    return lambda x: layer.fresh().scale * x[0], lambda: scale.insert(0, 3.0)
+
+
+@captures
+def value_that_only_a_rule_on_numpy_reads(monkeypatch):
+    scale = [2.0]
+    engine.rrule(np.sin)(lambda x: (np.sin(x), lambda g: (scale[0] * g,)))
+    return lambda x: np.sin(x[0]), lambda: scale.insert(0, 3.0)
+
+
+@captures
 def value_that_only_a_pullback_reads(monkeypatch):
     slope, same = np.array(2.0), engine.primitive(lambda x: x)
     engine.rrule(same)(lambda x: (x, lambda g: (2 * slope * g,)))
@@ -254,3 +277,17 @@ def test_a_cache_that_is_filled_once_does_not_prevent_replays(traces):
     for point in POINTS[:3] * 2:
         assert_allclose(compiled(point)[1], 2 * np.arange(4) * point)
     assert (len(traces), compiled.fallback_reason) == (2, "")
+
+
+def test_random_numbers_that_a_trusted_library_draws_on_its_own_are_noticed():
+    matrix = np.cos(np.arange(100)).reshape(10, 10)
+    compiled = compile_(lambda x: x[0] * scipy.sparse.linalg.onenormest(matrix))
+    compiled(X)
+    assert "random" in compiled.fallback_reason
+
+
+def test_a_function_that_captures_too_much_to_watch_runs_in_reverse():
+    table = [[k] for k in range(60_000)]
+    compiled = compile_(lambda x: x[0] * table[3][0])
+    assert compiled(X)[1][0] == 3
+    assert "more than 50,000 objects" in compiled.fallback_reason

@@ -179,3 +179,40 @@ def test_a_forward_rule_gets_arrays_for_arguments_that_are_not_moving_yet():
     join = primitive(lambda a, b: np.concatenate([a, b]))
     frule(join)(lambda tangents, a, b: (join(a, b), np.concatenate(tangents)))
     assert_array_equal(np.hstack(jacobian(join, (0, 1), "forward")(X[:1], X[1:])), np.eye(4))
+
+
+def test_a_forward_rule_may_write_to_the_tangent_that_it_is_given():
+    double = primitive(lambda x: 2 * x)
+
+    @frule(double)
+    def rule(tangents, x):
+        (tangent,) = tangents
+        tangent *= 2
+        return 2 * x, tangent
+
+    assert_array_equal(engine.jvp(lambda x: double(x) + x, (X,), (X,))[1], 3 * X)
+
+
+def test_a_rule_that_opts_out_is_not_reported_as_missing():
+    exponential = primitive(lambda x: scipy.linalg.expm(np.diag(x)).sum())
+    rrule(exponential)(lambda x: engine.opt_out)
+    with pytest.raises(engine.EscapeError):
+        grad(exponential)(X)
+
+
+def test_a_recording_keeps_a_rule_s_write_that_happened_to_change_nothing():
+    double = primitive(lambda x, scratch: 2 * x)
+
+    @rrule(double)
+    def rule(x, scratch):
+        scratch[0] = 0
+        return 2 * x, lambda g: (2 * g, NoTangent())
+
+    def f(x, weights):
+        scratch = weights * 1
+        return double(x, scratch) @ scratch
+
+    compiled = grad(f, mode="compiled")
+    compiled(X, np.array([0.0, 1, 1, 1]))
+    assert_array_equal(compiled(X, np.ones(4)), [0, 2, 2, 2])
+    assert not compiled.fallback_reason

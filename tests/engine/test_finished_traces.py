@@ -32,3 +32,15 @@ def test_values_that_outlive_a_trace_are_constants(mode):
     assert_array_equal(pickle.loads(pickle.dumps(kept["squares"])), [5, *X[1:] ** 2])
     for later in SWEEPS:
         assert_allclose(engine.grad(lambda x: x @ (kept["table"] * kept["constant"]), mode=later)(X), X)
+
+
+def test_what_a_later_trace_makes_of_a_kept_value_can_be_written_to():
+    kept = []
+    engine.grad(lambda x: kept.append(x * x) or x[0])(X)
+
+    def f(x):
+        scaled = kept[0] * X
+        scaled[0] = x[1]
+        return scaled.sum()
+
+    assert_array_equal(engine.grad(f)(X), [0, 1, 0, 0])

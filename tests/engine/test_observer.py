@@ -111,3 +111,26 @@ def test_an_error_of_the_function_itself_has_no_rule_origin():
     with pytest.raises(KeyError) as caught:
         engine.grad(lambda x: f(x) + {}["key"])(X)
     assert extend.rule_origin(caught.value) is None
+
+
+def test_an_error_belongs_to_the_innermost_rule():
+    inner, inner_rule = with_pullback(lambda dy: {}["key"])
+    outer, _ = with_pullback(lambda dy: (engine.grad(inner)(dy),))
+    with pytest.raises(KeyError) as caught:
+        engine.grad(outer)(X)
+    assert extend.rule_origin(caught.value).rule is inner_rule
+
+
+def test_a_refusal_that_a_rule_turns_into_another_error_still_belongs_to_that_rule():
+    hidden, identity = [], engine.primitive(lambda x: x)
+
+    @engine.rrule(identity)
+    def rule(x):
+        try:
+            return x * hidden[0], None
+        except Exception:
+            raise KeyError from None
+
+    with pytest.raises(engine.HiddenValueError) as caught:
+        engine.grad(lambda x: hidden.append(x) or identity(x))(1.0)
+    assert extend.rule_origin(caught.value).rule is rule

@@ -110,6 +110,18 @@ def test_a_name_that_the_function_rebinds_keeps_its_new_value(monkeypatch):
     assert imported_helpers.root is abs
 
 
+def test_a_variable_of_a_closure_that_the_function_rebinds_keeps_its_new_value():
+    activation = math.sin
+
+    def f(x):
+        nonlocal activation
+        result, activation = activation(x), abs
+        return result
+
+    assert engine.grad(f)(1.0) == math.cos(1.0)
+    assert activation is abs
+
+
 def test_a_module_that_is_first_imported_during_a_trace_keeps_no_stand_in(tmp_path, monkeypatch):
     (tmp_path / "imported_late.py").write_text("import math\nfrom math import sin\ncos = math.cos\n")
     monkeypatch.syspath_prepend(tmp_path)

@@ -2,6 +2,7 @@
 
 import collections
 import copy
+import gc
 import math
 import numbers
 import pickle
@@ -310,6 +311,50 @@ def large_constant_overwritten_after_use(x):
 
 
 @works
+def large_constant_whose_zeros_change_sign(x):
+    zeros = np.arange(5000) * 0.0
+    first = np.mean(np.copysign(x[0], zeros))
+    zeros *= -1
+    return first * np.mean(np.copysign(x[1], zeros))
+
+
+@works
+def large_constants_that_start_at_one_address(x):
+    table = np.arange(6000) / 6000
+    return np.mean(table * x[0]) * np.mean(table[:5000] * x[1])
+
+
+@works
+def sparse_matrix_overwritten_after_use(x):
+    matrix = SPARSE.copy()
+    product = matrix @ x
+    matrix.data[:] = 7
+    return product @ product
+
+
+@works
+def write_to_a_sum_whose_tangent_is_its_operand_s(x):
+    shifted = x + 1
+    shifted[0] = 5
+    return shifted @ x
+
+
+@works
+def copy_asked_for_by_enum(x):
+    y = x * 2
+    copied = np.array(y, copy=np._CopyMode.ALWAYS)
+    copied[0] = 0
+    return y @ y + np.array(copied, copy=np._CopyMode.IF_NEEDED)[1]
+
+
+@works
+def object_array_inside_a_list(x):
+    cells = np.empty(2, dtype=object)
+    cells[0], cells[1] = x[1], x[0]
+    return x[np.argmax([cells])] ** 2
+
+
+@works
 def copies(x):
     shallow, deep = copy.copy(x), copy.deepcopy({"x": x})["x"]
     shallow[0], deep[1] = 0, x[0] ** 2
@@ -420,3 +465,19 @@ def test_a_copy_of_a_constant_argument_can_be_written_to(mode):
         return template.dot(x) + filled.sum()
 
     assert_allclose(engine.grad(f, mode=mode)(X, A[0]), A[0] + [2 * X[0], 0, 0, 0])
+
+
+def test_a_library_s_leftovers_in_a_cycle_do_not_prevent_a_write():
+    def f(x):
+        entries = np.ones(4)
+        leftovers = [scipy.sparse.csr_array((entries, range(4), range(5)))]
+        leftovers.append(leftovers)
+        del leftovers
+        entries[:] = x
+        return entries @ entries
+
+    gc.disable()
+    try:
+        assert_allclose(engine.grad(f)(X), 2 * X)
+    finally:
+        gc.enable()

@@ -59,6 +59,24 @@ def write_that_a_library_would_miss(x):
 
 
 @is_refused
+def addition_that_a_library_would_miss(x):
+    """still holds"""
+    entries = np.ones(4)
+    diagonal = scipy.sparse.csr_array((entries, range(4), range(5)))
+    entries += x  # here
+    return diagonal.sum()
+
+
+@is_refused
+def addition_to_a_view_of_an_untraced_array(x):
+    """not being traced"""
+    scaled = A * 2
+    row = scaled[0]
+    row += x  # here
+    return scaled.sum()
+
+
+@is_refused
 def compiled_library(x):
     """adcheck.primitive"""
     return scipy.linalg.expm(x.reshape(2, 2)).sum()  # here

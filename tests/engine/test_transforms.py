@@ -144,3 +144,14 @@ def test_stop_gradient_gives_a_real_array_of_its_own(mode):
         return np.frombuffer(stopped) @ x
 
     assert_allclose(grad(f, mode=mode)(X), 2 * X)
+
+
+@each_mode
+def test_writing_to_what_stop_gradient_gave_leaves_the_tape_alone(mode):
+    def f(x):
+        y = 2 * x
+        total = y @ y
+        stop_gradient(y)[:] = 0
+        return total + y[0]
+
+    assert_allclose(value_and_grad(f, mode=mode)(X)[1], 8 * X + [2, 0, 0, 0])

@@ -52,6 +52,13 @@ def function_attribute(value, monkeypatch):
 
 
 @route
+def wrapped_function(value, monkeypatch):
+    f = defined("def f(): return f.__wrapped__()")
+    f.__wrapped__ = lambda: value
+    return f
+
+
+@route
 def partial_keyword(value, monkeypatch):
     return functools.partial(lambda hidden: hidden, hidden=value)
 
@@ -122,3 +129,15 @@ def test_source_mode_refuses_to_hand_a_differentiated_value_to_code_without_sour
 
     with pytest.raises(engine.SourceModeError, match="has no source"):
         engine.grad(f, mode="source")(1.0)
+
+
+def test_what_only_a_rule_can_reach_is_not_exposed_to_code_that_runs_the_body():
+    box, double = [], engine.primitive(lambda x: 2 * x)
+    engine.frule(double)(lambda tangents, x: (2 * x, box[0]))
+    untransformable = defined("def f(double): return double(3.0)")
+
+    def f(x):
+        box.append(x)
+        return x * untransformable(double)
+
+    assert engine.grad(f, mode="source")(1.0) == 6

@@ -96,3 +96,11 @@ def test_a_notebook_cell_whose_statements_are_compiled_one_by_one(monkeypatch):
     for statement in ast.parse(cell).body:
         exec(compile(ast.Module([statement], []), "<cell>", "exec"), scope)
     assert gradient(scope["f"], 0.0) == 2
+
+
+def test_a_factor_of_zero_keeps_its_sign():
+    def f(x):
+        return x * 0.0, x * -0.0
+
+    signs = np.signbit(Linearization(f, (np.ones(1),)).value)
+    assert signs.tolist() == [[False], [True]]

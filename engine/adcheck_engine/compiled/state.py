@@ -16,7 +16,7 @@ from ..core.aliases import Function
 from ..core.packages import home_package, is_users, is_users_class, is_written_in_python
 from ..core.records import Traced, settled
 from ..interception.names import Names, names_in
-from ..interception.walker import Walker
+from ..interception.walker import Walker, member_names
 from ..structures import cell_contents
 from .purity import objection_to
 
@@ -194,9 +194,9 @@ class CapturedState(Walker):
         for each in {module, module.partition(".")[0]}:
             self._watch(functools.partial(sys.modules.get, each))
 
-    def visit_members(self, namespace: Mapping[str, object], skipped: tuple[str, ...] = ("__",)) -> None:
-        for name in list(namespace):
-            if not name.startswith(skipped):
+    def visit_members(self, namespace: Mapping[str, object]) -> None:
+        for name in member_names(namespace):
+            if not name.startswith("_abc_"):
                 self._watch_member(name, functools.partial(namespace.get, name, _ABSENT))
 
     def visit_module(self, module: types.ModuleType, is_users: bool) -> None:
@@ -219,7 +219,7 @@ class CapturedState(Walker):
                 self._trust(str(cls.__module__), cls.__name__)
                 continue
             self._watch_summary(_member_names, cls)
-            self.visit_members(vars(cls), skipped=("__", "_abc_"))
+            self.visit_members(vars(cls))
             if _inherits_from_library(kind):
                 self._attributes.update(vars(cls))
             for name, member in vars(cls).items():

@@ -26,6 +26,11 @@ def _is_users(namespace: Namespace) -> bool:
     return AUDIENCES[namespace.get("__name__")] is Audience.USER
 
 
+def member_names(namespace: Mapping[str, object]) -> list[str]:
+    """The names that the user's code put in a namespace. Python's own lead to the whole interpreter."""
+    return [name for name in namespace if not name.startswith("__") or name == "__wrapped__"]
+
+
 class Walker:
     """Each `visit_` method adds to `pending` what can be reached from one kind of place."""
 

@@ -11,7 +11,7 @@ import numpy as np
 from ..core.aliases import Function
 from ..core.frames import name_of
 from ..core.records import Direct, Traced
-from ..interception.walker import Namespace, Walker
+from ..interception.walker import Namespace, Walker, member_names
 from .run import SCALARS, Run
 
 _HOLDS_NOTHING = SCALARS | {str, bytes, range, type(None), np.ufunc, type(np.sum), types.CodeType}
@@ -38,9 +38,7 @@ class _Exposure(Walker):
         self.visit_members(vars(function))
 
     def visit_members(self, namespace: Namespace) -> None:
-        self.pending += [
-            member for name, member in namespace.items() if not name.startswith("__") or name == "__wrapped__"
-        ]
+        self.pending += map(namespace.get, member_names(namespace))
 
     def visit_instance(self, value: object) -> None:
         self.pending += _held_by(value)
