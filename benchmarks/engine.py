@@ -13,13 +13,13 @@ import functools
 import gc
 import statistics
 import sys
-import time
 import tracemalloc
 from collections.abc import Callable
 from typing import Any
 
 import engine_workloads as workloads
 import numpy as np
+from timing import times_in_turns
 
 import adcheck_engine as engine
 
@@ -29,18 +29,7 @@ TARGETS = {"reverse": 2, "compiled": 5}  # times faster, on many small operation
 SOURCE_TARGET = 2  # times faster, on each loop
 MODES = (*TARGETS, "source")
 LINEAR = 2  # the most that the cost of one step may grow
-
-
-def best_times(calls: dict[str, Call], rounds: int = 15, seconds: float = 0.03) -> dict[str, float]:
-    """Takes turns, so that a busy moment of the machine falls on all alike."""
-    best = dict.fromkeys(calls, float("inf"))
-    for _ in range(rounds):
-        for name, call in calls.items():
-            deadline, runs = time.perf_counter() + seconds, 0
-            while (start := time.perf_counter()) < deadline or runs < 2:
-                call()
-                best[name], runs = min(best[name], time.perf_counter() - start), runs + 1
-    return best
+TURN = 0.03  # seconds for which a call is repeated before the next has its turn
 
 
 def along(gradient: Callable[[Any], Any], direction: np.ndarray) -> Callable[[Any], Any]:
@@ -84,7 +73,7 @@ def compare(calls: dict[str, Call], name: str) -> dict[str, float]:
     for call in (*calls.values(), calls["compiled"]):
         for got, wanted in zip(call(), expected, strict=True):
             np.testing.assert_allclose(got, wanted, rtol=1e-8, atol=1e-11)
-    times = best_times(calls)
+    times = times_in_turns(calls, rounds=15, turn=TURN)
     ratios = {mode: min(times["autograd"], times["torch"]) / times[mode] for mode in MODES if mode in times}
     columns = [f"{1e3 * each:10.3f}" for each in times.values()] + [" " * 10] * (len(MODES) - len(ratios))
     columns += [f"{each:9.2f}x" for each in ratios.values()]
@@ -150,7 +139,10 @@ def growth() -> bool:
                 x = np.ones(size)
                 reverse, forward = (engine.grad(function, mode=mode), x), (engine.jvp, function, (x,), (x,))
                 call = functools.partial(*(forward if mode == "forward" else reverse))
-                seconds, (peak, held) = best_times({mode: call}, rounds=1)[mode], memory_of(call)
+                seconds, (peak, held) = (
+                    times_in_turns({mode: call}, rounds=2, turn=TURN)[mode],
+                    memory_of(call),
+                )
                 costs.append(np.array([1e6 * seconds, peak]) / size)
                 name = f"{function.__name__}, {mode}"
                 print(f"{name:28} {size:9,} {costs[-1][0]:9.2f} {costs[-1][1]:9.0f} {held / 1e3:9.0f}")

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 import scipy.special
 
-from adcheck_engine import rules
-from adcheck_engine.rules.table import DISCRETE, HANDLERS
+from adcheck_engine.extend import supported_functions
 
 PAGE = Path(__file__).with_name("supported.md")
 START, END = "<!-- generated: start -->", "<!-- generated: end -->"
@@ -39,15 +38,15 @@ def _lists(functions: Iterable[Any]) -> list[str]:
 
 
 def updated(page: str) -> str:
-    rules.load_all()
-    methods = sorted({key[1] for key in HANDLERS if isinstance(key, tuple)})
+    differentiated, constant = supported_functions()
+    methods = sorted({key[1] for key in differentiated if isinstance(key, tuple)})
     paragraphs = [
         "### Differentiated",
-        *_lists(HANDLERS),
+        *_lists(differentiated),
         _paragraph("Methods of these ufuncs", methods),
         "### Constant",
         "These accept differentiated values, and their results have a derivative of zero.",
-        *_lists(DISCRETE),
+        *_lists(constant),
     ]
     return "\n\n".join([page.partition(START)[0] + START, *paragraphs, END + page.partition(END)[2]])
 

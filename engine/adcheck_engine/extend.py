@@ -5,6 +5,7 @@ Code outside the engine imports the package's public names, `structures`, and th
 Setting up
     `register_caller` tells the engine that a tool's packages are not the user's code.
     `registry` holds the custom rules in force, and `remembered` shows generated code to `source` mode.
+    `supported_functions` lists what has a built-in rule.
 Derivatives as linear maps
     `Trace`, `linearized` and `compiled_vjp` work on one array (or None, for zero) for each of `float_leaves`.
     `dense_tangent` and `given_tangents` convert between those and the tangents that users write.
@@ -43,6 +44,7 @@ from .custom.calls import CustomCall
 from .custom.origins import CallNote, RuleOrigin, rule_origin
 from .custom.pairing import conjugated, zeros_like
 from .custom.plain_calls import plain_copy
+from .rules import supported_functions
 from .tracing import Trace, float_leaves
 from .transforms import dense_tangent, given_tangents, linearized
 
@@ -87,6 +89,7 @@ __all__ = [
     "rule_origin",
     "site_of",
     "spread",
+    "supported_functions",
     "sweep_used_entries_backward",
     "used_entries",
     "user_stack",

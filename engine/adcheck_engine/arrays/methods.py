@@ -1,14 +1,15 @@
 """Gives `Traced` the methods of an array, and guards the ways out of a trace."""
 
+from __future__ import annotations
+
 import functools
 import math
 import operator
 import sys
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from ..core.aliases import Array, Function, Order
 from ..core.constants import CONSTANTS
@@ -23,6 +24,9 @@ from ..rules.elementwise import TO_COMPLEX, TO_FLOAT
 from ..rules.table import array, no_rule
 from . import dispatch
 from .operators import attach
+
+if TYPE_CHECKING:  # start-up does not pay for it
+    from numpy.typing import DTypeLike
 
 _LIKE_THE_FUNCTION = (
     *("all", "any", "argmax", "argmin", "argpartition", "argsort", "choose", "cumprod"),

@@ -45,9 +45,11 @@ def _is_nest(value: object) -> bool:
 
 def _traced_in(values: Iterable[Any]) -> Iterator[Traced]:
     for value in values:
+        if type(value) is float:  # a long list is usually of these
+            continue
         if isinstance(value, Traced):
             yield value
-        elif type(value) is not float and _is_nest(value):
+        elif _is_nest(value):
             yield from _traced_in(getattr(value, "flat", value))
 
 

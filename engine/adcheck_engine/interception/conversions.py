@@ -1,10 +1,11 @@
 """`np.array`, `float` and their like, for arguments that are traced."""
 
+from __future__ import annotations
+
 import enum
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
 
 from ..arrays.methods import to_number
 from ..core.aliases import Array, Function, Order
@@ -15,6 +16,9 @@ from ..core.views import layout
 from ..rules.elementwise import CAST
 from ..rules.shapes import COPY
 from ..rules.table import operand
+
+if TYPE_CHECKING:  # start-up does not pay for it
+    from numpy.typing import ArrayLike, DTypeLike
 
 
 def _converted(value: ArrayLike, dtype: DTypeLike | None, copy: object, order: Order, ndmin: int) -> Any:

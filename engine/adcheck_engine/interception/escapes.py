@@ -12,7 +12,7 @@ from ..core.frames import innermost_line, site_of
 from ..core.packages import is_own, is_users, package_of
 from ..custom.plain_calls import fails_plainly
 
-_NAMES_A_TRACED_CLASS = re.compile(r"\b(Traced|Direct|Exclusive|Stale)\b")
+_NAMES_A_TRACED_CLASS = r"\b(Traced|Direct|Exclusive|Stale)\b"
 
 
 def _is_users(frame: FrameType) -> bool:
@@ -27,7 +27,7 @@ def rejection(error: Exception, function: Function, args: Sequence[Any]) -> Esca
     is_compiled = raiser.f_code.co_filename.endswith(".pyx")
     package = package_of(raiser.f_globals)
     in_library = is_compiled or not (_is_users(raiser) or is_own(package) or package == "numpy")
-    if not (in_library or _NAMES_A_TRACED_CLASS.search(str(error))) or fails_plainly(function, args, {}):
+    if not (in_library or re.search(_NAMES_A_TRACED_CLASS, str(error))) or fails_plainly(function, args, {}):
         return None
     sites = [site_of(frame, line) for frame, line in steps if _is_users(frame)]
     summary = str(error).partition("\n")[0]

@@ -1,11 +1,12 @@
 """Ufuncs and their like. `t` is the tangent or cotangent, and `y` the result."""
 
+from __future__ import annotations
+
 import functools
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
 
 from ..core.aliases import Array, Function
 from ..core.fitting import fit
@@ -14,6 +15,9 @@ from ..core.records import Traced, dtype_of, raw
 from ..core.rule_kinds import Elementwise
 from ..core.values import detached, has_derivative
 from .table import HANDLERS, array, implements, no_rule, operand
+
+if TYPE_CHECKING:  # start-up does not pay for it
+    from numpy.typing import ArrayLike, DTypeLike
 
 LN2, LN10 = math.log(2), math.log(10)
 

@@ -1,11 +1,17 @@
 """Matrix products."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
-from numpy.typing import ArrayLike
 
 from ..core.aliases import Array
 from ..core.rule_kinds import Linear
 from .table import HANDLERS, array, implements
+
+if TYPE_CHECKING:  # start-up does not pay for it
+    from numpy.typing import ArrayLike
 
 
 def swapped(matrices: Array) -> Array:

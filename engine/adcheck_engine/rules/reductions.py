@@ -1,18 +1,22 @@
 """Sums, means and extremes."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
-from numpy.typing import ArrayLike, DTypeLike
 
 from ..core.aliases import Array, Axis, Function
 from ..core.records import CotangentStore, Node, Rule
 from ..core.rule_kinds import Linear
 from .table import array, implements
 from .twins import twinned
+
+if TYPE_CHECKING:  # start-up does not pay for it
+    from numpy.typing import ArrayLike, DTypeLike
 
 Axes = tuple[int, ...] | None
 

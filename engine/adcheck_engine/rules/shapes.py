@@ -1,17 +1,21 @@
 """The operations that move entries around, on which the other rules are built."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
-from numpy.typing import ArrayLike, DTypeLike
 
 from ..core.aliases import Array, Order
 from ..core.records import Rule, Traced, dtype_of, raw
 from ..core.rule_kinds import Linear
 from ..core.views import Part, Viewing, layout
 from .table import array, implements, operand
+
+if TYPE_CHECKING:  # start-up does not pay for it
+    from numpy.typing import ArrayLike, DTypeLike
 
 
 def _untranspose(g: Array, y: Array, x: Array, axes: tuple[int, ...] | None) -> Array:
