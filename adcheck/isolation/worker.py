@@ -46,7 +46,7 @@ class Reply(NamedTuple):
 
 class _Worker:
     def __init__(self, work: Work, pipe: Connection, output_path: str, fault_path: str) -> None:
-        self.work, self.pipe = work, pipe
+        self.work, self.pipe, self.pid = work, pipe, os.getpid()
         self.output = os.open(output_path, os.O_RDWR | os.O_APPEND | getattr(os, "O_BINARY", 0))
         self.faults = os.open(fault_path, os.O_WRONLY | os.O_APPEND)
         self.nothing = os.open(os.devnull, os.O_RDONLY)
@@ -76,8 +76,7 @@ class _Worker:
             value = self.work.job(self.work.scenarios[position])
         except BaseException as error:
             failure = describe(error)
-        if os.getpid() != multiprocessing.current_process().pid:
-            os._exit(0)  # the scenario forked, and only one of the two may answer
+        _end_if_forked()
         faulthandler.cancel_dump_traceback_later()
         again = self.used and residue.set_a_variable
         self.used, self.spent = True, failure is not None or residue.found()
@@ -128,13 +127,14 @@ def serve(work: Work, pipe: Connection, output_path: str, fault_path: str) -> No
 
 def send_interim(message: object) -> None:
     """For a job to hand over what should outlive it, if its worker is killed."""
-    if os.getpid() == multiprocessing.current_process().pid:  # and not a fork that the scenario made
-        with uninterrupted():
-            _worker.pipe.send(message)
+    _end_if_forked()
+    with uninterrupted():
+        _worker.pipe.send(message)
 
 
 def restart_timer() -> None:
     """Give the running job its time again. It may do so once."""
+    _end_if_forked()
     _worker.start_timer()
 
 
@@ -159,6 +159,12 @@ def kill_with_descendants(pid: int) -> None:
     if sys.platform != "win32":
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(pid, signal.SIGKILL)
+
+
+def _end_if_forked() -> None:
+    """If the scenario forked, only one of the two may answer, or touch the timer's lock."""
+    if os.getpid() != _worker.pid:
+        os._exit(0)
 
 
 def _end_with_parent() -> None:

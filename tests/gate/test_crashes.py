@@ -77,11 +77,11 @@ def test_another_job_gets_the_same_isolation(project):
 @linux
 def test_a_scenario_that_forks_answers_once(project):
     codes = {
-        "forks": "import os, time\nassert os.fork(), 'the child answered'\ntime.sleep(0.5)",
+        "forks": "import os\nassert os.fork(), 'the child answered'\nos.wait()",
         "fails": "1/0",
         "passes": "",
     }
-    _, results = run(project, suite(project, codes), "-j", "1")
+    _, results = run(project, suite(project, codes, timeout=10), "-j", "1")
     assert {name: result["status"] for name, result in results.items()} == {
         "forks": "pass",
         "fails": "error",
