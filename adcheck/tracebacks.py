@@ -10,12 +10,13 @@ from collections.abc import Iterable
 
 import adcheck_engine
 from adcheck.results import Failure, Frame
+from adcheck_engine.extend import CallNote
 
 Place = tuple[str, int, str]  # file, line, function
 
 _LONGEST_CHAIN = 4
 _REPEATS_SHOWN = 3
-_CHECKER = tuple(os.path.join(os.path.dirname(__file__), name) for name in ("reference", "checking"))
+_CHECKER = tuple(os.path.join(os.path.dirname(__file__), name) for name in ("differences", "checking"))
 _HIDDEN = (
     os.path.dirname(__file__) + os.sep,
     os.path.dirname(adcheck_engine.__file__) + os.sep,
@@ -79,7 +80,7 @@ def _message(error: BaseException) -> str:
     except Exception:
         text = "(its message could not be printed)"
     # The forward call is shown as frames.
-    notes = [str(note) for note in getattr(error, "__notes__", ()) if " was called at " not in str(note)]
+    notes = [str(note) for note in getattr(error, "__notes__", ()) if not isinstance(note, CallNote)]
     return "\n".join([text, *notes]).strip()
 
 

@@ -93,8 +93,7 @@ def _is_alike(check: Check, goal: Check) -> bool:
             bool(each.mismatches),
         )
 
-    # Two reasons for `inconclusive` start differently.
-    same_reason = goal.status != "inconclusive" or check.message[:18] == goal.message[:18]
+    same_reason = goal.status != "inconclusive" or check.reason == goal.reason
     return manner(check) == manner(goal) and same_reason
 
 
