@@ -104,6 +104,7 @@ def test_a_returned_jacobian(form):
         (1, None, "pass"),
         (None, 1, "pass"),
         (1, 2, "fail"),
+        (2, 1, "fail"),
         (2, None, "fail"),
         (None, 2, "fail"),
     ],
