@@ -77,8 +77,7 @@ class CustomCall(Opaque):
     @property
     def parameters(self) -> list[str]:
         """The names that the rule gives to the primitive's positional arguments."""
-        parameters = list(_signature(self.rule).parameters.values())[len(self.leading) :]
-        return [each.name for each in parameters if each.kind < each.VAR_POSITIONAL]
+        return _positional_names(self.rule)[len(self.leading) :]
 
     @property
     def arguments(self) -> list[Any]:
@@ -355,6 +354,11 @@ class ForwardCall(CustomCall):
 
 
 _signature = functools.lru_cache(maxsize=256)(inspect.signature)
+
+
+@functools.lru_cache(maxsize=256)
+def _positional_names(rule: Function) -> list[str]:
+    return [each.name for each in _signature(rule).parameters.values() if each.kind < each.VAR_POSITIONAL]
 
 
 def innermost_tape(value: object) -> Tape | None:

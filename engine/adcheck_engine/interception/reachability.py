@@ -64,8 +64,7 @@ class Reach(Walker):
                     self.globals.append((namespace, name, value))
 
     def visit_members(self, namespace: Namespace) -> None:
-        if namespace:
-            self._namespaces.append(namespace)
+        self._namespaces.append(namespace)
 
     def visit_instance(self, value: Any) -> None:
         kind = type(value)

@@ -21,9 +21,7 @@ from .names import Names, names_in
 
 Namespace = dict[str, Any]
 
-
-def _is_users(namespace: Namespace) -> bool:
-    return AUDIENCES[namespace.get("__name__")] is Audience.USER
+_USER = Audience.USER  # read once, as an enum's members are slow to look up
 
 
 def member_names(namespace: Mapping[str, object]) -> list[str]:
@@ -69,7 +67,7 @@ class Walker:
                 elif kind in self.wrappers:
                     self.pending += [getattr(value, name) for name in self.wrappers[kind]]
                 elif issubclass(kind, ModuleType):
-                    self.visit_module(value, _is_users(vars(value)))
+                    self.visit_module(value, AUDIENCES[vars(value).get("__name__")] is _USER)
                 elif issubclass(kind, type):
                     self.visit_class(value)
                 else:
@@ -78,7 +76,7 @@ class Walker:
 
     def _visit_function(self, function: FunctionType) -> None:
         namespace = function.__globals__
-        is_users = _is_users(namespace)
+        is_users = AUDIENCES[namespace.get("__name__")] is _USER
         if function.__closure__:
             self.visit_closure(function, is_users)
         if self.follows_rules and function in registry.rules:
@@ -87,7 +85,8 @@ class Walker:
             return self.visit_library_function(function)
         names = names_in(function.__code__)
         self.visit_defaults(function)
-        self.visit_members(vars(function))
+        if attributes := function.__dict__:
+            self.visit_members(attributes)
         self.visit_globals(function, names)
         for name in names.imports:
             with contextlib.suppress(ImportError):  # a relative import outside a package, which cannot run
