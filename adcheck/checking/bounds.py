@@ -50,7 +50,8 @@ def _bounds(comparer: Comparer, reading: Reading, safety: float) -> Bounds:
         beside = float((hidden / nearby)[nearby > 0].min()) * len(spans)
         bounds = bounds._replace(is_stationary=beside < blur.min() and not np.any(slope.width))
         np.fmin(blur, beside, out=blur), np.fmin(faint, beside, out=faint)
-    if (is_zero := comparer.claim.sizes[reading.entries] == 0).any():
+    is_zero = comparer.claim.sizes[reading.entries] == 0
+    if is_zero.any() and not (len(spans) == 1 and (reading.gap.strength > 1).any()):
         # A claim of zero counts against a typical slope, and at most against a slope of 1. Steps far
         # beyond a length add nothing, since a bounded function that is lost in the noise stays put too.
         farthest = np.maximum(comparer.lengths[reading.entries][is_zero], 1)

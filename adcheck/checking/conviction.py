@@ -93,7 +93,7 @@ class Court:
         rounding += (
             self._residue(line, reading.slope)[outputs]
             + self._lost_in_rounding(line, reading, outputs)
-            + self._solver_error(entry, gaps[outputs])
+            + (got[outputs] != 0) * self._solver_error(entry, gaps[outputs])
         )
         is_large = gaps[outputs] > rounding
         accused[outputs[~is_large]] = False
@@ -201,25 +201,26 @@ class Court:
     def _solver_error(self, entry: int, gaps: Vector) -> float:
         """An iterative solver leaves an error of one size in every entry, large and small.
 
-        A slip in a small entry leaves the large ones exact. So the allowance is what they show.
+        A slip in a small entry leaves the large ones exact. So the allowance is what most of them show.
         """
         sizes, lengths = np.nan_to_num(self.claim.sizes, posinf=0), self.comparer.lengths
         most = SOLVER_ERROR * min(norm(sizes), norm(sizes * lengths) / lengths[entry])
         if not (gaps <= most).any():
             return 0.0
         error, effect = self._error_in_large_entries
-        return min(most, BEYOND_DOUBT * min(error, effect / lengths[entry]))
+        return min(most, TREADS * min(error, effect / lengths[entry]))
 
     @functools.cached_property
     def _error_in_large_entries(self) -> tuple[float, float]:
-        comparer, error, effect = self.comparer, 0.0, 0.0
-        for entry in np.argsort(-np.nan_to_num(self.claim.sizes))[:SAMPLE]:
+        comparer, shown_in_each = self.comparer, []
+        for entry in np.argsort(-np.nan_to_num(self.claim.sizes))[: 2 * SAMPLE - 1]:
             entries = np.array([entry])
             gap = comparer.read(comparer.line(entries, comparer.lengths[entries]), Goal(FULL_STEP)).gap
             is_tolerated = gap.excess <= comparer.tolerance.rtol * np.abs(gap.measured)
             shown = np.where(is_tolerated, np.maximum(gap.excess - gap.error, 0), 0)
             moved = float(gap.in_each_output(shown).min() if gap.bands else shown.max())
-            error, effect = max(error, moved / comparer.lengths[entry]), max(effect, moved)
+            shown_in_each.append((moved / comparer.lengths[entry], moved))
+        error, effect = np.median(shown_in_each, 0)
         return error, effect
 
     def _is_steady(

@@ -10,6 +10,8 @@ from adcheck.differences.thresholds import FEWEST_FLOATS, LONGEST_STEP, RATIO, S
 from adcheck.differences.vectors import Index, Vector
 from adcheck.precision import smallest_number
 
+_DIGITS = 53
+
 
 def rungs_in(factor: float) -> float:
     return math.log(factor, RATIO)
@@ -32,7 +34,7 @@ class Line:
         self._first_step = max(first_step, shortest)
         self.lowest_rung = math.ceil(rungs_in(shortest / self._first_step))
         self.highest_rung = math.floor(rungs_in(LONGEST_STEP / min(self.span, 1) / self._first_step))
-        self._changes: dict[tuple[int, int], Vector] = {}
+        self._changes: dict[tuple[int, int], tuple[Vector, float]] = {}
         self._fits: dict[tuple[int, Side], Fit] = {}
 
     def step(self, rung: int) -> float:
@@ -43,16 +45,21 @@ class Line:
 
     def change_at(self, rung: int, sign: int) -> Vector:
         if (rung, sign) not in self._changes:
-            move = sign * self.step(rung) * self.direction
-            if self.is_single:
-                # One entry can take an exact step, which matters where a feature is few floats wide.
-                exact = self.probe.exact_step(self.entries, move)
-                exact = exact if exact[0] else move
-                change = self.probe.change(self.entries, exact) * (move[0] / exact[0])
-            else:
-                change = self.probe.change(self.entries, move)
-            self._changes[rung, sign] = change
-        return self._changes[rung, sign]
+            move, stretch = sign * self.step(rung) * self.direction, 1.0
+            # One entry can take an exact step, which matters where a feature is few floats wide.
+            if self.is_single and (exact := self.probe.exact_step(self.entries, move))[0]:
+                move, stretch = exact, move[0] / exact[0]
+            self._changes[rung, sign] = self.probe.change(self.entries, move), stretch
+        change, stretch = self._changes[rung, sign]
+        return change if stretch == 1 else stretch * change
+
+    def quantum(self, rung: int, side: Side) -> Vector:
+        """The largest power of two that divides each output's changes at these nodes; 0 if it did not move."""
+        taken = (self._changes.get((rung + below, sign)) for below, sign in STENCILS[side].nodes)
+        fractions, exponents = np.frexp(np.nan_to_num([each[0] for each in taken if each]))
+        digits = np.ldexp(fractions, _DIGITS).astype(np.int64)
+        lowest_bits = np.ldexp(digits & -digits, exponents - _DIGITS)
+        return np.nan_to_num(np.where(digits != 0, lowest_bits, np.inf).min(0), posinf=0)
 
     def fit(self, rung: int, side: Side) -> Fit:
         if (rung, side) not in self._fits:

@@ -21,6 +21,7 @@ from adcheck.differences.thresholds import (
     CANCELLATION_STEP,
     CLEAN,
     CLOSE_TWIN,
+    COARSE,
     DISTINCT,
     FAINTEST_FEATURE,
     LOUDEST_NOISE,
@@ -53,6 +54,21 @@ class Rises(NamedTuple):
     scatter: Vector  # about a smooth trend
     is_wild: Vector  # most of them scatter as widely as the misfit
     jumps: Vector  # how many of the two stretches climb by more than the rises explain
+
+
+def learn_quantum(window: Window) -> bool:
+    """Changes that are all multiples of one small power of two were rounded to it. Returns whether any were.
+
+    That shows single precision inside a function, and terms that cancel, without a further call.
+    """
+    line, rung, side = window
+    probe, fit, quantum = line.probe, line.fit(rung, side), line.quantum(rung, side)
+    # Terms that cancel are taken to be near 1.
+    is_rounded = quantum <= ROUNDING_OF_VALUE * np.maximum(probe.magnitude + fit.size, 1)
+    is_rounded &= quantum > COARSE * (probe.noise + probe.precision * fit.size)
+    if is_rounded.any():
+        _raise_noise(probe, fit, quantum / 2, is_rounded)
+    return bool(is_rounded.any())
 
 
 def learn_noise(window: Window, rough: Vector, is_anchored: Vector) -> bool:
@@ -96,7 +112,8 @@ def learn_noise(window: Window, rough: Vector, is_anchored: Vector) -> bool:
 
     probe.saw_roughness |= bool((rough & ~noisy).any())
     if noisy.any():
-        _raise_noise(probe, fit, move, noisy)
+        # The highest fitted terms are samples of the noise too.
+        _raise_noise(probe, fit, np.maximum(fit.misfit, fit.curl / MARGIN), noisy)
     return bool(tested.any())
 
 
@@ -121,9 +138,7 @@ def _rises(window: Window, spacing: float, floor: Vector) -> Rises:
     return Rises(scatter, (MARGIN * scatter > misfit) & (DISTINCT * middle > misfit), jumps)
 
 
-def _raise_noise(probe: Probe, fit: Fit, move: Vector, noisy: Vector) -> None:
-    # The highest fitted terms are samples of the noise too.
-    level = np.maximum(fit.misfit, fit.curl / MARGIN)
+def _raise_noise(probe: Probe, fit: Fit, level: Vector, noisy: Vector) -> None:
     probe.noise = np.where(noisy, np.maximum(probe.noise, level), probe.noise)
     shares = level / (probe.magnitude + fit.size)
     is_rounding = noisy & (shares <= ROUNDING_OF_VALUE)
@@ -131,5 +146,5 @@ def _raise_noise(probe: Probe, fit: Fit, move: Vector, noisy: Vector) -> None:
         # Most outputs are noisy, so the function computes in a lower precision than it returns.
         probe.precision = max(probe.precision, min(typical(shares[is_rounding]), ROUNDING_OF_VALUE / CLEAN))
         probe.noise = np.maximum(probe.noise, probe.precision * probe.magnitude)
-    relative = typical((level / (probe.magnitude + move + fit.size))[noisy])
+    relative = typical((level / (probe.magnitude + np.abs(fit.slope) + fit.size))[noisy])
     probe.relative_noise = max(probe.relative_noise, min(relative, ROUNDING_OF_VALUE))

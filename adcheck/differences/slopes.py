@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from adcheck.differences.line import Line, rungs_in
-from adcheck.differences.noise import Window, learn_noise
+from adcheck.differences.noise import Window, learn_noise, learn_quantum
 from adcheck.differences.stencils import STENCILS, Fit, Side
 from adcheck.differences.thresholds import (
     ADEQUATE,
@@ -116,6 +116,9 @@ class _Search:
         fit = self.fits[rung] = self.line.fit(rung, self.side)
         floor = self.floor(fit)
         clean = fit.misfit <= CLEAN * floor
+        if not clean.all() and learn_quantum(Window(self.line, rung, self.side)):
+            floor = self.floor(fit)
+            clean = fit.misfit <= CLEAN * floor
         if len(self.fits) == 1 and clean.all():
             self.best, self.is_anchored = self._interval(rung, floor), clean
             self.top, self.ceiling = np.zeros(len(clean)), np.full(len(clean), np.inf)

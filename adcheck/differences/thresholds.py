@@ -36,6 +36,8 @@ MARGIN = 3.0
 
 # Telling rounding from steps that are meant
 
+# Changes share a power of two this many times their rounding by chance once in that many times, or less.
+COARSE = 1e3
 # Roughness this small beside the output is noise, whatever it looks like. Long sums in float64 make it.
 FAINTEST_FEATURE = 1e-13
 # Jumps this small beside the output are rounding. Single precision inside a function makes them.
