@@ -75,7 +75,10 @@ def weightings(
 
 
 class Claim:
-    """`leaves` are the inputs' edges among the coordinates. `epsilon` is that of the claim's numbers."""
+    """`leaves` are the inputs' edges among the coordinates.
+
+    `epsilon` is that of the numbers that it returns, and `rounding` the coarsest that it may compute with.
+    """
 
     def __init__(
         self,
@@ -84,10 +87,12 @@ class Claim:
         outputs: Space,
         leaves: Sequence[int],
         epsilon: float,
+        rounding: float,
         rng: np.random.Generator,
         most_columns: int = thresholds.MOST_PRODUCTS,
     ) -> None:
         self.linear, self.probe, self.outputs, self.epsilon, self.rng = linear, probe, outputs, epsilon, rng
+        self.rounding = rounding
         self.leaves, self.shape = leaves, (len(probe.value), len(probe.point))
         self.live = np.ones(self.shape[0], bool) if probe.ignored is None else ~probe.ignored
         self.matrix = self._whole(most_columns)

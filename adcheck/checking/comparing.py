@@ -7,9 +7,10 @@ import numpy as np
 
 from adcheck.checking.claim import Claim, Gap, LinearMap
 from adcheck.checking.ledger import Tolerance
+from adcheck.differences.climbing import Goal
 from adcheck.differences.line import Line
 from adcheck.differences.probe import Probe, natural_lengths
-from adcheck.differences.slopes import Goal, Slope, measure, measure_one_entry
+from adcheck.differences.slopes import Slope, measure, measure_one_entry
 from adcheck.differences.stencils import Side
 from adcheck.differences.thresholds import CONVICTING, RESIDUE, STEEPEST
 from adcheck.differences.vectors import Index, Vector, random_weights, typical
@@ -49,6 +50,8 @@ class Comparer:
             rng,
         )
         self.lengths = self._guess_lengths() if lengths is None else lengths
+        # With one output, and the size of every entry known, a column is a single entry.
+        self.is_gradient = len(probe.value) == 1 and not claim.is_sampled
         self.moves = np.zeros(len(probe.value))  # of each output, once all inputs have been moved together
 
     def _guess_lengths(self) -> Vector:
@@ -72,7 +75,9 @@ class Comparer:
         probe, claim = self.probe.at(point), self.claim
         if probe is None:
             return None
-        moved = Claim(self.linearize(point), probe, claim.outputs, claim.leaves, claim.epsilon, self.rng)
+        moved = Claim(
+            self.linearize(point), probe, claim.outputs, claim.leaves, claim.epsilon, claim.rounding, self.rng
+        )
         return Comparer(probe, moved, self.linearize, self.tolerance, self.rng, self.lengths)
 
     def random_factors(self, count: int) -> Vector:

@@ -10,9 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from adcheck.checking.comparing import Comparer, Reading
-from adcheck.checking.ledger import Ledger, WrongEntry
+from adcheck.checking.ledger import WrongEntry
+from adcheck.differences.climbing import Goal
 from adcheck.differences.line import Line
-from adcheck.differences.slopes import Goal, Slope
+from adcheck.differences.slopes import Slope
 from adcheck.differences.thresholds import (
     ADEQUATE,
     BEYOND_DOUBT,
@@ -22,7 +23,6 @@ from adcheck.differences.thresholds import (
     FEW,
     FULL_STEP,
     MARGIN,
-    MOST_COUNTED,
     NUDGES,
     RATIO,
     RESIDUE,
@@ -50,11 +50,9 @@ def _per_unit(reading: Reading) -> Slope:
 
 
 class Court:
-    """`nudge` is the relative rounding of the precision that the user runs."""
-
-    def __init__(self, comparer: Comparer, nudge: float) -> None:
+    def __init__(self, comparer: Comparer) -> None:
         self.comparer, self.probe, self.claim = comparer, comparer.probe, comparer.claim
-        self.nudge = nudge
+        self.nudge = comparer.claim.rounding
 
     def _gaps(self, got: Vector, slope: Slope) -> Vector:
         """How far each output's claim lies beyond the tolerance. Infinite where the claim is not finite."""
@@ -251,38 +249,3 @@ class Court:
                 break
             distance /= RATIO**0.25
         return steady
-
-
-def convict_common_factor(comparer: Comparer, readings: list[Reading], ledger: Ledger) -> bool:
-    """If two directions through a gradient are off by the same factor, so is each of its entries.
-
-    That lists a wholly wrong gradient with no further call. Returns whether it did.
-    """
-    if len(readings) < 2 or comparer.claim.matrix is None:
-        return False
-    first, second = (reading.gap for reading in readings)
-    ratio = float(first.measured[0] / first.claimed[0])
-    error = MARGIN * float(second.error[0] + first.error[0] * abs(second.claimed[0] / first.claimed[0]))
-    if not abs(ratio * second.claimed[0] - second.measured[0]) <= error:
-        return False
-    # The factor must be that of the convicted entry. And a flat line may only be a tread of a staircase.
-    convicted, moved = ledger.wrong[0], abs(first.claimed[0]) * readings[0].slope.step[0]
-    if abs(ratio * convicted.got - convicted.expected) > MARGIN * convicted.uncertainty + abs(
-        error * convicted.got / second.claimed[0]
-    ):
-        return False
-    if not ratio and moved < TREADS * ROUNDING_OF_VALUE * max(comparer.probe.magnitude[0], 1):
-        return False
-    entries = np.arange(len(ledger.blur))[readings[1].entries]
-    got, errors = comparer.claim.matrix[0, entries], error / np.abs(readings[1].direction)
-    rtol, atol = comparer.tolerance
-    is_wrong = np.abs(got * (1 - ratio)) > BEYOND_DOUBT * errors + rtol * np.abs(ratio * got) + atol
-    if 2 * np.count_nonzero(is_wrong) <= np.count_nonzero(got):
-        return False
-    others = np.flatnonzero(is_wrong & (entries != ledger.wrong[0].entry))
-    listed = others[np.argsort(-np.abs(got[others]))[:MOST_COUNTED]]
-    ledger.convict([WrongEntry(int(entries[k]), 0, got[k], ratio * got[k], errors[k]) for k in listed])
-    ledger.wrong_count, ledger.is_owed[entries] = 1 + len(others), False
-    ledger.is_owed[entries[np.setdiff1d(others, listed)]] = True
-    ledger.is_counted = True
-    return True

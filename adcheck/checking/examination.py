@@ -79,11 +79,11 @@ class Examiner:
             ledger, noise = copy.copy(passed.ledger), passed.noise
         else:
             # A function that takes float64 may still compute in float32 inside.
-            probe, nudge = (
+            probe, rounding = (
                 probe_of(measured),
                 min(subject.epsilon, SINGLE_EPSILON) if wide else subject.epsilon,
             )
-            ledger, noise = self._measure(measured, probe, tolerance, nudge), probe.noise
+            ledger, noise = self._measure(measured, probe, tolerance, rounding), probe.noise
         ledger.widened = wide is not None
         verdict = decide(ledger, measured.value, tolerance)
         if verdict.status != "pass":
@@ -108,18 +108,20 @@ class Examiner:
         subject: Subject,
         probe: Probe,
         tolerance: Tolerance,
-        nudge: float,
+        rounding: float,
         entries: np.ndarray | None = None,
     ) -> Ledger:
         leaves = [0, *(block.stop for block in subject.inputs.blocks if block.stop > block.start)]
         epsilon = max([2.0**-52, *map(epsilon_of, subject.dtypes)])
 
         def ledger_from(most_columns: int) -> Ledger:
-            claim = Claim(subject.linear, probe, subject.outputs, leaves, epsilon, self.rng, most_columns)
+            claim = Claim(
+                subject.linear, probe, subject.outputs, leaves, epsilon, rounding, self.rng, most_columns
+            )
             comparer = Comparer(probe, claim, subject.linearize, tolerance, self.rng)
-            return inquire(comparer, self.budget, nudge, entries)
+            return inquire(comparer, self.budget, entries)
 
-        if np.isnan(probe.value).all() or not np.isfinite(probe.value).any():
+        if not np.isfinite(probe.value).any():
             return Ledger(np.zeros(subject.inputs.size), natural_lengths(probe.sizes))
         ledger, (rows, columns) = (
             ledger_from(thresholds.MOST_PRODUCTS),

@@ -1,25 +1,20 @@
 """Entries at a kink, where any claim between the one-sided slopes is valid."""
 
-from collections.abc import Callable
-
 import numpy as np
 
+from adcheck.checking.accusations import Accuser
 from adcheck.checking.comparing import Comparer, Reading
 from adcheck.checking.ledger import WrongEntry
-from adcheck.differences.line import Line
-from adcheck.differences.slopes import Goal, Slope, from_both_sides, measure
+from adcheck.differences.climbing import Goal
+from adcheck.differences.slopes import from_both_sides
 from adcheck.differences.thresholds import ADEQUATE, DISTINCT, FULL_STEP, MARGIN, NEGLIGIBLE, RESOLVED
 from adcheck.differences.vectors import Vector
 
 _SHARED = "each entry suits its own kink, but not when they move together; tied entries must share the slope"
 
 
-def _sides(line: Line, goal: Goal) -> Slope:
-    return from_both_sides(measure(line, goal, -1), measure(line, goal, 1))
-
-
 def read_from_the_sides(
-    comparer: Comparer, entries: np.ndarray, goal: Goal, accusations: Callable[[list[Reading]], Vector]
+    comparer: Comparer, entries: np.ndarray, goal: Goal, accuser: Accuser
 ) -> list[Reading] | None:
     """For many entries on kinks or edges at once, as in a ReLU of zeros. They all step the same way.
 
@@ -32,13 +27,13 @@ def read_from_the_sides(
     candidates: dict[int, list[Reading]] = {0: [], 1: [], -1: []}
     for _ in range(2):
         line = comparer.line(entries, inwards * np.abs(comparer.random_factors(len(entries))))
-        both = _sides(line, goal)
+        both = from_both_sides(line, goal)
         if both.diverges.any() or not np.isfinite(both.error).all():
             return None
         for side, readings in list(candidates.items()):
             reading = comparer.beside(line, both._replace(value=both.towards(side), turn=0.0))
             readings.append(reading._replace(slope=both))
-            if accusations([reading]).any():
+            if accuser.accusations([reading]).any():
                 del candidates[side]
         if not candidates:
             return None
@@ -57,6 +52,15 @@ def points_beside(comparer: Comparer, kinks: list[Reading]) -> tuple[np.ndarray,
     return entries, points if low is None else [np.clip(point, low, high) for point in points]
 
 
+def count_kinks(kinks: list[Reading], beside: list[Comparer]) -> int:
+    """In a group that has a kink, the entries that do are those whose claim differs on the two sides."""
+    if len(beside) < 2 or beside[0].claim.is_sampled:
+        return sum(len(kink.direction) for kink in kinks)
+    turns = np.abs(beside[0].claim.signature() - beside[1].claim.signature())
+    effects = [turns[kink.entries] * np.abs(kink.direction) for kink in kinks]
+    return sum(int(np.count_nonzero(~(each < each.max() / DISTINCT))) for each in effects)
+
+
 def wrong_together(comparer: Comparer, kinks: list[Reading], beside: list[Comparer]) -> list[WrongEntry]:
     """For `max` at a tie, [1, 1] suits each entry and is still wrong. `beside` holds claims that passed."""
     kinks = [kink for kink in kinks if (kink.slope.width > DISTINCT * MARGIN * kink.slope.error).any()]
@@ -73,7 +77,7 @@ def wrong_together(comparer: Comparer, kinks: list[Reading], beside: list[Compar
     # Ties break along equal steps, or, between inputs in different units, along steps of equal effect.
     for shape in (np.ones(len(entries)), 1 / widths):
         line = comparer.line(entries, shape * (lengths / shape).min())
-        reading = comparer.beside(line, _sides(line, goal))
+        reading = comparer.beside(line, from_both_sides(line, goal))
         gap = reading.gap
         # Near a saddle-shaped kink, the slopes on its other faces are valid too.
         around = [
@@ -97,7 +101,7 @@ def wrong_together(comparer: Comparer, kinks: list[Reading], beside: list[Compar
 def _are_independent(comparer: Comparer, kinks: list[Reading], goal: Goal) -> bool:
     """Then their one-sided slopes add up, and each entry's own range is all that there is to check."""
     entries, direction = (np.concatenate(part) for part in zip(*(kink[:2] for kink in kinks), strict=True))
-    whole = _sides(comparer.line(entries, direction), goal)
+    whole = from_both_sides(comparer.line(entries, direction), goal)
     parts = [kink.slope for kink in kinks]
     allowed = MARGIN * (whole.error + sum(part.error for part in parts))
     return all(

@@ -33,36 +33,47 @@ class Ledger:
     Its *blur* is the largest relative error that the measurements leave room for. It starts out infinite.
     """
 
-    def __init__(self, sizes: Vector, lengths: Vector) -> None:
+    def __init__(
+        self, sizes: Vector, lengths: Vector, matrix: np.ndarray | None = None, is_sampled: bool = False
+    ) -> None:
         count = len(sizes)
-        self.sizes = sizes  # of the claim
-        self.lengths = lengths
-        self.spans = 0 * lengths  # the longest step that each entry was measured over
-        self.scales = np.ones(1)  # of the outputs
-        self.is_sampled = False  # `sizes` were guessed from a sample
-        self.is_exact = True  # all that could hide is negligible beside the outputs
-        self.matrix: np.ndarray | None = None  # the claim, where it is small
-        self.effects = sizes * lengths  # how far the claim says that it moves the outputs
+        # The claim
+        self.sizes, self.lengths = sizes, lengths
+        self.effects = sizes * lengths  # how far it says that each entry moves the outputs
+        self.matrix = matrix  # all of it, where it is small
+        self.is_sampled = is_sampled  # `sizes` were guessed from a sample
+
+        # For it
         self.blur = np.full(count, np.inf)  # in the column's largest entry
         self.faint_blur = np.full(count, np.inf)  # in its smallest one, where that is known
-        self.is_owed = np.zeros(count, bool)  # a measurement that it needs has not been made
-        self.doubts: dict[int, Doubt] = {}
+        self.spans = np.zeros(count)  # the longest step that each entry was measured over
+        self.is_exact = True  # all that could hide is negligible beside the outputs
+        self.is_stationary = False  # so errors count against the slopes nearby
+        self.kinks = 0
+
+        # Against it
         self.wrong: list[WrongEntry] = []
         self.wrong_columns: dict[int, Vector] = {}  # as measured
         self.wrong_count = 0
-        self.is_counted = False  # `wrong_count` is exact, although not all are listed
-        self.picked_out = 0  # entries that were sought out, and so are no fair sample of the rest
+        self.is_counted = False  # that count is exact, although not all are listed
         self.nonlinearity: Nonlinearity = ""
-        self.acquitted: list[int] = []  # their gaps were within the tolerance or the claim's own rounding
-        self.kinks = 0
-        self.is_stationary = False  # so errors count against the slopes nearby
-        self.shown_error = 0.0  # the largest relative error that was seen and not convicted
-        self.scatter = 0.0  # between identical calls
-        self.widened = False  # the function was measured in a higher precision than its inputs have
 
-    def record(self, entries: Index, blur: Vector, faint_blur: Vector) -> None:
+        # Neither
+        self.is_owed = np.zeros(count, bool)  # a measurement that it needs has not been made
+        self.doubts: dict[int, Doubt] = {}
+        self.acquitted: list[int] = []  # their gaps were within the tolerance or the claim's own rounding
+        self.departure = 0.0  # of the claim in low precision from its own formula, where not refuted
+
+        # The function
+        self.scales = np.ones(1)  # of the outputs
+        self.scatter = 0.0  # between identical calls
+        self.is_random = False  # too much so for any slope to be its slope at the point
+        self.widened = False  # it was measured in a higher precision than its inputs have
+
+    def record(self, entries: Index, blur: Vector, faint_blur: Vector, spans: Vector) -> None:
         self.blur[entries] = np.fmin(self.blur[entries], blur)
         self.faint_blur[entries] = np.fmin(self.faint_blur[entries], faint_blur)
+        self.spans[entries] = np.maximum(self.spans[entries], spans)
         self.is_owed[entries] = False
 
     def convict(self, wrong: list[WrongEntry]) -> None:

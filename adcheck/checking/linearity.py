@@ -10,7 +10,7 @@ from adcheck.differences.vectors import Vector, random_weights, typical
 from adcheck.precision import smallest_number
 
 
-def nonlinearity(comparer: Comparer, nudge: float) -> tuple[Nonlinearity, list[WrongEntry]]:
+def nonlinearity(comparer: Comparer) -> tuple[Nonlinearity, list[WrongEntry]]:
     """How the claim fails to be linear, if it does, and for a pullback the entries that show it."""
     claim, rng = comparer.claim, comparer.rng
     pull, push = claim.linear
@@ -30,7 +30,7 @@ def nonlinearity(comparer: Comparer, nudge: float) -> tuple[Nonlinearity, list[W
         got, expected = whole, matrix @ seed
         terms = np.abs(matrix) @ np.abs(seed)
         # Where terms cancel, each product leaves a rounding residue of its own.
-        residue = CLEAN * nudge * np.nan_to_num(terms, posinf=0).max()
+        residue = CLEAN * claim.rounding * np.nan_to_num(terms, posinf=0).max()
         wrong = _differing(got, expected, DISTINCT * terms, comparer, residue)
     if not pull:
         wrong = wrong[claim.live[wrong]]

@@ -32,7 +32,7 @@ def in_own_precision(
         unconfirmed = entries[~(own.blur[entries] <= departure[entries])]
         far = unconfirmed[~(departure[unconfirmed] <= max(RESOLVED, FAR_FROM_FORMULA * tolerance.rtol))]
         ledger.doubts |= dict.fromkeys(far.tolist(), "departs")
-        ledger.shown_error = float(np.fmin(departure, own.blur)[entries].max())
+        ledger.departure = float(np.fmin(departure, own.blur)[entries].max())
         blur = np.fmin(blur, own.blur)
     ledger.blur, ledger.faint_blur = blur, np.maximum(ledger.faint_blur, blur)
     return ledger

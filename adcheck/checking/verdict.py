@@ -1,4 +1,4 @@
-"""From a ledger to a verdict. Nothing else may say `pass`."""
+"""From a ledger to a verdict. Nothing else may say that finite differences confirm a claim."""
 
 from typing import NamedTuple
 
@@ -19,30 +19,29 @@ class Verdict(NamedTuple):
 
 def decide(ledger: Ledger, value: Vector, tolerance: Tolerance) -> Verdict:
     """`value` is the function's, at the point."""
-    if ledger.nonlinearity:
-        return Verdict("fail", "not linear")
-    if ledger.wrong:
-        return Verdict("fail", "wrong entries")
+    if ledger.wrong or ledger.nonlinearity:
+        return Verdict("fail", "not linear" if ledger.nonlinearity else "wrong entries")
     if np.isnan(value).any() or not np.isfinite(value).any():
         return Verdict("inconclusive", "not finite")
+    if ledger.is_random:
+        return Verdict("inconclusive", "random")
     if ledger.doubts:
         return Verdict("inconclusive", "random" if ledger.scatter else ledger.doubts[min(ledger.doubts)])
     if ledger.is_owed.any():
-        return Verdict("inconclusive", "random" if ledger.scatter else "out of budget")
+        return Verdict("inconclusive", "out of budget")
 
     # Which entries count depends on the claim alone, so more noise can never make a verdict greener.
     significant = ledger.effects >= SIGNIFICANT * ledger.effects.max()
-    tolerated = tolerance.rtol + (tolerance.atol / ledger.sizes if tolerance.atol else 0 * ledger.sizes)
-    wanted = max(RESOLVED, 2 * tolerance.rtol)
-    blur = typical(ledger.blur[significant])
+    tolerated = tolerance.rtol + np.where(ledger.sizes > 0, tolerance.atol / ledger.sizes, 0)
     if not typical((ledger.blur - tolerated)[significant]) <= RESOLVED:
-        return Verdict("inconclusive", "random" if ledger.scatter else "noise", blur)
+        return Verdict(
+            "inconclusive", "random" if ledger.scatter else "noise", typical(ledger.blur[significant])
+        )
 
-    hidden = np.maximum(ledger.faint_blur, np.where(ledger.sizes > 0, tolerated, 0))
-    resolved = np.maximum(ledger.blur, tolerated)[(hidden <= wanted) & (ledger.sizes > 0)]
-    allowed = typical(tolerated[significant & (ledger.sizes > 0)])
-    seen = ledger.blur[[entry for entry in ledger.acquitted if significant[entry]]].max(initial=0)
-    resolution = max(
-        blur, allowed, min(seen, RESOLVED), typical(resolved), ledger.shown_error, tolerance.rtol
-    )
-    return Verdict("pass", "", resolution, int(np.count_nonzero(~(hidden <= wanted))))
+    # What the tolerance lets through could hide as well as what the noise does.
+    hidden = np.maximum(ledger.blur, tolerated)
+    is_resolved = np.maximum(ledger.faint_blur, tolerated) <= max(RESOLVED, 2 * tolerance.rtol)
+    seen = max((hidden[entry] for entry in ledger.acquitted if significant[entry]), default=0)
+    typical_entry = max(typical(hidden[significant]), typical(hidden[is_resolved & (ledger.sizes > 0)]))
+    resolution = max(typical_entry, min(seen, RESOLVED), ledger.departure)
+    return Verdict("pass", "", float(resolution), int(np.count_nonzero(~is_resolved)))

@@ -50,8 +50,8 @@ class Budget:
         """A failure is proved, so what follows gets little time."""
         self._deadline = min(self._deadline, time.monotonic() + SECONDS_TO_LIST)
 
-    def close(self, timeout: Timeout) -> None:
-        self.timeout, self._deadline = timeout, -math.inf
+    def close(self, end: OutOfBudget | Timeout) -> None:
+        self.timeout, self._deadline = end if isinstance(end, Timeout) else None, -math.inf
 
     def __str__(self) -> str:
         """The limit that was reached."""

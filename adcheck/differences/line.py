@@ -54,12 +54,19 @@ class Line:
         return change if stretch == 1 else stretch * change
 
     def quantum(self, rung: int, side: Side) -> Vector:
-        """The largest power of two that divides each output's changes at these nodes; 0 if it did not move."""
-        taken = (self._changes.get((rung + below, sign)) for below, sign in STENCILS[side].nodes)
-        fractions, exponents = np.frexp(np.nan_to_num([each[0] for each in taken if each]))
+        """The largest power of two that divides each output's changes at these nodes.
+
+        It is 0 if the output moved nowhere but beside the point, where a jump is no rounding.
+        """
+        nodes, nothing = STENCILS[side].nodes, (np.zeros(len(self.probe.value)), 1.0)
+        changes = np.nan_to_num(
+            [self._changes.get((rung + below, sign), nothing)[0] for below, sign in nodes]
+        )
+        fractions, exponents = np.frexp(changes)
         digits = np.ldexp(fractions, _DIGITS).astype(np.int64)
-        lowest_bits = np.ldexp(digits & -digits, exponents - _DIGITS)
-        return np.nan_to_num(np.where(digits != 0, lowest_bits, np.inf).min(0), posinf=0)
+        lowest_bits = np.where(digits != 0, np.ldexp(digits & -digits, exponents - _DIGITS), np.inf).min(0)
+        same_side = 1 if side else 2
+        return np.where((changes[same_side:] != changes[:-same_side]).any(0), lowest_bits, 0)
 
     def fit(self, rung: int, side: Side) -> Fit:
         if (rung, side) not in self._fits:

@@ -99,7 +99,7 @@ def learn_noise(window: Window, rough: Vector, is_anchored: Vector) -> bool:
         spacing = min(max(closest, 2 * grain), spacing)
     while undecided.any():
         scatter, is_wild, jumps = _rises(window, spacing, floor)
-        is_close = is_near & (spacing <= CLOSE_TWIN * step)
+        is_close = (is_near | (is_small & (step <= 1))) & (spacing <= CLOSE_TWIN * step)
         noisy |= undecided & is_close & is_wild & (is_tiny | is_small | (spacing <= TWIN_GROWTH * grain))
         noisy |= undecided & is_tiny & ((jumps > 0) | (is_close & (MARGIN * scatter > fit.misfit)))
         on_treads |= undecided & is_small & (jumps > 1)

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from adcheck.differences.climbing import Goal
 from adcheck.differences.line import Line
 from adcheck.differences.probe import Probe, natural_lengths
-from adcheck.differences.slopes import Goal, measure
+from adcheck.differences.slopes import measure
 from adcheck.differences.stencils import Side
 from adcheck.differences.thresholds import FULL_STEP, MISFITS
 from adcheck.differences.vectors import Vector, weighted_sum

@@ -16,10 +16,16 @@ LONGEST_FIRST_STEP = 0.2
 FULL_STEP = 0.03
 # Steps range this far from a length, since an input of zero says nothing of its units.
 SHORTEST_STEP, LONGEST_STEP = 1e-40, 1e24
+# An output that has not moved within this many lengths never does. It leaves room for products to be taken.
+FAR = 1e12
 # A step spans at least this many floats, so that it can be divided into a stencil's nodes.
 FEWEST_FLOATS = 8
 # An input below this is an underflow or a residue, and no hint of a length.
 RESIDUE = 1e-42
+# The search for a step strides over this many at a time, and makes no move for fewer than this many.
+STRIDE, LEAST_GAIN = 5, 2
+# A kink that is still there after this many ever longer strides is at the point, for all that shows.
+KINKED_DESCENTS = 3
 # Outputs may each need steps of their own. This bounds what one line spends on them.
 MOST_WINDOWS = 24
 
@@ -86,8 +92,6 @@ FEW = 6
 MANY = 256
 # The size of such a sample, and the gain in it that is worth the splitting.
 SAMPLE, WORTHWHILE = 3, 3.0
-# After this many accusations have come to nothing, the claim is taken to be inexact throughout.
-ACQUITTALS = 2
 
 # Convicting
 

@@ -7,9 +7,10 @@ import numpy as np
 from adcheck.checking.comparison import compare
 from adcheck.checking.examination import probe_of
 from adcheck.checking.scene import Scene
+from adcheck.differences.climbing import Goal
 from adcheck.differences.line import Line
 from adcheck.differences.probe import natural_lengths
-from adcheck.differences.slopes import Goal, measure_one_entry
+from adcheck.differences.slopes import measure_one_entry
 from adcheck.differences.thresholds import FULL_STEP
 from adcheck.results import ErrorMap, Sweep
 
