@@ -35,5 +35,4 @@ class Problem(Options, kw_only=True):
     function: Callable[..., Any]
     arguments: Sequence[Argument]  # several results of a derivative follow this order
     point: int = 0
-    deadline: float | None = None  # the `time.monotonic()` at which a scenario's `timeout` strikes
     as_given: bool = False  # the caller made the framework's arrays, so nothing else is turned into one

@@ -3,6 +3,7 @@
 import contextlib
 import warnings
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from msgspec.structs import replace
@@ -14,11 +15,13 @@ from adcheck.backends.detection import advice, framework_behind
 from adcheck.checking import expectations, wording
 from adcheck.checking.agreement import Passed
 from adcheck.checking.examination import Examined, Examiner, tolerance_for
+from adcheck.checking.inquiry import Watcher
 from adcheck.checking.layout import Layout
-from adcheck.checking.ledger import Tolerance
+from adcheck.checking.ledger import Ledger, Tolerance
 from adcheck.checking.scene import Observer, Scene
 from adcheck.checking.subject import FirstOrder, Subject
-from adcheck.differences.budget import Budget, OutOfBudget
+from adcheck.differences.budget import Budget, OutOfBudget, Timeout
+from adcheck.meter import Effort, Meter
 from adcheck.problem import InvalidProblem, Problem
 from adcheck.results import Check, Failure, Mismatch, Reason
 from adcheck.tracebacks import describe, user_frames
@@ -31,27 +34,40 @@ _PATTERNS: dict[ShapeHint | None, str] = {
 }
 
 
-def check_problem(problem: Problem, backend: str, observer: Observer = lambda scene: None) -> list[Check]:
+def check_problem(
+    problem: Problem,
+    backend: str,
+    observer: Observer = lambda scene: None,
+    on_proof: Callable[[Check], None] | None = None,
+) -> list[Check]:
     """What the user's code raises becomes a check with the status `error`.
 
     `observer` gets every check as soon as it is concluded, so that a later timeout cannot lose it.
+    `on_proof` gets a first version of a failure even sooner, before its other wrong entries are looked for.
     """
     # Steps out of the domain are part of the method, so their warnings are no news.
     with np.errstate(all="ignore"), warnings.catch_warnings(), contextlib.ExitStack() as sessions:
         warnings.simplefilter("ignore")
-        return _Checker(problem, backend, observer, sessions).run()
+        return _Checker(problem, backend, observer, on_proof, sessions).run()
 
 
 class _Checker:
     def __init__(
-        self, problem: Problem, backend: str, observer: Observer, sessions: contextlib.ExitStack
+        self,
+        problem: Problem,
+        backend: str,
+        observer: Observer,
+        on_proof: Callable[[Check], None] | None,
+        sessions: contextlib.ExitStack,
     ) -> None:
         self.problem, self.backend_name, self.sessions = problem, backend, sessions
         self.registration, self.observer = backends.get(backend), observer
         self.rng = np.random.default_rng([problem.seed, problem.point])
         self.trusted: str | None = None  # a first derivative that passed
         self.passed: Passed | None = None  # a framework's reverse mode, to compare its forward mode with
-        self.unbilled_calls = 0
+        self.on_proof = on_proof
+        self.unbilled_calls = 0  # the one that opened the problem counts towards its first check
+        self.open_ledger: Ledger | None = None
         self.backend: Backend
         self.first: FirstOrder
         self.scene: Scene
@@ -71,21 +87,25 @@ class _Checker:
         check = Check(
             backend=self.backend_name, status="pass", derivative=derivative, point=self.problem.point
         )
-        # The call that opened the problem counts towards its first check.
-        audit, budget = (
-            Audit(),
-            Budget(self.problem.budget.calls, self.problem.budget.seconds, self.unbilled_calls),
+        audit, meter, self.open_ledger = Audit(), Meter(), None
+        budget = Budget(self.problem.budget.calls, self.problem.budget.seconds, self.unbilled_calls)
+        budget.on_call = lambda seconds: (
+            self._show(meter, seconds, budget.calls) if seconds > meter.due else None
         )
         if backend := vars(self).get("backend"):
             backend.on_call = budget.spend
         scene = self.scene = Scene(self.problem, check)
         try:
-            with auditing(audit):
+            with auditing(audit), contextlib.closing(meter):
                 work(check, audit, budget)
         except OutOfBudget:
             if check.status != "fail":
                 check.status, check.reason, check.resolution = "inconclusive", "out of budget", None
                 check.message = f"{wording.out_of_budget(budget)}. Raise `budget`, or use smaller inputs"
+        except Timeout as timeout:
+            if check.status != "fail":
+                raise
+            budget.close(timeout)
         except InvalidProblem as error:
             check.status, check.reason, check.message = "error", error.reason, str(error)
         except Exception as error:
@@ -103,7 +123,7 @@ class _Checker:
             check.reason = "broken promise" if kind is FaultKind.BROKEN_PROMISE else "broken contract"
             check.status, check.message, check.resolution = "fail", message, None
             check.failure = Failure(kinds=["BrokenContract"], message=message, frames=user_frames(stack))
-        check.calls, check.rules = budget.calls, audit.rules
+        check.calls, check.rules, budget.on_call = budget.calls, audit.rules, None
         self.unbilled_calls = budget.calls if work == self._open else 0
         if work != self._open or check.status != "pass":
             scene.backend, scene.first = vars(self).get("backend"), vars(self).get("first")
@@ -115,6 +135,11 @@ class _Checker:
         if budget.timeout:
             raise budget.timeout
         return check
+
+    def _show(self, meter: Meter, seconds: float, calls: int) -> None:
+        ledger = self.open_ledger
+        owed = np.zeros(0, bool) if ledger is None else ledger.is_owed
+        meter.show(Effort(seconds, calls, int(np.count_nonzero(~owed)), len(owed)))
 
     def _open(self, check: Check, audit: Audit, budget: Budget) -> None:
         backend = self.backend = open_backend(self.backend_name, self.problem)
@@ -243,7 +268,14 @@ class _Checker:
     ) -> Examined:
         if not subject.outputs.size:
             raise InvalidProblem("the function's value is empty, so there is no derivative to check")
-        examined = Examiner(remake, tolerance, budget, self.rng).examine(subject, passed)
+
+        def proved(ledger: Ledger) -> None:
+            # A check through the cotangent borrows the name of one that has passed.
+            if self.on_proof and check is self.scene.check:
+                self.on_proof(wording.first_report(ledger, subject, check))
+
+        watcher = Watcher(partial(setattr, self, "open_ledger"), proved)
+        examined = Examiner(remake, tolerance, budget, self.rng, watcher).examine(subject, passed)
         self.scene.subject, self.scene.tolerance, self.scene.ledger = subject, tolerance, examined.ledger
         wording.report(examined.ledger, examined.verdict, subject, tolerance, budget, check)
         if check.mismatches and (cause := self.backend.cause(check.derivative, check.mismatches[0])):

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from adcheck.checking.agreement import Passed, agrees
 from adcheck.checking.claim import Claim
 from adcheck.checking.comparing import Comparer
-from adcheck.checking.inquiry import inquire
+from adcheck.checking.inquiry import Watcher, inquire
 from adcheck.checking.layout import Layout
 from adcheck.checking.ledger import Ledger, Tolerance
 from adcheck.checking.own_precision import in_own_precision
@@ -57,8 +57,10 @@ class Examiner:
         tolerance: Tolerance,
         budget: Budget,
         rng: np.random.Generator,
+        watcher: Watcher | None = None,
     ) -> None:
         self.remake, self.tolerance, self.budget, self.rng = remake, tolerance, budget, rng
+        self.watcher = watcher or Watcher()
 
     def examine(self, subject: Subject, passed: Passed | None = None) -> Examined:
         if subject.independent:
@@ -100,7 +102,11 @@ class Examiner:
 
     def _only(self, product: str) -> "Examiner":
         return Examiner(
-            lambda inputs: self.remake(inputs).only(product), self.tolerance, self.budget, self.rng
+            lambda inputs: self.remake(inputs).only(product),
+            self.tolerance,
+            self.budget,
+            self.rng,
+            self.watcher,
         )
 
     def _measure(
@@ -119,7 +125,7 @@ class Examiner:
                 subject.linear, probe, subject.outputs, leaves, epsilon, rounding, self.rng, most_columns
             )
             comparer = Comparer(probe, claim, subject.linearize, tolerance, self.rng)
-            return inquire(comparer, self.budget, entries)
+            return inquire(comparer, self.budget, self.watcher, entries)
 
         if not np.isfinite(probe.value).any():
             return Ledger(np.zeros(subject.inputs.size), natural_lengths(probe.sizes))
@@ -151,7 +157,9 @@ class Examiner:
             point = inputs.rounded(inputs.point + shrink * step, slice(None))
             if moved := probe.at(point if inputs.low is None else np.clip(point, inputs.low, inputs.high)):
                 there = subject._replace(linear=subject.linearize(moved.point))
-                return not self._measure(there, moved, self.tolerance, subject.epsilon).wrong
+                with self.budget.without_detail():
+                    ledger = self._measure(there, moved, self.tolerance, subject.epsilon)
+                return not (ledger.wrong or ledger.nonlinearity)
         return True
 
     def _in_double_precision(self, subject: Subject) -> Subject | None:

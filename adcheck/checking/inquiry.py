@@ -1,5 +1,8 @@
 """The whole examination of one claimed Jacobian against one function, in one precision."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import numpy as np
 
 from adcheck.checking.comparing import Comparer
@@ -11,11 +14,21 @@ from adcheck.differences.budget import Budget, OutOfBudget, Timeout
 from adcheck.differences.thresholds import MOST_REPEATS, RESOLVED, SAME_FUNCTION
 
 
-def inquire(comparer: Comparer, budget: Budget, entries: np.ndarray | None = None) -> Ledger:
+class Watcher(NamedTuple):
+    """Is told of each ledger as it is opened, and again as soon as it proves a failure."""
+
+    opened: Callable[[Ledger], None] = lambda ledger: None
+    proved: Callable[[Ledger], None] = lambda ledger: None
+
+
+def inquire(
+    comparer: Comparer, budget: Budget, watcher: Watcher, entries: np.ndarray | None = None
+) -> Ledger:
     """Examines `entries`, or all of them."""
     probe = comparer.probe
     survey = Survey(comparer, np.arange(len(probe.point)) if entries is None else entries)
     ledger = survey.ledger
+    watcher.opened(ledger)
     try:
         # The claim of a function that is wholly random varies too, and that is no fault of the claim.
         if not (
@@ -24,10 +37,10 @@ def inquire(comparer: Comparer, budget: Budget, entries: np.ndarray | None = Non
             ledger.nonlinearity, shown_by = nonlinearity(comparer)
             ledger.convict(shown_by)
             if not ledger.nonlinearity:
-                _run(survey, budget)
+                _run(survey, budget, watcher)
         # One that is only sometimes random may have repeated itself once by chance.
         if probe.saw_roughness and probe.repeat(min(budget.calls // 4, MOST_REPEATS)):
-            return inquire(comparer, budget, entries)
+            return inquire(comparer, budget, watcher, entries)
         if survey.kinks and not (ledger.wrong or ledger.doubts or ledger.is_owed.any()):
             _check_kinks(survey, budget)
     except OutOfBudget:
@@ -43,11 +56,14 @@ def inquire(comparer: Comparer, budget: Budget, entries: np.ndarray | None = Non
     return ledger
 
 
-def _run(survey: Survey, budget: Budget) -> None:
+def _run(survey: Survey, budget: Budget, watcher: Watcher) -> None:
     """Convicts first, and then lists more wrong entries only while that is cheap."""
     try:
         while survey.has_work():
+            was_proved = bool(survey.ledger.wrong)
             survey.advance()
+            if survey.ledger.wrong and not was_proved:
+                watcher.proved(survey.ledger)
             if survey.has_convicted:
                 budget.wind_down()
     except (OutOfBudget, Timeout) as end:
@@ -66,7 +82,7 @@ def _check_kinks(survey: Survey, budget: Budget) -> None:
     beside = [moved for point in points if (moved := comparer.at(point))]
     for moved in beside:
         again = Survey(moved, entries, asks_for_sizes=False)
-        _run(again, budget)
+        _run(again, budget, Watcher())
         for each in again.ledger.wrong:
             note = f"beside the kink, where this entry is {moved.probe.point[each.entry]:.9g}"
             ledger.wrong.append(each._replace(note=note))

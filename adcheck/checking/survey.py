@@ -36,7 +36,7 @@ from adcheck.differences.vectors import Index, Vector, norm
 
 class Survey:
     def __init__(self, comparer: Comparer, entries: np.ndarray, asks_for_sizes: bool = True) -> None:
-        """With `asks_for_sizes`, it stops early if it would do better with all the claim's columns at hand."""
+        """With `asks_for_sizes`, it stops early if it would do better with all the claim's columns."""
         self.asks_for_sizes = asks_for_sizes
         self.comparer, self.probe, self.lengths = comparer, comparer.probe, comparer.lengths
         claim, is_finite = comparer.claim, np.isfinite(comparer.claim.sizes)

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from msgspec.structs import replace
 
 from adcheck.checking.layout import Place
 from adcheck.checking.ledger import Ledger, Tolerance, WrongEntry
@@ -83,6 +84,17 @@ def report(
         check.notes += _notes(ledger, subject)
 
 
+def first_report(ledger: Ledger, subject: Subject, check: Check) -> Check:
+    """A failure as it stands at its first wrong entry."""
+    return replace(
+        check,
+        status="fail",
+        reason="wrong entries",
+        message=f"the {check.derivative} differs from finite differences",
+        mismatches=[_mismatch(each, subject, check) for each in ledger.wrong[:MOST_LISTED]],
+    )
+
+
 def _report_failure(ledger: Ledger, subject: Subject, tolerance: Tolerance, check: Check) -> None:
     mismatches = sorted(
         (_mismatch(each, subject, check) for each in ledger.wrong), key=_severity, reverse=True
@@ -95,6 +107,7 @@ def _report_failure(ledger: Ledger, subject: Subject, tolerance: Tolerance, chec
         return
     from adcheck.checking.patterns import describe
 
+    check.message = f"the {check.derivative} differs from finite differences"  # should the time run out here
     check.pattern, check.message = describe(check.derivative, subject, ledger, tolerance.rtol)
     largest = max(abs(m.got - m.expected) / (abs(m.expected) or math.nan) for m in mismatches)
     if all(m.expected and math.isfinite(m.got) for m in mismatches) and largest < 1e-4:

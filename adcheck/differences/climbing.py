@@ -1,6 +1,6 @@
 """Which step to try next: down until every output is anchored, and then up for as long as that helps.
 
-These are heuristics. They set the cost and the sharpness of a slope, and its error bar holds whatever they do.
+These are heuristics. They set the cost and the sharpness of a slope, whose error bar holds whatever they do.
 """
 
 import math

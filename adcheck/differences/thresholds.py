@@ -118,6 +118,8 @@ CALLS_BEFORE_THE_CLOCK_COUNTS = 300
 MOST_REPEATS = 20
 # Once a failure is proved, more wrong entries are listed for this long, and up to this many.
 SECONDS_TO_LIST, MOST_LISTED = 2.0, 32
+# Nothing more is listed if that time would not cover the calls that one entry takes.
+CALLS_TO_LIST_ONE = 25
 # Up to this many inputs, all wrong entries are counted. Beyond it, their number is estimated.
 MOST_COUNTED = 128
 # The claimed Jacobian is built whole from up to this many products, each of which may cost a call.

@@ -18,6 +18,7 @@ from adcheck.explaining import draft, evidence
 from adcheck.explaining.expressions import CannotWrite
 from adcheck.explaining.repro import SECONDS_TO_SHRINK, Repro, write_repro
 from adcheck.isolation import result_of, run_in_worker, run_isolated
+from adcheck.isolation.pool import OnWait
 from adcheck.isolation.worker import send_interim
 from adcheck.results import STATUSES, Blame, Check, Explanation, Result
 from adcheck.scenarios.limits import DEFAULT_TIMEOUT
@@ -127,17 +128,24 @@ def explain_scenario(
 
 
 def explain_in_isolation(
-    scenario: Scenario, backends: Sequence[str], repro: bool, adjoint: bool
+    scenario: Scenario,
+    backends: Sequence[str],
+    repro: bool,
+    adjoint: bool,
+    on_wait: OnWait = lambda running: None,
 ) -> Explained:
     """In a worker, with time for the explanation on top of the scenario's own."""
     if scenario.timeout < DEFAULT_TIMEOUT:
-        plain = result_of(run_isolated(partial(run_in_worker, chosen=backends), scenario), scenario, backends)
+        ran = run_isolated(partial(run_in_worker, chosen=backends), scenario, on_wait=on_wait)
+        plain = result_of(ran, scenario, backends)
         is_cut_short = any(each.timed_out for each in plain.not_checked)
         if is_cut_short or any(check.reason == "timeout" for check in plain.checks):
             return Explained(plain, Repro(summary="it did not finish"))
     patient = replace(scenario, timeout=scenario.timeout + 2 * SECONDS_FOR_RULES + SECONDS_TO_SHRINK)
     finished = run_isolated(
-        partial(explain_scenario, backends=backends, repro=repro, adjoint=adjoint, send=send_interim), patient
+        partial(explain_scenario, backends=backends, repro=repro, adjoint=adjoint, send=send_interim),
+        patient,
+        on_wait=on_wait,
     )
     explained = finished.value
     outcome: Any = dataclasses.replace(finished, value=explained and explained.result)  # type: ignore[arg-type]

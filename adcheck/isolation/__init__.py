@@ -8,7 +8,7 @@ from functools import partial
 from typing import TypeVar
 
 from adcheck.baseline.definition import definition_of
-from adcheck.isolation.pool import Finished, run_jobs
+from adcheck.isolation.pool import Finished, OnWait, run_jobs
 from adcheck.isolation.worker import load_frameworks, restart_timer, send_interim
 from adcheck.results import Check, Reason, Result
 from adcheck.scenarios.running import backends_to_run, located, run_scenario, salvage
@@ -19,11 +19,15 @@ Value = TypeVar("Value")
 
 
 def run_isolated(
-    job: Callable[[Scenario], Value], scenario: Scenario, *, seconds: float | None = None
+    job: Callable[[Scenario], Value],
+    scenario: Scenario,
+    *,
+    seconds: float | None = None,
+    on_wait: OnWait = lambda running: None,
 ) -> Finished[Value]:
     """`job(scenario)` in a worker, which is killed soon after `seconds`, or the scenario's timeout."""
     finished: list[Finished[Value]] = []
-    run_jobs(job, [scenario], 1, lambda _, done: finished.append(done), seconds=seconds)
+    run_jobs(job, [scenario], 1, lambda _, done: finished.append(done), seconds=seconds, on_wait=on_wait)
     return finished[0]
 
 
@@ -34,7 +38,7 @@ def run_all(
     backends: Sequence[str] = (),
     jobs: int = 1,
     fingerprints: bool = False,
-    on_wait: Callable[[Scenario], None] = lambda scenario: None,
+    on_wait: OnWait = lambda running: None,
 ) -> None:
     """Give each scenario's position and result to `on_result`, as they finish."""
 

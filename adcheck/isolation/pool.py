@@ -23,12 +23,14 @@ from typing import Any, Generic, TypeVar
 from adcheck.backends import registry
 from adcheck.isolation import worker
 from adcheck.isolation.crashes import describe_end, timer_fired
+from adcheck.meter import Effort
 from adcheck.results import Failure
 from adcheck.scenarios.containment import output_tail
 from adcheck.scenarios.scenario import Scenario
 from adcheck.tracebacks import describe
 
 Value = TypeVar("Value")
+OnWait = Callable[[str], None]  # is told which scenario is running, and how far it has got
 
 _GRACE = 1.0  # seconds for a scenario to notice its own timeout, before its worker is ended
 _BACKSTOP = 60.0  # further seconds, for a worker that never started, was stopped or lost its timer
@@ -57,7 +59,7 @@ def run_jobs(
     deliver: Callable[[int, Finished[Value]], None],
     *,
     seconds: float | None = None,
-    on_wait: Callable[[Scenario], None] = lambda scenario: None,
+    on_wait: OnWait = lambda running: None,
 ) -> None:
     """Deliver each scenario's position and outcome once. However this ends, no worker outlives it."""
     waiting = deque(range(len(scenarios)))
@@ -73,7 +75,8 @@ def run_jobs(
                     lanes.append(_Lane(work, context, folder, seconds))
                     lanes[-1].start()
                     lanes[-1].submit(waiting.popleft())
-                on_wait(scenarios[min(lane.tasks[0] for lane in lanes if lane.tasks)])
+                oldest = min((lane for lane in lanes if lane.tasks), key=lambda lane: lane.tasks[0])
+                on_wait(scenarios[oldest.tasks[0]].id + (f": {oldest.effort}" if oldest.effort else ""))
                 ready = wait([lane.pipe for lane in lanes], timeout=_PATROL)
                 for lane in lanes:
                     for position, finished in lane.collect(has_mail=lane.pipe in ready):
@@ -108,6 +111,7 @@ class _Lane:
     def __init__(self, work: worker.Work, context: Any, folder: str, seconds: float | None) -> None:
         self.tasks: deque[int] = deque()
         self.closed = False
+        self.effort: Effort | None = None
         self._scenarios, self._seconds = work.scenarios, seconds
         self._output, output_path = tempfile.mkstemp(dir=folder)
         self._faults = Path(f"{output_path}.faults")
@@ -143,7 +147,7 @@ class _Lane:
         reply = self._receive() if has_mail else self._patrol(took)
         if reply is None:
             return
-        interim, self._interim = self._interim, []
+        interim, self._interim, self.effort = self._interim, [], None
         self._since, self._last_took = time.monotonic(), took
         if reply.spent:
             self.close()
@@ -178,7 +182,10 @@ class _Lane:
             return worker.Reply(failure=describe(error), spent=True)
         if isinstance(message, worker.Reply):
             return message
-        self._interim.append(message)
+        if isinstance(message, worker.Working):
+            self.effort = message.effort
+        else:
+            self._interim.append(message)
         return None
 
     def _patrol(self, took: float) -> worker.Reply | None:

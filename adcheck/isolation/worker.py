@@ -17,6 +17,7 @@ import numpy as np
 
 from adcheck.backends import registry
 from adcheck.checking import check_problem
+from adcheck.meter import Effort, Meter
 from adcheck.problem import Argument, Problem
 from adcheck.results import Failure
 from adcheck.scenarios.containment import Printed, output_tail, text_stream, uninterrupted
@@ -42,6 +43,10 @@ class Reply(NamedTuple):
     spent: bool = False  # this worker must run nothing more
     again: bool = False  # the task must be given to a new worker
     overran: bool = False  # the worker was ended for taking too long
+
+
+class Working(NamedTuple):
+    effort: Effort | None  # of the check that is running, once it has taken long
 
 
 class _Worker:
@@ -117,6 +122,7 @@ def serve(work: Work, pipe: Connection, output_path: str, fault_path: str) -> No
     threading.Thread(target=_end_with_parent, daemon=True).start()
     _worker = _Worker(work, pipe, output_path, fault_path)
     residue.start_watching()
+    Meter.relay = lambda effort: send_interim(Working(effort))
     while True:
         reply = _worker.run(*pipe.recv())
         try:

@@ -31,9 +31,7 @@ _SEEDS = 2**32  # as many as NumPy's global generator has
 
 
 @contextmanager
-def open_problems(
-    scenario: Scenario, backend: str, deadline: float | None = None
-) -> Iterator[Iterator[Problem]]:
+def open_problems(scenario: Scenario, backend: str) -> Iterator[Iterator[Problem]]:
     """Run the code afresh, and give the problem at each point. Its rules hold until the block ends."""
     registration = registry.get(backend)
     arrays = registration.import_arrays()
@@ -58,7 +56,7 @@ def open_problems(
             _seed(scenario.seed)
             for code in scenario.code:
                 code.execute(namespace)
-            yield _problems(scenario, namespace, deadline)
+            yield _problems(scenario, namespace)
         finally:
             sys.modules.pop(SCENARIO_MODULE, None)
 
@@ -75,7 +73,7 @@ def _seed_framework(framework: Registration, seed: int) -> None:
         framework.seed(seed % _SEEDS)
 
 
-def _problems(scenario: Scenario, namespace: Namespace, deadline: float | None) -> Iterator[Problem]:
+def _problems(scenario: Scenario, namespace: Namespace) -> Iterator[Problem]:
     function = _find(scenario.function, scenario, namespace)
     options: dict[str, Any] = {
         key: _find(value, scenario, namespace) if isinstance(value, Named) else value
@@ -110,7 +108,6 @@ def _problems(scenario: Scenario, namespace: Namespace, deadline: float | None) 
             function=function,
             arguments=bind(function, arguments, scenario.argument_order),
             point=point,
-            deadline=deadline,
             **options,
         )
 

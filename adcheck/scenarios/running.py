@@ -143,7 +143,7 @@ class _Run:
         errors: list[Check] = []
         for backend in backends:
             try:
-                self._check_each_point(backend, observe, progress)
+                self._check_each_point(backend, observe, progress, send)
             except KeyboardInterrupt:
                 raise
             except (ScenarioError, InvalidProblem) as error:
@@ -155,14 +155,16 @@ class _Run:
                 errors += progress.stopped(backend, "raised", describe(error))
         return sorted(progress.checks + errors, key=lambda check: backends.index(check.backend))
 
-    def _check_each_point(self, backend: str, observer: Observer, progress: Progress) -> None:
+    def _check_each_point(
+        self, backend: str, observer: Observer, progress: Progress, send: Callable[[Step], None]
+    ) -> None:
         with (
             contained(self._printed),
             time_limit(self._deadline - time.monotonic(), too_long(self._scenario.timeout)),
-            open_problems(self._scenario, backend, self._deadline) as problems,
+            open_problems(self._scenario, backend) as problems,
         ):
             for problem in problems:
-                for check in check_problem(problem, backend, observer):
+                for check in check_problem(problem, backend, observer, lambda check: send(Step(check))):
                     progress.add(Step(check))
 
 

@@ -69,8 +69,11 @@ def explain(
     if repro_path:
         _refuse_unless_free(repro_path, force, scenario.file.absolute)
 
-    result, repro, listing = explain_in_isolation(scenario, backends, bool(repro_path), adjoint)
     output = output_beside(json_path)
+    with output.progress(1) as show_progress:
+        result, repro, listing = explain_in_isolation(
+            scenario, backends, bool(repro_path), adjoint, lambda running: show_progress(0, running)
+        )
     output.show(Line("source", line) for line in (f"{listing}\n" if listing else "").splitlines())
     output.show(explanation_lines(result, verbose))
     if repro_path and repro.text:

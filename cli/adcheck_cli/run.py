@@ -115,7 +115,7 @@ def _run(
                 backends=backends,
                 jobs=jobs,
                 fingerprints=fingerprints,
-                on_wait=lambda scenario: show_progress(len(results), scenario.id),
+                on_wait=lambda running: show_progress(len(results), running),
             )
     except KeyboardInterrupt:
         interrupted = True
