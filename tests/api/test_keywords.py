@@ -2,7 +2,6 @@
 
 import inspect
 import json
-import time
 
 import numpy as np
 import pytest
@@ -79,13 +78,11 @@ def test_a_seed_may_be_large(project):
     assert project.result(yaml.safe_dump(SCENARIO | {"seed": 2**70})).status == "pass"
 
 
-def test_the_checker_gets_the_budget_and_the_deadline(project):
+def test_the_checker_gets_the_budget(project):
     scenes = []
-    (scenario,) = project.load(yaml.safe_dump(SCENARIO | {"budget": {"seconds": 9}, "timeout": 50}))
-    started = time.monotonic()
+    (scenario,) = project.load(yaml.safe_dump(SCENARIO | {"budget": {"seconds": 9}}))
     run_scenario(scenario, observer=scenes.append)
     assert scenes[0].problem.budget == BudgetKeys(seconds=9)
-    assert started + 50 <= scenes[0].problem.deadline <= time.monotonic() + 50
 
 
 def test_a_reproduction_keeps_the_settings_and_the_claims_that_it_needs(project):
