@@ -1,0 +1,59 @@
+"""What a verdict costs, in calls of the function."""
+
+import numpy as np
+import pytest
+from families import chain, planted
+
+import adcheck
+
+
+def located(result):
+    return [mismatch.index[0] for mismatch in result.mismatches]
+
+
+@pytest.mark.parametrize("n", [1, 10, 1000, 300_000])
+def test_a_smooth_function_passes_in_thirty_calls(n):
+    f, gradient, x = chain(np.random.default_rng(n), n)
+    calls = []
+    result = adcheck.check(lambda x: calls.append(1) or f(x), x, gradient=gradient)
+    assert result.status == "pass"
+    assert len(calls) == result.checks[0].calls <= 30
+
+
+@pytest.mark.parametrize("factor", [1.01, 1 + 5e-5])
+def test_one_wrong_entry_among_many_is_found_in_few_calls(factor):
+    f, gradient, x = chain(np.random.default_rng(0), 50_000)
+    entry = int(np.argsort(gradient(x))[40_000])
+    result = adcheck.check(f, x, gradient=planted(gradient, factor, entry))
+    assert located(result) == [entry]
+    assert result.checks[0].calls < 150
+    assert result.mismatches[0].expected == pytest.approx(gradient(x)[entry], rel=1e-6)
+
+
+def test_a_piecewise_linear_function_has_a_cheap_zero_hessian():
+    x = np.random.default_rng(1).standard_normal(400)
+    result = adcheck.check(lambda x: x.reshape(-1, 4).max(1), x, order=2, backends="reverse")
+    assert result.status == "pass"
+    assert result.checks[-1].calls < 2000
+
+
+@pytest.mark.parametrize("stairs", [np.floor, np.ceil, np.sign])
+def test_a_step_function_costs_no_more_than_plain_differences(stairs):
+    x = np.random.default_rng(4).uniform(-6, 6, 500)
+    (check,) = adcheck.check(lambda x: stairs(x), x, derivative=np.zeros_like).checks
+    assert check.status == "pass" and check.calls <= 2 * len(x)
+
+
+@pytest.mark.parametrize("n", [2, 25, 2000])
+@pytest.mark.parametrize("factor", [-1, 2, 0.5])
+def test_a_wholly_wrong_gradient_is_convicted_and_counted_in_forty_calls(n, factor):
+    x = np.random.default_rng(n).uniform(0.2, 1.5, n)
+    (check,) = adcheck.check(lambda x: np.exp(x).sum(), x, gradient=lambda x: factor * np.exp(x)).checks
+    assert (check.status, check.wrong, check.wrong_is_estimate) == ("fail", n, False)
+    assert check.calls <= 40
+
+
+def test_a_value_read_back_from_text_is_still_measured_in_groups():
+    x = np.random.default_rng(0).uniform(0.2, 1.5, 20)
+    (check,) = adcheck.check(lambda x: float(f"{np.exp(x).sum():.9f}"), x, gradient=np.exp).checks
+    assert (check.status, check.too_small) == ("pass", 0) and check.calls <= 200

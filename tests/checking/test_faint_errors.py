@@ -1,0 +1,75 @@
+"""Errors that cancel, or that only some steps can show."""
+
+import numpy as np
+import pytest
+from families import planted, poisson, relu_network
+
+import adcheck
+
+
+def located(result):
+    return [mismatch.index[0] for mismatch in result.mismatches]
+
+
+def test_errors_that_cancel_in_a_sum_are_found():
+    x = np.ones(6)
+    result = adcheck.check(lambda x: x @ x, x, gradient=lambda x: 2 * x + [0.1, -0.1, 0, 0, 0, 0])
+    assert sorted(located(result)) == [0, 1]
+
+
+def test_a_term_left_out_is_found_even_if_it_is_in_single_precision():
+    def f(x):
+        return x @ x + float(np.sum(np.sin(x.astype(np.float32))))
+
+    assert adcheck.check(f, np.array([0.3, 1.1, -0.7]), gradient=lambda x: 2 * x).status == "fail"
+
+
+def test_a_fine_ripple_left_out_is_found():
+    def f(x):
+        return np.sum(x + 1e-9 * np.sin(1e8 * x))
+
+    assert adcheck.check(f, np.array([0.03, 0.011]), gradient=np.ones_like).status == "fail"
+
+
+def test_a_fault_in_the_single_precision_path_alone_is_found():
+    f, gradient, x = relu_network(np.random.default_rng(0), dtype=np.float32)
+    entry = int(np.argmax(np.abs(gradient(x))))
+    wrong = planted(gradient, 1.1, entry)
+    result = adcheck.check(f, x, gradient=lambda w: (wrong if w.dtype == np.float32 else gradient)(w))
+    assert located(result) == [entry]
+
+
+def test_errors_in_every_entry_do_not_cancel_by_chance():
+    f, gradient, x = poisson(np.random.default_rng(0))
+    wrong = planted(gradient, 1 + 4e-6, None)
+    assert {adcheck.check(f, x, gradient=wrong, seed=seed).status for seed in range(12)} == {"fail"}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_inflection_is_not_taken_for_a_jump(seed):
+    centre = np.full(10, 1e6)
+    for offset in np.linspace(0.6, 0.8, 41):
+        x = centre + np.linspace(0.3, 1.2, 10)
+        x[2] = 1e6 + offset
+        result = adcheck.check(
+            lambda x: np.sum(np.exp(-((x - centre) ** 2))),
+            x,
+            gradient=lambda x: (
+                -2 * (x - centre) * np.exp(-((x - centre) ** 2)) * (1 + 1e-5 * (np.arange(10) == 2))
+            ),
+            seed=seed,
+        )
+        assert result.status == "fail", offset
+
+
+@pytest.mark.parametrize("claimed", [0.0, np.nan])
+def test_a_singularity_nearby_excuses_no_claim(claimed):
+    for seed in range(150):
+        p = 1 - np.random.default_rng(seed).uniform(2, 8, 2) * 1e-7
+        result = adcheck.check(
+            lambda p: np.sum(np.log1p(-p)),
+            p,
+            gradient=lambda p: np.array([claimed, -1 / (1 - p[1])]),
+            seed=seed,
+        )
+        assert result.status == "fail", seed

@@ -1,0 +1,81 @@
+"""Hand-written second derivatives."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+from scipy.optimize import rosen, rosen_der, rosen_hess
+
+import adcheck
+
+X = np.random.default_rng(0).normal(size=4)
+
+
+def spoiled(matrix, row, column, factor=1.001):
+    matrix = np.array(matrix)
+    matrix[row, column] *= factor
+    return matrix
+
+
+def cells(result):
+    return [(*each.output_index, *each.index) for each in result.mismatches]
+
+
+@pytest.mark.parametrize("first", [{}, {"gradient": rosen_der}, {"gradient": lambda x: -rosen_der(x)}])
+@pytest.mark.parametrize("x", [X, np.ones(4), np.zeros(4)])
+def test_a_hessian_is_judged_whatever_the_gradient_is(first, x):
+    def verdict(hessian):
+        return adcheck.check(rosen, x, hessian=hessian, **first).checks[-1]
+
+    assert verdict(rosen_hess).status == "pass"
+    assert verdict(lambda x: sparse.csr_array(rosen_hess(x))).status == "pass"
+    wrong = verdict(lambda x: spoiled(rosen_hess(x), 2, 2))
+    assert (wrong.derivative, cells(wrong)) == ("hessian", [(2, 2)])
+
+
+def test_a_gradient_and_hessian_that_are_both_doubled_fail_at_a_minimum():
+    doubled = {"gradient": lambda x: 2 * rosen_der(x), "hessian": lambda x: 2 * rosen_hess(x)}
+    assert adcheck.check(rosen, np.ones(4), **doubled).status == "fail"
+
+
+def test_an_asymmetric_hessian_is_wrong_in_one_place():
+    result = adcheck.check(rosen, X, gradient=rosen_der, hessian=lambda x: spoiled(rosen_hess(x), 1, 2))
+    assert cells(result) == [(1, 2)]
+
+
+def test_a_hessian_of_several_inputs_comes_whole_or_in_blocks():
+    def blocks(x, s):
+        return (2 * s**3 * np.eye(4), 6 * s**2 * x), (6 * s**2 * x, 6 * s * (x @ x))
+
+    def whole(x, s):
+        (a, b), (_, d) = blocks(x, s)
+        return np.block([[a, b[:, None]], [b, d]])
+
+    for hessian in (blocks, whole):
+        assert adcheck.check(lambda x, s: s**3 * (x @ x), X, 0.8, hessian=hessian).status == "pass"
+    result = adcheck.check(
+        lambda x, s: s**3 * (x @ x), X, 0.8, hessian=lambda x, s: spoiled(whole(x, s), 1, 4)
+    )
+    assert [(each.output, each.output_index, each.input) for each in result.mismatches] == [("x", (1,), "s")]
+
+
+def test_second_order_without_a_hessian_is_an_error():
+    result = adcheck.check(rosen, X, gradient=rosen_der, order=2)
+    assert result.status == "error" and "hessian" in result.message
+
+
+def test_every_entry_of_a_single_precision_hessian_is_held_to_its_own_tolerance():
+    x = np.ones(12, np.float32)
+    for row, column in np.argwhere(rosen_hess(x)):
+        wrong = spoiled(rosen_hess(x), row, column, 1.01)
+        assert cells(adcheck.check(rosen, x, gradient=rosen_der, hessian=lambda x: wrong)) == [(row, column)]  # noqa: B023
+
+
+def test_a_zero_hessian_is_not_excused_by_flat_neighbours():
+    x = np.random.default_rng(1).standard_normal(40)
+    result = adcheck.check(
+        lambda x: np.abs(x).sum() + 1e-5 * x[7] ** 2,
+        x,
+        gradient=lambda x: np.sign(x) + 2e-5 * x * (np.arange(40) == 7),
+        hessian=lambda x: np.zeros((40, 40)),
+    )
+    assert (result.status, result.mismatches[0].index) == ("fail", (7,))

@@ -1,0 +1,82 @@
+"""A right claim has rounding and solver errors of its own. They are no fault, and excuse none."""
+
+import numpy as np
+import pytest
+
+import adcheck
+
+SLOPES = np.array([3.0, -2.0, 2.5, 4.0, -3.5, 1.5, 2e-5, -4e-5])
+RESIDUAL = 1e-8 * np.array([1.0, -0.8, 1.2, -1.1, 0.9, 1.0, -1.0, 1.1])
+
+
+def wrong_entries(slopes, claimed):
+    result = adcheck.check(slopes.dot, np.linspace(0.6, 1.4, len(slopes)), gradient=lambda x: claimed)
+    assert result.status == ("fail" if result.mismatches else "pass")
+    return sorted(each.index[0] for each in result.mismatches)
+
+
+def test_a_solvers_error_of_one_size_in_every_entry_is_allowed():
+    assert wrong_entries(SLOPES, SLOPES + RESIDUAL) == []
+
+
+def test_the_same_error_in_the_small_entries_alone_is_a_fault():
+    assert wrong_entries(SLOPES, SLOPES + RESIDUAL * (np.abs(SLOPES) < 1)) == [6, 7]
+
+
+def test_a_solvers_error_is_allowed_only_up_to_a_share_of_the_norm():
+    assert wrong_entries(SLOPES, SLOPES + 100 * RESIDUAL) == [6, 7]
+
+
+def test_a_solvers_error_does_not_excuse_a_claim_of_zero():
+    slopes, large = np.append(SLOPES[:4], 1e-7), (SLOPES + RESIDUAL)[:4]
+    assert wrong_entries(slopes, np.append(large, 1e-9)) == []
+    assert wrong_entries(slopes, np.append(large, 0)) == [4]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_an_adjoint_that_is_iterated_to_a_tolerance(seed):
+    rng = np.random.default_rng(seed)
+    coupling, sensor = rng.normal(size=(30, 30)) / 12, np.geomspace(1, 1e-5, 30)
+    load = (np.eye(30) - coupling).T @ sensor
+
+    def fixed_point(matrix, source):
+        state = source
+        while np.linalg.norm((better := source + matrix @ state) - state) > 1e-8 * np.linalg.norm(state):
+            state = better
+        return better
+
+    def verdict(factor):
+        return adcheck.check(
+            lambda x: load @ fixed_point(coupling, np.sin(x)),
+            np.linspace(0.1, 1, 30),
+            gradient=lambda x: factor * np.cos(x) * fixed_point(coupling.T, load),
+        ).status
+
+    assert (verdict(1), verdict(1.001)) == ("pass", "fail")
+
+
+@pytest.mark.parametrize("x", [0.35, 2.9])
+def test_a_claim_that_loses_digits_to_cancellation_is_held_to_those_it_keeps(x):
+    def checked(factor):
+        def gradient(x):
+            return factor * np.cos(x) + 1e11 * ((x + 1) * (x + 1) - x * x - 2 * x - 1)
+
+        return adcheck.check(np.sin, x, gradient=gradient).checks[0]
+
+    assert checked(1).status == "pass" and checked(1).resolution > 1e-6
+    assert checked(1.1).status == "fail"
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_single_precision_hidden_in_both_the_function_and_the_claim(seed):
+    rng = np.random.default_rng(seed)
+    mixing, x = np.float32(rng.normal(size=(14, 14)) / 3), np.float32(rng.normal(size=14))
+
+    def f(x):
+        return np.sin(mixing @ np.float32(x)).astype(x.dtype)
+
+    def vjp(x, dy):
+        return ((np.float32(dy) * np.cos(mixing @ np.float32(x))) @ mixing).astype(x.dtype)
+
+    assert adcheck.check(f, x, vjp=vjp).status == "pass"
+    assert adcheck.check(f, x, vjp=lambda x, dy: 1.03 * vjp(x, dy)).status == "fail"

@@ -1,0 +1,35 @@
+"""Which wrong entries a failure lists, and in what order."""
+
+import numpy as np
+import pytest
+from families import chain, planted
+
+import adcheck
+
+
+def located(result):
+    return [mismatch.index[0] for mismatch in result.mismatches]
+
+
+@pytest.mark.parametrize("count", [3, 20, 200, 2500, 5000])
+def test_many_wrong_entries_give_a_sample_and_a_count(count):
+    f, gradient, x = chain(np.random.default_rng(0), 5000)
+    wrong = np.random.default_rng(1).choice(5000, count, replace=False)
+    (check,) = adcheck.check(f, x, gradient=planted(gradient, 1.5, wrong)).checks
+    assert {each.index[0] for each in check.mismatches} <= set(wrong.tolist())
+    assert len(check.mismatches) == min(count, 32)
+    assert check.wrong_is_estimate == (32 < count < 5000)
+    assert check.wrong == (pytest.approx(count, rel=0.5) if count > 32 else count)
+
+
+def test_the_worst_entry_comes_first():
+    result = adcheck.check(np.sum, np.ones(3), gradient=lambda x: np.array([1.001, 3.0, 1.1]))
+    assert located(result) == [1, 2, 0]
+
+
+def test_the_same_seed_gives_the_same_result():
+    f, gradient, x = chain(np.random.default_rng(0), 500)
+    first, again, other = (
+        adcheck.check(f, x, gradient=planted(gradient, 2, None), seed=seed) for seed in (4, 4, 5)
+    )
+    assert first == again != other

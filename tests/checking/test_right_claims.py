@@ -1,0 +1,117 @@
+"""Right claims about awkward functions raise no alarm."""
+
+import zlib
+
+import numpy as np
+import pytest
+from scipy import special
+
+import adcheck
+
+X = np.array([0.7, 0.0, -1.4])
+
+
+def noisy(size, offset=0.0):
+    rng = np.random.default_rng(3)
+    return lambda x: offset + x @ x + size * rng.normal()
+
+
+def double(x):
+    return 2 * x
+
+
+GRID = np.linspace(-3, 3, 2000)
+
+
+def table_slope(x):
+    return (np.diff(np.sin(GRID)) / np.diff(GRID))[np.searchsorted(GRID, x) - 1]
+
+
+RIGHT = {
+    "flat between stairs": (lambda x: np.sum(np.floor(x + 0.5)), np.zeros_like, X),
+    "constant": (lambda x: 2.0, np.zeros_like, X),
+    "integer on this branch": (lambda x: max(0, x[2]), lambda x: np.array([0, 0, x[2] > 0]), X),
+    "either end of a kink": (lambda x: np.abs(x).sum(), lambda x: np.where(x >= 0, 1.0, -1.0), X),
+    "inside a kink": (lambda x: np.abs(x).sum(), lambda x: np.sign(x) + 0.3 * (x == 0), X),
+    "saddle kink": (
+        lambda x: abs(x[0]) - abs(x[1]),
+        lambda x: np.array([1, -1]) * np.where([x[0] >= 0, x[1] > 0], 1, -1),
+        np.zeros(2),
+    ),
+    "tie given to the first": (np.max, lambda x: np.eye(3)[x.argmax()], np.array([2.0, 2.0, 1.0])),
+    "norm at the origin": (np.linalg.norm, lambda x: x / (np.linalg.norm(x) or 1), np.zeros(3)),
+    "many kinks": (lambda x: np.maximum(x, 0).sum(), lambda x: 1.0 * (x > 0), np.zeros(3000)),
+    "minimum at the origin": (lambda x: x @ x, double, np.zeros(3)),
+    "inflection": (lambda x: np.sum(x**3), lambda x: 3 * x**2, np.zeros(3)),
+    "product of zeros": (lambda x: x[0] * x[1], lambda x: x[::-1], np.zeros(2)),
+    "second derivative jumps": (lambda x: np.sum(x * abs(x)), lambda x: 2 * abs(x), X),
+    "fractional power at its edge": (lambda x: np.sum(x**1.5), lambda x: 1.5 * x**0.5, abs(X)),
+    "cancellation near zero": (lambda x: np.sum(1 - np.cos(x)), np.sin, 1e-8 * X),
+    "cancellation in single precision": (
+        lambda x: np.sum(np.exp(x, dtype="f") - 1),
+        np.exp,
+        np.float32(1e-9 * X),
+    ),
+    "a table with many corners": (
+        lambda x: 1e7 + np.interp(x, GRID, np.sin(GRID)).sum(),
+        table_slope,
+        np.linspace(0.1, 2, 60) + 1e-4,
+    ),
+    "a polynomial that cancels": (
+        lambda x: (x[0] + 0.7) ** 2 - 0.7**2,
+        lambda x: 2 * (x + 0.7),
+        np.array([3e-15]),
+    ),
+    "noise at the origin": (lambda x: np.sin(x[0]) + 1e-17 * zlib.crc32(x.tobytes()), np.cos, np.zeros(1)),
+    "slightly random": (noisy(1e-9), double, X),
+    "a term too small to show": (
+        lambda x: x[0] + 1e-25 * np.sin(x[2]),
+        lambda x: [1, 0, 1e-25 * np.cos(x[2])],
+        X,
+    ),
+    "half precision inside": (
+        lambda x: np.sum(x.astype(np.float16), dtype=float),
+        np.ones_like,
+        np.array([0.7, 1.3]),
+    ),
+}
+
+
+@pytest.mark.parametrize(("f", "gradient", "x"), RIGHT.values(), ids=RIGHT)
+def test_what_is_right_passes(f, gradient, x):
+    result = adcheck.check(f, x, gradient=gradient)
+    assert result.status == "pass", (result.message, result.mismatches)
+
+
+def test_a_kink_is_reported():
+    (check,) = adcheck.check(lambda x: np.abs(x).sum(), X, gradient=np.sign).checks
+    assert (check.status, check.kinks) == ("pass", 1)
+    assert "kink" in check.notes[0]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_one_noisy_sample_does_not_end_the_search_for_a_step(seed):
+    def orbit(x):
+        y, slope = x + np.linspace(0.1, 0.45, 15), 1.0
+        for _ in range(12):
+            y, slope = 3.7 * y * (1 - y), slope * 3.7 * (1 - 2 * y)
+        return y.sum(), slope
+
+    (check,) = adcheck.check(orbit, np.linspace(1, 9, 15) * 1e-15, gradient="returned", seed=seed).checks
+    assert (check.status, check.too_small) == ("pass", 0)
+
+
+def test_forward_mode_finds_the_few_entries_that_matter():
+    x = np.random.default_rng(0).standard_normal(300)
+    result = adcheck.check(lambda x: np.sum((x - x.mean()) * 3.3) + x[0], x, backends="forward")
+    assert result.status == "pass"
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("total", [np.sum, np.asarray])
+def test_a_spike_below_the_noise_raises_no_false_alarm(seed, total):
+    claim = {"gradient" if total is np.sum else "derivative": special.digamma}
+    x = np.float32([1e-5, 1, 2, 1e8])
+    assert (
+        adcheck.check(lambda x: total(special.gammaln(x.astype("f"))), x, **claim, seed=seed).status != "fail"
+    )

@@ -1,0 +1,46 @@
+"""What differences cannot settle is inconclusive."""
+
+import numpy as np
+import pytest
+
+import adcheck
+
+X = np.array([0.7, 0.0, -1.4])
+
+
+def noisy(size, offset=0.0):
+    rng = np.random.default_rng(3)
+    return lambda x: offset + x @ x + size * rng.normal()
+
+
+def sometimes_off():
+    rng = np.random.default_rng(5)
+    return lambda x: x @ x * (rng.random() > 0.2)
+
+
+def double(x):
+    return 2 * x
+
+
+UNDECIDABLE = {
+    "random": (noisy(0.5), double, "random"),
+    "random beside an offset": (noisy(0.5, 1e9), double, "random"),
+    "random now and then": (sometimes_off(), double, "random"),
+    "jump": (lambda x: x @ x + np.sign(x[1]), double, "jumps at x[1]"),
+    "small jump": (lambda x: x @ x + 0.01 * (x[0] >= 0.7), double, "jumps at x[0]"),
+    "jump beside an offset": (lambda x: 1e8 + x @ x + (x[1] > 0), double, "jumps at x[1]"),
+    "one special value": (lambda x: x @ x + (x[1] == 0), double, "jumps at x[1]"),
+    "drowned": (lambda x: 1e25 + x @ x, double, "moves too little"),
+    "drowned and bounded": (lambda x: 1e25 + np.sum(np.sin(x)), np.cos, "moves too little"),
+    "nan": (lambda x: np.log(x[2]), lambda x: x * np.nan, "value is nan"),
+    "infinite": (lambda x: np.log(x[1]), lambda x: 0 * x, "value is -inf"),
+    "infinite slope": (lambda x: np.sqrt(x[1]), lambda x: np.array([0, np.inf, 0]), "not finite at x[1]"),
+    "isolated point": (lambda x: np.sqrt(-(x[1] ** 2) - abs(x[1])), lambda x: 0 * x, "no step in x[1]"),
+}
+
+
+@pytest.mark.parametrize(("f", "gradient", "reason"), UNDECIDABLE.values(), ids=UNDECIDABLE)
+def test_what_cannot_be_decided_is_inconclusive_and_says_why(f, gradient, reason):
+    result = adcheck.check(f, X, gradient=gradient)
+    assert result.status == "inconclusive"
+    assert reason in result.message
