@@ -30,3 +30,37 @@ def test_a_jvp_that_is_right_only_for_some_tangents_fails(jvp, seed):
 
 def test_a_pullback_that_ignores_its_cotangent_is_named():
     assert "ignores its cotangent" in adcheck.check(np.exp, X, vjp=lambda x, dy: np.exp(x)).message
+
+
+def test_a_pullback_that_is_right_for_one_output_at_a_time_only_fails():
+    def keeps_the_largest(x, dy):
+        return np.exp(x) * dy * (np.abs(dy) == np.abs(dy).max())
+
+    assert adcheck.check(np.exp, X, vjp=keeps_the_largest).checks[0].reason == "not linear"
+
+
+def test_a_pullback_that_accumulates_is_said_to_differ_between_runs():
+    total = np.zeros(3)
+    result = adcheck.check(np.exp, X, vjp=lambda x, dy: np.add(total, np.exp(x) * dy, out=total))
+    assert result.status == "fail" and "differs between two runs" in result.message
+
+
+def test_a_jvp_may_be_anything_in_an_output_that_is_left_out():
+    result = adcheck.check(
+        lambda x: np.append(np.exp(x), -np.inf), X, jvp=lambda x, v: np.append(np.exp(x) * v, 1.0)
+    )
+    assert result.status == "pass"
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_products_that_underflow_are_still_linear(seed):
+    x = np.array([-740.0, -738.0, -742.0, -741.0, 0.5])
+    assert adcheck.check(np.exp, x, vjp=lambda x, dy: np.exp(x) * dy, seed=seed).status == "pass"
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_products_whose_terms_cancel_are_still_linear(seed):
+    def vjp(x, dy):
+        return np.array([np.exp(x[0]) * (dy @ [1, 2, 3]), (dy[0] + dy[1] + dy[2]) - dy[2] - dy[1] - dy[0], 0])
+
+    assert adcheck.check(lambda x: np.exp(x[0]) * np.arange(1, 4), X, vjp=vjp, seed=seed).status == "pass"

@@ -33,3 +33,26 @@ def test_the_same_seed_gives_the_same_result():
         adcheck.check(f, x, gradient=planted(gradient, 2, None), seed=seed) for seed in (4, 4, 5)
     )
     assert first == again != other
+
+
+def with_factors(factors, seed=0):
+    x = np.linspace(0.2, 1.5, len(factors))
+    return adcheck.check(lambda x: np.exp(x).sum(), x, gradient=lambda x: factors * np.exp(x), seed=seed)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_one_right_entry_is_not_listed_with_the_flipped_ones(seed):
+    assert sorted(located(with_factors(np.append(1, -np.ones(11)), seed))) == list(range(1, 12))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_common_factor_is_not_inferred_from_one_entry_that_outweighs_the_rest(seed):
+    slopes = np.append(np.full(7, 1e-13), 1)
+    result = adcheck.check(slopes.dot, np.ones(8), gradient=lambda x: np.append(slopes[:7], -1), seed=seed)
+    assert located(result) == [7]
+
+
+def test_small_wrong_entries_are_still_looked_for_where_a_common_factor_cannot_show_them():
+    slopes = np.append(np.full(7, 1e-10), 1)
+    result = adcheck.check(slopes.dot, np.ones(8), gradient=lambda x: -slopes)
+    assert sorted(located(result)) == list(range(8))

@@ -115,3 +115,10 @@ def test_a_spike_below_the_noise_raises_no_false_alarm(seed, total):
     assert (
         adcheck.check(lambda x: total(special.gammaln(x.astype("f"))), x, **claim, seed=seed).status != "fail"
     )
+
+
+def test_a_sum_in_varying_order_is_not_too_random_to_check_at_a_minimum():
+    rng = np.random.default_rng(0)
+    terms = rng.uniform(size=200)
+    result = adcheck.check(lambda x: rng.permutation(terms).sum() + x @ x, np.zeros(3), gradient=double)
+    assert result.status == "pass"

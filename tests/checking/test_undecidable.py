@@ -44,3 +44,18 @@ def test_what_cannot_be_decided_is_inconclusive_and_says_why(f, gradient, reason
     result = adcheck.check(f, X, gradient=gradient)
     assert result.status == "inconclusive"
     assert reason in result.message
+
+
+def test_the_claim_of_a_random_function_is_not_blamed_for_varying_too():
+    rng = np.random.default_rng(0)
+
+    def dropout(x):
+        return x * (rng.random(len(x)) < 0.5)
+
+    result = adcheck.check(dropout, np.linspace(1, 2, 20), vjp=lambda x, dy: dropout(dy))
+    assert (result.status, result.checks[0].reason) == ("inconclusive", "random")
+
+
+def test_nan_that_an_infinite_slope_spreads_is_no_fault_of_its_own():
+    result = adcheck.check(np.sqrt, np.abs(X), jvp=lambda x, v: np.diag(0.5 / np.sqrt(x)) @ v)
+    assert (result.status, result.checks[0].reason) == ("inconclusive", "unbounded")

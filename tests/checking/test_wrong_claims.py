@@ -50,3 +50,9 @@ WRONG = {
 @pytest.mark.parametrize(("f", "gradient", "x"), WRONG.values(), ids=WRONG)
 def test_what_is_wrong_fails(f, gradient, x):
     assert adcheck.check(f, x, gradient=gradient).status == "fail"
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_a_claim_is_checked_on_each_side_of_a_kink(side):
+    result = adcheck.check(np.abs, 0.0, gradient=lambda x: np.sign(x) * (side * x > 0))
+    assert result.status == "fail" and "beside the kink" in result.mismatches[0].note
