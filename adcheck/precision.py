@@ -6,7 +6,7 @@ import numpy as np
 
 # float32 holds every bfloat16 number. The mark goes along with an array's copies, but not its scalars.
 BFLOAT16 = np.dtype(np.float32, metadata={"bfloat16": True})
-BFLOAT16_EPSILON, SINGLE_EPSILON = 2.0**-7, 2.0**-23
+BFLOAT16_EPSILON, HALF_EPSILON, SINGLE_EPSILON = 2.0**-7, 2.0**-10, 2.0**-23
 
 
 def is_bfloat16(dtype: np.dtype) -> bool:
@@ -28,7 +28,7 @@ def rounded_to(dtype: np.dtype, values: Any) -> np.ndarray:
 
 def smallest_number(epsilon: float) -> float:
     """Of the precision with this epsilon. That of float16 is far from negligible."""
-    return 1e-320 if epsilon < 1e-10 else 6e-8 if epsilon == np.finfo(np.float16).eps else 2e-45
+    return 1e-320 if epsilon < 1e-10 else 6e-8 if epsilon == HALF_EPSILON else 2e-45
 
 
 def is_double(epsilon: float) -> bool:

@@ -128,7 +128,7 @@ class _Search:
         inputs = self.first.inputs
         assert self.step is not None
         point = inputs.point + sign * self.step
-        return self.first.values(point if inputs.low is None else np.clip(point, inputs.low, inputs.high))
+        return self.first.values(inputs.nearest(point))
 
     def _in_turn(self, operations: Sequence[Operation]) -> Iterator[int]:
         """The first call of each rule comes first, since a wrong rule is usually wrong everywhere."""

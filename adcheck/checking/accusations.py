@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from adcheck.checking.comparing import Comparer, Reading
-from adcheck.differences.thresholds import CONVICTING, DISTINCT, MARGIN
+from adcheck.differences.thresholds import CONVICTING, DISTINCT, MANY, MARGIN
 from adcheck.differences.vectors import Vector, typical
 
 
@@ -18,6 +18,8 @@ class Accuser:
         self.slack = 0.0  # as a share of the slope
         self.residue = 0.0  # where the slope is zero
         self._innocents = 0
+        # Slack in a column's large entries would hide its small ones, so a few columns are all tried.
+        self._gives_slack = comparer.is_gradient or len(comparer.lengths) > MANY
 
     @property
     def is_inexact(self) -> bool:
@@ -28,7 +30,8 @@ class Accuser:
         gap, rtol = reading.gap, self.comparer.tolerance.rtol
         is_real, is_zero = gap.strength > CONVICTING, np.abs(gap.measured) <= CONVICTING * gap.error
         shares = (gap.excess / np.abs(gap.measured))[is_real & ~is_zero]
-        self.slack = max(self.slack, min(DISTINCT * float(np.nanmax(shares, initial=0)), rtol or np.inf))
+        if self._gives_slack:
+            self.slack = max(self.slack, min(DISTINCT * float(np.nanmax(shares, initial=0)), rtol or np.inf))
         if (is_real & is_zero).any():
             excess = gap.in_each_output(np.where(is_real & is_zero, gap.excess, 0))
             self.residue = max(self.residue, DISTINCT * typical(excess[excess > 0]))
@@ -36,7 +39,7 @@ class Accuser:
     def cleared(self) -> None:
         """An accused group agreed. Too many do when the errors are faint, and show only as they add up."""
         self._innocents += 1
-        if self._innocents > DISTINCT * math.log2(len(self.comparer.lengths)):
+        if self._gives_slack and self._innocents > DISTINCT * math.log2(len(self.comparer.lengths)):
             self.slack = self.comparer.tolerance.rtol
 
     def accusations(self, readings: list[Reading]) -> Vector:

@@ -43,24 +43,26 @@ def _bounds(comparer: Comparer, reading: Reading, safety: float) -> Bounds:
     if (blur <= ADEQUATE).all():
         return bounds
 
-    hidden = safety * hidden
+    hidden, is_stationary = safety * hidden, False
     nearby = _slopes_nearby(reading)
     if nearby.any():
         # The group's curvature or kink is shared among its entries.
         beside = float((hidden / nearby)[nearby > 0].min()) * len(spans)
-        bounds = bounds._replace(is_stationary=beside < blur.min() and not np.any(slope.width))
-        np.fmin(blur, beside, out=blur), np.fmin(faint, beside, out=faint)
+        is_stationary = beside < blur.min() and not np.any(slope.width)
+        blur = np.fmin(blur, beside)
+        # One entry that is flat among others that are not stays unresolved.
+        is_settled = np.any(slope.width) or len(spans) == len(comparer.lengths)
+        faint = np.fmin(faint, beside) if is_settled else faint
     is_zero = comparer.claim.sizes[reading.entries] == 0
     if is_zero.any() and not (len(spans) == 1 and (reading.gap.strength > 1).any()):
         # A claim of zero counts against a typical slope, and at most against a slope of 1. Steps far
         # beyond a length add nothing, since a bounded function that is lost in the noise stays put too.
         farthest = np.maximum(comparer.lengths[reading.entries][is_zero], 1)
         absolute = np.maximum((hidden * slope.step).max() / farthest, hidden.max() / spans[is_zero])
-        share = np.where(comparer.moves > 0, hidden / comparer.moves, 0).max() * math.sqrt(
-            len(comparer.lengths)
-        )
+        usual = comparer.moves / math.sqrt(len(comparer.lengths))
+        share = np.where(usual > 0, hidden / usual, 0).max()
         blur[is_zero] = faint[is_zero] = np.fmin(blur[is_zero], np.maximum(absolute, share))
-    return bounds
+    return bounds._replace(blur=blur, faint_blur=faint, is_stationary=is_stationary)
 
 
 def _slopes_nearby(reading: Reading) -> Vector:

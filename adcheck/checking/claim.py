@@ -1,5 +1,6 @@
 """A claimed Jacobian, and how far it lies from a measured slope."""
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
@@ -158,12 +159,19 @@ class Claim:
         guesses[list(sampled)] = list(sampled.values())
         return guesses[entries]
 
-    def signature(self) -> Vector:
+    def signature(self, entries: np.ndarray) -> Vector:
         """A number for each column that changes whenever the column does, and the same at every point."""
-        weights = self.outputs.rounded(
-            random_weights(np.random.default_rng(0), self.shape[0]) * self.live, slice(None)
-        )
-        return weights @ self.matrix if self.linear.pull is None else self.linear.pull(weights)
+        weights = random_weights(np.random.default_rng(0), self.shape[0]) * self.live
+        if self.matrix is not None:
+            return weights @ self.matrix[:, entries]
+        if self.linear.pull:
+            return self.linear.pull(self.outputs.rounded(weights, slice(None)))[entries]
+        return np.array([weights @ self.column(entry) for entry in entries])
+
+    def weighed_like(self, gap: Gap) -> Gap:
+        """For `compare`, given a gap of the claim at another point."""
+        pull = self.linear.pull
+        return gap._replace(bands=[Band(each.weights, pull(each.weights)) for each in gap.bands if pull])
 
     def _bands(self, errors: Vector, is_kinked: Vector | bool = False) -> list[Band]:
         assert self.linear.pull
@@ -247,16 +255,14 @@ class Claim:
             sizes = self.column_sizes(bound, entries)
         return (blur := self.density**0.5 / (sizes * spans)), blur
 
-    @property
+    @functools.cached_property
     def density(self) -> float:
         """About how many entries of a column add up to its size, where that comes from a weighted sum."""
-        if not hasattr(self, "_density"):
-            self._density = 1.0
-            if self.linear.pull:
-                row = np.nan_to_num(np.abs(self.row(int(self.rng.choice(np.flatnonzero(self.live))))))
-                shares = (norm(row) / row.max()) ** 2 if row.any() else 1.0
-                self._density = max(shares * self.shape[0] / self.shape[1], 1.0)
-        return self._density
+        if not self.linear.pull:
+            return 1.0
+        row = np.nan_to_num(np.abs(self.row(int(self.rng.choice(np.flatnonzero(self.live))))))
+        shares = (norm(row) / row.max()) ** 2 if row.any() else 1.0
+        return max(shares * self.shape[0] / self.shape[1], 1.0)
 
 
 def _summed(weights: Vector, slopes: Vector, errors: Vector, widths: Vector) -> tuple[float, float, float]:

@@ -42,13 +42,8 @@ class Comparer:
         rng: np.random.Generator,
         lengths: Vector | None = None,
     ) -> None:
-        self.probe, self.claim, self.linearize, self.tolerance, self.rng = (
-            probe,
-            claim,
-            linearize,
-            tolerance,
-            rng,
-        )
+        self.probe, self.claim, self.linearize = probe, claim, linearize
+        self.tolerance, self.rng = tolerance, rng
         self.lengths = self._guess_lengths() if lengths is None else lengths
         # With one output, and the size of every entry known, a column is a single entry.
         self.is_gradient = len(probe.value) == 1 and not claim.is_sampled
@@ -79,6 +74,13 @@ class Comparer:
             self.linearize(point), probe, claim.outputs, claim.leaves, claim.epsilon, claim.rounding, self.rng
         )
         return Comparer(probe, moved, self.linearize, self.tolerance, self.rng, self.lengths)
+
+    def claimed_at(self, point: Vector, entry: int, outputs: np.ndarray) -> Vector:
+        """Part of one column of the claim at another point; NaN where it cannot be had."""
+        try:
+            return self.claim.entries_of(self.linearize(self.probe.space.nearest(point)), entry, outputs)
+        except Exception:
+            return np.full(len(outputs), np.nan)
 
     def random_factors(self, count: int) -> Vector:
         return random_weights(self.rng, count) / 2

@@ -4,20 +4,19 @@ A pass is safe from noise that was underestimated, since the gap itself is part 
 not, so a gap must survive each of the other things that could have caused it.
 """
 
-import functools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from adcheck.checking.allowances import Allowances
 from adcheck.checking.comparing import Comparer, Reading
 from adcheck.checking.ledger import WrongEntry
 from adcheck.differences.climbing import Goal
 from adcheck.differences.line import Line
 from adcheck.differences.slopes import Slope
 from adcheck.differences.thresholds import (
-    ADEQUATE,
     BEYOND_DOUBT,
-    CLEAN,
     CONVICTING,
     DISTINCT,
     FEW,
@@ -25,21 +24,18 @@ from adcheck.differences.thresholds import (
     MARGIN,
     NUDGES,
     RATIO,
-    RESIDUE,
     RESOLVED,
     ROUNDING_OF_VALUE,
-    SAMPLE,
-    SOLVER_ERROR,
     STEADINESS_SAMPLES,
     TREADS,
 )
-from adcheck.differences.vectors import Vector, norm
+from adcheck.differences.vectors import Vector
 from adcheck.precision import smallest_number
 
 
 class Outcome(NamedTuple):
     reading: Reading  # the most careful one
-    wrong: list[WrongEntry] = []  # noqa: RUF012
+    wrong: Sequence[WrongEntry] = ()
     column: Vector | None = None  # as measured, where it is wrong
     is_unexplained: bool = False  # a gap that matters neither convicts nor is rounding
 
@@ -52,7 +48,7 @@ def _per_unit(reading: Reading) -> Slope:
 class Court:
     def __init__(self, comparer: Comparer) -> None:
         self.comparer, self.probe, self.claim = comparer, comparer.probe, comparer.claim
-        self.nudge = comparer.claim.rounding
+        self.nudge, self.allowances = comparer.claim.rounding, Allowances(comparer)
 
     def _gaps(self, got: Vector, slope: Slope) -> Vector:
         """How far each output's claim lies beyond the tolerance. Infinite where the claim is not finite."""
@@ -87,12 +83,7 @@ class Court:
             return Outcome(reading)
 
         outputs = np.flatnonzero(accused & np.isfinite(got))
-        rounding, is_isolated = self._claims_own_rounding(reading, outputs, got[outputs], gaps[outputs])
-        rounding += (
-            self._residue(line, reading.slope)[outputs]
-            + self._lost_in_rounding(line, reading, outputs)
-            + (got[outputs] != 0) * self._solver_error(entry, gaps[outputs])
-        )
+        rounding, is_isolated = self.allowances.for_entry(line, reading, outputs, got[outputs], gaps[outputs])
         is_large = gaps[outputs] > rounding
         accused[outputs[~is_large]] = False
         outputs = outputs[is_large & ~is_isolated]
@@ -129,98 +120,6 @@ class Court:
                 break
         return holds
 
-    def _claim_at(self, point: Vector, entry: int, outputs: np.ndarray) -> Vector:
-        """NaN where it cannot be had."""
-        space = self.probe.space
-        point = space.rounded(point, slice(None))
-        try:
-            inside = point if space.low is None else np.clip(point, space.low, space.high)
-            return self.claim.entries_of(self.comparer.linearize(inside), entry, outputs)
-        except Exception:
-            return np.full(len(outputs), np.nan)
-
-    def _claims_own_rounding(
-        self, reading: Reading, outputs: np.ndarray, got: Vector, gaps: Vector
-    ) -> tuple[Vector, Vector]:
-        """How far the claim scatters when the point moves in its last bits; and where only the point is off.
-
-        Scaling the point keeps its zeros and ties. A claim that is wrong at one special value differs from
-        its neighbours too, but they agree with each other.
-        """
-        if not len(outputs):
-            return np.zeros(0), np.zeros(0, bool)
-        probe, entry, length = self.probe, int(reading.entries[0]), float(reading.direction[0])
-        # A function that rounds inside has coarser last bits, but a nudge stays far short of a step.
-        shortest = (
-            float(reading.slope.reach[outputs].min()) * length / probe.sizes[entry] * ADEQUATE / NUDGES[-1]
-        )
-        unit, samples = max(self.nudge, min(2 * probe.precision, shortest)), []
-        for nudge in NUDGES:
-            point = probe.point * (1 + nudge * unit)
-            point[entry] = point[entry] or nudge * RESIDUE**0.5 * length
-            samples.append(self._claim_at(point, entry, outputs))
-            if len(samples) > 1 and (BEYOND_DOUBT * np.abs(samples - got) <= gaps).all():
-                return np.zeros(len(outputs)), np.zeros(len(outputs), bool)
-        shifts = np.nan_to_num(samples - got, posinf=0, neginf=0)
-        trend = np.polynomial.polynomial.polyfit(NUDGES, shifts, 1)
-        scatter = np.abs(shifts - np.polynomial.polynomial.polyval(NUDGES, trend).T).max(0)
-        return DISTINCT * (2 * scatter + np.abs(trend[1]) / MARGIN * self.nudge / unit), np.abs(
-            trend[0]
-        ) > gaps / 2
-
-    def _residue(self, line: Line, slope: Slope) -> Vector:
-        """Where terms cancel to a slope of zero, a claim keeps the rounding of the output's other slopes."""
-        distance = np.clip(slope.reach * line.span, line.span, max(line.span, self.probe.sizes.max()))
-        is_zero = np.abs(slope.value) <= CONVICTING * slope.error
-        return is_zero * CLEAN * self.nudge * np.fmin(self.comparer.moves / distance, self.claim.sizes.max())
-
-    def _lost_in_rounding(self, line: Line, reading: Reading, outputs: np.ndarray) -> Vector:
-        """An output that has rounded to a constant, as `log(sigmoid(50))` has, shows no noise of its own.
-
-        The size of the terms that cancelled shows in how far it moves once it does.
-        """
-        slope = reading.slope
-        is_flat = (slope.value[outputs] == 0) & (slope.bend[outputs] == 0)
-        if not is_flat.any():
-            return np.zeros(len(outputs))
-        near, far = (
-            np.nan_to_num(np.abs([line.change(sign * step)[outputs] for sign in (2, -2)])).max(0)
-            for step in (1, 1 / min(line.span, 1))
-        )
-        terms = np.maximum(near, np.minimum(far, 1))
-        return (
-            is_flat
-            * DISTINCT
-            * self.nudge
-            * terms
-            / (line.span * np.minimum(slope.reach[outputs], 1 / min(line.span, 1)))
-        )
-
-    def _solver_error(self, entry: int, gaps: Vector) -> float:
-        """An iterative solver leaves an error of one size in every entry, large and small.
-
-        A slip in a small entry leaves the large ones exact. So the allowance is what most of them show.
-        """
-        sizes, lengths = np.nan_to_num(self.claim.sizes, posinf=0), self.comparer.lengths
-        most = SOLVER_ERROR * min(norm(sizes), norm(sizes * lengths) / lengths[entry])
-        if not (gaps <= most).any():
-            return 0.0
-        error, effect = self._error_in_large_entries
-        return min(most, TREADS * min(error, effect / lengths[entry]))
-
-    @functools.cached_property
-    def _error_in_large_entries(self) -> tuple[float, float]:
-        comparer, shown_in_each = self.comparer, []
-        for entry in np.argsort(-np.nan_to_num(self.claim.sizes))[: 2 * SAMPLE - 1]:
-            entries = np.array([entry])
-            gap = comparer.read(comparer.line(entries, comparer.lengths[entries]), Goal(FULL_STEP)).gap
-            is_tolerated = gap.excess <= comparer.tolerance.rtol * np.abs(gap.measured)
-            shown = np.where(is_tolerated, np.maximum(gap.excess - gap.error, 0), 0)
-            moved = float(gap.in_each_output(shown).min() if gap.bands else shown.max())
-            shown_in_each.append((moved / comparer.lengths[entry], moved))
-        error, effect = np.median(shown_in_each, 0)
-        return error, effect
-
     def _is_steady(
         self, entry: int, reading: Reading, outputs: np.ndarray, got: Vector, gaps: Vector
     ) -> Vector:
@@ -239,13 +138,15 @@ class Court:
         for _ in range(STEADINESS_SAMPLES):
             move = np.eye(1, len(self.probe.point), entry)[0] * distance
             shifts = np.array(
-                [self._claim_at(self.probe.point + sign * move, entry, outputs) for sign in (1, -1)]
+                [self.comparer.claimed_at(self.probe.point + sign * move, entry, outputs) for sign in (1, -1)]
             )
             shifts = np.where(np.array([[1], [-1]]) * taken < 0, shifts[::-1], shifts) - got
             # A central difference is blind to a claim's steady rise, but not to swings about it.
             rise = (shifts[0] - shifts[1]) / 2 / distance if rise is None else rise
             steady &= (side * (shifts - np.array([[1], [-1]]) * rise * distance) > -gaps / 2).all(0)
-            if not steady.any() or (BEYOND_DOUBT * np.abs(shifts) <= gaps)[:, steady].all():
+            # Beyond a length, a claim that swings may be back where it began by chance.
+            is_settled = distance <= length and (BEYOND_DOUBT * np.abs(shifts) <= gaps)[:, steady].all()
+            if is_settled or not steady.any():
                 break
             distance /= RATIO**0.25
         return steady

@@ -153,9 +153,8 @@ class Examiner:
         step = probe.exact_step(
             slice(None), thresholds.RESOLVED * lengths * random_weights(self.rng, inputs.size)
         )
-        for shrink in (1, -1, 1e-3, -1e-3):
-            point = inputs.rounded(inputs.point + shrink * step, slice(None))
-            if moved := probe.at(point if inputs.low is None else np.clip(point, inputs.low, inputs.high)):
+        for shrink in (1, -1, thresholds.ADEQUATE, -thresholds.ADEQUATE):
+            if moved := probe.at(inputs.nearest(inputs.point + shrink * step)):
                 there = subject._replace(linear=subject.linearize(moved.point))
                 with self.budget.without_detail():
                     ledger = self._measure(there, moved, self.tolerance, subject.epsilon)

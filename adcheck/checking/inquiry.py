@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from adcheck.checking.comparing import Comparer
-from adcheck.checking.kinks import count_kinks, points_beside, wrong_together
+from adcheck.checking.kinks import count_kinks, points_beside
 from adcheck.checking.ledger import Ledger
-from adcheck.checking.linearity import nonlinearity
+from adcheck.checking.linearity import nonlinearity, varies
 from adcheck.checking.survey import Survey
+from adcheck.checking.ties import wrong_together
 from adcheck.differences.budget import Budget, OutOfBudget, Timeout
 from adcheck.differences.thresholds import MOST_REPEATS, RESOLVED, SAME_FUNCTION
 
@@ -38,6 +39,12 @@ def inquire(
             ledger.convict(shown_by)
             if not ledger.nonlinearity:
                 _run(survey, budget, watcher)
+            if (
+                ledger.acquitted
+                and not (ledger.wrong or probe.scatter)
+                and varies(comparer, ledger.acquitted)
+            ):
+                ledger.nonlinearity = "varies"
         # One that is only sometimes random may have repeated itself once by chance.
         if probe.saw_roughness and probe.repeat(min(budget.calls // 4, MOST_REPEATS)):
             return inquire(comparer, budget, watcher, entries)
@@ -89,5 +96,5 @@ def _check_kinks(survey: Survey, budget: Budget) -> None:
         if ledger.wrong:
             ledger.wrong_count = again.ledger.wrong_count
             return
-    ledger.convict(wrong_together(comparer, survey.kinks, beside))
+    ledger.convict(wrong_together(comparer, survey.kinks))
     ledger.kinks = count_kinks(survey.kinks, beside)

@@ -145,6 +145,11 @@ class Layout:
         if limits:
             self._set_bounds(limits)
 
+    def nearest(self, point: Vector) -> Vector:
+        """The nearest point within the bounds that the precisions can hold."""
+        point = self.rounded(point, slice(None))
+        return point if self.low is None else np.clip(point, self.low, self.high)
+
     def _set_bounds(self, limits: list[tuple[Block, Any]]) -> None:
         self.low, self.high = np.full(self.size, -np.inf), np.full(self.size, np.inf)
         for block, bounds in limits:

@@ -4,6 +4,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from adcheck.differences.thresholds import SIGNIFICANT
 from adcheck.differences.vectors import Index, Vector
 
 # Why an entry has no slope to compare with, or none that settles it.
@@ -40,6 +41,7 @@ class Ledger:
         # The claim
         self.sizes, self.lengths = sizes, lengths
         self.effects = sizes * lengths  # how far it says that each entry moves the outputs
+        self.is_significant = self.effects >= SIGNIFICANT * self.effects.max(initial=0)
         self.matrix = matrix  # all of it, where it is small
         self.is_sampled = is_sampled  # `sizes` were guessed from a sample
 

@@ -5,7 +5,7 @@ import numpy as np
 from adcheck.checking.claim import Claim
 from adcheck.checking.comparing import Comparer
 from adcheck.checking.ledger import Nonlinearity, WrongEntry
-from adcheck.differences.thresholds import CLEAN, DISTINCT, MOST_LISTED
+from adcheck.differences.thresholds import CLEAN, DISTINCT, MOST_LISTED, RESOLVED
 from adcheck.differences.vectors import Vector, random_weights, typical
 from adcheck.precision import smallest_number
 
@@ -42,6 +42,17 @@ def nonlinearity(comparer: Comparer) -> tuple[Nonlinearity, list[WrongEntry]]:
     elif not np.array_equal(product(seed)[wrong], whole[wrong], equal_nan=True):
         kind = "varies"
     return kind, _entries(claim, seed, wrong, got, expected) if pull else []
+
+
+def varies(comparer: Comparer, entries: list[int]) -> bool:
+    """Whether the claim for these entries differs at the very same point, which no rounding explains."""
+    again, some = comparer.at(comparer.probe.point), np.unique(entries)[:MOST_LISTED]
+    if again is None:
+        return False
+    gaps = np.abs(again.claim.signature(some) - comparer.claim.signature(some)) * comparer.lengths[some]
+    effects = np.nan_to_num(comparer.claim.sizes) * comparer.lengths
+    allowed = max(RESOLVED, comparer.tolerance.rtol) * (effects[some] + typical(effects[effects > 0]))
+    return bool((gaps > allowed * np.sqrt(len(comparer.probe.value))).any())
 
 
 def _differing(

@@ -21,8 +21,6 @@ from adcheck.differences.thresholds import (
     FEW,
     FULL_STEP,
     MANY,
-    MARGIN,
-    NEGLIGIBLE,
     OTHER_UNITS,
     RATIO,
     RESIDUE,
@@ -44,7 +42,7 @@ class Planner:
             return Goal(task.accusing_step)
         is_further = task.kind == "further"
         if not self.is_gradient:
-            return Goal() if is_further else Goal(FULL_STEP, relative=NEGLIGIBLE / DISTINCT / MARGIN)
+            return Goal() if is_further else Goal(FULL_STEP)
         effects = self.ledger.effects[task.entries]
         effect = effects.min() if is_further else typical(effects[effects > 0])
         error = min(self.comparer.tolerance.rtol, ADEQUATE) * effect / DISTINCT
@@ -101,7 +99,11 @@ class Planner:
         is_blind = ~(self.ledger.blur[entries] <= RESOLVED)
         unscaled = is_open & is_unscaled & (is_blind | (not bounds.is_exact) | (len(entries) <= FEW))
         self._regroup(task._replace(entries=entries[unscaled]), reading, MANY)
-        if slope.is_cramped.any() or not self.probe.first_step / DISTINCT <= step <= 1:
+        blind = entries[is_open & is_blind & ~unscaled & self.ledger.is_significant[entries]]
+        if 2 * len(blind) > np.count_nonzero(self.ledger.is_significant):
+            # The verdict is at stake, and an entry alone can take somewhat longer steps.
+            self._regroup(task._replace(entries=blind), reading, FEW)
+        elif slope.is_cramped.any() or not self.probe.first_step / DISTINCT <= step <= 1:
             is_noisy = (self.ledger.sizes[entries] > 0) & (not bounds.is_exact)
             self._regroup(
                 task._replace(entries=entries[is_open & ~unscaled & (is_blind | is_noisy)]), reading, FEW

@@ -81,7 +81,7 @@ class Survey:
         if (reading.gap.strength > 1).any():
             reading, wrong, column, is_unexplained = self.court.hear(line, reading)
             if wrong:
-                return self._convict(wrong, column)
+                return self._convict(list(wrong), column)
             self.accuser.acquitted(reading)
             self.ledger.acquitted.append(entry)
             if is_unexplained:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from adcheck.checking.ledger import Ledger, Tolerance
-from adcheck.differences.thresholds import RESOLVED, SIGNIFICANT
+from adcheck.differences.thresholds import RESOLVED
 from adcheck.differences.vectors import Vector, typical
 from adcheck.results import Reason, Status
 
@@ -31,7 +31,7 @@ def decide(ledger: Ledger, value: Vector, tolerance: Tolerance) -> Verdict:
         return Verdict("inconclusive", "out of budget")
 
     # Which entries count depends on the claim alone, so more noise can never make a verdict greener.
-    significant = ledger.effects >= SIGNIFICANT * ledger.effects.max()
+    significant = ledger.is_significant
     tolerated = tolerance.rtol + np.where(ledger.sizes > 0, tolerance.atol / ledger.sizes, 0)
     if not typical((ledger.blur - tolerated)[significant]) <= RESOLVED:
         return Verdict(

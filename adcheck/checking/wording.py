@@ -10,7 +10,8 @@ from adcheck.checking.ledger import Ledger, Tolerance, WrongEntry
 from adcheck.checking.subject import Subject
 from adcheck.checking.verdict import Verdict
 from adcheck.differences.budget import Budget
-from adcheck.differences.thresholds import MOST_LISTED
+from adcheck.differences.thresholds import ADEQUATE, MOST_LISTED
+from adcheck.precision import is_double
 from adcheck.results import Check, Mismatch
 
 _DOUBTS = {
@@ -25,7 +26,7 @@ _DOUBTS = {
     ),
     "unsteady": (
         "finite differences in {place} disagree with the claim, but the claim changes too quickly there for "
-        "them to refute it. Use float64, or check at another point"
+        "them to refute it. Check at another point"
     ),
     "departs": (
         "the claim is right in float64, but far from that at {place} in the inputs' own precision, which is "
@@ -74,7 +75,7 @@ def report(
     if verdict.status == "fail":
         _report_failure(ledger, subject, tolerance, check)
     elif verdict.status == "inconclusive":
-        check.message = _why_undecided(ledger, verdict, subject, budget)
+        check.message = _why_undecided(ledger, verdict, subject, tolerance, budget)
     else:
         check.resolution, check.too_small = verdict.resolution, verdict.unresolved
         against = "the slopes nearby" if ledger.is_stationary else "a typical entry"
@@ -110,10 +111,10 @@ def _report_failure(ledger: Ledger, subject: Subject, tolerance: Tolerance, chec
     check.message = f"the {check.derivative} differs from finite differences"  # should the time run out here
     check.pattern, check.message = describe(check.derivative, subject, ledger, tolerance.rtol)
     largest = max(abs(m.got - m.expected) / (abs(m.expected) or math.nan) for m in mismatches)
-    if all(m.expected and math.isfinite(m.got) for m in mismatches) and largest < 1e-4:
+    if all(m.expected and math.isfinite(m.got) for m in mismatches) and largest < ADEQUATE:
         check.notes.append(
-            f"the relative error is at most {largest:.1e} in these; if the derivative is meant to be "
-            "approximate, set `tolerance: {rtol: 1e-4}`"
+            f"the relative error is at most {largest:.1e} in these. If a solver's tolerance explains that, "
+            "tighten it, or allow for it with `tolerance: {rtol: 1e-3}`"
         )
 
 
@@ -130,7 +131,9 @@ def out_of_budget(budget: Budget) -> str:
     return f"the budget of {budget} ran out"
 
 
-def _why_undecided(ledger: Ledger, verdict: Verdict, subject: Subject, budget: Budget) -> str:
+def _why_undecided(
+    ledger: Ledger, verdict: Verdict, subject: Subject, tolerance: Tolerance, budget: Budget
+) -> str:
     match verdict.reason:
         case "random":
             return (
@@ -149,12 +152,18 @@ def _why_undecided(ledger: Ledger, verdict: Verdict, subject: Subject, budget: B
                 f"{out_of_budget(budget)} with {np.count_nonzero(ledger.is_owed):,} of "
                 f"{subject.inputs.size:,} entries unchecked. Raise `budget`, or use smaller inputs or float64"
             )
+        case "noise" if tolerance.atol and ledger.acquitted:
+            return (
+                "the claim differs from finite differences by less than `atol`, which is as large as a "
+                "typical entry. Lower it, or leave it out"
+            )
         case "noise":
             blur = verdict.resolution or math.inf
             seen = f"an error of {blur:.0%}" if blur < 1 else "any error"
+            advice = "Compute in float64 throughout" if is_double(subject.epsilon) else "Use float64"
             return (
-                f"the output moves too little beside its noise: {seen} could hide in a typical entry. Use "
-                "float64, take any large constant out of the output, or check where the function moves more"
+                f"the output moves too little beside its noise: {seen} could hide in a typical entry. "
+                f"{advice}, take any large constant out of the output, or check where the function moves more"
             )
     others = f" (and {len(ledger.doubts) - 1:,} more)" if len(ledger.doubts) > 1 else ""
     return _DOUBTS[verdict.reason].format(place=f"{subject.inputs.place(min(ledger.doubts))}{others}")

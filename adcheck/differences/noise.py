@@ -34,6 +34,7 @@ from adcheck.differences.thresholds import (
     WIDEST_TWIN,
 )
 from adcheck.differences.vectors import Vector, typical
+from adcheck.precision import HALF_EPSILON
 
 _TWINS = 5
 # Pairs of nodes with a stretch between them that leaves out the point, where a jump would be no noise.
@@ -87,6 +88,9 @@ def learn_noise(window: Window, rough: Vector, is_anchored: Vector) -> bool:
 
     is_tiny = fit.misfit <= ROUNDING_OF_VALUE * (probe.magnitude + (step * line.span <= CANCELLATION_STEP))
     is_small = fit.misfit <= min(ROUNDING_OF_MOVE, step / TREADS) * move
+    # Jumps by whole numbers are counts, as from `floor`, unless half precision is that coarse here.
+    quantum = line.quantum(rung, side)
+    is_small &= (quantum < 1) | (quantum >= HALF_EPSILON / 2 * probe.magnitude)
     is_near = ~is_anchored & (step * line.span <= max(line.span, 1))
     is_moderate = is_near & (fit.misfit <= LOUDEST_NOISE * (probe.magnitude + fit.size))
     tested = undecided = rough & ~noisy & (is_tiny | is_small | is_moderate)

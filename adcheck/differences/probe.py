@@ -23,6 +23,8 @@ class Space(Protocol):
 
     def rounded(self, values: Vector, where: Index) -> Vector: ...
 
+    def nearest(self, point: Vector) -> Vector: ...
+
 
 def natural_lengths(sizes: Vector) -> Vector:
     """A guess at the distance over which each input acts. A tiny input need not have a tiny range."""

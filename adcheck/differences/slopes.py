@@ -17,6 +17,7 @@ from adcheck.differences.thresholds import (
     MARGIN,
     MISFITS,
     MOST_WINDOWS,
+    NEGLIGIBLE,
     RATIO,
 )
 from adcheck.differences.vectors import Vector
@@ -79,6 +80,7 @@ def _slope_from(ladder: Ladder) -> Slope:
     diverges = was_across & (
         best.error > np.abs(best.value) / DISTINCT + (np.abs(first.slope) + across) / ADEQUATE
     )
+    diverges &= ~(first.misfit <= NEGLIGIBLE * ladder.line.probe.magnitude)  # as a kink very near does
     is_cramped = (is_broken | was_across) & (reach < LONGEST_FIRST_STEP)
     return Slope(*best, reach, is_cramped, is_stuck, diverges & np.isfinite(best.error), ladder.side)
 

@@ -1,0 +1,144 @@
+"""How far a right claim may be off in one entry, through its own rounding or a solver that stops early."""
+
+import functools
+
+import numpy as np
+
+from adcheck.checking.comparing import Comparer, Reading
+from adcheck.differences.climbing import Goal
+from adcheck.differences.line import Line
+from adcheck.differences.slopes import Slope
+from adcheck.differences.thresholds import (
+    ADEQUATE,
+    BEYOND_DOUBT,
+    CLEAN,
+    CONVICTING,
+    DISTINCT,
+    FULL_STEP,
+    LONGEST_FIRST_STEP,
+    MARGIN,
+    NUDGES,
+    RESIDUE,
+    RESOLVED,
+    SAMPLE,
+    SOLVER_ERROR,
+    TREADS,
+)
+from adcheck.differences.vectors import Vector, norm
+
+
+class Allowances:
+    def __init__(self, comparer: Comparer) -> None:
+        self.comparer, self.probe, self.claim = comparer, comparer.probe, comparer.claim
+        self.nudge = comparer.claim.rounding
+
+    def for_entry(
+        self, line: Line, reading: Reading, outputs: np.ndarray, got: Vector, gaps: Vector
+    ) -> tuple[Vector, Vector]:
+        """In each of these outputs; and whether the claim there is off at the point alone."""
+        allowed, is_isolated = self._claims_own_rounding(reading, outputs, got, gaps)
+        allowed += self._residue(line, reading.slope)[outputs] + self._lost_in_rounding(
+            line, reading, outputs
+        )
+        solver = (got != 0) * self._solver_error(int(line.entries[0]), gaps)
+        if (is_excused := (gaps > allowed) & (gaps <= allowed + solver)).any():
+            solver[is_excused & self._is_off_by_a_factor(line, reading, outputs, got)] = 0
+        return allowed + solver, is_isolated
+
+    def _claims_own_rounding(
+        self, reading: Reading, outputs: np.ndarray, got: Vector, gaps: Vector
+    ) -> tuple[Vector, Vector]:
+        """How far the claim scatters when the point moves in its last bits; and where only the point is off.
+
+        Scaling the point keeps its zeros and ties. A claim that is wrong at one special value differs from
+        its neighbours too, but they agree with each other.
+        """
+        if not len(outputs):
+            return np.zeros(0), np.zeros(0, bool)
+        probe, entry, length = self.probe, int(reading.entries[0]), float(reading.direction[0])
+        # A function that rounds inside has coarser last bits, but a nudge stays far short of a step.
+        shortest = (
+            float(reading.slope.reach[outputs].min()) * length / probe.sizes[entry] * ADEQUATE / NUDGES[-1]
+        )
+        unit, samples = max(self.nudge, min(2 * probe.precision, shortest)), []
+        for nudge in NUDGES:
+            point = probe.point * (1 + nudge * unit)
+            point[entry] = point[entry] or nudge * RESIDUE**0.5 * length
+            samples.append(self.comparer.claimed_at(point, entry, outputs))
+            if len(samples) > 1 and (BEYOND_DOUBT * np.abs(samples - got) <= gaps).all():
+                return np.zeros(len(outputs)), np.zeros(len(outputs), bool)
+        shifts = np.nan_to_num(samples - got, posinf=0, neginf=0)
+        trend = np.polynomial.polynomial.polyfit(NUDGES, shifts, 1)
+        scatter = np.abs(shifts - np.polynomial.polynomial.polyval(NUDGES, trend).T).max(0)
+        drift = np.abs(trend[1]) * self.nudge / unit
+        return DISTINCT * (2 * scatter + drift / MARGIN), np.abs(trend[0]) > gaps / 2
+
+    def _residue(self, line: Line, slope: Slope) -> Vector:
+        """Where terms cancel to a slope of zero, a claim keeps the rounding of the output's other slopes."""
+        distance = np.clip(slope.reach * line.span, line.span, max(line.span, self.probe.sizes.max()))
+        is_zero = np.abs(slope.value) <= CONVICTING * slope.error
+        return is_zero * CLEAN * self.nudge * np.fmin(self.comparer.moves / distance, self.claim.sizes.max())
+
+    def _lost_in_rounding(self, line: Line, reading: Reading, outputs: np.ndarray) -> Vector:
+        """An output that has rounded to a constant, as `log(sigmoid(50))` has, shows no noise of its own.
+
+        The size of the terms that cancelled shows in how far it moves once it does.
+        """
+        slope = reading.slope
+        is_flat = (slope.value[outputs] == 0) & (slope.bend[outputs] == 0)
+        if not is_flat.any():
+            return np.zeros(len(outputs))
+        near, far = (
+            np.nan_to_num(np.abs([line.change(sign * step)[outputs] for sign in (2, -2)])).max(0)
+            for step in (1, 1 / min(line.span, 1))
+        )
+        terms, distance = np.maximum(near, np.minimum(far, 1)), line.span * slope.reach[outputs]
+        return is_flat * DISTINCT * self.nudge * terms / np.minimum(distance, max(line.span, 1))
+
+    def _solver_error(self, entry: int, gaps: Vector) -> float:
+        """An iterative solver leaves an error of one size in every entry, large and small.
+
+        A slip in a small entry leaves the large ones exact. So the allowance is what most of them show.
+        """
+        sizes, lengths = np.nan_to_num(self.claim.sizes, posinf=0), self.comparer.lengths
+        most = SOLVER_ERROR * min(norm(sizes), norm(sizes * lengths) / lengths[entry])
+        if not (gaps <= most).any():
+            return 0.0
+        error, effect = self._error_in_large_entries
+        return min(most, TREADS * min(error, effect / lengths[entry]))
+
+    @functools.cached_property
+    def _error_in_large_entries(self) -> tuple[float, float]:
+        comparer, shown_in_each = self.comparer, []
+        for entry in np.argsort(-np.nan_to_num(self.claim.sizes))[: 2 * SAMPLE - 1]:
+            entries = np.array([entry])
+            gap = comparer.read(comparer.line(entries, comparer.lengths[entries]), Goal(FULL_STEP)).gap
+            is_tolerated = gap.excess <= comparer.tolerance.rtol * np.abs(gap.measured)
+            shown = np.where(is_tolerated, np.maximum(gap.excess - gap.error, 0), 0)
+            moved = float(gap.in_each_output(shown).min() if gap.bands else shown.max())
+            shown_in_each.append((moved / comparer.lengths[entry], moved))
+        error, effect = np.median(shown_in_each, 0)
+        return error, effect
+
+    def _is_off_by_a_factor(self, line: Line, reading: Reading, outputs: np.ndarray, got: Vector) -> Vector:
+        """A solver's error is another share of the entry at each point. A slip's is the same share."""
+        comparer, probe, entry = self.comparer, self.probe, int(line.entries[0])
+        shares, error = _shares(reading, outputs, got)
+        is_same = np.maximum(error, comparer.tolerance.rtol) < RESOLVED * np.abs(shares - 1)
+        for _ in range(2):
+            step = LONGEST_FIRST_STEP * probe.sizes * comparer.random_factors(len(probe.sizes))
+            if not is_same.any() or not (moved := comparer.at(probe.space.nearest(probe.point + step))):
+                return np.zeros(len(outputs), bool)
+            there = moved.read(moved.line(line.entries, line.direction), Goal(FULL_STEP))
+            other, other_error = _shares(
+                there, outputs, comparer.claimed_at(moved.probe.point, entry, outputs)
+            )
+            allowed = np.minimum(error + other_error, RESOLVED * np.abs(shares - 1)) + comparer.tolerance.rtol
+            is_same &= np.abs(other - shares) <= allowed
+        return is_same
+
+
+def _shares(reading: Reading, outputs: np.ndarray, got: Vector) -> tuple[Vector, Vector]:
+    """The slope as a multiple of the claim, and the error of that."""
+    claimed = got * reading.direction[0]
+    return reading.slope.value[outputs] / claimed, reading.slope.error[outputs] / np.abs(claimed)
