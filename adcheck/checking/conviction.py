@@ -11,6 +11,7 @@ import numpy as np
 
 from adcheck.checking.allowances import Allowances
 from adcheck.checking.comparing import Comparer, Reading
+from adcheck.checking.kinks import on_another_face
 from adcheck.checking.ledger import WrongEntry
 from adcheck.differences.climbing import Goal
 from adcheck.differences.line import Line
@@ -83,6 +84,10 @@ class Court:
             return Outcome(reading)
 
         outputs = np.flatnonzero(accused & np.isfinite(got))
+        if len(outputs) == np.count_nonzero(accused) and (
+            wider := on_another_face(self.comparer, line, reading, outputs, got)
+        ):
+            return Outcome(wider)
         rounding, is_isolated = self.allowances.for_entry(line, reading, outputs, got[outputs], gaps[outputs])
         is_large = gaps[outputs] > rounding
         accused[outputs[~is_large]] = False

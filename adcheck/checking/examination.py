@@ -18,8 +18,9 @@ from adcheck.checking.subject import Subject
 from adcheck.checking.verdict import Verdict, decide
 from adcheck.differences import thresholds
 from adcheck.differences.budget import Budget
+from adcheck.differences.noise import suspected_epsilon
 from adcheck.differences.probe import Probe, natural_lengths
-from adcheck.differences.vectors import random_weights
+from adcheck.differences.vectors import Vector, random_weights
 from adcheck.precision import BFLOAT16_EPSILON, SINGLE_EPSILON, epsilon_of, is_double
 from adcheck.problem import Problem
 from adcheck_engine.extend import default_rtol, is_differentiable
@@ -43,6 +44,7 @@ def tolerance_for(problem: Problem, subject: Subject) -> Tolerance:
 
 def probe_of(subject: Subject) -> Probe:
     probe = Probe(subject.evaluate, subject.inputs, subject.inputs.point, subject.value, subject.epsilon)
+    probe.relative_noise = max(probe.relative_noise, suspected_epsilon(subject.inputs.point, subject.value))
     if subject.known_noise is not None:
         probe.noise = np.maximum(probe.noise, subject.known_noise)
     return probe
@@ -93,8 +95,10 @@ class Examiner:
         passed = Passed(measured, copy.copy(ledger), noise)
         if wide:
 
-            def measure(entries: np.ndarray) -> Ledger:
-                return self._measure(subject, probe_of(subject), own, subject.epsilon, entries)
+            def measure(entries: np.ndarray, noise: Vector) -> Ledger:
+                probe = probe_of(subject)
+                probe.noise = np.maximum(probe.noise, noise)
+                return self._measure(subject, probe, own, subject.epsilon, entries)
 
             ledger = in_own_precision(ledger, subject, wide, own, measure, self.rng)
             verdict = decide(ledger, subject.value, own)
@@ -177,11 +181,7 @@ class Examiner:
             return None
         scale = max(np.abs(values).max(initial=0) for values in (subject.value[finite], subject.inputs.point))
         gap = np.abs(wide.value - subject.value)[finite].max(initial=0)
-        return (
-            wide
-            if gap <= min(thresholds.SAME_FUNCTION * subject.epsilon, thresholds.MOST_DIFFERENT) * scale
-            else None
-        )
+        return wide if gap <= thresholds.MOST_DIFFERENT * scale else None
 
 
 def _widened(leaf: Any) -> Any:

@@ -12,7 +12,7 @@ from adcheck.checking.linearity import nonlinearity, varies
 from adcheck.checking.survey import Survey
 from adcheck.checking.ties import wrong_together
 from adcheck.differences.budget import Budget, OutOfBudget, Timeout
-from adcheck.differences.thresholds import MOST_REPEATS, RESOLVED, SAME_FUNCTION
+from adcheck.differences.thresholds import COARSE, MOST_REPEATS, RESOLVED
 
 
 class Watcher(NamedTuple):
@@ -54,11 +54,9 @@ def inquire(
         if not (ledger.wrong or ledger.is_owed.any()):
             ledger.is_owed[:] = True
     # Very long steps might measure a slope through much scatter, but not the slope at the point.
-    rounding = SAME_FUNCTION * probe.epsilon * probe.magnitude.max()
-    ledger.scatter, ledger.is_random = (
-        probe.scatter,
-        probe.scatter > RESOLVED * ledger.effects.max() + rounding,
-    )
+    rounding = COARSE * probe.epsilon * probe.magnitude.max()
+    ledger.scatter = probe.scatter
+    ledger.is_random = probe.scatter > RESOLVED * ledger.effects.max() + rounding
     ledger.scales = probe.magnitude + comparer.moves + probe.noise
     return ledger
 

@@ -7,7 +7,9 @@ import numpy as np
 from adcheck.checking.claim import weightings
 from adcheck.checking.ledger import Ledger, Tolerance
 from adcheck.checking.subject import Subject
+from adcheck.differences.line import Line
 from adcheck.differences.probe import Probe
+from adcheck.differences.stencils import Side
 from adcheck.differences.thresholds import (
     ADEQUATE,
     CLEAN,
@@ -17,10 +19,11 @@ from adcheck.differences.thresholds import (
     MARGIN,
     MOST_PRODUCTS,
     RESOLVED,
-    SAMPLE,
 )
 from adcheck.differences.vectors import Vector, norm, random_weights, typical
 from adcheck.precision import SINGLE_EPSILON
+
+_WINDOWS: list[tuple[int, Side]] = [(0, 0), (-3, 0), (-3, 1), (-3, -1)]
 
 
 def in_own_precision(
@@ -28,16 +31,19 @@ def in_own_precision(
     subject: Subject,
     wide: Subject,
     tolerance: Tolerance,
-    measure: Callable[[np.ndarray], Ledger],
+    measure: Callable[[np.ndarray, Vector], Ledger],
     rng: np.random.Generator,
 ) -> Ledger:
-    """`ledger` is that of `wide`, whose claim is now a witness. Entries that depart from it are measured."""
+    """`ledger` is that of `wide`, whose claim is now a witness. Entries that depart from it are measured, with
+    the noise that the two values show.
+    """
     compare = _by_entry if subject.linear.pull or subject.inputs.size <= MOST_PRODUCTS else _by_output
     relative, departure, is_suspect = compare(ledger, subject, wide, tolerance.atol, rng)
     blur, departs = np.maximum(ledger.blur, relative), ~(departure <= tolerance.rtol)
-    is_suspect |= departs | _is_another_function(ledger, subject, wide, rng)
+    is_another_function, noise = _drift(ledger, subject, wide, rng)
+    is_suspect |= departs | is_another_function
     if is_suspect.any():
-        own = measure(np.flatnonzero(is_suspect))
+        own = measure(np.flatnonzero(is_suspect), noise)
         if own.wrong or own.nonlinearity or own.is_owed.any():
             return own
         is_far = ~(departure <= max(RESOLVED, FAR_FROM_FORMULA * tolerance.rtol)) & ~(own.blur <= departure)
@@ -48,32 +54,31 @@ def in_own_precision(
     return ledger
 
 
-def _is_another_function(ledger: Ledger, subject: Subject, wide: Subject, rng: np.random.Generator) -> bool:
-    """Whether the values in the two precisions drift apart by more than rounding, a good step away."""
-    inputs = subject.inputs
-    probes = [
-        Probe(each.evaluate, inputs, inputs.point, each.value, each.epsilon) for each in (subject, wide)
-    ]
+def _drift(ledger: Ledger, subject: Subject, wide: Subject, rng: np.random.Generator) -> tuple[bool, Vector]:
+    """Whether the values in the two precisions drift apart smoothly, as two formulas do; and their noise."""
+    inputs, here = subject.inputs, subject.value - wide.value
 
-    def gap_at(point: Vector) -> Vector | None:
+    def gap_at(point: Vector) -> Vector:
         point = inputs.nearest(point)
-        own, precise = (probe.evaluate(point.copy()) for probe in probes)
-        return None if own is None or precise is None else own - precise
+        return subject.evaluate(point.copy()) - wide.evaluate(point)
 
-    # No input changes its sign, or the step would often leave the domain.
+    # No input changes its sign, or the steps would often leave the domain.
     sizes = np.where(inputs.point == 0, ledger.lengths, np.abs(inputs.point))
-    step = LONGEST_FIRST_STEP * sizes * random_weights(rng, inputs.size)
-    here, there = subject.value - wide.value, gap_at(inputs.point + step)
-    drift = np.fmax(np.abs(here), 0 if there is None else np.abs(there))
-    if not (drift := drift - MARGIN * subject.epsilon * ledger.scales)[drift > 0].any():
-        return False
-    # Rounding, unlike another formula, differs from one point to the next.
-    nudged = [gap_at(inputs.point + (1 + k * ADEQUATE) * step) for k in range(1, SAMPLE + 1)]
-    if there is None or any(each is None for each in nudged):
-        return True
-    scatter = np.ptp([there, *nudged], axis=0)  # type: ignore[arg-type]
-    usual = typical((scatter / ledger.scales)[np.isfinite(scatter)]) * ledger.scales
-    return bool((drift > DISTINCT * (scatter + usual)).any())
+    probe, direction = (
+        Probe(gap_at, inputs, inputs.point, here, subject.epsilon),
+        random_weights(rng, len(sizes)),
+    )
+    line = Line(probe, slice(None), sizes * direction, LONGEST_FIRST_STEP)
+    if (np.abs(line.change_at(0, 1)) <= MARGIN * subject.epsilon * ledger.scales).all():
+        return False, np.zeros(len(here))
+    is_smooth, misfit, size = np.zeros(len(here), bool), np.full(len(here), np.inf), np.zeros(len(here))
+    # The shorter steps suit a sharper function, and the one-sided ones the edge of the domain.
+    for rung, side in _WINDOWS:
+        if (not side or np.isinf(misfit).all()) and np.isfinite((fit := line.fit(rung, side)).misfit).all():
+            usual = (typical(fit.misfit / ledger.scales) + subject.epsilon / DISTINCT) * ledger.scales
+            is_smooth |= fit.size > CLEAN * (fit.misfit + usual)
+            misfit, size = np.minimum(misfit, fit.misfit), np.maximum(size, fit.size)
+    return bool(is_smooth.any() or np.isinf(misfit).all()), np.where(is_smooth, misfit, size)
 
 
 def _by_entry(

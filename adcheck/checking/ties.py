@@ -13,11 +13,11 @@ from adcheck.checking.comparing import Comparer, Reading
 from adcheck.checking.ledger import WrongEntry
 from adcheck.differences.climbing import Goal
 from adcheck.differences.slopes import from_both_sides
-from adcheck.differences.thresholds import ADEQUATE, DISTINCT, FULL_STEP, MARGIN, NEGLIGIBLE, RESOLVED
+from adcheck.differences.thresholds import ADEQUATE, DISTINCT, FACES_TRIED, FULL_STEP, MARGIN, RESOLVED
 from adcheck.differences.vectors import Vector
 
 _SHARED = "each entry suits its own kink, but not when they move together; tied entries must share the slope"
-_GOAL = Goal(FULL_STEP, relative=NEGLIGIBLE)
+_GOAL = Goal(FULL_STEP)
 
 
 def wrong_together(comparer: Comparer, kinks: list[Reading]) -> list[WrongEntry]:
@@ -72,11 +72,12 @@ class Surroundings:
         step, jitter = DISTINCT * self.lengths * (np.arange(len(self.entries)) == place), self._jitter()
         return [self._claim(self._moved(sign * step, jitter)) for sign in (-1, 1)]
 
-    def points_along(self, members: np.ndarray, direction: Vector) -> list[Comparer]:
+    def points_along(self, members: np.ndarray, direction: Vector) -> Iterator[Comparer]:
         step = np.zeros(len(self.entries))
         step[members] = DISTINCT * direction
-        moved = (self._moved(scale * step, self._jitter()) for scale in (1, -1, 0, 0))
-        return [each for each in moved if each]
+        return filter(
+            None, (self._moved(scale * step, self._jitter()) for scale in (1, -1, *[0] * FACES_TRIED))
+        )
 
     def ties(self) -> list[np.ndarray]:
         """The sets of entries in which moving one makes the claim of another jump."""
@@ -102,17 +103,18 @@ class Surroundings:
                 yield steps / np.abs(steps).max() * self.lengths[members]
 
 
-def _outside(comparer: Comparer, reading: Reading, around: list[Comparer]) -> int | None:
+def _outside(comparer: Comparer, reading: Reading, around: Iterator[Comparer]) -> int | None:
     """An output or band in which the claim lies beyond both one-sided slopes, and the claims `around` too.
 
     Near a saddle-shaped kink, the slopes on its other faces are valid as well.
     """
     gap, line = reading.gap, (reading.entries, reading.direction, reading.slope)
-    faces = [each.claim.compare(*line, each.claim.weighed_like(gap)).claimed for each in around]
-    slopes = np.array([gap.measured, *faces])
-    beyond = np.maximum(gap.claimed - slopes.max(0), slopes.min(0) - gap.claimed)
     allowed = DISTINCT * gap.error + max(comparer.tolerance.rtol, ADEQUATE) * np.abs(gap.claimed)
-    is_wrong = np.minimum(beyond, gap.excess) > allowed
+    is_wrong, side = gap.excess > allowed, np.sign(gap.claimed - gap.measured)
+    while is_wrong.any() and (face := next(around, None)):
+        is_wrong &= (
+            side * (gap.claimed - face.claim.compare(*line, face.claim.weighed_like(gap)).claimed) > allowed
+        )
     return int(np.argmax(is_wrong)) if is_wrong.any() else None
 
 

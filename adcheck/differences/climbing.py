@@ -9,14 +9,16 @@ from typing import NamedTuple
 import numpy as np
 
 from adcheck.differences.ladder import Ladder
-from adcheck.differences.line import Line, rungs_in
+from adcheck.differences.line import rungs_in
 from adcheck.differences.thresholds import (
     CLEAN,
     DISTINCT,
     FULL_STEP,
     KINKED_DESCENTS,
     LEAST_GAIN,
+    MARGIN,
     MISFITS,
+    NEGLIGIBLE,
     RATIO,
     RESOLVED,
     STRIDE,
@@ -28,17 +30,11 @@ _TRUNCATION_PER_RUNG = 5 * math.log(RATIO)
 
 
 class Goal(NamedTuple):
-    """An output has been measured well enough at this `step`, or once its error bar meets the target."""
+    """An output has been measured well enough at this `step`, or once its error bar is this small."""
 
     step: float = math.inf
     error: float = 0.0
-    relative: float = 0.0  # the error, beside the output's move over a length
     outputs: Vector | None = None  # those that matter, where a claim is on trial in them
-
-    def target(self, line: Line, slope: Vector) -> Vector | float:
-        if not self.relative:
-            return self.error
-        return self.error + self.relative * (RESOLVED * line.probe.magnitude + np.abs(slope))
 
 
 class Climber:
@@ -51,7 +47,8 @@ class Climber:
         can_descend = lowest > line.lowest_rung
         if can_descend and not (ladder.is_anchored | (ladder.kinked_descents >= KINKED_DESCENTS)).all():
             return max(lowest - self._descent(lowest), line.lowest_rung)
-        best, target = ladder.best, goal.target(line, ladder.best.value)
+        best = ladder.best
+        target: Vector | float = goal.error or self._beyond_a_plain_difference()
         if self.descents:
             # Steps far shorter than they need be may stay on one tread of a term in lower precision.
             target = np.where((ladder.ceiling - ladder.top > STRIDE) & np.isfinite(ladder.ceiling), 0, target)
@@ -65,6 +62,14 @@ class Climber:
         shortfall = np.minimum(best.error / target, goal.step / best.step)
         unmet &= shortfall > 1
         return self._ascent(unmet, shortfall) if unmet.any() else None
+
+    def _beyond_a_plain_difference(self) -> Vector | float:
+        """An error bar that is enough where the output curls, which would spoil a plain difference too."""
+        if self.goal.step > FULL_STEP or self.goal.outputs is not None:
+            return 0.0
+        best, fit = self.ladder.best, self.fits[0]
+        scale = RESOLVED * self.line.probe.magnitude + np.abs(best.value)
+        return (fit.curl > DISTINCT * best.floor) * NEGLIGIBLE / DISTINCT / MARGIN * scale
 
     def _descent(self, lowest: int) -> int:
         """Truncation says how far to go. Whatever does not fall as fast is outrun by ever longer strides."""

@@ -59,10 +59,8 @@ class Ladder:
         if len(self.fits) > 1 and rung == min(self.fits):
             above = min(each for each in self.fits if each > rung)
             is_kinked = np.abs(fit.misfit * RATIO ** (above - rung) / self.fits[above].misfit - 1) < ROUGH
-            self.kinked_descents, self.was_kinked = (
-                (self.kinked_descents + 1) * is_kinked,
-                self.was_kinked | is_kinked,
-            )
+            self.kinked_descents = (self.kinked_descents + 1) * is_kinked
+            self.was_kinked = self.was_kinked | is_kinked
             rough &= ~is_kinked
         if rough.any() and self.noise_tests < MOST_NOISE_TESTS:
             self.noise_tests += learn_noise(window, rough, self.is_anchored & (self.top < rung))
@@ -92,8 +90,6 @@ class Ladder:
             best = np.where(is_first | is_sharper, interval, best)
             self.ceiling[self.is_anchored & is_open & ~clean] = rung
             self.top[clean], self.is_anchored = rung, self.is_anchored | clean
-            low, high = (
-                np.where(clean, np.maximum(low, below), low),
-                np.where(clean, np.minimum(high, above), high),
-            )
+            low = np.where(clean, np.maximum(low, below), low)
+            high = np.where(clean, np.minimum(high, above), high)
         self.best = Interval(*best)

@@ -10,6 +10,7 @@ each node gets a twin close beside it, and the tiny rise between the two is exam
 - rises that account for the climb belong to a continuous function, however sharp.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +26,7 @@ from adcheck.differences.thresholds import (
     DISTINCT,
     FAINTEST_FEATURE,
     LOUDEST_NOISE,
+    MANY,
     MARGIN,
     MISFITS,
     ROUNDING_OF_MOVE,
@@ -34,7 +36,7 @@ from adcheck.differences.thresholds import (
     WIDEST_TWIN,
 )
 from adcheck.differences.vectors import Vector, typical
-from adcheck.precision import HALF_EPSILON
+from adcheck.precision import HALF_EPSILON, SINGLE_EPSILON
 
 _TWINS = 5
 # Pairs of nodes with a stretch between them that leaves out the point, where a jump would be no noise.
@@ -55,6 +57,20 @@ class Rises(NamedTuple):
     scatter: Vector  # about a smooth trend
     is_wild: Vector  # most of them scatter as widely as the misfit
     jumps: Vector  # how many of the two stretches climb by more than the rises explain
+
+
+def suspected_epsilon(point: Vector, value: Vector) -> float:
+    """Values that just fit single precision, from inputs that do not, were likely computed in it.
+
+    That is only a hint for the first step, which would otherwise be wasted.
+    """
+    if not _fits(value, SINGLE_EPSILON) or _fits(value, HALF_EPSILON) or _fits(point, SINGLE_EPSILON):
+        return 0.0
+    return SINGLE_EPSILON
+
+
+def _fits(values: Vector, epsilon: float) -> bool:
+    return not any(math.frexp(each)[0] % (epsilon / 2) > 0 for each in values[:MANY].tolist())
 
 
 def learn_quantum(window: Window) -> bool:
@@ -81,6 +97,7 @@ def learn_noise(window: Window, rough: Vector, is_anchored: Vector) -> bool:
     line, rung, side = window
     probe, fit, step = line.probe, line.fit(rung, side), line.step(rung)
     move = np.maximum(np.abs(fit.slope) - STENCILS[side].gain * MISFITS * fit.misfit / step, 0)
+    rough = rough & ~_is_a_count(window)
     # A function that scales its input rounds it too.
     grain = line.grain + probe.space.epsilon * step
     floor = probe.noise + probe.epsilon * fit.size + grain * move
@@ -88,9 +105,6 @@ def learn_noise(window: Window, rough: Vector, is_anchored: Vector) -> bool:
 
     is_tiny = fit.misfit <= ROUNDING_OF_VALUE * (probe.magnitude + (step * line.span <= CANCELLATION_STEP))
     is_small = fit.misfit <= min(ROUNDING_OF_MOVE, step / TREADS) * move
-    # Jumps by whole numbers are counts, as from `floor`, unless half precision is that coarse here.
-    quantum = line.quantum(rung, side)
-    is_small &= (quantum < 1) | (quantum >= HALF_EPSILON / 2 * probe.magnitude)
     is_near = ~is_anchored & (step * line.span <= max(line.span, 1))
     is_moderate = is_near & (fit.misfit <= LOUDEST_NOISE * (probe.magnitude + fit.size))
     tested = undecided = rough & ~noisy & (is_tiny | is_small | is_moderate)
@@ -114,11 +128,23 @@ def learn_noise(window: Window, rough: Vector, is_anchored: Vector) -> bool:
         scatter, _, jumps = _rises(window, CLOSE_TWIN * step, floor)
         noisy |= on_treads & ((jumps > 1) | (MARGIN * scatter > fit.misfit))
 
+    # An output that barely moves along this line is still rounded like the others that share its quantum.
+    quantum = line.quantum(rung, side)
+    noisy |= rough & (fit.misfit <= MARGIN * quantum) & np.isin(quantum, quantum[noisy])
+
     probe.saw_roughness |= bool((rough & ~noisy).any())
     if noisy.any():
         # The highest fitted terms are samples of the noise too.
         _raise_noise(probe, fit, np.maximum(fit.misfit, fit.curl / MARGIN), noisy)
     return bool(tested.any())
+
+
+def _is_a_count(window: Window) -> Vector:
+    """Jumps of 1, as from `floor`, are meant, unless single or half precision is that coarse there."""
+    quantum, magnitude = window.line.quantum(window.rung, window.side), window.line.probe.magnitude
+    # A few whole numbers may all be even by chance.
+    is_whole = (quantum >= 1) & (quantum < DISTINCT)
+    return is_whole & (quantum > ROUNDING_OF_VALUE * magnitude) & (quantum < HALF_EPSILON / 2 * magnitude)
 
 
 def _rises(window: Window, spacing: float, floor: Vector) -> Rises:

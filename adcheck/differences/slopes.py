@@ -105,7 +105,7 @@ def measure_one_entry(line: Line, goal: Goal) -> Slope:
     """Central differences, and one-sided ones for the outputs that a kink or an edge holds back."""
     central = measure(line, goal)
     held_back = central.is_stuck | (central.is_cramped & (central.reach < FULL_STEP))
-    held_back &= central.error > goal.target(line, central.value)
+    held_back &= central.error > goal.error
     if goal.outputs is not None:
         held_back &= goal.outputs
     if not held_back.any():

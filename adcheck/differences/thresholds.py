@@ -105,6 +105,8 @@ TREADS = 30.0
 SOLVER_ERROR = 1e-7
 # A claim that swings about the slope stays on one side of it this many times by a chance of 1 in 4,000.
 STEADINESS_SAMPLES = 12
+# Where three kinks cross, this many points around them miss a given face by a chance of 1 in 5,000.
+FACES_TRIED = 64
 # Nudges of the point, in units of rounding, that roll the claim's own rounding errors afresh.
 NUDGES = (3.0, 7.0, 13.0, 22.0, 31.0)
 
@@ -132,8 +134,8 @@ SAMPLED_COLUMNS, MOST_COLUMNS_WHEN_UNCLEAR = 6, 10_000
 
 # Low precision
 
-# A function is the same in float64 if its value moves by at most this many roundings, and this share.
-SAME_FUNCTION, MOST_DIFFERENT = 1e3, 0.05
+# A function is tried in float64 if its value there differs by at most this share.
+MOST_DIFFERENT = 0.05
 # Four roundings of bfloat16.
 BFLOAT16_RTOL = 2.0**-5
 # A claim this many tolerances from its own formula in float64 cannot pass unless differences confirm it.

@@ -1,0 +1,65 @@
+"""What excuses one gap must not hide another."""
+
+import numpy as np
+import pytest
+
+import adcheck
+
+
+def test_a_penalty_off_by_a_factor_is_not_taken_for_a_solvers_error():
+    rng = np.random.default_rng(3)
+    data, x = 300 * rng.normal(size=(40, 12)), rng.normal(size=12)
+    data[:, 7] = 0
+
+    def check(factor):
+        return adcheck.check(
+            lambda x: np.sum((data @ x) ** 2) + 0.02 * x @ x,
+            x,
+            gradient=lambda x: 2 * data.T @ (data @ x) + factor * 0.02 * x,
+        )
+
+    assert check(2).status == "pass"
+    assert [each.index for each in check(1).mismatches] == [(7,)]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_tolerated_gap_in_large_entries_does_not_hide_a_wrong_small_one(seed):
+    rng = np.random.default_rng(1)
+    matrix, x = rng.uniform(1, 2, (12, 12)), rng.uniform(0.5, 1, 12)
+    matrix[3, 8] = 1e-7
+    claimed = matrix * (1 + 3e-7)
+    claimed[3, 8] *= -1
+    result = adcheck.check(lambda x: matrix @ np.sin(x), x, jacobian=lambda x: claimed * np.cos(x), seed=seed)
+    assert [(each.output_index, each.index) for each in result.mismatches] == [((3,), (8,))]
+
+
+def test_a_polynomial_is_stepped_far_enough_to_show_its_faintest_terms():
+    matrix = np.eye(20) + np.eye(20, k=1)
+    matrix[2, 11] = 1e-12
+    x = np.linspace(1, 2, 20)
+    assert adcheck.check(lambda x: matrix @ x, x, vjp=lambda x, seed: seed @ matrix).status == "pass"
+    wrong = np.where(matrix == 1e-12, -5e-12, matrix)
+    assert adcheck.check(lambda x: matrix @ x, x, vjp=lambda x, seed: seed @ wrong).status == "fail"
+
+
+def test_a_random_claim_is_not_excused_as_rounding():
+    rng = np.random.default_rng(0)
+    result = adcheck.check(
+        lambda x: np.sum(np.sin(x)),
+        np.linspace(0, 1, 5),
+        gradient=lambda x: np.cos(x) * rng.normal(1, 0.05, 5),
+    )
+    assert result.status == "fail" and "differs between two runs" in result.checks[0].message
+
+
+def test_a_large_atol_is_named():
+    result = adcheck.check(
+        lambda x: 1e-7 * x @ x, np.linspace(1, 2, 4), gradient=np.zeros_like, tolerance={"atol": 1e-4}
+    )
+    assert result.status == "inconclusive" and "`atol`" in result.checks[0].message
+
+
+def test_one_flat_entry_that_is_lost_in_the_noise_is_counted():
+    x = np.r_[np.linspace(0.5, 2, 9), 1e-4]
+    result = adcheck.check(lambda x: 1e9 + np.sum(x**3), x, gradient=lambda x: 3 * x**2)
+    assert (result.status, result.checks[0].too_small) == ("pass", 1)

@@ -1,0 +1,63 @@
+"""A formula is checked in float64, but the verdict is about the precision that the user runs."""
+
+import numpy as np
+import pytest
+
+import adcheck
+
+
+def test_a_guard_that_depends_on_the_precision_is_part_of_the_function():
+    def f(x):
+        return np.hypot(x, np.sqrt(np.finfo(x.dtype).eps))
+
+    x = np.array([0.7, 8e-4, -2.0], np.float32)
+    assert adcheck.check(f, x, derivative=lambda x: x / f(x)).status == "pass"
+    assert [each.index for each in adcheck.check(f, x, derivative=np.sign).mismatches] == [(1,)]
+
+
+def test_a_fast_path_whose_value_agrees_only_at_the_point():
+    def f(x):
+        return np.sum(x / (1 + np.abs(x) ** 3) * (0.9 if x.dtype == np.float32 else 1))
+
+    result = adcheck.check(
+        f, np.zeros(3, np.float32), gradient=lambda x: (1 - 2 * abs(x) ** 3) / (1 + abs(x) ** 3) ** 2
+    )
+    assert result.status == "fail" and result.mismatches[0].expected == pytest.approx(0.9, rel=1e-3)
+
+
+def test_rounding_alone_does_not_send_every_entry_to_be_measured():
+    x = np.random.default_rng(0).normal(size=3000).astype(np.float32)
+    result = adcheck.check(
+        lambda x: np.cumsum(x + 50) - 50 * np.arange(3000, dtype=x.dtype),
+        x,
+        vjp=lambda x, seed: np.cumsum(seed[::-1].astype(float))[::-1],
+    )
+    assert result.status == "pass" and result.checks[0].calls < 60
+
+
+def test_a_small_entry_that_is_wrong_in_float32_alone():
+    x = np.linspace(0.1, 1.2, 12, dtype=np.float32)
+    x[4] = 1.568
+
+    def vjp(x, seed):
+        return (
+            seed
+            * np.cos(x)
+            * np.where((np.arange(12) == 4) & (x.dtype == np.float32), 1.03, 1).astype(x.dtype)
+        )
+
+    assert [each.index for each in adcheck.check(np.sin, x, vjp=vjp).mismatches] == [(4,)]
+
+
+def test_a_mean_loss_in_float32_is_split_until_it_can_be_judged():
+    rng = np.random.default_rng(0)
+    logits, labels = rng.normal(size=(16, 20)).astype(np.float32), np.eye(20)[rng.integers(20, size=16)]
+
+    def softmax(z):
+        scores = np.exp(z.astype(np.float32))
+        return scores / scores.sum(1, keepdims=True)
+
+    def loss(z):
+        return -np.mean(np.log(softmax(z)[labels > 0]))
+
+    assert adcheck.check(loss, logits, gradient=lambda z: (softmax(z) - labels) / 16).status == "pass"

@@ -1,0 +1,94 @@
+import numpy as np
+import pytest
+
+import adcheck
+
+
+def winners(x, shared):
+    """The gradient of the largest entry along the last axis, with a tie shared or counted in full."""
+    mask = x == x.max(-1, keepdims=True)
+    return mask / mask.sum(-1, keepdims=True) if shared else 1.0 * mask
+
+
+SIGNS = np.array([1.0, -1.0, -1.0, 1.0])
+POOLS = np.array([[2.0, 2, 0, 1], [1, 1, 1, -1], [0, 3, 3, 2], [-1, 0, 1, 1]])
+TIES = {
+    "opposite signs": (
+        lambda x: np.abs(x).max(),
+        lambda x, shared: np.sign(x) * winners(np.abs(x), shared),
+        np.array([0.4, 2.0, -2.0]),
+    ),
+    "beside another kink": (
+        lambda x: x[1:].max() + np.maximum(x[0], 0),
+        lambda x, shared: np.r_[x[0] > 0, winners(x[1:], shared)],
+        np.array([0.0, 3.0, 3.0]),
+    ),
+    "top and bottom": (
+        lambda x: x.max() - x.min(),
+        lambda x, shared: winners(x, shared) - winners(-x, shared),
+        np.array([2.0, -1.0, 0.5, 2.0, -1.0]),
+    ),
+    "pools of either sign": (
+        lambda x: SIGNS @ x.max(1),
+        lambda x, shared: SIGNS[:, None] * winners(x, shared),
+        POOLS,
+    ),
+    "other units": (
+        lambda x: (x * [1.0, 1024.0]).max(),
+        lambda x, shared: winners(x * [1.0, 1024.0], shared) * [1.0, 1024.0],
+        np.array([1.0, 1 / 1024]),
+    ),
+}
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("name", TIES)
+def test_a_tie_must_be_shared(name, dtype):
+    f, gradient, x = TIES[name]
+    for seed in range(3):
+        assert (
+            adcheck.check(f, x.astype(dtype), gradient=lambda x: gradient(x, True), seed=seed).status
+            == "pass"
+        )
+        result = adcheck.check(f, x.astype(dtype), gradient=lambda x: gradient(x, False), seed=seed)
+        assert result.status == "fail" and "tied entries" in result.mismatches[0].note
+
+
+@pytest.mark.parametrize("form", ["vjp", "jvp"])
+def test_a_tie_in_one_of_many_outputs(form):
+    x = np.random.default_rng(0).normal(size=(14, 3))
+    x[5] = [1.0, -2.0, 1.0]
+
+    def claim(shared):
+        if form == "vjp":
+            return {"vjp": lambda x, seed: seed[:, None] * winners(x, shared)}
+        return {"jvp": lambda x, tangent: (tangent * winners(x, shared)).sum(1)}
+
+    assert adcheck.check(lambda x: x.max(1), x, **claim(True)).status == "pass"
+    result = adcheck.check(lambda x: x.max(1), x, **claim(False))
+    assert {each.index for each in result.mismatches} == {(5, 0), (5, 2)}
+
+
+def test_a_tie_with_the_floor_of_a_relu():
+    def f(x):
+        return np.maximum(x[:3].max(), 0) + np.abs(x[3:]).sum()
+
+    def gradient(x, shared):
+        return np.r_[winners(x[:3], shared) * (x[:3].max() >= 0), np.sign(x[3:])]
+
+    x = np.zeros(5)
+    assert adcheck.check(f, x, gradient=lambda x: gradient(x, True)).status == "pass"
+    assert adcheck.check(f, x, gradient=lambda x: gradient(x, False)).status == "fail"
+
+
+def test_any_face_of_a_saddle_is_valid():
+    def f(x):
+        return np.abs(x[0] + x[1]) - 0.5 * np.abs(x[0] - x[1])
+
+    for first, second in [(1, 1), (1, -1), (-1, 1), (0, 0)]:
+
+        def gradient(x, first=first, second=second):
+            a, b = np.sign(x[0] + x[1]) or first, 0.5 * (np.sign(x[0] - x[1]) or second)
+            return np.array([a - b, a + b])
+
+        assert adcheck.check(f, np.zeros(2), gradient=gradient).status == "pass"
