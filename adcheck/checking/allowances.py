@@ -129,6 +129,8 @@ class Allowances:
             step = LONGEST_FIRST_STEP * probe.sizes * comparer.random_factors(len(probe.sizes))
             if not is_same.any() or not (moved := comparer.at(probe.space.nearest(probe.point + step))):
                 return np.zeros(len(outputs), bool)
+            # A linear function poses the same problem to its solver everywhere.
+            is_same &= not np.allclose(moved.claim.sizes, self.claim.sizes, rtol=ADEQUATE, atol=0)
             there = moved.read(moved.line(line.entries, line.direction), Goal(FULL_STEP))
             other, other_error = _shares(
                 there, outputs, comparer.claimed_at(moved.probe.point, entry, outputs)

@@ -54,12 +54,17 @@ def on_another_face(
         return (slopes - slope.value[outputs]) / offsets[outputs] > 1 - ADEQUATE
 
     is_found, distance = np.zeros(len(outputs), bool), probe.space.epsilon ** (1 / 3)
-    for _ in range(FACES_TRIED):
+    is_crossed = False
+    for tried in range(FACES_TRIED):
         point = probe.space.nearest(
             probe.point + distance * comparer.lengths * comparer.rng.normal(size=len(probe.point))
         )
         # The claim there says cheaply which faces are worth measuring.
-        is_likely = is_as_far(comparer.claimed_at(point, entry, outputs) * line.span) & ~is_found
+        claimed = comparer.claimed_at(point, entry, outputs) * line.span
+        is_crossed |= not np.allclose(np.abs(claimed - slope.value[outputs]), width[outputs], RESOLVED, 0)
+        if tried >= DISTINCT and not is_crossed:
+            return None
+        is_likely = is_as_far(claimed) & ~is_found
         if is_likely.any() and (moved := comparer.at(point)):
             there = measure_one_entry(moved.line(line.entries, line.direction, distance), Goal(distance))
             if not is_as_far(there.value[outputs])[is_likely].all():

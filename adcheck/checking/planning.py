@@ -99,15 +99,13 @@ class Planner:
         is_blind = ~(self.ledger.blur[entries] <= RESOLVED)
         unscaled = is_open & is_unscaled & (is_blind | (not bounds.is_exact) | (len(entries) <= FEW))
         self._regroup(task._replace(entries=entries[unscaled]), reading, MANY)
-        blind = entries[is_open & is_blind & ~unscaled & self.ledger.is_significant[entries]]
-        if 2 * len(blind) > np.count_nonzero(self.ledger.is_significant):
-            # The verdict is at stake, and an entry alone can take somewhat longer steps.
-            self._regroup(task._replace(entries=blind), reading, FEW)
-        elif slope.is_cramped.any() or not self.probe.first_step / DISTINCT <= step <= 1:
-            is_noisy = (self.ledger.sizes[entries] > 0) & (not bounds.is_exact)
-            self._regroup(
-                task._replace(entries=entries[is_open & ~unscaled & (is_blind | is_noisy)]), reading, FEW
-            )
+        # An entry alone can take longer steps, which is worth a try for those that the verdict rests on.
+        is_owed = is_blind & self.ledger.is_significant[entries]
+        is_at_stake = 2 * np.count_nonzero(is_owed) > np.count_nonzero(self.ledger.is_significant)
+        is_owed &= is_at_stake or step < FULL_STEP
+        if slope.is_cramped.any() or not self.probe.first_step / DISTINCT <= step <= 1:
+            is_owed = is_blind | ((self.ledger.sizes[entries] > 0) & (not bounds.is_exact))
+        self._regroup(task._replace(entries=entries[is_open & ~unscaled & is_owed]), reading, FEW)
 
     def _regroup(self, task: Task, reading: Reading, most_untested: int) -> bool:
         """Returns whether smaller groups are worth trying. For many entries, a sample must show it."""

@@ -105,8 +105,8 @@ TREADS = 30.0
 SOLVER_ERROR = 1e-7
 # A claim that swings about the slope stays on one side of it this many times by a chance of 1 in 4,000.
 STEADINESS_SAMPLES = 12
-# Where three kinks cross, this many points around them miss a given face by a chance of 1 in 5,000.
-FACES_TRIED = 64
+# Where kinks cross, this many points around them miss a face of 3% by a chance of 1 in 2,000.
+FACES_TRIED = 250
 # Nudges of the point, in units of rounding, that roll the claim's own rounding errors afresh.
 NUDGES = (3.0, 7.0, 13.0, 22.0, 31.0)
 
