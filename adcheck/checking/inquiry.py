@@ -31,20 +31,15 @@ def inquire(
     ledger = survey.ledger
     watcher.opened(ledger)
     try:
+        kind, shown_by = nonlinearity(comparer)
         # The claim of a function that is wholly random varies too, and that is no fault of the claim.
-        if not (
-            probe.repeat(1) and probe.scatter > RESOLVED * max(ledger.effects.max(), probe.magnitude.max())
-        ):
-            ledger.nonlinearity, shown_by = nonlinearity(comparer)
+        if kind and not (probe.repeat(1) and _is_wholly_random(survey)):
+            ledger.nonlinearity = kind
             ledger.convict(shown_by)
-            if not ledger.nonlinearity:
-                _run(survey, budget, watcher)
-            if (
-                ledger.acquitted
-                and not (ledger.wrong or probe.scatter)
-                and varies(comparer, ledger.acquitted)
-            ):
-                ledger.nonlinearity = "varies"
+            return ledger
+        _run(survey, budget, watcher)
+        if ledger.acquitted and not (ledger.wrong or probe.scatter) and varies(comparer, ledger.acquitted):
+            ledger.nonlinearity = "varies"
         # One that is only sometimes random may have repeated itself once by chance.
         if probe.saw_roughness and probe.repeat(min(budget.calls // 4, MOST_REPEATS)):
             return inquire(comparer, budget, watcher, entries)
@@ -61,10 +56,17 @@ def inquire(
     return ledger
 
 
+def _is_wholly_random(survey: Survey) -> bool:
+    probe = survey.probe
+    return bool(probe.scatter) and probe.scatter > RESOLVED * max(
+        survey.ledger.effects.max(), probe.magnitude.max()
+    )
+
+
 def _run(survey: Survey, budget: Budget, watcher: Watcher) -> None:
     """Convicts first, and then lists more wrong entries only while that is cheap."""
     try:
-        while survey.has_work():
+        while survey.has_work() and not _is_wholly_random(survey):
             was_proved = bool(survey.ledger.wrong)
             survey.advance()
             if survey.ledger.wrong and not was_proved:

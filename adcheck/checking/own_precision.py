@@ -34,9 +34,7 @@ def in_own_precision(
     measure: Callable[[np.ndarray, Vector], Ledger],
     rng: np.random.Generator,
 ) -> Ledger:
-    """`ledger` is that of `wide`, whose claim is now a witness. Entries that depart from it are measured, with
-    the noise that the two values show.
-    """
+    """`ledger` is that of `wide`, which is now a witness. Whatever departs from it is measured."""
     compare = _by_entry if subject.linear.pull or subject.inputs.size <= MOST_PRODUCTS else _by_output
     relative, departure, is_suspect = compare(ledger, subject, wide, tolerance.atol, rng)
     blur, departs = np.maximum(ledger.blur, relative), ~(departure <= tolerance.rtol)

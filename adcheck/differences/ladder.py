@@ -48,8 +48,11 @@ class Ladder:
 
     def visit(self, rung: int) -> None:
         fit = self.fits[rung] = self.line.fit(rung, self.side)
-        floor, window = self.floor(fit), Window(self.line, rung, self.side)
+        floor, window, probe = self.floor(fit), Window(self.line, rung, self.side), self.line.probe
         clean = fit.misfit <= CLEAN * floor
+        # A random function never fits, so only one that does not is called again at its own point.
+        if not (probe.was_repeated or clean.all()) and (fit.is_rough & ~clean).any() and probe.repeat(1):
+            clean = fit.misfit <= CLEAN * (floor := self.floor(fit))
         if len(self.fits) == 1 and clean.all():
             self.best, self.is_anchored, self.top[:] = self._interval(rung, floor), clean, rung
             return

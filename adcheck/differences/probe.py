@@ -46,6 +46,7 @@ class Probe:
         self.precision = epsilon / 2  # the relative rounding of any value; it only grows too
         self.relative_noise = epsilon  # of a typical noisy output, cancellation included
         self.scatter = 0.0  # the most that an output moved between identical calls
+        self.was_repeated = False
         self.saw_roughness = False  # that noise does not explain
 
     @property
@@ -59,7 +60,7 @@ class Probe:
             return None
         moved = Probe(self.function, self.space, point, value, self.epsilon)
         moved.noise, moved.relative_noise = np.maximum(moved.noise, self.noise), self.relative_noise
-        moved.precision = self.precision
+        moved.precision, moved.was_repeated = self.precision, self.was_repeated
         return moved
 
     def evaluate(self, point: Vector) -> Vector | None:
@@ -94,7 +95,7 @@ class Probe:
 
     def repeat(self, times: int) -> bool:
         """Calls the function at its own point again. Returns whether that first showed it to be random."""
-        no_step = np.copysign(0.0, self.point)  # keeps the sign of each zero
+        no_step, self.was_repeated = np.copysign(0.0, self.point), True  # keeps the sign of each zero
         for _ in range(0 if self.scatter else times):
             if (change := self.change(slice(None), no_step)).any():
                 more = [self.change(slice(None), no_step) for _ in range(_REPEATS_TO_SIZE_SCATTER)]
