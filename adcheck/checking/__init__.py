@@ -169,7 +169,7 @@ class _Checker:
             if check.status == "pass":
                 found = expectations.claims_at_fixed_entries(first, derivative, tolerance, self.rng)
                 message = f"the {check.derivative} is not zero at a NaN or infinite input that has no effect"
-                _fail_if(found, check, "wrong entries", message)
+                expectations.fail_if(found, check, "wrong entries", message)
             if check.status == "pass":
                 self._check_contract(check)
             if check.status == "pass" and self.registration.is_framework:
@@ -188,7 +188,7 @@ class _Checker:
             check.notes.append(
                 "if the second result is a gradient that should be checked, set `gradient: returned`"
             )
-        _fail_if(
+        expectations.fail_if(
             wrong_value,
             check,
             "value differs",
@@ -198,8 +198,10 @@ class _Checker:
             found = expectations.expected_gradient_mismatches(
                 first, derivative, problem.expected_gradient, tolerance
             )
-            _fail_if(found, check, "unexpected gradient", "the gradient differs from `expect.gradient`")
-        self._check_value_and_rules(check, audit, tolerance)
+            expectations.fail_if(
+                found, check, "unexpected gradient", "the gradient differs from `expect.gradient`"
+            )
+        expectations.check_value_and_rules(self.problem, self.first, check, audit, tolerance)
 
     def _remaker(self, derivative: str) -> Callable[[Layout], Subject]:
         return lambda inputs: FirstOrder(self.backend, inputs).subject(derivative)[0]
@@ -230,7 +232,7 @@ class _Checker:
         if check.status == "pass" and self.backend.differentiates_cotangent and not self.backend.only_forward:
             self._check_through_cotangent(check, budget)
         if not self.backend.derivatives:
-            self._check_value_and_rules(check, audit, tolerance)
+            expectations.check_value_and_rules(self.problem, self.first, check, audit, tolerance)
             if self.problem.expected_gradient:
                 raise InvalidProblem("`expect.gradient` needs a first derivative, and only a second is given")
 
@@ -299,48 +301,3 @@ class _Checker:
             if expectations.value_mismatches(first, again, first.value, tolerance):
                 return []
         return found
-
-    def _check_value_and_rules(self, check: Check, audit: Audit, tolerance: Tolerance) -> None:
-        problem = self.problem
-        if problem.expected_value is not None:
-            found = expectations.expected_value_mismatches(self.first, problem.expected_value, tolerance)
-            _fail_if(found, check, "unexpected value", "the value differs from `expect.value`")
-        idle = [name for name in problem.expected_rules if not any(_names(name, ran) for ran in audit.rules)]
-        for name in idle:
-            if self._belongs_to_another_backend(name):
-                check.idle_rules.append(name)
-            elif check.status != "fail":
-                ran = f"those that ran: {', '.join(audit.rules)}" if audit.rules else "none ran"
-                check.status, check.reason, check.resolution = "fail", "rule did not run", None
-                check.message = f"the custom rule for {name} did not run ({ran})"
-
-    def _belongs_to_another_backend(self, name: str) -> bool:
-        """In a mode that it has no rule for, a primitive's body is rightly differentiated."""
-        modes = {
-            mode
-            for target, rules in registry.rules.items()
-            if _names(name, name_of(target))
-            for mode in rules
-        }
-        return bool(modes) and self.backend.engine_rules not in modes
-
-
-def _names(written: str, primitive: str) -> bool:
-    """`sin` and `numpy.sin` name `np.sin`, and `Scale` names `Scale.__call__`."""
-    written = written.replace("numpy.", "np.")
-    return f".{primitive}".endswith((f".{written}", f".{written}.__call__"))
-
-
-def _fail_if(mismatches: list[Mismatch], check: Check, reason: Reason, message: str) -> None:
-    if not mismatches:
-        return
-    for mismatch in mismatches:
-        mismatch.point = check.point
-    if check.status != "fail":
-        check.status, check.reason, check.message, check.resolution = "fail", reason, message, None
-    listed = {(each.input, each.index, each.part, each.derivative) for each in check.mismatches}
-    check.mismatches += [
-        each
-        for each in mismatches
-        if each.derivative == "value" or (each.input, each.index, each.part, each.derivative) not in listed
-    ]

@@ -5,16 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from adcheck.backends.base import Derivative
+from adcheck.backends.base import Backend, Derivative
 from adcheck.checking.layout import Block, Layout
 from adcheck.checking.ledger import Tolerance
 from adcheck.checking.subject import FirstOrder
 from adcheck.differences.thresholds import CLEAN, MOST_COUNTED, MOST_LISTED
 from adcheck.differences.vectors import Vector, random_weights
 from adcheck.leaves import refuse_units
-from adcheck.problem import InvalidProblem
-from adcheck.results import Mismatch
+from adcheck.problem import InvalidProblem, Problem
+from adcheck.results import Check, Mismatch, Reason
 from adcheck_engine import InvalidTangentError
+from adcheck_engine.extend import Audit, name_of, registry
 from adcheck_engine.structures import children, is_structure, path_text
 
 
@@ -145,4 +146,49 @@ def claims_at_fixed_entries(
     return [
         Mismatch(input=name, index=index, part=part, got=float(claims[entry]), expected=0.0)
         for (name, index, part), entry in places
+    ]
+
+
+def check_value_and_rules(
+    problem: Problem, first: FirstOrder, check: Check, audit: Audit, tolerance: Tolerance
+) -> None:
+    if problem.expected_value is not None:
+        found = expected_value_mismatches(first, problem.expected_value, tolerance)
+        fail_if(found, check, "unexpected value", "the value differs from `expect.value`")
+    idle = [name for name in problem.expected_rules if not any(_names(name, ran) for ran in audit.rules)]
+    for name in idle:
+        if _belongs_to_another_backend(name, first.backend):
+            check.idle_rules.append(name)
+        elif check.status != "fail":
+            ran = f"those that ran: {', '.join(audit.rules)}" if audit.rules else "none ran"
+            check.status, check.reason, check.resolution = "fail", "rule did not run", None
+            check.message = f"the custom rule for {name} did not run ({ran})"
+
+
+def _belongs_to_another_backend(name: str, backend: Backend) -> bool:
+    """In a mode that it has no rule for, a primitive's body is rightly differentiated."""
+    modes = {
+        mode for target, rules in registry.rules.items() if _names(name, name_of(target)) for mode in rules
+    }
+    return bool(modes) and backend.engine_rules not in modes
+
+
+def _names(written: str, primitive: str) -> bool:
+    """`sin` and `numpy.sin` name `np.sin`, and `Scale` names `Scale.__call__`."""
+    written = written.replace("numpy.", "np.")
+    return f".{primitive}".endswith((f".{written}", f".{written}.__call__"))
+
+
+def fail_if(mismatches: list[Mismatch], check: Check, reason: Reason, message: str) -> None:
+    if not mismatches:
+        return
+    for mismatch in mismatches:
+        mismatch.point = check.point
+    if check.status != "fail":
+        check.status, check.reason, check.message, check.resolution = "fail", reason, message, None
+    listed = {(each.input, each.index, each.part, each.derivative) for each in check.mismatches}
+    check.mismatches += [
+        each
+        for each in mismatches
+        if each.derivative == "value" or (each.input, each.index, each.part, each.derivative) not in listed
     ]

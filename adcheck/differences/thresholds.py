@@ -42,7 +42,7 @@ MARGIN = 3.0
 
 # Telling rounding from steps that are meant
 
-# Changes share a power of two this many times their rounding by chance once in that many times, or less.
+# Rounding this many times coarser than expected is no chance: that has odds of one in as many.
 COARSE = 1e3
 # Roughness this small beside the output is noise, whatever it looks like. Long sums in float64 make it.
 FAINTEST_FEATURE = 1e-13
