@@ -23,10 +23,10 @@ from adcheck.checking.subject import FirstOrder, Subject
 from adcheck.differences.budget import Budget, OutOfBudget, Timeout
 from adcheck.meter import Effort, Meter
 from adcheck.problem import InvalidProblem, Problem
-from adcheck.results import Check, Failure, Mismatch, Reason
+from adcheck.results import Check, Failure, Mismatch
 from adcheck.tracebacks import describe, user_frames
 from adcheck_engine import InvalidTangentError, MissingRuleError
-from adcheck_engine.extend import Audit, FaultKind, ShapeHint, auditing, name_of, registry
+from adcheck_engine.extend import Audit, FaultKind, ShapeHint, auditing
 
 _PATTERNS: dict[ShapeHint | None, str] = {
     ShapeHint.MISSING_SUM: "missing sum",
