@@ -85,7 +85,7 @@ class Allowances:
         The size of the terms that cancelled shows in how far it moves once it does.
         """
         slope = reading.slope
-        is_flat = (slope.value[outputs] == 0) & (slope.bend[outputs] == 0)
+        is_flat = (np.abs(slope.value) + slope.bend <= CONVICTING * slope.error)[outputs]
         if not is_flat.any():
             return np.zeros(len(outputs))
         near, far = (

@@ -181,7 +181,9 @@ class Examiner:
             return None
         scale = max(np.abs(values).max(initial=0) for values in (subject.value[finite], subject.inputs.point))
         gap = np.abs(wide.value - subject.value)[finite].max(initial=0)
-        return wide if gap <= thresholds.MOST_DIFFERENT * scale else None
+        # Terms that cancel, as in exp(x) - 1, leave the rounding of numbers near 1.
+        is_alike = gap <= thresholds.MOST_DIFFERENT * scale + thresholds.CLEAN * SINGLE_EPSILON
+        return wide if is_alike else None
 
 
 def _widened(leaf: Any) -> Any:

@@ -61,3 +61,13 @@ def test_a_mean_loss_in_float32_is_split_until_it_can_be_judged():
         return -np.mean(np.log(softmax(z)[labels > 0]))
 
     assert adcheck.check(loss, logits, gradient=lambda z: (softmax(z) - labels) / 16).status == "pass"
+
+
+@pytest.mark.parametrize("size", [1, 60])
+def test_a_function_that_cancels_to_nothing_in_float32_is_judged_by_its_formula(size):
+    x = (1e-8 * np.random.default_rng(0).normal(size=size)).astype(np.float32)
+
+    def check(factor):
+        return adcheck.check(lambda x: np.sum(np.exp(x) - 1), x, gradient=lambda x: factor * np.exp(x)).status
+
+    assert (check(1), check(1.01)) == ("pass", "fail")
