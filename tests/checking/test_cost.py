@@ -57,3 +57,66 @@ def test_a_value_read_back_from_text_is_still_measured_in_groups():
     x = np.random.default_rng(0).uniform(0.2, 1.5, 20)
     (check,) = adcheck.check(lambda x: float(f"{np.exp(x).sum():.9f}"), x, gradient=np.exp).checks
     assert (check.status, check.too_small) == ("pass", 0) and check.calls <= 200
+
+
+def summed(g, slope, x, weights=1):
+    return lambda x: np.sum(weights * g(x)), x, {"gradient": lambda x: weights * slope(x)}
+
+
+def elementwise(g, slope, x, weights=1):
+    return lambda x: weights * g(x), x, {"vjp": lambda x, dy: dy * weights * slope(x)}
+
+
+def spread(count):
+    return np.linspace(0.2, 1.5, count)
+
+
+def first_is(value, count):
+    return np.append(value, np.ones(count - 1))
+
+
+# Each limit is well below what the case would cost without the shortcut that it is there for.
+CHEAP = {
+    "off within the tolerance everywhere": (
+        summed(np.exp, lambda x: np.exp(x) * (1 + 3e-7), spread(200)),
+        200,
+    ),
+    "a claim in single precision": (summed(np.exp, lambda x: np.float32(np.exp(x)), spread(200)), 20),
+    "an output far larger than its move": (summed(np.exp, np.exp, spread(100_000)), 9),
+    "every entry on a kink": (summed(lambda x: np.maximum(x, 0), lambda x: x > 0, np.zeros(100)), 400),
+    "entries that no step can show": (summed(np.sin, np.cos, spread(100), first_is(1e14, 100)), 500),
+    "a tiny input with a tiny range": (summed(np.log, np.reciprocal, spread(30) * first_is(1e-9, 30)), 30),
+    "a tiny range in a quiet output": (
+        elementwise(
+            np.sqrt, lambda x: 0.5 / np.sqrt(x), spread(30) * first_is(1e-9, 30), first_is(1e-12, 30)
+        ),
+        100,
+    ),
+    "bounded outputs beside an offset": (
+        elementwise(
+            lambda x: 1e9 + first_is(1e-10, 70) * np.cos(x),
+            lambda x: -first_is(1e-10, 70) * np.sin(x),
+            spread(70),
+        ),
+        200,
+    ),
+}
+
+
+@pytest.mark.parametrize(("case", "most"), CHEAP.values(), ids=CHEAP)
+def test_an_awkward_right_claim_is_not_measured_entry_by_entry(case, most):
+    f, x, claim = case
+    (check,) = adcheck.check(f, x, **claim).checks
+    assert check.status == "pass" and check.calls <= most
+
+
+def test_two_directions_through_a_pullback_point_at_its_wrong_entry():
+    f, x, claim = elementwise(np.exp, lambda x: np.exp(x) * (1 + (np.arange(2000) == 77)), spread(2000))
+    result = adcheck.check(f, x, **claim)
+    assert located(result) == [77] and result.checks[0].calls <= 250
+
+
+def test_a_tangent_is_scaled_so_that_half_precision_holds_its_products():
+    x = np.float16(np.linspace(2e4, 4e4, 300))
+    (check,) = adcheck.check(lambda x: np.float16(x) / 8, x, jvp=lambda x, v: v * 4 / 32).checks
+    assert check.status != "fail" and check.calls <= 1500

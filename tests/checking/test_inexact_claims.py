@@ -80,3 +80,25 @@ def test_single_precision_hidden_in_both_the_function_and_the_claim(seed):
 
     assert adcheck.check(f, x, vjp=vjp).status == "pass"
     assert adcheck.check(f, x, vjp=lambda x, dy: 1.03 * vjp(x, dy)).status == "fail"
+
+
+def test_a_claim_may_flush_to_zero_where_floats_lose_their_precision():
+    def status(exponent):
+        return adcheck.check(
+            np.exp, np.array([exponent, 1]), derivative=lambda x: np.exp(x) * (x > -500)
+        ).status
+
+    assert (status(-720.0), status(-600.0)) == ("pass", "fail")
+
+
+@pytest.mark.parametrize(("claimed", "status"), [(0.1 + 0.2 - 0.3, "pass"), (1e-12, "fail")])
+def test_a_slope_of_zero_may_be_claimed_with_the_rounding_of_the_others(claimed, status):
+    result = adcheck.check(lambda x: np.sin(x[0]), [0.5, 1.0], gradient=lambda x: [np.cos(x[0]), claimed])
+    assert result.status == status
+
+
+def test_a_tiny_slope_is_not_refuted_by_an_output_that_has_rounded_to_a_constant():
+    result = adcheck.check(
+        lambda x: np.log(1 / (1 + np.exp(-x))), np.array([50.0, 1]), derivative=lambda x: 1 / (1 + np.exp(x))
+    )
+    assert (result.status, result.checks[0].too_small) == ("pass", 1)

@@ -61,6 +61,6 @@ def test_products_that_underflow_are_still_linear(seed):
 @pytest.mark.parametrize("seed", range(4))
 def test_products_whose_terms_cancel_are_still_linear(seed):
     def vjp(x, dy):
-        return np.array([np.exp(x[0]) * (dy @ [1, 2, 3]), (dy[0] + dy[1] + dy[2]) - dy[2] - dy[1] - dy[0], 0])
+        return np.array([dy @ [1, 2, 3], (dy[0] + dy[1] + dy[2]) - dy[0] - dy[1] - dy[2], 0])
 
-    assert adcheck.check(lambda x: np.exp(x[0]) * np.arange(1, 4), X, vjp=vjp, seed=seed).status == "pass"
+    assert adcheck.check(lambda x: x[0] * np.arange(1, 4), X, vjp=vjp, seed=seed).status == "pass"

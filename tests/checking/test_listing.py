@@ -47,9 +47,14 @@ def test_one_right_entry_is_not_listed_with_the_flipped_ones(seed):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_a_common_factor_is_not_inferred_from_one_entry_that_outweighs_the_rest(seed):
-    slopes = np.append(np.full(7, 1e-13), 1)
-    result = adcheck.check(slopes.dot, np.ones(8), gradient=lambda x: np.append(slopes[:7], -1), seed=seed)
-    assert located(result) == [7]
+    weights = np.append(1, np.full(7, 1e-14))
+    result = adcheck.check(
+        lambda x: weights @ np.exp(x),
+        np.linspace(0.2, 1.5, 8),
+        gradient=lambda x: weights * np.exp(x) * [2, 1, 1, 1, 1, 1, 1, 3],
+        seed=seed,
+    )
+    assert sorted(located(result)) == [0, 7]
 
 
 def test_small_wrong_entries_are_still_looked_for_where_a_common_factor_cannot_show_them():

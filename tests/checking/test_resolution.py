@@ -78,3 +78,35 @@ def test_more_noise_never_makes_a_verdict_greener(factor, decided):
     count = statuses.count(decided)
     assert 9 <= count < len(statuses)
     assert statuses == [decided] * count + ["inconclusive"] * (len(statuses) - count)
+
+
+def test_a_column_with_one_entry_that_could_not_be_seen_is_unresolved():
+    (check,) = adcheck.check(
+        lambda x: np.array([x[0], 1e6 + x[1] + 1e-11 * np.sin(x[0])]),
+        np.ones(2),
+        jacobian=lambda x: np.array([[1, 0], [1e-11 * np.cos(x[0]), 1]]),
+    ).checks
+    assert (check.status, check.too_small) == ("pass", 1)
+
+
+def test_a_rounding_residue_in_place_of_a_zero_leaves_nothing_unresolved():
+    (check,) = adcheck.check(
+        lambda x: np.array([x[0] + x[1], x[1]]), np.ones(2), jacobian=lambda x: [[1, 1], [np.sin(np.pi), 1]]
+    ).checks
+    assert (check.status, check.too_small) == ("pass", 0)
+
+
+def test_inputs_at_zero_are_each_followed_over_their_own_range():
+    (check,) = adcheck.check(
+        lambda x: 1 + 1e-12 * np.sin(x[0]) + np.sin(1e-20 * x[1]),
+        np.zeros(2),
+        gradient=lambda x: np.array([1e-12 * np.cos(x[0]), 1e-20 * np.cos(1e-20 * x[1])]),
+    ).checks
+    assert (check.status, check.too_small) == ("pass", 0)
+
+
+def test_where_nothing_moves_no_allowance_is_made_for_errors_that_cancel():
+    (check,) = adcheck.check(
+        lambda x: 1e9 + np.maximum(x, 0).sum(), np.linspace(-2, -1, 50), gradient=np.zeros_like
+    ).checks
+    assert check.status == "pass" and check.resolution < 1e-5

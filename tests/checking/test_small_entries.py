@@ -79,3 +79,43 @@ def test_a_faint_argument_of_a_jvp_beside_many_others(count, factor):
     )
     assert result.status == ("pass" if factor == 1 else "fail")
     assert [each.input for each in result.mismatches] == ["decay"] * (factor != 1)
+
+
+def test_a_fast_input_does_not_hide_a_missing_entry_in_a_column_that_is_otherwise_resolved():
+    result = adcheck.check(
+        lambda x: np.array([x[1], 1 + 1e-6 * np.sin(1e6 * x[0]) + 1e-8 * np.sin(x[1])]),
+        np.array([0.5, 1.0]),
+        jacobian=lambda x: np.array([[0, 1], [np.cos(1e6 * x[0]), 0]]),
+    )
+    assert cells(result) == [(1, 1)]
+
+
+def test_inputs_that_are_all_tiny_take_long_steps_to_show_a_missing_entry():
+    result = adcheck.check(
+        lambda x: np.array([x[0], 1 + 1e-5 * x[0] + 1e9 * x[1]]),
+        np.array([1e-9, 2e-9]),
+        jacobian=lambda x: np.diag([1, 1e9]),
+    )
+    assert cells(result) == [(1, 0)]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_faint_entry_of_a_jvp_is_not_taken_to_be_like_those_that_were_sampled(seed):
+    result = adcheck.check(
+        lambda x: np.exp(x[:-1]).sum() + 1e-9 * x[-1],
+        np.linspace(2e-7, 1.5e-6, 400),
+        jvp=lambda x, v: np.exp(x[:-1]) @ v[:-1] - 1e-9 * v[-1],
+        seed=seed,
+    )
+    assert cells(result) == [(399,)]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_faint_entry_goes_on_alone_where_anothers_kink_stops_the_group(seed):
+    result = adcheck.check(
+        lambda x: 1 + x[0] + 1e-12 * abs(x[1]) + 1e-17 * x[2],
+        np.ones(3),
+        gradient=lambda x: np.array([1, 1e-12 * np.sign(x[1]), 2e-17]),
+        seed=seed,
+    )
+    assert cells(result) == [(2,)]

@@ -59,3 +59,10 @@ def test_the_claim_of_a_random_function_is_not_blamed_for_varying_too():
 def test_nan_that_an_infinite_slope_spreads_is_no_fault_of_its_own():
     result = adcheck.check(np.sqrt, np.abs(X), jvp=lambda x, v: np.diag(0.5 / np.sqrt(x)) @ v)
     assert (result.status, result.checks[0].reason) == ("inconclusive", "unbounded")
+
+
+def test_a_ripple_below_the_noise_is_named_as_too_quick_to_refute():
+    result = adcheck.check(
+        lambda x: 1e4 + x + 1e-9 * np.sin(1e8 * x), 0.3, gradient=lambda x: 1 + 0.1 * np.cos(1e8 * x)
+    )
+    assert (result.status, result.checks[0].reason) == ("inconclusive", "unsteady")

@@ -60,3 +60,8 @@ def test_the_rounding_of_a_groups_steps_is_part_of_its_floor():
     ladder = ladder_of(lambda x: np.sum(x - 1e6), [1e6, 1e6], [0])
     assert ladder.floor(ladder.fits[0]) > np.spacing(1e6) / 4
     assert ladder.is_anchored and abs(ladder.best.value - 2) <= ladder.best.error
+
+
+def test_rounding_that_shows_in_the_last_bits_needs_no_search_for_noise():
+    ladder = ladder_of(lambda x: 1 - np.cos(x), 1e-4, [0], first_step=1e-5)
+    assert ladder.is_anchored and ladder.noise_tests == 0
