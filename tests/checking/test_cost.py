@@ -120,3 +120,31 @@ def test_a_tangent_is_scaled_so_that_half_precision_holds_its_products():
     x = np.float16(np.linspace(2e4, 4e4, 300))
     (check,) = adcheck.check(lambda x: np.float16(x) / 8, x, jvp=lambda x, v: v * 4 / 32).checks
     assert check.status != "fail" and check.calls <= 1500
+
+
+def test_a_jvp_is_asked_for_all_its_columns_as_soon_as_a_sample_will_not_do():
+    (check,) = adcheck.check(
+        lambda x: np.sum(3 * x), 1e-6 * spread(20), jvp=lambda x, v: 3 * (1 + 3e-7) * v.sum()
+    ).checks
+    assert check.status == "pass" and check.calls <= 250
+
+
+def test_an_entry_that_is_claimed_to_be_zero_is_followed_apart_from_the_rest():
+    (check,) = adcheck.check(
+        lambda x: np.exp(-(x**2)),
+        np.float32(np.geomspace(1e-12, 2, 70)),
+        jacobian=lambda x: np.diag(-2 * x * np.exp(-(x**2)) * (np.arange(70) > 0)),
+    ).checks
+    assert check.status == "fail" and check.calls <= 450
+
+
+def test_a_wholly_random_function_is_given_up_on_at_once():
+    rng = np.random.default_rng(0)
+    (check,) = adcheck.check(lambda x: x @ (rng.random(100) < 0.5), spread(100), gradient=np.ones_like).checks
+    assert check.reason == "random" and check.calls <= 60
+
+
+def test_entries_that_have_been_followed_far_without_a_move_are_not_tried_again():
+    f, x, claim = summed(np.square, lambda x: 2 * x, np.geomspace(1e-12, 2, 8), np.geomspace(1, 1e-12, 8))
+    (check,) = adcheck.check(lambda x: 1e9 + f(x), x, **claim).checks
+    assert check.status == "inconclusive" and check.calls <= 25

@@ -73,3 +73,14 @@ def test_a_singularity_nearby_excuses_no_claim(claimed):
             seed=seed,
         )
         assert result.status == "fail", seed
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_fast_input_does_not_blunt_the_others_beyond_the_tolerance(seed):
+    result = adcheck.check(
+        lambda x: np.sin(1e8 * x[0]) / 1e8 + np.exp(x[1:]).sum(),
+        np.linspace(0.2, 1.5, 8),
+        gradient=lambda x: np.append(np.cos(1e8 * x[0]), planted(np.exp, 1 + 4e-6, 3)(x[1:])),
+        seed=seed,
+    )
+    assert located(result) == [4]

@@ -122,3 +122,32 @@ def test_a_sum_in_varying_order_is_not_too_random_to_check_at_a_minimum():
     terms = rng.uniform(size=200)
     result = adcheck.check(lambda x: rng.permutation(terms).sum() + x @ x, np.zeros(3), gradient=double)
     assert result.status == "pass"
+
+
+@pytest.mark.parametrize("treads", [1000, 3000])
+def test_the_first_jump_of_a_fine_staircase_is_not_taken_for_the_only_one(treads):
+    result = adcheck.check(lambda x: x + np.round(x * treads) / treads, 0.7312345, gradient=lambda x: 2.0)
+    assert result.status == "pass"
+
+
+def test_a_wave_below_the_noise_is_not_refuted_by_steps_that_leap_over_it():
+    result = adcheck.check(
+        lambda x: 1e12 + x + 1e-3 * np.sin(x), 1e-3, gradient=lambda x: 1 + 1e-3 * np.cos(x)
+    )
+    assert result.status == "pass"
+
+
+def test_entries_that_are_lost_in_a_group_are_tried_alone_before_giving_up():
+    x = np.float16(np.geomspace(1e-3, 100, 8))
+    result = adcheck.check(lambda x: x**3, x, jvp=lambda x, v: 3 * x**2 * v)
+    assert result.status == "pass"
+
+
+def test_a_group_of_kinks_is_split_where_one_entry_keeps_the_steps_short():
+    caps = np.append(1e-8, np.ones(6))
+    result = adcheck.check(
+        lambda x: 1000 + np.clip(x, 0, caps).sum(),
+        np.zeros(7),
+        gradient=lambda x: 1.0 * (x >= 0) * (x < caps),
+    )
+    assert result.status == "pass"

@@ -113,9 +113,38 @@ def test_a_faint_entry_of_a_jvp_is_not_taken_to_be_like_those_that_were_sampled(
 @pytest.mark.parametrize("seed", range(4))
 def test_a_faint_entry_goes_on_alone_where_anothers_kink_stops_the_group(seed):
     result = adcheck.check(
-        lambda x: 1 + x[0] + 1e-12 * abs(x[1]) + 1e-17 * x[2],
+        lambda x: 1 + x[0] + 1e-13 * abs(x[1]) + 1e-14 * x[2],
         np.ones(3),
-        gradient=lambda x: np.array([1, 1e-12 * np.sign(x[1]), 2e-17]),
+        gradient=lambda x: np.array([1, 1e-13 * np.sign(x[1]), 2e-14]),
         seed=seed,
     )
     assert cells(result) == [(2,)]
+
+
+def test_an_input_at_zero_takes_long_steps_to_show_a_missing_entry_in_a_coarse_output():
+    result = adcheck.check(
+        lambda x: np.array([x[0] + x[1], np.round(1 + x[0] + 1e-10 * x[1], 7)]),
+        np.array([1.0, 0.0]),
+        jacobian=lambda x: [[1, 1], [1, 0]],
+    )
+    assert cells(result) == [(1, 1)]
+
+
+def test_a_small_column_goes_further_than_the_group_that_it_was_in():
+    mixing, weights = np.cos(np.outer(np.arange(1, 9), np.arange(8))), np.geomspace(1, 1e-12, 8)
+    (check,) = adcheck.check(
+        lambda x: mixing @ (weights * np.log(1 + np.exp(x))),
+        np.linspace(2e-7, 1.5e-6, 8),
+        vjp=lambda x, dy: (dy @ mixing) * weights / (1 + np.exp(-x)),
+    ).checks
+    assert (check.status, check.too_small) == ("pass", 0)
+
+
+def test_a_few_faint_entries_start_from_longer_steps_than_their_group():
+    weights = np.append(1e-10, np.ones(19))
+    (check,) = adcheck.check(
+        lambda x: np.sum(weights * np.maximum(x, 0)),
+        np.linspace(2e-7, 1.5e-6, 20),
+        gradient=lambda x: weights * (x > 0),
+    ).checks
+    assert (check.status, check.too_small) == ("pass", 0)

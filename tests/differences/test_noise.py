@@ -70,3 +70,8 @@ def test_single_precision_inside_shows_without_a_further_call():
 def test_neither_full_precision_nor_a_coarse_grid_is_taken_for_rounding(f):
     is_rounded, noise = after_reading_the_last_bits(f)
     assert not is_rounded and noise < 1e-12
+
+
+def test_one_twin_that_straddles_a_jump_shows_no_noise():
+    node = 1.3 + line_of(np.exp, 1.3).step(0)
+    assert after_looking(lambda x: x + 1e-4 * (x >= node)).noise < 1e-15
