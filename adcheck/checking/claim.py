@@ -12,6 +12,7 @@ from adcheck.differences.probe import Probe, Space
 from adcheck.differences.slopes import Slope
 from adcheck.differences.thresholds import MARGIN
 from adcheck.differences.vectors import Index, Vector, norm, random_weights, typical
+from adcheck.precision import is_double
 
 # The widest range of weights that a cotangent can hold, in double, single and half precision.
 _WEIGHT_RANGES = (1e100, 1e18, 300.0)
@@ -90,13 +91,13 @@ class Claim:
         epsilon: float,
         rounding: float,
         rng: np.random.Generator,
-        most_columns: int = thresholds.MOST_PRODUCTS,
+        most_products: int = thresholds.MOST_PRODUCTS,
     ) -> None:
         self.linear, self.probe, self.outputs, self.epsilon, self.rng = linear, probe, outputs, epsilon, rng
         self.rounding = rounding
         self.leaves, self.shape = leaves, (len(probe.value), len(probe.point))
         self.live = np.ones(self.shape[0], bool) if probe.ignored is None else ~probe.ignored
-        self.matrix = self._whole(most_columns)
+        self.matrix = self._whole(most_products)
         self._sample: dict[int, Vector] = {}  # some columns, where nothing else tells the entries' sizes
         if self.matrix is None and linear.pull is None:
             for start, stop in pairwise(leaves):
@@ -108,15 +109,26 @@ class Claim:
     def is_sampled(self) -> bool:
         return bool(self._sample)
 
-    def _whole(self, most_columns: int) -> np.ndarray | None:
+    @property
+    def is_worth_building(self) -> bool:
+        """Whether the whole matrix is affordable, and would show more of a function that is not exact."""
+        rows, columns = self.shape
+        if self.matrix is not None or rows * columns > thresholds.MOST_ENTRIES:
+            return False
+        if self.is_sampled:
+            return columns <= thresholds.MANY
+        # A pullback adds up the noise of all the outputs, which buries a small entry in one of them.
+        return not (self.linear.push or is_double(self.probe.precision)) and rows <= columns + thresholds.MANY
+
+    def _whole(self, most_products: int) -> np.ndarray | None:
         (pull, push), (rows, columns) = self.linear, self.shape
         if pull and rows == 1:
             return self.row(0)[None]
         if rows * columns > thresholds.MOST_ENTRIES:
             return None
-        if push and columns <= (thresholds.MOST_FREE_COLUMNS if pull else most_columns):
+        if push and columns <= (thresholds.MOST_FREE_COLUMNS if pull else most_products):
             return np.array([self.column(entry) for entry in range(columns)]).T
-        if pull and rows <= thresholds.MOST_PRODUCTS:
+        if pull and rows <= most_products:
             return np.array([self.row(output) for output in range(rows)])
         return None
 

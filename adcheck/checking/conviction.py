@@ -11,7 +11,7 @@ import numpy as np
 
 from adcheck.checking.allowances import Allowances
 from adcheck.checking.comparing import Comparer, Reading
-from adcheck.checking.kinks import on_another_face
+from adcheck.checking.faces import search_faces
 from adcheck.checking.ledger import WrongEntry
 from adcheck.differences.climbing import Goal
 from adcheck.differences.line import Line
@@ -84,15 +84,21 @@ class Court:
             return Outcome(reading)
 
         outputs = np.flatnonzero(accused & np.isfinite(got))
-        if len(outputs) == np.count_nonzero(accused) and (
-            wider := on_another_face(self.comparer, line, reading, outputs, got)
-        ):
-            return Outcome(wider)
-        rounding, is_isolated = self.allowances.for_entry(line, reading, outputs, got[outputs], gaps[outputs])
-        is_large = gaps[outputs] > rounding
+        allowed, is_isolated = self.allowances.for_entry(line, reading, outputs, got[outputs], gaps[outputs])
+        is_large = gaps[outputs] > allowed
         accused[outputs[~is_large]] = False
-        outputs = outputs[is_large & ~is_isolated]
-        unsteady = outputs[~self._is_steady(entry, reading, outputs, got[outputs], gaps[outputs])]
+        outputs, is_steady = outputs[is_large], is_isolated[is_large]
+        tested = outputs[~is_steady]
+        is_steady[~is_steady] = self._is_steady(entry, reading, tested, got[tested], gaps[tested])
+        claim_jumps = is_isolated[is_large].any() or not is_steady.all()
+        if len(outputs) == np.count_nonzero(accused) > 0 and (claim_jumps or np.any(slope.width)):
+            faces = search_faces(self.comparer, line, reading, outputs, got)
+            if faces.widened:
+                return Outcome(faces.widened)
+            # At a kink that shows, a claim that jumps describes no hidden feature.
+            is_kinked = (slope.width + np.zeros(len(got)))[outputs] > 0
+            is_steady = is_kinked | (is_steady & (not faces.are_many))
+        unsteady = outputs[~is_steady]
         accused[unsteady] = False
         moves = np.maximum(self.comparer.moves, np.abs(reading.slope.value))
         is_unexplained = bool((gaps * line.span > RESOLVED * moves + reading.slope.floor)[unsteady].any())

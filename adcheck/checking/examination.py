@@ -124,31 +124,28 @@ class Examiner:
         leaves = [0, *(block.stop for block in subject.inputs.blocks if block.stop > block.start)]
         epsilon = max([2.0**-52, *map(epsilon_of, subject.dtypes)])
 
-        def ledger_from(most_columns: int) -> Ledger:
+        def attempt(most_products: int) -> tuple[Claim, Ledger]:
             claim = Claim(
-                subject.linear, probe, subject.outputs, leaves, epsilon, rounding, self.rng, most_columns
+                subject.linear, probe, subject.outputs, leaves, epsilon, rounding, self.rng, most_products
             )
             comparer = Comparer(probe, claim, subject.linearize, tolerance, self.rng)
-            return inquire(comparer, self.budget, self.watcher, entries)
+            return claim, inquire(comparer, self.budget, self.watcher, entries)
 
         if not np.isfinite(probe.value).any():
             return Ledger(np.zeros(subject.inputs.size), natural_lengths(probe.sizes))
-        ledger, (rows, columns) = (
-            ledger_from(thresholds.MOST_PRODUCTS),
-            (subject.outputs.size, subject.inputs.size),
-        )
-        if not ledger.is_sampled or ledger.wrong or ledger.nonlinearity:
+        claim, ledger = attempt(thresholds.MOST_PRODUCTS)
+        if claim.matrix is not None or ledger.wrong or ledger.nonlinearity or ledger.is_random:
             return ledger
-        # The entries' sizes were guessed from a sample, which will not do where many are unresolved.
-        verdict = decide(ledger, probe.value, tolerance)
-        if columns <= thresholds.MANY:
-            is_unclear = verdict.reason == "noise" or verdict.unresolved > 0 or not ledger.is_exact
-        else:
-            is_unclear = (
-                verdict.reason == "noise" or verdict.unresolved > len(leaves) * thresholds.SAMPLED_COLUMNS
-            )
-            is_unclear &= columns <= thresholds.MOST_COLUMNS_WHEN_UNCLEAR
-        return ledger_from(columns) if is_unclear and rows * columns <= thresholds.MOST_ENTRIES else ledger
+        is_unclear = claim.is_worth_building and not ledger.is_exact
+        rows, columns = claim.shape
+        if claim.is_sampled and columns <= min(
+            thresholds.MOST_COLUMNS_WHEN_UNCLEAR, thresholds.MOST_ENTRIES / rows
+        ):
+            # The entries' sizes were guessed from a sample, which will not do where many are unresolved.
+            verdict = decide(ledger, probe.value, tolerance)
+            tolerated = 0 if claim.is_worth_building else len(leaves) * thresholds.SAMPLED_COLUMNS
+            is_unclear |= verdict.reason == "noise" or verdict.unresolved > tolerated
+        return attempt(max(rows, columns))[1] if is_unclear else ledger
 
     def holds_nearby(self, subject: Subject) -> bool:
         """Whether nothing is found wrong with the claim a short way from the point."""

@@ -33,16 +33,17 @@ def inquire(
     try:
         kind, shown_by = nonlinearity(comparer)
         # The claim of a function that is wholly random varies too, and that is no fault of the claim.
-        if kind and not (probe.repeat(1) and _is_wholly_random(survey)):
+        probe.repeat(MOST_REPEATS if kind else 0)
+        if kind and not _is_wholly_random(survey):
             ledger.nonlinearity = kind
             ledger.convict(shown_by)
             return ledger
         _run(survey, budget, watcher)
-        if ledger.acquitted and not (ledger.wrong or probe.scatter) and varies(comparer, ledger.acquitted):
-            ledger.nonlinearity = "varies"
         # One that is only sometimes random may have repeated itself once by chance.
         if probe.saw_roughness and probe.repeat(min(budget.calls // 4, MOST_REPEATS)):
             return inquire(comparer, budget, watcher, entries)
+        if ledger.acquitted and not (ledger.wrong or probe.scatter) and varies(comparer, ledger.acquitted):
+            ledger.nonlinearity = "varies"
         if survey.kinks and not (ledger.wrong or ledger.doubts or ledger.is_owed.any()):
             _check_kinks(survey, budget)
     except OutOfBudget:
@@ -88,7 +89,7 @@ def _check_kinks(survey: Survey, budget: Budget) -> None:
     entries, points = points_beside(comparer, survey.kinks)
     beside = [moved for point in points if (moved := comparer.at(point))]
     for moved in beside:
-        again = Survey(moved, entries, asks_for_sizes=False)
+        again = Survey(moved, entries, asks_for_matrix=False)
         _run(again, budget, Watcher())
         for each in again.ledger.wrong:
             note = f"beside the kink, where this entry is {moved.probe.point[each.entry]:.9g}"

@@ -5,9 +5,8 @@ import numpy as np
 from adcheck.checking.accusations import Accuser
 from adcheck.checking.comparing import Comparer, Reading
 from adcheck.differences.climbing import Goal
-from adcheck.differences.line import Line
-from adcheck.differences.slopes import from_both_sides, measure_one_entry
-from adcheck.differences.thresholds import ADEQUATE, DISTINCT, FACES_TRIED, RESOLVED
+from adcheck.differences.slopes import from_both_sides
+from adcheck.differences.thresholds import DISTINCT, RESOLVED
 from adcheck.differences.vectors import Vector
 
 
@@ -36,44 +35,6 @@ def read_from_the_sides(
         if not candidates:
             return None
     return next(iter(candidates.values()))
-
-
-def on_another_face(
-    comparer: Comparer, line: Line, reading: Reading, outputs: np.ndarray, got: Vector
-) -> Reading | None:
-    """Where kinks cross, an entry has more slopes around the point than the two along its own axis.
-
-    Returns the reading with its range widened to the claim `got`, if the function has such a slope nearby.
-    """
-    slope, probe, entry = reading.slope, comparer.probe, int(line.entries[0])
-    width, offsets = slope.width + np.zeros(len(got)), got * line.span - slope.value
-    if not len(outputs) or not width[outputs].all():
-        return None
-
-    def is_as_far(slopes: Vector) -> Vector:
-        return (slopes - slope.value[outputs]) / offsets[outputs] > 1 - ADEQUATE
-
-    is_found, distance = np.zeros(len(outputs), bool), probe.space.epsilon ** (1 / 3)
-    is_crossed = False
-    for tried in range(FACES_TRIED):
-        point = probe.space.nearest(
-            probe.point + distance * comparer.lengths * comparer.rng.normal(size=len(probe.point))
-        )
-        # The claim there says cheaply which faces are worth measuring.
-        claimed = comparer.claimed_at(point, entry, outputs) * line.span
-        is_crossed |= not np.allclose(np.abs(claimed - slope.value[outputs]), width[outputs], RESOLVED, 0)
-        if tried >= DISTINCT and not is_crossed:
-            return None
-        is_likely = is_as_far(claimed) & ~is_found
-        if is_likely.any() and (moved := comparer.at(point)):
-            there = measure_one_entry(moved.line(line.entries, line.direction, distance), Goal(distance))
-            if not is_as_far(there.value[outputs])[is_likely].all():
-                return None
-            is_found |= is_likely
-        if is_found.all():
-            width[outputs] = np.abs(offsets[outputs])
-            return comparer.beside(line, slope._replace(turn=np.copysign(width, slope.turn)))
-    return None
 
 
 def points_beside(comparer: Comparer, kinks: list[Reading]) -> tuple[np.ndarray, list[Vector]]:

@@ -17,6 +17,7 @@ from adcheck.differences.thresholds import (
     FAR_FROM_FORMULA,
     LONGEST_FIRST_STEP,
     MARGIN,
+    MISFITS,
     MOST_PRODUCTS,
     RESOLVED,
 )
@@ -38,8 +39,8 @@ def in_own_precision(
     compare = _by_entry if subject.linear.pull or subject.inputs.size <= MOST_PRODUCTS else _by_output
     relative, departure, is_suspect = compare(ledger, subject, wide, tolerance.atol, rng)
     blur, departs = np.maximum(ledger.blur, relative), ~(departure <= tolerance.rtol)
-    is_another_function, noise = _drift(ledger, subject, wide, rng)
-    is_suspect |= departs | is_another_function
+    drift, noise = _drift(ledger, subject, wide, rng)
+    is_suspect |= departs | (drift > 0)
     if is_suspect.any():
         own = measure(np.flatnonzero(is_suspect), noise)
         if own.wrong or own.nonlinearity or own.is_owed.any():
@@ -47,13 +48,19 @@ def in_own_precision(
         is_far = ~(departure <= max(RESOLVED, FAR_FROM_FORMULA * tolerance.rtol)) & ~(own.blur <= departure)
         ledger.doubts = dict.fromkeys(np.flatnonzero(is_far).tolist(), "departs")
         ledger.departure = float(np.fmin(departure, own.blur)[departs].max(initial=0))
+        if drift:
+            # The formula then vouches for no more than the two functions have in common.
+            blur = np.maximum(
+                blur, drift / np.where(ledger.effects > 0, ledger.effects, ledger.effects.max())
+            )
+            ledger.doubts |= own.doubts
         blur = np.fmin(blur, own.blur)
     ledger.blur, ledger.faint_blur = blur, np.maximum(ledger.faint_blur, blur)
     return ledger
 
 
-def _drift(ledger: Ledger, subject: Subject, wide: Subject, rng: np.random.Generator) -> tuple[bool, Vector]:
-    """Whether the values in the two precisions drift apart smoothly, as two formulas do; and their noise."""
+def _drift(ledger: Ledger, subject: Subject, wide: Subject, rng: np.random.Generator) -> tuple[float, Vector]:
+    """How fast the values in the two precisions drift apart smoothly, as two formulas do; and their noise."""
     inputs, here = subject.inputs, subject.value - wide.value
 
     def gap_at(point: Vector) -> Vector:
@@ -68,15 +75,20 @@ def _drift(ledger: Ledger, subject: Subject, wide: Subject, rng: np.random.Gener
     )
     line = Line(probe, slice(None), sizes * direction, LONGEST_FIRST_STEP)
     if (np.abs(line.change_at(0, 1)) <= MARGIN * subject.epsilon * ledger.scales).all():
-        return False, np.zeros(len(here))
+        return 0.0, np.zeros(len(here))
     is_smooth, misfit, size = np.zeros(len(here), bool), np.full(len(here), np.inf), np.zeros(len(here))
     # The shorter steps suit a sharper function, and the one-sided ones the edge of the domain.
     for rung, side in _WINDOWS:
         if (not side or np.isinf(misfit).all()) and np.isfinite((fit := line.fit(rung, side)).misfit).all():
             usual = (typical(fit.misfit / ledger.scales) + subject.epsilon / DISTINCT) * ledger.scales
-            is_smooth |= fit.size > CLEAN * (fit.misfit + usual)
+            # One output among many may stand out somewhat by chance, but most of them do not.
+            stands_out = np.maximum(fit.size, np.abs(here)) > MISFITS * (fit.misfit + usual)
+            is_smooth |= (fit.size > CLEAN * (fit.misfit + usual)) | (
+                stands_out & (stands_out.mean() > 1 / 2)
+            )
             misfit, size = np.minimum(misfit, fit.misfit), np.maximum(size, fit.size)
-    return bool(is_smooth.any() or np.isinf(misfit).all()), np.where(is_smooth, misfit, size)
+    drift = np.inf if np.isinf(misfit).all() else float(size[is_smooth].max(initial=0)) / LONGEST_FIRST_STEP
+    return drift, np.where(is_smooth, misfit, size)
 
 
 def _by_entry(

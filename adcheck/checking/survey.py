@@ -23,9 +23,7 @@ from adcheck.differences.thresholds import (
     FAR,
     FEW,
     LONGEST_FIRST_STEP,
-    MANY,
     MOST_COUNTED,
-    MOST_ENTRIES,
     MOST_LISTED,
     NEGLIGIBLE,
     ONE_DIRECTION,
@@ -35,9 +33,9 @@ from adcheck.differences.vectors import Index, Vector, norm
 
 
 class Survey:
-    def __init__(self, comparer: Comparer, entries: np.ndarray, asks_for_sizes: bool = True) -> None:
-        """With `asks_for_sizes`, it stops early if it would do better with all the claim's columns."""
-        self.asks_for_sizes = asks_for_sizes
+    def __init__(self, comparer: Comparer, entries: np.ndarray, asks_for_matrix: bool = True) -> None:
+        """With `asks_for_matrix`, it stops early if it would do better with the claim's whole matrix."""
+        self.asks_for_matrix = asks_for_matrix
         self.comparer, self.probe, self.lengths = comparer, comparer.probe, comparer.lengths
         claim, is_finite = comparer.claim, np.isfinite(comparer.claim.sizes)
         self.ledger = Ledger(
@@ -65,9 +63,8 @@ class Survey:
         if self.has_convicted:
             is_listed = len(ledger.wrong) + len(self.not_finite) >= MOST_LISTED and count > MOST_COUNTED
             return bool(self.agenda.tasks) and not is_listed
-        # A sample of the columns will do only for an easy function, or where there are too many to ask for.
-        can_ask = ledger.is_sampled and count <= MANY and count * len(self.probe.value) <= MOST_ENTRIES
-        return bool(self.agenda.tasks) and (ledger.is_exact or not (can_ask and self.asks_for_sizes))
+        can_do_better = self.asks_for_matrix and not ledger.is_exact and self.comparer.claim.is_worth_building
+        return bool(self.agenda.tasks) and not can_do_better
 
     def advance(self) -> None:
         """Does one task. If the budget ends it, its entries stay owed."""

@@ -13,7 +13,15 @@ from adcheck.checking.comparing import Comparer, Reading
 from adcheck.checking.ledger import WrongEntry
 from adcheck.differences.climbing import Goal
 from adcheck.differences.slopes import from_both_sides
-from adcheck.differences.thresholds import ADEQUATE, DISTINCT, FACES_TRIED, FULL_STEP, MARGIN, RESOLVED
+from adcheck.differences.thresholds import (
+    ADEQUATE,
+    DISTINCT,
+    FACES_TRIED,
+    FULL_STEP,
+    MARGIN,
+    RESOLVED,
+    TIE_TRIALS,
+)
 from adcheck.differences.vectors import Vector
 
 _SHARED = "each entry suits its own kink, but not when they move together; tied entries must share the slope"
@@ -21,16 +29,14 @@ _GOAL = Goal(FULL_STEP)
 
 
 def wrong_together(comparer: Comparer, kinks: list[Reading]) -> list[WrongEntry]:
-    kinks = [kink for kink in kinks if (kink.slope.width > DISTINCT * MARGIN * kink.slope.error).any()]
+    kinks = [kink for kink in kinks if (kink.slope.width > MARGIN * kink.slope.error).any()]
     # A group was only kept whole if the claim suited its entries together.
-    singles = [kink for kink in kinks if len(kink.entries) == 1]
-    if len(singles) < 2:
+    if len(kinks) < 2:
         return []
-    entries = np.concatenate([kink.entries for kink in singles])
-    around = Surroundings(comparer, entries)
-    for members in around.ties():
-        for direction in around.telling_directions(members):
-            line = comparer.line(entries[members], direction)
+    around = Surroundings(comparer, np.concatenate([kink.entries for kink in kinks]))
+    for tie in around.ties():
+        for members, direction in around.telling_directions(tie):
+            line = comparer.line(around.entries[members], direction)
             reading = comparer.beside(line, from_both_sides(line, _GOAL))
             if (row := _outside(comparer, reading, around.points_along(members, direction))) is not None:
                 return _shares(comparer, reading, row)
@@ -38,7 +44,7 @@ def wrong_together(comparer: Comparer, kinks: list[Reading]) -> list[WrongEntry]
 
 
 class Surroundings:
-    """The claim just behind and just ahead of the point in each of the kinked `entries`.
+    """The claim for the kinked `entries` at points very near, where only those have moved.
 
     Its outputs are summed with fixed weights, and its slopes are per length.
     """
@@ -47,60 +53,72 @@ class Surroundings:
         self.comparer, self.entries, self.lengths = comparer, entries, comparer.lengths[entries]
         # So near that the claim's steady change is lost beside its jumps.
         self.distance = comparer.probe.space.epsilon ** (1 / 2)
-        self.here = self._claim(comparer)
-        self.sides = np.array([self._claims_beside(place) for place in range(len(entries))])
-        jumps = self.sides[:, 1] - self.sides[:, 0]
-        self.widths = np.abs(jumps).max(0)
-        self.jumps = np.where(np.abs(jumps) > RESOLVED * self.widths, jumps, 0)
+        self.here = comparer.claim.signature(entries) * self.lengths
 
-    def _claim(self, comparer: Comparer | None) -> Vector:
-        if comparer is None:
-            return self.here
-        return np.nan_to_num(comparer.claim.signature(self.entries) * self.lengths, posinf=0, neginf=0)
-
-    def _moved(self, direction: Vector, jitter: Vector) -> Comparer | None:
+    def _moved(self, move: Vector) -> Comparer | None:
         probe = self.comparer.probe
         point = probe.point.copy()
-        point[self.entries] += self.distance * (direction + jitter)
+        point[self.entries] += self.distance * move
         return self.comparer.at(probe.space.nearest(point))
+
+    def _claim(self, move: Vector) -> Vector:
+        moved = self._moved(move)
+        return np.nan_to_num(moved.claim.signature(self.entries) * self.lengths) if moved else self.here
 
     def _jitter(self) -> Vector:
         """Breaks all the other ties, at which the claim is in doubt too."""
         return self.lengths * self.comparer.rng.uniform(-1, 1, len(self.entries)) / DISTINCT
 
-    def _claims_beside(self, place: int) -> list[Vector]:
-        step, jitter = DISTINCT * self.lengths * (np.arange(len(self.entries)) == place), self._jitter()
-        return [self._claim(self._moved(sign * step, jitter)) for sign in (-1, 1)]
+    def _claims_beside(self, place: int, jitter: Vector) -> Vector:
+        """Behind the point in one entry, and ahead of it."""
+        step = DISTINCT * self.lengths * (np.arange(len(self.entries)) == place)
+        return np.array([self._claim(jitter + sign * step) for sign in (-1, 1)])
 
     def points_along(self, members: np.ndarray, direction: Vector) -> Iterator[Comparer]:
         step = np.zeros(len(self.entries))
         step[members] = DISTINCT * direction
         return filter(
-            None, (self._moved(scale * step, self._jitter()) for scale in (1, -1, *[0] * FACES_TRIED))
+            None, (self._moved(scale * step + self._jitter()) for scale in (1, -1, *[0] * FACES_TRIED))
         )
+
+    def _dependent(self) -> tuple[np.ndarray, Vector]:
+        """The entries whose claim depends on how far the others move; and the least change that is a jump."""
+        count, rng = len(self.entries), self.comparer.rng
+        patterns = np.vstack([np.ones(count), -np.ones(count), rng.choice((1, -1), (TIE_TRIALS, count))])
+        changes, claims = np.zeros(count), [self.here]
+        for signs in patterns:
+            sizes = DISTINCT ** rng.uniform(-1, 1, count)
+            claims += [self._claim(signs * self.lengths * each) for each in (sizes, 1 / sizes)]
+            changes = np.maximum(changes, np.abs(claims[-1] - claims[-2]))
+        least = RESOLVED * np.ptp(claims, axis=0) + DISTINCT**2 * self.distance * np.abs(claims).max(0)
+        return np.flatnonzero(changes > least), least
 
     def ties(self) -> list[np.ndarray]:
         """The sets of entries in which moving one makes the claim of another jump."""
-        labels = np.arange(len(self.entries))
-        for place, jump in enumerate(self.jumps):
-            labels[np.isin(labels, labels[jump != 0])] = labels[place]
-        sets = [np.flatnonzero((labels == label) & (self.widths > 0)) for label in np.unique(labels)]
-        return [members for members in sets if len(members) > 1]
+        (dependent, least), jitter = self._dependent(), self._jitter()
+        labels, start = np.arange(len(self.entries)), self._claim(jitter)
+        for place in dependent:
+            jumped = (np.abs(self._claims_beside(place, jitter) - start) > least).any(0)
+            labels[np.isin(labels, labels[jumped])] = labels[place]
+        names, sizes = np.unique(labels, return_counts=True)
+        return [np.flatnonzero(labels == name) for name in names[sizes > 1]]
 
-    def telling_directions(self, members: np.ndarray) -> Iterator[Vector]:
-        """Those along which the claim at the point lies beyond all the claims around it."""
-        widths = self.widths[members]
-        offsets = (self.here[members] - self.sides[members][:, :, members].reshape(-1, len(members))) / widths
-        jumps = self.jumps[np.ix_(members, members)] / widths
+    def telling_directions(self, members: np.ndarray) -> Iterator[tuple[np.ndarray, Vector]]:
+        """Those along which the claim at the point lies beyond all the claims around it, with who moves."""
+        sides = np.array([self._claims_beside(place, self._jitter())[:, members] for place in members])
+        widths = np.ptp(sides, axis=(0, 1))
+        widths[widths == 0] = 1
+        offsets = (self.here[members] - sides).reshape(-1, len(members)) / widths
         # A jump is at right angles to its kink, so what no jump explains runs along all of them.
-        across = np.vstack([jumps, offsets[1:] - offsets[:-1]]).T
-        along = offsets[0] - across @ np.linalg.lstsq(across, offsets[0], rcond=RESOLVED)[0]
-        own = offsets.reshape(len(members), 2, -1).mean(1).diagonal()
-        for shape in (along, np.sign(own), np.ones(len(members))):
+        jumps = (offsets[1:] - offsets[:-1]).T
+        along = offsets[0] - jumps @ np.linalg.lstsq(jumps, offsets[0], rcond=ADEQUATE)[0]
+        outwards = offsets.reshape(len(members), 2, -1).mean(1).diagonal()
+        for shape in (along, outwards, np.sign(outwards), np.ones(len(members))):
             leads = offsets @ shape
             if max(leads.min(), -leads.max()) > ADEQUATE * np.abs(shape).max() > 0:
-                steps = shape / widths
-                yield steps / np.abs(steps).max() * self.lengths[members]
+                moves = np.abs(shape) > ADEQUATE * np.abs(shape).max()
+                steps = (shape / widths)[moves]
+                yield members[moves], steps / np.abs(steps).max() * self.lengths[members[moves]]
 
 
 def _outside(comparer: Comparer, reading: Reading, around: Iterator[Comparer]) -> int | None:
@@ -128,8 +146,7 @@ def _shares(comparer: Comparer, reading: Reading, row: int) -> list[WrongEntry]:
     else:
         output, claims = row, np.array([claim.column(entry)[row] for entry in reading.entries])
     excess = np.copysign(gap.excess[row], gap.claimed[row] - gap.measured[row])
-    moves = np.abs(reading.direction / comparer.lengths[reading.entries]) > ADEQUATE
-    blamed = moves & (claims != 0) if claims[moves].any() else moves
+    blamed = claims != 0 if claims.any() else np.ones(len(claims), bool)
     steps = reading.direction[blamed] * np.count_nonzero(blamed)
     return [
         WrongEntry(int(entry), output, got, got - excess / step, gap.error[row] / abs(step), _SHARED)

@@ -95,8 +95,10 @@ class Probe:
 
     def repeat(self, times: int) -> bool:
         """Calls the function at its own point again. Returns whether that first showed it to be random."""
+        if not times or self.scatter:
+            return False
         no_step, self.was_repeated = np.copysign(0.0, self.point), True  # keeps the sign of each zero
-        for _ in range(0 if self.scatter else times):
+        for _ in range(times):
             if (change := self.change(slice(None), no_step)).any():
                 more = [self.change(slice(None), no_step) for _ in range(_REPEATS_TO_SIZE_SCATTER)]
                 spans = np.nan_to_num(np.abs([change, *more]), nan=np.inf).max(0)

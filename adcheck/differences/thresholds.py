@@ -107,6 +107,8 @@ SOLVER_ERROR = 1e-7
 STEADINESS_SAMPLES = 12
 # Where kinks cross, this many points around them miss a face of 3% by a chance of 1 in 2,000.
 FACES_TRIED = 250
+# This many random patterns of signs miss a tie between opposite entries by a chance of 1 in 4,000.
+TIE_TRIALS = 12
 # Nudges of the point, in units of rounding, that roll the claim's own rounding errors afresh.
 NUDGES = (3.0, 7.0, 13.0, 22.0, 31.0)
 

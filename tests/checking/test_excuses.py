@@ -63,3 +63,16 @@ def test_one_flat_entry_that_is_lost_in_the_noise_is_counted():
     x = np.r_[np.linspace(0.5, 2, 9), 1e-4]
     result = adcheck.check(lambda x: 1e9 + np.sum(x**3), x, gradient=lambda x: 3 * x**2)
     assert (result.status, result.checks[0].too_small) == ("pass", 1)
+
+
+def test_a_claim_is_not_blamed_for_a_mask_that_the_function_draws():
+    def status(seed):
+        rng, drawn = np.random.default_rng(seed), []
+
+        def dropout(x):
+            drawn.append(rng.random(4) > 0.1)
+            return x * drawn[-1]
+
+        return adcheck.check(dropout, np.linspace(1, 2, 4), vjp=lambda x, v: v * drawn[-1]).status
+
+    assert {status(seed) for seed in range(25)} == {"inconclusive"}

@@ -71,3 +71,32 @@ def test_a_function_that_cancels_to_nothing_in_float32_is_judged_by_its_formula(
         return adcheck.check(lambda x: np.sum(np.exp(x) - 1), x, gradient=lambda x: factor * np.exp(x)).status
 
     assert (check(1), check(1.01)) == ("pass", "fail")
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_float64_does_not_vouch_for_another_function_in_float16(seed):
+    x = (0.12 * np.random.default_rng(seed).normal(size=6)).astype(np.float16)
+
+    def normalized(x):
+        return x / np.sqrt(np.mean(x * x) + np.finfo(x.dtype).eps)
+
+    def without_the_guard(x, seed):
+        x, seed = x.astype(float), seed.astype(float)
+        size = np.sqrt(np.mean(x * x))
+        return seed / size - x * np.mean(seed * x) / size**3
+
+    assert adcheck.check(normalized, x, vjp=without_the_guard).status in ("fail", "inconclusive")
+
+
+def test_the_noise_of_many_outputs_does_not_bury_a_small_entry_of_a_pullback():
+    matrix = (np.eye(120) + 1e-4 * np.eye(120, k=1)).astype(np.float32)
+    wrong, x = matrix.copy(), np.linspace(1, 2, 120, dtype=np.float32)
+    wrong[70, 71] = 0
+
+    def check(claimed):
+        return adcheck.check(
+            lambda x: matrix @ np.sqrt(x.astype(np.float32)), x, vjp=lambda x, v: v @ claimed / 2 / np.sqrt(x)
+        )
+
+    assert check(matrix).status == "pass"
+    assert [(each.output_index, each.index) for each in check(wrong).mismatches] == [((70,), (71,))]

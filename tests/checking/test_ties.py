@@ -92,3 +92,53 @@ def test_any_face_of_a_saddle_is_valid():
             return np.array([a - b, a + b])
 
         assert adcheck.check(f, np.zeros(2), gradient=gradient).status == "pass"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_one_tie_among_a_thousand_entries(seed):
+    x = np.random.default_rng(seed).normal(size=(330, 3))
+    x[200, 1:] = 5.0
+
+    def check(shared):
+        return adcheck.check(
+            lambda x: x.max(1), x, vjp=lambda x, v: v[:, None] * winners(x, shared), seed=seed
+        )
+
+    assert check(True).status == "pass"
+    assert {each.index for each in check(False).mismatches} == {(200, 1), (200, 2)}
+
+
+@pytest.mark.parametrize(
+    ("at_zero", "status"), [([0.8, -0.9, 0.7], "pass"), ([0.4, -0.4, 0.3], "pass"), ([0, 0, 0], "fail")]
+)
+def test_a_norm_at_zero_allows_a_ball_and_not_a_box(at_zero, status):
+    tilt = np.array([0.8, -0.9, 0.7])
+
+    def gradient(x):
+        return tilt + x / np.linalg.norm(x) if x.any() else np.array(at_zero, float)
+
+    assert (
+        adcheck.check(lambda x: np.linalg.norm(x) + tilt @ x, np.zeros(3), gradient=gradient).status == status
+    )
+
+
+@pytest.mark.parametrize("tied", [0.0, 1.5])
+def test_the_middle_of_a_tie_is_flat_along_each_axis_and_still_has_slopes(tied):
+    x = np.r_[np.full(5, tied), 4.0, -3.0]
+    assert (
+        adcheck.check(np.sort, x, jacobian=lambda x: np.eye(7)[np.argsort(x, kind="stable")]).status == "pass"
+    )
+
+    def check(divisor):
+        return adcheck.check(
+            np.median, x, gradient=lambda x: (mask := 1.0 * (x == np.median(x))) / divisor(mask)
+        )
+
+    assert (check(np.sum).status, check(np.max).status) == ("pass", "fail")
+
+
+def test_a_slope_beyond_every_face_fails():
+    def gradient(x):
+        return np.where(x == 0, 1.5, np.sign(x))
+
+    assert adcheck.check(lambda x: np.abs(x).sum(), np.array([0.0, 1.0]), gradient=gradient).status == "fail"
