@@ -146,7 +146,8 @@ class Court:
             return steady
         rise: Vector | None = None
         taken = (slope.side + np.zeros(len(slope.value)))[outputs]
-        for _ in range(STEADINESS_SAMPLES):
+        samples = 0.0
+        while samples < STEADINESS_SAMPLES:
             move = np.eye(1, len(self.probe.point), entry)[0] * distance
             shifts = np.array(
                 [self.comparer.claimed_at(self.probe.point + sign * move, entry, outputs) for sign in (1, -1)]
@@ -154,10 +155,14 @@ class Court:
             shifts = np.where(np.array([[1], [-1]]) * taken < 0, shifts[::-1], shifts) - got
             # A central difference is blind to a claim's steady rise, but not to swings about it.
             rise = (shifts[0] - shifts[1]) / 2 / distance if rise is None else rise
-            steady &= (side * (shifts - np.array([[1], [-1]]) * rise * distance) > -gaps / 2).all(0)
+            outwards = side * (shifts - np.array([[1], [-1]]) * rise * distance)
+            steady &= (outwards > -gaps / 2).all(0)
             # Beyond a length, a claim that swings may be back where it began by chance.
             is_settled = distance <= length and (BEYOND_DOUBT * np.abs(shifts) <= gaps)[:, steady].all()
             if is_settled or not steady.any():
                 break
-            distance /= RATIO**0.25
+            # A claim that curves away from the slope hides its swings, except at shorter distances.
+            is_curved = bool((outwards > gaps).all(0)[steady].any())
+            distance /= RATIO if is_curved else RATIO**0.25
+            samples += 1 / MARGIN if is_curved else 1
         return steady

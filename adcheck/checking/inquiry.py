@@ -10,7 +10,7 @@ from adcheck.checking.kinks import count_kinks, points_beside
 from adcheck.checking.ledger import Ledger
 from adcheck.checking.linearity import nonlinearity, varies
 from adcheck.checking.survey import Survey
-from adcheck.checking.ties import wrong_together
+from adcheck.checking.ties import check_together
 from adcheck.differences.budget import Budget, OutOfBudget, Timeout
 from adcheck.differences.thresholds import COARSE, MOST_REPEATS, RESOLVED
 
@@ -97,5 +97,5 @@ def _check_kinks(survey: Survey, budget: Budget) -> None:
         if ledger.wrong:
             ledger.wrong_count = again.ledger.wrong_count
             return
-    ledger.convict(wrong_together(comparer, survey.kinks))
+    check_together(comparer, survey.kinks, ledger)
     ledger.kinks = count_kinks(survey.kinks, beside)

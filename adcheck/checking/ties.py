@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from adcheck.checking.comparing import Comparer, Reading
-from adcheck.checking.ledger import WrongEntry
+from adcheck.checking.ledger import Ledger, WrongEntry
 from adcheck.differences.climbing import Goal
 from adcheck.differences.slopes import from_both_sides
 from adcheck.differences.thresholds import (
@@ -28,19 +28,21 @@ _SHARED = "each entry suits its own kink, but not when they move together; tied 
 _GOAL = Goal(FULL_STEP)
 
 
-def wrong_together(comparer: Comparer, kinks: list[Reading]) -> list[WrongEntry]:
+def check_together(comparer: Comparer, kinks: list[Reading], ledger: Ledger) -> None:
     kinks = [kink for kink in kinks if (kink.slope.width > MARGIN * kink.slope.error).any()]
     # A group was only kept whole if the claim suited its entries together.
     if len(kinks) < 2:
-        return []
+        return
     around = Surroundings(comparer, np.concatenate([kink.entries for kink in kinks]))
     for tie in around.ties():
         for members, direction in around.telling_directions(tie):
             line = comparer.line(around.entries[members], direction)
             reading = comparer.beside(line, from_both_sides(line, _GOAL))
-            if (row := _outside(comparer, reading, around.points_along(members, direction))) is not None:
-                return _shares(comparer, reading, row)
-    return []
+            is_outside, is_saddle = _outside(comparer, reading, around.points_along(members, direction))
+            if (is_wrong := is_outside & ~is_saddle).any():
+                return ledger.convict(_shares(comparer, reading, int(np.argmax(is_wrong))))
+            if is_outside.any():
+                ledger.doubts[int(around.entries[members[0]])] = "unsteady"
 
 
 class Surroundings:
@@ -121,19 +123,21 @@ class Surroundings:
                 yield members[moves], steps / np.abs(steps).max() * self.lengths[members[moves]]
 
 
-def _outside(comparer: Comparer, reading: Reading, around: Iterator[Comparer]) -> int | None:
-    """An output or band in which the claim lies beyond both one-sided slopes, and the claims `around` too.
+def _outside(comparer: Comparer, reading: Reading, around: Iterator[Comparer]) -> tuple[Vector, Vector]:
+    """For each output or band, whether the claim lies beyond the one-sided slopes and the claims `around`.
 
-    Near a saddle-shaped kink, the slopes on its other faces are valid as well.
+    And whether any of those lies beyond the slopes too. The kink is then a saddle, on which a narrow face
+    may have been missed.
     """
     gap, line = reading.gap, (reading.entries, reading.direction, reading.slope)
     allowed = DISTINCT * gap.error + max(comparer.tolerance.rtol, ADEQUATE) * np.abs(gap.claimed)
-    is_wrong, side = gap.excess > allowed, np.sign(gap.claimed - gap.measured)
-    while is_wrong.any() and (face := next(around, None)):
-        is_wrong &= (
-            side * (gap.claimed - face.claim.compare(*line, face.claim.weighed_like(gap)).claimed) > allowed
-        )
-    return int(np.argmax(is_wrong)) if is_wrong.any() else None
+    is_outside, side = gap.excess > allowed, np.sign(gap.claimed - gap.measured)
+    is_saddle = np.zeros(len(side), bool)
+    while is_outside.any() and (face := next(around, None)):
+        there = face.claim.compare(*line, face.claim.weighed_like(gap))
+        is_outside &= side * (gap.claimed - there.claimed) > allowed
+        is_saddle |= there.excess > allowed + RESOLVED * gap.excess
+    return is_outside, is_saddle
 
 
 def _shares(comparer: Comparer, reading: Reading, row: int) -> list[WrongEntry]:

@@ -25,8 +25,8 @@ _DOUBTS = {
         "Check at a point where the slope is finite"
     ),
     "unsteady": (
-        "finite differences in {place} disagree with the claim, but the claim changes too quickly there for "
-        "them to refute it. Check at another point"
+        "finite differences in {place} disagree with the claim, but the claim changes too quickly around the "
+        "point, or too many kinks meet there, for them to refute it. Check at another point"
     ),
     "departs": (
         "the claim is right in float64, but far from that at {place} in the inputs' own precision, which is "

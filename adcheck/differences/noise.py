@@ -105,7 +105,10 @@ def learn_noise(window: Window, rough: Vector, is_anchored: Vector) -> bool:
 
     is_tiny = fit.misfit <= ROUNDING_OF_VALUE * (probe.magnitude + (step * line.span <= CANCELLATION_STEP))
     is_small = fit.misfit <= min(ROUNDING_OF_MOVE, step / TREADS) * move
-    is_near = ~is_anchored & (step * line.span <= max(line.span, 1))
+    is_within_a_length = step * line.span <= max(line.span, 1)
+    # From far off, a bounded function beside a large constant looks like one jump. Stairs keep climbing.
+    is_tiny &= is_within_a_length | ~is_anchored | (move > 0)
+    is_near = ~is_anchored & is_within_a_length
     is_moderate = is_near & (fit.misfit <= LOUDEST_NOISE * (probe.magnitude + fit.size))
     tested = undecided = rough & ~noisy & (is_tiny | is_small | is_moderate)
     on_treads, spacing = np.zeros(len(move), bool), CLOSE_TWIN * step
