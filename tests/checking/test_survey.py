@@ -1,11 +1,15 @@
-"""When a group needs a second direction, and what the survey learns from a false accusation."""
+"""The choices that a survey makes between one measurement and the next."""
+
+import itertools
 
 import numpy as np
 import pytest
 from comparers import comparer_of
 
 from adcheck.checking.agenda import Task
+from adcheck.checking.inquiry import Watcher, inquire
 from adcheck.checking.survey import Survey
+from adcheck.differences.budget import Budget
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -37,3 +41,18 @@ def test_accused_groups_that_keep_proving_innocent_mark_the_claim_as_inexact():
         survey.agenda.add(Task(np.arange(2), "accused"))
         survey.advance()
     assert survey.accuser.is_inexact
+
+
+def test_small_errors_that_add_up_in_a_group_call_for_smaller_groups_and_not_longer_steps():
+    slopes = np.geomspace(1, 1e-6, 40)
+    survey = Survey(comparer_of(slopes.dot, np.ones(40), lambda x: slopes * (1 + 5e-7)), np.arange(40))
+    survey.accuser.slack = 1e-6
+    survey.advance()
+    assert {task.kind for task in survey.agenda.tasks} == {"owed"}
+
+
+def test_scatter_in_the_last_bits_is_not_too_random_for_a_claim_of_zero():
+    wobble = itertools.cycle([0, 2e-16])
+    comparer = comparer_of(lambda x: 1 + x @ x + next(wobble), np.zeros(2), lambda x: 2 * x)
+    assert comparer.probe.repeat(1)
+    assert not inquire(comparer, Budget(), Watcher()).is_random

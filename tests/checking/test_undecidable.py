@@ -1,5 +1,7 @@
 """What differences cannot settle is inconclusive."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -66,3 +68,12 @@ def test_a_ripple_below_the_noise_is_named_as_too_quick_to_refute():
         lambda x: 1e4 + x + 1e-9 * np.sin(1e8 * x), 0.3, gradient=lambda x: 1 + 0.1 * np.cos(1e8 * x)
     )
     assert (result.status, result.checks[0].reason) == ("inconclusive", "unsteady")
+
+
+@pytest.mark.parametrize("period", [4, 5, 6])
+def test_a_function_that_is_off_in_one_call_of_several_does_not_pass(period):
+    count = itertools.count(1)
+    result = adcheck.check(
+        lambda x: x @ x + 0.3 * (next(count) % period == 0), np.linspace(1, 2, 3), gradient=double
+    )
+    assert (result.status, result.checks[0].reason) == ("inconclusive", "random")
