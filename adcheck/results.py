@@ -32,6 +32,7 @@ Reason = Literal[
     "undefined",
     "unbounded",
     "unsteady",
+    "staircase",
     "departs",
     # The claim is wrong, with no need of finite differences.
     "invalid tangent",

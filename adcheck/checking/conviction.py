@@ -12,12 +12,13 @@ import numpy as np
 from adcheck.checking.allowances import Allowances
 from adcheck.checking.comparing import Comparer, Reading
 from adcheck.checking.faces import search_faces
-from adcheck.checking.ledger import WrongEntry
+from adcheck.checking.ledger import Doubt, WrongEntry
 from adcheck.differences.climbing import Goal
 from adcheck.differences.line import Line
 from adcheck.differences.slopes import Slope
 from adcheck.differences.thresholds import (
     BEYOND_DOUBT,
+    COARSE,
     CONVICTING,
     DISTINCT,
     FEW,
@@ -31,14 +32,14 @@ from adcheck.differences.thresholds import (
     TREADS,
 )
 from adcheck.differences.vectors import Vector
-from adcheck.precision import smallest_number
+from adcheck.precision import is_double, smallest_number
 
 
 class Outcome(NamedTuple):
     reading: Reading  # the most careful one
     wrong: Sequence[WrongEntry] = ()
     column: Vector | None = None  # as measured, where it is wrong
-    is_unexplained: bool = False  # a gap that matters neither convicts nor is rounding
+    doubt: Doubt | None = None  # where a gap that matters neither convicts nor is rounding
 
 
 def _per_unit(reading: Reading) -> Slope:
@@ -101,14 +102,18 @@ class Court:
         unsteady = outputs[~is_steady]
         accused[unsteady] = False
         moves = np.maximum(self.comparer.moves, np.abs(reading.slope.value))
-        is_unexplained = bool((gaps * line.span > RESOLVED * moves + reading.slope.floor)[unsteady].any())
+        is_unexplained = (gaps * line.span > RESOLVED * moves + reading.slope.floor)[unsteady].any()
+        if accused.any() and self._is_the_slope_of_a_tread(line, reading.slope, got, accused):
+            return Outcome(reading, doubt="staircase")
 
         expected = slope.value + np.clip(np.nan_to_num(got - slope.value), -slope.width, slope.width)
         wrong = [
             WrongEntry(entry, output, got[output] + 0.0, expected[output] + 0.0, slope.error[output])
             for output in sorted(np.flatnonzero(accused).tolist(), key=lambda output: -gaps[output])
         ]
-        return Outcome(reading, wrong, np.where(accused, expected, got), is_unexplained)
+        return Outcome(
+            reading, wrong, np.where(accused, expected, got), "unsteady" if is_unexplained else None
+        )
 
     def _shows_again(self, line: Line, got: Vector, slope: Slope, accused: Vector) -> Vector:
         """Other steps have other rounding errors, and must show the same gap.
@@ -130,6 +135,21 @@ class Court:
             if (gaps > BEYOND_DOUBT * np.maximum(slope.error, again.error))[holds].all():
                 break
         return holds
+
+    def _is_the_slope_of_a_tread(self, line: Line, slope: Slope, got: Vector, accused: Vector) -> bool:
+        """Jumps that were taken for rounding may be meant, if they are coarse and no floats make them.
+
+        The claim is then right if it is the slope between two of them.
+        """
+        probe, gaps = self.probe, np.abs(got * line.span - slope.value)[accused]
+        is_coarse = slope.floor > ROUNDING_OF_VALUE * np.maximum(probe.magnitude, 1) / MARGIN
+        if not (is_double(probe.epsilon) and is_coarse[accused].all()):
+            return False
+        if (line.quantum(0, 0) > COARSE * probe.epsilon * probe.magnitude)[accused].any():
+            return False
+        step = float((slope.floor[accused] / gaps).min()) / DISTINCT**2
+        treads = np.array([line.change(sign * step) / (sign * step) for sign in (1, -1)])
+        return bool((np.abs(treads - got * line.span).min(0)[accused] < RESOLVED * gaps).all())
 
     def _is_steady(
         self, entry: int, reading: Reading, outputs: np.ndarray, got: Vector, gaps: Vector

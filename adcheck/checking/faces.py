@@ -36,7 +36,7 @@ def search_faces(comparer: Comparer, line: Line, reading: Reading, outputs: np.n
     for tried, moved in enumerate(_points_around(comparer, distance)):
         # Two faces are those of the entry's own kink.
         columns.append(moved.claim.signature(line.entries)[0])
-        are_many = np.count_nonzero(np.diff(np.sort(columns)) > RESOLVED * np.abs(columns).max()) > 1
+        are_many = int(np.sum(np.diff(np.sort(columns)) > RESOLVED * np.abs(columns).max())) > 1
         if tried >= MOST_LISTED and not (are_many or may_be_tied):
             break
         # The claim there says cheaply which faces are worth measuring.
@@ -55,7 +55,7 @@ def search_faces(comparer: Comparer, line: Line, reading: Reading, outputs: np.n
         if is_found.all():
             width[outputs] = np.abs(offsets)
             return Faces(comparer.beside(line, slope._replace(turn=np.copysign(width, slope.turn))))
-    return Faces(None, bool(are_many))
+    return Faces(None, are_many)
 
 
 def _points_around(comparer: Comparer, distance: float) -> Iterator[Comparer]:

@@ -76,13 +76,13 @@ class Survey:
         line = comparer.line(task.entries, self.lengths[task.entries], task.first_step)
         reading = comparer.read(line, self.planner.goal(task))
         if (reading.gap.strength > 1).any():
-            reading, wrong, column, is_unexplained = self.court.hear(line, reading)
+            reading, wrong, column, doubt = self.court.hear(line, reading)
             if wrong:
                 return self._convict(list(wrong), column)
             self.accuser.acquitted(reading)
             self.ledger.acquitted.append(entry)
-            if is_unexplained:
-                doubts[entry] = "unsteady"
+            if doubt:
+                doubts[entry] = doubt
         slope = reading.slope
         if not np.isfinite(reading.gap.claimed).all():
             doubts[entry] = "unbounded"

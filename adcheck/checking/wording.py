@@ -28,6 +28,10 @@ _DOUBTS = {
         "finite differences in {place} disagree with the claim, but the claim changes too quickly around the "
         "point, or too many kinks meet there, for them to refute it. Check at another point"
     ),
+    "staircase": (
+        "the function is a fine staircase in {place}, and the claim is the slope between its jumps. That is "
+        "right if the jumps are meant, and wrong if they are rounding. Give a `reference` without them"
+    ),
     "departs": (
         "the claim is right in float64, but far from that at {place} in the inputs' own precision, which is "
         "too coarse to tell rounding from a fault. Compare its results in the two precisions"

@@ -26,3 +26,17 @@ def test_a_kink_very_near_the_point_is_no_jump():
     x = np.r_[1e-9 * rng.normal(size=5), rng.random(30)]
     result = adcheck.check(lambda x: np.clip(x, 0, 1).sum(), x, gradient=lambda x: 1.0 * ((x > 0) & (x < 1)))
     assert result.status == "pass"
+
+
+@pytest.mark.parametrize("stairs", [lambda x: np.round(x, 2), lambda x: 0.3 * np.floor(40 * x)])
+def test_jumps_that_may_be_meant_do_not_refute_the_slope_between_them(stairs):
+    (check,) = adcheck.check(stairs, np.array([123.4567]), derivative=np.zeros_like).checks
+    assert (check.status, check.reason) == ("inconclusive", "staircase")
+    assert adcheck.check(stairs, np.array([123.4567]), derivative=lambda x: x * 0 - 1).status == "fail"
+
+
+def test_a_term_in_half_precision_is_not_excused_as_a_staircase():
+    def f(x):
+        return float(np.sum((x.astype(np.float16) ** 2).astype(np.float64)))
+
+    assert adcheck.check(f, np.linspace(1, 2, 30), gradient=np.zeros_like).status == "fail"
