@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from adcheck.checking.ledger import Ledger
-from adcheck.differences.thresholds import FEW, FULL_STEP
+from adcheck.differences.thresholds import FEW
 
 
 class Task(NamedTuple):
@@ -18,7 +18,6 @@ class Task(NamedTuple):
     entries: np.ndarray
     kind: Literal["owed", "accused", "further"] = "owed"
     first_step: float | None = None  # one at which they were seen to be smooth
-    accusing_step: float = FULL_STEP
     is_remainder: bool = False  # of an accused group, after its likeliest entries were picked out
     splitting_helps: bool = False
 

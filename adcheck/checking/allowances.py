@@ -40,6 +40,7 @@ class Allowances:
         allowed += self._residue(line, reading.slope)[outputs] + self._lost_in_rounding(
             line, reading, outputs
         )
+        allowed += self._claims_tread(int(line.entries[0]), outputs, got, gaps)
         solver = (got != 0) * self._solver_error(int(line.entries[0]), gaps)
         if (is_excused := (gaps > allowed) & (gaps <= allowed + solver)).any():
             solver[is_excused & self._is_off_by_a_factor(line, reading, outputs, got)] = 0
@@ -72,6 +73,15 @@ class Allowances:
         scatter = np.abs(shifts - np.polynomial.polynomial.polyval(NUDGES, trend).T).max(0)
         drift = np.abs(trend[1]) * self.nudge / unit
         return DISTINCT * (2 * scatter + drift / MARGIN), np.abs(trend[0]) > gaps / 2
+
+    def _claims_tread(self, entry: int, outputs: np.ndarray, got: Vector, gaps: Vector) -> Vector:
+        """A claim whose terms cancel, as in `tanh(x)**2 - 1`, is a staircase. Its first jump is its rounding."""
+        most = np.minimum(CLEAN * self.nudge, RESOLVED * np.abs(got))
+        jumps, nudge = np.zeros(len(got)), self.nudge
+        while ((jumps == 0) & (gaps <= most)).any() and (nudge := nudge * TREADS) < RESOLVED:
+            shifts = np.abs(self.comparer.claimed_at(self.probe.point * (1 + nudge), entry, outputs) - got)
+            jumps = np.where(jumps == 0, np.nan_to_num(shifts), jumps)
+        return np.minimum(CONVICTING * jumps, most)
 
     def _residue(self, line: Line, slope: Slope) -> Vector:
         """Where terms cancel to a slope of zero, a claim keeps the rounding of the output's other slopes."""

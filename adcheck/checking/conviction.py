@@ -166,7 +166,7 @@ class Court:
             return steady
         rise: Vector | None = None
         taken = (slope.side + np.zeros(len(slope.value)))[outputs]
-        samples = 0.0
+        samples, is_still = 0.0, True
         while samples < STEADINESS_SAMPLES:
             move = np.eye(1, len(self.probe.point), entry)[0] * distance
             shifts = np.array(
@@ -177,9 +177,9 @@ class Court:
             rise = (shifts[0] - shifts[1]) / 2 / distance if rise is None else rise
             outwards = side * (shifts - np.array([[1], [-1]]) * rise * distance)
             steady &= (outwards > -gaps / 2).all(0)
-            # Beyond a length, a claim that swings may be back where it began by chance.
-            is_settled = distance <= length and (BEYOND_DOUBT * np.abs(shifts) <= gaps)[:, steady].all()
-            if is_settled or not steady.any():
+            # A claim that swings may be back where it began by chance, but hardly twice.
+            is_still &= bool((BEYOND_DOUBT * np.abs(shifts) <= gaps)[:, steady].all())
+            if (is_still and samples) or not steady.any():
                 break
             # A claim that curves away from the slope hides its swings, except at shorter distances.
             is_curved = bool((outwards > gaps).all(0)[steady].any())

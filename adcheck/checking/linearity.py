@@ -52,6 +52,7 @@ def varies(comparer: Comparer, entries: list[int]) -> bool:
     gaps = np.abs(again.claim.signature(some) - comparer.claim.signature(some)) * comparer.lengths[some]
     effects = np.nan_to_num(comparer.claim.sizes) * comparer.lengths
     allowed = max(RESOLVED, comparer.tolerance.rtol) * (effects[some] + typical(effects[effects > 0]))
+    allowed += CLEAN * comparer.claim.rounding * effects.max()
     return bool((gaps > allowed * np.sqrt(len(comparer.probe.value))).any())
 
 

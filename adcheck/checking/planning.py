@@ -38,8 +38,6 @@ class Planner:
         self.probe, self.ledger, self.is_gradient = comparer.probe, agenda.ledger, comparer.is_gradient
 
     def goal(self, task: Task) -> Goal:
-        if task.accusing_step > FULL_STEP:
-            return Goal(task.accusing_step)
         is_further = task.kind == "further"
         if not self.is_gradient:
             return Goal() if is_further else Goal(FULL_STEP)
@@ -69,7 +67,9 @@ class Planner:
                 is_owed = is_open & (self.ledger.sizes[entries] > 0) & self.accuser.is_inexact
             owed = Task(entries[is_owed], splitting_helps=task.splitting_helps)
             if is_owed.any() and self._regroup(owed, reading, MANY):
-                return
+                if is_owed.all() or not self.is_gradient:
+                    return
+                is_open &= ~is_owed
 
         # An input that is zero, or small beside the others or beside 1, may range far beyond its length.
         covered = OTHER_UNITS * self.comparer.lengths[entries] / min(bounds.shortfall, 1)

@@ -132,7 +132,7 @@ class Survey:
             other = comparer.line(where, direction * comparer.random_factors(count), step)
             readings.append(comparer.read(other, goal._replace(step=longest), like=first.gap))
             if (accusations := self.accuser.accusations(readings)).any():
-                accused = task._replace(kind="accused", first_step=step, accusing_step=longest)
+                accused = task._replace(kind="accused", first_step=step)
                 return self._pursue(accused, readings, accusations)
         if task.kind == "accused" and not self.has_convicted:
             self.accuser.cleared()
@@ -153,9 +153,8 @@ class Survey:
         return bounds if is_enough.all() and (self.comparer.is_gradient or bounds.is_exact) else None
 
     def _pursue(self, task: Task, readings: list[Reading], accusations: Vector) -> None:
-        gap, entries = readings[0].gap, task.entries
-        # An output that never moves has no noise, so any gap there is infinitely strong. The largest leads.
-        row = int(np.lexsort((gap.excess, np.minimum(accusations, FAR)))[-1])
+        entries = task.entries
+        row = int(np.argmax(accusations))
         picked = suspects(readings, row, self.ledger.effects[entries], may_guess=not task.is_remainder)
         # In random order, the entries that are reached first are a fair sample of the rest.
         rest = task._replace(entries=self.comparer.rng.permutation(entries[~picked]), is_remainder=True)

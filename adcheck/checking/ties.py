@@ -108,13 +108,18 @@ class Surroundings:
     def telling_directions(self, members: np.ndarray) -> Iterator[tuple[np.ndarray, Vector]]:
         """Those along which the claim at the point lies beyond all the claims around it, with who moves."""
         sides = np.array([self._claims_beside(place, self._jitter())[:, members] for place in members])
-        widths = np.ptp(sides, axis=(0, 1))
+        # Some faces, such as those of a median, are met only where no entry stands out.
+        faces = [
+            *sides.reshape(-1, len(members)),
+            *(self._claim(self._jitter())[members] for _ in range(2 * TIE_TRIALS)),
+        ]
+        widths = np.ptp([*faces, self.here[members]], axis=0)
         widths[widths == 0] = 1
-        offsets = (self.here[members] - sides).reshape(-1, len(members)) / widths
+        offsets = (self.here[members] - faces) / widths
         # A jump is at right angles to its kink, so what no jump explains runs along all of them.
         jumps = (offsets[1:] - offsets[:-1]).T
         along = offsets[0] - jumps @ np.linalg.lstsq(jumps, offsets[0], rcond=ADEQUATE)[0]
-        outwards = offsets.reshape(len(members), 2, -1).mean(1).diagonal()
+        outwards = (self.here[members] - sides.mean(1).diagonal()) / widths
         for shape in (along, outwards, np.sign(outwards), np.ones(len(members))):
             leads = offsets @ shape
             if max(leads.min(), -leads.max()) > ADEQUATE * np.abs(shape).max() > 0:

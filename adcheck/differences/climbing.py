@@ -47,11 +47,7 @@ class Climber:
         can_descend = lowest > line.lowest_rung
         if can_descend and not (ladder.is_anchored | (ladder.kinked_descents >= KINKED_DESCENTS)).all():
             return max(lowest - self._descent(lowest), line.lowest_rung)
-        best = ladder.best
-        target: Vector | float = goal.error or self._beyond_a_plain_difference()
-        if self.descents:
-            # Steps far shorter than they need be may stay on one tread of a term in lower precision.
-            target = np.where((ladder.ceiling - ladder.top > STRIDE) & np.isfinite(ladder.ceiling), 0, target)
+        best, target = ladder.best, goal.error or self._beyond_a_plain_difference()
         unmet = ladder.is_anchored & (best.error > target)
         if goal.outputs is not None:
             unmet &= goal.outputs
@@ -99,7 +95,7 @@ class Climber:
                 limits, moves = np.where(here, limit, limits), moves | (here & (fit.size > 0))
         wishes = np.minimum(wishes, self._range(limits, moves))
         wishes = np.sort(wishes[wishes >= ladder.top + LEAST_GAIN])
-        return int(wishes[len(wishes) // 2]) if len(wishes) else self._retreat(unmet)
+        return int(wishes[len(wishes) // 2]) if len(wishes) else None
 
     def _wish(self, top: int, shortfall: Vector) -> Vector:
         """Bolder the longer the function has stayed straight, and all the way where it has never moved."""
@@ -148,12 +144,3 @@ class Climber:
             # The few may be the only ones for which a tiny input has a tiny range.
             step *= max(line.probe.sizes.max(), 1, line.span) / line.span
         return max(float(limits[is_limited].max()), math.ceil(rungs_in(step / line.step(0))))
-
-    def _retreat(self, unmet: Vector) -> int | None:
-        """A faint kink passes for noise, and widens the error bar. A shorter step may stop before it."""
-        best = self.ladder.best
-        is_blunted = unmet & (best.error * best.step > self.ladder.gain * MISFITS**2 * best.floor)
-        if 2 * np.count_nonzero(is_blunted) <= np.count_nonzero(unmet) or len(self.fits) > STRIDE:
-            return None
-        rung = round(rungs_in(float(best.step[is_blunted].min()) / self.line.step(0))) - LEAST_GAIN
-        return rung if rung >= self.line.lowest_rung and not {rung, rung + 1} & self.fits.keys() else None

@@ -110,9 +110,6 @@ def measure_one_entry(line: Line, goal: Goal) -> Slope:
         held_back &= goal.outputs
     if not held_back.any():
         return central
-    if not central.is_stuck.any():
-        # On one side alone, a function that levels off stays clean at any step.
-        goal = goal._replace(step=min(goal.step, LONGEST_FIRST_STEP))
     sided = from_both_sides(line, goal)
     return _either(
         held_back & ((sided.error < central.error) | (sided.turn != 0) | central.diverges), sided, central

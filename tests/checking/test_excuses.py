@@ -76,3 +76,50 @@ def test_a_claim_is_not_blamed_for_a_mask_that_the_function_draws():
         return adcheck.check(dropout, np.linspace(1, 2, 4), vjp=lambda x, v: v * drawn[-1]).status
 
     assert {status(seed) for seed in range(25)} == {"inconclusive"}
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_claim_of_zero_is_examined_when_its_group_is_split_for_other_entries(seed):
+    slopes = np.r_[np.linspace(1, 4, 8) * (-1) ** np.arange(8), 3e-5, 3e-7]
+    claimed = np.r_[slopes[:-1] + 1e-8 * np.cos(np.arange(9)), 0]
+    result = adcheck.check(slopes.dot, np.linspace(1, 2, 10), gradient=lambda x: claimed, seed=seed)
+    assert [each.index for each in result.mismatches] == [(9,)]
+
+
+def test_a_residue_that_differs_with_the_cotangent_is_no_sign_of_a_random_claim():
+    def vjp(x, seed):
+        return np.r_[seed @ [1, 2, 3], np.sum(seed - seed.mean())]
+
+    for seed in range(4):
+        assert (
+            adcheck.check(lambda x: x[0] * np.arange(1, 4), np.ones(2), vjp=vjp, seed=seed).status == "pass"
+        )
+
+
+def test_a_claim_that_cancels_is_allowed_its_rounding_and_no_more():
+    def status(factor):
+        return adcheck.check(
+            lambda x: -1 / (1 + np.exp(2 * x)), 14.0, gradient=lambda x: factor * (1 - np.tanh(x) ** 2)
+        ).status
+
+    assert (status(0.5), status(0.505)) == ("pass", "fail")
+
+
+def test_a_ripple_below_the_noise_is_not_refuted_by_one_lucky_sample():
+    for seed in range(8):
+        result = adcheck.check(
+            lambda x: 1e4 + x + 1e-9 * np.sin(1e8 * x),
+            0.7,
+            gradient=lambda x: 1 + 0.1 * np.cos(1e8 * x),
+            seed=seed,
+        )
+        assert result.status != "fail"
+
+
+def test_a_steep_kink_nearby_does_not_excuse_a_missing_slope():
+    result = adcheck.check(
+        lambda x: 1e6 + np.sin(x) + 1e3 * np.maximum(x - 0.50001, 0),
+        0.5,
+        gradient=lambda x: 1e3 * (x > 0.50001),
+    )
+    assert result.status == "fail"
