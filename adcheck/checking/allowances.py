@@ -80,7 +80,7 @@ class Allowances:
         jumps, nudge = np.zeros(len(got)), self.nudge
         while ((jumps == 0) & (gaps <= most)).any() and (nudge := nudge * TREADS) < RESOLVED:
             shifts = np.abs(self.comparer.claimed_at(self.probe.point * (1 + nudge), entry, outputs) - got)
-            jumps = np.where(jumps == 0, np.nan_to_num(shifts), jumps)
+            jumps = np.where((jumps == 0) & (shifts > CLEAN * self.nudge * np.abs(got)), shifts, jumps)
         return np.minimum(CONVICTING * jumps, most)
 
     def _residue(self, line: Line, slope: Slope) -> Vector:

@@ -118,7 +118,10 @@ class Claim:
         if self.is_sampled:
             return columns <= thresholds.MANY
         # A pullback adds up the noise of all the outputs, which buries a small entry in one of them.
-        return not (self.linear.push or is_double(self.probe.precision)) and rows <= columns + thresholds.MANY
+        return (
+            not (self.linear.push or is_double(self.probe.relative_noise))
+            and rows <= columns + thresholds.MANY
+        )
 
     def _whole(self, most_products: int) -> np.ndarray | None:
         (pull, push), (rows, columns) = self.linear, self.shape

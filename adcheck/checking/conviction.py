@@ -183,6 +183,6 @@ class Court:
                 break
             # A claim that curves away from the slope hides its swings, except at shorter distances.
             is_curved = bool((outwards > gaps).all(0)[steady].any())
-            distance /= RATIO if is_curved else RATIO**0.25
+            distance /= RATIO if is_curved else RATIO ** self.comparer.rng.uniform(0, 1 / 2)
             samples += 1 / MARGIN if is_curved else 1
         return steady

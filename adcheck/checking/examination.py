@@ -124,16 +124,21 @@ class Examiner:
         leaves = [0, *(block.stop for block in subject.inputs.blocks if block.stop > block.start)]
         epsilon = max([2.0**-52, *map(epsilon_of, subject.dtypes)])
 
-        def attempt(most_products: int) -> tuple[Claim, Ledger]:
-            claim = Claim(
+        def claim_from(most_products: int) -> Claim:
+            return Claim(
                 subject.linear, probe, subject.outputs, leaves, epsilon, rounding, self.rng, most_products
             )
+
+        def ledger_of(claim: Claim) -> Ledger:
             comparer = Comparer(probe, claim, subject.linearize, tolerance, self.rng)
-            return claim, inquire(comparer, self.budget, self.watcher, entries)
+            return inquire(comparer, self.budget, self.watcher, entries)
 
         if not np.isfinite(probe.value).any():
             return Ledger(np.zeros(subject.inputs.size), natural_lengths(probe.sizes))
-        claim, ledger = attempt(thresholds.MOST_PRODUCTS)
+        claim = claim_from(thresholds.MOST_PRODUCTS)
+        if claim.is_worth_building and not is_double(probe.relative_noise):
+            claim = claim_from(max(claim.shape))
+        ledger = ledger_of(claim)
         if claim.matrix is not None or ledger.wrong or ledger.nonlinearity or ledger.is_random:
             return ledger
         is_unclear = claim.is_worth_building and not ledger.is_exact
@@ -145,7 +150,7 @@ class Examiner:
             verdict = decide(ledger, probe.value, tolerance)
             tolerated = 0 if claim.is_worth_building else len(leaves) * thresholds.SAMPLED_COLUMNS
             is_unclear |= verdict.reason == "noise" or verdict.unresolved > tolerated
-        return attempt(max(rows, columns))[1] if is_unclear else ledger
+        return ledger_of(claim_from(max(claim.shape))) if is_unclear else ledger
 
     def holds_nearby(self, subject: Subject) -> bool:
         """Whether nothing is found wrong with the claim a short way from the point."""

@@ -5,7 +5,7 @@ import numpy as np
 from adcheck.checking.claim import Claim
 from adcheck.checking.comparing import Comparer
 from adcheck.checking.ledger import Nonlinearity, WrongEntry
-from adcheck.differences.thresholds import CLEAN, DISTINCT, MOST_LISTED, RESOLVED
+from adcheck.differences.thresholds import CLEAN, DISTINCT, MOST_LISTED, NEGLIGIBLE, RESOLVED
 from adcheck.differences.vectors import Vector, random_weights, typical
 from adcheck.precision import smallest_number
 
@@ -30,7 +30,11 @@ def nonlinearity(comparer: Comparer) -> tuple[Nonlinearity, list[WrongEntry]]:
         got, expected = whole, matrix @ seed
         terms = np.abs(matrix) @ np.abs(seed)
         # Where terms cancel, each product leaves a rounding residue of its own.
-        residue = CLEAN * claim.rounding * np.nan_to_num(terms, posinf=0).max()
+        units = comparer.lengths if pull else np.ones(len(terms))
+        largest = np.nan_to_num([terms, terms * units], posinf=0).max(1)
+        residue = max(CLEAN * claim.rounding, NEGLIGIBLE / DISTINCT) * np.maximum(
+            largest[0], largest[1] / units
+        )
         wrong = _differing(got, expected, DISTINCT * terms, comparer, residue)
     if not pull:
         wrong = wrong[claim.live[wrong]]
@@ -57,7 +61,7 @@ def varies(comparer: Comparer, entries: list[int]) -> bool:
 
 
 def _differing(
-    got: Vector, expected: Vector, sizes: Vector, comparer: Comparer, residue: float = 0.0
+    got: Vector, expected: Vector, sizes: Vector, comparer: Comparer, residue: Vector | float = 0.0
 ) -> np.ndarray:
     gaps = np.abs(got - expected)
     if not gaps.any():

@@ -62,18 +62,18 @@ def in_own_precision(
 def _drift(ledger: Ledger, subject: Subject, wide: Subject, rng: np.random.Generator) -> tuple[float, Vector]:
     """How fast the values in the two precisions drift apart smoothly, as two formulas do; and their noise."""
     inputs, here = subject.inputs, subject.value - wide.value
+    is_stuck = np.zeros(len(here), bool)
 
     def gap_at(point: Vector) -> Vector:
         point = inputs.nearest(point)
-        return subject.evaluate(point.copy()) - wide.evaluate(point)
+        value = subject.evaluate(point.copy())
+        is_stuck[value == subject.value] = True
+        return value - wide.evaluate(point)
 
     # No input changes its sign, or the steps would often leave the domain.
     sizes = np.where(inputs.point == 0, ledger.lengths, np.abs(inputs.point))
-    probe, direction = (
-        Probe(gap_at, inputs, inputs.point, here, subject.epsilon),
-        random_weights(rng, len(sizes)),
-    )
-    line = Line(probe, slice(None), sizes * direction, LONGEST_FIRST_STEP)
+    probe = Probe(gap_at, inputs, inputs.point, here, subject.epsilon)
+    line = Line(probe, slice(None), sizes * random_weights(rng, len(sizes)), LONGEST_FIRST_STEP)
     if (np.abs(line.change_at(0, 1)) <= MARGIN * subject.epsilon * ledger.scales).all():
         return 0.0, np.zeros(len(here))
     is_smooth, misfit, size = np.zeros(len(here), bool), np.full(len(here), np.inf), np.zeros(len(here))
@@ -83,10 +83,13 @@ def _drift(ledger: Ledger, subject: Subject, wide: Subject, rng: np.random.Gener
             usual = (typical(fit.misfit / ledger.scales) + subject.epsilon / DISTINCT) * ledger.scales
             # One output among many may stand out somewhat by chance, but most of them do not.
             stands_out = np.maximum(fit.size, np.abs(here)) > MISFITS * (fit.misfit + usual)
-            is_smooth |= (fit.size > CLEAN * (fit.misfit + usual)) | (
-                stands_out & (stands_out.mean() > 1 / 2)
-            )
+            is_smooth |= stands_out & (stands_out.mean() > 1 / 2)
+            is_smooth |= fit.size > CLEAN * (fit.misfit + usual)
             misfit, size = np.minimum(misfit, fit.misfit), np.maximum(size, fit.size)
+    # An output whose terms near 1 have cancelled stays put under some steps. That is rounding,
+    # however smoothly it drifts.
+    is_stuck &= (np.abs(here) <= CLEAN * subject.epsilon) & (size > 0)
+    is_smooth, size = is_smooth & ~is_stuck, np.where(is_stuck, np.maximum(size, subject.epsilon), size)
     drift = np.inf if np.isinf(misfit).all() else float(size[is_smooth].max(initial=0)) / LONGEST_FIRST_STEP
     return drift, np.where(is_smooth, misfit, size)
 
