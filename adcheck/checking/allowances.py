@@ -75,7 +75,7 @@ class Allowances:
         return DISTINCT * (2 * scatter + drift / MARGIN), np.abs(trend[0]) > gaps / 2
 
     def _claims_tread(self, entry: int, outputs: np.ndarray, got: Vector, gaps: Vector) -> Vector:
-        """A claim whose terms cancel, as in `tanh(x)**2 - 1`, is a staircase. Its first jump is its rounding."""
+        """A claim whose terms cancel, as in `tanh(x)**2 - 1`, moves in jumps. Those are its rounding."""
         most = np.minimum(CLEAN * self.nudge, RESOLVED * np.abs(got))
         jumps, nudge = np.zeros(len(got)), self.nudge
         while ((jumps == 0) & (gaps <= most)).any() and (nudge := nudge * TREADS) < RESOLVED:
