@@ -12,7 +12,6 @@ from adcheck.differences.probe import Probe, Space
 from adcheck.differences.slopes import Slope
 from adcheck.differences.thresholds import MARGIN
 from adcheck.differences.vectors import Index, Vector, norm, random_weights, typical
-from adcheck.precision import is_double
 
 # The widest range of weights that a cotangent can hold, in double, single and half precision.
 _WEIGHT_RANGES = (1e100, 1e18, 300.0)
@@ -118,10 +117,7 @@ class Claim:
         if self.is_sampled:
             return columns <= thresholds.MANY
         # A pullback adds up the noise of all the outputs, which buries a small entry in one of them.
-        return (
-            not (self.linear.push or is_double(self.probe.relative_noise))
-            and rows <= columns + thresholds.MANY
-        )
+        return self.probe.is_noisy and not self.linear.push and rows <= columns + thresholds.MANY
 
     def _whole(self, most_products: int) -> np.ndarray | None:
         (pull, push), (rows, columns) = self.linear, self.shape

@@ -80,6 +80,8 @@ class Court:
         got = self.claim.disputed_column(entry, slope, reading.gap, most=FEW)
         gaps = self._gaps(got, slope)
         accused = (gaps > CONVICTING * slope.error) & ~slope.diverges
+        # An output that did not move may have stayed on one tread, unless it should have crossed many.
+        accused &= (slope.value != 0) | (gaps > DISTINCT * slope.error)
         accused &= self._shows_again(line, got, slope, accused)
         if not accused.any():
             return Outcome(reading)

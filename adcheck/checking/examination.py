@@ -136,7 +136,7 @@ class Examiner:
         if not np.isfinite(probe.value).any():
             return Ledger(np.zeros(subject.inputs.size), natural_lengths(probe.sizes))
         claim = claim_from(thresholds.MOST_PRODUCTS)
-        if claim.is_worth_building and not is_double(probe.relative_noise):
+        if claim.is_worth_building and probe.is_noisy:
             claim = claim_from(max(claim.shape))
         ledger = ledger_of(claim)
         if claim.matrix is not None or ledger.wrong or ledger.nonlinearity or ledger.is_random:

@@ -33,6 +33,8 @@ def check_together(comparer: Comparer, kinks: list[Reading], ledger: Ledger) -> 
     # A group was only kept whole if the claim suited its entries together.
     if len(kinks) < 2:
         return
+    # The claim may have been built whole, and must be compared in the same form as those around it.
+    comparer = comparer.at(comparer.probe.point) or comparer
     around = Surroundings(comparer, np.concatenate([kink.entries for kink in kinks]))
     for tie in around.ties():
         for members, direction in around.telling_directions(tie):

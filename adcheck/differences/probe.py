@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from adcheck.differences.thresholds import FIRST_STEP, LONGEST_FIRST_STEP, RESIDUE
+from adcheck.differences.thresholds import FAINTEST_FEATURE, FIRST_STEP, LONGEST_FIRST_STEP, RESIDUE
 from adcheck.differences.vectors import Index, Vector, typical
 from adcheck.precision import smallest_number
 
@@ -52,6 +52,11 @@ class Probe:
     @property
     def first_step(self) -> float:
         return min(FIRST_STEP * self.relative_noise ** (1 / 5), LONGEST_FIRST_STEP)
+
+    @property
+    def is_noisy(self) -> bool:
+        """Beyond what float64 leaves."""
+        return self.relative_noise > FAINTEST_FEATURE
 
     def at(self, point: Vector) -> "Probe | None":
         """The same function near another point, if it is defined there."""

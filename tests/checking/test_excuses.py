@@ -123,3 +123,22 @@ def test_a_steep_kink_nearby_does_not_excuse_a_missing_slope():
         gradient=lambda x: 1e3 * (x > 0.50001),
     )
     assert result.status == "fail"
+
+
+def test_an_output_that_curls_needs_no_longer_step():
+    (check,) = adcheck.check(np.exp, np.linspace(0.1, 0.3, 3), jacobian=lambda x: np.diag(np.exp(x))).checks
+    assert (check.status, check.calls) == ("pass", 7)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_residue_in_an_input_of_tiny_units_is_no_nonlinearity(seed):
+    units = np.array([1e-9, 1.0, 1.0])
+
+    def vjp(x, weights):
+        centred = weights - weights.mean()
+        return np.r_[centred.sum(), centred[1:3]] / units
+
+    def f(x):
+        return np.r_[0, x[1:], 0, 0] - x[1:].sum() / 5
+
+    assert adcheck.check(f, units, vjp=vjp, seed=seed).status != "fail"

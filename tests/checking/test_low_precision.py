@@ -100,3 +100,22 @@ def test_the_noise_of_many_outputs_does_not_bury_a_small_entry_of_a_pullback():
 
     assert check(matrix).status == "pass"
     assert [(each.output_index, each.index) for each in check(wrong).mismatches] == [((70,), (71,))]
+
+
+def test_an_output_that_has_saturated_in_float32_is_no_other_function():
+    x = np.linspace(-14, 2, 40, dtype=np.float32)
+    assert adcheck.check(lambda x: np.tanh(x) + 1, x, derivative=lambda x: np.cosh(x) ** -2).status == "pass"
+
+
+def test_values_that_fit_float32_spare_the_first_step():
+    x = np.linspace(0.2, 1.1, 4)
+    result = adcheck.check(lambda x: float(np.sum(np.sin(x.astype(np.float32)))), x, gradient=np.cos)
+    assert result.status == "pass" and result.checks[0].calls <= 20
+
+
+def test_outputs_that_share_a_quantum_share_their_rounding():
+    def running_sum(x):
+        return np.cumsum(x.astype(np.float32) + 50) - 50 * np.arange(300, dtype=np.float32)
+
+    x = np.random.default_rng(0).normal(size=300).astype(np.float32)
+    assert adcheck.check(running_sum, x, vjp=lambda x, v: np.cumsum(v[::-1])[::-1]).status == "pass"

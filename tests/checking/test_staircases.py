@@ -40,3 +40,16 @@ def test_a_term_in_half_precision_is_not_excused_as_a_staircase():
         return float(np.sum((x.astype(np.float16) ** 2).astype(np.float64)))
 
     assert adcheck.check(f, np.linspace(1, 2, 30), gradient=np.zeros_like).status == "fail"
+
+
+@pytest.mark.parametrize("seed", [2, 3, 10])
+def test_the_corners_of_a_table_beside_a_large_constant(seed):
+    grid = np.linspace(-3, 3, 2000)
+    slopes = np.diff(np.sin(grid)) / np.diff(grid)
+    result = adcheck.check(
+        lambda x: 1e7 + np.interp(x, grid, np.sin(grid)).sum(),
+        np.linspace(0.1, 2, 60) + 1e-4,
+        gradient=lambda x: slopes[np.searchsorted(grid, x) - 1],
+        seed=seed,
+    )
+    assert result.status == "pass"

@@ -142,3 +142,25 @@ def test_a_slope_beyond_every_face_fails():
         return np.where(x == 0, 1.5, np.sign(x))
 
     assert adcheck.check(lambda x: np.abs(x).sum(), np.array([0.0, 1.0]), gradient=gradient).status == "fail"
+
+
+@pytest.mark.parametrize("seed", [81, 97])
+def test_a_narrow_face_of_many_crossing_kinks_is_not_refuted(seed):
+    rng = np.random.default_rng(seed)
+    x, matrix, weights = 1.0 * rng.integers(-1, 2, 6), rng.integers(-1, 2, (8, 6)), rng.normal(size=8)
+    result = adcheck.check(
+        lambda x: np.maximum(matrix @ x, 0) @ weights,
+        x,
+        gradient=lambda x: weights * (matrix @ x > 0) @ matrix,
+        seed=seed,
+    )
+    assert result.status != "fail"
+
+
+def test_a_tie_in_a_pullback_that_is_built_whole():
+    x = np.random.default_rng(0).normal(size=(14, 3)).astype(np.float32)
+    x[5] = [1.0, -2.0, 1.0]
+    result = adcheck.check(
+        lambda x: x.astype(np.float32).max(1), x, vjp=lambda x, v: v[:, None] * winners(x, False)
+    )
+    assert {each.index for each in result.mismatches} == {(5, 0), (5, 2)}
