@@ -6,7 +6,7 @@ import numpy as np
 
 # float32 holds every bfloat16 number. The mark goes along with an array's copies, but not its scalars.
 BFLOAT16 = np.dtype(np.float32, metadata={"bfloat16": True})
-BFLOAT16_EPSILON, HALF_EPSILON, SINGLE_EPSILON = 2.0**-7, 2.0**-10, 2.0**-23
+BFLOAT16_EPSILON, HALF_EPSILON, SINGLE_EPSILON, DOUBLE_EPSILON = 2.0**-7, 2.0**-10, 2.0**-23, 2.0**-52
 
 
 def is_bfloat16(dtype: np.dtype) -> bool:
@@ -32,4 +32,4 @@ def smallest_number(epsilon: float) -> float:
 
 
 def is_double(epsilon: float) -> bool:
-    return epsilon <= 2.0**-52
+    return epsilon <= DOUBLE_EPSILON

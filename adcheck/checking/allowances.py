@@ -25,6 +25,7 @@ from adcheck.differences.thresholds import (
     TREADS,
 )
 from adcheck.differences.vectors import Vector, norm
+from adcheck.precision import DOUBLE_EPSILON
 
 
 class Allowances:
@@ -103,7 +104,10 @@ class Allowances:
             for step in (1, 1 / min(line.span, 1))
         )
         terms, distance = np.maximum(near, np.minimum(far, 1)), line.span * slope.reach[outputs]
-        return is_flat * DISTINCT * self.nudge * terms / np.minimum(distance, max(line.span, 1))
+        # Further into saturation it stays at zero, and only the other outputs show how large terms are.
+        others = (self.probe.magnitude[outputs] == 0) * min(self.probe.magnitude.max(), 1)
+        rounding = np.maximum(self.nudge * terms, DOUBLE_EPSILON * others)
+        return is_flat * DISTINCT * rounding / np.minimum(distance, max(line.span, 1))
 
     def _solver_error(self, entry: int, gaps: Vector) -> float:
         """An iterative solver leaves an error of one size in every entry, large and small.

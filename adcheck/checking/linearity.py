@@ -30,11 +30,8 @@ def nonlinearity(comparer: Comparer) -> tuple[Nonlinearity, list[WrongEntry]]:
         got, expected = whole, matrix @ seed
         terms = np.abs(matrix) @ np.abs(seed)
         # Where terms cancel, each product leaves a rounding residue of its own.
-        units = comparer.lengths if pull else np.ones(len(terms))
-        largest = np.nan_to_num([terms, terms * units], posinf=0).max(1)
-        residue = max(CLEAN * claim.rounding, NEGLIGIBLE / DISTINCT) * np.maximum(
-            largest[0], largest[1] / units
-        )
+        share = max(CLEAN * claim.rounding, NEGLIGIBLE / DISTINCT)
+        residue = share * np.nan_to_num(terms, posinf=0).max()
         wrong = _differing(got, expected, DISTINCT * terms, comparer, residue)
     if not pull:
         wrong = wrong[claim.live[wrong]]
@@ -61,7 +58,7 @@ def varies(comparer: Comparer, entries: list[int]) -> bool:
 
 
 def _differing(
-    got: Vector, expected: Vector, sizes: Vector, comparer: Comparer, residue: Vector | float = 0.0
+    got: Vector, expected: Vector, sizes: Vector, comparer: Comparer, residue: float = 0.0
 ) -> np.ndarray:
     gaps = np.abs(got - expected)
     if not gaps.any():

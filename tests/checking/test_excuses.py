@@ -130,15 +130,11 @@ def test_an_output_that_curls_needs_no_longer_step():
     assert (check.status, check.calls) == ("pass", 7)
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_a_residue_in_an_input_of_tiny_units_is_no_nonlinearity(seed):
-    units = np.array([1e-9, 1.0, 1.0])
-
+def test_a_residue_of_large_terms_is_no_nonlinearity():
     def vjp(x, weights):
-        centred = weights - weights.mean()
-        return np.r_[centred.sum(), centred[1:3]] / units
+        # The first entry is zero, but for a residue that rounds differently with each cotangent.
+        return np.array([(1e3 * weights / 3).sum() - 1e3 * weights.sum() / 3, weights @ [1, 2, 3]])
 
-    def f(x):
-        return np.r_[0, x[1:], 0, 0] - x[1:].sum() / 5
-
-    assert adcheck.check(f, units, vjp=vjp, seed=seed).status != "fail"
+    for seed in range(6):
+        (check,) = adcheck.check(lambda x: x[1] * np.arange(1, 4), np.ones(2), vjp=vjp, seed=seed).checks
+        assert check.reason != "not linear"

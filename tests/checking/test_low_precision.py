@@ -103,14 +103,22 @@ def test_the_noise_of_many_outputs_does_not_bury_a_small_entry_of_a_pullback():
 
 
 def test_an_output_that_has_saturated_in_float32_is_no_other_function():
-    x = np.linspace(-14, 2, 40, dtype=np.float32)
-    assert adcheck.check(lambda x: np.tanh(x) + 1, x, derivative=lambda x: np.cosh(x) ** -2).status == "pass"
+    def inner(x):
+        return x + np.roll(x, 1) / 8
+
+    def vjp(x, seed):
+        slopes = seed * np.cosh(inner(x)) ** -2
+        return slopes + np.roll(slopes, -1) / 8
+
+    for seed in (2, 8, 9):
+        x = (8 * np.random.default_rng(seed).normal(size=24)).astype(np.float32)
+        assert adcheck.check(lambda x: np.tanh(inner(x)) + 1, x, vjp=vjp).status == "pass"
 
 
 def test_values_that_fit_float32_spare_the_first_step():
     x = np.linspace(0.2, 1.1, 4)
     result = adcheck.check(lambda x: float(np.sum(np.sin(x.astype(np.float32)))), x, gradient=np.cos)
-    assert result.status == "pass" and result.checks[0].calls <= 20
+    assert result.status == "pass" and result.checks[0].calls <= 14
 
 
 def test_outputs_that_share_a_quantum_share_their_rounding():

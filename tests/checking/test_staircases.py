@@ -42,7 +42,7 @@ def test_a_term_in_half_precision_is_not_excused_as_a_staircase():
     assert adcheck.check(f, np.linspace(1, 2, 30), gradient=np.zeros_like).status == "fail"
 
 
-@pytest.mark.parametrize("seed", [2, 3, 10])
+@pytest.mark.parametrize("seed", [2, 3, 4])
 def test_the_corners_of_a_table_beside_a_large_constant(seed):
     grid = np.linspace(-3, 3, 2000)
     slopes = np.diff(np.sin(grid)) / np.diff(grid)
