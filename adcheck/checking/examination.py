@@ -21,7 +21,7 @@ from adcheck.differences.budget import Budget
 from adcheck.differences.noise import suspected_epsilon
 from adcheck.differences.probe import Probe, natural_lengths
 from adcheck.differences.vectors import Vector, random_weights
-from adcheck.precision import BFLOAT16_EPSILON, SINGLE_EPSILON, epsilon_of, is_double
+from adcheck.precision import BFLOAT16_EPSILON, DOUBLE_EPSILON, SINGLE_EPSILON, epsilon_of, is_double
 from adcheck.problem import Problem
 from adcheck_engine.extend import default_rtol, is_differentiable
 from adcheck_engine.structures import map_leaves
@@ -122,7 +122,7 @@ class Examiner:
         entries: np.ndarray | None = None,
     ) -> Ledger:
         leaves = [0, *(block.stop for block in subject.inputs.blocks if block.stop > block.start)]
-        epsilon = max([2.0**-52, *map(epsilon_of, subject.dtypes)])
+        epsilon = max([DOUBLE_EPSILON, *map(epsilon_of, subject.dtypes)])
 
         def claim_from(most_products: int) -> Claim:
             return Claim(

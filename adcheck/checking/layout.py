@@ -8,7 +8,7 @@ import numpy as np
 
 from adcheck.differences.vectors import Index, Vector
 from adcheck.leaves import is_subclassed, mask_of, with_numbers
-from adcheck.precision import epsilon_of, rounded_to
+from adcheck.precision import DOUBLE_EPSILON, epsilon_of, rounded_to
 from adcheck.problem import Argument, InvalidProblem
 from adcheck_engine.extend import is_differentiable
 from adcheck_engine.structures import is_structure, leaves, map_leaves, path_text
@@ -139,7 +139,7 @@ class Layout:
         self.point = self.vector([block.base for block in self.blocks])
         self._has_no_structures = all(is_differentiable(each.value) for each in arguments)
         self._coarse = [block for block in self.blocks if block.dtype.itemsize < 8 * (1 + block.is_complex)]
-        self.epsilon = max([2.0**-52, *(epsilon_of(block.dtype) for block in self._coarse)])
+        self.epsilon = max([DOUBLE_EPSILON, *(epsilon_of(block.dtype) for block in self._coarse)])
         self.low: Vector | None = None
         self.high: Vector | None = None
         if limits:

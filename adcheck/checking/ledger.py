@@ -34,16 +34,13 @@ class Ledger:
     Its *blur* is the largest relative error that the measurements leave room for. It starts out infinite.
     """
 
-    def __init__(
-        self, sizes: Vector, lengths: Vector, matrix: np.ndarray | None = None, is_sampled: bool = False
-    ) -> None:
+    def __init__(self, sizes: Vector, lengths: Vector, matrix: np.ndarray | None = None) -> None:
         count = len(sizes)
         # The claim
         self.sizes, self.lengths = sizes, lengths
         self.effects = sizes * lengths  # how far it says that each entry moves the outputs
         self.is_significant = self.effects >= SIGNIFICANT * self.effects.max(initial=0)
         self.matrix = matrix  # all of it, where it is small
-        self.is_sampled = is_sampled  # `sizes` were guessed from a sample
 
         # For it
         self.blur = np.full(count, np.inf)  # in the column's largest entry

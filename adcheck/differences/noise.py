@@ -97,7 +97,8 @@ def learn_noise(window: Window, rough: Vector, is_anchored: Vector) -> bool:
     line, rung, side = window
     probe, fit, step = line.probe, line.fit(rung, side), line.step(rung)
     move = np.maximum(np.abs(fit.slope) - STENCILS[side].gain * MISFITS * fit.misfit / step, 0)
-    rough = rough & ~_is_a_count(window)
+    quantum = line.quantum(rung, side)
+    rough = rough & ~_is_a_count(quantum, probe.magnitude)
     # A function that scales its input rounds it too.
     grain = line.grain + probe.space.epsilon * step
     floor = probe.noise + probe.epsilon * fit.size + grain * move
@@ -132,7 +133,6 @@ def learn_noise(window: Window, rough: Vector, is_anchored: Vector) -> bool:
         noisy |= on_treads & ((jumps > 1) | (MARGIN * scatter > fit.misfit))
 
     # An output that barely moves along this line is still rounded like the others that share its quantum.
-    quantum = line.quantum(rung, side)
     noisy |= rough & (fit.misfit <= MARGIN * quantum) & np.isin(quantum, quantum[noisy])
 
     probe.saw_roughness |= bool((rough & ~noisy).any())
@@ -142,9 +142,8 @@ def learn_noise(window: Window, rough: Vector, is_anchored: Vector) -> bool:
     return bool(tested.any())
 
 
-def _is_a_count(window: Window) -> Vector:
+def _is_a_count(quantum: Vector, magnitude: Vector) -> Vector:
     """Jumps of 1, as from `floor`, are meant, unless single or half precision is that coarse there."""
-    quantum, magnitude = window.line.quantum(window.rung, window.side), window.line.probe.magnitude
     # A few whole numbers may all be even by chance.
     is_whole = (quantum >= 1) & (quantum < DISTINCT)
     return is_whole & (quantum > ROUNDING_OF_VALUE * magnitude) & (quantum < HALF_EPSILON / 2 * magnitude)
