@@ -1,7 +1,8 @@
 """A gradient checker that needs no tuning, with its own differentiation engine."""
 
 import adcheck_engine
-from adcheck.api import assert_gradients, check
+from adcheck.api import check
+from adcheck.asserting import assert_gradients
 from adcheck.results import Check, Mismatch, Result
 from adcheck_engine import *  # noqa: F403
 from adcheck_engine.extend import register_caller as _register_caller

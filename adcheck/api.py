@@ -1,7 +1,8 @@
-"""`check` and `assert_gradients`: a scenario's checks, for a function and arguments given in Python."""
+"""`check`: a scenario's checks, for a function and arguments given in Python."""
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
 from types import FunctionType
 from typing import Any, get_args
 
@@ -13,8 +14,7 @@ from adcheck.backends.base import parameters_of
 from adcheck.backends.detection import foreign_values, with_real_parameters
 from adcheck.blaming.summary import name_the_culprit
 from adcheck.checking import check_problem
-from adcheck.checking.scene import Scene
-from adcheck.diff import format_result
+from adcheck.checking.scene import Observer, Scene
 from adcheck.keywords import read_keywords
 from adcheck.leaves import is_plain_numbers, is_subclassed
 from adcheck.options import TYPES, as_list
@@ -26,8 +26,8 @@ from adcheck_engine.structures import leaves
 
 Function = Callable[..., Any]
 
-# Each gets the result of every `assert_gradients`. The pytest plugin reports from there.
-listeners: list[Callable[[Result], None]] = []
+# While it is set, it sees each check of a call of `check`, with the function still at hand.
+observer: ContextVar[Observer | None] = ContextVar("observer", default=None)
 
 _STRUCTURES = (None, *get_args(Structure))
 
@@ -73,6 +73,8 @@ def check(
     def observe(scene: Scene) -> None:
         left_out.extend(scene.backend.left_out if scene.backend else ())
         name_the_culprit(scene)
+        if outer := observer.get():
+            outer(scene)
 
     checks = [each for backend in backends for each in check_problem(problem, backend, observe)]
     name = name or _name_of(function)
@@ -97,17 +99,6 @@ def _with_options(signature: inspect.Signature) -> inspect.Signature:
 
 
 check.__signature__ = _with_options(inspect.signature(check))  # type: ignore[attr-defined]
-
-
-def assert_gradients(function: Function, *args: Any, **keywords: Any) -> Result:
-    """Like `check`, but raises `AssertionError` with the diff unless it is a pass or a known failure."""
-    __tracebackhide__ = True
-    result = check(function, *args, **keywords)
-    for listener in listeners:
-        listener(result)
-    if not result.acceptable:
-        raise AssertionError(format_result(result))
-    return result
 
 
 def _name_of(function: Function) -> str:

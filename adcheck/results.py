@@ -1,10 +1,11 @@
 """What a check found, as plain data that every renderer shares."""
 
-import sys
 from collections.abc import Callable, Iterable
-from typing import Annotated, ClassVar, Literal, get_args
+from typing import ClassVar, Literal, get_args
 
-from msgspec import Meta, Struct
+from msgspec import Struct
+
+from adcheck.fingerprint import Fingerprint
 
 # From best to worst.
 Status = Literal["pass", "fixed", "skipped", "broken", "inconclusive", "fail", "error"]
@@ -90,18 +91,6 @@ class Failure(Struct, kw_only=True):
     @property
     def headline(self) -> str:
         return f"{self.kinds[0]}: {self.message}" if self.message else self.kinds[0]
-
-
-_Finite = Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
-# A label, with a number and how far that may move.
-Readings = dict[str, tuple[_Finite, _Finite]]
-
-
-class Fingerprint(Struct, omit_defaults=True, forbid_unknown_fields=True):
-    """Enough of a value and its derivative for a baseline to notice that they moved."""
-
-    value: Readings
-    gradient: Readings = {}
 
 
 class Check(Struct, kw_only=True):
@@ -215,71 +204,3 @@ class Result(Struct, kw_only=True):
 
     def __str__(self) -> str:
         return Result.formatter(self)
-
-
-class InvalidFile(Struct):
-    """A scenario file that could not be read, so that none of its scenarios ran."""
-
-    file: str
-    line: int
-    message: str
-
-
-class Scope(Struct, kw_only=True):
-    """What one `adcheck run` was asked for. It tells a scenario that vanished from one that was left out."""
-
-    folder: str  # the working directory
-    targets: list[str]
-    keywords: list[str] = []
-    tags: list[str] = []
-    backends: list[str] = []
-    shard: tuple[int, int] | None = None
-    suite: str = ""  # a digest that the shards of one run share
-    ran: int
-    left_out: list[str] = []  # the other ids in the files that were read
-
-
-ChangeKind = Literal["regression", "improvement", "new", "edited"]
-
-
-class Change(Struct, kw_only=True):
-    """One difference from a baseline."""
-
-    kind: ChangeKind
-    id: str
-    backends: list[str] = []
-    message: str
-
-    def __str__(self) -> str:
-        return f"{', '.join(self.backends)}: {self.message}" if self.backends else self.message
-
-
-class Comparison(Struct, kw_only=True):
-    baseline: str
-    changes: list[Change]
-    command: str  # the one that records the changes
-    updated: bool = False  # they have been recorded, so they block nothing
-
-    def of_kind(self, *kinds: ChangeKind) -> list[Change]:
-        return [change for change in self.changes if change.kind in kinds]
-
-
-class Report(Struct, kw_only=True):
-    """Everything that one run found."""
-
-    results: list[Result]
-    invalid: list[InvalidFile] = []
-    duration: float = 0.0
-    scopes: list[Scope] = []  # one for each run that it was merged from
-    comparison: Comparison | None = None
-
-    @property
-    def blocking(self) -> set[str]:
-        """The ids that fail the run. With a baseline, they include those that vanished."""
-        if self.comparison is None:
-            return {result.id for result in self.results if not result.acceptable}
-        return set() if self.comparison.updated else {c.id for c in self.comparison.of_kind("regression")}
-
-    @property
-    def usable(self) -> bool:
-        return bool(self.results) and not self.invalid

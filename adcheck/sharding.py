@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from adcheck.diff import counted
-from adcheck.results import Report, Scope
+from adcheck.runs import Report, Scope
 from adcheck.scenarios.scenario import Scenario
 from adcheck.stored import UnusableFile
 

@@ -6,7 +6,9 @@ from msgspec.structs import replace
 
 from adcheck.baseline.file import Entry, Record
 from adcheck.baseline.readings import difference
-from adcheck.results import STATUSES, Change, ChangeKind, Fingerprint, Result, Status, worst
+from adcheck.fingerprint import Fingerprint
+from adcheck.results import STATUSES, Result, Status, worst
+from adcheck.runs import Change, ChangeKind
 
 _Found = tuple[ChangeKind, str]
 _UNMARKED_TROUBLE = ("inconclusive", "fail", "error")

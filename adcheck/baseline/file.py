@@ -7,7 +7,8 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-from adcheck.results import Fingerprint, Status
+from adcheck.fingerprint import Fingerprint
+from adcheck.results import Status
 from adcheck.stored import UnusableFile, read_stored
 
 FORMAT = 1

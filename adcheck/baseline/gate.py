@@ -7,7 +7,8 @@ from pathlib import Path
 from adcheck.baseline.changes import changes_in, updated_entry
 from adcheck.baseline.file import Baseline, Entry, read_baseline, write_baseline
 from adcheck.baseline.places import Places
-from adcheck.results import Change, Comparison, Report, Result, Scope
+from adcheck.results import Result
+from adcheck.runs import Change, Comparison, Report, Scope
 from adcheck.scenarios.running import kept_backends
 from adcheck.scenarios.selection import is_searched, is_wanted
 from adcheck.stored import UnusableFile

@@ -14,8 +14,9 @@ from adcheck.checking.examination import tolerance_for
 from adcheck.checking.layout import Layout
 from adcheck.checking.subject import FirstOrder
 from adcheck.differences.vectors import Vector
+from adcheck.fingerprint import Fingerprint, Readings
 from adcheck.problem import Problem
-from adcheck.results import Check, Fingerprint, Readings, Result
+from adcheck.results import Check, Result
 from adcheck.scenarios.containment import Printed, Timeout, contained, time_limit
 from adcheck.scenarios.problems import open_problems
 from adcheck.scenarios.scenario import Scenario

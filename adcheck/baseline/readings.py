@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from adcheck.differences.vectors import Vector
-from adcheck.results import Readings
+from adcheck.fingerprint import Readings
 
 _LISTED = 16
 _FLOORS = 6

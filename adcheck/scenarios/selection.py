@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct
 
 from adcheck.diff import printable
-from adcheck.results import InvalidFile
+from adcheck.runs import InvalidFile
 from adcheck.scenarios.errors import FileError
 from adcheck.scenarios.loading import load_file
 from adcheck.scenarios.running import backends_to_run

@@ -8,7 +8,7 @@ from typing import NoReturn
 import click
 
 from adcheck.diff import Line, counted
-from adcheck.results import Report
+from adcheck.runs import Report
 from adcheck.scenarios.selection import Selection, SelectionError
 from adcheck_reports import run_text
 from adcheck_reports.json_report import to_json

@@ -8,7 +8,7 @@ import click
 
 from adcheck.backends import registry
 from adcheck.diff import Line
-from adcheck.results import Report
+from adcheck.runs import Report
 from adcheck.scenarios.running import backends_to_run
 from adcheck.scenarios.selection import SUFFIXES, select_one
 from adcheck_cli import options

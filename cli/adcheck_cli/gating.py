@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, NoReturn
 
 import click
 
-from adcheck.results import Report, Result, Scope
+from adcheck.results import Result
+from adcheck.runs import Report, Scope
 from adcheck.stored import UnusableFile
 from adcheck_cli.endings import EXIT_UNUSABLE, finish, output_beside, stop, write_file
 from adcheck_reports import run_text

@@ -48,9 +48,9 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     """Hears what the test's calls of `assert_gradients` find."""
-    if "adcheck.api" not in sys.modules:
+    if "adcheck.asserting" not in sys.modules:
         return (yield)
-    from adcheck.api import listeners
+    from adcheck.asserting import listeners
     from adcheck_cli.pytest_caveats import note_caveats
 
     def listener(result: Any) -> None:

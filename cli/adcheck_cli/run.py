@@ -11,7 +11,8 @@ from typing import Any
 import click
 
 from adcheck.diff import Line, counted
-from adcheck.results import Report, Result, Scope
+from adcheck.results import Result
+from adcheck.runs import Report, Scope
 from adcheck.scenarios.scenario import Scenario
 from adcheck.scenarios.selection import select
 from adcheck_cli import options

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from adcheck.diff import printable
-from adcheck.results import Report
+from adcheck.runs import Report
 from adcheck_reports.outcomes import outcomes_of, totals, verdict
 
 # GitHub shows only the first annotations, and drops a summary over 1 MiB.

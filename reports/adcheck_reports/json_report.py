@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from adcheck.results import Report
+from adcheck.runs import Report
 from adcheck.stored import parse_stored, read_stored
 
 FORMAT = 1

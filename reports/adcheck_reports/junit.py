@@ -4,7 +4,7 @@ import re
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from adcheck.diff import printable
-from adcheck.results import Report
+from adcheck.runs import Report
 from adcheck_reports.outcomes import Outcome, outcomes_of
 
 _COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}

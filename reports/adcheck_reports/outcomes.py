@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from adcheck.diff import Line, caveats, counted, result_lines
-from adcheck.results import STATUSES, Change, Report, Result
+from adcheck.results import STATUSES, Result
+from adcheck.runs import Change, Report
 from adcheck_reports import backend_table
 
 

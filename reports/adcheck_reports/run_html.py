@@ -2,7 +2,8 @@
 
 from collections import Counter
 
-from adcheck.results import STATUSES, Report
+from adcheck.results import STATUSES
+from adcheck.runs import Report
 from adcheck_reports.html_page import render
 from adcheck_reports.outcomes import outcomes_of, totals, verdict
 from adcheck_reports.run_text import explain_line, invalid_lines

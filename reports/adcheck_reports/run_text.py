@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from adcheck.diff import Line, Role, counted, paragraph, result_lines, table, unresolved
-from adcheck.results import STATUSES, Change, Comparison, InvalidFile, Report, Result, Status, worst
+from adcheck.results import STATUSES, Result, Status, worst
+from adcheck.runs import Change, Comparison, InvalidFile, Report
 from adcheck_reports import backend_table
 from adcheck_reports.outcomes import change_lines, totals, verdict
 

@@ -1,4 +1,5 @@
-from adcheck.results import Check, NotChecked, Report, Result
+from adcheck.results import Check, NotChecked, Result
+from adcheck.runs import Report
 from adcheck_reports.backend_table import by_backend
 from adcheck_reports.run_text import summary_lines
 

@@ -5,7 +5,8 @@ import pytest
 
 from adcheck.baseline.changes import changes_in, updated_entry
 from adcheck.baseline.readings import Precision, difference, readings_of
-from adcheck.results import Check, Fingerprint, NotChecked, Result
+from adcheck.fingerprint import Fingerprint
+from adcheck.results import Check, NotChecked, Result
 
 
 def check(backend, status="pass", derivative="gradient", value=1.0, slack=1e-6):

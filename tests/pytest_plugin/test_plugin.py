@@ -112,12 +112,12 @@ def test_a_pass_that_left_something_open_is_listed(project, workers):
     project.write(
         "test_plain.py",
         """
-        import adcheck, adcheck.api
+        import adcheck, adcheck.asserting
 
         def test_it(monkeypatch):
             checks = [adcheck.Check(backend="manual", status="pass", too_small=1234)]
             result = adcheck.Result(id="f", name="f", status="pass", checks=checks)
-            monkeypatch.setattr(adcheck.api, "check", lambda *args: result)
+            monkeypatch.setattr(adcheck.asserting, "check", lambda *args: result)
             adcheck.assert_gradients(abs, 1.0)
         """,
     )

@@ -4,7 +4,8 @@ import math
 import numpy as np
 import pytest
 
-from adcheck.results import Check, Failure, Frame, InvalidFile, Mismatch, Report, Result
+from adcheck.results import Check, Failure, Frame, Mismatch, Result
+from adcheck.runs import InvalidFile, Report
 from adcheck_reports.json_report import from_json, to_json
 
 

@@ -4,7 +4,8 @@ import re
 import pytest
 
 from adcheck.diff import Line
-from adcheck.results import STATUSES, NotChecked, Report, Result
+from adcheck.results import STATUSES, NotChecked, Result
+from adcheck.runs import Report
 from adcheck_reports.run_text import summary_lines
 from adcheck_reports.terminal import output_to
 

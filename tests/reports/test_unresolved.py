@@ -2,7 +2,8 @@
 
 import pytest
 
-from adcheck.results import Check, Explanation, Report, Result
+from adcheck.results import Check, Explanation, Result
+from adcheck.runs import Report
 from adcheck_reports import github, run_text
 from adcheck_reports.explain_html import explanation_page
 from adcheck_reports.explain_text import explanation_lines
