@@ -10,6 +10,7 @@ from msgspec import Meta, Struct
 from adcheck.fingerprint import Fingerprint
 from adcheck.results import Status
 from adcheck.stored import UnusableFile, read_stored
+from adcheck.writing import write_file
 
 FORMAT = 1
 
@@ -44,15 +45,11 @@ def read_baseline(path: str) -> Baseline:
 
 
 def write_baseline(path: str, baseline: Baseline) -> None:
-    from boltons.fileutils import atomic_save
-
     if not baseline:
         raise UnusableFile(f"{path} was not written, since none of the scenarios' own backends ran")
     entries = ",\n".join(_entry_text(id, baseline[id]) for id in sorted(baseline))
     text = f'{{"format": {FORMAT}, "scenarios": {{\n{entries}\n}}}}\n'
-    target = os.path.realpath(path)
-    with atomic_save(target, part_file=f".adcheck-{os.getpid()}.part", overwrite_part=True) as stream:
-        stream.write(text.encode(errors="backslashreplace"))
+    write_file(path, text, "baseline")
 
 
 def _entry_text(id: str, entry: Entry) -> str:

@@ -7,9 +7,12 @@ from typing import NoReturn
 
 import click
 
+from adcheck import writing
 from adcheck.diff import Line, counted
 from adcheck.runs import Report
-from adcheck.scenarios.selection import Selection, SelectionError
+from adcheck.scenarios.selection import SUFFIXES, Selection, SelectionError
+from adcheck.stored import UnusableFile
+from adcheck.writing import Kind, UnwritableFile
 from adcheck_reports import run_text
 from adcheck_reports.json_report import to_json
 from adcheck_reports.terminal import PlainOutput, output_to
@@ -48,17 +51,30 @@ def show_selection_problems(selection: Selection) -> None:
         output_to(sys.stderr).show(lines)
 
 
-def write_file(path: str, text: str, mode: str = "w") -> None:
+@contextmanager
+def refusing_unusable_files() -> Iterator[None]:
     try:
-        with click.open_file(path, mode, encoding="utf-8") as stream:
-            stream.write(text)
-    except OSError as error:
-        stop(EXIT_UNUSABLE, f"cannot write {path}: {error.strerror}")
+        yield
+    except (UnusableFile, UnwritableFile) as error:
+        stop(EXIT_UNUSABLE, str(error))
+
+
+def write_file(path: str, text: str, mode: str = "w") -> None:
+    """For `explain`, whose files are a reproduction and a page."""
+    is_scenario = path.lower().endswith(SUFFIXES)
+    save(path, text, "scenario" if is_scenario else "HTML report", replace=mode != "x")
+
+
+def save(path: str, text: str, kind: Kind, *, replace: bool = True) -> None:
+    with refusing_unusable_files():
+        writing.write_file(path, text, kind, replace=replace)
 
 
 def finish(report: Report, json_path: str | None) -> NoReturn:
-    if json_path:
-        write_file(json_path, to_json(report))
+    if json_path == "-":
+        click.echo(to_json(report), nl=False)
+    elif json_path:
+        save(json_path, to_json(report), "JSON report")
     if not report.usable:
         sys.exit(EXIT_UNUSABLE)
     sys.exit(EXIT_FAILED if report.blocking else 0)

@@ -3,8 +3,7 @@
 import os
 import shlex
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import TYPE_CHECKING, NoReturn
@@ -13,8 +12,8 @@ import click
 
 from adcheck.results import Result
 from adcheck.runs import Report, Scope
-from adcheck.stored import UnusableFile
-from adcheck_cli.endings import EXIT_UNUSABLE, finish, output_beside, stop, write_file
+from adcheck.writing import append_to
+from adcheck_cli.endings import finish, output_beside, refusing_unusable_files, save
 from adcheck_reports import run_text
 
 if TYPE_CHECKING:
@@ -39,14 +38,6 @@ class Requested:
         for one, other in (*combinations(written, 2), *((w, r) for w in written for r in read)):
             if os.path.normcase(os.path.realpath(one)) == os.path.normcase(os.path.realpath(other)):
                 raise click.UsageError(f"{one} is given for two purposes, and one would overwrite the other")
-
-
-@contextmanager
-def refusing_unusable_files() -> Iterator[None]:
-    try:
-        yield
-    except UnusableFile as error:
-        stop(EXIT_UNUSABLE, str(error))
 
 
 class Judge:
@@ -84,11 +75,8 @@ class Judge:
     def conclude(self, report: Report) -> NoReturn:
         requested = self._requested
         if self._gate:
-            try:
-                with refusing_unusable_files():
-                    report.comparison = self._gate.conclude(report, self._recording)
-            except OSError as error:
-                stop(EXIT_UNUSABLE, f"cannot write {requested.baseline}: {error.strerror}")
+            with refusing_unusable_files():
+                report.comparison = self._gate.conclude(report, self._recording)
         self.output.show(run_text.summary_lines(report, listed=requested.verbose))
         if requested.update_baseline and not report.usable:
             reason = "a file is invalid" if report.invalid else "nothing ran"
@@ -96,11 +84,11 @@ class Judge:
         if requested.junit_path:
             from adcheck_reports.junit import to_junit
 
-            write_file(requested.junit_path, to_junit(report))
+            save(requested.junit_path, to_junit(report), "JUnit report")
         if requested.html_path:
             from adcheck_reports.run_html import run_page
 
-            write_file(requested.html_path, run_page(report))
+            save(requested.html_path, run_page(report), "HTML report")
         if os.environ.get("GITHUB_ACTIONS") == "true":
             self._tell_github(report)
         finish(report, requested.json_path)
@@ -111,4 +99,5 @@ class Judge:
         stream = sys.stderr if self._requested.json_path == "-" else sys.stdout
         stream.write(github.annotations(report, os.environ.get("GITHUB_WORKSPACE") or os.curdir))
         if path := os.environ.get("GITHUB_STEP_SUMMARY"):
-            write_file(path, github.step_summary(report), "a")
+            with refusing_unusable_files():
+                append_to(path, github.step_summary(report))

@@ -14,8 +14,8 @@ from adcheck_cli import options
 from adcheck_cli.endings import (
     EXIT_UNUSABLE,
     refusing_unknown_targets,
+    refusing_unusable_files,
     show_selection_problems,
-    stop,
 )
 from adcheck_cli.explain import explain
 from adcheck_cli.report import report
@@ -60,10 +60,8 @@ def init(folder: str) -> None:
     """Write example scenarios into FOLDER (scenarios by default). No file is overwritten."""
     from adcheck_cli.starter import write_starter
 
-    try:
+    with refusing_unusable_files():
         output_to(sys.stdout).show(write_starter(folder))
-    except OSError as error:
-        stop(EXIT_UNUSABLE, f"cannot write {error.filename}: {error.strerror}")
 
 
 @main.command()

@@ -3,13 +3,20 @@
 import os
 import re
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import click
 
 from adcheck.backends import registry
 from adcheck.scenarios.selection import SUFFIXES
+from adcheck.writing import Kind, UnwritableFile, require_writable
+
+_KINDS: dict[str | None, Kind] = {
+    "baseline": "baseline",
+    "json_path": "JSON report",
+    "junit_path": "JUnit report",
+    "html_path": "HTML report",
+}
 
 
 def _report_path(context: click.Context, option: click.Parameter, path: str | None) -> str | None:
@@ -18,22 +25,12 @@ def _report_path(context: click.Context, option: click.Parameter, path: str | No
         return path
     if path == "-":
         raise click.BadParameter("only --json can go to standard output")
-    if path.lower().endswith(SUFFIXES):
+    if _is_scenario(path):
         raise click.BadParameter("this takes the file to write, but was given a scenario file")
-    folder = os.path.dirname(path) or os.curdir
     try:
-        os.makedirs(folder, exist_ok=True)
-    except OSError as error:
-        raise click.BadParameter(f"cannot make the folder {folder!r}: {error.strerror}") from None
-    # Permissions do not tell of a read-only disk or a name that is too long, so try it.
-    try:
-        if not os.path.exists(path):
-            Path(real := os.path.realpath(path)).touch(exist_ok=False)
-            os.remove(real)
-        elif os.path.isfile(path):
-            os.close(os.open(path, os.O_WRONLY))
-    except OSError as error:
-        raise click.BadParameter(f"cannot write {path!r}: {error.strerror}") from None
+        require_writable(path, _KINDS[option.name])
+    except UnwritableFile as error:
+        raise click.BadParameter(str(error)) from None
     return path
 
 
@@ -41,7 +38,14 @@ def _baseline_path(context: click.Context, option: click.Parameter, path: str | 
     """An empty path, as from an unset variable, must not turn the gate off."""
     if path == "":
         raise click.BadParameter("the path is empty")
-    return _report_path(context, option, path) if context.params["update_baseline"] else path
+    # One that exists is read first, which says better what is wrong with it.
+    if path and context.params["update_baseline"] and (not os.path.isfile(path) or _is_scenario(path)):
+        return _report_path(context, option, path)
+    return path
+
+
+def _is_scenario(path: str) -> bool:
+    return path.lower().endswith(SUFFIXES)
 
 
 def _backends(context: click.Context, option: click.Parameter, names: tuple[str, ...]) -> tuple[str, ...]:

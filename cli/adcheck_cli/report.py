@@ -7,7 +7,8 @@ import click
 
 from adcheck.stored import UnusableFile
 from adcheck_cli import options
-from adcheck_cli.gating import Judge, Requested, refusing_unusable_files
+from adcheck_cli.endings import refusing_unusable_files
+from adcheck_cli.gating import Judge, Requested
 from adcheck_reports import run_text
 from adcheck_reports.json_report import read_report
 

@@ -53,7 +53,7 @@ def test_an_invalid_file_does_not_stop_the_others(project):
         (["s", "--backend", "reverse"], "the filters left out"),
         (["s", "--backend", "backwards"], "'backwards' is not one of"),
         (["s", "--json", "s/good.yaml"], "was given a scenario file"),
-        (["s", "--json", "s/good.yaml/r.json"], "cannot make the folder"),
+        (["s", "--json", "s/good.yaml/r.json"], "cannot write s/good.yaml/r.json"),
         (["s", "--json", "s"], "is a directory"),
         ([], "Missing argument"),
     ],

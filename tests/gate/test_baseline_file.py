@@ -78,7 +78,7 @@ def test_a_baseline_saved_on_windows(project, record, gate, encoding):
         (["--baseline", "none.json"], "there is no baseline none.json"),
         (["--baseline", ""], "the path is empty"),
         (["--update-baseline"], "needs --baseline"),
-        (["--baseline", "b.json", "--json", "./b.json"], "would overwrite"),
+        (["--baseline", "b.json", "--json", "./b.json"], "is adcheck's baseline"),
         (["--baseline", "s/a.yaml", "--update-baseline"], "was given a scenario file"),
         (["--baseline", "b.json", "--update-baseline", "-k", "nothing"], "since nothing ran"),
         (["bad.yaml", "--baseline", "b.json", "--update-baseline"], "since a file is invalid"),
