@@ -1,7 +1,7 @@
 """The numbers that a baseline keeps of a check."""
 
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
@@ -15,3 +15,7 @@ class Fingerprint(Struct, omit_defaults=True, forbid_unknown_fields=True):
 
     value: Readings
     gradient: Readings = {}
+
+
+# The options that a check was made under, such as {"order": 2, "tolerance.rtol": 0.01}.
+Terms = dict[str, Any]
