@@ -4,6 +4,7 @@ A pass is safe from noise that was underestimated, since the gap itself is part 
 not, so a gap must survive each of the other things that could have caused it.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from adcheck.checking.comparing import Comparer, Reading
 from adcheck.checking.faces import search_faces
 from adcheck.checking.ledger import Doubt, WrongEntry
 from adcheck.differences.climbing import Goal
-from adcheck.differences.line import Line
+from adcheck.differences.line import Line, rungs_in
 from adcheck.differences.slopes import Slope
 from adcheck.differences.thresholds import (
     BEYOND_DOUBT,
@@ -107,6 +108,9 @@ class Court:
         is_unexplained = (gaps * line.span > RESOLVED * moves + reading.slope.floor)[unsteady].any()
         if accused.any() and self._is_the_slope_of_a_tread(line, reading.slope, got, accused):
             return Outcome(reading, doubt="staircase")
+        on_stairs = self._is_the_slope_of_binary_stairs(line, slope, got, accused)
+        if on_stairs.any() and not (accused := accused & ~on_stairs).any():
+            return Outcome(reading, doubt="staircase")
 
         expected = slope.value + np.clip(np.nan_to_num(got - slope.value), -slope.width, slope.width)
         wrong = [
@@ -152,6 +156,23 @@ class Court:
         step = float((slope.floor[accused] / gaps).min()) / DISTINCT**2
         treads = np.array([line.change(sign * step) / (sign * step) for sign in (1, -1)])
         return bool((np.abs(treads - got * line.span).min(0)[accused] < RESOLVED * gaps).all())
+
+    def _is_the_slope_of_binary_stairs(
+        self, line: Line, slope: Slope, got: Vector, accused: Vector
+    ) -> Vector:
+        """In low precision, large terms that cancel leave jumps as coarse as those of a grid that is meant.
+
+        Both are a power of two under 1. So a claim that is the slope of the stairs may be right.
+        """
+        on_tread = accused & (np.abs(slope.value) <= slope.error) & (not is_double(self.probe.epsilon))
+        if not on_tread.any():
+            return on_tread
+        rung = math.ceil(rungs_in(1 / min(line.span, 1) / line.step(0)))
+        fit, quantum, claimed = line.fit(rung, 0), line.quantum(rung, 0), got * line.span
+        is_coarse = (quantum > DISTINCT * self.probe.epsilon * (self.probe.magnitude + fit.size)) & (
+            quantum < 1
+        )
+        return on_tread & is_coarse & (MARGIN * np.abs(fit.slope - claimed) < np.abs(claimed))
 
     def _is_steady(
         self, entry: int, reading: Reading, outputs: np.ndarray, got: Vector, gaps: Vector

@@ -142,6 +142,11 @@ class Examiner:
         if claim.matrix is not None or ledger.wrong or ledger.nonlinearity or ledger.is_random:
             return ledger
         is_unclear = claim.is_worth_building and not ledger.is_exact
+        if claim.is_sampled and claim.is_worth_building and not is_unclear:
+            # An entry far smaller than those in the sample would otherwise pass for one like them.
+            whole = claim_from(max(claim.shape))
+            is_sharp = ledger.blur * claim.sizes <= thresholds.ADEQUATE * whole.sizes
+            return ledger if (is_sharp | (whole.sizes == 0)).all() else ledger_of(whole)
         rows, columns = claim.shape
         if claim.is_sampled and columns <= min(
             thresholds.MOST_COLUMNS_WHEN_UNCLEAR, thresholds.MOST_ENTRIES / rows

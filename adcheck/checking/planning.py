@@ -21,6 +21,7 @@ from adcheck.differences.thresholds import (
     FEW,
     FULL_STEP,
     MANY,
+    NEGLIGIBLE,
     OTHER_UNITS,
     RATIO,
     RESIDUE,
@@ -76,6 +77,10 @@ class Planner:
         is_unscaled = (self.probe.sizes[entries] <= RESIDUE) | (covered < self.probe.sizes.max())
         if not self.is_gradient:
             is_open |= (is_unscaled & (not bounds.is_exact)) | (covered < max(self.probe.sizes.max(), 1))
+            # A large constant in an output hides slopes that longer steps show, while it stays straight.
+            moves, is_straight = self.comparer.moves, reading.slope.bend <= reading.slope.error
+            is_buried = (moves > 0) & (reading.gap.in_each_output(reading.bound) > NEGLIGIBLE * moves)
+            is_open |= bounds.is_exact and (is_buried & is_straight).any()
         step = float(reading.slope.reach.min())
         if task.kind == "further":
             if len(entries) > 1:

@@ -39,6 +39,7 @@ class Survey:
         self.comparer, self.probe, self.lengths = comparer, comparer.probe, comparer.lengths
         claim, is_finite = comparer.claim, np.isfinite(comparer.claim.sizes)
         self.ledger = Ledger(np.where(is_finite, claim.sizes, 0), self.lengths, claim.matrix)
+        self.ledger.is_sampled = claim.is_sampled and not claim.is_worth_building
         self.agenda, self.accuser, self.court = Agenda(self.ledger), Accuser(comparer), Court(comparer)
         self.planner = Planner(comparer, self.agenda, self.accuser)
         self.first_readings: list[Reading] = []

@@ -29,8 +29,8 @@ _DOUBTS = {
         "point, or too many kinks meet there, for them to refute it. Check at another point"
     ),
     "staircase": (
-        "the function is a fine staircase in {place}, and the claim is the slope between its jumps. That is "
-        "right if the jumps are meant, and wrong if they are rounding. Give a `reference` without them"
+        "the function is a fine staircase in {place}, and whether the claim is right depends on whether its "
+        "jumps are meant or are rounding. Give a `reference` without them"
     ),
     "departs": (
         "the claim is right in float64, but far from that at {place} in the inputs' own precision, which is "
@@ -182,6 +182,11 @@ def _notes(ledger: Ledger, subject: Subject) -> list[str]:
         )
     if ledger.widened:
         notes.append("the reference ran in float64")
+    if ledger.is_sampled:
+        notes.append(
+            "the entries' sizes come from a sample, so one that is far smaller than the others may be "
+            "unresolved without being counted. A `vjp` or a `jacobian` shows every size"
+        )
     if infinite := np.count_nonzero(np.isinf(subject.value)):
         notes.append(f"left out {infinite:,} of {len(subject.value):,} outputs, which are infinite")
     return notes

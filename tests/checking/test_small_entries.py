@@ -148,3 +148,34 @@ def test_a_few_faint_entries_start_from_longer_steps_than_their_group():
         gradient=lambda x: weights * (x > 0),
     ).checks
     assert (check.status, check.too_small) == ("pass", 0)
+
+
+def with_a_faint_last_entry(count, sign):
+    return adcheck.check(
+        lambda x: np.exp(x[:-1]).sum() + 1e-12 * x[-1],
+        np.random.default_rng(0).normal(size=count),
+        jvp=lambda x, v: np.exp(x[:-1]) @ v[:-1] + sign * 1e-12 * v[-1],
+    )
+
+
+def test_a_faint_entry_of_a_jvp_that_no_sample_holds():
+    assert [with_a_faint_last_entry(200, sign).status for sign in (1, -1)] == ["pass", "fail"]
+
+
+def test_a_pass_says_when_it_rests_on_a_sample():
+    assert ["from a sample" in str(with_a_faint_last_entry(count, 1)) for count in (200, 2000)] == [
+        False,
+        True,
+    ]
+
+
+@pytest.mark.parametrize("place", [0.0, 0.5])
+def test_a_slope_that_a_large_constant_buries(place):
+    def verdict(claimed):
+        return adcheck.check(
+            lambda x: np.array([x[0] + x[1], 1e6 + x[0] + 1e-9 * x[1]]),
+            np.array([1.0, place]),
+            jacobian=lambda x: np.array([[1, 1], [1, claimed]]),
+        ).status
+
+    assert (verdict(1e-9), verdict(0.0)) == ("pass", "fail")

@@ -53,3 +53,14 @@ def test_the_corners_of_a_table_beside_a_large_constant(seed):
         seed=seed,
     )
     assert result.status == "pass"
+
+
+def test_the_rounding_of_large_terms_that_cancel_refutes_nothing():
+    def running_sum(x):
+        return np.cumsum(np.float32(x) + np.float32(50)) - 50 * np.arange(len(x), dtype=np.float32)
+
+    def verdict(factor):
+        x = np.float32(np.random.default_rng(1).normal(size=1000))
+        return adcheck.check(running_sum, x, vjp=lambda x, seed: factor * np.cumsum(seed[::-1])[::-1]).status
+
+    assert (verdict(1), verdict(2)) == ("inconclusive", "fail")
