@@ -5,7 +5,7 @@ from typing import ClassVar, Literal, get_args
 
 from msgspec import Struct
 
-from adcheck.fingerprint import Fingerprint
+from adcheck.fingerprint import Fingerprint, Terms
 
 # From best to worst.
 Status = Literal["pass", "fixed", "skipped", "broken", "inconclusive", "fail", "error"]
@@ -179,7 +179,8 @@ class Result(Struct, kw_only=True):
     description: str = ""
     tags: list[str] = []
     backends: list[str] = []  # the scenario's own, whichever of them ran
-    definition: str = ""  # a digest of what it computes; taken with the fingerprints
+    definition: str = ""  # only in the reports of release 0.1: a digest of what it computes
+    terms: Terms | None = None  # the options that it was checked under; taken with the fingerprints
     left_out: list[str] = []  # those of the checks' notes that name an input or a claim which went unchecked
     output: str = ""  # the end of what the scenario printed
     duration: float = 0.0  # in seconds
