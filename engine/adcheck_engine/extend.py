@@ -5,6 +5,7 @@ Code outside the engine imports the package's public names, `structures`, and th
 Setting up
     `register_caller` tells the engine that a tool's packages are not the user's code.
     `registry` holds the custom rules in force, and `remembered` shows generated code to `source` mode.
+    `definition_of` gives a function's syntax tree, or raises `Untransformable` if its source is gone.
     `supported_functions` lists what has a built-in rule.
 Derivatives as linear maps
     `Trace`, `linearized` and `compiled_vjp` work on one array (or None, for zero) for each of `float_leaves`.
@@ -20,7 +21,7 @@ Deciding on data, never on a message
     `rule_origin(error)` is the call of a user's rule that an error came from. One from a pullback also has
     the call's stack as `forward_frames`, and a note that repeats it, which is a `CallNote`.
 
-`compiled_vjp` and `adjoint_listing` are imported on first use. To keep start-up fast, read them where they
+The names in `_LAZY` are imported on first use. To keep start-up fast, read them where they
 are called, as `extend.compiled_vjp(...)`.
 """
 
@@ -37,7 +38,7 @@ from .core.observer import Observer
 from .core.packages import is_infrastructure, package_of, register_caller
 from .core.records import Node
 from .core.rule_kinds import ITEM, Elementwise, Linear
-from .core.syntax_trees import remembered
+from .core.syntax_trees import nested_code, remembered
 from .core.values import is_differentiable
 from .custom.audits import default_rtol
 from .custom.calls import CustomCall
@@ -51,6 +52,7 @@ from .transforms import dense_tangent, given_tangents, linearized
 if TYPE_CHECKING:
     from .compiled import compiled_vjp
     from .source import adjoint_listing
+    from .source.finding import Untransformable, definition_of
 
 __all__ = [
     "ITEM",
@@ -67,11 +69,13 @@ __all__ = [
     "ShapeHint",
     "Site",
     "Trace",
+    "Untransformable",
     "adjoint_listing",
     "auditing",
     "compiled_vjp",
     "conjugated",
     "default_rtol",
+    "definition_of",
     "dense_tangent",
     "fit",
     "float_leaves",
@@ -80,6 +84,7 @@ __all__ = [
     "is_infrastructure",
     "linearized",
     "name_of",
+    "nested_code",
     "package_of",
     "plain_copy",
     "refuse_second_order",
@@ -96,7 +101,12 @@ __all__ = [
     "zeros_like",
 ]
 
-_LAZY = {"compiled_vjp": ".compiled", "adjoint_listing": ".source"}
+_LAZY = {
+    "compiled_vjp": ".compiled",
+    "adjoint_listing": ".source",
+    "definition_of": ".source.finding",
+    "Untransformable": ".source.finding",
+}
 
 if not TYPE_CHECKING:  # or the type checker would accept any name
 
