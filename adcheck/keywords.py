@@ -1,6 +1,6 @@
 """The keywords of `adcheck.check`, held to the types that a scenario file's keys have."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -13,12 +13,15 @@ from adcheck_engine.extend import name_of
 
 
 def read_keywords(keywords: Mapping[str, Any], inputs: Sequence[str]) -> Options:
-    """`inputs` are the names of the arguments that are differentiated. None counts as left out."""
+    """`inputs` are the names of the arguments that are differentiated. None counts as left out.
+
+    So does a mark whose condition is false, as in `broken=is_old and "why"`.
+    """
     written = {}
     for key, value in keywords.items():
         if key not in TYPES:
             raise TypeError(f"check has no keyword `{key}`; {suggest(key, TYPES)}")
-        if value is None:
+        if value is None or (key == "broken" and value is False):
             continue
         if key in FUNCTION_KEYS:
             written[key] = _function(key, value)
@@ -43,10 +46,10 @@ def _as_in_a_file(value: Any) -> Any:
     """A file has no NumPy scalars or tuples, and gives a class or a function by its name."""
     if isinstance(value, Mapping):
         return {key: _as_in_a_file(item) for key, item in value.items()}
-    if isinstance(value, list | tuple | set | frozenset):
+    if isinstance(value, Iterable) and not isinstance(value, str | bytes | np.ndarray | type):
         return [_as_in_a_file(item) for item in value]
-    if isinstance(value, np.generic):
-        return value.item()
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
     return name_of(value) if callable(value) else value
 
 

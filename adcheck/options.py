@@ -130,6 +130,7 @@ def _differs(value: Any, default: Any) -> bool:
 DEFAULTS: dict[str, Any] = dict(zip(Options.__struct_fields__, Options.__struct_defaults__, strict=True))
 TYPES: dict[str, Any] = Options.__annotations__
 _ABOUT = {key: kind.__metadata__[-1].extra for key, kind in TYPES.items()}
+assert all(facts["role"] for facts in _ABOUT.values()), "every option needs a role"
 
 
 def keys_of(*roles: Role) -> tuple[str, ...]:

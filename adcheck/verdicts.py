@@ -90,6 +90,8 @@ def summarize(check: Check) -> str:
 
 def _raised(check: Check, name: str) -> bool:
     kinds = check.failure.kinds if check.status == "error" and check.failure else ()
+    if check.reason in ("timeout", "crash"):
+        kinds = kinds[:1]  # the function did not raise these, so no base class covers them
     return name.rpartition(".")[2] in kinds
 
 

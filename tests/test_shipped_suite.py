@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+import yaml
 
 from adcheck.options import ExpectKeys
 from adcheck.scenarios.loading import load_file
@@ -69,8 +70,13 @@ def test_optional_libraries_are_imported_only_under_requires():
 
 
 def test_every_key_has_an_example():
-    text = "\n".join(path.read_text(encoding="utf-8") for path in FILES)
-    used = set(re.findall(r"(?:^ *(?:- )?|[{,] ?)(\w+):", text, re.MULTILINE))
+    def keys_in(node):
+        if isinstance(node, yaml.MappingNode):
+            return {key.value for key, _ in node.value}.union(*(keys_in(item) for _, item in node.value))
+        return set().union(*map(keys_in, node.value)) if isinstance(node, yaml.SequenceNode) else set()
+
+    documents = (each for path in FILES for each in yaml.compose_all(path.read_text(encoding="utf-8")))
+    used = set().union(*map(keys_in, documents))
     keys = {key for schema in (GroupKeys, ValueKeys, ExpectKeys) for key in schema.__struct_fields__}
     assert keys - used == set()
 

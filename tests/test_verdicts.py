@@ -139,3 +139,9 @@ def test_a_framework_may_lack_a_mode_but_not_the_second_derivative_asked_for():
         return conclude("a", "a", checks, defaulted=False).status
 
     assert (with_missing("jvp"), with_missing("hessian")) == ("pass", "error")
+
+
+def test_a_timeout_is_not_the_exception_that_was_expected():
+    failure = Failure(kinds=["Timeout", "BaseException"], message="")
+    late = Check(backend="reverse", status="error", reason="timeout", failure=failure)
+    assert conclude("id", "name", [late], defaulted=True, raises="BaseException").status == "error"

@@ -28,7 +28,11 @@ class Derivative(NamedTuple):
     push: Callable[[Leaves], Leaves] | None = None
     value: Any = None  # the function's value as the backend computed it, if it did
     dtypes: Sequence[Any] = ()  # that the claim came in, where they need not be the inputs'
-    independent: bool = False  # `pull` and `push` are separate user code, so neither vouches for the other
+    is_one_matrix: bool = False  # `pull` and `push` come from the same numbers, so one vouches for both
+
+    @property
+    def independent(self) -> bool:
+        return bool(self.pull and self.push) and not self.is_one_matrix
 
 
 class Backend:
@@ -79,7 +83,7 @@ class Backend:
 
     def linearize_again(self, derivative: str, values: Sequence[Any], seeds: Sequence[Leaves]) -> Derivative:
         """One of `second_derivatives`: that of the first derivative's products with each of `seeds`."""
-        raise NotImplementedError
+        raise InvalidProblem(f"the {self.name} backend has no second derivatives, so leave `order` at 1")
 
     def check_contract(self, derivative: str) -> list[str]:
         """Notes on a claim that passed. Raises `InvalidTangentError` if it breaks a rule of its framework."""

@@ -30,16 +30,18 @@ def second_order(
         return subject if trusted or subject.outputs is not inputs else _measured(subject, first, weights)
 
     def linearize(point: Vector) -> tuple[LinearMap, list[object], bool]:
-        pull, push, _, dtypes, independent = first.backend.linearize_again(
-            derivative, first.values(point), [outputs.tangents(weights)]
-        )
+        claim = first.backend.linearize_again(derivative, first.values(point), [outputs.tangents(weights)])
 
         def on_vectors(product: Callable[[Leaves], Leaves] | None) -> Callable[[Vector], Vector] | None:
             if product is None:
                 return None
             return lambda seed: inputs.vector(product(inputs.tangents(seed)), summed=True)
 
-        return LinearMap(on_vectors(pull), on_vectors(push)), list(dtypes), independent
+        return (
+            LinearMap(on_vectors(claim.pull), on_vectors(claim.push)),
+            list(claim.dtypes),
+            claim.independent,
+        )
 
     linear, dtypes, independent = linearize(inputs.point)
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from adcheck.backends.base import Backend, Derivative
+from adcheck.backends.base import Backend, Derivative, Leaves
 from adcheck.backends.detection import advice, framework_of
 from adcheck.checking.claim import LinearMap
 from adcheck.checking.layout import Layout
@@ -118,18 +118,28 @@ class Output:
         if derivative.value is not None:
             paths = [path for path, leaf in leaves(derivative.value) if is_differentiable(leaf)]
         pull_leaves, push_leaves = derivative.pull, derivative.push
+        if not (pull_leaves or push_leaves):
+            raise InvalidProblem("the backend's `Derivative` has neither `pull` nor `push`")
 
         def pull(cotangent: Vector) -> Vector:
             assert pull_leaves is not None
             seeds = dict(zip(self.paths, outputs.tangents(cotangent), strict=True))
-            return inputs.vector(pull_leaves([seeds.get(path) for path in paths]), summed=True)
+            return inputs.vector(
+                _one_each(pull_leaves([seeds.get(path) for path in paths]), "pull"), summed=True
+            )
 
         def push(tangent: Vector) -> Vector:
             assert push_leaves is not None
-            results = dict(zip(paths, push_leaves(inputs.tangents(tangent)), strict=True))
+            results = dict(zip(paths, _one_each(push_leaves(inputs.tangents(tangent)), "push"), strict=True))
             return outputs.vector(results.get(path) for path in self.paths)
 
         return LinearMap(pull if pull_leaves else None, push if push_leaves else None)
+
+
+def _one_each(parts: Leaves, product: str) -> Leaves:
+    if not isinstance(parts, list | tuple):
+        raise InvalidProblem(f"the backend's `{product}` must return a list, with one array for each leaf")
+    return parts
 
 
 def _without_labels(value: Any) -> Any:

@@ -96,3 +96,9 @@ def test_a_reproduction_keeps_the_settings_and_the_claims_that_it_needs(project)
     written = yaml.safe_load(explain_scenario(scenario, repro=True).repro.text)
     assert settings.items() <= written.items()
     assert written.keys() & {*claims, "order"} == {"gradient", "hessp"}
+
+
+def test_any_iterable_stands_for_a_list_and_a_false_mark_for_none():
+    keywords = {"backends": {"reverse": 1}.keys(), "broken": False, "tolerance": {"rtol": np.array(0.5)}}
+    options = read_keywords(keywords, ["x"])
+    assert (options.backends, options.broken, options.rtol) == (["reverse"], None, 0.5)

@@ -127,7 +127,7 @@ class Manual(Backend):
             terms = [_times(tangent, slope) for tangent, slope in zip(tangents, slopes, strict=True)]
             return [spread(sum(terms[1:], terms[0]), result)]
 
-        return Derivative(pull, push, dtypes=dtypes_of(given))
+        return Derivative(pull, push, dtypes=dtypes_of(given), is_one_matrix=True)
 
     def _jacobian(self, values: Sequence[Any], output: Any) -> Derivative:
         outputs = _arrays(output)

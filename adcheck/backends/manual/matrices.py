@@ -106,7 +106,7 @@ class BlockMatrix:
             pull if "rmatvec" in products else None,
             push if "matvec" in products else None,
             dtypes=[dtype for dtype in dict.fromkeys(dtypes) if dtype.kind in "fc"],
-            independent=self.has_operators and len(products) == 2,
+            is_one_matrix=not self.has_operators,
         )
 
     def _product(self, product: str, vector: np.ndarray, likes: Sequence[np.ndarray]) -> np.ndarray:
