@@ -1,6 +1,7 @@
 """Reading the JSON files that adcheck writes, each of which states its format."""
 
 import json
+import re
 from collections import Counter
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
@@ -8,6 +9,8 @@ from typing import Any, NoReturn, TypeVar
 import msgspec
 
 Stored = TypeVar("Stored")
+
+CONFLICT_MARKER = re.compile(r"^(?:<{7}|>{7})(?: |\r?$)", re.MULTILINE)
 
 
 class UnusableFile(Exception):
@@ -32,6 +35,9 @@ def parse_stored(text: str | bytes, kind: type[Stored], newest_format: int) -> S
         if found <= newest_format:
             return msgspec.convert(data, kind, strict=False)
     except (ValueError, RecursionError, msgspec.ValidationError) as error:
+        if isinstance(error, json.JSONDecodeError) and (marker := CONFLICT_MARKER.search(error.doc)):
+            line = error.doc.count("\n", 0, marker.start()) + 1
+            raise ValueError(f"it has a merge conflict at line {line}; take either side") from None
         raise ValueError(f"it is damaged, or another kind of file ({error})") from None
     raise ValueError(f"it is in format {found}, which needs a newer adcheck")
 

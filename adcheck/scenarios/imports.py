@@ -25,7 +25,7 @@ from adcheck.scenarios.residue import residue
 from adcheck_engine.extend import registry
 
 SCENARIO_MODULE = "__scenario__"
-_ROOT_MARKS = ("pyproject.toml", "setup.py", ".git")
+_ROOT_MARKS = ("pyproject.toml", "setup.py", "setup.cfg", ".git")
 
 _real_import = builtins.__import__
 _real_import_module = importlib.import_module
@@ -82,8 +82,8 @@ def scenario_imports(folder: str, on_first_import: Mapping[str, Callable[[], Non
     before = settings.read_settings()
     importers = builtins.__import__, importlib.import_module
     sys.path.insert(0, folder)
-    if (project := _project_around(folder)) and project not in sys.path:
-        sys.path.append(project)  # last, so that it shadows nothing installed
+    # Last, so that they shadow nothing installed.
+    sys.path += [each for each in _project_folders(folder) if each not in sys.path]
     _scopes.append(scope)
     registry.listeners.append(_remember_rule)
     builtins.__import__, importlib.import_module = _import, _import_module
@@ -105,13 +105,14 @@ def scenario_imports(folder: str, on_first_import: Mapping[str, Callable[[], Non
 
 
 @functools.cache
-def _project_around(folder: str) -> str | None:
+def _project_folders(folder: str) -> list[str]:
     """Found from the scenario's folder, so that a result does not depend on the working directory."""
     here = Path(folder).absolute()
     roots = (
         each for each in (here, *here.parents) if any(os.path.exists(each / mark) for mark in _ROOT_MARKS)
     )
-    return next(map(str, roots), None)
+    root = next(roots, None)
+    return [str(each) for each in (root, root / "src") if each.is_dir()] if root else []
 
 
 def import_file(path: str) -> ModuleType:

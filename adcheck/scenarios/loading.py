@@ -17,6 +17,7 @@ from adcheck.options import FUNCTION_KEYS, HAND_WRITTEN, TYPES, WORDS, as_list
 from adcheck.scenarios import limits
 from adcheck.scenarios.document import Node, SourceFile, read_documents
 from adcheck.scenarios.errors import FileError
+from adcheck.scenarios.pasting import with_its_cause
 from adcheck.scenarios.scenario import Named, Scenario
 from adcheck.scenarios.schema import FileKeys, GroupKeys, ScenarioKeys
 from adcheck.scenarios.snippets import Snippet, snippet_at
@@ -30,6 +31,13 @@ _IN_MODULE = re.compile(r"(?P<module>[^\n()]+?\.py|\w+(?:\.\w+)*)::?\s*(?P<rest>
 
 def load_file(path: str) -> list[Scenario]:
     """Read every scenario in a file, or raise `FileError`. `path` begins their ids."""
+    try:
+        return _scenarios_in(path)
+    except FileError as error:
+        raise with_its_cause(error, path) from None
+
+
+def _scenarios_in(path: str) -> list[Scenario]:
     file, documents = read_documents(path)
     scenarios: dict[str, Scenario] = {}
     for node, shared_code in _with_defaults(documents):

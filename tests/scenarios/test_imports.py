@@ -109,3 +109,10 @@ def test_the_surrounding_project_is_importable_and_shadows_nothing(project):
     outside = sine_after(project, "import layers", "elsewhere/a.yaml")
     assert run_scenario(inside).output == "mine\n"
     assert run_scenario(outside).message == "ModuleNotFoundError: No module named 'layers'"
+
+
+def test_a_src_layout_that_is_not_installed(project):
+    project.write("pyproject.toml", "")
+    project.write("src/uninstalled_kit/model.py", "def loss(x):\n    return x * x")
+    result = project.result("function: uninstalled_kit.model:loss\ninputs: {x: 1}", "checks/a.yaml")
+    assert result.status == "pass" and "uninstalled_kit" not in sys.modules

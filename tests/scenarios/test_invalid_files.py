@@ -119,7 +119,12 @@ def test_the_line_and_the_cause(project, addition, cause):
     [
         ("", 1, "holds no scenario"),
         ("# only a comment\n", 1, "holds no scenario"),
-        ("```yaml\nfunction: f\n```\n", 1, ": ```yaml"),
+        ("```yaml\nfunction: f\n```\n", 1, "a Markdown code fence"),
+        ("function: f\n```\n", 2, "a Markdown code fence"),
+        ("code: |\n  x = 1\n<<<<<<< HEAD\n  y = 1\n=======\n>>>>>>> work\n", 3, "a merge conflict"),
+        ("function:\xa0f\ninputs: {x: 1}\n", 1, "a no-break space after a key"),
+        ("function: f\ninputs: {x:\xa01}\n", 2, "a no-break space after a key"),
+        ("function: f\ninputs:\n  x:\u202f1\n", 3, "a no-break space after a key"),
         ("scenarios: {name: a}\n", 1, "`scenarios`: expected a list"),
         ("scenarios: []\n", 1, "holds no scenario"),
         ("just words\n", 1, "a scenario: expected a mapping, got text"),
