@@ -1,21 +1,38 @@
-"""The numbers that a baseline keeps of a check."""
+"""What a baseline keeps of a check: its numbers, and the options that it was made under."""
 
 import sys
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-_Finite = Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
+Finite = Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
 # A label, with a number and how far that may move.
-Readings = dict[str, tuple[_Finite, _Finite]]
+Readings = dict[str, tuple[Finite, Finite]]
+# The options that a check was made under, such as {"order": 2, "tolerance.rtol": 0.01}.
+Terms = dict[str, Any]
+# Which products of a Jacobian its readings come from, once it is too large to list.
+Form = Literal["rows", "columns", "row sums", "column sums"]
+
+DOUBLE_RTOL = 1e-6
+
+
+class Checksums(Struct, array_like=True):
+    """Weighted sums of a Jacobian's entries, which come out the same in either mode."""
+
+    sums: Annotated[list[Finite], Meta(min_length=2)]
+    slack: Finite  # how far all of them may move
+    lone_slack: Finite  # how far a few may, while the others stay
 
 
 class Fingerprint(Struct, omit_defaults=True, forbid_unknown_fields=True):
-    """Enough of a value and its derivative for a baseline to notice that they moved."""
+    """Enough of a check's arguments, value and derivative for a baseline to notice that they moved."""
 
-    value: Readings
-    gradient: Readings = {}
-
-
-# The options that a check was made under, such as {"order": 2, "tolerance.rtol": 0.01}.
-Terms = dict[str, Any]
+    value: Readings = {}
+    gradient: Readings = {}  # of whichever derivative was checked
+    form: Form = "rows"
+    checksums: Checksums | None = None
+    matrix: Readings = {}  # a hand-written matrix whole, where `gradient` has only its sums
+    inputs: Readings = {}
+    constants: Readings = {}
+    rtol: Finite = DOUBLE_RTOL  # that the check was held to
+    unresolved: int = 0  # the check's `too_small`, less the entries that are only rounding error

@@ -15,6 +15,14 @@ class InvalidFile(Struct):
     message: str
 
 
+class Filtered(Struct):
+    """A scenario that `--tag` or `--backend` left out, with what it has of either."""
+
+    id: str
+    tags: list[str]
+    backends: list[str]
+
+
 class Scope(Struct, kw_only=True):
     """What one `adcheck run` was asked for. It tells a scenario that vanished from one that was left out."""
 
@@ -27,6 +35,7 @@ class Scope(Struct, kw_only=True):
     suite: str = ""  # a digest that the shards of one run share
     ran: int
     left_out: list[str] = []  # the other ids in the files that were read
+    filtered: list[Filtered] = []
 
 
 ChangeKind = Literal["regression", "improvement", "new", "edited"]
@@ -49,6 +58,7 @@ class Comparison(Struct, kw_only=True):
     changes: list[Change]
     command: str  # the one that records the changes
     updated: bool = False  # they have been recorded, so they block nothing
+    unwatched: list[str] = []  # the ids that pass, but whose numbers could not be taken
 
     def of_kind(self, *kinds: ChangeKind) -> list[Change]:
         return [change for change in self.changes if change.kind in kinds]

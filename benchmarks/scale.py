@@ -1,4 +1,4 @@
-"""How `adcheck run` scales with the number of scenarios, and with `--jobs`.
+"""How `adcheck run` scales with the number of scenarios, with `--jobs`, and with a baseline.
 
 Run with `python benchmarks/scale.py`, on a quiet machine with at least two cores. Exits 1 if a target
 is missed.
@@ -21,6 +21,7 @@ FEW, MANY = 1_000, 10_000
 MANY_TARGET = 12  # times as long as FEW
 MEMORY_TARGET = 500  # MB, all processes together
 JOBS_TARGET = 1.6  # times faster with two jobs
+GATE_TARGET = 1.5  # times as long as a plain run of FEW
 
 HEAVY = """\
 parameters: {n: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15]}
@@ -69,6 +70,11 @@ def main() -> int:
             (folder / f"{count}.yaml").write_text("---\n".join(scenarios))
         (folder / "heavy.yaml").write_text(HEAVY)
         few, many = median_seconds(folder, [f"{FEW}.yaml"], [f"{MANY}.yaml"])
+        plain = [f"{FEW}.yaml", "--jobs=1"]
+        finish(start(folder, *plain, "--baseline=few.json", "--update-baseline"))
+        gates = (["--baseline=few.json"], ["--json=r.json"], ["--baseline=few.json", "--json=r.json"])
+        bare, *gated = median_seconds(folder, plain, *([*plain, *gate] for gate in gates))
+        size = (folder / "few.json").stat().st_size / FEW
         everything = [
             "--baseline=b.json",
             "--update-baseline",
@@ -81,7 +87,10 @@ def main() -> int:
     print(f"{FEW:,} scenarios {few:.1f} s, {MANY:,} {many:.1f} s: {many / few:.1f} x (target {MANY_TARGET})")
     print(f"{MANY:,} with a baseline and every report, two jobs: {memory:.0f} MB (target {MEMORY_TARGET})")
     print(f"CPU-heavy, one job {one:.1f} s, two {two:.1f} s: {one / two:.2f} x faster (target {JOBS_TARGET})")
-    return int(many / few > MANY_TARGET or memory > MEMORY_TARGET or one / two < JOBS_TARGET)
+    ratios = ", ".join(f"{seconds / bare:.2f} x" for seconds in gated)
+    print(f"{FEW:,} with --baseline, --json and both: {ratios} (target {GATE_TARGET}); {size:.0f} bytes each")
+    is_slow = many / few > MANY_TARGET or one / two < JOBS_TARGET or max(gated) / bare > GATE_TARGET
+    return int(is_slow or memory > MEMORY_TARGET)
 
 
 if __name__ == "__main__":

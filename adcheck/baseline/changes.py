@@ -1,33 +1,37 @@
-"""How one scenario's result differs from its entry in a baseline, and what to record of it."""
+"""How one scenario's result differs from its entry in a baseline.
 
+Whatever the entry vouches for must be compared and still hold. Anything else is a regression.
+"""
+
+import math
 from collections.abc import Iterable, Iterator, Sequence
 
-from msgspec.structs import replace
-
 from adcheck.baseline.file import Entry, Record
-from adcheck.baseline.readings import difference
-from adcheck.fingerprint import Fingerprint
+from adcheck.baseline.moves import gained, moves
+from adcheck.baseline.readings import sizes_and_slacks
+from adcheck.baseline.records import model_for, records_of
+from adcheck.baseline.terms import RTOL, changed_terms
+from adcheck.fingerprint import DOUBLE_RTOL
 from adcheck.results import STATUSES, Result, Status, worst
 from adcheck.runs import Change, ChangeKind
 
 _Found = tuple[ChangeKind, str]
 _UNMARKED_TROUBLE = ("inconclusive", "fail", "error")
+_SLACK_ROUNDING = 1.1  # a stored slack has two digits
 
 
 def changes_in(result: Result, entry: Entry | None) -> list[Change]:
     """Backends that changed in the same way share one change."""
     found: dict[_Found, list[str]] = {}
     if entry is None:
-        if result.status in ("pass", "fixed", "broken"):
-            found["new", f"new, with the status {result.status}"] = []
-        else:
-            found["regression", f"new, with the status {result.status}"] = []
+        kind: ChangeKind = "new" if result.status in ("pass", "fixed", "broken") else "regression"
+        found[kind, f"new, with the status {result.status}"] = []
     else:
-        if entry.definition != result.definition:
-            found["edited", "edited, so its numbers were not compared"] = []
-        before, now = _by_backend(entry.checks), _by_backend(_records(result))
+        records = records_of(result)
+        found |= {each: [] for each in _term_changes(result, entry, records)}
+        before, now = by_backend(entry.checks), by_backend(records)
         for backend in before | now:
-            for each in _backend_changes(result, entry, backend, before.get(backend), now.get(backend)):
+            for each in backend_changes(result, entry, backend, now.get(backend)):
                 found.setdefault(each, []).append(backend)
     return [
         Change(kind=kind, id=result.id, backends=list(dict.fromkeys(backends)), message=message)
@@ -35,69 +39,117 @@ def changes_in(result: Result, entry: Entry | None) -> list[Change]:
     ]
 
 
-def updated_entry(result: Result, entry: Entry | None) -> Entry | None:
-    """Backends that a filter left out keep their records. One that stood in for another gets none."""
-    old = entry.checks if entry else []
-    if entry and entry.definition != result.definition:
-        old = [replace(record, fingerprint=None) for record in old]
-    fresh, earlier = _records(result), {_key(record): record for record in old}
-    ran = {record.backend for record in fresh}
-    checks = [
-        *(record for record in old if record.backend not in ran),
-        *(_steadied(record, earlier.get(_key(record))) for record in fresh),
-    ]
-    checks = sorted((record for record in checks if record.backend in result.backends), key=_key)
-    return Entry(definition=result.definition, tags=sorted(result.tags), checks=checks) if checks else None
-
-
-def _key(record: Record) -> tuple[str, str, int]:
-    return record.backend, record.derivative, record.point
-
-
-def _records(result: Result) -> list[Record]:
-    if not result.checks:
-        return [Record(backend, result.status) for backend in result.backends]
-    records = [Record(c.backend, c.status, c.derivative, c.point, c.fingerprint) for c in result.checks]
-    for each in result.not_checked:
-        backend, _, derivative = each.backend.partition(" ")
-        if each.timed_out:  # or a failure that the baseline knows of would hide a new hang
-            records.append(Record(backend, "error", derivative or "gradient", each.point))
-        elif backend in result.backends:
-            records.append(Record(backend, "skipped", derivative))
-    return records
-
-
-def _by_backend(records: Iterable[Record]) -> dict[str, list[Record]]:
+def by_backend(records: Iterable[Record]) -> dict[str, list[Record]]:
     groups: dict[str, list[Record]] = {}
     for record in records:
         groups.setdefault(record.backend, []).append(record)
     return groups
 
 
-def _backend_changes(
-    result: Result, entry: Entry, backend: str, before: list[Record] | None, now: list[Record] | None
-) -> Iterator[_Found]:
+def backend_changes(result: Result, entry: Entry, backend: str, now: list[Record] | None) -> Iterator[_Found]:
     if now is None:
-        if backend not in result.backends:
+        if backend not in result.backends and any(
+            r.backend == backend and not r.stands_in for r in entry.checks
+        ):
             yield "regression", "no longer among its backends"
         return
-    status = worst(record.status for record in now)
-    if before is None:
-        if status in _UNMARKED_TROUBLE:
-            yield "regression", f"a new backend, with the status {status}"
-        elif backend in result.backends:
-            yield "new", f"a new backend, with the status {status}"
+    status, model = worst(record.status for record in now), model_for(backend, entry.checks)
+    before = [record for record in entry.checks if record.backend == model]
+    if model != backend and (model is None or backend in result.backends):
+        kind: ChangeKind = "regression" if status in _UNMARKED_TROUBLE else "new"
+        yield kind, f"a new backend, with the status {status}"
+        yield from (("regression", moved) for old, new in _pairs(before, now) for moved in moves(old, new))
         return
     was = worst(record.status for record in before)
     if was == "skipped" and _only_lacks_rules(result, entry, backend):
         return
     overall = _status_change(was, status, entry)
-    if overall:
+    is_worse = overall is not None and overall[0] == "regression"
+    # A mode that stands in is no improvement on the one that it is compared with.
+    says_more = model == backend and not overall
+    if overall and (is_worse or model == backend):
         yield overall
-    if entry.definition == result.definition and not (overall and overall[0] == "regression"):
-        for each in _check_changes(before, now, entry):
-            if each[0] == "regression" or not overall:
-                yield each
+    for old, new in _pairs(before, now):
+        change = _status_change(old.status, new.status, entry, f"the {_name(new)} ")
+        if change and (says_more or (change[0] == "regression" and not is_worse)):
+            yield change
+        moved = [*moves(old, new), *_loosening(result, entry, old, new)]
+        yield from (("regression", each) for each in moved)
+        if says_more and not (change or moved or entry.definition) and gained(old, new):
+            yield "new", "there is more to watch than is recorded"
+    if not (is_worse and status in ("error", "skipped")):  # which says why checks are missing
+        yield from _coverage_changes(before, now, entry)
+
+
+def _pairs(before: Sequence[Record], now: Sequence[Record]) -> Iterator[tuple[Record, Record]]:
+    earlier = {(record.derivative, record.point): record for record in before}
+    return ((old, new) for new in now if (old := earlier.get((new.derivative, new.point))))
+
+
+def _name(record: Record) -> str:
+    return (record.derivative or "gradient") + (f" at point {record.point}" if record.point else "")
+
+
+def _coverage_changes(before: Sequence[Record], now: Sequence[Record], entry: Entry) -> Iterator[_Found]:
+    """The checks that only one of the two has."""
+    earlier, later = ({(each.derivative, each.point) for each in side} for side in (before, now))
+    if earlier == later:
+        return
+    lost = [
+        record
+        for record in before
+        if (record.derivative, record.point) not in later
+        and (record.status not in ("error", "skipped") or record.fingerprint)
+    ]
+    if lost:
+        others = f", with {len(lost) - 1:,} more" if len(lost) > 1 else ""
+        yield "regression", f"the {_name(lost[0])} is no longer checked{others}"
+    # An error that stopped the run hid the checks that come after it.
+    was_stopped = any(
+        record.status == "error" and not (record.fingerprint and record.fingerprint.value)
+        for record in before
+    )
+    for record in now:
+        if (record.derivative, record.point) in earlier or record.status == "skipped":
+            continue
+        if record.status in _UNMARKED_TROUBLE and not was_stopped:
+            yield "regression", f"the {_name(record)} is new, with the status {record.status}"
+        else:
+            yield "new", "has checks that are not recorded yet"
+
+
+def _term_changes(result: Result, entry: Entry, records: Sequence[Record]) -> Iterator[_Found]:
+    if entry.definition:
+        if result.terms and _looser_than_format_1(result, entry):
+            yield "regression", "checks less: its `tolerance` is looser than the recorded one"
+    elif result.terms is None:
+        yield "regression", "cannot be compared, since an older adcheck made its report"
+    elif result.terms != entry.terms:
+        usual = (
+            min((each.fingerprint.rtol for each in entry.checks if each.fingerprint), default=DOUBLE_RTOL),
+            max((each.fingerprint.rtol for each in records if each.fingerprint), default=math.inf),
+        )
+        for weakens, what in changed_terms(entry.terms, result.terms, usual):
+            yield ("regression", f"may check less: {what}") if weakens else ("edited", what)
+
+
+def _looser_than_format_1(result: Result, entry: Entry) -> bool:
+    """That format has no terms, but each slack in it is at least the tolerance of its day."""
+    rtol, atol = ((result.terms or {}).get(key, 0.0) for key in (RTOL, "tolerance.atol"))
+    values = (record.fingerprint.value for record in entry.checks if record.fingerprint)
+    return any(
+        rtol * (size - slack / 100) + atol > _SLACK_ROUNDING * slack
+        for value in values
+        for size, slack in sizes_and_slacks(value)
+    )
+
+
+def _loosening(result: Result, entry: Entry, old: Record, new: Record) -> Iterator[str]:
+    """The default tolerance follows the precision, so a cast in the code can loosen it."""
+    was, now = old.fingerprint, new.fingerprint
+    is_default = RTOL not in entry.terms and RTOL not in (result.terms or ()) and not entry.definition
+    if is_default and was and now and was.gradient and now.rtol > was.rtol:
+        yield f"the {_name(new)} has less precision, so its `rtol` went from {was.rtol:g} to {now.rtol:g}"
 
 
 def _only_lacks_rules(result: Result, entry: Entry, backend: str) -> bool:
@@ -114,48 +166,7 @@ def _status_change(was: Status, now: Status, entry: Entry, part: str = "") -> _F
     mended = (was, now) == ("pass", "fixed") and any(record.status != "pass" for record in entry.checks)
     if was == now or mended:
         return None
-    message = f"{part}was {was}, now {now}"
-    if STATUSES.index(now) > STATUSES.index(was):
-        return "regression", message
-    return ("edited" if now == "skipped" else "improvement"), message
-
-
-def _check_changes(before: Sequence[Record], now: Sequence[Record], entry: Entry) -> Iterator[_Found]:
-    """A known failure in one derivative or at one point must not hide a new one in another."""
-    earlier = {_key(record): record for record in before}
-    for record in now:
-        if (old := earlier.get(_key(record))) is None:
-            continue
-        at = f" at point {record.point}" if record.point else ""
-        change = _status_change(old.status, record.status, entry, f"the {record.derivative}{at} ")
-        if change:
-            yield change
-        elif moved := _movement(old, record, at):
-            yield "regression", moved
-        elif record.fingerprint and not old.fingerprint:
-            yield "new", "its numbers are not recorded yet"
-
-
-def _movement(old: Record, new: Record, at: str = "") -> str:
-    if old.fingerprint is None:
-        return ""
-    if new.fingerprint is None:
-        return f"the value{at} can no longer be measured, or differs from run to run"
-    for part, name in (("value", "value"), ("gradient", new.derivative)):
-        if how := difference(getattr(old.fingerprint, part), getattr(new.fingerprint, part)):
-            return f"the {name}{at} moved: {how}"
-    return ""
-
-
-def _steadied(new: Record, old: Record | None) -> Record:
-    """Numbers that still match stay as they are, so that neither a diff nor a drift builds up."""
-    if old and old.fingerprint and new.fingerprint and not _movement(old, new):
-        return new if _is_sharper(new.fingerprint, old.fingerprint) else replace(old, status=new.status)
-    return new
-
-
-def _is_sharper(new: Fingerprint, old: Fingerprint) -> bool:
-    """As after tightening `tolerance`. The slack of a single number also varies with its noise."""
-    pairs = ((new.value, old.value), (new.gradient, old.gradient))
-    ratios = [4 * now[label][1] < was[label][1] for now, was in pairs for label in now.keys() & was.keys()]
-    return 2 * sum(ratios) > len(ratios)
+    # A known failure that is skipped or undecided may have become anything.
+    is_unwatched = now == "skipped" or (was, now) == ("fail", "inconclusive")
+    is_worse = is_unwatched or STATUSES.index(now) > STATUSES.index(was)
+    return ("regression" if is_worse else "improvement"), f"{part}was {was}, now {now}"

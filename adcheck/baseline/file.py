@@ -6,13 +6,28 @@ from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Struct
+from msgspec.structs import asdict, replace
 
-from adcheck.fingerprint import Fingerprint
+from adcheck.fingerprint import Fingerprint, Finite, Terms
 from adcheck.results import Status
 from adcheck.stored import UnusableFile, read_stored
 from adcheck.writing import write_file
 
-FORMAT = 1
+FORMAT = 2
+
+_dumps = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
+_USUAL = asdict(Fingerprint())
+
+
+class Severity(Struct, omit_defaults=True, forbid_unknown_fields=True):
+    """How bad a known failure is."""
+
+    reason: str = ""
+    wrong: int = 0  # entries
+    is_estimate: bool = False
+    relative: Finite = 0.0  # the largest error, beside the right number
+    absolute: Finite = 0.0
+    at: list[str] = []  # the wrong entries, where they are few
 
 
 class Record(Struct, omit_defaults=True, forbid_unknown_fields=True):
@@ -22,11 +37,19 @@ class Record(Struct, omit_defaults=True, forbid_unknown_fields=True):
     status: Status
     derivative: str = ""
     point: int = 0
+    stands_in: bool = False  # `--backend` chose this mode in place of the scenario's own
+    severity: Severity | None = None
+    as_above: list[str] = []  # in the file only: the parts of the fingerprint that the line above has too
     fingerprint: Fingerprint | None = None
 
+    @property
+    def key(self) -> tuple[int, str, str]:
+        return self.point, self.derivative, self.backend
 
-class Entry(Struct, kw_only=True, forbid_unknown_fields=True):
-    definition: str
+
+class Entry(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    definition: str = ""  # format 1 has this digest, and no `terms`
+    terms: Terms = {}
     tags: list[str] = []
     checks: Annotated[list[Record], Meta(min_length=1)]
 
@@ -38,26 +61,43 @@ class _File(Struct):
     scenarios: Annotated[Baseline, Meta(min_length=1)]
 
 
-def read_baseline(path: str) -> Baseline:
+def read_baseline(path: str, update_option: str) -> Baseline:
     if not os.path.lexists(path):
-        raise UnusableFile(f"there is no baseline {path}; add --update-baseline to write it")
-    return read_stored(path, "baseline", _File, FORMAT).scenarios
+        raise UnusableFile(f"there is no baseline {path}; add {update_option} to write it")
+    baseline = read_stored(path, "baseline", _File, FORMAT).scenarios
+    for id, entry in baseline.items():
+        above = None
+        for record in entry.checks:
+            if record.as_above:
+                if above is None or not set(record.as_above) <= set(above.__struct_fields__):
+                    raise UnusableFile(f"cannot use {path} as a baseline: it is damaged at {id}")
+                parts = {name: getattr(above, name) for name in record.as_above}
+                record.fingerprint, record.as_above = (
+                    replace(record.fingerprint or Fingerprint(), **parts),
+                    [],
+                )
+            above = record.fingerprint
+    return baseline
 
 
 def write_baseline(path: str, baseline: Baseline) -> None:
     if not baseline:
-        raise UnusableFile(f"{path} was not written, since none of the scenarios' own backends ran")
+        raise UnusableFile(f"{path} was not written, since it would be empty")
     entries = ",\n".join(_entry_text(id, baseline[id]) for id in sorted(baseline))
-    text = f'{{"format": {FORMAT}, "scenarios": {{\n{entries}\n}}}}\n'
-    write_file(path, text, "baseline")
+    write_file(path, f'{{"format": {FORMAT}, "scenarios": {{\n{entries}\n}}}}\n', "baseline")
 
 
 def _entry_text(id: str, entry: Entry) -> str:
-    """A line for each check, so that a diff shows which one changed."""
-    head = _dumps({"definition": entry.definition} | ({"tags": entry.tags} if entry.tags else {}))
-    checks = ",\n".join(f"  {_dumps(record)}" for record in entry.checks)
-    return f'{_dumps(id)}: {head[:-1]}, "checks": [\n{checks}\n]}}'
-
-
-def _dumps(data: Any) -> str:
-    return json.dumps(msgspec.to_builtins(data), ensure_ascii=False, allow_nan=False)
+    """A line for each check, so that a diff shows which one changed, and each number only once."""
+    head = msgspec.to_builtins(entry)
+    lines = []
+    above: dict[str, Any] = {}
+    for record in head.pop("checks"):
+        parts = {name: part for name, part in record.pop("fingerprint", {}).items() if part != _USUAL[name]}
+        if same := [name for name in parts if parts[name] == above.get(name)]:
+            record["as_above"] = same
+        if own := {name: part for name, part in parts.items() if name not in same}:
+            record["fingerprint"] = own
+        lines.append(f"  {_dumps(record)}")
+        above = parts
+    return f"{_dumps(id)}: {_dumps(head | {'checks': []})[:-2]}\n" + ",\n".join(lines) + "\n]}"

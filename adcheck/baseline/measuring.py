@@ -1,185 +1,229 @@
-"""Taking the fingerprints of a scenario that has been checked."""
+"""Taking the fingerprints of checks that have been made.
 
-import time
+That is done afterwards, on a fresh copy of the problem. So it cannot change a verdict or spend a check's
+budget, and it shows whether the numbers are the same from run to run.
+"""
+
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from adcheck.backends import open_backend, registry
-from adcheck.baseline.readings import Precision, fixed_weights, readings_of
-from adcheck.checking.claim import LinearMap
-from adcheck.checking.examination import tolerance_for
+from adcheck.backends.base import Backend
+from adcheck.baseline import claims
+from adcheck.baseline.arguments import constant_readings, input_readings, same_inputs
+from adcheck.baseline.jacobians import Jacobian
+from adcheck.baseline.nudging import rounding_noise, single_precision_noise
+from adcheck.baseline.readings import SAFETY, Precision, noise_in, readings_of, rounded
+from adcheck.baseline.records import PASSING
 from adcheck.checking.layout import Layout
+from adcheck.checking.scene import Scene
 from adcheck.checking.subject import FirstOrder
 from adcheck.differences.vectors import Vector
-from adcheck.fingerprint import Fingerprint, Readings
-from adcheck.problem import Problem
-from adcheck.results import Check, Result
-from adcheck.scenarios.containment import Printed, Timeout, contained, time_limit
-from adcheck.scenarios.problems import open_problems
-from adcheck.scenarios.scenario import Scenario
+from adcheck.fingerprint import DOUBLE_RTOL, Fingerprint, Readings
+from adcheck.options import SECOND_ORDER
+from adcheck.precision import DOUBLE_EPSILON, SINGLE_EPSILON, epsilon_of
+from adcheck.problem import Argument, Problem
+from adcheck.results import Check
 from adcheck_engine.extend import default_rtol
 
-# A Jacobian with up to this many rows or columns is taken whole, and a larger one in this many sums.
-_MOST_ROWS = 32
-_MOST_COLUMNS = 128
-_SUMS = 8
-_MOST_ENTRIES = 20_000_000
-# Scaling the point by a few units in the last place rolls the rounding errors afresh, as another
-# machine would, and keeps zeros and ties as they are.
-_NUDGES = (2, -3, 4)
-_FURTHER_NUDGES = (-5, 7, -9, 11, -13)
-_SINGLE = float(np.finfo(np.float32).eps)
-
-_Measure = Callable[[Vector, float], Vector]  # of a nudged point, and the factor that nudged it
+_FEWEST_ROUNDINGS = 2  # that any number may move by, however tight the tolerance
+_RESIDUE = 100  # roundings, beside the largest number or 1, that a cancellation may leave
+_UNREPEATABLE = "it differs from run to run; seed its random generators"
 
 
-def add_fingerprints(result: Result, scenario: Scenario) -> None:
-    """Run the code again for each backend. A check that cannot have a fingerprint says why."""
-    if scenario.expect.raises:
-        return
-    # The built-in modes see the same code and the same plain function, so they share one run of it.
-    groups: dict[str, list[Check]] = {}
-    for check in result.checks:
-        if check.status in ("pass", "fixed", "broken", "fail"):
-            group = "" if registry.get(check.backend).uses_engine else check.backend
-            groups.setdefault(group, []).append(check)
-    deadline = time.monotonic() + scenario.timeout
-    for own in groups.values():
-        try:
-            with contained(Printed(discard=True)), time_limit(deadline - time.monotonic(), ""):
-                np.seterr(all="ignore")
-                reason = _measure(scenario, own)
-        except (Exception, Timeout) as error:
-            reason = f"measuring it ended in {type(error).__name__}"
-        for check in own:
-            if check.status in ("pass", "fixed") and not check.fingerprint:
-                check.notes.append(f"a baseline cannot watch this value, since {reason}")
+class _Seen(NamedTuple):
+    """What is kept of a check's scene. The rest holds tapes and graphs."""
+
+    inputs: Sequence[Argument]
+    value: Vector | None
+    rtol: float | None
+    matrix: np.ndarray | None  # the claim whole, where the check has computed it
 
 
-def _measure(scenario: Scenario, checks: Sequence[Check]) -> str:
-    backend = checks[0].backend
-    with open_problems(scenario, backend) as problems:
-        problem = next(problems)
-        earlier = _state(_call(problem, backend))
-    with open_problems(scenario, backend) as problems:
-        for problem in problems:
-            first = _call(problem, backend)
-            if problem.point == 0 and not _is_unchanged(earlier, first):
-                return "it differs from run to run; seed its random generators"
-            value, is_numb = _value_readings(problem, first)
-            for check in (check for check in checks if check.point == problem.point):
-                # A wrong gradient may be uninitialised memory, and a Hessian's check rests on the gradient's.
-                if check.status in ("pass", "fixed") and check.derivative in first.backend.derivatives:
-                    own = first if check.backend == backend else _call(problem, check.backend)
-                    gradient = _gradient_readings(problem, own, check.derivative, is_numb)
-                    check.fingerprint = Fingerprint(value, gradient)
-                else:
-                    check.fingerprint = Fingerprint(value)
-    return ""
+class Witness:
+    """An observer of checks, which then gives each its fingerprint."""
+
+    def __init__(self) -> None:
+        self._seen: dict[tuple[str, str, int], _Seen] = {}
+
+    def __call__(self, scene: Scene) -> None:
+        check, ledger = scene.check, scene.ledger
+        if scene.backend is None:
+            return
+        is_own = ledger is not None and not ledger.widened and check.derivative not in SECOND_ORDER
+        self._seen[check.backend, check.derivative, check.point] = _Seen(
+            scene.backend.inputs,
+            scene.first.value if scene.first and not check.fingerprint else None,
+            scene.tolerance.rtol if scene.tolerance else None,
+            ledger.matrix if ledger and is_own and registry.get(check.backend).uses_engine else None,
+        )
+
+    def groups(self, checks: Sequence[Check]) -> list[list[Check]]:
+        """The checks that can be measured. The built-in modes see the same function, so they go together."""
+        groups: dict[str, list[Check]] = {}
+        for check in checks:
+            if (check.backend, check.derivative, check.point) in self._seen:
+                name = "" if registry.get(check.backend).uses_engine else check.backend
+                groups.setdefault(name, []).append(check)
+        return list(groups.values())
+
+    def measure(self, problem: Problem, group: Sequence[Check]) -> None:
+        """Those of a group that were made at this problem's point. One that cannot be measured says why."""
+        checks = [check for check in group if check.point == problem.point]
+        if not checks:
+            return
+        seen = [self._seen[check.backend, check.derivative, check.point] for check in checks]
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            try:
+                backend = open_backend(checks[0].backend, problem)
+                with backend.session():
+                    _Point(problem, backend).measure(checks, seen)
+            except _Unrepeatable:
+                give_up(checks, _UNREPEATABLE)
+            except Exception as error:
+                give_up(checks, f"measuring it ended in {type(error).__name__}")
 
 
-def _call(problem: Problem, backend: str) -> FirstOrder:
-    warnings.simplefilter("ignore")
-    opened = open_backend(backend, problem)
-    return FirstOrder(opened, Layout(opened.inputs))
+def give_up(checks: Sequence[Check], reason: str) -> None:
+    for check in checks:
+        check.fingerprint = None
+        if check.status in PASSING:
+            check.notes = [*check.notes, f"a baseline cannot watch this value, since {reason}"]
 
 
-def _state(first: FirstOrder) -> Vector:
-    return np.concatenate([first.inputs.point, first.value])
+class _Unrepeatable(Exception):
+    pass
 
 
-def _is_unchanged(earlier: Vector, first: FirstOrder) -> bool:
-    now, rtol = _state(first), _default_rtol(first) / 4
-    return earlier.shape == now.shape and np.allclose(earlier, now, rtol, 0, equal_nan=True)
+class _Point:
+    """One problem, and what its checks' fingerprints share."""
+
+    def __init__(self, problem: Problem, backend: Backend) -> None:
+        self._problem, self._backend = problem, backend
+        self._is_numb = False
+        self._residues = 0  # how many inputs have a mere rounding error among their claimed slopes
+        # The latest derivative that was taken whole, with its noise. The next mode usually gives the same.
+        self._latest: tuple[np.ndarray, np.ndarray, Fingerprint] | None = None
+
+    def measure(self, checks: Sequence[Check], seen: Sequence[_Seen]) -> None:
+        shared = Fingerprint(
+            inputs=input_readings(self._backend.inputs), constants=constant_readings(self._backend)
+        )
+        if not same_inputs(input_readings(seen[0].inputs), shared.inputs):
+            raise _Unrepeatable
+        first, value = None, {}
+        if earlier := [each.value for each in seen if each.value is not None]:
+            first = FirstOrder(self._backend, Layout(self._backend.inputs))
+            value = self._value(first, earlier[0])
+        for check, own in zip(checks, seen, strict=True):
+            rtol = next(each for each in (own.rtol, self._problem.rtol, DOUBLE_RTOL) if each is not None)
+            found = replace(shared, rtol=rtol)
+            if check.fingerprint:  # the check has supplied its own numbers
+                found.value = _tidied(check.fingerprint.value)
+                found.gradient = _tidied(check.fingerprint.gradient)
+            elif first and own.value is not None:
+                found.value = value
+                if check.status != "error" and not check.failure:
+                    with suppress(Exception):  # if a baseline has its numbers, it will miss them
+                        found = self._with_derivative(found, first, check, own)
+            # Whether a zero comes out exact or as a residue, which cannot be resolved, is luck.
+            unresolved = max(0, check.too_small - self._residues) if check.status in PASSING else 0
+            check.fingerprint = replace(found, unresolved=unresolved)
+
+    def _value(self, first: FirstOrder, earlier: Vector) -> Readings:
+        inputs, outputs, value = first.inputs, first.output.layout, first.value
+        epsilon = max(inputs.epsilon, outputs.epsilon)
+
+        def again(point: Vector, _: float) -> Vector:
+            return first.output.vector(first.backend.function(*inputs.values(point)))
+
+        noise = rounding_noise(value, again, inputs, epsilon)
+        self._is_numb = epsilon < SINGLE_EPSILON and not noise.any()
+        if self._is_numb:
+            noise = single_precision_noise(value, again, inputs)
+        usual = _usual_rtol(first, ())
+        if earlier.tobytes() != value.tobytes():
+            # Threads may add up in another order, but more than rounding is randomness.
+            rounding = usual / 4 * np.abs(value[np.isfinite(value)]).max(initial=0) + _RESIDUE * epsilon
+            slack = usual / 4 * np.abs(value) + np.minimum(SAFETY * noise, rounding)
+            if earlier.shape != value.shape or not np.allclose(earlier, value, 0, np.nan_to_num(slack), True):
+                raise _Unrepeatable
+            noise = np.maximum(noise, noise_in(value, [earlier]))
+        # A tolerance is for the derivative, so it can only tighten this.
+        rtol = usual if self._problem.rtol is None else min(usual, self._problem.rtol)
+        precision = Precision(max(rtol, _FEWEST_ROUNDINGS * epsilon), 0.0, epsilon)
+        return readings_of(value, noise, precision, lambda at: str(outputs.place(at)))
+
+    def _with_derivative(
+        self, found: Fingerprint, first: FirstOrder, check: Check, seen: _Seen
+    ) -> Fingerprint:
+        if (
+            (like := self._latest_like(seen.matrix))
+            and like.checksums is None
+            and like.rtol == found.rtol
+            and not check.too_small
+        ):
+            return like
+        if check.backend != first.backend.name:
+            first = FirstOrder(open_backend(check.backend, self._problem), first.inputs)
+        claim = claims.claim_of(first, check.derivative)
+        epsilon = max(first.inputs.epsilon, first.output.layout.epsilon, *map(epsilon_of, claim.dtypes))
+        rtol = _usual_rtol(first, claim.dtypes) if self._problem.rtol is None else self._problem.rtol
+        precision = Precision(max(rtol, _FEWEST_ROUNDINGS * epsilon), self._problem.atol, epsilon)
+
+        jacobian = Jacobian(claim.linear, first.inputs, claim.outputs)
+        matrix, noise = self._taken(jacobian, claim, first.inputs, epsilon)
+        found = replace(found, gradient=jacobian.readings(matrix, noise, precision), form=jacobian.form)
+        if check.too_small:
+            sizes = np.abs(matrix)
+            is_residue = (sizes > 0) & (sizes <= SAFETY * noise + _RESIDUE * epsilon * sizes.max(initial=1))
+            # A sum of columns does not tell which input it was.
+            self._residues = int(
+                np.count_nonzero(is_residue.any(0) if jacobian.form != "column sums" else is_residue)
+            )
+        if not jacobian.is_listed:
+            found.checksums = jacobian.checksums(matrix, noise, precision)
+        if jacobian.is_whole:
+            self._latest = matrix, noise, found
+        elif claim.is_a_matrix:
+            whole = Jacobian(claim.linear, first.inputs, claim.outputs, whole=True)
+            found.matrix = whole.readings(*self._taken(whole, claim, first.inputs, epsilon), precision)
+        return found
+
+    def _taken(
+        self, jacobian: Jacobian, claim: claims.Claim, inputs: Layout, epsilon: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The matrix and its noise."""
+        matrix = jacobian.matrix(claim.linear)
+        if self._latest and self._latest_like(matrix):
+            return matrix, self._latest[1]
+
+        def again(point: Vector, factor: float) -> np.ndarray:
+            return jacobian.matrix(claim.linearize(point), factor)
+
+        noise = rounding_noise(matrix, again, inputs, epsilon)
+        if self._is_numb:
+            noise = np.maximum(noise, single_precision_noise(matrix, again, inputs))
+        return matrix, noise
+
+    def _latest_like(self, matrix: np.ndarray | None) -> Fingerprint | None:
+        """The latest fingerprint, if it is of this matrix but for rounding."""
+        if matrix is None or self._latest is None or self._latest[0].shape != matrix.shape:
+            return None
+        latest, noise, fingerprint = self._latest
+        is_alike = np.abs(matrix - latest) <= noise + SAFETY * DOUBLE_EPSILON * np.abs(latest)
+        return fingerprint if is_alike.all() else None
 
 
-def _default_rtol(first: FirstOrder) -> float:
-    return max(default_rtol(block.dtype) for block in (*first.inputs.blocks, *first.output.layout.blocks))
+def _usual_rtol(first: FirstOrder, dtypes: Sequence[Any]) -> float:
+    blocks = (*first.inputs.blocks, *first.output.layout.blocks)
+    return max(map(default_rtol, {*dtypes, *(block.dtype for block in blocks)}))
 
 
-def _value_readings(problem: Problem, first: FirstOrder) -> tuple[Readings, bool]:
-    """Also whether it is numb: computing in float32, it does not feel a nudge of float64's size."""
-    inputs, outputs = first.inputs, first.output.layout
-    epsilon = max(inputs.epsilon, outputs.epsilon)
-    rtol = _default_rtol(first) if problem.rtol is None else problem.rtol
-
-    def value_at(point: Vector, _: float) -> Vector:
-        return first.output.vector(first.backend.function(*first.values(point)))
-
-    repeats = _repeated(first.value, value_at, inputs, epsilon)
-    is_numb = epsilon < _SINGLE and all(np.array_equal(first.value, r, equal_nan=True) for r in repeats)
-    if is_numb:
-        repeats += _nudged(value_at, inputs, _NUDGES, _SINGLE / 2)
-    precision = Precision(rtol, problem.atol, epsilon)
-    return readings_of(first.value, repeats, precision, lambda at: str(outputs.place(at))), is_numb
-
-
-def _gradient_readings(problem: Problem, first: FirstOrder, derivative: str, is_numb: bool) -> Readings:
-    subject = first.subject(derivative)[0]
-    inputs, outputs = subject.inputs, subject.outputs
-    epsilon = max(
-        [inputs.epsilon, outputs.epsilon, *(float(np.finfo(dtype).eps) for dtype in subject.dtypes)]
-    )
-    jacobian = _Jacobian(subject.linear, inputs, outputs)
-
-    def entries_at(point: Vector, factor: float) -> Vector:
-        return jacobian.entries(subject.linearize(point), factor)
-
-    entries = jacobian.entries(subject.linear, 1)
-    repeats = _repeated(entries, entries_at, inputs, epsilon)
-    if is_numb:
-        repeats += _nudged(entries_at, inputs, _NUDGES, _SINGLE / 2)
-    precision = Precision(tolerance_for(problem, subject).rtol, problem.atol, epsilon)
-    return readings_of(entries, repeats, precision, jacobian.label)
-
-
-def _repeated(vector: Vector, again: _Measure, inputs: Layout, epsilon: float) -> list[Vector]:
-    repeats = list(_nudged(again, inputs, _NUDGES, epsilon))
-    sizes = np.abs(vector[np.isfinite(vector)])
-    # Rounding error takes only a few values, so it can repeat itself by chance.
-    if ((sizes > 0) & (sizes < 100 * epsilon * max(1.0, sizes.max(initial=0)))).any():
-        repeats += _nudged(again, inputs, _FURTHER_NUDGES, epsilon)
-    return repeats
-
-
-def _nudged(again: _Measure, inputs: Layout, nudges: Sequence[int], unit: float) -> Iterator[Vector]:
-    for nudge in nudges:
-        factor = 1 + nudge * unit
-        point = inputs.rounded(inputs.point * factor, slice(None))
-        with suppress(Exception):  # the point may be on the edge of the domain
-            yield again(point if inputs.low is None else point.clip(inputs.low, inputs.high), factor)
-
-
-class _Jacobian:
-    """The Jacobian's rows (or, in forward mode, its columns), or weighted sums of them if there are many."""
-
-    def __init__(self, linear: LinearMap, inputs: Layout, outputs: Layout) -> None:
-        self.by_rows = linear.pull is not None
-        self.seeded, self.other = (outputs, inputs) if self.by_rows else (inputs, outputs)
-        size = self.seeded.size
-        affordable = max(1, _MOST_ENTRIES // max(1, size, self.other.size))
-        most = _MOST_ROWS if self.by_rows else _MOST_COLUMNS
-        self.count = min(size if size <= most else _SUMS, affordable)
-        self.is_whole = self.count == size
-        self.weights = np.ones(size) if self.is_whole else fixed_weights(size)
-
-    def entries(self, linear: LinearMap, factor: float) -> Vector:
-        """Scaling the seed by `factor` brings out rounding errors that do not depend on the point."""
-        product = linear.pull or linear.push
-        assert product is not None
-        products = []
-        for start in range(self.count):
-            seed = np.zeros(self.seeded.size)
-            seed[start :: self.count] = self.weights[start :: self.count] * factor
-            products.append(product(self.seeded.rounded(seed, slice(None))) / factor)
-        return np.concatenate(products)
-
-    def label(self, position: int) -> str:
-        product, entry = divmod(position, self.other.size)
-        seeded = str(self.seeded.place(product)) if self.is_whole else f"(sum {product})"
-        names = (seeded, str(self.other.place(entry)))
-        output, input = names if self.by_rows else names[::-1]
-        return f"d{output}/d{input}"
+def _tidied(readings: Readings) -> Readings:
+    return {label: rounded(number, max(slack, 1e-290)) for label, (number, slack) in readings.items()}

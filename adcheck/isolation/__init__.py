@@ -7,7 +7,9 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TypeVar
 
-from adcheck.baseline.definition import definition_of
+from adcheck.baseline.terms import terms_of
+from adcheck.blaming.summary import name_the_culprit
+from adcheck.checking.scene import Observer
 from adcheck.isolation.pool import Finished, OnWait, run_jobs
 from adcheck.isolation.worker import load_frameworks, restart_timer, send_interim
 from adcheck.results import Check, Reason, Result
@@ -44,28 +46,28 @@ def run_all(
 
     def deliver(position: int, finished: Finished[Result]) -> None:
         result = result_of(finished, scenarios[position], backends)
-        if fingerprints and not result.definition:
-            result.definition = definition_of(scenarios[position])
+        if fingerprints and result.terms is None:
+            result.terms = terms_of(scenarios[position])
         on_result(position, result)
 
     job = partial(_run_and_measure if fingerprints else run_in_worker, chosen=backends)
     run_jobs(job, scenarios, jobs, deliver, on_wait=on_wait)
 
 
-def run_in_worker(scenario: Scenario, chosen: Sequence[str]) -> Result:
+def run_in_worker(scenario: Scenario, chosen: Sequence[str], observer: Observer = name_the_culprit) -> Result:
     load_frameworks(backends_to_run(scenario, chosen))
-    return run_scenario(scenario, chosen, send=send_interim)
+    return run_scenario(scenario, chosen, observer, send_interim)
 
 
 def _run_and_measure(scenario: Scenario, chosen: Sequence[str]) -> Result:
-    from adcheck.baseline.measuring import add_fingerprints
+    from adcheck.baseline.running import measured_scenario
 
-    definition = definition_of(scenario)
-    result = run_in_worker(scenario, chosen)
-    result.definition = definition
-    restart_timer()  # asking for a report must not make a slow scenario time out
-    add_fingerprints(result, scenario)
-    return result
+    def run(observer: Observer) -> Result:
+        result = run_in_worker(scenario, chosen, observer)
+        restart_timer()  # asking for a report must not make a slow scenario time out
+        return result
+
+    return measured_scenario(scenario, run)
 
 
 def result_of(finished: Finished[Result], scenario: Scenario, backends: Sequence[str] = ()) -> Result:

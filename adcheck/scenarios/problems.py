@@ -53,7 +53,7 @@ def open_problems(scenario: Scenario, backend: str) -> Iterator[Iterator[Problem
             namespace = vars(module)
             namespace.update(__file__=scenario.file.absolute, np=np, xp=arrays, adcheck=adcheck)
             namespace.update(deepcopy(scenario.parameters))
-            _seed(scenario.seed)
+            seed_everything(scenario.seed)
             for code in scenario.code:
                 code.execute(namespace)
             yield _problems(scenario, namespace)
@@ -61,7 +61,7 @@ def open_problems(scenario: Scenario, backend: str) -> Iterator[Iterator[Problem
             sys.modules.pop(SCENARIO_MODULE, None)
 
 
-def _seed(seed: int) -> None:
+def seed_everything(seed: int) -> None:
     random.seed(seed)
     np.random.seed(seed % _SEEDS)
     for framework in registry.frameworks():
@@ -82,7 +82,7 @@ def _problems(scenario: Scenario, namespace: Namespace) -> Iterator[Problem]:
     for point in range(scenario.points):
         if point:
             # Whatever the last check drew, every backend gets the same points.
-            _seed(int(np.random.SeedSequence([scenario.seed, point]).generate_state(1)[0]))
+            seed_everything(int(np.random.SeedSequence([scenario.seed, point]).generate_state(1)[0]))
 
         def make(recipe: Recipe, point: int = point) -> Any:
             return make_value(recipe, namespace, scenario.seed, point)

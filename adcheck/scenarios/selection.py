@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct
 
 from adcheck.diff import printable
-from adcheck.runs import InvalidFile
+from adcheck.runs import Filtered, InvalidFile
 from adcheck.scenarios.errors import FileError
 from adcheck.scenarios.loading import load_file
 from adcheck.scenarios.running import backends_to_run
@@ -33,6 +33,7 @@ class Selection(Struct):
     filtered_out: int
     targets: list[str]  # with their paths as ids have them
     ids: list[str]  # all those in the files that were read
+    filtered: list[Filtered] = []
 
 
 def select(
@@ -62,13 +63,14 @@ def select(
             found = _with_name(found, name, target)
         chosen.update((scenario.id, scenario) for scenario in found)
 
-    kept = [
-        scenario
-        for scenario in chosen.values()
-        if is_wanted(scenario.id, scenario.tags, keywords, tags) and backends_to_run(scenario, backends)
-    ]
+    kept, filtered = [], []
+    for scenario in chosen.values():
+        if is_wanted(scenario.id, scenario.tags, keywords, tags) and backends_to_run(scenario, backends):
+            kept.append(scenario)
+        elif is_wanted(scenario.id, (), keywords, ()):
+            filtered.append(Filtered(scenario.id, scenario.tags, scenario.backends))
     ids = [scenario.id for scenarios in files.values() for scenario in scenarios]
-    return Selection(kept, list(invalid.values()), len(chosen) - len(kept), shown_targets, ids)
+    return Selection(kept, list(invalid.values()), len(chosen) - len(kept), shown_targets, ids, filtered)
 
 
 def is_wanted(id: str, own_tags: Sequence[str], keywords: Sequence[str], tags: Sequence[str]) -> bool:

@@ -5,6 +5,7 @@ import shlex
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations
 from typing import TYPE_CHECKING, NoReturn
 
@@ -53,10 +54,10 @@ class Judge:
         self._problems = 0
         self._gate: Gate | None = None
         if requested.baseline:
-            from adcheck.baseline import gate
+            from adcheck.baseline.scopes import open_gate
 
             with refusing_unusable_files():
-                self._gate = gate.Gate(requested.baseline, scopes, ids, updating=requested.update_baseline)
+                self._gate = open_gate(requested.baseline, scopes, ids, updating=requested.update_baseline)
             self._recording = shlex.join([*command, "--baseline", requested.baseline, "--update-baseline"])
 
     def show(self, result: Result) -> None:
@@ -75,8 +76,15 @@ class Judge:
     def conclude(self, report: Report) -> NoReturn:
         requested = self._requested
         if self._gate:
+            from adcheck.baseline.scopes import absences
+
             with refusing_unusable_files():
-                report.comparison = self._gate.conclude(report, self._recording)
+                report.comparison = self._gate.conclude(
+                    report.results,
+                    partial(absences, report, self._gate.places),
+                    self._recording,
+                    usable=report.usable,
+                )
         self.output.show(run_text.summary_lines(report, listed=requested.verbose))
         if requested.update_baseline and not report.usable:
             reason = "a file is invalid" if report.invalid else "nothing ran"

@@ -69,6 +69,7 @@ def run(
         suite=suite,
         ran=len(ids),
         left_out=sorted(set(selection.ids).difference(ids)),
+        filtered=selection.filtered,
     )
     judge = Judge(requested, [scope], ids, _command(scope))
     fingerprints = bool(requested.baseline or requested.json_path)

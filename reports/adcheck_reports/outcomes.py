@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from adcheck.diff import Line, caveats, counted, result_lines
 from adcheck.results import STATUSES, Result
-from adcheck.runs import Change, Report
+from adcheck.runs import Change, Comparison, Report
 from adcheck_reports import backend_table
 
 
@@ -21,6 +21,10 @@ class Outcome(NamedTuple):
     @property
     def file(self) -> str:
         return self.result.file if self.result else self.id.partition("::")[0]
+
+    @property
+    def line(self) -> int:
+        return self.result.line if self.result else 0
 
     @property
     def status(self) -> str:
@@ -73,13 +77,17 @@ def totals(report: Report) -> str:
 
 def verdict(report: Report) -> Line:
     """In words, what the exit code says."""
-    comparison, blocking = report.comparison, len(report.blocking)
+    blocking = len(report.blocking)
     if not report.usable:
         return Line(
             "error", counted(len(report.invalid), "invalid file") if report.invalid else "nothing ran"
         )
-    if comparison is None:
+    if report.comparison is None:
         return Line("fail", f"{counted(blocking, 'scenario')} failed") if blocking else Line("pass", "passed")
+    return gate_verdict(report.comparison, blocking)
+
+
+def gate_verdict(comparison: Comparison, blocking: int) -> Line:
     if comparison.updated:
         return Line("pass", f"wrote {comparison.baseline}")
     if blocking:

@@ -88,7 +88,7 @@ def summary_lines(report: Report, *, listed: bool = False) -> Iterator[Line]:
         )
     yield from _first(_NOTES, _left_out(results))
     if report.comparison:
-        yield from _comparison_lines(report.comparison, listed)
+        yield from comparison_lines(report.comparison, listed)
     yield _total_line(report)
     if report.comparison and report.usable:
         yield verdict(report)
@@ -130,12 +130,12 @@ def _left_out(results: Sequence[Result]) -> list[Line]:
     return [Line("quiet", note) for note in notes]
 
 
-def _comparison_lines(comparison: Comparison, everything: bool) -> Iterator[Line]:
+def comparison_lines(comparison: Comparison, everything: bool) -> Iterator[Line]:
     def listed(title: str, role: Role, changes: list[Change]) -> Iterator[Line]:
         if changes:
             yield Line(role, f"{title}:")
             lines = [Line("text", f"{change.id}: {change}", 1) for change in changes]
-            yield from lines if everything else _first(PROBLEMS_IN_FULL, lines)
+            yield from lines if everything or comparison.updated else _first(PROBLEMS_IN_FULL, lines)
 
     regressions = comparison.of_kind("regression")
     yield from listed("Accepted" if comparison.updated else "Regressions", "fail", regressions)
@@ -147,6 +147,10 @@ def _comparison_lines(comparison: Comparison, everything: bool) -> Iterator[Line
         yield Line(
             "quiet", f"{counted(len({c.id for c in others}), 'scenario')} new or edited; -v lists them"
         )
+    if comparison.unwatched:
+        yield Line("inconclusive", "Passes whose numbers cannot be watched, as when data is unseeded:")
+        lines = [Line("text", id, 1) for id in comparison.unwatched]
+        yield from lines if everything else _first(_LISTED, lines)
     if comparison.changes and not comparison.updated:
         yield Line("text", "If the changes are intended, record them:" if regressions else "To record them:")
         yield Line("command", comparison.command, 1)

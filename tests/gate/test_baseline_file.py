@@ -44,13 +44,14 @@ def test_the_file_is_sorted_and_identical_on_a_rerun(project, record):
     [
         (lambda text: "", "damaged"),
         (lambda text: text[:-20], "damaged"),
-        (lambda text: "<<<<<<< HEAD\n" + text, "damaged"),
+        (lambda text: "<<<<<<< HEAD\n" + text, "a merge conflict at line 1"),
         (lambda text: text.replace('"pass"', '"fine"'), "damaged"),
         (lambda text: text.replace('"fingerprint"', '"fingerprints"'), "damaged"),
         (lambda text: text.replace('"status"', '"status": "error", "status"'), "status is there twice"),
+        (lambda text: text.replace('"status"', '"as_above": ["value"], "status"'), "damaged at a.yaml::a"),
         (lambda text: '{"format": 1, "scenarios": {}}', "damaged"),
         (lambda text: '{"format": 1, "results": []}', "another kind of file"),
-        (lambda text: text.replace('"format": 1', '"format": 2'), "needs a newer adcheck"),
+        (lambda text: text.replace('"format": 2', '"format": 3'), "needs a newer adcheck"),
     ],
 )
 def test_a_damaged_baseline_is_neither_green_nor_overwritten(project, record, damage, message):

@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
-from adcheck.baseline.changes import changes_in, updated_entry
+from adcheck.baseline.changes import changes_in
 from adcheck.baseline.readings import Precision, difference, readings_of
+from adcheck.baseline.updating import updated_entry
 from adcheck.fingerprint import Fingerprint
 from adcheck.results import Check, NotChecked, Result
 
@@ -16,7 +17,7 @@ def check(backend, status="pass", derivative="gradient", value=1.0, slack=1e-6):
 
 def result(*checks, **fields):
     own = list(dict.fromkeys(each.backend for each in checks))
-    fields = {"backends": own, "definition": "first"} | fields
+    fields = {"backends": own, "terms": {}} | fields
     return Result(id="a", name="a", status="pass", checks=list(checks), **fields)
 
 
@@ -46,18 +47,25 @@ def test_a_mode_that_is_no_longer_defined_is_a_regression():
     assert regressions(before, now) == ["torch: was pass, now skipped"]
 
 
-def test_an_edit_drops_the_numbers_of_a_backend_that_did_not_run():
+def test_a_move_that_one_mode_records_holds_for_the_other():
     entry = updated_entry(result(check("reverse"), check("forward")), None)
-    edited = result(check("reverse", value=2.0), backends=["reverse", "forward"], definition="second")
-    kept = {record.backend: record.fingerprint for record in updated_entry(edited, entry).checks}
-    assert kept == {"forward": None, "reverse": edited.checks[0].fingerprint}
+    moved = result(check("reverse", value=2.0), backends=["reverse", "forward"])
+    assert [record.fingerprint.value[""][0] for record in updated_entry(moved, entry).checks] == [2, 2]
 
 
-@pytest.mark.parametrize(("slack", "recorded"), [(1e-9, 1e-9), (5e-7, 1e-6)])
-def test_only_a_much_tighter_tolerance_replaces_numbers_that_match(slack, recorded):
+@pytest.mark.parametrize(("terms", "recorded"), [({"tolerance.rtol": 1e-9}, 1e-9), ({}, 1e-6)])
+def test_numbers_that_match_are_replaced_only_under_other_terms(terms, recorded):
     entry = updated_entry(result(check("reverse")), None)
-    (record,) = updated_entry(result(check("reverse", slack=slack)), entry).checks
+    (record,) = updated_entry(result(check("reverse", slack=1e-9), terms=terms), entry).checks
     assert record.fingerprint.value[""] == (1.0, recorded)
+
+
+@pytest.mark.parametrize(("count", "is_red"), [(15, False), (40, True)])
+def test_many_more_unresolved_entries(count, is_red):
+    before, now = result(check("reverse")), result(check("reverse"))
+    for each, unresolved in ((before, 10), (now, count)):
+        each.checks[0].fingerprint = Fingerprint(inputs={"": (1, 0)}, unresolved=unresolved)
+    assert bool(regressions(before, now)) == is_red
 
 
 @pytest.mark.parametrize(
@@ -66,5 +74,7 @@ def test_only_a_much_tighter_tolerance_replaces_numbers_that_match(slack, record
 )
 def test_another_shape_or_another_kind_of_infinity_is_a_move(before, now):
     precision = Precision(rtol=1e-6, atol=0, epsilon=2.0**-52)
-    old, new = (readings_of(np.array(each, float), [], precision, str) for each in (before, now))
+    old, new = (
+        readings_of(np.array(each, float), np.zeros(len(each)), precision, str) for each in (before, now)
+    )
     assert difference(old, new) and not difference(old, old)

@@ -7,8 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from adcheck.baseline.definition import definition_of
-from adcheck.baseline.readings import Precision, difference, readings_of
+from adcheck.baseline.readings import Precision, difference, noise_in, readings_of
 
 DOUBLE = Precision(rtol=1e-6, atol=0, epsilon=2.0**-52)
 
@@ -21,7 +20,7 @@ def drift(project, record, gate):
         project.write("a.yaml", f"function: model:f\ninputs: {{x: {x}}}\n{more}")
         project.write("model.py", f"import numpy as np\nf = lambda x: {before}")
         ((_, entry),) = record("a.yaml").items()
-        assert all("gradient" in check["fingerprint"] for check in entry["checks"])
+        assert "gradient" in entry["checks"][0]["fingerprint"]
         project.write("model.py", f"import numpy as np\n\n\nf = lambda x: {after}")
         code, changes = gate("a.yaml")
         assert code == bool(changes)
@@ -93,8 +92,15 @@ def test_other_rounding_is_no_regression_and_no_diff(drift, record, before, afte
     assert Path("b.json").read_bytes() == recorded
 
 
-def test_the_scenarios_own_tolerance_applies(drift):
-    assert drift("x * x", "1.001 * x * x", 3, "tolerance: {rtol: 0.01}") == []
+def test_a_tolerance_loosens_the_watch_on_the_gradient_alone(drift):
+    loose = "tolerance: {rtol: 0.01}"
+    assert drift("x * x", "x * x + (x - 3) / 1000", 3, loose) == []
+    assert drift("x * x", "x * x + 0.001", 3, loose) == ["the value moved: it was 9 and is 9.001"]
+
+
+def test_a_zero_that_becomes_a_residue_is_no_loss_of_resolution(drift):
+    exact, rounded = "3.3 * (x.sum() - x.size * x.mean()) + x[0]", "np.sum((x - x.mean()) * 3.3) + x[0]"
+    assert drift(exact, rounded, "{random: normal, shape: 20}") == []
 
 
 def test_a_later_point(drift):
@@ -121,7 +127,7 @@ def test_readings_show_any_one_entry_and_ignore_noise(seed):
 
     def read(vector):
         noisy = [vector * (1 + 1e-15 * rng.normal(size=len(vector))) for _ in range(4)]
-        return readings_of(noisy[0], noisy[1:], DOUBLE, str)
+        return readings_of(noisy[0], noise_in(noisy[0], noisy[1:]), DOUBLE, str)
 
     recorded = read(exact)
     assert difference(recorded, read(exact)) == ""
@@ -131,31 +137,3 @@ def test_readings_show_any_one_entry_and_ignore_noise(seed):
         with np.errstate(invalid="ignore"):
             assert difference(recorded, read(moved))
     assert difference(recorded, read(exact[::-1]))
-
-
-PLAIN = "code: |\n  def f(x):\n      return np.sum(x * 2)\ninputs: {x: [1, 2]}\n"
-
-
-@pytest.mark.parametrize(
-    ("text", "same"),
-    [
-        ("# note\n\n" + PLAIN.replace("\n", "\r\n"), True),
-        (PLAIN.replace("x * 2)", "\n        x*2,  # twice\n      )"), True),
-        (PLAIN.replace("(x):\n", "(x):\n      'Twice the sum.'\n"), True),
-        (PLAIN.replace("{x: [1, 2]}", "\n  x:\n    value:\n    - 1.0\n    - 2e0"), True),
-        (PLAIN + "description: d\ntags: t\ntimeout: 5\nbroken: why\nbackends: reverse\norder: 2", True),
-        (PLAIN.replace("* 2", "* 3"), False),
-        (PLAIN.replace("[1, 2]", "[1, 3]"), False),
-        (PLAIN + "seed: 1", False),
-    ],
-)
-def test_what_counts_as_an_edit(project, text, same):
-    plain, other = (definition_of(project.load(each)[0]) for each in (PLAIN, text))
-    assert (plain == other) == same
-
-
-def test_an_edit_excuses_its_numbers(project, record, gate):
-    project.write("a.yaml", PLAIN)
-    record("a.yaml")
-    project.write("a.yaml", PLAIN.replace("* 2", "* 3"))
-    assert gate("a.yaml") == (0, [("edited", "a", "edited, so its numbers were not compared")])

@@ -19,13 +19,14 @@ GREEN = (0, [])
 
 
 @pytest.mark.parametrize("was", BY_STATUS)
-def test_only_a_worse_status_is_a_regression(project, record, gate, was):
+def test_a_worse_status_a_new_skip_and_a_new_mark_are_regressions(project, record, gate, was):
     order = list(BY_STATUS)
     project.write("a.yaml", BY_STATUS[was])
     record("a.yaml")
     for now, text in BY_STATUS.items():
         project.write("a.yaml", text)
-        assert gate("a.yaml")[0] == (order.index(now) > order.index(was)), now
+        is_excused = now == "skipped" != was or ("broken" in text and "broken" not in BY_STATUS[was])
+        assert gate("a.yaml")[0] == (order.index(now) > order.index(was) or is_excused), now
 
 
 def test_a_new_scenario_must_pass_or_be_marked(project, record, gate):

@@ -1,0 +1,97 @@
+"""How one check differs from its record, beyond its status. Each finding is a regression."""
+
+from collections.abc import Iterator
+
+from adcheck.baseline.arguments import changed_constants, same_inputs
+from adcheck.baseline.file import Record
+from adcheck.baseline.jacobians import checksums_differ
+from adcheck.baseline.readings import difference
+from adcheck.baseline.records import PASSING
+from adcheck.fingerprint import Fingerprint
+
+# A known failure's error must grow this many times, and a count that is not exact must double and gain
+# this many, so that noise in a measurement is never enough.
+_MUCH_WORSE = 3
+_A_FEW = 2
+
+
+def moves(old: Record, new: Record) -> Iterator[str]:
+    at = f" at point {new.point}" if new.point else ""
+    name, was, now = f"the {new.derivative}{at}", old.fingerprint, new.fingerprint
+    if was is None:
+        return
+    if now is None or (was.value and not now.value):
+        if new.status not in ("error", "skipped") or old.status == "error":  # else its status says so
+            yield f"the value{at} can no longer be measured, or differs from run to run"
+        return
+    if was.inputs and not same_inputs(was.inputs, now.inputs):
+        yield f"the inputs{at} are not the recorded ones, so its numbers cannot be compared"
+        return
+    for constant in changed_constants(was.constants, now.constants):
+        yield f"the constant `{constant}`{at} is not the recorded one"
+    both_pass = old.status in PASSING and new.status in PASSING
+    if was.value and (how := difference(was.value, now.value)):
+        yield f"the value{at} moved: {how}"
+    elif (both_pass or old.status == new.status == "inconclusive") and (how := _derivative_move(was, now)):
+        yield f"{name} moved: {how}" if now.gradient else f"{name} can no longer be measured"
+    if how := _worsening(old, new):
+        yield f"the known failure of {name} got worse: {how}"
+    # Format 1, which has no inputs, has no count either.
+    if (
+        old.backend == new.backend
+        and both_pass
+        and was.inputs
+        and _are_many_more(now.unresolved, was.unresolved)
+    ):
+        yield f"{name} leaves {now.unresolved:,} entries unresolved, where it left {was.unresolved:,}"
+
+
+def gained(old: Record, new: Record) -> bool:
+    """Whether there is now more to watch, or a sharper way to watch it."""
+    was, now = old.fingerprint or Fingerprint(), new.fingerprint or Fingerprint()
+    if any(getattr(now, part) and not getattr(was, part) for part in ("value", "gradient", "inputs")):
+        return True
+    return (
+        now.rtol < was.rtol
+        or now.constants.keys() != was.constants.keys()
+        or _are_many_more(was.unresolved, now.unresolved)
+        or bool(_worsening(new, old))
+    )
+
+
+def _derivative_move(was: Fingerprint, now: Fingerprint) -> str:
+    if not was.gradient:
+        return ""
+    is_alike = not (was.checksums and now.checksums) or was.form == now.form
+    if is_alike and (how := difference(was.gradient, now.gradient)):
+        return how
+    if was.matrix and now.matrix:
+        return difference(was.matrix, now.matrix)
+    if was.checksums and now.checksums and (not is_alike or was.form.endswith("sums")):
+        return "in at least one entry" if checksums_differ(was.checksums, now.checksums) else ""
+    return ""
+
+
+def _worsening(old: Record, new: Record) -> str:
+    was, now = old.severity, new.severity
+    if not (was and now and old.fingerprint and new.fingerprint):
+        return ""
+    if was.reason != now.reason:
+        return f"it failed for `{was.reason}`, and now for `{now.reason}`"
+    # Which wrong entries are listed depends on the clock, so a claim that has not moved is no worse.
+    if old.fingerprint.gradient and not _derivative_move(old.fingerprint, new.fingerprint):
+        return ""
+    if now.relative > _MUCH_WORSE * was.relative:
+        return f"its largest relative error was {was.relative:.2g} and is {now.relative:.2g}"
+    if now.absolute > _MUCH_WORSE * was.absolute:
+        return f"its largest error was {was.absolute:.2g} and is {now.absolute:.2g}"
+    is_exact = old.backend == new.backend and not (was.is_estimate or now.is_estimate)
+    if now.wrong > was.wrong if is_exact else _are_many_more(now.wrong, was.wrong):
+        return f"{now.wrong:,} entries are wrong, where {was.wrong:,} {'was' if was.wrong == 1 else 'were'}"
+    if is_exact and was.at and (not now.at or not set(now.at) <= set(was.at)):
+        return f"it was wrong only in {', '.join(was.at)}"
+    return ""
+
+
+def _are_many_more(now: int, was: int) -> bool:
+    return now > 2 * was + _A_FEW

@@ -1,0 +1,75 @@
+"""A result's checks as a baseline records them."""
+
+import math
+from collections.abc import Sequence
+
+from adcheck.backends import registry
+from adcheck.baseline.file import Record, Severity
+from adcheck.results import Check, Mismatch, Result
+
+PASSING, FAILING = ("pass", "fixed"), ("broken", "fail")
+_MOST_PLACES = 4
+_LARGEST = 1e300
+
+
+def records_of(result: Result) -> list[Record]:
+    if not result.checks:
+        return [Record(backend, result.status) for backend in result.backends]
+    records = [
+        Record(
+            check.backend,
+            check.status,
+            check.derivative,
+            check.point,
+            severity=_severity(check) if check.status in FAILING and check.fingerprint else None,
+            fingerprint=check.fingerprint,
+        )
+        for check in result.checks
+    ]
+    for each in result.not_checked:
+        backend, _, derivative = each.backend.partition(" ")
+        if each.timed_out:  # or a failure that the baseline knows of would hide a new hang
+            records.append(Record(backend, "error", derivative or "gradient", each.point))
+        elif backend in result.backends:
+            records.append(Record(backend, "skipped", derivative))
+    for record in records:
+        record.stands_in = record.backend not in result.backends
+    return records
+
+
+def model_for(backend: str, recorded: Sequence[Record]) -> str | None:
+    """The recorded backend that this one is compared with. The built-in modes compute the same function."""
+    names = dict.fromkeys(record.backend for record in recorded)
+    if backend in names or not registry.get(backend).uses_engine:
+        return backend if backend in names else None
+    ran = dict.fromkeys(record.backend for record in recorded if record.status != "skipped") or names
+    modes = [name for name in ran if registry.get(name).uses_engine]
+    return "reverse" if "reverse" in modes else next(iter(modes), None)
+
+
+def _severity(check: Check) -> Severity:
+    gaps = [
+        (abs(each.got - each.expected), max(abs(each.expected), each.uncertainty))
+        for each in check.mismatches
+    ]
+    is_whole = not check.wrong_is_estimate and check.wrong <= len(gaps) <= _MOST_PLACES
+    return Severity(
+        check.reason,
+        check.wrong,
+        check.wrong_is_estimate,
+        _largest([gap / size if size else math.inf for gap, size in gaps]),
+        _largest([gap for gap, _ in gaps]),
+        sorted(set(map(_place, check.mismatches))) if is_whole else [],
+    )
+
+
+def _largest(errors: Sequence[float]) -> float:
+    return max((float(f"{error:.2g}") if error < _LARGEST else _LARGEST for error in errors), default=0.0)
+
+
+def _place(wrong: Mismatch) -> str:
+    def entry(name: str, index: Sequence[int], part: str) -> str:
+        return f"{name}{list(index) or ''}{part and '.'}{part}"
+
+    output = entry(wrong.output, wrong.output_index, wrong.output_part)
+    return f"d{output}/d{entry(wrong.input, wrong.index, wrong.part)}"

@@ -1,0 +1,67 @@
+"""What to record of a result, given what is recorded already."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from adcheck.backends import registry
+from adcheck.baseline.changes import backend_changes, by_backend
+from adcheck.baseline.file import Entry, Record
+from adcheck.baseline.moves import gained, moves
+from adcheck.baseline.records import model_for, records_of
+from adcheck.results import Result
+
+
+def updated_entry(result: Result, entry: Entry | None) -> Entry | None:
+    """Backends that a filter left out keep their records."""
+    fresh = records_of(result)
+    checks = _merged(result, entry, fresh) if entry else fresh
+    if not checks:
+        return None
+    return Entry(
+        definition=result.definition,
+        terms=result.terms or {},
+        tags=sorted(result.tags),
+        checks=sorted(checks, key=lambda record: record.key),
+    )
+
+
+def _merged(result: Result, entry: Entry, fresh: list[Record]) -> list[Record]:
+    ran, earlier = by_backend(fresh), {record.key: record for record in entry.checks}
+    is_comparable = not entry.definition and entry.terms == result.terms
+    checks = []
+    for backend, records in ran.items():
+        # A mode that stands in needs records of its own only where it fares worse than its model.
+        if records[0].stands_in and model_for(backend, entry.checks) not in (None, backend):
+            followed = replace(entry, checks=[_following(old, records, entry) for old in entry.checks])
+            if all(kind != "regression" for kind, _ in backend_changes(result, followed, backend, records)):
+                continue
+        checks += [_steadied(new, earlier.get(new.key)) if is_comparable else new for new in records]
+    on_engine = any(registry.get(backend).uses_engine for backend in result.backends)
+    for old in entry.checks:
+        if old.backend not in ran and (old.backend in result.backends or (old.stands_in and on_engine)):
+            checks.append(
+                replace(_following(old, fresh, entry), stands_in=old.backend not in result.backends)
+            )
+    return checks
+
+
+def _following(old: Record, fresh: Sequence[Record], entry: Entry) -> Record:
+    """The built-in modes share their function, so a move that one of them records holds for the others."""
+    if not registry.get(old.backend).uses_engine:
+        return old
+    for new in fresh:
+        if new.key[:2] == old.key[:2] and registry.get(new.backend).uses_engine and new.fingerprint:
+            model = model_for(new.backend, entry.checks)
+            own = next((each for each in entry.checks if each.key == (*new.key[:2], model)), None)
+            if own and any(moves(replace(own, severity=None), new)):
+                return replace(old, fingerprint=new.fingerprint)
+    return old
+
+
+def _steadied(new: Record, old: Record | None) -> Record:
+    """Numbers that still match stay as they are, so that neither a diff nor a drift builds up."""
+    if old is None or old.status != new.status or any(moves(old, new)) or gained(old, new):
+        return new
+    is_looser = old.fingerprint and new.fingerprint and new.fingerprint.rtol > old.fingerprint.rtol
+    return new if is_looser else replace(old, stands_in=new.stands_in)

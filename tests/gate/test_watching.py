@@ -1,0 +1,233 @@
+"""Numbers that are easy to overlook are watched, and an unchanged suite stays green."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+GREEN = (0, [])
+MODES = ["reverse", "forward", "compiled", "source"]
+
+
+def model(project, *lines):
+    project.write("model.py", "\n".join(["import numpy as np", *lines]))
+
+
+def is_red(found, words):
+    return found[0] == 1 and any(words in message for kind, _, message in found[1] if kind == "regression")
+
+
+@pytest.mark.parametrize("size", [3, 12, 300])
+@pytest.mark.parametrize("own", ["reverse", "forward"])
+def test_each_mode_is_held_to_the_numbers_of_another(project, record, gate, own, size):
+    """The new term is 0 at the point, so only the gradient moves."""
+    project.write(
+        "a.yaml", f"function: model:f\nbackends: {own}\ninputs: {{x: {{expr: np.arange({size}.)}}}}"
+    )
+    model(project, "def f(x):\n    return np.sin(x) + np.sum(x) / 100")
+    recorded = record("a.yaml")
+    assert [gate("a.yaml", "--backend", mode) for mode in MODES] == [GREEN] * 4
+    assert record("a.yaml", "--backend", "compiled") == recorded
+    model(project, "def f(x):\n    return np.sin(x) + np.sum(x) / 100 + x[0] / 1000")
+    assert all(is_red(gate("a.yaml", "--backend", mode), "the gradient moved") for mode in MODES)
+    record("a.yaml", "--backend", "compiled")
+    assert [gate("a.yaml", "--backend", mode) for mode in MODES] == [GREEN] * 4
+
+
+def test_a_mode_that_stands_in_for_a_known_failure(project, record, gate):
+    code = "f = adcheck.primitive(lambda x: x * x)\nadcheck.rrule(f)(lambda x: (f(x), lambda dy: (x * dy,)))"
+    project.write("a.yaml", json.dumps({"code": code, "inputs": {"x": [1, 2]}}))
+    record("a.yaml")
+    assert gate("a.yaml", "--backend", "compiled") == GREEN
+
+
+def test_a_mode_that_fares_worse_can_be_recorded(project, record, gate):
+    project.write("a.yaml", "function: np.sin\ninputs: {x: 1}\norder: 2")
+    record("a.yaml")
+    assert gate("a.yaml", "--backend", "source")[0] == 1
+    record("a.yaml", "--backend", "source")
+    record("a.yaml")
+    assert gate("a.yaml", "--backend", "source") == gate("a.yaml") == GREEN
+
+
+@pytest.mark.parametrize(
+    ("shape", "entry", "keys"),
+    [
+        ((150, 150), 1e-12, "jacobian: model:jacobian"),
+        ((1500, 700), 1e-5, "jacobian: model:jacobian"),
+        ((400, 300), 1e-5, "backends: reverse"),
+        ((400, 300), 1e-5, "backends: forward"),
+        ((400, 300), 1e-5, "vjp: 'lambda x, v: model.A.T @ v'\ncode: import model"),
+    ],
+)
+def test_one_small_entry_of_a_dense_jacobian(project, record, gate, shape, entry, keys):
+    def write(entry, rest="0"):
+        draw = f"np.random.default_rng(0).normal(size={shape})"
+        lines = [f"A = {draw}", f"A[17, 123] = {entry}", f"A *= 1 + {rest} * np.sin(A * 1e6)"]
+        model(project, *lines, "f, jacobian = lambda x: A @ x, lambda x: A")
+
+    point = f"np.sin(np.arange({shape[1]}.) - 123)"
+    project.write("a.yaml", f"function: model:f\n{keys}\ninputs: {{x: {{expr: '{point}'}}}}")
+    write(entry)
+    record("a.yaml")
+    assert Path("b.json").stat().st_size < 1_500
+    write(entry, "1e-12")  # as another BLAS would, in an ill-conditioned solve
+    assert gate("a.yaml") == GREEN
+    write(entry * 1.01)
+    assert is_red(gate("a.yaml"), "moved: in at least one")
+
+
+@pytest.mark.parametrize(
+    ("backend", "size"),
+    [*((mode, size) for mode in MODES[:2] for size in (2, 6, 40)), ("torch", 6), ("jax", 6)],
+)
+def test_a_hessian_that_moves_alone(project, record, gate, backend, size):
+    if backend not in MODES:
+        pytest.importorskip(backend)
+
+    def write(weight):
+        function = f"lambda x: xp.sum(xp.sin(x)) * x[1] + {weight} * x[0] ** 2"
+        project.write(
+            "a.yaml", f"function: '{function}'\ninputs: {{x: {{expr: np.arange({size}.)}}}}\n{keys}"
+        )
+
+    keys = f"order: 2\nbackends: {backend}"
+    write(1)
+    record("a.yaml")
+    assert gate("a.yaml") == GREEN
+    if backend in MODES:
+        assert gate("a.yaml", "--backend", "forward", "--backend", "reverse") == GREEN
+    write(1.01)
+    assert is_red(gate("a.yaml"), "the hessian moved")
+
+
+def test_a_hessian_vector_product_that_moves(project, record, gate):
+    text = "function: 'lambda x: 1 * x @ x'\nhessp: 'lambda x, v: 2 * 1 * v'\ninputs: {x: [0, 0]}"
+    record(project.write("a.yaml", text))
+    project.write("a.yaml", text.replace("1 *", "3 *"))
+    assert is_red(gate("a.yaml"), "the hessp moved")
+
+
+ON_ONE = "\ninputs: {x: [1]}"
+EXP = "function: np.exp\ninputs: {x: 0}\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "old", "new", "said"),
+    [
+        ("function: 'lambda x: np.floor(x) + 1'" + ON_ONE, "+ 1", "+ 100", "the value moved"),
+        ("function: 'lambda x: x + 1'\ngradient: 'lambda x: x[9]'" + ON_ONE, "+ 1", "+ 2", "the value"),
+        ("function: 'lambda x: x + 0'\ninputs: {x: 0.3}", "+ 0", "+ 1e12 * x - 1e12 * x", "the value"),
+        ("function: 'lambda x: 0 * x'\ninputs: {x: [1, 2]}", "2]", "3]", "the inputs"),
+        ("function: 'lambda x, fast: x'\nconstants: {fast: true}" + ON_ONE, "true", "false", "`fast`"),
+        ("function: 'lambda x, how: x'\nconstants: {how: {value: qr}}" + ON_ONE, "qr", "lu", "`how`"),
+        ("function: np.sum\ninputs: {x: {value: [[1, 2], [2, 1]]}}", "]]", "]], structure: lower", "inputs"),
+        ("function: np.sum\ninputs: {x: {value: [1, 2]}}", "]", "], dtype: float32", "the inputs"),
+        (EXP + "gradient: 'lambda x: np.float64(1)'", "64", "32", "less precision"),
+        ("function: 'lambda x: x[9]'\nexpect: {raises: IndexError}" + ON_ONE, "Index", "Lookup", "raises"),
+        (EXP + "derivative: np.exp\njvp: 'lambda x, t: np.exp(x) * t'", "jvp", "#", "no longer checked"),
+        (EXP + "gradient: np.sin\n#hessian: np.sin", "#", "", "the hessian is new"),
+        (EXP + "gradient: np.cos\nexpect: {value: 2}", "cos", "sin", "got worse"),
+    ],
+)
+def test_an_edit_that_keeps_the_status(project, record, gate, text, old, new, said):
+    record(project.write("a.yaml", text))
+    project.write("a.yaml", text.replace(old, new))
+    assert is_red(found := gate("a.yaml"), said), found
+    record("a.yaml")
+    assert gate("a.yaml") == GREEN
+
+
+@pytest.mark.parametrize("size", [1, 5000])
+def test_a_value_in_half_precision(project, record, gate, size):
+    text = (
+        f"function: 'lambda x: 1.0 * x * x'\ninputs: {{x: {{random: normal, shape: {size}, dtype: float16}}}}"
+    )
+    record(project.write("a.yaml", text))
+    project.write("a.yaml", text.replace("1.0", "1.03"))
+    assert is_red(gate("a.yaml"), "the value moved")
+
+
+@pytest.mark.parametrize(("option", "key"), [("--tag", "tags"), ("--backend", "backends")])
+def test_a_scenario_that_slips_out_of_the_filter(project, record, gate, option, key):
+    text = "function: np.exp\nderivative: np.exp\ninputs: {x: 1}\n" + f"{key}: [manual, reverse]"
+    for name in ("s/a.yaml", "s/b.yaml"):
+        project.write(name, text)
+    record("s")
+    project.write("s/b.yaml", text.replace("manual, ", ""))
+    assert is_red(gate("s", option, "manual"), "that this run selects")
+    assert "s/b.yaml::b" in record("s", option, "manual")
+    assert gate("s", option, "manual") == gate("s") == GREEN
+
+
+def test_unseeded_data_is_named_in_the_summary(project, record):
+    record(
+        project.write("a.yaml", "function: np.sin\ninputs: {x: {expr: np.random.default_rng().random(3)}}")
+    )
+    outcome = project.adcheck("run", "a.yaml", "--baseline", "b.json")
+    assert outcome.code == 0 and "unseeded:\n  a.yaml::a" in outcome.out
+
+
+def test_neither_hashing_nor_threads_nor_jobs_make_a_difference(project):
+    project.write(
+        "a.yaml",
+        """
+        code: |
+          weights = np.array([ord(name) for name in {*"abcdefgh"}])
+          A = np.random.default_rng(0).normal(size=(99, 99))
+        scenarios:
+          - {name: set, function: "lambda x: weights @ x**2", inputs: {x: {random: normal, shape: 8}}}
+          - {name: solve, function: "lambda x: np.linalg.solve(A, x)", inputs: {x: {expr: 'A[0]'}}}
+        """,
+    )
+    for seed, more in enumerate([["--update-baseline"], ["-j1"], ["-j2"]], 1):
+        names = ("PYTHONHASHSEED", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+        environment = os.environ | dict.fromkeys(names, str(seed))
+        assert project.subprocess("run", "a.yaml", "--baseline=b.json", *more, env=environment).code == 0
+
+
+def test_shards_that_update_at_once_lose_nothing(project):
+    """No scenario ends before every shard has read the baseline."""
+    wait = "open(f'{n}.began', 'w').close()\nwhile len(glob.glob('*.began')) < 3: time.sleep(0.01)"
+    keys = {"function": "np.sin", "inputs": {"x": 1}, "parameters": {"n": [1, 2, 3]}}
+    project.write("a.yaml", json.dumps({"code": f"import glob, time\n{wait}", **keys}))
+    words = project.command("run", "a.yaml", "--baseline=b.json", "--update-baseline")
+    shards = [subprocess.Popen([*words, f"--shard={k}/3"], stdout=subprocess.DEVNULL) for k in (1, 2, 3)]
+    assert [shard.wait() for shard in shards] == [0, 0, 0]
+    assert len(json.loads(Path("b.json").read_text())["scenarios"]) == 3
+    assert not [*Path().glob("*.lock"), *Path().glob(".*")]
+
+
+def test_an_update_lists_all_that_it_accepts(project, record):
+    text = f"function: 'lambda x: 2 * x'\ninputs: {{x: 1}}\nparameters: {{n: {list(range(30))}}}"
+    record(project.write("a.yaml", text))
+    project.write("a.yaml", text.replace("2 *", "3 *"))
+    accepted = project.adcheck("run", "a.yaml", "--baseline", "b.json", "--update-baseline").out
+    assert accepted.partition("Accepted:")[2].count("the value moved") == 30
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "said"),
+    [
+        ("import FACTOR", "import FACTOR; import os", None),
+        ("import FACTOR", "import FACTOR; FACTOR += 1", "the value moved"),
+        ("tags: sample", "tolerance: {rtol: 0.01}", "looser"),
+        ("tags: sample", "tolerance: {rtol: 1e-6}", None),
+        ("[0.5, 1]", "[0.5]", "the value moved"),
+    ],
+)
+def test_format_1_is_held_to_the_same_rule(project, record, gate, monkeypatch, old, new, said):
+    monkeypatch.chdir(shutil.copytree(Path(__file__).parent / "stored", "stored"))
+    project.write("suite.yaml", Path("suite.yaml").read_text().replace(old, new))
+    found = gate("suite.yaml", baseline="baseline-1.json")
+    assert is_red(found, said) if said else found == GREEN
+    before = json.loads(Path("baseline-1.json").read_text())["scenarios"]
+    after = record("suite.yaml::short", baseline="baseline-1.json")
+    assert (
+        after.keys() == before.keys() and "inputs" in after["suite.yaml::short"]["checks"][0]["fingerprint"]
+    )
+    assert gate("suite.yaml::short", baseline="baseline-1.json") == GREEN
+    assert gate("report-1.json", baseline="baseline-1.json", command="report")[0] == 1
