@@ -2,16 +2,19 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from adcheck.diff import printable
 from adcheck.runs import Report
-from adcheck_reports.outcomes import outcomes_of, totals, verdict
+from adcheck_reports.outcomes import Outcome, outcomes_of, totals, verdict
 
-# GitHub shows only the first annotations, and drops a summary over 1 MiB.
-_MOST_ANNOTATIONS = 50
+# GitHub shows only this many annotations of each level for a step, and drops a summary over 1 MiB.
+_MOST_ANNOTATIONS = 10
 _LONGEST_ANNOTATION = 4_000
+# A wrong derivative comes with its cause, and a pass that blocks has a number that moved.
+_BY_USE = ("fail", "error", "pass", "inconclusive", "broken", "fixed", "skipped", "vanished")
 _MOST_ROWS = 100
 _LONGEST_CELL = 300
 _MARKUP = re.compile(r"[&<>|*\[\]`\\~$@#!]|(?<![^\W_])_|_(?![^\W_])|:(?=//|\w+:(?!:))|(?<=www)\.")
@@ -26,17 +29,40 @@ def annotations(report: Report, workspace: str) -> str:
         return f"::{level} {listed}::{_escaped(message[:_LONGEST_ANNOTATION])}\n"
 
     root = Path(workspace).resolve()
-    commands = [
+    outcomes = outcomes_of(report)
+    blocking = _most_useful_first([outcome for outcome in outcomes if outcome.blocks])
+    errors = [
         command(file.file, file.line, "invalid file", printable(file.message)) for file in report.invalid
     ]
-    outcomes = outcomes_of(report)
-    for outcome in [outcome for outcome in outcomes if outcome.blocks][:_MOST_ANNOTATIONS]:
-        line = outcome.result.line if outcome.result else 0
-        commands.append(command(outcome.file, line, outcome.id, "\n".join(map(str, outcome.lines()))))
-    for outcome in [outcome for outcome in outcomes if outcome.caveats][:_MOST_ANNOTATIONS]:
-        line = outcome.result.line if outcome.result else 0
-        commands.append(command(outcome.file, line, outcome.id, printable(outcome.caveats), "notice"))
-    return "".join(commands)
+    errors += [
+        command(outcome.file, outcome.line, outcome.id, "\n".join(map(str, outcome.lines())))
+        for outcome in blocking[:_MOST_ANNOTATIONS]
+    ]
+    if (count := len(report.invalid) + len(blocking)) > _MOST_ANNOTATIONS:
+        more = count - _MOST_ANNOTATIONS + 1
+        errors[_MOST_ANNOTATIONS - 1 :] = [
+            f"::error title=adcheck::{more:,} more; the step summary lists them\n"
+        ]
+    notices = [
+        command(outcome.file, outcome.line, outcome.id, printable(outcome.caveats), "notice")
+        for outcome in _most_useful_first([each for each in outcomes if each.caveats])[:_MOST_ANNOTATIONS]
+    ]
+    return "".join(errors + notices)
+
+
+def _most_useful_first(outcomes: Sequence[Outcome]) -> list[Outcome]:
+    """One fault often fails a whole sweep or file, so each of those gets a turn before any gets another."""
+    turns: Counter[tuple[str, ...]] = Counter()
+
+    def rank(outcome: Outcome) -> tuple[int, int]:
+        file, sweep = (
+            (outcome.file, outcome.status),
+            (outcome.file, outcome.status, outcome.id.partition("[")[0]),
+        )
+        turns.update([file, sweep])
+        return turns[sweep], turns[file]
+
+    return sorted(sorted(outcomes, key=lambda outcome: _BY_USE.index(outcome.status)), key=rank)
 
 
 def step_summary(report: Report) -> str:
@@ -50,7 +76,10 @@ def step_summary(report: Report) -> str:
     blocks += _table(
         "Regressions" if comparison else "Problems",
         ("Scenario", "Status", "Why"),
-        [(outcome.id, outcome.status, outcome.headline) for outcome in outcomes if outcome.blocks],
+        [
+            (each.id, each.status, each.headline)
+            for each in _most_useful_first([o for o in outcomes if o.blocks])
+        ],
     )
     blocks += _table(
         "Checked in part",

@@ -21,15 +21,17 @@ def to_junit(report: Report) -> str:
         return SubElement(suites[file], "testcase", {"name": _text(name), **place, "time": f"{seconds:.3f}"})
 
     for outcome in outcomes_of(report):
-        line, seconds = (outcome.result.line, outcome.result.duration) if outcome.result else (0, 0.0)
+        line, seconds = outcome.line, outcome.result.duration if outcome.result else 0.0
         _describe(
             add_case(outcome.file, outcome.id.removeprefix(f"{outcome.file}::"), line, seconds), outcome
         )
     for file in report.invalid:
         case = add_case(file.file, "(invalid file)", file.line, 0)
-        SubElement(case, "error", type="invalid", message=_text(file.message))
+        _add_error(
+            case, f"{file.file}:{file.line}: {file.message}", type="invalid", message=_text(file.message)
+        )
     if not report.results and not report.invalid:
-        SubElement(add_case("adcheck", "(nothing ran)", 0, 0), "error", message="nothing ran")
+        _add_error(add_case("adcheck", "(nothing ran)", 0, 0), "nothing ran", message="nothing ran")
 
     for suite in suites.values():
         suite.set("time", f"{sum(float(case.attrib['time']) for case in suite):.3f}")
@@ -37,6 +39,11 @@ def to_junit(report: Report) -> str:
         element.attrib |= {name: str(len(list(element.iter(tag)))) for name, tag in _COUNTED.items()}
     indent(root)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, "unicode")}\n'
+
+
+def _add_error(case: Element, text: str, **attributes: str) -> None:
+    """GitLab shows an element's text, and not its message."""
+    SubElement(case, "error", attributes).text = _text(text)
 
 
 def _describe(case: Element, outcome: Outcome) -> None:

@@ -130,3 +130,24 @@ def test_the_page_in_a_browser(outcome):
         page.click("summary:visible")
         assert "2 of 2 columns wrong" in diff.inner_text()
         assert (set(requests), complaints) == ({page.url}, [])
+
+
+def test_the_ten_annotations_that_github_shows_are_the_most_useful(project, monkeypatch):
+    monkeypatch.setenv("GITHUB_ACTIONS", "true")
+    monkeypatch.delenv("GITHUB_STEP_SUMMARY", raising=False)
+    project.write("a.yaml", f"function: np.floor\ninputs: {{x: 1}}\nparameters: {{n: {list(range(12))}}}")
+    project.write("b.yaml", "function: np.sin\nderivative: np.sin\ninputs: {x: 1}")
+    project.write("c.yaml", "nmae: x")
+    errors = [line for line in project.adcheck("run", ".").out.splitlines() if line.startswith("::error")]
+    assert [re.search(r"\w.yaml", line)[0] for line in errors[:3]] == ["c.yaml", "b.yaml", "a.yaml"]
+    assert len(errors) == 10 and "5 more" in errors[-1]
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [("nmae: x", "a.yaml:1: unknown key"), ("function: np.sin\ninputs: {x: 1}\ntags: t", "nothing ran")],
+)
+def test_a_junit_error_has_its_reason_as_text(project, text, reason):
+    project.adcheck("run", project.write("a.yaml", text), "--tag", "other", "--junit", "r.xml")
+    ((case,),) = JUnitXml.fromfile("r.xml")
+    assert reason in case.result[0].text
