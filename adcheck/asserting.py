@@ -1,22 +1,34 @@
 """`assert_gradients`: a check as a test."""
 
+from collections import deque
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from adcheck.api import Function, check
-from adcheck.diff import format_result
+from adcheck.diff import caveats, format_result, printable
 from adcheck.results import Result
 
-# Each gets the result of every `assert_gradients`. The pytest plugin reports from there.
-listeners: list[Callable[[Result], None]] = []
+# The last of these, if there is one, makes each check. The pytest plugin gates them from there.
+supervisors: list[Callable[[Callable[[], Result]], Result]] = []
+
+_caveats: deque[str] = deque(maxlen=1000)  # outside pytest nothing takes them
 
 
 def assert_gradients(function: Function, *args: Any, **keywords: Any) -> Result:
     """Like `check`, but raises `AssertionError` with the diff unless it is a pass or a known failure."""
     __tracebackhide__ = True
-    result = check(function, *args, **keywords)
-    for listener in listeners:
-        listener(result)
+    run = partial(check, function, *args, **keywords)
+    result = supervisors[-1](run) if supervisors else run()
+    if text := caveats(result):
+        _caveats.append(printable(text))
     if not result.acceptable:
-        raise AssertionError(format_result(result))
+        error = AssertionError(format_result(result))
+        error.result = result  # type: ignore[attr-defined]
+        raise error
     return result
+
+
+def take_caveats() -> list[str]:
+    """What the calls since the last time left open."""
+    return [_caveats.popleft() for _ in range(len(_caveats))]

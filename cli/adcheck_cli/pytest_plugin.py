@@ -1,66 +1,84 @@
-"""The pytest plugin. Every pytest run imports this, so it imports the rest of adcheck only when asked."""
+"""The pytest plugin's entry point.
+
+Every pytest run imports this, whatever its release. So it uses nothing that pytest 6 lacks, and imports the
+rest of adcheck only when asked.
+"""
+
+from __future__ import annotations
 
 import sys
-from collections.abc import Generator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-_SUFFIXES = (".yaml", ".yml")
+_IS_RECENT = getattr(pytest, "version_tuple", (6,)) >= (7, 2)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.getgroup("adcheck").addoption(
+    group = parser.getgroup("adcheck")
+    group.addoption(
         "--adcheck", action="store_true", help="collect the YAML files under the given paths as scenarios"
     )
-    parser.addini("adcheck_paths", "files and folders whose scenarios are always collected", type="paths")
+    group.addoption(
+        "--adcheck-baseline", metavar="FILE", help="gate scenarios and assert_gradients with this baseline"
+    )
+    group.addoption(
+        "--adcheck-update-baseline", action="store_true", help="record the results in the baseline"
+    )
+    kind: Any = "paths" if _IS_RECENT else "args"
+    parser.addini("adcheck_paths", "files and folders whose scenarios are always collected", type=kind)
+
+
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> Iterator[None]:
+    """This comes before pytest captures any stream, and before any of the user's code has run."""
+    program = Path(sys.argv[0] if sys.argv else "")
+    is_the_program = program.stem in ("pytest", "py.test") or program.parts[-2:] == ("pytest", "__main__.py")
+    if (
+        getattr(early_config.known_args_namespace, "adcheck_baseline", None)
+        and is_the_program
+        and list(early_config.invocation_params.args) == sys.argv[1:]
+    ):
+        from adcheck_cli.hashing import restart_with_fixed_hashes
+
+        restart_with_fixed_hashes()
+    yield
 
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "adcheck: a gradient check from a scenario file")
-    if config.args_source is not pytest.Config.ArgsSource.ARGS:
-        # `testpaths` need not list them again, and a run from another folder keeps to that folder.
-        here = config.invocation_params.dir
-        config.args += [
-            str(path)
-            for path in config.getini("adcheck_paths")
-            if path.is_relative_to(here) and not any(path.is_relative_to(here / each) for each in config.args)
-        ]
-    for path in config.getini("adcheck_paths"):
-        if not path.exists():
-            raise pytest.UsageError(f"adcheck_paths: there is no file or folder {path}")
+    collects = config.getoption("adcheck") or config.getini("adcheck_paths")
+    gates = config.getoption("adcheck_baseline") is not None or config.getoption("adcheck_update_baseline")
+    if (collects or gates) and not _IS_RECENT:
+        raise pytest.UsageError(
+            f"adcheck's options need pytest 7.2 or later, and this is {pytest.__version__}"
+        )
+    if collects:
+        from adcheck_cli.pytest_collecting import Collecting
+
+        config.pluginmanager.register(Collecting(config))
+    if gates:
+        from adcheck_cli.pytest_gate import register_gate
+
+        register_gate(config)
 
 
-def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
-    if file_path.suffix.lower() not in _SUFFIXES or file_path.name.startswith("."):
-        return None
-    config = parent.config
-    if not config.getoption("adcheck") and not any(
-        map(file_path.is_relative_to, config.getini("adcheck_paths"))
-    ):
-        return None
-    from adcheck_cli.pytest_plugin_items import ScenarioFile
-
-    return ScenarioFile.from_parent(parent, path=file_path)
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Iterator[None]:
+    """Notes what the test's calls of `assert_gradients` left open. The test itself may import adcheck."""
+    _take_caveats()
+    yield
+    item.user_properties += [("adcheck", text) for text in _take_caveats()]
 
 
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
-    """Hears what the test's calls of `assert_gradients` find."""
+def _take_caveats() -> list[str]:
     if "adcheck.asserting" not in sys.modules:
-        return (yield)
-    from adcheck.asserting import listeners
-    from adcheck_cli.pytest_caveats import note_caveats
+        return []
+    from adcheck.asserting import take_caveats
 
-    def listener(result: Any) -> None:
-        note_caveats(item, result)
-
-    listeners.append(listener)
-    try:
-        return (yield)
-    finally:
-        listeners.remove(listener)
+    return take_caveats()
 
 
 def pytest_terminal_summary(terminalreporter: Any) -> None:
@@ -69,7 +87,7 @@ def pytest_terminal_summary(terminalreporter: Any) -> None:
         f"{report.nodeid}: {text}"
         for outcome in ("passed", "xfailed")
         for report in terminalreporter.stats.get(outcome, ())
-        for name, text in report.user_properties
+        for name, text in getattr(report, "user_properties", ())
         if name == "adcheck"
     ]
     if lines:

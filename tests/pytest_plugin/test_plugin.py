@@ -112,9 +112,9 @@ def test_a_pass_that_left_something_open_is_listed(project, workers):
     project.write(
         "test_plain.py",
         """
-        import adcheck, adcheck.asserting
-
         def test_it(monkeypatch):
+            import adcheck, adcheck.asserting
+
             checks = [adcheck.Check(backend="manual", status="pass", too_small=1234)]
             result = adcheck.Result(id="f", name="f", status="pass", checks=checks)
             monkeypatch.setattr(adcheck.asserting, "check", lambda *args: result)

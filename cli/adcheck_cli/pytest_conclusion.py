@@ -1,0 +1,101 @@
+"""The end of a run of pytest with a baseline: what is missing, the update, the summary and the exit code."""
+
+import shlex
+from functools import partial
+from typing import Any
+
+import pytest
+
+from adcheck.baseline.gate import Gate
+from adcheck.diff import Line, counted
+from adcheck.results import Result
+from adcheck.runs import Report
+from adcheck.stored import UnusableFile
+from adcheck.writing import UnwritableFile
+from adcheck_cli import hashing
+from adcheck_cli.pytest_absences import CALL_MARK, Census
+from adcheck_reports.json_report import from_json
+from adcheck_reports.outcomes import gate_verdict
+from adcheck_reports.run_text import comparison_lines
+
+UPDATE_OPTION = "--adcheck-update-baseline"
+_OUTCOMES = ("passed", "skipped", "failed")  # from best to worst
+
+
+class Conclusion:
+    def __init__(self, config: pytest.Config, gate: Gate, census: Census) -> None:
+        self._config, self._gate, self._census = config, gate, census
+        self._results: dict[str, Result] = {}
+        self._endings: dict[str, str] = {}
+        self._strays = 0
+        self._is_whole = True
+        self._lines: list[Line] = []
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        self._is_whole &= not report.failed
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if (found := getattr(report, "adcheck", None)) is None:
+            return  # xdist made it, for a worker that crashed
+        test, outcome = found["test"], "passed" if hasattr(report, "wasxfail") else report.outcome
+        if outcome in _OUTCOMES:
+            self._endings[test] = max(self._endings.get(test, outcome), outcome, key=_OUTCOMES.index)
+        self._strays += found["strays"]
+        for result in from_json(found["results"]).results if found["results"] else ():
+            self._results[result.id] = result
+
+    def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
+        if any(self._config.getoption(each, False) for each in ("collectonly", "setuponly", "setupplan")):
+            return
+        codes = pytest.ExitCode
+        is_cut_short = session.shouldfail or session.shouldstop
+        if exitstatus not in (codes.OK, codes.TESTS_FAILED) or is_cut_short or not self._is_whole:
+            self._lines = [Line("error", "the run was not complete, so the baseline was left as it is")]
+            session.exitstatus = exitstatus or codes.INTERRUPTED
+            return
+        try:
+            if self._conclude() and exitstatus == codes.OK:
+                session.exitstatus = codes.TESTS_FAILED
+        except (UnusableFile, UnwritableFile) as error:
+            self._lines, session.exitstatus = [Line("error", str(error))], codes.USAGE_ERROR
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        if self._lines:
+            terminalreporter.section("adcheck: baseline")
+        for line in self._lines:
+            terminalreporter.line(str(line), red=line.role in ("fail", "error"), green=line.role == "pass")
+
+    def _conclude(self) -> bool:
+        """Whether anything regressed."""
+        config, results = self._config, list(self._results.values())
+        compared = set(self._results)
+        for result in results:
+            test, is_a_call = result.id.rpartition(CALL_MARK)[0], not result.file
+            result.tags = self._census.marks.get(test, []) if is_a_call else result.tags
+            result.id = self._gate.places.shown(result.id)
+        words = [str(word) for word in config.invocation_params.args if word != UPDATE_OPTION]
+        comparison = self._gate.conclude(
+            results,
+            partial(self._census.absences, compared, self._endings),
+            shlex.join(["pytest", *words, UPDATE_OPTION]),
+            usable=True,
+        )
+        comparison.baseline = config.getoption("adcheck_baseline")
+        report = Report(results=results, comparison=comparison)
+        self._lines = list(comparison_lines(comparison, config.getoption("verbose") > 0))
+        if self._strays:
+            calls = counted(self._strays, "call")
+            self._lines.append(
+                Line("inconclusive", f"not gated: {calls} of assert_gradients outside any one test")
+            )
+        if report.blocking and not hashing.is_fixed():
+            self._lines.append(
+                Line("text", "If the order of a set of strings matters, set PYTHONHASHSEED=0.")
+            )
+        is_idle = not (results or comparison.changes)
+        self._lines.append(
+            Line("inconclusive", "no gradient was checked")
+            if is_idle
+            else gate_verdict(comparison, len(report.blocking))
+        )
+        return bool(report.blocking)

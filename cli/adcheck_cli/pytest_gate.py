@@ -1,0 +1,131 @@
+"""`--adcheck-baseline`: the gate, where the tests run. Under xdist that is in each worker."""
+
+import os
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import pytest
+from msgspec.structs import replace
+
+from adcheck import asserting
+from adcheck.baseline.gate import Gate
+from adcheck.baseline.running import measured_call, measured_scenario
+from adcheck.diff import printable
+from adcheck.results import Result
+from adcheck.runs import Report
+from adcheck.scenarios.running import run_scenario
+from adcheck.scenarios.scenario import Scenario
+from adcheck.stored import UnusableFile
+from adcheck.writing import UnwritableFile, require_writable
+from adcheck_cli.pytest_absences import CALL_MARK, Census, id_of
+from adcheck_cli.pytest_conclusion import UPDATE_OPTION, Conclusion
+from adcheck_cli.pytest_plugin_items import RUNNER, ScenarioItem
+from adcheck_cli.pytest_seeding import Seeding
+from adcheck_reports.json_report import to_json
+
+
+def register_gate(config: pytest.Config) -> None:
+    written, updating = config.getoption("adcheck_baseline"), config.getoption("adcheck_update_baseline")
+    if not written:  # an empty one, as from an unset variable, must not turn the gate off
+        raise pytest.UsageError("adcheck needs the baseline's path: --adcheck-baseline FILE")
+    path = os.path.join(config.invocation_params.dir, written)  # a test may change the working directory
+    is_worker = hasattr(config, "workerinput")
+    try:
+        if updating and not is_worker and not os.path.isfile(path):
+            require_writable(path, "baseline")
+        gate = Gate(path, updating=updating, update_option=UPDATE_OPTION)
+        gate.require_a_known_file()
+    except (UnusableFile, UnwritableFile) as error:
+        raise pytest.UsageError(str(error)) from None
+    census = Census(config, gate)
+    plugins = [Seeding(config), Judging(config, gate), census]
+    for plugin in plugins if is_worker else [*plugins, Conclusion(config, gate, census)]:
+        config.pluginmanager.register(plugin)
+
+
+class Judging:
+    """Compares each result as it comes, and has the test's report say what the baseline makes of it."""
+
+    def __init__(self, config: pytest.Config, gate: Gate) -> None:
+        self._gate, self._updating = gate, config.getoption("adcheck_update_baseline")
+        self._test: str | None = None  # the id of the one that calls now belong to
+        self._calls = 0
+        self._fresh: list[Result] = []  # since the last report
+        self._strays = 0  # calls that belong to no test
+        config.stash[RUNNER] = self._run_scenario
+        asserting.supervisors.append(self._supervise)
+        config.add_cleanup(lambda: asserting.supervisors.remove(self._supervise))
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> Iterator[None]:
+        self._test, self._calls = id_of(item, self._gate), 0
+        yield
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_fixture_setup(self, fixturedef: Any) -> Iterator[None]:
+        """Which test sets up a shared fixture depends on the selection, so its calls are no test's."""
+        test = self._test
+        if fixturedef.scope != "function":
+            self._test = None
+        yield
+        self._test = test
+
+    def pytest_runtest_logfinish(self) -> None:
+        self._test = None
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Iterator[None]:
+        """This has the last word, so that neither `xfail` nor `pytest.raises` swallows a regression."""
+        report = (yield).get_result()  # type: ignore[attr-defined]
+        results, self._fresh = self._fresh, []
+        raised = getattr(call.excinfo.value, "result", None) if call.excinfo else None
+        is_its_failure = any(raised is each for each in results) or (
+            isinstance(item, ScenarioItem) and results
+        )
+        results = [
+            replace(each, id=id) for each, id in zip(results, self._ids(item, len(results)), strict=True)
+        ]
+        regressions = [
+            printable(f"{self._gate.places.shown(change.id)}: regression: {change}")
+            for result in ([] if self._updating else results)
+            for change in self._gate.changes_in(result, result.id)
+            if change.kind == "regression"
+        ]
+        if regressions and report.failed:
+            report.sections.append(("adcheck baseline", "\n".join(regressions)))
+        elif regressions:
+            report.outcome, report.longrepr = "failed", "\n".join(regressions)
+            vars(report).pop("wasxfail", None)
+        elif report.failed and is_its_failure:
+            report.outcome, report.wasxfail = "skipped", "no worse than in the baseline"
+        # Plain data, which is all that xdist carries.
+        report.adcheck = {
+            "test": id_of(item, self._gate),
+            "results": to_json(Report(results=results)) if results else "",
+            "strays": self._strays,
+        }
+        self._strays = 0
+
+    def _supervise(self, check: Callable[[], Result]) -> Result:
+        __tracebackhide__ = True
+        if self._test is None:
+            self._strays += 1
+            return check()
+        self._fresh.append(result := measured_call(check))
+        return result
+
+    def _run_scenario(self, scenario: Scenario) -> Result:
+        asserting.supervisors.append(lambda check: check())  # its code's own calls are part of it
+        try:
+            result = measured_scenario(scenario, lambda observer: run_scenario(scenario, observer=observer))
+        finally:
+            asserting.supervisors.pop()
+        self._fresh.append(result)
+        return result
+
+    def _ids(self, item: pytest.Item, count: int) -> list[str]:
+        test = id_of(item, self._gate)
+        if isinstance(item, ScenarioItem):
+            return [test] * count
+        self._calls += count
+        return [f"{test}{CALL_MARK}{number + 1}" for number in range(self._calls - count, self._calls)]

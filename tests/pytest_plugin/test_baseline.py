@@ -1,0 +1,173 @@
+"""`--adcheck-baseline` holds plain tests and collected scenarios to the command line's rule."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+MODEL = """
+    import numpy as np
+
+    def loss(x):
+        return np.sum(x**3)
+
+    def gradient(x):
+        return 3 * x**2
+
+    def wrong(x):
+        return 3.1 * x**2
+"""
+TESTS = """
+    import unittest
+
+    import numpy as np
+    import pytest
+
+    import model
+
+    SHARED = np.random.rand(2)
+
+    @pytest.fixture(scope="session")
+    def data():
+        return np.random.default_rng().random(2)
+
+    @pytest.mark.parametrize("name", list({"a", "b", "c"}))
+    def test_drawn(name, data):
+        import adcheck
+        order = [float(ord(each)) for each in {*"abcdef"}]
+        adcheck.assert_gradients(np.sin, np.array([*SHARED, *data, *order, np.random.rand()]))
+
+    class TestLoss(unittest.TestCase):
+        def test_twice(self):
+            from adcheck import assert_gradients
+            assert_gradients(np.cos, 1.0, order=2)
+            assert_gradients(model.loss, [1.5, 2.5], gradient=model.gradient)  # second
+
+    def test_known():
+        import adcheck
+        adcheck.assert_gradients(lambda x: np.sum(x**3), [1.5], gradient=model.wrong)
+
+    def test_other():
+        pass
+"""
+TWICE = "tests/test_it.py::TestLoss::test_twice"
+XDIST = ("-p", "xdist", "-n", "2")
+UPDATE = "--adcheck-update-baseline"
+
+
+def run(*words, seed="1", baseline="b.json"):
+    command = [sys.executable, "-m", "pytest", "-p", "adcheck", f"--adcheck-baseline={baseline}", *words]
+    names = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONDONTWRITEBYTECODE": "1", "PYTHONHASHSEED": seed}
+    done = subprocess.run(command, capture_output=True, encoding="utf-8", env=os.environ | names)
+    return done.returncode, done.stdout + done.stderr
+
+
+def edit(path, old, new):
+    assert old in Path(path).read_text()
+    Path(path).write_text(Path(path).read_text().replace(old, new))
+
+
+def recorded():
+    return json.loads(Path("b.json").read_text())["scenarios"]
+
+
+@pytest.fixture(autouse=True)
+def suite(project):
+    project.write("pytest.ini", "[pytest]\nadcheck_paths = checks\nmarkers = slow")
+    project.write("pyproject.toml", "")
+    project.write("model.py", MODEL)
+    project.write("tests/test_it.py", TESTS)
+    project.write("checks/a.yaml", "function: model:loss\ninputs: {x: [1, 2]}")
+    assert run(UPDATE, seed="2")[0] == 0
+
+
+def test_an_unchanged_suite_is_green_however_it_is_run(project):
+    assert {f"{TWICE}#1", f"{TWICE}#2", "checks/a.yaml::a"} < recorded().keys()
+    before = Path("b.json").read_bytes()
+    code, printed = run()
+    assert (code, "1 xfailed" in printed, "no regression against b.json" in printed) == (0, True, True)
+    for words in (
+        [*XDIST],
+        ["-k", "drawn and b"],
+        [TWICE],
+        ["--ignore=tests"],
+        ["checks"],
+        ["--collect-only"],
+    ):
+        assert run(*words)[0] == 0, words
+    for words in ([*XDIST], [TWICE], ["--collect-only"]):
+        assert run(UPDATE, *words)[0] == 0 and Path("b.json").read_bytes() == before, words
+    assert project.adcheck("run", ".", "--baseline", "b.json", "--update-baseline").code == 0
+    assert Path("b.json").read_bytes() == before
+
+
+@pytest.mark.parametrize("words", [(), XDIST], ids=["alone", "xdist"])
+def test_a_moved_value_fails_its_test_and_its_scenario(words):
+    edit("model.py", "np.sum(x**3)", "np.sum(x**3) + 1")
+    edit("tests/test_it.py", "class TestLoss", "@pytest.mark.xfail\nclass TestLoss")
+    code, printed = run(*words)
+    assert (code, "2 failed" in printed) == (1, True)
+    assert f"{TWICE}#2: regression: manual: the value moved: it was 19 and is 20" in printed
+    assert "Accepted:" in run(UPDATE, *words)[1] and run(*words)[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "said", "words"),
+    [
+        (", order=2", "", "`order` was dropped", ()),
+        ("order=2", "order=2, tolerance={'rtol': 0.1}", "`tolerance.rtol` was added", ()),
+        ("model.wrong", "lambda x: -model.wrong(x)", "got worse", ()),
+        ("assert_gradients(model.loss", "dict(a=model.loss, b=0)  # ", "#2: is no longer called", ()),
+        ("class TestLoss", "@pytest.mark.skip\nclass TestLoss", "its test was skipped", XDIST),
+        ("class TestLoss", "@pytest.mark.slow\nclass TestLoss", "`-m` leaves it out", ("-m", "not slow")),
+        ("def test_twice", "def twice", "#1: vanished", XDIST),
+        ("import model", "pytest.importorskip('absent_package')", "was not collected", ()),
+    ],
+)
+def test_a_test_that_checks_less_is_red_until_recorded(old, new, said, words):
+    edit("tests/test_it.py", old, new)
+    code, printed = run(*words)
+    assert (code, said in printed) == (1, True), printed
+    assert run(UPDATE, *words)[0] == run(*words)[0] == 0
+
+
+def test_a_deleted_file_is_red():
+    os.remove("tests/test_it.py")
+    assert run()[0] == 1
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("import model", "import absent_package"), ("from adcheck import assert_gradients", "assert False")],
+)
+def test_an_update_keeps_what_could_not_run(old, new):
+    before = recorded()
+    edit("tests/test_it.py", old, new)
+    for words in ((), XDIST):
+        assert run(UPDATE, *words)[0] != 0 and recorded() == before
+
+
+def test_a_failure_is_still_raised_to_the_test():
+    call = "adcheck.assert_gradients(lambda"
+    edit("tests/test_it.py", call, f"with pytest.raises(AssertionError): {call}")
+    code, printed = run()
+    assert (code, "xfailed" in printed) == (0, False)
+
+
+def test_unseeded_tensors_are_the_same_in_each_run(project):
+    pytest.importorskip("torch")
+    text = "import adcheck, torch\nW = torch.randn(2)\ndef test(): adcheck.assert_gradients(torch.sin, W)"
+    project.write("test_torch.py", text)
+    assert run(UPDATE, "test_torch.py")[0] == run("test_torch.py")[0] == 0
+    edit("test_torch.py", "torch.sin", "torch.cos")
+    assert "the value moved" in run("test_torch.py")[1]
+
+
+def test_a_baseline_that_cannot_be_used_stops_the_run():
+    for baseline, said in {"": "needs the baseline's path", "no.json": UPDATE, "model.py": "damaged"}.items():
+        code, printed = run(baseline=baseline)
+        assert (code, said in printed) == (4, True)
+    assert run(UPDATE, baseline="model.py")[0] == 4
