@@ -22,6 +22,7 @@ class Checksums(Struct, array_like=True):
     sums: Annotated[list[Finite], Meta(min_length=2)]
     slack: Finite  # how far all of them may move
     lone_slack: Finite  # how far a few may, while the others stay
+    noise: Finite
 
 
 class Fingerprint(Struct, omit_defaults=True, forbid_unknown_fields=True):

@@ -59,6 +59,7 @@ class Comparison(Struct, kw_only=True):
     command: str  # the one that records the changes
     updated: bool = False  # they have been recorded, so they block nothing
     unwatched: list[str] = []  # the ids that pass, but whose numbers could not be taken
+    outside: int = 0  # how many of the baseline's entries the run did not ask for
 
     def of_kind(self, *kinds: ChangeKind) -> list[Change]:
         return [change for change in self.changes if change.kind in kinds]

@@ -4,16 +4,18 @@ import os
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from adcheck.backends.base import Backend
+from adcheck.backends.framework import Framework
 from adcheck.baseline.readings import fixed_weights, rounded
 from adcheck.differences.vectors import norm
 from adcheck.fingerprint import DOUBLE_RTOL, Readings
 from adcheck.precision import epsilon_of, is_bfloat16
-from adcheck.problem import Argument
+from adcheck.problem import Argument, Problem
 from adcheck_engine.extend import float_leaves
 
 _ROUNDINGS = 64  # an input may itself be computed, and so be rounded otherwise on another machine
@@ -32,21 +34,22 @@ def input_readings(inputs: Sequence[Argument]) -> Readings:
     return {", ".join(f"{counts[kind]} {kind}" for kind in sorted(counts)): _reading(arrays)}
 
 
-def constant_readings(backend: Backend) -> Readings:
+def constant_readings(problem: Problem, backend: Backend) -> Readings:
     """One for each constant that holds plain data."""
-    as_numpy = getattr(backend, "to_numpy", lambda value: value)
-    inputs = {each.name for each in backend.inputs}
-    written = getattr(backend, "parts", backend.arguments)
-    found = {
-        each.name: list(_plain_data(each.value, as_numpy))
-        for each in written
-        if not each.differentiated and each.name not in inputs
-    }
+    constants = (each for each in problem.arguments if not each.differentiated)
+    found = {each.name: list(_plain_data(each.value, backend)) for each in constants}
     return {name: _reading(arrays) for name, arrays in found.items() if arrays}
 
 
 def same_inputs(old: Readings, new: Readings) -> bool:
     return old.keys() == new.keys() and all(_agree(old[label], new[label]) for label in old)
+
+
+def are_repeated(old: Sequence[Argument], new: Sequence[Argument]) -> bool:
+    def contents(inputs: Sequence[Argument]) -> list[bytes]:
+        return [np.asarray(leaf).tobytes() for each in inputs for leaf in float_leaves(each.value)]
+
+    return contents(old) == contents(new) or same_inputs(input_readings(old), input_readings(new))
 
 
 def changed_constants(old: Readings, new: Readings) -> list[str]:
@@ -63,21 +66,23 @@ def _agree(one: tuple[float, float], other: tuple[float, float]) -> bool:
     return abs(one[0] - other[0]) <= max(one[1], other[1])
 
 
-def _plain_data(value: Any, as_numpy: Any) -> Iterator[np.ndarray]:
+def _plain_data(value: Any, backend: Backend) -> Iterator[np.ndarray]:
     """Objects may hold counters and caches, and a path may be a temporary one, so neither is read."""
+    if type(value) in (list, tuple) and all(type(item) in (int, float) for item in value):
+        value = np.array(value)
     if type(value) in (list, tuple, dict):
         for item in value.values() if type(value) is dict else value:
-            yield from _plain_data(item, as_numpy)
+            yield from _plain_data(item, backend)
     elif isinstance(value, str):
-        if os.sep not in value:
-            yield np.array(zlib.crc32(value.encode(errors="replace")))
+        yield from [] if os.sep in value else [np.array(zlib.crc32(value.encode(errors="replace")))]
     elif value is None:
         yield np.array(np.nan)
-    elif isinstance(value, int | float | complex) or hasattr(value, "dtype"):
-        value = as_numpy(value)
+    else:
+        if isinstance(backend, Framework) and hasattr(value, "dtype"):
+            with suppress(Exception):  # NumPy has no form for a sparse tensor or a random key
+                value = backend.to_numpy(value)
         if isinstance(value, int | float | complex | np.ndarray | np.generic):
-            array = np.asarray(value)
-            yield from [array] if array.dtype.kind in "biufc" else []
+            yield from [array] if (array := np.asarray(value)).dtype.kind in "biufc" else []
 
 
 def _reading(arrays: Iterable[np.ndarray]) -> tuple[float, float]:

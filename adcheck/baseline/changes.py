@@ -147,8 +147,8 @@ def _looser_than_format_1(result: Result, entry: Entry) -> bool:
 def _loosening(result: Result, entry: Entry, old: Record, new: Record) -> Iterator[str]:
     """The default tolerance follows the precision, so a cast in the code can loosen it."""
     was, now = old.fingerprint, new.fingerprint
-    is_default = RTOL not in entry.terms and RTOL not in (result.terms or ()) and not entry.definition
-    if is_default and was and now and was.gradient and now.rtol > was.rtol:
+    is_default = RTOL not in entry.terms and RTOL not in (result.terms or ())
+    if is_default and was and now and was.inputs and was.gradient and now.rtol > was.rtol:
         yield f"the {_name(new)} has less precision, so its `rtol` went from {was.rtol:g} to {now.rtol:g}"
 
 

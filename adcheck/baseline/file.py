@@ -82,7 +82,7 @@ def read_baseline(path: str, update_option: str) -> Baseline:
 
 def write_baseline(path: str, baseline: Baseline) -> None:
     if not baseline:
-        raise UnusableFile(f"{path} was not written, since it would be empty")
+        raise UnusableFile(f"{path} was not written, since it would be empty; if that is meant, delete it")
     entries = ",\n".join(_entry_text(id, baseline[id]) for id in sorted(baseline))
     write_file(path, f'{{"format": {FORMAT}, "scenarios": {{\n{entries}\n}}}}\n', "baseline")
 

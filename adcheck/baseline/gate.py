@@ -12,7 +12,7 @@ from adcheck.baseline.updating import updated_entry
 from adcheck.results import Result
 from adcheck.runs import Change, Comparison
 from adcheck.stored import UnusableFile
-from adcheck.writing import locked
+from adcheck.writing import locked, require_writable
 
 
 class Absence(NamedTuple):
@@ -28,6 +28,8 @@ class Gate:
         self.path, self._updating, self._update_option = path, updating, update_option
         self.places = Places(path, os.getcwd())
         self.baseline = self._read()
+        if updating:
+            require_writable(path, "baseline")
 
     def changes_in(self, result: Result, stored_id: str | None = None) -> list[Change]:
         return changes_in(result, self.baseline.get(stored_id or self.places.stored(result.id)))
@@ -58,11 +60,16 @@ class Gate:
                 Change(kind="regression", id=self.places.shown(each.id), message=each.message)
                 for each in absent
             ]
+            met = {*(self.places.stored(result.id) for result in results), *(each.id for each in absent)}
             if updated:
                 write_baseline(self.path, self._updated(results, absent))
-        unwatched = [result.id for result in results if _is_unwatched(result)]
         return Comparison(
-            baseline=self.path, changes=changes, command=command, updated=updated, unwatched=unwatched
+            baseline=self.path,
+            changes=changes,
+            command=command,
+            updated=updated,
+            unwatched=[result.id for result in results if _is_unwatched(result)],
+            outside=len(self.baseline.keys() - met),
         )
 
     def _read(self) -> Baseline:

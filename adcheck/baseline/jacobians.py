@@ -7,6 +7,7 @@ from adcheck.checking.claim import LinearMap
 from adcheck.checking.layout import Layout
 from adcheck.differences.vectors import norm
 from adcheck.fingerprint import Checksums, Form, Readings
+from adcheck.precision import is_double
 
 # A Jacobian with up to this many rows or columns is taken whole, and a larger one in this many sums.
 # Stored baselines hold the results, so changing these needs a new format.
@@ -25,7 +26,7 @@ class Jacobian:
     """Its rows (or, in forward mode, its columns), or weighted sums of them if there are many."""
 
     def __init__(self, linear: LinearMap, inputs: Layout, outputs: Layout, *, whole: bool = False) -> None:
-        self.by_rows = linear.pull is not None
+        self._push, self.by_rows = linear.push, linear.pull is not None
         self._inputs, self._outputs = inputs, outputs
         self._seeded, self._other = (outputs, inputs) if self.by_rows else (inputs, outputs)
         size = self._seeded.size
@@ -53,6 +54,17 @@ class Jacobian:
             products[start] = product(self._seeded.rounded(seed, slice(None)))
         return (products if self.by_rows else products.T) / factor
 
+    def is_like(self, matrix: np.ndarray, noise: np.ndarray, epsilon: float) -> bool:
+        """Whether this is a forward mode of that matrix. In float64 one product shows it."""
+        shape = (self._outputs.size, self._inputs.size)
+        if self.by_rows or not (
+            self._push and self.is_whole and is_double(epsilon) and matrix.shape == shape
+        ):
+            return False
+        weights = fixed_weights(self._inputs.size)
+        slack = (noise + SAFETY * epsilon * np.abs(matrix)) @ np.abs(weights)
+        return bool((np.abs(self._push(weights.copy()) - matrix @ weights) <= slack).all())
+
     def readings(self, matrix: np.ndarray, noise: np.ndarray, precision: Precision) -> Readings:
         def label(position: int) -> str:
             output, input = divmod(position, self._inputs.size)
@@ -79,12 +91,24 @@ class Jacobian:
         # Where no entry shares a sum of rows with another, as on a diagonal, the readings show each.
         is_crowded = not self.is_whole and np.count_nonzero(terms) > terms.size / 2
         lone = least + _LONE_SHARE * precision.rtol * np.abs(terms).max() if is_crowded else slack
-        return Checksums([rounded(each, lone)[0] for each in sums], rounded(0, slack)[1], rounded(0, lone)[1])
+        slacks = (rounded(0, each)[1] for each in (slack, lone, least))
+        return Checksums([rounded(each, least)[0] for each in sums], *slacks)
 
 
 def checksums_differ(old: Checksums, new: Checksums) -> bool:
-    moves = sorted(abs(now - was) for was, now in zip(old.sums, new.sums, strict=False))
+    moves = _moves(old, new)
     if moves[-1] > _ALONE * moves[1] and moves[-1] > max(old.lone_slack, new.lone_slack):
         return True
     is_noise = max(map(abs, old.sums)) <= old.slack
     return moves[-1] > max(old.slack, new.slack if is_noise else min(new.slack, NOISIER * old.slack))
+
+
+def drift(old: Checksums, new: Checksums) -> float:
+    """The norm of a move that is spread over all entries, as when another BLAS solved for a constant."""
+    moves = _moves(old, new)
+    typical = moves[len(moves) // 2]
+    return typical * len(moves) ** 0.5 if typical > max(old.noise, new.noise) else 0.0
+
+
+def _moves(old: Checksums, new: Checksums) -> list[float]:
+    return sorted(abs(now - was) for was, now in zip(old.sums, new.sums, strict=False))

@@ -4,6 +4,7 @@ That is done afterwards, on a fresh copy of the problem. So it cannot change a v
 budget, and it shows whether the numbers are the same from run to run.
 """
 
+import copy
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
@@ -15,7 +16,7 @@ from msgspec.structs import replace
 from adcheck.backends import open_backend, registry
 from adcheck.backends.base import Backend
 from adcheck.baseline import claims
-from adcheck.baseline.arguments import constant_readings, input_readings, same_inputs
+from adcheck.baseline.arguments import are_repeated, constant_readings, input_readings
 from adcheck.baseline.jacobians import Jacobian
 from adcheck.baseline.nudging import rounding_noise, single_precision_noise
 from adcheck.baseline.readings import SAFETY, Precision, noise_in, readings_of, rounded
@@ -25,8 +26,7 @@ from adcheck.checking.scene import Scene
 from adcheck.checking.subject import FirstOrder
 from adcheck.differences.vectors import Vector
 from adcheck.fingerprint import DOUBLE_RTOL, Fingerprint, Readings
-from adcheck.options import SECOND_ORDER
-from adcheck.precision import DOUBLE_EPSILON, SINGLE_EPSILON, epsilon_of
+from adcheck.precision import SINGLE_EPSILON, epsilon_of
 from adcheck.problem import Argument, Problem
 from adcheck.results import Check
 from adcheck_engine.extend import default_rtol
@@ -42,7 +42,6 @@ class _Seen(NamedTuple):
     inputs: Sequence[Argument]
     value: Vector | None
     rtol: float | None
-    matrix: np.ndarray | None  # the claim whole, where the check has computed it
 
 
 class Witness:
@@ -52,22 +51,20 @@ class Witness:
         self._seen: dict[tuple[str, str, int], _Seen] = {}
 
     def __call__(self, scene: Scene) -> None:
-        check, ledger = scene.check, scene.ledger
-        if scene.backend is None:
+        check, key = scene.check, _key(scene.check)
+        if scene.backend is None or key in self._seen:  # a later scene is of other inputs
             return
-        is_own = ledger is not None and not ledger.widened and check.derivative not in SECOND_ORDER
-        self._seen[check.backend, check.derivative, check.point] = _Seen(
+        self._seen[key] = _Seen(
             scene.backend.inputs,
             scene.first.value if scene.first and not check.fingerprint else None,
             scene.tolerance.rtol if scene.tolerance else None,
-            ledger.matrix if ledger and is_own and registry.get(check.backend).uses_engine else None,
         )
 
     def groups(self, checks: Sequence[Check]) -> list[list[Check]]:
         """The checks that can be measured. The built-in modes see the same function, so they go together."""
         groups: dict[str, list[Check]] = {}
         for check in checks:
-            if (check.backend, check.derivative, check.point) in self._seen:
+            if _key(check) in self._seen:
                 name = "" if registry.get(check.backend).uses_engine else check.backend
                 groups.setdefault(name, []).append(check)
         return list(groups.values())
@@ -77,7 +74,7 @@ class Witness:
         checks = [check for check in group if check.point == problem.point]
         if not checks:
             return
-        seen = [self._seen[check.backend, check.derivative, check.point] for check in checks]
+        seen = [self._seen[_key(check)] for check in checks]
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
             try:
                 backend = open_backend(checks[0].backend, problem)
@@ -87,6 +84,10 @@ class Witness:
                 give_up(checks, _UNREPEATABLE)
             except Exception as error:
                 give_up(checks, f"measuring it ended in {type(error).__name__}")
+
+
+def _key(check: Check) -> tuple[str, str, int]:
+    return check.backend, check.derivative, check.point
 
 
 def give_up(checks: Sequence[Check], reason: str) -> None:
@@ -100,6 +101,15 @@ class _Unrepeatable(Exception):
     pass
 
 
+class _Whole(NamedTuple):
+    """A derivative that was taken whole."""
+
+    matrix: np.ndarray
+    noise: np.ndarray
+    precision: Precision
+    fingerprint: Fingerprint
+
+
 class _Point:
     """One problem, and what its checks' fingerprints share."""
 
@@ -107,14 +117,14 @@ class _Point:
         self._problem, self._backend = problem, backend
         self._is_numb = False
         self._residues = 0  # how many inputs have a mere rounding error among their claimed slopes
-        # The latest derivative that was taken whole, with its noise. The next mode usually gives the same.
-        self._latest: tuple[np.ndarray, np.ndarray, Fingerprint] | None = None
+        self._latest: _Whole | None = None  # the next mode usually claims the same
 
     def measure(self, checks: Sequence[Check], seen: Sequence[_Seen]) -> None:
         shared = Fingerprint(
-            inputs=input_readings(self._backend.inputs), constants=constant_readings(self._backend)
+            inputs=input_readings(self._backend.inputs),
+            constants=constant_readings(self._problem, self._backend),
         )
-        if not same_inputs(input_readings(seen[0].inputs), shared.inputs):
+        if not are_repeated(seen[0].inputs, self._backend.inputs):
             raise _Unrepeatable
         first, value = None, {}
         if earlier := [each.value for each in seen if each.value is not None]:
@@ -130,7 +140,7 @@ class _Point:
                 found.value = value
                 if check.status != "error" and not check.failure:
                     with suppress(Exception):  # if a baseline has its numbers, it will miss them
-                        found = self._with_derivative(found, first, check, own)
+                        found = self._with_derivative(found, first, check)
             # Whether a zero comes out exact or as a residue, which cannot be resolved, is luck.
             unresolved = max(0, check.too_small - self._residues) if check.status in PASSING else 0
             check.fingerprint = replace(found, unresolved=unresolved)
@@ -159,37 +169,38 @@ class _Point:
         precision = Precision(max(rtol, _FEWEST_ROUNDINGS * epsilon), 0.0, epsilon)
         return readings_of(value, noise, precision, lambda at: str(outputs.place(at)))
 
-    def _with_derivative(
-        self, found: Fingerprint, first: FirstOrder, check: Check, seen: _Seen
-    ) -> Fingerprint:
-        if (
-            (like := self._latest_like(seen.matrix))
-            and like.checksums is None
-            and like.rtol == found.rtol
-            and not check.too_small
-        ):
-            return like
+    def _with_derivative(self, found: Fingerprint, first: FirstOrder, check: Check) -> Fingerprint:
         if check.backend != first.backend.name:
-            first = FirstOrder(open_backend(check.backend, self._problem), first.inputs)
+            first = copy.copy(first)
+            first.backend = open_backend(check.backend, self._problem)
         claim = claims.claim_of(first, check.derivative)
         epsilon = max(first.inputs.epsilon, first.output.layout.epsilon, *map(epsilon_of, claim.dtypes))
         rtol = _usual_rtol(first, claim.dtypes) if self._problem.rtol is None else self._problem.rtol
         precision = Precision(max(rtol, _FEWEST_ROUNDINGS * epsilon), self._problem.atol, epsilon)
 
-        jacobian = Jacobian(claim.linear, first.inputs, claim.outputs)
-        matrix, noise = self._taken(jacobian, claim, first.inputs, epsilon)
+        jacobian, latest = Jacobian(claim.linear, first.inputs, claim.outputs), self._latest
+        if (
+            latest
+            and latest.precision == precision
+            and jacobian.is_like(latest.matrix, latest.noise, epsilon)
+        ):
+            matrix, noise = latest.matrix, latest.noise
+            if jacobian.form == latest.fingerprint.form and not check.too_small:
+                return replace(latest.fingerprint, rtol=found.rtol)
+        else:
+            matrix, noise = self._taken(jacobian, claim, first.inputs, epsilon)
         found = replace(found, gradient=jacobian.readings(matrix, noise, precision), form=jacobian.form)
         if check.too_small:
             sizes = np.abs(matrix)
             is_residue = (sizes > 0) & (sizes <= SAFETY * noise + _RESIDUE * epsilon * sizes.max(initial=1))
             # A sum of columns does not tell which input it was.
             self._residues = int(
-                np.count_nonzero(is_residue.any(0) if jacobian.form != "column sums" else is_residue)
+                np.count_nonzero(is_residue if jacobian.form == "column sums" else is_residue.any(0))
             )
         if not jacobian.is_listed:
             found.checksums = jacobian.checksums(matrix, noise, precision)
         if jacobian.is_whole:
-            self._latest = matrix, noise, found
+            self._latest = _Whole(matrix, noise, precision, found)
         elif claim.is_a_matrix:
             whole = Jacobian(claim.linear, first.inputs, claim.outputs, whole=True)
             found.matrix = whole.readings(*self._taken(whole, claim, first.inputs, epsilon), precision)
@@ -199,25 +210,15 @@ class _Point:
         self, jacobian: Jacobian, claim: claims.Claim, inputs: Layout, epsilon: float
     ) -> tuple[np.ndarray, np.ndarray]:
         """The matrix and its noise."""
-        matrix = jacobian.matrix(claim.linear)
-        if self._latest and self._latest_like(matrix):
-            return matrix, self._latest[1]
 
         def again(point: Vector, factor: float) -> np.ndarray:
             return jacobian.matrix(claim.linearize(point), factor)
 
+        matrix = jacobian.matrix(claim.linear)
         noise = rounding_noise(matrix, again, inputs, epsilon)
         if self._is_numb:
             noise = np.maximum(noise, single_precision_noise(matrix, again, inputs))
         return matrix, noise
-
-    def _latest_like(self, matrix: np.ndarray | None) -> Fingerprint | None:
-        """The latest fingerprint, if it is of this matrix but for rounding."""
-        if matrix is None or self._latest is None or self._latest[0].shape != matrix.shape:
-            return None
-        latest, noise, fingerprint = self._latest
-        is_alike = np.abs(matrix - latest) <= noise + SAFETY * DOUBLE_EPSILON * np.abs(latest)
-        return fingerprint if is_alike.all() else None
 
 
 def _usual_rtol(first: FirstOrder, dtypes: Sequence[Any]) -> float:

@@ -4,15 +4,16 @@ from collections.abc import Iterator
 
 from adcheck.baseline.arguments import changed_constants, same_inputs
 from adcheck.baseline.file import Record
-from adcheck.baseline.jacobians import checksums_differ
+from adcheck.baseline.jacobians import checksums_differ, drift
 from adcheck.baseline.readings import difference
-from adcheck.baseline.records import PASSING
+from adcheck.baseline.records import FAILING, PASSING
 from adcheck.fingerprint import Fingerprint
 
 # A known failure's error must grow this many times, and a count that is not exact must double and gain
 # this many, so that noise in a measurement is never enough.
 _MUCH_WORSE = 3
 _A_FEW = 2
+_EXPECTATIONS = ("unexpected value", "rule did not run", "did not raise")
 
 
 def moves(old: Record, new: Record) -> Iterator[str]:
@@ -30,9 +31,10 @@ def moves(old: Record, new: Record) -> Iterator[str]:
     for constant in changed_constants(was.constants, now.constants):
         yield f"the constant `{constant}`{at} is not the recorded one"
     both_pass = old.status in PASSING and new.status in PASSING
+    is_mended = old.status == "inconclusive" and new.status in PASSING
     if was.value and (how := difference(was.value, now.value)):
         yield f"the value{at} moved: {how}"
-    elif (both_pass or old.status == new.status == "inconclusive") and (how := _derivative_move(was, now)):
+    elif _is_unrefuted(old) and _is_unrefuted(new) and not is_mended and (how := _derivative_move(was, now)):
         yield f"{name} moved: {how}" if now.gradient else f"{name} can no longer be measured"
     if how := _worsening(old, new):
         yield f"the known failure of {name} got worse: {how}"
@@ -59,17 +61,22 @@ def gained(old: Record, new: Record) -> bool:
     )
 
 
+def _is_unrefuted(record: Record) -> bool:
+    """A check may fail for an expectation alone. A derivative that is wrong is watched by its error."""
+    if record.status in FAILING:
+        return bool(record.severity and record.severity.reason in _EXPECTATIONS)
+    return record.status in (*PASSING, "inconclusive")
+
+
 def _derivative_move(was: Fingerprint, now: Fingerprint) -> str:
     if not was.gradient:
         return ""
-    is_alike = not (was.checksums and now.checksums) or was.form == now.form
-    if is_alike and (how := difference(was.gradient, now.gradient)):
-        return how
-    if was.matrix and now.matrix:
-        return difference(was.matrix, now.matrix)
-    if was.checksums and now.checksums and (not is_alike or was.form.endswith("sums")):
-        return "in at least one entry" if checksums_differ(was.checksums, now.checksums) else ""
-    return ""
+    if not (was.checksums and now.checksums):
+        return difference(was.gradient, now.gradient)
+    pairs = [(was.gradient, now.gradient)] if was.form == now.form else []
+    pairs += [(was.matrix, now.matrix)] if was.matrix and now.matrix else []
+    how = next(filter(None, (difference(*pair, drift(was.checksums, now.checksums)) for pair in pairs)), "")
+    return how or ("in at least one entry" if checksums_differ(was.checksums, now.checksums) else "")
 
 
 def _worsening(old: Record, new: Record) -> str:
@@ -78,13 +85,16 @@ def _worsening(old: Record, new: Record) -> str:
         return ""
     if was.reason != now.reason:
         return f"it failed for `{was.reason}`, and now for `{now.reason}`"
-    # Which wrong entries are listed depends on the clock, so a claim that has not moved is no worse.
-    if old.fingerprint.gradient and not _derivative_move(old.fingerprint, new.fingerprint):
+    # How many wrong entries are found depends on the clock, so for the same claim a count is no evidence.
+    is_same_claim = bool(old.fingerprint.gradient) and not _derivative_move(old.fingerprint, new.fingerprint)
+    if is_same_claim and was.is_estimate:
         return ""
     if now.relative > _MUCH_WORSE * was.relative:
         return f"its largest relative error was {was.relative:.2g} and is {now.relative:.2g}"
     if now.absolute > _MUCH_WORSE * was.absolute:
         return f"its largest error was {was.absolute:.2g} and is {now.absolute:.2g}"
+    if is_same_claim:
+        return ""
     is_exact = old.backend == new.backend and not (was.is_estimate or now.is_estimate)
     if now.wrong > was.wrong if is_exact else _are_many_more(now.wrong, was.wrong):
         return f"{now.wrong:,} entries are wrong, where {was.wrong:,} {'was' if was.wrong == 1 else 'were'}"

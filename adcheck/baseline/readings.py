@@ -21,6 +21,7 @@ from adcheck.precision import SINGLE_EPSILON
 LISTED = 16
 SAFETY = 8  # times the measured noise
 NOISIER = 8  # times the recorded slack, at most, for a run that is noisier
+_MOST_DRIFT = 1e-3  # in a sum of logarithms, so that a drift never hides an entry that moves by 1%
 _LARGEST_RESIDUE = 1e-6  # what rounding in float32 may leave where a zero was recorded
 _FLOORS = 6
 _DECADES = 3  # between floors
@@ -63,8 +64,11 @@ _FIRST_WEIGHTS = _weights(1024)
 
 def noise_in(vector: Vector, repeats: Sequence[Vector]) -> Vector:
     """`repeats` are the same numbers as they came out under other rounding errors."""
-    gaps = np.abs(np.array([vector, *repeats]) - vector)
-    return np.where(np.isfinite(gaps), gaps, 0).max(0)
+    noise = np.zeros(vector.shape)
+    for repeat in repeats:
+        gaps = np.abs(repeat - vector)
+        np.maximum(noise, gaps, out=noise, where=np.isfinite(gaps))
+    return noise
 
 
 def readings_of(vector: Vector, noise: Vector, precision: Precision, label: Callable[[int], str]) -> Readings:
@@ -101,8 +105,8 @@ def readings_of(vector: Vector, noise: Vector, precision: Precision, label: Call
     return readings
 
 
-def difference(old: Readings, new: Readings) -> str:
-    """How the vector has moved, if it has."""
+def difference(old: Readings, new: Readings, drift: float = 0.0) -> str:
+    """How the vector has moved, if it has. `drift` is the norm of a move that is known to be tolerable."""
     if old == new:
         return ""
     if _fixed_labels(old) != _fixed_labels(new):
@@ -111,6 +115,8 @@ def difference(old: Readings, new: Readings) -> str:
         old = dict(zip(new, old.values(), strict=False))  # an input was renamed
     for label, slack in _slacks(old, new).items():
         was, now = old[label][0], new[label][0]
+        if drift and label.startswith(_FLOOR_LABEL):
+            slack += min(SAFETY * drift / float(label.removeprefix(_FLOOR_LABEL)), _MOST_DRIFT)
         if abs(now - was) > slack:
             if label == _NOT_FINITE:
                 return "other entries are infinite or NaN"

@@ -1,6 +1,5 @@
 """A result's checks as a baseline records them."""
 
-import math
 from collections.abc import Sequence
 
 from adcheck.backends import registry
@@ -9,6 +8,7 @@ from adcheck.results import Check, Mismatch, Result
 
 PASSING, FAILING = ("pass", "fixed"), ("broken", "fail")
 _MOST_PLACES = 4
+_CLEAR = 10  # error bars
 _LARGEST = 1e300
 
 
@@ -48,16 +48,16 @@ def model_for(backend: str, recorded: Sequence[Record]) -> str | None:
 
 
 def _severity(check: Check) -> Severity:
-    gaps = [
-        (abs(each.got - each.expected), max(abs(each.expected), each.uncertainty))
-        for each in check.mismatches
-    ]
+    gaps = [(abs(each.got - each.expected), each) for each in check.mismatches]
     is_whole = not check.wrong_is_estimate and check.wrong <= len(gaps) <= _MOST_PLACES
     return Severity(
         check.reason,
         check.wrong,
         check.wrong_is_estimate,
-        _largest([gap / size if size else math.inf for gap, size in gaps]),
+        # Beside a zero, which is measured as mere noise, only the absolute error means something.
+        _largest(
+            [gap / abs(each.expected) for gap, each in gaps if abs(each.expected) > _CLEAR * each.uncertainty]
+        ),
         _largest([gap for gap, _ in gaps]),
         sorted(set(map(_place, check.mismatches))) if is_whole else [],
     )

@@ -1,6 +1,5 @@
 """The arguments and options that several commands share."""
 
-import os
 import re
 from collections.abc import Callable
 from typing import Any
@@ -12,7 +11,6 @@ from adcheck.scenarios.selection import SUFFIXES
 from adcheck.writing import Kind, UnwritableFile, require_writable
 
 _KINDS: dict[str | None, Kind] = {
-    "baseline": "baseline",
     "json_path": "JSON report",
     "junit_path": "JUnit report",
     "html_path": "HTML report",
@@ -23,10 +21,7 @@ def _report_path(context: click.Context, option: click.Parameter, path: str | No
     """Refuse before the run, rather than lose its results after it."""
     if path is None or (path == "-" and option.name == "json_path"):
         return path
-    if path == "-":
-        raise click.BadParameter("only --json can go to standard output")
-    if _is_scenario(path):
-        raise click.BadParameter("this takes the file to write, but was given a scenario file")
+    _refuse_misuse(path)
     try:
         require_writable(path, _KINDS[option.name])
     except UnwritableFile as error:
@@ -38,14 +33,16 @@ def _baseline_path(context: click.Context, option: click.Parameter, path: str | 
     """An empty path, as from an unset variable, must not turn the gate off."""
     if path == "":
         raise click.BadParameter("the path is empty")
-    # One that exists is read first, which says better what is wrong with it.
-    if path and context.params["update_baseline"] and (not os.path.isfile(path) or _is_scenario(path)):
-        return _report_path(context, option, path)
+    if path and context.params["update_baseline"]:
+        _refuse_misuse(path)
     return path
 
 
-def _is_scenario(path: str) -> bool:
-    return path.lower().endswith(SUFFIXES)
+def _refuse_misuse(path: str) -> None:
+    if path == "-":
+        raise click.BadParameter("only --json can go to standard output")
+    if path.lower().endswith(SUFFIXES):
+        raise click.BadParameter("this takes the file to write, but was given a scenario file")
 
 
 def _backends(context: click.Context, option: click.Parameter, names: tuple[str, ...]) -> tuple[str, ...]:

@@ -1,8 +1,10 @@
 """Which of a baseline's entries a run of pytest answers for."""
 
+import importlib.util
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
@@ -101,6 +103,10 @@ class Census:
         start = Path(
             os.path.normpath(places.home / places.stored(str(self._config.invocation_params.dir / location)))
         )
+        if self._config.getoption("pyargs") and not start.exists():
+            with suppress(ImportError, ValueError):
+                if (spec := importlib.util.find_spec(location)) and spec.origin:
+                    start = Path(spec.origin).parent if spec.submodule_search_locations else Path(spec.origin)
         if not path.is_relative_to(start):
             return False
         passed_over = self._config.getini("norecursedirs")

@@ -16,7 +16,7 @@ from adcheck.runs import Report
 from adcheck.scenarios.running import run_scenario
 from adcheck.scenarios.scenario import Scenario
 from adcheck.stored import UnusableFile
-from adcheck.writing import UnwritableFile, require_writable
+from adcheck.writing import UnwritableFile
 from adcheck_cli.pytest_absences import CALL_MARK, Census, id_of
 from adcheck_cli.pytest_conclusion import UPDATE_OPTION, Conclusion
 from adcheck_cli.pytest_plugin_items import RUNNER, ScenarioItem
@@ -31,8 +31,6 @@ def register_gate(config: pytest.Config) -> None:
     path = os.path.join(config.invocation_params.dir, written)  # a test may change the working directory
     is_worker = hasattr(config, "workerinput")
     try:
-        if updating and not is_worker and not os.path.isfile(path):
-            require_writable(path, "baseline")
         gate = Gate(path, updating=updating, update_option=UPDATE_OPTION)
         gate.require_a_known_file()
     except (UnusableFile, UnwritableFile) as error:

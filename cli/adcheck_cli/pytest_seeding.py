@@ -35,8 +35,9 @@ class Seeding:
         sys.meta_path.insert(0, self)
         config.add_cleanup(lambda: sys.meta_path.remove(self))
 
-    def pytest_collectstart(self, collector: pytest.Collector) -> None:
-        self._start(collector.name if isinstance(collector, pytest.File | pytest.Class) else "")
+    def pytest_collectstart(self) -> None:
+        """One seed for all, since any test module may be the first to import a shared one."""
+        self._start("")
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Iterator[None]:

@@ -147,6 +147,10 @@ def comparison_lines(comparison: Comparison, everything: bool) -> Iterator[Line]
         yield Line(
             "quiet", f"{counted(len({c.id for c in others}), 'scenario')} new or edited; -v lists them"
         )
+    if comparison.outside:
+        yield Line(
+            "quiet", f"outside this run: {counted(comparison.outside, 'entry', 'entries')} of the baseline"
+        )
     if comparison.unwatched:
         yield Line("inconclusive", "Passes whose numbers cannot be watched, as when data is unseeded:")
         lines = [Line("text", id, 1) for id in comparison.unwatched]

@@ -80,6 +80,21 @@ def test_one_small_entry_of_a_dense_jacobian(project, record, gate, shape, entry
     assert is_red(gate("a.yaml"), "moved: in at least one")
 
 
+def test_a_drift_of_all_entries_hides_no_small_one(project, record, gate):
+    def write(drift=0.0, factor=1.0):
+        draw = "A = np.random.default_rng(0).normal(size=(30, 300))"
+        moves = f"A += {drift} * np.sin(A * 1e6)\nA[3, 7] = 1e-6 * {factor}"
+        model(project, draw, moves, "f = lambda x: A @ x")
+
+    project.write("a.yaml", "function: model:f\nbackends: reverse\ninputs: {x: {random: normal, shape: 300}}")
+    write()
+    record("a.yaml")
+    write(1e-9)
+    assert gate("a.yaml") == GREEN
+    write(1e-9, 1.01)
+    assert is_red(gate("a.yaml"), "the gradient moved")
+
+
 @pytest.mark.parametrize(
     ("backend", "size"),
     [*((mode, size) for mode in MODES[:2] for size in (2, 6, 40)), ("torch", 6), ("jax", 6)],
@@ -131,6 +146,9 @@ EXP = "function: np.exp\ninputs: {x: 0}\n"
         (EXP + "derivative: np.exp\njvp: 'lambda x, t: np.exp(x) * t'", "jvp", "#", "no longer checked"),
         (EXP + "gradient: np.sin\n#hessian: np.sin", "#", "", "the hessian is new"),
         (EXP + "gradient: np.cos\nexpect: {value: 2}", "cos", "sin", "got worse"),
+        ("function: 'lambda x: 2 * x'\ninputs: {x: 0}\nexpect: {value: 2}", "2 *", "3 *", "gradient moved"),
+        ("function: 'lambda x: 2 * x'\ninputs: {x: 0}\ngradient: np.exp", "2 *", "200 *", "got worse"),
+        ("function: 'lambda x, n: x'\nconstants: {n: {expr: '(1, 2)'}}" + ON_ONE, "1, 2", "2, 1", "`n`"),
     ],
 )
 def test_an_edit_that_keeps_the_status(project, record, gate, text, old, new, said):
