@@ -6,7 +6,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import scipy.fft
+import scipy.integrate
+import scipy.linalg
+import scipy.optimize
+import scipy.sparse.linalg
+import scipy.spatial.distance
 import scipy.special
+import scipy.stats
 
 from adcheck_engine.extend import supported_functions
 
@@ -19,13 +26,27 @@ _NAMESPACES = {
     "np.fft": np.fft,
     "np.emath": np.emath,
     "np.lib.stride_tricks": np.lib.stride_tricks,
-    "scipy.special": scipy.special,
+    **{
+        module.__name__: module
+        for module in (
+            *(
+                scipy.special,
+                scipy.linalg,
+                scipy.sparse,
+                scipy.sparse.linalg,
+                scipy.integrate,
+                scipy.optimize,
+            ),
+            *(scipy.spatial.distance, scipy.fft),
+        )
+    },
 }
 
 
 def _names(namespace: Any, functions: Iterable[Any]) -> list[str]:
     wanted = set(map(id, functions))
-    return sorted(name for name, value in vars(namespace).items() if id(value) in wanted and name[0] != "_")
+    members = vars(namespace)
+    return sorted(name for name in namespace.__all__ if id(members.get(name)) in wanted)
 
 
 def _paragraph(title: str, names: Iterable[str]) -> str:
@@ -39,11 +60,22 @@ def _lists(functions: Iterable[Any]) -> list[str]:
 
 def updated(page: str) -> str:
     differentiated, constant = supported_functions()
-    methods = sorted({key[1] for key in differentiated if isinstance(key, tuple)})
+    keys = [key for key in differentiated if isinstance(key, tuple)]
+    methods = sorted({name for owner, name in keys if owner is np.ufunc})
+    of_sparse = sorted(name for owner, name in keys if owner is scipy.sparse.csr_array and name[0] != "_")
+
+    def families(method: str) -> list[str]:
+        return sorted(name for name, each in vars(scipy.stats).items() if (type(each), method) in keys)
+
+    with_tails = families("cdf")
+    densities_only = sorted({*families("logpdf"), *families("logpmf")} - {*with_tails})
     paragraphs = [
         "### Differentiated",
         *_lists(differentiated),
         _paragraph("Methods of these ufuncs", methods),
+        _paragraph("Methods of a sparse matrix", of_sparse),
+        _paragraph("`scipy.stats`, with distribution functions", with_tails),
+        _paragraph("`scipy.stats`, densities only", densities_only),
         "### Constant",
         "These accept differentiated values, and their results have a derivative of zero.",
         *_lists(constant),

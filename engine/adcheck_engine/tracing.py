@@ -6,51 +6,47 @@ from typing import Any
 import numpy as np
 
 from .core.aliases import Function
+from .core.composites import Composite
 from .core.constants import close
-from .core.context import context
+from .core.context import context, within
 from .core.errors import DifferentiationError, EscapeError
 from .core.forward import ForwardSweep
 from .core.frames import call_user, definition
+from .core.memories import Memories
 from .core.observer import ObservedTape, Observer
 from .core.records import Tape, Traced, raw, settled
 from .core.reverse import pull_back
 from .core.rule_kinds import INPUT
 from .core.tangents import Symbolic
 from .core.values import holds_traced, is_differentiable
+from .core.views import is_written
 from .custom.origins import in_place_of
 from .custom.pairing import conjugated
-from .interception import patches
-from .interception.audiences import Audience
 from .interception.escapes import rejection
+from .interception.hooks import covered, invoke
 from .interception.reachability import Reach
-from .interception.stand_ins import may_have_stand_in, stand_in_for
+from .interception.shared_inputs import Input, refuse_if_copies_matter
 from .rules.table import operand
 from .structures import leaves, map_leaves
 
-_ALWAYS_COPIED = 100_000
 
-
-def run_on(tape: Tape, function: Function, args: Sequence[Any]) -> Any:
+def run_on(tape: Tape, function: Function, args: Sequence[Any], reach: Reach, **changes: Any) -> Any:
     """Calls the function with `tape` open. A refusal is raised even if something caught it on the way."""
-    context.tapes.append(tape)
+    changes.update(tapes=(*context.tapes, tape), call=invoke)
     try:
-        patches.begin((function, *args))
-        if may_have_stand_in(function):
-            function = stand_in_for(function, Audience.USER)
-        result = map_leaves(_as_output, call_user(function, *args))
+        result = covered(reach, within, changes, call_user, invoke, function, *args)
     except Exception as error:
         if tape.refusal is None or isinstance(error, DifferentiationError):
             raise
         raise in_place_of(error, tape.refusal) from None
-    finally:
-        patches.end()
-        context.tapes.pop()
     if tape.refusal is not None:
         raise tape.refusal
-    return result
+    return map_leaves(_as_output, result)
 
 
 def _as_output(leaf: object) -> Any:
+    if isinstance(leaf, Composite):
+        return leaf.as_output() if leaf.is_differentiated() else leaf.plain()
     return settled(leaf if isinstance(leaf, Traced) or not holds_traced(leaf) else operand(leaf))
 
 
@@ -72,11 +68,14 @@ class Trace:
         self.mode = mode
         self.tape = tape = Tape(mode) if observer is None else ObservedTape(mode, observer)
         self.inputs: list[int] = []
+        arrays: list[tuple[Any, Any, Traced]] = []  # each input array, its copy, and what the function gets
 
         def as_input(leaf: object) -> Any:
             if not is_differentiable(leaf):
                 return leaf
-            traced = tape.record_any(INPUT, (), (), _input_value(leaf, function))
+            traced = tape.record_any(INPUT, (), (), value := _input_value(leaf))
+            if type(raw(value)) is np.ndarray:
+                arrays.append((leaf, value, traced))
             self.inputs.append(traced.node)
             return traced
 
@@ -85,16 +84,18 @@ class Trace:
         traced_args = map_leaves(as_input, tuple(args))
         self.first_tangents = tangents
         tape.sweep = self._first_sweep = self._sweep(tangents) if mode == "forward" else None
-        enclosing = context.observer
-        context.observer = observer or enclosing
+        reach = Reach([function, *traced_args])
+        memories = Memories(reach.kept()) or None
         try:
-            result = run_on(tape, function, traced_args)
+            result = run_on(
+                tape, function, traced_args, reach, observer=observer or context.observer, memories=memories
+            )
         except (TypeError, ValueError, AttributeError) as error:
             if refusal := rejection(error, function, args):
                 raise in_place_of(error, refusal) from None
             raise
         finally:
-            context.observer, tape.sweep = enclosing, None
+            tape.sweep = None
             close(tape)
         self.outputs: list[int | None] = []
 
@@ -112,6 +113,13 @@ class Trace:
             return value.copy("K") if ours and isinstance(value, np.ndarray) else value
 
         self.value = map_leaves(as_value, result)
+        inputs = []
+        for original, copy, traced in arrays:
+            if type(original) is np.ndarray:
+                inputs.append(Input(original, copy, is_written(traced)))
+            elif isinstance(copy, Traced) and is_written(traced):
+                copy.tape.has_written_input = True
+        refuse_if_copies_matter(function, args, self.value, inputs, reach.arrays)
 
     def _sweep(self, tangents: Sequence[Any]) -> ForwardSweep:
         seeds = zip(self.inputs, tangents, strict=False)
@@ -132,17 +140,13 @@ class Trace:
 _CONSTANT_OUTPUTS = (Symbolic, int, str, bytes, np.ndarray, np.generic, type, range, slice, np.dtype)
 
 
-def _input_value(value: object, function: Function) -> Any:
+def _input_value(value: object) -> Any:
+    """An array is copied, since the function may write to it by a name that no search would find."""
     if type(value) is not np.ndarray:
         value = settled(value)
         if isinstance(value, Traced) or not isinstance(value, np.ndarray):
             return value
         value = operand(value)
-    # The function may write to the same array by another name. For a large one, looking is quicker.
-    if value.size > _ALWAYS_COPIED and not any(
-        np.may_share_memory(value, each) for each in Reach([function]).arrays
-    ):
-        return value
     return value.copy("K")
 
 

@@ -124,8 +124,12 @@ def _selected(function: Function, positions: list[int], args: tuple[Any, ...], k
     if len({position % len(args) for position in positions}) < len(positions):
         raise ValueError(f"argnums={tuple(positions)} names an argument twice")
 
+    constants = list(args)
+    for position in positions:
+        constants[position] = None  # or the function would seem to reach that argument by a second name
+
     def partial(*chosen: Any) -> Any:
-        everything = list(args)
+        everything = list(constants)
         for position, value in zip(positions, chosen, strict=True):
             everything[position] = value
         return function(*everything, **kwargs)

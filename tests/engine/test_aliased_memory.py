@@ -6,19 +6,49 @@ import pytest
 import adcheck_engine as engine
 from adcheck_engine.extend import Trace
 
-from .support import X, assert_differentiates, refused
+from .support import MODES, X, assert_differentiates, refused
+
+ALL_MODES = (*MODES, "source")
 
 
+@pytest.mark.parametrize("mode", ["reverse", "compiled", "source"])
 @pytest.mark.parametrize("size", [10, 200_000])
-def test_an_input_that_is_overwritten_by_another_name_keeps_its_gradient(size):
-    state = {"buffer": np.full(size + 1, 3.0)}
+def test_an_input_that_is_overwritten_by_another_name_keeps_its_gradient(size, mode):
+    point = np.full(size + 1, 3.0)[1:]
+    hidden = memoryview(point)
 
     def f(x):
         total = np.sum(x * x)
-        state["buffer"][:] = 0
+        np.asarray(hidden)[:] = 0
         return total
 
-    assert np.array_equal(engine.grad(f)(state["buffer"][1:]), np.full(size, 6.0))
+    assert np.array_equal(engine.grad(f, mode=mode)(point), np.full(size, 6.0))
+    assert not point.any()
+
+
+@pytest.mark.parametrize("mode", ALL_MODES)
+def test_an_input_that_is_read_after_a_write_by_another_name_is_refused(mode):
+    point = X.copy()
+
+    def f(x):
+        point[0] = 0
+        return np.sum(x * x)
+
+    with pytest.raises(engine.EscapeError, match="by one name and reads it by another"):
+        engine.grad(f, mode=mode)(point)
+
+
+@pytest.mark.parametrize("mode", ALL_MODES)
+def test_a_write_to_an_input_that_is_also_passed_as_a_constant_is_refused(mode):
+    def f(x, other):
+        x *= 2
+        return x @ other
+
+    gradient, point = engine.grad(f, mode=mode), X.copy()
+    assert np.array_equal(gradient(point, X.copy()), 2 * X)
+    with pytest.raises(engine.EscapeError, match="by one name and reads it by another"):
+        gradient(point, point)
+    assert np.array_equal(point, X)
 
 
 def assigning(target, source):

@@ -173,6 +173,29 @@ def constructor_that_only_a_class_method_calls(monkeypatch):
 
 
 @captures
+def result_in_a_cache(monkeypatch):
+    settings = functools.cache(lambda: {"scale": 2.0})
+    settings()
+    return lambda x: settings()["scale"] * x[0], lambda: settings().update(scale=5.0)
+
+
+@captures
+def result_in_a_bounded_cache(monkeypatch):
+    weights = functools.lru_cache(maxsize=2)(lambda size: np.ones(size))
+    weights(4)
+    return lambda x: weights(4) @ x, lambda: weights(4).fill(5.0)
+
+
+@captures
+def cache_that_is_cleared(monkeypatch):
+    scales = [2.0]
+    scale = functools.cache(lambda: scales[0])
+    scale()
+    scales[0] = 3.0
+    return lambda x: scale() * x[0], scale.cache_clear
+
+
+@captures
 def value_that_only_a_rule_on_numpy_reads(monkeypatch):
     scale = [2.0]
     engine.rrule(np.sin)(lambda x: (np.sin(x), lambda g: (scale[0] * g,)))

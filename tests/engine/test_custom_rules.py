@@ -81,7 +81,7 @@ def test_a_mode_without_a_rule_differentiates_the_body_or_says_why_not():
     assert grad(with_pullback(lambda g: (7 * g,)), mode="forward")(1.0) == 2
 
     def opaque(x):
-        return scipy.linalg.norm(x)  # here
+        return scipy.linalg.blas.dnrm2(x)  # here
 
     with refused(engine.MissingRuleError, "opaque has no frule"):
         grad(with_pullback(lambda g: (g * X,), opaque), mode="forward")(X)
@@ -194,7 +194,7 @@ def test_a_forward_rule_may_write_to_the_tangent_that_it_is_given():
 
 
 def test_a_rule_that_opts_out_is_not_reported_as_missing():
-    exponential = primitive(lambda x: scipy.linalg.expm(np.diag(x)).sum())
+    exponential = primitive(lambda x: scipy.linalg.signm(np.diag(x)).sum())
     rrule(exponential)(lambda x: engine.opt_out)
     with pytest.raises(engine.EscapeError):
         grad(exponential)(X)

@@ -40,20 +40,21 @@ def test_the_other_modes_are_loaded_on_first_use():
         ("tool", ["['report']", "False", "True"]),
     ],
 )
-def test_a_registered_caller_ends_the_stack_and_is_neither_opened_nor_patched(registered, expected):
+def test_a_registered_caller_ends_the_stack_and_is_neither_opened_nor_instrumented(registered, expected):
     script = f"""
         import numpy as np
         from adcheck_engine import extend, grad, structures
 
         extend.register_caller({registered!r})
         tool = {{"__name__": "tool.part", "np": np}}
-        exec("def call(f): return f()\\nclass Record: pass\\ndef zeros(): return np.zeros", tool)
+        exec("def call(f): return f()\\nclass Record: pass\\ndef zeros(): return np.zeros(1)", tool)
 
         def report():
             print([site.function for site in extend.user_stack()])
 
         tool["call"](report)
         print(structures.is_structure(tool["Record"]()))
-        grad(lambda x: print(tool["zeros"]() is vars(np)["zeros"]) or x)(1.0)
+        code = tool["zeros"].__code__
+        grad(lambda x: print(tool["zeros"].__code__ is code) or x)(1.0)
     """
     assert output_of(script) == expected

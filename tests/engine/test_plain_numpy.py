@@ -2,6 +2,7 @@
 
 import collections
 import copy
+import functools
 import gc
 import math
 import numbers
@@ -211,6 +212,69 @@ def accumulation(x):
         total += x**k
         start *= x
     return np.sum(alias * start)
+
+
+def _add_to_diagonal(matrix, entries):
+    for k in range(len(matrix)):
+        matrix[k, k] += entries[k]
+    return matrix
+
+
+@works
+def writes_into_arrays_made_from_constants(x):
+    gram, (q, r), columns = A @ A.T, np.linalg.qr(A), [-column for column in A.T]
+    gram[0, 0] += x[0]
+    q[0], r[1, 1], columns[2][:] = x[:3], x[3], x[1:]
+    picked, drawn, summed = A[[0, 2]], np.random.default_rng(0).normal(size=4), (A * 2).reshape(4, 3).T
+    picked[0], drawn[1], summed[0] = x, x[2], x**2
+    passed = _add_to_diagonal(scipy.linalg.inv(A @ A.T + np.eye(3)), x)
+    return np.linalg.det(gram @ q @ passed) + columns[2] @ r @ (picked[0] * drawn * summed[0])
+
+
+ACTIVATIONS = {"sin": math.sin, "array": np.array}
+
+
+@works
+def functions_as_values(x):
+    stored = ACTIVATIONS["sin"](x[0]) + ACTIVATIONS["array"]([x[1], 1]).prod()
+    mapped = sum(map(math.exp, x)) + functools.reduce(math.hypot, x) + np.vectorize(math.erf)(x).sum()
+    return stored + mapped + functools.partial(math.atan2, 2)(x[2]) + math.hypot(*x) + np.array(object=x)[3]
+
+
+@works
+def questions_about_a_number(x):
+    number, entry = float(x[0]), x[1]
+    answers = [np.iterable(number), np.iterable(entry), isinstance(entry, collections.abc.Iterable)]
+    answers += [
+        isinstance(number, collections.abc.Sized),
+        hasattr(number, "shape"),
+        hasattr(entry, "__iter__"),
+    ]
+    answers += [
+        getattr(number, "ndim", 5),
+        type(number) is not float,
+        not isinstance(x, collections.abc.Iterable),
+    ]
+    return sum(answer * 2**k for k, answer in enumerate(answers)) * x[0] ** 2
+
+
+@works
+def memory_orders(x):
+    table, ranks = x.reshape(2, 2), np.arange(4.0)
+    laid_out = np.add(table, 1, order="F").ravel("K") * np.sin(table.T, order="C").reshape(-1, order="A")
+    return laid_out @ ranks + np.broadcast_to(x[:2], (2, 2)).ravel("K") ** 2 @ ranks
+
+
+@works
+def rare_arguments(x):
+    table = x.reshape(2, 2)
+    return np.vecdot(table, table, axis=0, keepdims=True)[0, 1] * table.clip(-1, 1, np.zeros((2, 2))).sum()
+
+
+@works
+def polynomial_classes(x):
+    p = np.polynomial.Polynomial(x)
+    return (p * p + 1).deriv()(0.3) + np.polynomial.Chebyshev([1, 2, 3])(x).sum()
 
 
 @works
@@ -481,3 +545,13 @@ def test_a_library_s_leftovers_in_a_cycle_do_not_prevent_a_write():
         assert_allclose(engine.grad(f)(X), 2 * X)
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize("mode", [*MODES, "source"])
+def test_an_array_made_from_a_constant_argument_can_be_written_to(mode):
+    def f(v, template):
+        y = template * 1.0
+        y[1] = v
+        return y @ y
+
+    assert engine.grad(f, mode=mode)(3.0, A[0]) == 6

@@ -1,7 +1,6 @@
 """Code that cannot be traced is refused at its line, and other errors are those of a plain call."""
 
 import functools
-import math
 import pickle
 
 import numpy as np
@@ -13,6 +12,7 @@ import adcheck_engine as engine
 
 from .support import MODES, A, X, cases, refused
 
+OUTSIDE = A * 2
 REFUSED = []
 is_refused = cases(REFUSED)
 
@@ -20,7 +20,7 @@ is_refused = cases(REFUSED)
 @is_refused
 def scalar_into_a_captured_array(x):
     """not being traced"""
-    scaled = A * 2
+    scaled = OUTSIDE
     scaled[0, 0] = x[0]  # here
     return scaled.sum()
 
@@ -28,7 +28,7 @@ def scalar_into_a_captured_array(x):
 @is_refused
 def slice_into_a_captured_array(x):
     """not being traced"""
-    scaled = A * 2
+    scaled = OUTSIDE
     scaled[0, :] = x  # here
     return scaled.sum()
 
@@ -36,7 +36,7 @@ def slice_into_a_captured_array(x):
 @is_refused
 def list_into_a_captured_array(x):
     """not being traced"""
-    scaled = A * 2
+    scaled = OUTSIDE
     scaled[0, :2] = [x[0], 1.0]  # here
     return scaled.sum()
 
@@ -44,7 +44,7 @@ def list_into_a_captured_array(x):
 @is_refused
 def addition_to_an_untraced_array_with_an_alias(x):
     """not being traced"""
-    scaled = alias = A * 2
+    scaled = alias = OUTSIDE
     scaled += x  # here
     return alias.sum()
 
@@ -70,7 +70,7 @@ def addition_that_a_library_would_miss(x):
 @is_refused
 def addition_to_a_view_of_an_untraced_array(x):
     """not being traced"""
-    scaled = A * 2
+    scaled = OUTSIDE
     row = scaled[0]
     row += x  # here
     return scaled.sum()
@@ -78,20 +78,20 @@ def addition_to_a_view_of_an_untraced_array(x):
 
 @is_refused
 def compiled_library(x):
-    """adcheck.primitive"""
-    return scipy.linalg.expm(x.reshape(2, 2)).sum()  # here
+    """scipy.linalg.schur has no derivative rule"""
+    return scipy.linalg.schur(x.reshape(2, 2))[0].sum()  # here
 
 
 @is_refused
-def library_that_checks_for_a_real_array(x):
+def compiled_method(x):
+    """np.random.Generator.normal has no derivative rule"""
+    return np.random.default_rng(0).normal(x[0])  # here
+
+
+@is_refused
+def buffer(x):
     """takes real arrays only"""
-    return scipy.linalg.toeplitz(x).sum()  # here
-
-
-@is_refused
-def function_kept_in_a_table(x, table={"sin": math.sin}):  # noqa: B006
-    """Python float"""
-    return table["sin"](x[0])  # here
+    return memoryview(x)[0]  # here
 
 
 @is_refused

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
 
 import adcheck_engine as engine
+from adcheck_engine.extend import linearized
 
 
 def items(value):
@@ -152,3 +153,14 @@ def check_compiled(function, point, may_fall_back=False):
         got_value, got = compiled(*copies(where))
         assert_close([got_value, *got], [value, *expected], 1e-12)
         assert may_fall_back or not compiled.fallback_reason
+
+
+def check_source(function, point):
+    weights = random_like(floats(function(*copies(point))), 9)
+    trace = linearized(function, copies(point), "source")
+    expected = engine.vjp(lambda *args: floats(function(*args)), *copies(point))[1](weights)
+    got = trace.pull([np.asarray(each)[()] for each in weights])
+    assert_same_value(trace.value, function(*copies(point)))
+    assert_close(
+        [np.zeros_like(x) if g is None else g for g, x in zip(got, point, strict=True)], expected, 1e-10
+    )

@@ -5,7 +5,22 @@ import zlib
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
+import scipy.sparse.linalg
+from scipy import fft, integrate, linalg, optimize, sparse, special, stats
+from scipy.spatial import distance
+
+from adcheck_engine.extend import remembered
+
+MODULES = {
+    "np": np,
+    "la": np.linalg,
+    "sl": linalg,
+    "ssl": scipy.sparse.linalg,
+    **{
+        each.__name__.rpartition(".")[2]: each
+        for each in (fft, integrate, optimize, sparse, special, stats, distance)
+    },
+}
 
 # Entries lie in ±(0.2, 2), no two of one size, so that nothing is near a tie or near zero.
 SHAPES = {
@@ -49,14 +64,15 @@ class Program:
         named = {node.id for node in ast.walk(self.tree) if isinstance(node, ast.Name)}
         self.names = sorted(named & (SHAPES.keys() | FRACTIONS.keys()))
         *steps, result = map(ast.unparse, self.tree.body)
-        self.scope = {"np": np, "special": special, "la": np.linalg, **CONSTANTS}
-        exec(f"def program({', '.join(self.names)}): {'; '.join([*steps, f'return {result}'])}", self.scope)
+        self.scope = {"__name__": "a_program", **MODULES, **CONSTANTS}
+        module = ast.parse(f"def program({', '.join(self.names)}): {'; '.join([*steps, f'return {result}'])}")
+        exec(remembered(compile(module, "<string>", "exec"), module), self.scope)
         self.function = self.scope["program"]
 
     def mentioned(self):
         """The library functions that it names, with a ufunc's methods as `(ufunc, name)`."""
         for node in ast.walk(self.tree):
-            if isinstance(node, ast.Attribute) and ast.unparse(node).startswith(("np.", "special.", "la.")):
+            if isinstance(node, ast.Attribute) and ast.unparse(node).partition(".")[0] in MODULES:
                 try:
                     owner, value = (eval(ast.unparse(each), self.scope) for each in (node.value, node))
                 except NameError:
@@ -64,7 +80,7 @@ class Program:
                 if isinstance(owner, np.ufunc):
                     yield from [(owner, node.attr), (np.ufunc, node.attr)]
                 elif callable(value):
-                    yield value
+                    yield from [value, (type(owner), node.attr)]
 
     def point(self, dtype=np.float64):
         return [standard_input(name, dtype) for name in self.names]

@@ -20,7 +20,6 @@ from .programs import Program
         ("np.einsum('i,i', v, w, order='F')", "order"),
         ("np.interp(s, v, w)", "increasing order"),
         ("la.qr(M, 'raw')", "raw"),
-        ("special.gammainc(p, 1.0)", "argument 1 of gammainc"),
         ("special.jv(p, q)", "argument 1 of jv"),
         ("special.zeta(p + 1)", "argument 1 of zeta"),
         ("special.polygamma(f * 0 + 1, 2.0)", "argument 1 of polygamma"),

@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,8 +11,9 @@ from .. import rules
 from ..core import indexing, registry
 from ..core.aliases import Function
 from ..core.constants import CONSTANTS, Closed, assignable
-from ..core.context import context, note_decision
-from ..core.frames import instruction_of, name_of
+from ..core.context import context, note_decision, quietly
+from ..core.frames import name_of
+from ..core.library_names import public_name
 from ..core.records import Traced, dtype_of, raw, settled, top_tape
 from ..core.values import (
     concrete,
@@ -60,12 +60,16 @@ def _position_of_out(function: Any) -> tuple[int, list[str]] | None:
 
 def call(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any], method: str = "__call__") -> Any:
     """`function(*args, **kwargs)`, or one of a ufunc's methods, where some argument is traced."""
+    return _observed(function, _call, args, kwargs, method)
+
+
+def _observed(function: Function, work: Function, *details: object) -> Any:
     observer = context.observer
     if observer is None:
-        return _call(function, args, kwargs, method)
+        return work(function, *details)
     observer.entered(function)
     try:
-        return _call(function, args, kwargs, method)
+        return work(function, *details)
     finally:
         observer.left(function)
 
@@ -120,6 +124,11 @@ def call_handler(function: Function, handler: Function, args: tuple[Any, ...], k
         raise
 
 
+def call_library(function: Function, handler: Function, /, *args: Any, **kwargs: Any) -> Any:
+    """A call of SciPy that has a rule. Its traced values may be in a callback, or in a sparse matrix."""
+    return _observed(function, call_handler, handler, args, kwargs)
+
+
 def call_discrete(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Calls a function whose derivative is zero. In a compiled gradient, its result can still vary."""
     args, kwargs = substituted(raw if function in _ABOUT_THE_FORM else detached, (args, kwargs))
@@ -136,7 +145,7 @@ def _without_derivative(
     if function in DISCRETE:
         note_decision(function, args)
     elif not getattr(top_tape(traced_among((*args, *kwargs.values()))), "compiles", False):
-        no_rule(name_of(function) + ("" if method == "__call__" else f".{method}"))
+        no_rule(public_name(function) + ("" if method == "__call__" else f".{method}"))
     return call_discrete(_bound(function, method), args, kwargs)
 
 
@@ -144,13 +153,26 @@ def _ufunc(function: np.ufunc, handler: Function, args: tuple[Any, ...], kwargs:
     if len(args) > function.nin:
         return _into(args[function.nin :], function, args[: function.nin], kwargs, "__call__")
     operands = [operand(arg) for arg in args]
-    kwargs = {key: value for key, value in kwargs.items() if key not in ("casting", "order", "subok")}
-    dtype = kwargs.pop("dtype", None)
+    if not kwargs:
+        return assignable(handler(*operands))
+    # NumPy checks the options, and shows what layout they give.
+    plain = quietly(functools.partial(function, **substituted(raw, kwargs)), *map(raw, operands))
+    kwargs = {key: value for key, value in kwargs.items() if key not in ("casting", "subok")}
+    dtype, order = kwargs.pop("dtype", None), kwargs.pop("order", None)
     if dtype is not None:
         operands = [array(each).astype(dtype) for each in operands]
-    if kwargs and (function.signature is None or "axis" not in kwargs):
+    if kwargs and (function.signature is None or not kwargs.keys() <= {"axis", "keepdims"}):
         no_rule(f"{name_of(function)} with {', '.join(kwargs)}=")
-    return assignable(handler(*operands, **kwargs))
+    result = assignable(handler(*operands, **kwargs))
+    if order is None:
+        return result
+    return tuple(map(_laid_out, result, plain)) if isinstance(plain, tuple) else _laid_out(result, plain)
+
+
+def _laid_out(result: Any, plain: Any) -> Any:
+    if not plain.ndim or raw(result).strides == plain.strides:
+        return result
+    return result.copy("C" if plain.flags.c_contiguous else "F")
 
 
 def _into(out: object, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], method: str) -> Any:
@@ -180,22 +202,6 @@ def store(target: Any, result: object) -> Any:
     else:
         target[...] = concrete(result)
     return target
-
-
-def is_augmented_assignment_to_sole_reference(references: int) -> bool:
-    """Whether `a += x` can rebind `a`, a plain array, without any alias missing the change."""
-    return instruction_of(sys._getframe(2))[0] == "BINARY_OP" and references <= _sole_reference_count()
-
-
-@functools.cache
-def _sole_reference_count() -> int:
-    class Counter:
-        def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: object, **kwargs: object) -> int:
-            return sys.getrefcount(inputs[0])
-
-    count: Any = np.empty(1)
-    count += Counter()
-    return count
 
 
 def _wrap_constant_result(result: object, operands: Sequence[Any], replay: Callable[[Any, Any], Any]) -> Any:

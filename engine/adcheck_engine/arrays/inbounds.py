@@ -19,11 +19,14 @@ class inbounds(contextlib.ContextDecorator):
 
     def __enter__(self) -> None:
         # Kept by the thread, since a decorated function may run in several at once.
-        context.enclosing_promises.append(context.promise)
+        context.enclosing_promises += (context.promise,)
         context.promise = self
 
     def __exit__(self, *exception: object) -> None:
-        context.promise = context.enclosing_promises.pop()
+        context.promise, context.enclosing_promises = (
+            context.enclosing_promises[-1],
+            context.enclosing_promises[:-1],
+        )
 
     def vouch(self, shape: tuple[int, ...], index: object) -> bool:
         """Whether `index` may be taken to repeat no entry."""

@@ -6,6 +6,7 @@ import functools
 import math
 import operator
 import sys
+import traceback
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -13,10 +14,11 @@ import numpy as np
 
 from ..core.aliases import Array, Function, Order
 from ..core.constants import CONSTANTS
-from ..core.context import refuse
+from ..core.context import note_key, refuse
 from ..core.errors import EscapeError
 from ..core.frames import instruction_of, user_line
 from ..core.indexing import refuse_write_to_plain_array
+from ..core.library_names import library_call, without_rule
 from ..core.records import Traced, raw, settled
 from ..core.values import concrete, has_derivative
 from ..core.views import lent
@@ -43,6 +45,8 @@ def leave_trace(value: Traced, convert: Callable[[Any], Any], operation: str, ad
     if has_derivative(value):
         if instruction_of(sys._getframe(2))[0] in ("STORE_SUBSCR", "STORE_SLICE"):
             refuse_write_to_plain_array(value)
+        if name := library_call(frame for frame, _ in reversed([*traceback.walk_stack(sys._getframe())])):
+            refuse(EscapeError(without_rule(name, user_line())), settled(value))
         refuse(
             EscapeError(
                 f"{operation} at {user_line()} would drop the derivative of a differentiated value. "
@@ -137,6 +141,7 @@ class _Conversions:
     __deepcopy__ = __copy__
 
     def __round__(self: Any, digits: int | None = None) -> Any:
+        note_key(round, self, digits)
         return dispatch.call_discrete(round, (self, digits), {})
 
     def __format__(self: Any, specification: str) -> str:
@@ -203,8 +208,8 @@ class _Methods:
     def flatten(self: Any, order: Order = "C") -> Array:
         return np.copy(np.ravel(self, order))
 
-    def clip(self: Any, min: Any = None, max: Any = None, **options: Any) -> Any:
-        return np.clip(self, min, max, **options)
+    def clip(self: Any, min: Any = None, max: Any = None, out: Any = None, **options: Any) -> Any:
+        return np.clip(self, min, max, out, **options)
 
     def compress(self: Any, condition: Any, *args: Any, **options: Any) -> Any:
         return np.compress(condition, self, *args, **options)
@@ -230,7 +235,11 @@ def _like_function(function: Any) -> Function:
 
 
 def _discrete(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    return lambda self: dispatch.call_discrete(function, (self,), {})
+    def apply(self: Traced) -> Any:
+        note_key(function, self)
+        return dispatch.call_discrete(function, (self,), {})
+
+    return apply
 
 
 def _of_raw(name: str) -> property:
@@ -253,6 +262,6 @@ for _name in _ABOUT_THE_LAYOUT:
     setattr(Traced, _name, _of_raw(_name))
 for _function in (bool, int, str, repr, operator.index, math.floor, math.ceil, math.trunc):
     setattr(Traced, f"__{_function.__name__}__", _discrete(_function))
-for _name in dir(np.ndarray):
+for _name in (*dir(np.ndarray), "hex", "as_integer_ratio"):
     if not _name.startswith("_") and not hasattr(Traced, _name):
         setattr(Traced, _name, _for_constants_only(_name))

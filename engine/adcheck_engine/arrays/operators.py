@@ -1,20 +1,21 @@
 """Gives `Traced` the operators and NumPy hooks of an array."""
 
 import operator
-import sys
 from collections.abc import Callable, Iterator
 from types import MethodType
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
 from ..core import indexing, registry
 from ..core.aliases import Array, Function
-from ..core.constants import assignable
+from ..core.constants import CONSTANTS, assignable
 from ..core.context import context, note_decision
 from ..core.indexing import READ, gathered
 from ..core.records import Direct, Rule, Traced, raw
 from ..core.tangents import Symbolic
+from ..core.values import has_derivative
 from ..rules.table import HANDLERS, operand
 from . import dispatch
 
@@ -31,6 +32,9 @@ _ARITHMETIC = {
     "mod": (np.remainder, "%"),
     "matmul": (np.matmul, "@"),
 }
+# `%` also formats text, and `Traced.__float__` must see that instruction.
+SYMBOLS = {name: symbol for name, (_, symbol) in _ARITHMETIC.items() if symbol != "%"}
+_RULES: dict[str, Rule] = {}
 _UNARY = {"neg": (np.negative, "-{0}"), "pos": (np.positive, "+{0}"), "abs": (np.absolute, "abs({0})")}
 _COMPARISONS = {
     "lt": np.less,
@@ -54,6 +58,8 @@ def _general(ufunc: np.ufunc, rule: Rule) -> Function:
     def apply(left: Any, right: Any) -> Any:
         if not (isinstance(left, _OPERANDS) and isinstance(right, _OPERANDS)):
             return NotImplemented
+        if ufunc is np.subtract and context.memories and has_derivative(left) != has_derivative(right):
+            context.memories.note_difference(*((left, right) if has_derivative(left) else (right, left)))
         return (
             ufunc(left, right) if ufunc in registry.overridden_numpy else rule(operand(left), operand(right))
         )
@@ -78,32 +84,39 @@ def _discrete(name: str, ufunc: np.ufunc) -> Function:
     return apply
 
 
-def _direct(rule: Rule, general: Function) -> Function:
-    compute = rule.compute
+def arithmetic(name: str, otherwise: Function) -> Function:
+    """A binary operator, with the common operands spelled out. Most of a trace is spent here."""
+    rule = _RULES[name]
+    compute, copies, subtracts = rule.compute, rule.reads_constants, name == "sub"
 
-    def apply(self: Direct, other: Any) -> Any:
-        tape, a, kind = self.tape, self.value, type(other)
-        if kind is Direct and other.tape is tape:
-            b = other.value
-            return tape.record(rule, (self.node, other.node), (a, b), compute(a, b))
-        if kind in _SCALARS:
-            return tape.record(rule, (self.node, None), (a, other), compute(a, other))
-        if kind is np.ndarray and other.dtype.kind == "f" and not tape.is_closed:
-            b = tape.snapshot(other) if rule.reads_constants else other
-            return tape.record(rule, (self.node, None), (a, b), compute(a, b))
-        return general(self, other)
+    def constant_operand(value: Any, moving: Direct) -> Any:
+        """What the tape keeps of a real array without a derivative, or None for anything else."""
+        if type(value) is Traced and value.tape is CONSTANTS:
+            value = value.value
+        if type(value) is not ndarray or value.dtype.kind != "f" or moving.tape.is_closed:
+            return None
+        if subtracts and context.memories:
+            context.memories.note_difference(moving, value)
+        return moving.tape.snapshot(value) if copies else value
 
-    return apply
-
-
-def _direct_reflected(rule: Rule, general: Function) -> Function:
-    compute = rule.compute
-
-    def apply(self: Direct, other: Any) -> Any:
-        if type(other) in _SCALARS:
-            b = self.value
-            return self.tape.record(rule, (None, self.node), (other, b), compute(other, b))
-        return general(other, self)
+    def apply(left: Any, right: Any) -> Any:
+        kind, other = type(left), type(right)
+        if kind is Direct:
+            tape, a = left.tape, left.value
+            if other is Direct and right.tape is tape:
+                b = right.value
+                return tape.record(rule, (left.node, right.node), (a, b), compute(a, b))
+            if other in _SCALARS:
+                return tape.record(rule, (left.node, None), (a, right), compute(a, right))
+            if (b := constant_operand(right, left)) is not None:
+                return tape.record(rule, (left.node, None), (a, b), compute(a, b))
+        elif other is Direct:
+            a, b = left if kind in _SCALARS else constant_operand(left, right), right.value
+            if a is not None:
+                return right.tape.record(rule, (None, right.node), (a, b), compute(a, b))
+        elif kind in _SCALARS and other in _SCALARS:
+            return compute(left, right)
+        return otherwise(left, right)
 
     return apply
 
@@ -135,6 +148,22 @@ def _direct_unary(rule: Rule) -> Function:
     return apply
 
 
+def direct_function(function: Any) -> Function | None:
+    """What a NumPy function does with one `Direct` array and no other, if there is a short way."""
+    handler = HANDLERS.get(function)
+    if type(function) is np.ufunc:
+        return _direct_unary(handler) if isinstance(handler, Rule) and function.nargs == 2 else None
+    if handler is None:
+        return None
+
+    def call(array: Direct, /, *args: Any, **kwargs: Any) -> Any:
+        if array.tape.is_closed or len(args) > 1 or "out" in kwargs:
+            return dispatch.call(function, (array, *args), kwargs)
+        return dispatch.call_handler(function, handler, (array, *args), kwargs)
+
+    return call
+
+
 def _operator_rule(name: str, ufunc: np.ufunc, template: str) -> Rule:
     rule = HANDLERS[ufunc]
     assert isinstance(rule, Rule)
@@ -143,11 +172,11 @@ def _operator_rule(name: str, ufunc: np.ufunc, template: str) -> Rule:
 
 def _install_operators() -> None:
     for name, (ufunc, symbol) in _ARITHMETIC.items():
-        rule = _operator_rule(name, ufunc, f"{{0}} {symbol} {{1}}")
+        rule = _RULES[name] = _operator_rule(name, ufunc, f"{{0}} {symbol} {{1}}")
         general = _general(ufunc, rule)
         _install_binary(name, general)
-        setattr(Direct, f"__{name}__", _direct(rule, general))
-        setattr(Direct, f"__r{name}__", _direct_reflected(rule, general))
+        setattr(Direct, f"__{name}__", direct := arithmetic(name, general))
+        setattr(Direct, f"__r{name}__", _reflected(direct))
     for name, ufunc in _WITHOUT_DERIVATIVE.items():
         _install_binary(name, _discrete(name, ufunc))
     for name, ufunc in _COMPARISONS.items():
@@ -178,11 +207,6 @@ def attach(cls: type) -> Callable[[type], type]:
 
 def apply_ufunc(self: Traced, ufunc: np.ufunc, method: str, *inputs: object, **kwargs: Any) -> Any:
     if kwargs or method != "__call__":
-        if type(inputs[0]) is np.ndarray and kwargs.get("out", (None,))[0] is inputs[0]:
-            references = sys.getrefcount(inputs[0])
-            if inputs[0].base is None and dispatch.is_augmented_assignment_to_sole_reference(references):
-                target = assignable(inputs[0])
-                inputs, kwargs = (target, *inputs[1:]), {"out": (target,)}
         return dispatch.call(ufunc, inputs, kwargs, method)
     rule = HANDLERS.get(ufunc)
     if isinstance(rule, Rule) and ufunc not in registry.overridden_numpy:
@@ -203,7 +227,7 @@ class _NotASequence(TypeError, AttributeError):
 def _unless_number(method: Function) -> property:
     def bind(self: Traced) -> Function:
         if type(raw(self)) is not np.ndarray:
-            raise _NotASequence(f"a {type(raw(self)).__name__} has no length, and cannot be iterated over")
+            raise _NotASequence(f"a {type(raw(self)).__name__} has no length")
         return MethodType(method, self)
 
     return property(bind)
@@ -227,8 +251,9 @@ class _Hooks:
     def __len__(self: Traced) -> int:
         return len(raw(self))
 
-    @_unless_number
     def __iter__(self: Any) -> Iterator[Any]:
+        # If a number only lacked this method, Python would go on to iterate by `__getitem__`.
+        iter(raw(self))
         return map(self.__getitem__, range(len(self)))
 
     def __contains__(self: Any, item: object) -> bool:

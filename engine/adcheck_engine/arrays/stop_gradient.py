@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ..core.composites import Composite
 from ..core.context import context, note_stopped_gradient
 from ..core.values import detached, holds_traced
 from ..rules.table import operand
@@ -27,6 +28,9 @@ def stop_gradient(value: Any) -> Any:
     """Treats an array, or a whole structure, as constant."""
 
     def stopped(leaf: Any) -> Any:
+        if isinstance(leaf, Composite):
+            leaf.mapped(stopped)  # for the note that this makes
+            return leaf.plain()
         if not holds_traced(leaf):
             return leaf
         leaf = operand(leaf)

@@ -1,5 +1,6 @@
 """`compiled` mode: record a derivative once, and replay it as straight-line code while its guards hold."""
 
+import functools
 import operator
 from collections.abc import Callable, Sequence
 from types import MethodType
@@ -9,11 +10,14 @@ import numpy as np
 
 from ..core.aliases import Function
 from ..core.constants import close
-from ..core.context import Audit, auditing, context
+from ..core.context import Audit, context, quietly
 from ..core.records import Traced, raw, settled
 from ..core.rule_kinds import INPUT
+from ..core.snapshots import same_bits
 from ..core.tangents import Symbolic
-from ..structures import is_structure, leaves, map_leaves
+from ..interception.reachability import Reach
+from ..interception.shared_inputs import overlaps
+from ..structures import copied, is_structure, leaves, map_leaves
 from ..tracing import Trace, run_on, unshared
 from .arguments import Arguments, is_data
 from .program import generate
@@ -26,6 +30,7 @@ _FREE_RECORDINGS = 12
 _REPLAYS_PER_RECORDING = 20  # about what it takes to win back the cost of one
 _MOST_OPERATIONS = 200_000  # beyond this, Python takes seconds and gigabytes to compile the code
 _CHANGES_STATE = "it changes state outside itself"
+_SHARED_INPUT = "it writes to an argument that it can also reach by another name"
 
 
 class _Variant(NamedTuple):
@@ -34,6 +39,7 @@ class _Variant(NamedTuple):
     replay: Callable[..., list[Any] | str]
     assemble: Callable[[list[Any]], Any]
     findings: Audit
+    writes_inputs: bool
 
 
 class Compiled:
@@ -105,16 +111,25 @@ class Compiled:
         differentiated: list[int],
     ) -> Any:
         recorder, findings, random_state = Recorder(), Audit(), global_random_state()
-        values = given.with_variables(lambda value: recorder.record(INPUT, (), (), value))
+        values = given.with_variables(lambda value: recorder.record(INPUT, (), (), copied(value)))
+        inputs = list(recorder.nodes.values())
         count = len(values) - len(names)
         args, kwargs = tuple(values[:count]), dict(zip(names, values[count:], strict=True))
         copies = [value for k, value in enumerate(values) if given.opened[k] and k not in differentiated]
         versions = _versions(copies)
+        originals = [each for each in given.variables if type(each) is np.ndarray]
         try:
-            with auditing(context.audit and findings):
-                result = run_on(recorder, lambda: self._derive(*args, **kwargs), ())
+            derive = functools.partial(self._derive, *args, **kwargs)
+            result = run_on(recorder, derive, (), Reach([]), audit=context.audit and findings)
         finally:
             close(recorder)
+        copied_arrays = [node.out for node in inputs if type(node.out) is np.ndarray]
+        if not all(map(same_bits, originals, copied_arrays)):
+            for original, before in zip(originals, copied_arrays, strict=True):
+                original[...] = before  # for the call in `reverse` that follows
+            raise TypeError(_SHARED_INPUT)
+        if recorder.has_written_input and overlaps(originals, state.arrays):
+            raise TypeError(_SHARED_INPUT)
         if _versions(copies) != versions:
             raise TypeError("it writes to an argument that is not differentiated")
         results = [leaf for _, leaf in leaves(result)]
@@ -131,7 +146,9 @@ class Compiled:
         self.fallback_reason = recorder.obstacle
         assemble = _assembler(result)
         if not recorder.obstacle:
-            variant = _Variant(key, state, generate(recorder.nodes, results), assemble, findings)
+            variant = _Variant(
+                key, state, generate(recorder.nodes, results), assemble, findings, recorder.has_written_input
+            )
             self._variants = [variant, *self._variants][:_VARIANTS_KEPT]
         _report(findings)
         return assemble(
@@ -148,9 +165,10 @@ def _unfit_context() -> str:
 
 
 def _replayed(variant: _Variant, variables: list[Any]) -> list[Any] | str:
+    if variant.writes_inputs and overlaps(variables, variant.state.arrays):
+        return _SHARED_INPUT
     try:
-        with np.errstate(all="ignore"):
-            return variant.replay(*variables)
+        return quietly(variant.replay, *variables)
     except Exception:
         # The function itself may catch this, or else must raise it from its own line.
         return ""

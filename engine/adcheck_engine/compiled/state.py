@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import gc
 import operator
 import re
 import sys
@@ -15,6 +16,7 @@ from ..core import registry
 from ..core.aliases import Function
 from ..core.packages import home_package, is_users, is_users_class, is_written_in_python
 from ..core.records import Traced, settled
+from ..core.syntax_trees import code_of
 from ..interception.names import Names, names_in
 from ..interception.walker import Walker, member_names
 from ..structures import cell_contents
@@ -22,6 +24,7 @@ from .purity import objection_to
 
 _MOST_OBJECTS = 50_000
 _ABSENT = object()
+_CACHE = type(functools.cache(len))
 
 _ATOMS = (
     *(type(None), type(...), type(NotImplemented), int, float, complex, str, bytes, range, slice, re.Pattern),
@@ -56,7 +59,25 @@ def _inherits_from_library(kind: type) -> bool:
     return any(home_package(cls) not in ("abc", "typing") for cls in bases)
 
 
+def _held_by_cache(cache: object) -> list[Any]:
+    """Its keys and results, which only the collector can list. Their order changes with each use."""
+    held, tables = [], (each for each in gc.get_referents(cache) if each is not vars(cache))
+    for each in tables:
+        held += [*each, *each.values()] if type(each) is dict else [each]
+    # The rest are its own class, its links and a bare marker.
+    return sorted((each for each in held if not _is_part_of_a_cache(each)), key=id)
+
+
+def _is_part_of_a_cache(value: object) -> bool:
+    return (
+        type(value) is object
+        or home_package(value if isinstance(value, type) else type(value)) == "functools"
+    )
+
+
 def _items(container: Any) -> list[Any]:
+    if type(container) is _CACHE:
+        return _held_by_cache(container)
     if isinstance(container, np.ndarray):
         return list(container.flat)
     return [*container, *container.values()] if isinstance(container, Mapping) else list(container)
@@ -81,6 +102,7 @@ class CapturedState(Walker):
     def __init__(self, roots: Iterable[object], classes: Iterable[type]) -> None:
         super().__init__(roots)
         self.obstacle = ""
+        self.arrays: list[np.ndarray] = []
         self._readers: list[Callable[[], Any]] = []
         self._identities: list[Any] = []
         self._summaries: list[tuple[Callable[[Any], Any], Any, Any]] = []
@@ -99,6 +121,8 @@ class CapturedState(Walker):
             for value in self.walk():
                 if type(value) is classmethod:
                     self._attributes.add("__class__")  # it may make an instance
+                elif type(value) is _CACHE:
+                    self._watch_cache(value)
                 if len(self.seen) > _MOST_OBJECTS:
                     self._note(f"it captures more than {_MOST_OBJECTS:,} objects")
                 if self.obstacle:
@@ -133,6 +157,12 @@ class CapturedState(Walker):
 
     def _watch_summary(self, summarize: Callable[[Any], Any], value: object) -> None:
         self._summaries.append((summarize, value, summarize(value)))
+
+    def _watch_cache(self, cache: Any) -> None:
+        """A cached result may be changed in place, or be dropped and computed anew from other state."""
+        held = _held_by_cache(cache)
+        self.pending += held
+        self._containers.append((cache, held))
 
     def _follow_named_members(self) -> None:
         named = self._attributes | (_CONSTRUCTORS if self._attributes & _REBUILDING else set())
@@ -176,8 +206,9 @@ class CapturedState(Walker):
             self._attributes |= names_in(function.__code__).variables_and_attributes[1]
 
     def visit_defaults(self, function: types.FunctionType) -> None:
-        for name in ("__code__", "__defaults__", "__kwdefaults__"):
-            self._watch(functools.partial(getattr, function, name), follow=name != "__code__")
+        self._watch(functools.partial(code_of, function), follow=False)
+        for name in ("__defaults__", "__kwdefaults__"):
+            self._watch(functools.partial(getattr, function, name))
 
     def visit_globals(self, function: types.FunctionType, names: Names) -> None:
         variables, attributes = names.variables_and_attributes
@@ -238,6 +269,7 @@ class CapturedState(Walker):
             return
         if isinstance(value, np.ndarray) and not value.dtype.hasobject:
             self._watch_summary(contents, value)
+            self.arrays.append(value)
         elif isinstance(value, (*_CONTAINERS, np.ndarray)):
             items = _items(value)
             self.pending += items

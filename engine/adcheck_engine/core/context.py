@@ -1,14 +1,19 @@
 """What the current thread is doing: the traces it is in, and who is watching them."""
 
 import contextlib
+import contextvars
 import enum
+import operator
 import threading
 from collections.abc import Iterator
-from typing import NamedTuple, NoReturn, Protocol
+from typing import Any, NamedTuple, NoReturn, Protocol
+
+import numpy as np
 
 from .aliases import Function
 from .errors import DifferentiationError
 from .frames import Site
+from .memories import Memories
 from .observer import Observer
 from .records import Tape, top_tape
 from .values import has_derivative
@@ -47,9 +52,11 @@ class Promise(Protocol):
 
 class _Context(threading.local):
     def __init__(self) -> None:
-        self.tapes: list[Tape] = []
+        self.tapes: tuple[Tape, ...] = ()
+        self.call: Function = operator.call  # how a rule calls back into the user's code, or into a library
+        self.memories: Memories | None = None
         self.promise: Promise | None = None
-        self.enclosing_promises: list[Promise | None] = []
+        self.enclosing_promises: tuple[Promise | None, ...] = ()
         self.audit: Audit | None = None
         self.observer: Observer | None = None
 
@@ -66,9 +73,39 @@ def auditing(audit: Audit | None) -> Iterator[None]:
         context.audit = previous
 
 
+def within(changes: dict[str, Any], function: Function, *args: object) -> Any:
+    """Calls a function with some fields of the context changed. Not even an interrupt leaves any so."""
+    fields = vars(context)
+    before = fields.copy()
+    try:
+        fields.update(changes)
+        return function(*args)
+    finally:
+        fields.update(before)
+
+
+def _ignoring_errors(function: Function, args: tuple[object, ...]) -> Any:
+    np.errstate(all="ignore").__enter__()
+    return function(*args)
+
+
+def quietly(function: Function, *args: object) -> Any:
+    """Calls a function with floating-point errors ignored. An interrupt could skip the end of a `with`."""
+    return contextvars.copy_context().run(_ignoring_errors, function, args)
+
+
 def note_decision(function: Function, args: tuple[object, ...]) -> None:
     if context.observer is not None and any(moving := list(map(has_derivative, args))):
         context.observer.decided(function, args, moving)
+    if context.memories is not None:
+        note_key(function, *args)
+
+
+def note_key(function: Function, *args: object) -> None:
+    """Refuses where the result of a function without a derivative recognises an earlier point."""
+    if context.memories is not None and any(moving := list(map(has_derivative, args))):  # noqa: SIM102
+        if error := context.memories.objection(function, args, moving):
+            refuse(error, *args)
 
 
 def note_stopped_gradient() -> None:

@@ -1,6 +1,5 @@
 """The state of a reverse sweep: each node's cotangent so far, and which of them may be written in place."""
 
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -8,18 +7,8 @@ import numpy as np
 
 from .constants import constant
 from .indexing import ADD_AT, ASSIGN
+from .ownership import is_sole_holder
 from .records import Missing, Traced
-
-
-def _references(holder: dict[int, Any], key: int) -> int:
-    return sys.getrefcount(holder[key])
-
-
-_SOLE = _references({0: np.empty(1)}, 0)
-
-
-def _owns_its_memory(value: object) -> bool:
-    return type(value) is np.ndarray and value.base is None and value.flags.writeable
 
 
 class Cotangents:
@@ -42,7 +31,7 @@ class Cotangents:
                 # Adding into the untouched pages of `np.zeros` would fault twice on each.
                 known[node] = np.empty(primal.shape, primal.dtype)
                 known[node].fill(0)
-            elif _references(known, node) > _SOLE or not _owns_its_memory(known[node]):
+            elif not is_sole_holder(known, node):
                 known[node] = +known[node]
         return known[node]
 

@@ -7,12 +7,7 @@ from types import FrameType
 from typing import Any, NamedTuple
 
 from .aliases import Function
-from .packages import callers, is_infrastructure, package_of
-
-# The instructions that read an attribute, and the low bits of their argument that are not the name's number.
-_NAME_SHIFTS = {opcode.opmap["IMPORT_FROM"]: 0, opcode.opmap["LOAD_ATTR"]: int(sys.version_info >= (3, 12))}
-if sys.version_info < (3, 12):
-    _NAME_SHIFTS[opcode.opmap["LOAD_METHOD"]] = 0
+from .packages import OWNERS, Owner, callers, is_infrastructure, package_of
 
 
 class Site(NamedTuple):
@@ -32,6 +27,11 @@ def call_user(function: Function, *args: object, **kwargs: object) -> Any:
 
 def site_of(frame: FrameType, line: int) -> Site:
     return Site(frame.f_code.co_filename, line, frame.f_code.co_qualname)
+
+
+def is_users_frame(frame: FrameType) -> bool:
+    # Cython makes frames for its tracebacks, with or without their module's globals.
+    return OWNERS[frame.f_globals.get("__name__")] is Owner.USER and "__builtins__" in frame.f_globals
 
 
 def user_stack() -> list[Site]:
@@ -64,17 +64,6 @@ def instruction_of(frame: FrameType) -> tuple[str, int]:
     """The name and argument of the bytecode instruction that a frame is running."""
     operation, argument = frame.f_code.co_code[frame.f_lasti : frame.f_lasti + 2]
     return opcode.opname[operation], argument
-
-
-def is_reading_attribute(frame: FrameType, name: str) -> bool:
-    """Whether the frame itself asks for `name`. Compiled code that it has called has no frame of its own."""
-    code, at = frame.f_code, frame.f_lasti
-    bytecode = code.co_code
-    shift = _NAME_SHIFTS.get(bytecode[at])
-    if shift is None:
-        return False
-    high = bytecode[at - 1] << 8 if bytecode[at - 2] == opcode.EXTENDED_ARG else 0
-    return code.co_names[(high | bytecode[at + 1]) >> shift] == name
 
 
 def definition(function: object) -> Site:

@@ -18,7 +18,17 @@ from .frames import user_line
 from .indices import prepared
 from .records import CotangentStore, Node, Rule, Traced, View, peek, raw, set_class, settled, top_tape
 from .rule_kinds import Elementwise, Linear
-from .views import Exclusive, Stale, become, invalidate_views, is_on_loan, linked, part_of, positions_in_root
+from .views import (
+    Exclusive,
+    Stale,
+    are_outstanding,
+    become,
+    invalidate_views,
+    linked,
+    loans_of,
+    part_of,
+    positions_in_root,
+)
 
 _store_value = Traced.__dict__["value"].__set__
 
@@ -192,7 +202,7 @@ COPY = Linear(np.array, lambda g, out, x: g)
 
 
 def _refuse_if_on_loan(root: Traced, values: object) -> None:
-    if root.tape is CONSTANTS and is_on_loan(root):
+    if root.memory is not None and (loans := loans_of(root)) and are_outstanding(loans):
         refuse(
             EscapeError(
                 f"a differentiated value is written at {user_line()} into an array that code which cannot be "

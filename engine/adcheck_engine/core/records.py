@@ -25,6 +25,7 @@ from .tangents import NotImplementedTangent
 
 Parents = tuple[int | None, ...]  # the node of each argument, or None for a constant
 Lens = Callable[[Any], Any]  # derives a view from the array that it views
+Loans = list[Callable[[], object]]  # each is true while code that cannot be traced holds the memory
 
 set_class: Callable[[object, type], None] = object.__dict__["__class__"].__set__
 
@@ -88,7 +89,7 @@ class Root:
     def __init__(self, layout: np.ndarray) -> None:
         self.layout, self.written = layout, False
         self.positions: np.ndarray | None = None  # see `views.positions_in_root`
-        self.loans: list[weakref.ref[object]] = []
+        self.loans: Loans = []
         self.views: list[weakref.ref[Traced]] = []
 
 
@@ -221,6 +222,7 @@ class Tape:
     refusal: DifferentiationError | None = None
     sweep: TangentStore | None = None  # forward mode's tangents so far
     running_rule = ""
+    has_written_input = False  # whether a trace inside this one wrote to an argument that it had from here
 
     def __init__(self, mode: str) -> None:
         self.mode = mode

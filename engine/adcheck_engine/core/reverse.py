@@ -7,6 +7,7 @@ import numpy as np
 
 from . import dependence
 from .constants import close
+from .context import quietly
 from .cotangents import Cotangents
 from .fitting import fit
 from .records import Tape, Traced, settled
@@ -43,16 +44,19 @@ def _sweep(tape: Tape, cotangents: Cotangents) -> None:
 
 def pull_back(tape: Tape, seeds: Sequence[tuple[int, Any]], inputs: Sequence[int]) -> list[Any]:
     """The cotangent of each input node (None for zero), from those of the output nodes."""
+    return quietly(_pull_back, tape, seeds, inputs)
+
+
+def _pull_back(tape: Tape, seeds: Sequence[tuple[int, Any]], inputs: Sequence[int]) -> list[Any]:
     cotangents = Cotangents()
     known = cotangents.known
     for node, seed in seeds:
         cotangents.add(node, seed)
-    with np.errstate(all="ignore"):
-        _sweep(tape, cotangents)
-        if cotangents.missing:
-            dependence.refuse_if_missing_backward(tape, cotangents.missing, inputs)
-        if any(map(dependence.has_nan, map(known.get, inputs))):
-            known = dependence.sweep_used_entries_backward(tape, seeds)
+    _sweep(tape, cotangents)
+    if cotangents.missing:
+        dependence.refuse_if_missing_backward(tape, cotangents.missing, inputs)
+    if any(map(dependence.has_nan, map(known.get, inputs))):
+        known = dependence.sweep_used_entries_backward(tape, seeds)
     return [settled(known.get(node)) for node in inputs]
 
 

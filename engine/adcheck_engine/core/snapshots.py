@@ -20,14 +20,14 @@ def shared_snapshot(array: np.ndarray, saved: Snapshots) -> np.ndarray:
         return array
     key = (array.__array_interface__["data"][0], array.shape, array.strides, array.dtype)
     snapshot = saved.get(key)
-    if snapshot is None or not _same_bits(snapshot, array):
+    if snapshot is None or not same_bits(snapshot, array):
         snapshot = saved[key] = array.copy("K")
         _made[id(snapshot)] = snapshot
     return snapshot
 
 
-def _same_bits(left: np.ndarray, right: np.ndarray) -> bool:
+def same_bits(left: np.ndarray, right: np.ndarray) -> bool:
     """Unlike `==`, this tells -0.0 from 0.0, and finds NaN equal to itself."""
-    if left.itemsize > 8 or left.dtype.kind not in "biufc":
+    if left.size < ALWAYS_COPY_BELOW or left.itemsize > 8 or left.dtype.kind not in "biufc":
         return left.tobytes() == right.tobytes()
     return bool((left.view(f"u{left.itemsize}") == right.view(f"u{left.itemsize}")).all())

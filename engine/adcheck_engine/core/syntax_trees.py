@@ -1,4 +1,4 @@
-"""The syntax trees of code that has no Python file of its own, kept for `source` mode."""
+"""What is known of a code object: its syntax tree if it has no file, and its original if it is a copy."""
 
 import weakref
 from collections.abc import Iterator
@@ -16,12 +16,27 @@ class ByCode:
         entry = self._entries.get(id(code))
         return entry and entry[1]
 
+    def __contains__(self, code: CodeType) -> bool:
+        return id(code) in self._entries
+
     def set(self, code: CodeType, value: object) -> None:
         key, entries = id(code), self._entries
         entries[key] = (weakref.ref(code, lambda _: entries.pop(key, None)), value)
 
 
 TREES = ByCode()
+_ORIGINALS = ByCode()
+is_copy = _ORIGINALS.__contains__
+
+
+def note_original(copy: CodeType, original: CodeType) -> None:
+    _ORIGINALS.set(copy, weakref.ref(original))
+
+
+def code_of(function: Any) -> CodeType:
+    """The function's code as Python compiled it, even while it runs an instrumented copy."""
+    original = _ORIGINALS.get(function.__code__)
+    return (original and original()) or function.__code__
 
 
 def remembered(code: CodeType, tree: Any) -> CodeType:

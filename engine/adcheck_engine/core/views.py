@@ -13,7 +13,7 @@ import numpy as np
 from .aliases import Array, Function
 from .constants import CONSTANTS, Closed, constant
 from .context import context
-from .records import Lens, Root, Traced, View, dtype_of, raw, set_class
+from .records import Lens, Loans, Root, Traced, View, dtype_of, raw, set_class
 from .rule_kinds import Linear
 from .values import concrete
 
@@ -151,20 +151,31 @@ class _Loan:
         self.array, self.__array_interface__ = array, array.__array_interface__
 
 
-def lent(array: Traced) -> Any:
-    """The plain value of a constant, for code that cannot be traced and may keep it."""
-    plain = concrete(array)
-    if array.tape is not CONSTANTS or not context.tapes:
-        return plain
-    loan = _Loan(plain)
+def lend(array: Traced) -> Any:
+    """The plain array, for code that may keep it. While that does, no differentiated value can be written."""
+    loan = _Loan(concrete(array))
     loans = owner_of(array)[1].loans
     loans[:] = [*(each for each in loans if each()), weakref.ref(loan)]
     return np.asarray(loan)
 
 
-def is_on_loan(root: Traced) -> bool:
+def freeze(array: Traced) -> None:
+    """For a copy of what a library holds, which would miss any write to it."""
+    owner_of(array)[1].loans.append(lambda: True)
+
+
+def lent(array: Traced) -> Any:
+    """The plain value of a constant, for code that cannot be traced."""
+    return lend(array) if array.tape is CONSTANTS and context.tapes else concrete(array)
+
+
+def loans_of(array: Traced) -> Loans:
+    memory = array.memory
+    return [] if memory is None else (memory.shared if isinstance(memory, View) else memory).loans
+
+
+def are_outstanding(loans: Loans) -> bool:
     """Whether a plain array shares this memory, and would miss a differentiated value written to it."""
-    loans = root.memory.loans if type(root.memory) is Root else ()
     if any(loan() for loan in loans):
         gc.collect()  # a solver's leftovers may hold it in a cycle
     return any(loan() for loan in loans)

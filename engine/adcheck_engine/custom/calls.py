@@ -4,7 +4,7 @@ import contextlib
 import functools
 import inspect
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn, cast
 
 import numpy as np
@@ -104,22 +104,27 @@ class CustomCall(Opaque):
         self.passed_by_position = len(args)
         given, keywords = self._bind(args, kwargs)
         if innermost_tape(keywords) is tape:
-            with self._suspended(tape) as suspended:
-                suspended.refuse_hidden_value(
-                    f"is given a differentiated value, by keyword only, at {user_line()},"
-                )
+            deed = f"is given a differentiated value, by keyword only, at {user_line()},"
+            self._while_suspended(tape, lambda suspended: suspended.refuse_hidden_value(deed))
         self.keywords = map_leaves(lambda leaf: copied(settled(leaf)), keywords)
         inputs, copies = self._unwrap(tape, given)
         leading = self._leading_arguments(tape, inputs)
-        with self._suspended(tape) as suspended:
+
+        def call_rule(suspended: Suspended) -> Any:
             returned = self.rule(*leading, *self.args, **self.keywords)
             if returned is opt_out:
                 return opt_out
-            value, derivative = self._pair(returned)
+            value, _ = self._pair(returned)
             if innermost_tape(value) is tape:
                 suspended.refuse_hidden_value("returns a differentiated value")
             if context.audit is not None:
                 audit_value(context.audit, self, value, lambda: self._plain_value(args, kwargs))
+            return returned
+
+        returned = self._while_suspended(tape, call_rule)
+        if returned is opt_out:
+            return opt_out
+        value, derivative = returned
         self._hand_back_writes(tape, copies)
         self.value = map_leaves(lambda leaf: copied(settled(leaf)), value, copy_all=True)
         outputs = [leaf for _, leaf in leaves(self.value)]
@@ -202,17 +207,19 @@ class CustomCall(Opaque):
                     )
                 original[...] = copy
 
-    @contextlib.contextmanager
-    def _suspended(self, tape: Tape) -> Iterator[Suspended]:
-        """Makes any use of this trace's values an error, since the rule cannot account for them."""
+    def _while_suspended(self, tape: Tape, work: Callable[[Suspended], Any]) -> Any:
+        """Makes any use of this trace's values an error, since the rule cannot account for them.
+
+        It is no context manager, whose cleanup an interrupt could put off until another trace is running.
+        """
         active = context.tapes
-        context.tapes = [each for each in active if each.level < tape.level]
         inner = {each: type(each) for each in (*active, tape) if each.level >= tape.level}
-        for each in inner:
-            each.running_rule = f"{self.name} ({definition(self.rule)})"
-            set_class(each, Suspended)
         try:
-            yield cast(Suspended, tape)
+            context.tapes = tuple(each for each in active if each.level < tape.level)
+            for each in inner:
+                each.running_rule = f"{self.name} ({definition(self.rule)})"
+                set_class(each, Suspended)
+            return work(cast(Suspended, tape))
         finally:
             context.tapes = active
             for each, state in inner.items():

@@ -49,7 +49,7 @@ def frule(target: Function) -> Callable[[F], F]:
 def _registrar(target: object, mode: registry.Mode) -> Callable[[F], F]:
     if inspect.ismethod(target) and isinstance(target.__self__, type):
         target = target.__func__
-    target = target.fget if isinstance(target, property) else getattr(target, "adcheck_original", target)
+    target = target.fget if isinstance(target, property) else target
     if not is_primitive(target) and not registry.is_numpy_function(target):
         if inspect.ismethod(target):
             advice = (

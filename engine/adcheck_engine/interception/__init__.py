@@ -1,1 +1,1 @@
-"""The calls that NumPy does not dispatch, and the patches that bring them to the engine."""
+"""The calls that NumPy does not dispatch, and the instrumented code that brings them to the engine."""

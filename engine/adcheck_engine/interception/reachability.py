@@ -1,12 +1,14 @@
-"""The user's code that a call may reach, and the variables in it that a trace may have to patch."""
+"""The user's code that a call may reach, the arrays that it can get at, and what it keeps between calls."""
 
-from collections.abc import Iterable
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
-from types import CellType, FunctionType
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
+from ..core.packages import Owner, is_users_class, owner_of
 from ..core.records import Direct, Traced
 from ..structures import cell_contents, children, is_structure
 from .names import Names
@@ -14,7 +16,7 @@ from .walker import Namespace, Walker
 
 # Functions are kept in short containers; a long one holds data.
 _ITEMS_SEARCHED = 64
-_BUILTINS = {"float": float, "complex": complex, "type": type}
+_CONTAINERS = (list, tuple, dict, deque)
 
 
 class Reach(Walker):
@@ -26,54 +28,64 @@ class Reach(Walker):
 
     def __init__(self, roots: Iterable[object]) -> None:
         super().__init__(roots)
-        self.mentioned: set[str] = set()
-        self.compared: set[str] = set()
-        # The variables that hold something callable: where each is, its name, and its value.
-        self.globals: list[tuple[Namespace, str, Any]] = []
-        self.cells: list[tuple[CellType, str, Any]] = []
-        self._namespaces: list[Namespace] = []
-        self.seen[id(np)] = np
+        self.functions: list[FunctionType] = []
         self.arrays: list[np.ndarray] = []
+        self._mentioned: set[str] = set()
+        self._written: set[str] = set()
+        self._namespaces: list[Namespace] = []
+        self._variables: list[Mapping[Any, object]] = []  # globals, and the attributes of objects
+        self.seen[id(np)] = np
         while self.pending:
             self.arrays += [value for value in self.walk() if type(value) is np.ndarray]
             if self._namespaces:
                 self._add_named_members()
 
+    def kept(self) -> Iterator[tuple[str, object]]:
+        """The name and value of each variable in which the code can keep something for its next call."""
+        for function in self.functions:
+            for default in (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()):
+                if type(default) in (list, dict):
+                    yield f"a default of {function.__name__}", default
+            if self._written and function.__closure__:
+                cells = zip(function.__code__.co_freevars, function.__closure__, strict=True)
+                yield from ((name, cell_contents(cell)) for name, cell in cells if name in self._written)
+        for variables in (*self._variables, *self._namespaces) if self._written else ():
+            yield from ((name, variables[name]) for name in self._written if name in variables)
+
     def _add_named_members(self) -> None:
         """A module's or a function's attribute is followed once some function that was reached names it."""
-        members = [each[name] for each in self._namespaces for name in self.mentioned & each.keys()]
+        members = [each[name] for each in self._namespaces for name in self._mentioned & each.keys()]
         self.arrays += [member for member in members if type(member) is np.ndarray]
         self.pending += [
             each for each in members if type(each) not in self.atoms and id(each) not in self.seen
         ]
 
-    def visit_closure(self, function: FunctionType, is_users: bool) -> None:
-        for position, cell in enumerate(function.__closure__ or ()):
-            self.pending.append(value := cell_contents(cell))
-            if is_users and callable(value):
-                self.cells.append((cell, function.__code__.co_freevars[position], value))
-
     def visit_globals(self, function: FunctionType, names: Names) -> None:
-        self.mentioned |= names.mentioned
-        self.compared |= names.compared
-        namespace = function.__globals__
-        for name in names.mentioned:
-            if name in namespace or name in _BUILTINS:
-                self.pending.append(value := namespace.get(name, _BUILTINS.get(name)))
-                if callable(value):
-                    self.globals.append((namespace, name, value))
+        self.functions.append(function)
+        self._mentioned |= names.mentioned
+        self.pending += map(function.__globals__.get, names.mentioned)
+        if names.written:
+            self._written |= names.written
+            self._variables.append(function.__globals__)
 
     def visit_members(self, namespace: Namespace) -> None:
         self._namespaces.append(namespace)
 
+    def visit_class(self, cls: type) -> None:
+        for base in filter(is_users_class, cls.__mro__):
+            self._variables.append(vars(base))
+            self.pending += vars(base).values()
+
     def visit_instance(self, value: Any) -> None:
         kind = type(value)
-        if kind in (list, tuple, dict):
+        if kind in _CONTAINERS:
             self.pending += islice(value.values() if kind is dict else value, _ITEMS_SEARCHED)
         elif kind is np.vectorize:
-            self.mentioned.add("vectorize")
             self.pending.append(value.pyfunc)
+        elif callable(value) and owner_of(kind) is Owner.LIBRARY:
+            pass  # it may compile the function that it wraps, from the bytecode
         elif is_structure(value):
-            self.pending += kind, *islice(children(value).values(), _ITEMS_SEARCHED)
+            self._variables.append(members := children(value))
+            self.pending += kind, *islice(members.values(), _ITEMS_SEARCHED)
         elif callable(value):
             self.pending.append(getattr(value, "__wrapped__", None))

@@ -1,8 +1,8 @@
 """The one walk over what a function can reach, made without running it.
 
 Three parts of the engine ask that question, each through a subclass that says what to do at each place:
-`reachability.Reach` finds the variables to patch, `compiled.state.CapturedState` what a replay must watch,
-and `source.exposure` whether untransformed code could get at a differentiated value.
+`reachability.Reach` finds the functions to instrument, `compiled.state.CapturedState` what a replay must
+watch, and `source.exposure` whether untransformed code could get at a differentiated value.
 """
 
 import contextlib
@@ -14,14 +14,14 @@ from types import FunctionType, MethodType, MethodWrapperType, ModuleType
 from typing import Any, ClassVar
 
 from ..core import registry
-from ..core.packages import is_users_class
+from ..core.packages import OWNERS, Owner, is_users_class
+from ..core.syntax_trees import code_of
 from ..structures import cell_contents
-from .audiences import AUDIENCES, Audience
 from .names import Names, names_in
 
 Namespace = dict[str, Any]
 
-_USER = Audience.USER  # read once, as an enum's members are slow to look up
+_USER = Owner.USER  # read once, as an enum's members are slow to look up
 
 
 def member_names(namespace: Mapping[str, object]) -> list[str]:
@@ -67,7 +67,7 @@ class Walker:
                 elif kind in self.wrappers:
                     self.pending += [getattr(value, name) for name in self.wrappers[kind]]
                 elif issubclass(kind, ModuleType):
-                    self.visit_module(value, AUDIENCES[vars(value).get("__name__")] is _USER)
+                    self.visit_module(value, OWNERS[vars(value).get("__name__")] is _USER)
                 elif issubclass(kind, type):
                     self.visit_class(value)
                 else:
@@ -76,14 +76,14 @@ class Walker:
 
     def _visit_function(self, function: FunctionType) -> None:
         namespace = function.__globals__
-        is_users = AUDIENCES[namespace.get("__name__")] is _USER
+        is_users = OWNERS[namespace.get("__name__")] is _USER
         if function.__closure__:
             self.visit_closure(function, is_users)
         if self.follows_rules and function in registry.rules:
             self.pending += registry.rules[function].values()
         if not is_users:
             return self.visit_library_function(function)
-        names = names_in(function.__code__)
+        names = names_in(code_of(function))
         self.visit_defaults(function)
         if attributes := function.__dict__:
             self.visit_members(attributes)

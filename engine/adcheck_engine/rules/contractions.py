@@ -53,7 +53,7 @@ def vdot(a: ArrayLike, b: ArrayLike) -> Array:
 
 
 @differentiated_as(np.vecdot, np.linalg.vecdot)
-def vecdot(x1: ArrayLike, x2: ArrayLike, *, axis: int = -1) -> Array:
+def vecdot(x1: ArrayLike, x2: ArrayLike, *, axis: int = -1, keepdims: bool = False) -> Array:
     return np.sum(np.moveaxis(array(x1), axis, -1).conj() * np.moveaxis(array(x2), axis, -1), -1)
 
 

@@ -8,6 +8,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.typing import ArrayLike, DTypeLike
 
 from ..core.aliases import Array, Axis, Function
+from ..core.context import context
 from .cumulative import merged_last
 from .gathering import fixed
 from .reductions import axes_of, in_dtype
@@ -88,7 +89,10 @@ def outer(ufunc: np.ufunc, a: Any, b: Any, *, dtype: DTypeLike | None = None) ->
 def apply_along_axis(func1d: Function, axis: int, arr: ArrayLike, *args: object, **kwargs: object) -> Array:
     arr = array(arr)
     axis, lines = normalize_axis_index(axis, arr.ndim), np.moveaxis(arr, axis, -1)
-    results = [array(func1d(lines[index], *args, **kwargs)).copy() for index in np.ndindex(lines.shape[:-1])]
+    results = [
+        array(context.call(func1d, lines[index], *args, **kwargs)).copy()
+        for index in np.ndindex(lines.shape[:-1])
+    ]
     if not results:
         raise ValueError("Cannot apply_along_axis when any iteration dimensions are 0")
     first = results[0]
@@ -101,7 +105,7 @@ def apply_along_axis(func1d: Function, axis: int, arr: ArrayLike, *args: object,
 def apply_over_axes(func: Function, a: ArrayLike, axes: Any) -> Array:
     a = array(a)
     for axis in normalize_axis_tuple(axes, a.ndim, allow_duplicate=True):
-        result = func(a, axis)
+        result = context.call(func, a, axis)
         if result.ndim not in (a.ndim, a.ndim - 1):
             raise ValueError("function is not returning an array of the correct shape")
         a = result if result.ndim == a.ndim else np.expand_dims(result, axis)

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from ..core.aliases import Array
 from ..core.constants import assignable
+from ..core.context import context
 from .gathering import fixed, gathered
 from .table import array, implements
 from .twins import differentiated_as
@@ -60,5 +61,5 @@ def piecewise(x: ArrayLike, condlist: Any, funclist: Any, *args: object, **kw: o
         if not callable(piece):
             result[chosen] = piece
         elif chosen.any():
-            result[chosen] = piece(x[chosen], *args, **kw)
+            result[chosen] = context.call(piece, x[chosen], *args, **kw)
     return result

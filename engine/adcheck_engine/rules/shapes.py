@@ -37,7 +37,7 @@ COPY = Linear(_copy, lambda g, y, x, order: g)
 def _order(x: ArrayLike, order: Any) -> str:
     """Settles "A" now, since a tangent need not be laid out as its primal is."""
     order = (order or "C").upper()
-    return ("F" if np.isfortran(layout(x)) else "C") if order == "A" else order
+    return ("F" if layout(x).flags.fnc else "C") if order == "A" else order
 
 
 @implements(np.reshape)
@@ -47,12 +47,17 @@ def reshape(a: ArrayLike, shape: Any, order: Order = "C", *, copy: bool | None =
     return COPY(result, "K") if copy else result
 
 
+def _axes_in_memory(a: np.ndarray) -> list[int]:
+    """From the outermost to the innermost. NumPy's own iterator settles it, since broadcast axes tie."""
+    ordered = np.nditer([a, None], ["zerosize_ok", "refs_ok"], order="K").operands[1]
+    return np.argsort(-np.abs(ordered.strides), kind="stable").tolist()
+
+
 @implements(np.ravel)
 def ravel(a: ArrayLike, order: Any = "C") -> Array:
     a = array(a)
     if order in ("K", "k"):
-        strides = np.abs(layout(a).strides)
-        a, order = transpose(a, np.argsort(-strides, kind="stable").tolist()), "C"
+        a, order = transpose(a, _axes_in_memory(layout(a))), "C"
     order = _order(a, order)
     # Unlike reshape, ravel copies whatever is not contiguous.
     return RESHAPE(a if layout(a).flags[order] and a.shape else COPY(a, order), -1, order)

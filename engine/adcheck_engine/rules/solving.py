@@ -92,7 +92,7 @@ def _push_pinv(tangents: Any, y: Array, a: Array, cutoff: Array) -> Array:
 _PINV = Nonlinear(np.linalg.pinv, _push_pinv)
 
 
-def _pseudo_inverse(a: Array, cutoff: ArrayLike) -> Array:
+def pseudo_inverse(a: Array, cutoff: ArrayLike) -> Array:
     """Singular values below `cutoff` times the largest are dropped."""
     if a.size and concrete(np.any(cutoff > 10 * _default_cutoff(a))):
         sizes = without_derivative(np.linalg.svdvals, a)
@@ -114,7 +114,7 @@ def _default_cutoff(a: Any) -> Array:
 def pinv(a: ArrayLike, rcond: Any = None, hermitian: bool = False, *, rtol: Any = 1e-15) -> Array:
     a = hermitian_from(array(a)) if hermitian else array(a)
     cutoff = rtol if rcond is None else rcond
-    return _pseudo_inverse(a, _default_cutoff(a) if cutoff is None else array(cutoff))
+    return pseudo_inverse(a, _default_cutoff(a) if cutoff is None else array(cutoff))
 
 
 @differentiated_as(np.linalg.lstsq)
@@ -124,7 +124,7 @@ def lstsq(a: Any, b: ArrayLike, rcond: Any = None) -> Any:
     # NumPy solves in double precision, whatever the dtype.
     epsilon = np.finfo(np.float64).eps
     cutoff = epsilon * max(a.shape) if rcond is None else epsilon if rcond < 0 else rcond
-    solution = _pseudo_inverse(a, cutoff) @ b
+    solution = pseudo_inverse(a, cutoff) @ b
     misfit = b - a @ solution
     residuals = np.sum((misfit * misfit.conj()).real, 0)
     rank = without_derivative(np.linalg.matrix_rank, a, rtol=cutoff)

@@ -114,7 +114,7 @@ def eig(a: ArrayLike) -> Any:
     return undefined_where(defective, values, "np.linalg.eig"), vectors
 
 
-def _matching(wanted: Array, values: Array) -> Array:
+def matching(wanted: Array, values: Array) -> Array:
     """The order that lines `values` up with `wanted`, from which they differ by rounding."""
     order = np.empty(wanted.shape, np.intp)
     for matrix in np.ndindex(wanted.shape[:-1]):
@@ -129,7 +129,7 @@ def _matching(wanted: Array, values: Array) -> Array:
 def eigvals(a: ArrayLike) -> Array:
     # LAPACK may list the values in another order when it is asked for vectors too.
     values = eig(a)[0]
-    order = without_derivative(_matching, without_derivative(np.linalg.eigvals, a), values)
+    order = without_derivative(matching, without_derivative(np.linalg.eigvals, a), values)
     return np.take_along_axis(values, order, -1)
 
 

@@ -10,16 +10,21 @@ from typing import Any, NoReturn, TypeVar
 import numpy as np
 
 from ..core.aliases import Function
+from ..core.composites import Composite
 from ..core.context import refuse
 from ..core.errors import NoRuleError
 from ..core.frames import user_line
+from ..core.library_names import without_rule
 from ..core.records import Direct, Traced, raw
 from ..core.values import holds_traced
 
 F = TypeVar("F", bound=Function)
 
-# A ufunc's methods are keyed as `(np.add, "reduce")`.
+# A ufunc's methods are keyed as `(np.add, "reduce")`, and those of SciPy's classes as `(csr_array, "dot")`.
 HANDLERS: dict[Any, Function] = {}
+
+# Handlers that refuse a differentiated value, where following the function's own code would be wrong.
+REFUSING: dict[Any, Function] = {}
 
 # Functions whose result is an index, a flag or piecewise constant, so that their derivative is zero.
 DISCRETE: set[Any] = set()
@@ -36,11 +41,7 @@ def implements(*functions: object) -> Callable[[F], F]:
 
 
 def no_rule(operation: str, advice: str = "") -> NoReturn:
-    advice = advice or (
-        "Wrap the call in an @adcheck.primitive and give that an rrule or frule, or pass its arguments "
-        "through adcheck.stop_gradient if they are meant to be constant"
-    )
-    refuse(NoRuleError(f"{operation} has no derivative rule (used at {user_line()}). {advice}."))
+    refuse(NoRuleError(without_rule(operation, user_line(), advice)))
 
 
 def operand(value: Any) -> Any:
@@ -50,7 +51,11 @@ def operand(value: Any) -> Any:
     if holds_traced(value):
         items = value.tolist() if isinstance(value, np.ndarray) else value
         return items if isinstance(items, Traced) else HANDLERS[np.stack](items)
-    if isinstance(value, np.ndarray) and (isinstance(value, np.matrix) or hasattr(value, "mask")):
+    if (
+        isinstance(value, np.ndarray)
+        and not isinstance(value, Composite)
+        and (isinstance(value, np.matrix) or hasattr(value, "mask"))
+    ):
         no_rule(f"arithmetic with a {type(value).__name__}", "Use a plain array")
     return np.asarray(value)
 

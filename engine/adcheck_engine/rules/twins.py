@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..core.aliases import Array, Function
+from ..core.context import quietly
 from ..core.records import Traced, raw, top_tape
 from ..core.rule_kinds import Elementwise
 from ..core.values import detached, has_derivative, is_differentiable, substituted, traced_among
@@ -75,7 +76,6 @@ def twinned(function: Function, twin: Function) -> Function:
         exact = without_derivative(function, *args, **kwargs)
         if not any(map(has_derivative, traced_among((*args, *kwargs.values())))):
             return exact
-        with np.errstate(all="ignore"):
-            return with_derivative_of(twin(*args, **kwargs), exact)
+        return with_derivative_of(quietly(lambda: twin(*args, **kwargs)), exact)
 
     return handler

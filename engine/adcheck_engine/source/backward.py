@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..core import dependence
+from ..core.context import quietly
 from ..core.cotangents import Cotangents
 from ..core.fitting import fit
 from ..core.records import Node, Tape, make_node
@@ -94,28 +95,30 @@ class Backward:
                 array[...] = entries
 
     def pull(self, seeds: Sequence[tuple[int, Any]]) -> list[Any]:
+        return quietly(self._pull, seeds)
+
+    def _pull(self, seeds: Sequence[tuple[int, Any]]) -> list[Any]:
         cotangents = Cotangents()
         for key, seed in seeds:
             cotangents.add(key, seed)
-        with np.errstate(all="ignore"):
-            with self._arrays_as_the_pass_left_them():
-                _puller(cotangents)(self.steps)
-            results = [cotangents.known.get(id(each)) for each in self.inputs]
-            # The puller refers to itself, so it is freed late.
-            cotangents.known.clear()
-            cotangents.owned.clear()
-            has_nan = any(map(dependence.has_nan, results))
-            if not (cotangents.missing or has_nan):
-                return results
-            # Only the analysis of which entries are used can tell whether either one matters.
-            graph, numbers = self._dependencies()
-            inputs = range(len(self.inputs))
-            missing = [each._replace(node=numbers[each.node]) for each in cotangents.missing]
-            dependence.refuse_if_missing_backward(graph, missing, inputs)
-            if not has_nan:
-                return results
-            used = dependence.sweep_used_entries_backward(graph, [(numbers[k], g) for k, g in seeds])
-            return list(map(used.get, inputs))
+        with self._arrays_as_the_pass_left_them():
+            _puller(cotangents)(self.steps)
+        results = [cotangents.known.get(id(each)) for each in self.inputs]
+        # The puller refers to itself, so it is freed late.
+        cotangents.known.clear()
+        cotangents.owned.clear()
+        has_nan = any(map(dependence.has_nan, results))
+        if not (cotangents.missing or has_nan):
+            return results
+        # Only the analysis of which entries are used can tell whether either one matters.
+        graph, numbers = self._dependencies()
+        inputs = range(len(self.inputs))
+        missing = [each._replace(node=numbers[each.node]) for each in cotangents.missing]
+        dependence.refuse_if_missing_backward(graph, missing, inputs)
+        if not has_nan:
+            return results
+        used = dependence.sweep_used_entries_backward(graph, [(numbers[k], g) for k, g in seeds])
+        return list(map(used.get, inputs))
 
     def _dependencies(self) -> tuple[Tape, dict[Any, Any]]:
         """The steps that the adjoint visits, in the form of a tape, and each key's place there."""

@@ -9,11 +9,14 @@ from typing import Any
 import numpy as np
 
 from ..arrays.inbounds import inbounds
+from ..core.aliases import Function
+from ..core.composites import Composite
 from ..core.packages import ENGINE, is_users, package_of
 from ..core.rule_kinds import Elementwise
+from ..core.syntax_trees import code_of
 from ..custom.primitives import is_primitive, primitive, rule_or_body
-from ..interception.audiences import Audience
-from ..interception.stand_ins import may_have_stand_in, stand_in_for
+from ..interception.stand_ins import stand_in_for
+from ..rules import function_handler, method_handler
 from ..rules.table import HANDLERS
 from . import construction, library, operators, standard, support
 from .exposure import exposes, foreign, observed
@@ -23,6 +26,7 @@ from .transformation import transformed
 
 _C_METHODS = (types.BuiltinMethodType, types.MethodWrapperType)
 _UNBOUND_C_METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType)
+_OF_COMPOSITES = (f"{ENGINE}.rules.", Composite.__module__)  # the modules with their methods
 _ONLY_REPORT = ("logging", "warnings", "numpy.testing", "pprint")
 _ONLY_REGISTER = (primitive.__module__, inbounds.__module__)
 _PASS_A_CALL_ON = ("_selected.", "Frozen.")  # the engine's own wrappers around a user's function
@@ -75,6 +79,9 @@ def invoke(run: Run, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any
     kind = type(function)
     if special := standard.functions().get(id(function)):
         return special(run, *args, **kwargs)
+    handler, owner = _library_rule(function, args)
+    if handler and exposes(run, function, *args, *kwargs.values()):
+        return library.by_library_rule(run, handler, (*owner, *args), kwargs, function)
     if kind is types.MethodType:
         return invoke(run, function.__func__, (function.__self__, *args), kwargs)
     if kind is functools.partial:
@@ -83,7 +90,7 @@ def invoke(run: Run, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any
         return invoke(run, function.__get__(args[0]), args[1:], kwargs)
     if kind in _C_METHODS and not isinstance(function.__self__, types.ModuleType | None):
         return _compiled_method(run, function, args, kwargs)
-    if may_have_stand_in(function) and (stand_in := stand_in_for(function, Audience.USER)) is not function:
+    if stand_in := stand_in_for(function, loads=False):
         if not exposes(run, *args, *kwargs.values()):
             return function(*args, **kwargs)
         return library.by_rules(run, stand_in, args, kwargs, function)
@@ -98,6 +105,20 @@ def invoke(run: Run, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any
     return foreign(run, function, args, kwargs)
 
 
+def _library_rule(function: Any, args: tuple[Any, ...]) -> tuple[Function | None, tuple[Any, ...]]:
+    """SciPy's rule for a call, or a composite's method, and what that takes before the arguments."""
+    kind = type(function)
+    if kind in (types.MethodType, types.BuiltinMethodType):
+        return method_handler(function.__self__, function.__name__), (function.__self__,)
+    if kind is FunctionType and args:
+        if isinstance(args[0], Composite) and function.__module__.startswith(_OF_COMPOSITES):
+            return function, ()
+        if getattr(type(args[0]), name := function.__name__, None) is function:
+            return method_handler(args[0], name), ()
+    handler = method_handler(function, "__call__")
+    return (handler, (function,)) if handler else (function_handler(function), ())
+
+
 class ForwardPass(Run):
     invoke = invoke  # bound as it is, since a wrapper would cost a frame for each level of recursion
 
@@ -109,8 +130,7 @@ def _compiled_method(run: Run, method: Any, args: tuple[Any, ...], kwargs: dict[
     if not exposes(run, owner, *args, *kwargs.values()):
         return method(*args, **kwargs)
     if isinstance(owner, np.ufunc):
-        owner = stand_in_for(owner, Audience.USER)
-        return library.by_rules(run, getattr(owner, name), args, kwargs, method)
+        return library.by_rules(run, stand_in_for(method) or method, args, kwargs, method)
     if not (run.is_differentiated(owner) or (type(owner) is np.ndarray and owner.dtype.kind in "fc")):
         # Integer arrays and numbers have no traced form, but these methods are also functions.
         twin = {"dot": np.dot, "searchsorted": np.searchsorted}.get(name)
@@ -136,7 +156,7 @@ def _python_function(run: Run, function: Any, args: tuple[Any, ...], kwargs: dic
             return observed(run, function, args, kwargs)
         if package == ENGINE and not function.__code__.co_qualname.startswith(_PASS_A_CALL_ON):
             run.refuse("a derivative that is taken inside the function")
-    found = transformed(function.__code__, _helpers)
+    found = transformed(code_of(function), _helpers)
     if isinstance(found, str):
         return foreign(run, function, args, kwargs, found)
     if function not in run.functions:

@@ -90,6 +90,7 @@ def foreign(run: Run, function: Function, args: Any, kwargs: dict[str, Any], why
 
 def observed(run: Run, function: Function, args: Any, kwargs: dict[str, Any]) -> Any:
     """Calls the likes of `print` or `int`, whose result has no derivative."""
+    run.note_decision(function, *args)
     objects = [
         each for each in (*args, *kwargs.values()) if not isinstance(each, str | np.ndarray | np.generic)
     ]

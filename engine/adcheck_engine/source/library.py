@@ -4,6 +4,7 @@ Most handlers are compositions of NumPy calls, so the way to learn which rules o
 traced arguments. They belong to a tape that lasts for that call alone, and no user's code sees one.
 """
 
+import functools
 from types import ModuleType
 from typing import Any
 
@@ -11,15 +12,20 @@ import numpy as np
 
 from ..core import registry
 from ..core.aliases import Function
+from ..core.composites import Composite
 from ..core.constants import constant
-from ..core.context import context
+from ..core.context import context, within
 from ..core.errors import DifferentiationError, HiddenValueError
 from ..core.frames import definition, name_of, user_line
 from ..core.records import Tape, Traced, View, dtype_of, settled
 from ..core.rule_kinds import INPUT
 from ..core.values import is_differentiable
+from ..core.views import loans_of
 from ..custom.calls import ReverseCall, opt_out
-from ..structures import has_fields, leaves, map_leaves
+from ..interception.hooks import covered, invoke
+from ..interception.reachability import Reach
+from ..rules.callbacks import with_leaves
+from ..structures import has_fields, map_leaves
 from .exposure import exposes
 from .run import NUMERIC, Run, fresh
 from .views import root_of
@@ -31,6 +37,12 @@ def _is_plain_result(leaf: object) -> bool:
     return leaf is None or isinstance(leaf, str | bytes | type | np.dtype | ModuleType)
 
 
+def _with_parts(replace: Function, value: object) -> Any:
+    return map_leaves(
+        lambda leaf: leaf.mapped(replace) if isinstance(leaf, Composite) else replace(leaf), value
+    )
+
+
 class _Call:
     def __init__(self, run: Run, wraps_constants: bool) -> None:
         self.run, self.wraps_constants = run, wraps_constants
@@ -39,8 +51,13 @@ class _Call:
         self.keys: dict[int | None, int | None] = {None: None}  # of each node's cotangent in the run
         self.arguments: dict[int, tuple[Any, Any, int | None]] = {}  # by id: itself, traced, and its node
         self.others: list[Any] = []
+        self.composites: dict[int, Composite] = {}  # by the id of each one's traced copy
 
     def traced(self, leaf: object) -> Any:
+        if isinstance(leaf, Composite):
+            copy = leaf.mapped(self.traced)
+            self.composites[id(copy)] = leaf
+            return copy
         if id(leaf) not in self.arguments:
             if (key := self.run.key_of(leaf)) is not None:
                 traced = self.tape.record_any(INPUT, (), (), leaf)
@@ -56,15 +73,22 @@ class _Call:
 
     def result_of(self, function: Function, args: Any, kwargs: dict[str, Any]) -> Any:
         run, tape = self.run, self.tape
-        context.tapes.append(tape)
+        results: list[Any] = []
+
+        def noted(leaf: object) -> object:
+            results.append(settled(leaf))
+            return leaf
+
+        # A sparse matrix may be changed in place, so its stand-in counts among the results.
+        owner = args[0] if args else None
         try:
-            result = function(*args, **kwargs)
+            call = functools.partial(function, *args, **kwargs)
+            result = within({"tapes": (*context.tapes, tape), "call": invoke}, call)
+            outcome = (result, owner if isinstance(owner, Composite) else None)
             # Reading a view may add a node, so this comes before the nodes are taken over.
-            results = [settled(leaf) for _, leaf in leaves(result)]
+            _with_parts(noted, outcome)
         except DifferentiationError as error:
             run.fail(error)
-        finally:
-            context.tapes.pop()
         if tape.refusal is not None:
             run.fail(tape.refusal)
         keys = self.keys
@@ -73,11 +97,16 @@ class _Call:
                 parents = tuple(map(keys.__getitem__, step.parents))
                 keys[index] = run.step(step.rule, parents, step.args, step.out)
         remaining = iter(results)
-        result = map_leaves(lambda leaf: self._plain(leaf, next(remaining)), result)
+        plain, plain_owner = _with_parts(lambda leaf: self._plain(leaf, next(remaining)), outcome)
+        if plain_owner is not None:
+            original = self.composites.get(id(owner), owner)
+            vars(original).update(vars(plain_owner))
+            plain = original if result is owner else plain
         for original, traced, node in self.arguments.values():
+            self._note_loans(original, traced)
             if traced.node != node:
                 run.write(original, ..., self._adopted(traced))
-        return result
+        return plain
 
     def _plain(self, leaf: Any, value: object) -> Any:
         if isinstance(leaf, Traced):
@@ -88,7 +117,15 @@ class _Call:
             # Traced values may be inside it, and would pass for constants.
             kind = "an array of objects" if isinstance(leaf, np.ndarray) else f"a {type(leaf).__name__}"
             self.run.refuse(f"a differentiated value into {kind}")
-        return self._adopted(value, type(leaf.memory) is View) if isinstance(value, Traced) else value
+        if not isinstance(value, Traced):
+            return value
+        self._note_loans(plain := self._adopted(value, type(leaf.memory) is View), leaf)
+        return plain
+
+    def _note_loans(self, plain: object, traced: Traced) -> None:
+        if loans := loans_of(traced):
+            self.run.kept.append(root := root_of(plain))
+            self.run.loans.setdefault(id(root), []).extend(loans)
 
     def _adopted(self, traced: Traced, is_view: bool = False) -> Any:
         value, key = traced.value, self.keys[traced.node]
@@ -132,6 +169,17 @@ def by_rules(run: Run, function: Function, args: Any, kwargs: dict[str, Any], na
         if called_back or exposes(run, *call.others):
             run.refuse(f"a function or an iterator that is handed to {name_of(name or function)}")
     return call.result_of(function, args, kwargs)
+
+
+def by_library_rule(run: Run, handler: Function, args: Any, kwargs: dict[str, Any], name: object) -> Any:
+    """Calls one of SciPy's rules, which take objects and callbacks too. A callback is traced."""
+    call = _Call(run, wraps_constants=False)
+    first = call.traced(args[0]) if args and isinstance(args[0], Composite) else None
+    args, kwargs = with_leaves(call.traced, (tuple(args[first is not None :]), kwargs))
+    args = args if first is None else (first, *args)
+    if exposes(run, args, kwargs):
+        run.refuse(f"a differentiated value that {name_of(name)} could reach through a global or an iterator")
+    return covered(Reach([args, kwargs]), call.result_of, handler, args, kwargs)
 
 
 def by_rrule(run: Run, target: Function, rule: Function, args: Any, kwargs: dict[str, Any]) -> Any:

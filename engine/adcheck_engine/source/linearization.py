@@ -3,14 +3,19 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from ..core.aliases import Function
-from ..core.context import context
+from ..core.context import context, within
 from ..core.errors import DifferentiationError, SourceModeError, refuse_second_order
 from ..core.frames import call_user, definition
+from ..core.memories import Memories
 from ..core.records import Node, as_numpy, make_node, raw, settled
 from ..core.rule_kinds import INPUT
 from ..core.values import is_differentiable
 from ..custom.pairing import conjugated
+from ..interception.reachability import Reach
+from ..interception.shared_inputs import Input, refuse_if_copies_matter
 from ..rules.table import operand
 from ..structures import map_leaves
 from ..tracing import handed_over
@@ -33,8 +38,12 @@ class Linearization:
         self.outputs: list[int | None] = []
         run = self.run
         self.args = map_leaves(raw, tuple(args), copy_all=True)
+        self._arrays: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []  # each input, and two copies
+        given = map_leaves(self._as_input, tuple(args))
+        reach = Reach([function, *given])
+        run.memories = Memories(reach.kept()) or None
         try:
-            result = call_user(run.invoke, function, map_leaves(self._as_input, tuple(args)), {})
+            result = within({"memories": run.memories}, call_user, run.invoke, function, given, {})
         except Exception as error:
             if run.refusal is None or isinstance(error, DifferentiationError):
                 raise
@@ -45,6 +54,8 @@ class Linearization:
         if run.refusal is not None:
             raise run.refusal
         self.value = map_leaves(self._as_output, result)
+        inputs = [Input(original, before, id(copy) in run.written) for original, before, copy in self._arrays]
+        refuse_if_copies_matter(function, args, self.value, inputs, reach.arrays)
         run.kept.clear()  # its iterators refer to the run
         self._backward = Backward(run.steps, self.inputs, list(run.written.values()))
 
@@ -52,6 +63,8 @@ class Linearization:
         if not is_differentiable(leaf):
             return leaf
         value = fresh(operand(settled(leaf)))
+        if type(leaf) is np.ndarray:
+            self._arrays.append((leaf, fresh(leaf), value))
         self.inputs.append(node := make_node(INPUT, (), (), as_numpy(value)))
         return self.run.adopt(value, id(node))
 

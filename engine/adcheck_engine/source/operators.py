@@ -11,6 +11,7 @@ from ..core.aliases import Function
 from ..core.records import Node, Rule, as_numpy
 from ..core.registry import overridden_numpy
 from ..core.rule_kinds import Elementwise
+from ..rules import method_handler
 from ..rules.table import HANDLERS
 from . import construction, iteration, library
 from .exposure import exposes, foreign, observed
@@ -71,6 +72,8 @@ def _arithmetic(rule: Rule, method: str) -> Helper:
     def apply(run: Run, a: Any, b: Any) -> Outcome:
         keys = run.keys
         key_a, key_b = keys.get(id(a)), keys.get(id(b))
+        if run.memories is not None and method == "sub" and (key_a is None) != (key_b is None):
+            run.memories.note_difference(*((a, b) if key_a else (b, a)))
         if overridden_numpy or not (
             (key_a or _is_plain_constant(run, a)) and (key_b or _is_plain_constant(run, b))
         ):
@@ -134,10 +137,12 @@ def _entrywise(rule: Elementwise, method: str) -> Helper:
     return apply
 
 
-def _discrete(method: str) -> Helper:
+def _discrete(ufunc: np.ufunc, method: str) -> Helper:
     compute = _compute(method)
 
     def apply(run: Run, a: Any, b: Any) -> Outcome:
+        if run.memories is not None:
+            run.note_decision(ufunc, a, b)
         if type(a) in SCALARS and type(b) in SCALARS and not overridden_numpy:
             return compute(a, b), None
         return run.collecting(_binary, method, a, b)
@@ -209,6 +214,8 @@ def _between_objects(run: Run, method: str, reflection: str, a: object, b: objec
         attempts = attempts if method in _MIRRORED else attempts[:1]
     elif isinstance(b, type(a)) and getattr(type(b), reflection, 0) is not getattr(type(a), reflection, 0):
         attempts.reverse()
+    if isinstance(a, NUMERIC) and method_handler(b, reflection):
+        attempts = attempts[1:]  # an array leaves the operation to a sparse matrix
     for owner, name, other in attempts:
         if own := python_method(owner, name):
             if (result := _method(run, own, owner, other)) is not NotImplemented:
@@ -282,7 +289,7 @@ def _with_rule(rule: Function, method: str) -> Helper:
 
 OPERATORS: dict[str, Helper] = {
     **{name: _with_rule(HANDLERS[getattr(np, name)], method) for name, method in _ARITHMETIC.items()},
-    **{name: _discrete(method) for name, method in _DISCRETE.items()},
+    **{name: _discrete(getattr(np, name), method) for name, method in _DISCRETE.items()},
     **{name: _unary(HANDLERS.get(getattr(np, name)), method) for name, method in _UNARY.items()},
 }
 _METHODS = {OPERATORS[name]: method for name, method in (_ARITHMETIC | _DISCRETE | _UNARY).items()}

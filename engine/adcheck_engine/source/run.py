@@ -15,8 +15,10 @@ from ..core.errors import DifferentiationError, SourceModeError
 from ..core.frames import user_line
 from ..core.indexing import ASSIGN, READ
 from ..core.indices import prepared
-from ..core.records import Node, Parents, Rule, Tape, make_node
+from ..core.memories import Memories
+from ..core.records import Loans, Node, Parents, Rule, Tape, make_node
 from ..core.rule_kinds import Elementwise
+from ..core.views import are_outstanding
 from .generation import INTERRUPTED
 from .views import index_in, root_of
 
@@ -68,6 +70,7 @@ class Run(abc.ABC):
         self.keys: dict[int, int] = {}  # for the id of each differentiated value, its cotangent's key
         self.kept: list[Any] = []  # values whose ids must not be used again, and that no step holds
         self.written: dict[int, np.ndarray] = {}
+        self.loans: dict[int, Loans] = {}  # by the id of the array that owns the memory
         self.views: dict[int, list[np.ndarray]] = {}  # by the id of the array that owns their memory
         self.iterators: set[int] = set()  # made here, from parts that are followed
         self.functions: dict[Any, Any] = {}
@@ -75,6 +78,7 @@ class Run(abc.ABC):
         self.steps: list[Any] = []
         self.factors: dict[float, np.ndarray] = {}
         self.refusal: DifferentiationError | None = None
+        self.memories: Memories | None = None
         self.constants = Tape("reverse")  # only for its copies of constants
 
     @abc.abstractmethod
@@ -118,7 +122,7 @@ class Run(abc.ABC):
 
     def is_differentiated(self, value: object) -> bool:
         return id(value) in self.keys or (
-            bool(self.written) and isinstance(value, np.ndarray) and id(root_of(value)) in self.written
+            bool(self.written) and issubclass(type(value), np.ndarray) and id(root_of(value)) in self.written
         )
 
     def key_of(self, value: Any) -> int | None:
@@ -145,6 +149,8 @@ class Run(abc.ABC):
             root, places = self.owner_of(array)
             place = tuple(np.asarray(each[index]) for each in places)
             unique = not place[0].shape  # windows that overlap reach one entry by several indices
+        if self.loans and are_outstanding(self.loans.get(id(root), [])):
+            self.refuse("a write to an array that a sparse matrix holds")
         before = fresh(array[index])
         array[index] = value
         self.steps.append(Overwritten(root, place, before))
@@ -153,6 +159,14 @@ class Run(abc.ABC):
         self.written[id(root)] = root
         for view in self.views.pop(id(root), ()):
             self.keys.pop(id(view), None)
+
+    def note_decision(self, function: Function, *args: object) -> None:
+        """Refuses where a comparison, or a key made of a number, recognises an earlier point."""
+        if self.memories is not None:
+            holders = (each if isinstance(each, list | tuple) else [each] for each in args)
+            moving = [any(map(self.is_differentiated, each)) for each in holders]
+            if any(moving) and (error := self.memories.objection(function, args, moving)):
+                self.fail(error)
 
     def refuse(self, what: str) -> NoReturn:
         self.fail(

@@ -14,9 +14,10 @@ import numpy as np
 
 from ..arrays.stop_gradient import stop_gradient
 from ..core.aliases import Function
+from ..core.composites import Composite
 from ..core.context import note_stopped_gradient
-from ..interception.audiences import Audience
-from ..interception.stand_ins import stand_in_for
+from ..interception.conversions import to_float
+from ..interception.stand_ins import OF_AN_ITERABLE
 from ..structures import map_leaves
 from . import attributes, items, iteration, library, operators
 from .exposure import exposes, foreign, hashed, observed, untouched
@@ -146,7 +147,7 @@ def _float(run: Run, *args: object) -> Any:
     if args and (own := python_method(args[0], "__float__")):
         return run.invoke(own, args, {})
     if args and run.is_differentiated(args[0]):
-        return library.by_rules(run, stand_in_for(float, Audience.USER), args, {})
+        return library.by_rules(run, to_float, args, {})
     return foreign(run, float, args, {})
 
 
@@ -154,13 +155,16 @@ def _of_a_list(function: Function) -> Function:
     def call(run: Run, values: object, /, *args: object, **kwargs: Any) -> Any:
         count = kwargs.get("count", args[1] if len(args) > 1 else -1)
         listed = list(itertools.islice(iteration.followed(run, values), None if count < 0 else count))
-        return library.by_rules(run, stand_in_for(function, Audience.USER), (listed, *args), kwargs, function)
+        return library.by_rules(run, OF_AN_ITERABLE[function], (listed, *args), kwargs, function)
 
     return call
 
 
 def _stop_gradient(run: Run, value: object) -> Any:
     def stopped(leaf: object) -> Any:
+        if isinstance(leaf, Composite):
+            leaf.mapped(stopped)  # for the note that this makes
+            return leaf.plain()
         if not run.is_differentiated(leaf):
             return leaf
         note_stopped_gradient()

@@ -1,5 +1,6 @@
 """`scipy.special`. Imported only once the user has imported that."""
 
+import functools
 import math
 from typing import Any
 
@@ -7,13 +8,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from ..core.aliases import Array, Axis, Function
-from ..core.frames import name_of
-from ..core.rule_kinds import Elementwise
-from ..core.values import has_derivative
-from .scalar_functions import series_near_zero
-from .table import DISCRETE, HANDLERS, array, no_rule
-from .twins import differentiated_as, without_derivative
+from ...core.aliases import Array, Axis, Function
+from ...core.frames import name_of
+from ...core.rule_kinds import Elementwise
+from ...core.values import has_derivative
+from ..scalar_functions import series_near_zero
+from ..table import DISCRETE, HANDLERS, array, no_rule
+from ..twins import differentiated_as, twinned, without_derivative
+from .incomplete import beta_tail, gamma_tail
+from .twins import refined
 
 _TWO_OVER_ROOT_PI, _ROOT_TWO_PI = 2 / math.sqrt(math.pi), math.sqrt(2 * math.pi)
 
@@ -134,6 +137,39 @@ _slopes(special.beta, lambda y, a, b: y * _log_beta_slope(a, b), lambda y, a, b:
 _slopes(special.gammainc, None, _gamma_density)
 _slopes(special.gammaincc, None, lambda y, a, x: -_gamma_density(y, a, x))
 _slopes(special.betainc, None, None, _beta_density)
+_slopes(special.betaincc, None, None, lambda y, a, b, x: -_beta_density(y, a, b, x))
+
+
+def _also_in_its_shapes(function: Any, tail: Function, upper: bool) -> None:
+    """The rule for constant shapes is much the quicker."""
+    in_its_point, in_all = HANDLERS[function], twinned(function, functools.partial(tail, upper=upper))
+    HANDLERS[function] = lambda *args: (in_all if any(map(has_derivative, args[:-1])) else in_its_point)(
+        *args
+    )
+
+
+_also_in_its_shapes(special.gammainc, gamma_tail, upper=False)
+_also_in_its_shapes(special.gammaincc, gamma_tail, upper=True)
+_also_in_its_shapes(special.betainc, beta_tail, upper=False)
+_also_in_its_shapes(special.betaincc, beta_tail, upper=True)
+
+_slopes(
+    special.poch,
+    lambda y, z, m: y * (special.psi(z + m) - special.psi(z)),
+    lambda y, z, m: y * special.psi(z + m),
+)
+_slopes(
+    special.binom,
+    lambda y, n, k: y * (special.psi(n + 1.0) - special.psi(n - k + 1.0)),
+    lambda y, n, k: y * (special.psi(n - k + 1.0) - special.psi(k + 1.0)),
+)
+
+
+@differentiated_as(special.lambertw)
+def lambertw(z: ArrayLike, k: int = 0, tol: float = 1e-8) -> Array:
+    return refined(
+        without_derivative(special.lambertw, z, k), lambda w: (w * w + array(z) * np.exp(-w)) / (1 + w)
+    )
 
 
 def _bessel(general: Any, below: float, above: float, scaling: Function | None, *orders: object) -> None:

@@ -1,0 +1,105 @@
+"""`scipy.optimize`: roots, which the implicit function theorem differentiates however they were found.
+
+The other searches are refused. One that only compares values would seem to have a derivative of zero.
+"""
+
+import copy
+import functools
+from typing import Any
+
+import numpy as np
+from scipy import optimize
+from scipy.sparse.linalg import LinearOperator
+
+from ...core.aliases import Array, Function
+from ...core.context import context, quietly
+from ...core.records import settled
+from ...core.values import has_derivative, holds_traced, substituted, traced_among
+from ...core.views import lent
+from ..callbacks import Callback, Linearized, without_traces
+from ..table import HANDLERS, REFUSING, array, no_rule
+from .twins import like, refined, signature_of
+
+_SEARCHES = """
+    minimize minimize_scalar least_squares leastsq curve_fit fmin fmin_powell fmin_cg fmin_bfgs fmin_ncg
+    fmin_l_bfgs_b fmin_tnc fmin_cobyla fmin_slsqp fminbound brent golden bracket brute basinhopping direct
+    differential_evolution dual_annealing shgo anderson broyden1 broyden2 newton_krylov line_search
+"""
+
+
+def _differentiated(root: Any, callback: Callback, is_fixed_point: bool) -> Array:
+    function, shape = callback.given(callback.parameters), np.shape(root)
+
+    def residual(x: Array) -> Array:
+        point = x.reshape(shape)[()]
+        value = array(function(point))
+        return settled((value - point if is_fixed_point else value).reshape(-1))
+
+    def newton_step(x: Array) -> Array:
+        step = Linearized(residual, [settled(x)], context.tapes[-1].mode)
+        return x - np.linalg.solve(step.jacobian(), step.value)
+
+    if np.iscomplexobj(root):
+        no_rule(f"{callback.name} of complex numbers", "Split them into real and imaginary parts")
+    try:
+        # Away from a root, Newton's step is long, and the comparison refuses it.
+        return like(quietly(refined, np.ravel(root).astype(float), newton_step), root, callback.name)
+    except np.linalg.LinAlgError:
+        no_rule(f"{callback.name}, where the Jacobian is singular or not square,")
+
+
+def _handler(solver: Function, field: str) -> Function:
+    name = f"scipy.optimize.{solver.__name__}"
+
+    def handler(*args: Any, **kwargs: Any) -> Any:
+        given = signature_of(solver).bind(*args, **kwargs).arguments
+        first, extra = next(iter(given)), given.get("args", ())
+        callback = Callback(name, given.pop(first), extra if isinstance(extra, tuple) else (extra,))
+        plain = callback.plain()
+        result = solver(lambda x, *_: plain(x), **without_traces(given))
+        if not any(map(has_derivative, callback.parameters)):
+            return result
+        if any(given.get(key) is True for key in ("jac", "fprime", "fprime2")):
+            no_rule(f"{name} of a function that returns its own derivative", "Pass the two apart")
+        if isinstance(result, tuple):
+            # What follows the root describes the search, and a second copy of it would have no derivative.
+            if any(hasattr(each, "root") for each in result):
+                no_rule(f"{name} with full_output=True", "Use scipy.optimize.root_scalar")
+            return _differentiated(result[0], callback, False), *result[1:]
+        if not field:
+            return _differentiated(result, callback, solver is optimize.fixed_point)
+        result = copy.copy(result)
+        setattr(result, field, _differentiated(getattr(result, field), callback, False))
+        return result
+
+    return handler
+
+
+def _for_constants_only(search: Function) -> Function:
+    def checked(value: Any) -> Any:
+        if any(map(has_derivative, traced_among([value]))):
+            no_rule(
+                f"scipy.optimize.{search.__name__}",
+                "Search with values from adcheck.stop_gradient, and then start scipy.optimize.fsolve there, "
+                "on the gradient of the objective",
+            )
+        return value
+
+    def guarded(value: Any) -> Any:
+        if callable(value) and not isinstance(value, type | LinearOperator):
+            return functools.wraps(value)(lambda *a, **k: checked(context.call(value, *a, **k)))
+        return substituted(lent, checked(value)) if holds_traced(value) else value
+
+    def handler(*args: Any, **kwargs: Any) -> Any:
+        return search(*map(guarded, args), **{key: guarded(each) for key, each in kwargs.items()})
+
+    return handler
+
+
+for _name in _SEARCHES.split():
+    if _search := vars(optimize).get(_name):
+        REFUSING[_search] = _for_constants_only(_search)
+for _name in ("bisect", "brenth", "brentq", "fixed_point", "fsolve", "newton", "ridder", "toms748"):
+    HANDLERS[getattr(optimize, _name)] = _handler(getattr(optimize, _name), "")
+HANDLERS[optimize.root] = _handler(optimize.root, "x")
+HANDLERS[optimize.root_scalar] = _handler(optimize.root_scalar, "root")

@@ -1,0 +1,121 @@
+"""Functions that keep something between calls. One that recognises its last point has no derivative there."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import adcheck_engine as engine
+
+from .support import MODES, X
+
+ALL_MODES = (*MODES, "source")
+
+IS_UNCHANGED = {
+    "array_equal": lambda x, last: np.array_equal(x, last),
+    "allclose": lambda x, last: np.allclose(last, x),
+    "all": lambda x, last: (x == last).all(),
+    "any": lambda x, last: not np.any(x != last),
+    "entries": lambda x, last: all(a == b for a, b in zip(x, last, strict=True)),
+    "slice": lambda x, last: np.array_equal(x[:2], last[:2]),
+    "distance": lambda x, last: np.linalg.norm(x - last) < 1e-12,
+    "largest change": lambda x, last: np.abs(last - x).max() == 0,
+}
+
+
+def in_an_attribute(is_unchanged):
+    class Objective:
+        last = None
+
+        def update(self, x):
+            if self.last is None or not is_unchanged(x, self.last):
+                self.last, self.cubes = x.copy(), np.sum(x**3)
+
+        def value(self, x):
+            self.update(x)
+            return self.cubes + np.sum(x)
+
+    return Objective().value
+
+
+def in_a_closure(is_unchanged):
+    last = cubes = None
+
+    def value(x):
+        nonlocal last, cubes
+        if last is None or not is_unchanged(x, last):
+            last, cubes = np.array(x), np.sum(x**3)
+        return cubes + np.sum(x)
+
+    return value
+
+
+def in_a_dict(is_unchanged):
+    state = {}
+
+    def value(x):
+        if "x" not in state or not is_unchanged(x, state["x"]):
+            state.update(x=x * 1, cubes=np.sum(x**3))
+        return state["cubes"] + np.sum(x)
+
+    return value
+
+
+def in_a_default(is_unchanged):
+    def value(x, history=[]):  # noqa: B006
+        if not history or not is_unchanged(x, history[-1][0]):
+            history.append((x.copy(), np.sum(x**3)))
+        return history[-1][1] + np.sum(x)
+
+    return value
+
+
+@pytest.mark.parametrize("mode", ALL_MODES)
+@pytest.mark.parametrize("first", ["plain", "traced"])
+@pytest.mark.parametrize(
+    ("place", "test"),
+    [
+        *((in_an_attribute, test) for test in IS_UNCHANGED),
+        *((p, "all") for p in (in_a_closure, in_a_dict, in_a_default)),
+    ],
+)
+def test_a_remembered_point_is_refused_and_a_new_one_is_not(place, test, first, mode):
+    objective = place(IS_UNCHANGED[test])
+    gradient = engine.grad(objective, mode=mode)
+    (objective if first == "plain" else gradient)(X.copy())
+    with pytest.raises(engine.EscapeError, match="from an earlier call"):
+        gradient(X.copy())
+    assert_allclose(gradient(2 * X), 12 * X**2 + 1)
+
+
+@pytest.mark.parametrize("mode", ALL_MODES)
+@pytest.mark.parametrize(
+    "key", [lambda x: tuple(np.round(x, 9)), lambda x: repr(x), lambda x: round(x[0], 9)]
+)
+def test_a_cache_whose_key_has_no_derivative(key, mode):
+    cache = {}
+
+    def objective(x):
+        if key(x) not in cache:
+            cache[key(x)] = np.sum(x**3)
+        return cache[key(x)]
+
+    objective(X)
+    with pytest.raises(engine.EscapeError, match="from an earlier call"):
+        engine.grad(objective, mode=mode)(X)
+
+
+class Stepper:
+    """Keeps its last state, as a time integrator does, and compares with constants only."""
+
+    def __init__(self):
+        self.previous, self.rest = X.copy(), X.copy()
+
+    def residual(self, x):
+        change, self.previous = x - self.previous, x.copy()
+        return np.sum(change * np.where(x == self.rest, x, 1)) + (x[0] == 0.7)
+
+
+@pytest.mark.parametrize("mode", ALL_MODES)
+def test_state_that_is_only_computed_with_is_constant(mode):
+    gradient = engine.grad(Stepper().residual, mode=mode)
+    assert_allclose([gradient(X), gradient(X)], [X, X])

@@ -1,0 +1,154 @@
+"""What SciPy's rules cannot follow is refused by name, and what a refusal suggests does work."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse.linalg as ssl
+from numpy.testing import assert_allclose
+from scipy import fft, integrate, interpolate, linalg, ndimage, optimize, signal, sparse, stats
+
+import adcheck_engine as engine
+
+from .support import MODES, assert_differentiates
+
+X = np.array([0.4, 0.9, 1.3, 2.1])
+T = np.arange(4.0)
+P = np.cos(T[:, None] * T) + 4 * np.eye(4)
+S = sparse.csr_array(P)
+NEUMANN = sparse.csr_array(np.diag([1.0, 2, 2, 1]) - np.eye(4, k=1) - np.eye(4, k=-1))
+
+
+def shared_with_its_transpose(x):
+    matrix = S.copy()
+    transpose = matrix.T
+    matrix *= x[0]
+    return transpose @ T
+
+
+def shared_with_an_array(x):
+    entries = x * 1
+    matrix = sparse.csr_array((entries, range(4), range(5)))
+    entries *= 2
+    return matrix @ T
+
+
+def written_through_its_data(x):
+    matrix = S * x[0]
+    matrix.data[0] = 2
+    return matrix @ T
+
+
+def from_a_global(x):
+    global RATE
+    RATE = x[0]
+    return optimize.golden(lambda w: (w - RATE) ** 2)
+
+
+REFUSED = {
+    "golden": from_a_global,
+    "scipy.optimize.minimize": lambda x: optimize.minimize(lambda w: (w - x) @ (w - x), T, method="Powell").x,
+    "scipy.optimize.curve_fit": lambda x: optimize.curve_fit(lambda t, a: a * t, T, x)[0],
+    "singular or not square": lambda x: optimize.brentq(lambda w: np.sign(w - x[0]), -3, 3),
+    "jumps": lambda x: integrate.solve_ivp(lambda t, y: -y if t < x[0] else y, (0, 1), [1.0]).y,
+    "an event occurs": lambda x: (
+        integrate.solve_ivp(lambda t, y: -x[:1], (0, 9), [1], events=lambda t, y: y[0]).y
+    ),
+    "has not converged": lambda x: ssl.cg(S, x, maxiter=1)[0],
+    "singular matrix": lambda x: ssl.cg(NEUMANN * 0.1, x - x.mean())[0],
+    "subset_by_value=": lambda x: linalg.eigh(P + np.diag(x), subset_by_value=(0, 9))[0],
+    "whole number": lambda x: stats.poisson.pmf(x[0] * 0 + 2, 1),
+    "singular covariance": lambda x: stats.multivariate_normal.pdf(
+        x * 0, cov=np.diag(x * (T > 0)), allow_singular=True
+    ),
+    "shares its memory": shared_with_its_transpose,
+    "holds": shared_with_an_array,
+    "holds|sparse matrix": written_through_its_data,
+    "`.max` of a differentiated csr_array": lambda x: (S * x[0]).max(),
+    "differentiated matrix": lambda x: sparse.csr_matrix(P * x).todense() * P,
+}
+
+
+@pytest.mark.parametrize("mode", [*MODES, "source"])
+@pytest.mark.parametrize("phrase", REFUSED)
+def test_refused(phrase, mode):
+    function = REFUSED[phrase]
+    with pytest.raises(engine.DifferentiationError, match=phrase):
+        engine.grad(lambda x: np.sum(function(x)), mode=mode)(X)
+
+
+# The call, its name, and what its refusal suggests.
+EQUIVALENTS = [
+    (fft.dct, "scipy.fft.dct", lambda x: fft.dct(np.eye(4), axis=0) @ x),
+    (
+        lambda x: interpolate.make_interp_spline(T, x)(1.5),
+        "scipy.interpolate.make_interp_spline",
+        lambda x: interpolate.make_interp_spline(T, np.eye(4))(1.5) @ x,
+    ),
+    (
+        lambda x: ndimage.convolve1d(x, [1, 2, 3], mode="wrap"),
+        "scipy.ndimage.convolve1d",
+        lambda x: np.convolve(np.pad(x, 1, "wrap"), [1, 2, 3], "valid"),
+    ),
+    (
+        lambda x: signal.convolve2d(P, x.reshape(2, 2)),
+        "scipy.signal.convolve2d",
+        lambda x: signal.fftconvolve(P, x.reshape(2, 2)),
+    ),
+    (lambda x: stats.linregress(T, x).slope, "scipy.stats.linregress", lambda x: np.polyfit(T, x, 1)[0]),
+    (
+        lambda x: ssl.norm(S * x[0]),
+        "scipy.sparse.linalg.norm",
+        lambda x: np.linalg.norm((S * x[0]).toarray()),
+    ),
+    (
+        lambda x: np.random.default_rng(0).normal(x[0], x[1], 3),
+        "np.random.Generator.normal",
+        lambda x: x[0] + x[1] * np.random.default_rng(0).normal(size=3),
+    ),
+    (lambda x: x[0] * pd.Series(T), "pandas.Series.__rmul__", lambda x: x[0] * pd.Series(T).to_numpy()),
+]
+
+
+@pytest.mark.parametrize(("call", "name", "equivalent"), EQUIVALENTS, ids=[each[1] for each in EQUIVALENTS])
+def test_a_refusal_names_the_call_and_its_equivalent_works(call, name, equivalent):
+    with pytest.raises(engine.DifferentiationError) as caught:
+        engine.vjp(lambda x: call(x), X)
+    assert str(caught.value).startswith(f"{name} has no derivative rule")
+    assert "adcheck.primitive" not in str(caught.value)
+    assert_allclose(equivalent(X), call(X), atol=1e-12)
+    assert_differentiates(lambda x: np.sum(np.sin(equivalent(x))), X)
+
+
+def test_a_solver_that_fails_plainly_fails_alike():
+    with pytest.raises(np.linalg.LinAlgError):
+        engine.vjp(lambda x: linalg.cho_factor(-np.diag(x)), X)
+    with pytest.raises(ValueError, match="different signs"):
+        engine.vjp(lambda x: optimize.brentq(lambda w: w - x[0], 1, 2), X)
+
+
+def test_invalid_parameters_have_no_finite_derivative():
+    assert np.isnan(engine.grad(lambda scale: stats.norm.logpdf(1, 0, scale))(-1.0))
+
+
+def test_an_entry_that_is_zero_keeps_its_derivative():
+    assert_differentiates(
+        lambda x: np.sum((sparse.csr_array(np.diag(x - 0.4)) @ S @ T) ** 2) + x[0] * x[1], X
+    )
+
+
+def test_a_sparse_matrix_may_be_the_result_or_be_stopped():
+    _, tangent = engine.jvp(lambda x: sparse.diags_array(x).tocsr() * 2, (X,), (T,))
+    assert_allclose(tangent.data, 2 * T)
+    for mode in (*MODES, "source"):
+        assert_allclose(
+            engine.grad(lambda x: (engine.stop_gradient(S * x[0]) @ x)[0], mode=mode)(X), 0.4 * P[0]
+        )
+
+
+def test_scipy_is_not_imported_for_code_that_does_not_use_it():
+    script = "import sys, numpy, adcheck; adcheck.grad(numpy.linalg.det)(numpy.eye(2))"
+    script += "; print('scipy' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "False\n"
