@@ -61,6 +61,37 @@ def leaky_network(library: Library) -> Problem:
     return loss, draw(3, 2, 20, 20) / 5
 
 
+def kalman_filter(library: Library) -> Problem:
+    """Small products, transposes and solves."""
+    xp, constant = library.xp, library.constant
+    readings, sensor, noise, identity = map(constant, (draw(16, 40, 2), draw(17, 2, 5), np.eye(2), np.eye(5)))
+
+    def surprise(motion: Any) -> Any:
+        mean, spread, total = identity[0], identity, 0.0
+        for reading in readings:
+            mean, spread = motion @ mean, motion @ spread @ motion.T + 0.1 * identity
+            expected, error = sensor @ spread @ sensor.T + noise, reading - sensor @ mean
+            gain = xp.linalg.solve(expected, sensor @ spread).T
+            mean, spread = mean + gain @ error, spread - gain @ expected @ gain.T
+            total = total + error @ xp.linalg.solve(expected, error) + xp.linalg.slogdet(expected)[1]
+        return total
+
+    return surprise, 0.3 * draw(18, 5, 5)
+
+
+def upwind_stencil(library: Library) -> Problem:
+    """Slices, `concatenate` and `where`, on a periodic grid."""
+    xp = library.xp
+
+    def energy(speed: Any) -> Any:
+        for _ in range(50):
+            behind, ahead = xp.concatenate([speed[-1:], speed[:-1]]), xp.concatenate([speed[1:], speed[:1]])
+            speed = speed - 0.1 * speed * xp.where(speed > 0, speed - behind, ahead - speed)
+        return xp.sum(speed**2)
+
+    return energy, draw(19, 80)
+
+
 def selection(library: Library) -> Problem:
     """So few operations that the cost of one call shows."""
     xp, observed = library.xp, library.constant(draw(4, 48, 32) > 0.2)
@@ -127,6 +158,7 @@ def logistic_regression(library: Library) -> Problem:
 
 
 LOOPS = [spring_chain, pendulums, leaky_network]
-MANY_SMALL_OPERATIONS = [*LOOPS, selection]
-GRADIENTS = [*MANY_SMALL_OPERATIONS, softmax_normaliser, dense_network, gaussian_mixture, heat_stencil]
+LOOPS_OF_OTHER_FUNCTIONS = [kalman_filter, upwind_stencil, heat_stencil]
+FEW_OPERATIONS = [selection, softmax_normaliser, dense_network, gaussian_mixture]
+GRADIENTS = [*LOOPS, *LOOPS_OF_OTHER_FUNCTIONS, *FEW_OPERATIONS]
 HESSIAN_VECTOR_PRODUCTS = [logistic_regression]

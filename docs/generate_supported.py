@@ -46,7 +46,7 @@ _NAMESPACES = {
 def _names(namespace: Any, functions: Iterable[Any]) -> list[str]:
     wanted = set(map(id, functions))
     members = vars(namespace)
-    return sorted(name for name in namespace.__all__ if id(members.get(name)) in wanted)
+    return sorted(name for name in members.get("__all__", members) if id(members.get(name)) in wanted)
 
 
 def _paragraph(title: str, names: Iterable[str]) -> str:

@@ -14,7 +14,7 @@ from ..core.constants import CONSTANTS, Closed, assignable
 from ..core.context import context, note_decision, quietly
 from ..core.frames import name_of
 from ..core.library_names import public_name
-from ..core.records import Traced, dtype_of, raw, settled, top_tape
+from ..core.records import Direct, Traced, dtype_of, raw, settled, top_tape
 from ..core.values import (
     concrete,
     detached,
@@ -56,6 +56,11 @@ def _position_of_out(function: Any) -> tuple[int, list[str]] | None:
     if "out" not in names or isinstance(function, np.ufunc):
         return None
     return names.index("out"), names[names.index("out") :]
+
+
+def is_given_out(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    found = _position_of_out(function)
+    return "out" in kwargs or (found is not None and len(args) > found[0])
 
 
 def call(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any], method: str = "__call__") -> Any:
@@ -115,7 +120,8 @@ def _built_in(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], meth
 
 def call_handler(function: Function, handler: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     try:
-        return assignable(handler(*args, **kwargs))
+        result = handler(*args, **kwargs)
+        return result if type(result) is Direct else assignable(result)
     except TypeError:
         try:
             inspect.signature(handler).bind(*args, **kwargs)

@@ -19,12 +19,12 @@ from ..core.errors import EscapeError
 from ..core.frames import instruction_of, user_line
 from ..core.indexing import refuse_write_to_plain_array
 from ..core.library_names import library_call, without_rule
-from ..core.records import Traced, raw, settled
+from ..core.records import Direct, Traced, raw, settled
 from ..core.values import concrete, has_derivative
 from ..core.views import lent
 from ..rules.elementwise import TO_COMPLEX, TO_FLOAT
 from ..rules.table import array, no_rule
-from . import dispatch
+from . import dispatch, shortcuts
 from .operators import attach
 
 if TYPE_CHECKING:  # start-up does not pay for it
@@ -197,7 +197,7 @@ class _Methods:
         return np
 
     def reshape(self: Any, *shape: object, **options: Any) -> Any:
-        return np.reshape(self, shape[0] if len(shape) == 1 else shape, **options)
+        return _reshape(self, shape[0] if len(shape) == 1 else shape, **options)
 
     def transpose(self: Any, *axes: Any) -> Array:
         return np.transpose(self, axes[0] if len(axes) == 1 else axes or None)
@@ -231,7 +231,15 @@ class _Methods:
 
 
 def _like_function(function: Any) -> Function:
-    return lambda self, *args, **kwargs: function(self, *args, **kwargs)
+    def method(self: Traced, *args: Any, **kwargs: Any) -> Any:
+        if type(self) is Direct:
+            return shortcuts.call(function, self, self, *args, **kwargs)
+        return function(self, *args, **kwargs)
+
+    return method
+
+
+_reshape = _like_function(np.reshape)
 
 
 def _discrete(function: Callable[[Any], Any]) -> Callable[[Any], Any]:

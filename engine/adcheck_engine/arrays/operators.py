@@ -6,20 +6,17 @@ from types import MethodType
 from typing import Any
 
 import numpy as np
-from numpy import ndarray
 
 from ..core import indexing, registry
 from ..core.aliases import Array, Function
 from ..core.constants import CONSTANTS, assignable
 from ..core.context import context, note_decision
-from ..core.indexing import READ, gathered
 from ..core.records import Direct, Rule, Traced, raw
 from ..core.tangents import Symbolic
 from ..core.values import has_derivative
 from ..rules.table import HANDLERS, operand
-from . import dispatch
+from . import dispatch, shortcuts
 
-_SCALARS = frozenset({float, int, np.float64, np.float32})
 _PLAIN = frozenset({np.ndarray, np.float64})
 _OPERANDS = (Traced, float, int, complex, np.ndarray, np.generic, list, tuple, range)
 
@@ -54,10 +51,22 @@ _WITHOUT_DERIVATIVE = {
 }
 
 
+def _of_constant(operand: Any) -> Any:
+    """The plain value of a number, of an array of floats or of a traced constant; otherwise None."""
+    kind = type(operand)
+    if kind is Traced:
+        return operand.value if operand.tape is CONSTANTS else None
+    return (
+        operand if kind in shortcuts.SCALARS or (kind is np.ndarray and operand.dtype.kind == "f") else None
+    )
+
+
 def _general(ufunc: np.ufunc, rule: Rule) -> Function:
     def apply(left: Any, right: Any) -> Any:
         if not (isinstance(left, _OPERANDS) and isinstance(right, _OPERANDS)):
             return NotImplemented
+        if (a := _of_constant(left)) is not None and (b := _of_constant(right)) is not None:
+            return assignable(rule.compute(a, b))
         if ufunc is np.subtract and context.memories and has_derivative(left) != has_derivative(right):
             context.memories.note_difference(*((left, right) if has_derivative(left) else (right, left)))
         return (
@@ -76,8 +85,9 @@ def _discrete(name: str, ufunc: np.ufunc) -> Function:
             return NotImplemented
         if ufunc in registry.overridden_numpy:
             return ufunc(left, right)
-        note_decision(ufunc, (left, right))
-        if type(left) is Direct and type(right) in _SCALARS and type(left.value) in _PLAIN:
+        if context.observer is not None or context.memories is not None:
+            note_decision(ufunc, (left, right))
+        if type(left) is Direct and type(right) in shortcuts.SCALARS and type(left.value) in _PLAIN:
             return assignable(compute(left.value, right))
         return dispatch.call_discrete(compute, (left, right), {})
 
@@ -85,40 +95,8 @@ def _discrete(name: str, ufunc: np.ufunc) -> Function:
 
 
 def arithmetic(name: str, otherwise: Function) -> Function:
-    """A binary operator, with the common operands spelled out. Most of a trace is spent here."""
-    rule = _RULES[name]
-    compute, copies, subtracts = rule.compute, rule.reads_constants, name == "sub"
-
-    def constant_operand(value: Any, moving: Direct) -> Any:
-        """What the tape keeps of a real array without a derivative, or None for anything else."""
-        if type(value) is Traced and value.tape is CONSTANTS:
-            value = value.value
-        if type(value) is not ndarray or value.dtype.kind != "f" or moving.tape.is_closed:
-            return None
-        if subtracts and context.memories:
-            context.memories.note_difference(moving, value)
-        return moving.tape.snapshot(value) if copies else value
-
-    def apply(left: Any, right: Any) -> Any:
-        kind, other = type(left), type(right)
-        if kind is Direct:
-            tape, a = left.tape, left.value
-            if other is Direct and right.tape is tape:
-                b = right.value
-                return tape.record(rule, (left.node, right.node), (a, b), compute(a, b))
-            if other in _SCALARS:
-                return tape.record(rule, (left.node, None), (a, right), compute(a, right))
-            if (b := constant_operand(right, left)) is not None:
-                return tape.record(rule, (left.node, None), (a, b), compute(a, b))
-        elif other is Direct:
-            a, b = left if kind in _SCALARS else constant_operand(left, right), right.value
-            if a is not None:
-                return right.tape.record(rule, (None, right.node), (a, b), compute(a, b))
-        elif kind in _SCALARS and other in _SCALARS:
-            return compute(left, right)
-        return otherwise(left, right)
-
-    return apply
+    """An operator that takes the short way where it can, and is `otherwise` where not."""
+    return shortcuts.binary(_RULES[name], otherwise)
 
 
 def _reflected(general: Function) -> Function:
@@ -138,30 +116,6 @@ def _in_place(name: str) -> Function:
 
 def _unary(ufunc: np.ufunc, rule: Rule) -> Function:
     return lambda self: ufunc(self) if ufunc in registry.overridden_numpy else rule(self)
-
-
-def _direct_unary(rule: Rule) -> Function:
-    def apply(self: Direct) -> Any:
-        x = self.value
-        return self.tape.record(rule, (self.node,), (x,), rule.compute(x))
-
-    return apply
-
-
-def direct_function(function: Any) -> Function | None:
-    """What a NumPy function does with one `Direct` array and no other, if there is a short way."""
-    handler = HANDLERS.get(function)
-    if type(function) is np.ufunc:
-        return _direct_unary(handler) if isinstance(handler, Rule) and function.nargs == 2 else None
-    if handler is None:
-        return None
-
-    def call(array: Direct, /, *args: Any, **kwargs: Any) -> Any:
-        if array.tape.is_closed or len(args) > 1 or "out" in kwargs:
-            return dispatch.call(function, (array, *args), kwargs)
-        return dispatch.call_handler(function, handler, (array, *args), kwargs)
-
-    return call
 
 
 def _operator_rule(name: str, ufunc: np.ufunc, template: str) -> Rule:
@@ -184,7 +138,7 @@ def _install_operators() -> None:
     for name, (ufunc, template) in _UNARY.items():
         rule = _operator_rule(name, ufunc, template)
         setattr(Traced, f"__{name}__", _unary(ufunc, rule))
-        setattr(Direct, f"__{name}__", _direct_unary(rule))
+        setattr(Direct, f"__{name}__", shortcuts.unary(rule))
 
 
 def _install_binary(name: str, general: Function) -> None:
@@ -271,16 +225,13 @@ class _Hooks:
 
 @attach(Direct)
 class _DirectHooks:
-    def __getitem__(self: Any, index: Any) -> Array:
-        x, kind = self.value, type(index)
-        if context.promise is None:
-            # The indices that never give a view.
-            if kind is int and x.ndim == 1:
-                return self.tape.record(READ, (self.node, None, None), (x, index, True), x[index])
-            if kind is np.ndarray and index.ndim and type(x) is kind:
-                arguments = (x, index.copy(), index.dtype.kind == "b")
-                return self.tape.record(READ, (self.node, None, None), arguments, gathered(x, index))
-        return indexing.read(self, index)
+    __getitem__ = shortcuts.item
+    T = property(shortcuts.transposed)
+
+    def __array_function__(self: Any, function: Function, types: Any, args: Any, kwargs: Any) -> Any:
+        if len(types) > 1 and any(issubclass(each, Symbolic) for each in types):
+            return NotImplemented
+        return shortcuts.call(function, self, *args, **kwargs)
 
 
 _install_operators()

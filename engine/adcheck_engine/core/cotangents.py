@@ -29,21 +29,24 @@ class Cotangents:
             self.owned.add(node)
             if node not in known:
                 # Adding into the untouched pages of `np.zeros` would fault twice on each.
-                known[node] = np.empty(primal.shape, primal.dtype)
-                known[node].fill(0)
+                known[node] = zeros = np.empty(primal.shape, primal.dtype)
+                zeros.fill(0)
             elif not is_sole_holder(known, node):
                 known[node] = +known[node]
         return known[node]
 
     def add_at(self, node: int, primal: Any, index: Any, part: Any, unique: bool) -> None:
-        if (
-            unique
-            and node in self.owned
-            and type(part) is np.float64
-            and type(self.known[node]) is np.ndarray
-        ):
-            self.known[node][index] += part  # one step of a loop over entries
-            return
+        kind = type(part)
+        if unique and (kind is np.float64 or (kind is np.ndarray and type(index) is not np.ndarray)):
+            # One step of a loop over entries or slices.
+            is_new = node not in self.known
+            buffer = self.known[node] if node in self.owned else self.writable(node, primal)
+            if type(buffer) is np.ndarray:
+                if is_new:
+                    buffer[index] = part
+                else:
+                    buffer[index] += part
+                return
         rule = ASSIGN if unique and node not in self.known else ADD_AT
         buffer = self.writable(node, primal)
         if isinstance(part, Traced) and not isinstance(buffer, Traced):

@@ -45,3 +45,16 @@ def prepared(array: Traced, index: object) -> tuple[Any, bool, bool]:
     if context.promise is not None:
         unique = context.promise.vouch(array.shape, index) or unique
     return index, basic, unique
+
+
+def is_simple(index: Any) -> bool:
+    """Whether it is basic and holds only Python's own values, so that it needs no preparing."""
+    for item in index if type(index) is tuple else (index,):
+        if type(item) is slice:
+            if not (
+                type(item.start) in _BOUNDS and type(item.stop) in _BOUNDS and type(item.step) in _BOUNDS
+            ):
+                return False
+        elif type(item) not in _BOUNDS and item is not ...:
+            return False
+    return True

@@ -11,6 +11,7 @@ import itertools
 import operator
 import weakref
 from collections.abc import Callable, Iterable, Sequence
+from types import FunctionType
 from typing import Any, NamedTuple, NoReturn, Protocol, Self
 
 import numpy as np
@@ -31,7 +32,7 @@ set_class: Callable[[object, type], None] = object.__dict__["__class__"].__set__
 
 _levels = itertools.count(1)
 _NUMPY_VALUES = frozenset({np.ndarray, np.float64})
-_OPTIONS = frozenset({int, float, bool, tuple, slice, str, type(None)})
+_OPTIONS = frozenset({int, float, bool, tuple, slice, str, type(None), FunctionType})
 _PYTHON_NUMBERS = (float, complex)
 
 
@@ -184,7 +185,10 @@ class Rule:
         return name_of(self.compute).lstrip("_")
 
     def __call__(self, *args: Any) -> Any:
-        tape = top_tape(args)
+        tape = None
+        for arg in args:  # `top_tape`, without its call
+            if isinstance(arg, Traced) and (tape is None or arg.tape.level > tape.level):
+                tape = arg.tape
         return self.compute(*args) if tape is None else tape.apply(self, args)
 
     def computed_by(self, compute: Function, template: str = "") -> Self:
@@ -210,7 +214,8 @@ class Rule:
         parts = self.pull(cotangents.pop(index), node.out, node.args, node.wanted)
         for parent, arg, part in zip(node.parents, node.args, parts, strict=False):
             if parent is not None and part is not None:
-                cotangents.add(parent, fit(part, arg))
+                fits = part.dtype is arg.dtype and part.shape == arg.shape
+                cotangents.add(parent, part if fits else fit(part, arg))
 
 
 class Tape:
@@ -261,6 +266,17 @@ class Tape:
         return make(Traced, out, self.record(rule, parents, args, as_numpy(out)).node, self)
 
     def apply(self, rule: Rule, args: tuple[Any, ...]) -> Any:
+        first, options = args[0], args[1:]
+        if (
+            type(first) is Direct
+            and type(x := first.value) in _NUMPY_VALUES
+            and _OPTIONS.issuperset(map(type, options))
+        ):
+            # One array and its options, as most rules take.
+            first_parents, out = (first.node,) + (None,) * len(options), rule.compute(x, *options)
+            if type(out) in _NUMPY_VALUES:
+                return self.record(rule, first_parents, (x, *options), out)
+            return rule.record(self, first_parents, (x, *options), out)
         parents: list[int | None] = []
         values, only_arrays = [], True
         for arg in args:
@@ -317,7 +333,7 @@ def make(cls: type[Traced], value: object, node: int | None, tape: Tape) -> Trac
 def raw(value: object) -> Any:
     """The plain value, to read its type or layout. To read its numbers, use `concrete`."""
     while isinstance(value, Traced):
-        value = peek(value)
+        value = value.value if type(value) is Direct else peek(value)
     return value
 
 

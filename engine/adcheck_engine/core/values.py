@@ -7,6 +7,8 @@ import numpy as np
 
 from .records import Traced, peek
 
+_HOLD_NOTHING = frozenset({float, int, bool, str, type(None), np.float64})
+
 
 def concrete(value: object) -> Any:
     """The plain value, to base a decision on. A compiled gradient guards that decision."""
@@ -45,12 +47,17 @@ def _is_nest(value: object) -> bool:
 
 def _traced_in(values: Iterable[Any]) -> Iterator[Traced]:
     for value in values:
-        if type(value) is float:  # a long list is usually of these
+        if type(value) in _HOLD_NOTHING:
             continue
         if isinstance(value, Traced):
             yield value
         elif _is_nest(value):
             yield from _traced_in(getattr(value, "flat", value))
+
+
+def are_options(values: Iterable[object]) -> bool:
+    """Whether all are plain numbers, flags or names, which nothing can change."""
+    return _HOLD_NOTHING.issuperset(map(type, values))
 
 
 def traced_among(values: Iterable[object]) -> list[Traced]:
@@ -68,10 +75,12 @@ def substituted(replace: Callable[[Traced], object], value: Any) -> Any:
     if isinstance(value, Traced):
         return replace(value)
     kind = type(value)
+    if kind in _HOLD_NOTHING:
+        return value
     if kind is dict:
         return {key: substituted(replace, item) for key, item in value.items()}
     if kind is list or kind is tuple:
-        return kind(substituted(replace, item) for item in value)
+        return kind([substituted(replace, item) for item in value])
     if not holds_traced(value):
         return value
     if isinstance(value, np.ndarray):

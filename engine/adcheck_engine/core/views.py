@@ -109,14 +109,22 @@ def linked(
     viewed, original = raw(result), raw(source)
     if type(viewed) is not np.ndarray or type(original) is not np.ndarray or result is source:
         return result
-    root, shared = owner_of(source)
-    memory = source.memory or shared
     if not always:
-        if shared.written:
+        memory = source.memory
+        if memory is not None and (memory.shared if isinstance(memory, View) else memory).written:
             original = positions_in_root(memory)
             viewed = lens(original)
-        if not np.may_share_memory(viewed, original):
+        if viewed.base is not original and not np.may_share_memory(viewed, original):
             return result
+    return as_view(result, source, lens, index)
+
+
+def as_view(result: Traced, source: Traced, lens: Lens, index: Sequence[Any] = ()) -> Any:
+    """Makes `result`, which is `lens(source)`, a view of `source`."""
+    memory = source.memory
+    if memory is None:
+        memory = source.memory = Root(raw(source))
+    root, shared = (memory.root, memory.shared) if isinstance(memory, View) else (source, memory)
     result.memory = View(root, shared, memory, lens, index)
     shared.views.append(weakref.ref(result))
     return result

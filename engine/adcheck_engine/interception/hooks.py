@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays.operators import SYMBOLS, arithmetic, direct_function
+from ..arrays import shortcuts
+from ..arrays.operators import SYMBOLS, arithmetic
 from ..core import registry
 from ..core.aliases import Function
 from ..core.composites import Composite
@@ -38,7 +39,7 @@ _HOLD_NOTHING = frozenset({int, float, bool, str, type(None), np.float64})
 
 def _before_call(args: Arguments, function: Any) -> Arguments:
     route = _routes.get(id(function), _route_anew)
-    if route is not None:
+    if route is not None and not (type(function) is MethodType and type(function.__self__) is Direct):
         function, args = route(function, args)
     return (function,) + args[::-1]  # noqa: RUF005 (quicker than unpacking)
 
@@ -125,19 +126,28 @@ def _through(stand_in: Function) -> Route:
 
 
 def _shortened(function: Any, route: Route | None) -> Route | None:
-    """Most calls have one common array first, and can skip NumPy's dispatch."""
-    direct = direct_function(function)
-    if direct is None or route is None:
+    """Most calls of NumPy have a `Direct` array first, or in a list that is, and can skip its dispatch."""
+    if route is None or type(function) not in (np.ufunc, type(np.sum)):
         return route
-    is_ufunc = type(function) is np.ufunc
+    if type(function) is np.ufunc:
+        direct, count = shortcuts.for_ufunc(function), function.nin
 
-    def shortcut(function: Any, args: Arguments) -> tuple[Any, Arguments]:
-        if len(args) == 1 or (args and not is_ufunc and _HOLD_NOTHING.issuperset(map(type, args[1:]))):  # noqa: SIM102
-            if type(args[0]) is Direct and not registry.overridden_numpy:
-                return direct, args
+        def to_rule(function: Any, args: Arguments) -> tuple[Any, Arguments]:
+            is_common = len(args) == count and (type(args[0]) is Direct or type(args[-1]) is Direct)
+            return (direct, args) if is_common and not registry.overridden_numpy else route(function, args)
+
+        return to_rule if direct else route
+
+    def to_handler(function: Any, args: Arguments) -> tuple[Any, Arguments]:
+        first = args[0] if args else None
+        if type(first) is list and first:
+            first = first[0]
+        for arg in (first, *args[1:3]):
+            if type(arg) is Direct:
+                return functools.partial(shortcuts.call, function, arg), args
         return route(function, args)
 
-    return shortcut
+    return to_handler
 
 
 def _into_library(function: Any, args: Arguments) -> tuple[Any, Arguments]:

@@ -12,6 +12,7 @@ import numpy as np
 from ..core.constants import assignable
 from ..core.context import context
 from ..core.ownership import has_memory_of_its_own, is_sole_holder
+from ..core.records import Direct
 from ..core.values import same_kind
 
 _SEQUENCES = (list, tuple)
@@ -27,6 +28,8 @@ _SOLE = _references(np.empty(1))  # the count for an argument that nothing else 
 
 def assignable_if_new(value: Any) -> Any:
     kind = type(value)
+    if kind is Direct:
+        return value
     if kind is np.ndarray:
         if sys.getrefcount(value) <= _SOLE and has_memory_of_its_own(value):
             return assignable(value)

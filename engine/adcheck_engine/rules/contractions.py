@@ -38,9 +38,17 @@ def inner(a: ArrayLike, b: ArrayLike) -> Array:
     return tensordot(a, b, (-1, -1) if a.ndim and b.ndim else 0)
 
 
+@functools.wraps(np.outer)
+def _outer(a: Array, b: Array) -> Array:
+    return a[:, None] * b
+
+
+_OUTER = Linear(_outer, lambda g, y, a, b: g @ b, lambda g, y, a, b: a @ g)
+
+
 @implements(np.outer)
 def outer(a: ArrayLike, b: ArrayLike) -> Array:
-    return array(a).reshape(-1, 1) * array(b).reshape(1, -1)
+    return _OUTER(*(each if each.ndim == 1 else each.reshape(-1) for each in (array(a), array(b))))
 
 
 differentiated_as(np.linalg.outer)(outer)
@@ -74,12 +82,18 @@ def kron(a: ArrayLike, b: ArrayLike) -> Array:
     return left * b.reshape([n for length in b.shape for n in (1, length)])
 
 
+_NEXT = np.array([1, 2, 0])  # of each of three axes
+
+
 @differentiated_as(np.cross, np.linalg.cross)
 def cross(
     a: ArrayLike, b: ArrayLike, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
 ) -> Array:
     axisa, axisb, axisc = (axisa, axisb, axisc) if axis is None else (axis,) * 3
-    u, v = list(np.moveaxis(array(a), axisa, 0)), list(np.moveaxis(array(b), axisb, 0))
+    a, b = array(a), array(b)
+    if axisa == axisb == axisc == -1 and a.shape[-1] == b.shape[-1] == 3:
+        return (a * b[..., _NEXT] - a[..., _NEXT] * b)[..., _NEXT]
+    u, v = list(np.moveaxis(a, axisa, 0)), list(np.moveaxis(b, axisb, 0))
     normal = u[0] * v[1] - u[1] * v[0]
     if len(u) == len(v) == 2:
         return normal
@@ -87,9 +101,15 @@ def cross(
     return np.stack([u[1] * v[2] - u[2] * v[1], u[2] * v[0] - u[0] * v[2], normal], axisc)
 
 
+_TRACE = Linear(np.trace, lambda g, y, a: np.where(np.eye(len(a), a.shape[1], dtype=bool), g, 0))
+
+
 @implements(np.trace)
 def trace(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: DTypeLike | None = None) -> Array:
-    return np.sum(np.diagonal(in_dtype(a, dtype), offset, axis1, axis2), -1)
+    a = in_dtype(a, dtype)
+    if a.ndim == 2 and (offset, axis1, axis2) == (0, 0, 1):
+        return _TRACE(a)
+    return np.sum(np.diagonal(a, offset, axis1, axis2), -1)
 
 
 @implements(np.linalg.trace)

@@ -13,7 +13,13 @@ from .reductions import Axes, axes_of, count, in_dtype
 from .table import HANDLERS, implements
 from .twins import differentiated_as, twinned
 
-CUMSUM: Linear = Linear(np.cumsum, lambda g, y, x, axis: np.flip(CUMSUM(np.flip(g, axis), axis), axis))
+
+def _sums_from_the_end(g: Array, y: Array, x: Array, axis: int) -> Array:
+    backwards = (*(slice(None),) * axis, slice(None, None, -1))
+    return g[backwards].cumsum(axis)[backwards]
+
+
+CUMSUM = Linear(np.cumsum, _sums_from_the_end)
 
 
 def _delayed(x: Array) -> Array:

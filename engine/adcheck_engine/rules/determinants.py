@@ -13,7 +13,7 @@ from .elementwise import undefined_where
 from .products import swapped
 from .solving import adjoint, inverse_or_zero
 from .table import array, implements
-from .twins import differentiated_as, with_derivative_of, without_derivative
+from .twins import with_derivative_of, without_derivative
 
 
 def _turned_svd(a: Array) -> Any:
@@ -66,14 +66,13 @@ _COFACTORS = Nonlinear(_cofactors, _push_cofactors, lambda g, y, a: _push_cofact
 def _scalar_of_matrix(compute: Function, slope: Any) -> Nonlinear:
     return Nonlinear(
         compute,
-        lambda tangents, y, a: np.sum(slope(a) * tangents[0], (-2, -1)),
-        lambda g, y, a: g[..., None, None] * slope(a),
+        lambda tangents, y, a, *_: np.sum(slope(a) * tangents[0], (-2, -1)),
+        lambda g, y, a, *_: g[..., None, None] * slope(a),
     )
 
 
-def _log_determinant(a: Array) -> Array:
-    sign, size = np.linalg.slogdet(a)
-    return size + 1j * np.angle(sign) if a.dtype.kind == "c" else size
+def _log_determinant(a: Array, known: Array) -> Array:
+    return known
 
 
 _DET = _scalar_of_matrix(np.linalg.det, _COFACTORS)
@@ -85,8 +84,10 @@ def det(a: ArrayLike) -> Array:
     return _DET(array(a))
 
 
-@differentiated_as(np.linalg.slogdet)
+@implements(np.linalg.slogdet)
 def slogdet(a: ArrayLike) -> Any:
-    logarithm = _LOG_DET(array(a))
-    logarithm = undefined_where(np.isneginf(logarithm.real), logarithm, "np.linalg.slogdet")
-    return np.exp(1j * logarithm.imag) if logarithm.dtype.kind == "c" else None, logarithm.real
+    sign, size = exact = without_derivative(np.linalg.slogdet, a := array(a))
+    is_complex = a.dtype.kind == "c"
+    logarithm = _LOG_DET(a, size + 1j * np.angle(sign) if is_complex else size)
+    logarithm = undefined_where(size == -np.inf, logarithm, "np.linalg.slogdet")
+    return with_derivative_of((np.exp(1j * logarithm.imag) if is_complex else None, logarithm.real), exact)

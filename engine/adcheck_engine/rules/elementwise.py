@@ -7,8 +7,11 @@ import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy import count_nonzero
 
 from ..core.aliases import Array, Function
+from ..core.context import context
+from ..core.dependence import holds_nan
 from ..core.fitting import fit
 from ..core.nonlinear import Nonlinear
 from ..core.records import Traced, dtype_of, raw
@@ -48,17 +51,26 @@ def _singular_step(name: str) -> Elementwise:
     return Elementwise(compute, lambda t, y, x, singular: t * np.where(singular, np.nan, 1), None)
 
 
+def _can_skip(marks: Any) -> bool:
+    """Whether none is set. A compiled gradient, and an observer, need the same steps at every point."""
+    return (
+        type(marks) in (bool, np.bool, np.ndarray) and context.observer is None and not count_nonzero(marks)
+    )
+
+
 def undefined_where(singular: ArrayLike, x: Array, name: str) -> Array:
     """`x`, with a derivative of NaN at the marked entries, which is harmless until one of them is used.
 
     `name` is what a report calls the step.
     """
-    return _singular_step(name)(x, singular) if has_derivative(x) else x
+    return x if _can_skip(singular) or not has_derivative(x) else _singular_step(name)(x, singular)
 
 
 def over_length(x: Array, length: Array) -> Array:
     """The slope of a length. At zero that is the subgradient 0, and there is no second derivative."""
     vanishes = length == 0
+    if _can_skip(vanishes):
+        return x / length
     return undefined_where(vanishes, x / np.where(vanishes, 1, length), "length")
 
 
@@ -110,8 +122,11 @@ def _tanh(t: Array, y: Array, x: Any) -> Any:
 
 def _share(x: Array, other: ArrayLike, y: Array) -> Array:
     """1 where `x` was chosen and 0 where it was not. A tie is split evenly."""
-    chosen = (x == y) | ((x != x) & (y != y))
-    return np.where(x == other, dtype_of(y).type(0.5), chosen)
+    chosen, ties = x == y, x == other
+    if type(y) is np.ndarray and not (count_nonzero(ties) or holds_nan(y)):
+        return chosen
+    chosen = chosen | ((x != x) & (y != y))
+    return np.where(ties, dtype_of(y).type(0.5), chosen)
 
 
 def _chosen_first(t: Array, y: Array, first: Array, second: ArrayLike) -> Array:
@@ -230,7 +245,8 @@ TO_COMPLEX = Elementwise(complex, unchanged)
 
 @implements(np.where)
 def where(condition: ArrayLike, *choices: object) -> Any:
-    condition = detached(operand(condition))
+    if type(condition) is not np.ndarray or condition.dtype.kind != "b":
+        condition = detached(operand(condition))
     return WHERE(condition, *map(operand, choices)) if choices else np.nonzero(condition)
 
 

@@ -9,28 +9,32 @@ from ..core.aliases import Array
 from ..core.nonlinear import Nonlinear
 from ..core.values import detached
 from .elementwise import undefined_where
-from .solving import adjoint, hermitian_from, inverse_or_zero
+from .products import swapped
+from .solving import adjoint, hermitian_from, inverse_or_zero, lower_half, onto_triangle, triangle_masks
 from .table import array, implements, no_rule
 from .twins import differentiated_as, without_derivative
-
-
-def _lower_half(x: Array) -> Array:
-    """The lower triangle that gives a Hermitian `x` when added to its adjoint."""
-    return np.where(np.eye(x.shape[-1], dtype=bool), x / 2, np.tril(x, -1))
 
 
 def _push_cholesky(tangents: Any, factor: Array, a: Array, upper: bool) -> Array:
     lower = adjoint(factor) if upper else factor
     inverse = inverse_or_zero(lower)
-    change = np.tril(lower @ _lower_half(inverse @ hermitian_from(tangents[0], upper) @ adjoint(inverse)))
+    change = np.tril(lower @ lower_half(inverse @ hermitian_from(tangents[0], upper) @ adjoint(inverse)))
     return adjoint(change) if upper else change
+
+
+def _pull_cholesky(g: Array, factor: Array, a: Array, upper: bool) -> Array:
+    lower, g = (adjoint(factor), adjoint(g)) if upper else (factor, g)
+    inverse = inverse_or_zero(lower)
+    below, diagonal = triangle_masks(a.shape[-1])
+    whole = swapped(inverse) @ lower_half(swapped(lower) @ np.where(below | diagonal, g, 0)) @ inverse.conj()
+    return onto_triangle(whole, upper)
 
 
 def _cholesky(a: Array, upper: bool) -> Array:
     return np.linalg.cholesky(a, upper=upper)
 
 
-_CHOLESKY = Nonlinear(_cholesky, _push_cholesky)
+_CHOLESKY = Nonlinear(_cholesky, _push_cholesky, _pull_cholesky)
 
 
 @implements(np.linalg.cholesky)
@@ -80,7 +84,7 @@ def _push_qr(tangents: Any, factors: Any, a: Array, mode: str) -> Any:
     moved = da[..., :rank] @ inverse_or_zero(np.where(np.eye(rank, dtype=bool) & (square == 0), 1, square))
     within = adjoint(q) @ moved
     # Q turns by the skew-Hermitian matrix that keeps R triangular, with a real diagonal.
-    turn = _lower_half(within) - adjoint(_lower_half(within))
+    turn = lower_half(within) - adjoint(lower_half(within))
     dq, dr = moved + q @ (turn - within), np.triu(adjoint(q) @ da - turn @ r)
     return widened(dq, factors[0]), widened(dr.mT, factors[1].mT).mT
 

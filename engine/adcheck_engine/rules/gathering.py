@@ -9,10 +9,12 @@ import numpy as np
 
 from ..core.aliases import Array, Function
 from ..core.rule_kinds import Linear
-from ..core.values import concrete, substituted
+from ..core.values import are_options, concrete, substituted
 from ..core.views import Viewing
 from .table import array
 from .twins import without_derivative
+
+_SMALL = 256  # entries, up to which it pays to remember where a function moves them
 
 
 def positions_in(shape: tuple[int, ...], start: int = 0) -> np.ndarray:
@@ -21,7 +23,7 @@ def positions_in(shape: tuple[int, ...], start: int = 0) -> np.ndarray:
 
 def _scatter(values: Array, positions: Array, shape: tuple[int, ...]) -> Array:
     total = np.zeros(math.prod(shape), values.dtype)
-    np.add.at(total, np.ravel(positions), np.ravel(values))
+    np.add.at(total, positions.ravel(), values.ravel())
     return total.reshape(shape)
 
 
@@ -41,12 +43,25 @@ def gathered(arrange: Function, sources: Any, *options: object) -> Array:
 
 def fixed(options: Any) -> Any:
     """Plain options, safe from later writes to the originals."""
-    return copy.deepcopy(substituted(concrete, options))
+    return options if are_options((options,)) else copy.deepcopy(substituted(concrete, options))
+
+
+def _places(move: Function, shape: tuple[int, ...]) -> np.ndarray:
+    """Where each entry of the result comes from, counting from 1. It is 0 where a zero was filled in."""
+    return move(positions_in(shape, 1))
+
+
+_remembered_places = functools.lru_cache(maxsize=256)(_places)
 
 
 def _moved_back(g: Array, y: Array, x: Array, move: Function) -> Array:
-    # Position 0 collects the entries that the function filled with zeros.
-    return SCATTER(g, move(positions_in(x.shape, 1)), (x.size + 1,))[1:].reshape(x.shape)
+    places = (_remembered_places if max(x.size, y.size) <= _SMALL else _places)(move, x.shape)
+    return SCATTER(g, places, (x.size + 1,))[1:].reshape(x.shape)
+
+
+@functools.lru_cache(maxsize=256, typed=True)
+def _move(function: Function, /, *args: object, **kwargs: object) -> Function:
+    return lambda x: function(x, *args, **kwargs)
 
 
 def moving(function: Function, *, symmetric: bool = False) -> Function:
@@ -63,6 +78,8 @@ def moving(function: Function, *, symmetric: bool = False) -> Function:
     rule = Viewing(compute, (lambda g, y, x, move: rule(g, move)) if symmetric else _moved_back)
 
     def handler(a: Array, *args: object, **kwargs: object) -> Array:
+        if are_options((*args, *kwargs.values())):
+            return rule(array(a), _move(function, *args, **kwargs))
         args, kwargs = fixed((args, kwargs))
         return rule(array(a), lambda x: function(x, *args, **kwargs))
 

@@ -15,7 +15,7 @@ from .twins import differentiated_as
 
 @implements(np.hstack)
 def hstack(tup: Any, *, dtype: DTypeLike | None = None) -> Array:
-    parts = [np.atleast_1d(array(part)) for part in tup]
+    parts = [part if part.ndim else part.reshape(1) for part in map(array, tup)]
     return concatenate(parts, int(parts[0].ndim > 1), dtype=dtype)
 
 

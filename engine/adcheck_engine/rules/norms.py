@@ -1,5 +1,6 @@
 """Norms. At zero, each has the subgradient 0."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,8 @@ from ..core.values import detached
 from .elementwise import over_length, undefined_where
 from .reductions import Axes, axes_of, unreduced
 from .solving import inverse_or_zero
-from .table import array
-from .twins import differentiated_as
+from .table import array, implements
+from .twins import differentiated_as, twinned
 
 
 def squared_magnitude(x: Array) -> Array:
@@ -67,8 +68,22 @@ def matrix_norm(x: ArrayLike, *, keepdims: bool = False, ord: Any = "fro") -> Ar
     return (np.sum if ord == "nuc" else np.max if ord > 0 else np.min)(sizes, -1)
 
 
-@differentiated_as(np.linalg.norm)
-def norm(x: ArrayLike, ord: Any = None, axis: Axis = None, keepdims: bool = False) -> Array | None:
+def _plain_norm(x: Array, axes: Axes) -> Any:
+    return np.linalg.norm(x, axis=axes and axes[0])
+
+
+_NORM = LENGTH.computed_by(functools.wraps(np.linalg.norm)(_plain_norm))
+
+
+@implements(np.linalg.norm)
+def norm(x: ArrayLike, ord: Any = None, axis: Axis = None, keepdims: bool = False) -> Array:
+    x = array(x)
+    if ord is None and not keepdims and (axis is None or (type(axis) is int and x.ndim)):
+        return _NORM(x, axes_of(axis, x.ndim))  # the usual call needs no twin
+    return twinned(np.linalg.norm, _norm)(x, ord, axis, keepdims)
+
+
+def _norm(x: ArrayLike, ord: Any = None, axis: Axis = None, keepdims: bool = False) -> Array | None:
     x = array(x)
     axes = axes_of(axis, x.ndim) or tuple(range(x.ndim))
     if ord is None or len(axes) == 1:

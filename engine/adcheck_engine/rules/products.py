@@ -19,12 +19,16 @@ def swapped(matrices: Array) -> Array:
 
 
 def _matmul_left(g: Array, y: Array, a: Array, b: Array) -> Array:
+    if type(g) is type(b) is np.ndarray and g.ndim <= 2 == b.ndim:
+        return g.dot(b.T)  # on small matrices, `@` takes twice as long
     if b.ndim == 1:
         return g * b if a.ndim == 1 else g[..., None] * b
     return (b @ g[..., None])[..., 0] if a.ndim == 1 else g @ swapped(b)
 
 
 def _matmul_right(g: Array, y: Array, a: Array, b: Array) -> Array:
+    if type(g) is type(a) is np.ndarray and b.ndim <= 2 == a.ndim:
+        return a.T.dot(g)
     if a.ndim == 1:
         return g * a if b.ndim == 1 else a[:, None] * g[..., None, :]
     if b.ndim == 1:

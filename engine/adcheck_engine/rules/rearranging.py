@@ -1,5 +1,6 @@
 """Flips, shifts, repeats, diagonals, triangles and splits of one array."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -20,13 +21,22 @@ for _function in (
 ):
     HANDLERS[_function] = moving(_function)
 
-_ROLL: Linear = Linear(np.roll, lambda g, y, x, shift, axis: _ROLL(g, -shift, axis))
+
+@functools.wraps(np.roll)
+def _roll(x: Array, shift: Any, axis: Axis) -> Array:
+    if type(shift) is not int or x.ndim != 1 or axis not in (None, 0, -1) or not x.size:
+        return np.roll(x, shift, axis)
+    cut = -shift % x.size  # NumPy's own function takes four times as long on a short vector
+    return np.concatenate((x[cut:], x[:cut]))
+
+
+_ROLL: Linear = Linear(_roll, lambda g, y, x, shift, axis: _ROLL(g, -shift, axis))
 _windows = moving(sliding_window_view)
 
 
 @implements(np.roll)
 def roll(a: ArrayLike, shift: ArrayLike, axis: Axis = None) -> Array:
-    return _ROLL(array(a), np.array(fixed(shift), np.intp), fixed(axis))
+    return _ROLL(array(a), shift if type(shift) is int else np.array(fixed(shift), np.intp), fixed(axis))
 
 
 @implements(sliding_window_view)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..core.aliases import Array, Axis, Function
-from ..core.records import CotangentStore, Node, Rule
+from ..core.records import CotangentStore, Node, Rule, Traced
 from ..core.rule_kinds import Linear
 from .table import array, implements
 from .twins import twinned
@@ -50,7 +50,7 @@ def _fill(value: Array, shape: tuple[int, ...]) -> Array:
 FILL = Linear(_fill, lambda g, y, value, shape: g)
 
 
-_add_up: Function = np.add.reduce  # looked up once, as NumPy's functions are slow to read during a trace
+_add_up: Function = np.add.reduce
 
 
 def _sum(x: Array, axes: Axes, keepdims: bool) -> Array:
@@ -58,11 +58,14 @@ def _sum(x: Array, axes: Axes, keepdims: bool) -> Array:
 
 
 def _mean(x: Array, axes: Axes, keepdims: bool) -> Array:
-    return np.mean(x, axes, keepdims=keepdims)
+    if x.dtype != np.float64 or not x.size:
+        return np.mean(x, axes, keepdims=keepdims)
+    return _add_up(x, axes, None, None, keepdims) / count(x.shape, axes)  # as NumPy does, in half the time
 
 
 def _unsum(g: Array, y: Array, x: Array, axes: Axes, keepdims: bool) -> Array:
-    return FILL(g if axes is None else unreduced(g, x.shape, axes), x.shape)
+    g = g if axes is None else unreduced(g, x.shape, axes)
+    return (FILL if isinstance(g, Traced) else _fill)(g, x.shape)
 
 
 SUM = Linear(_sum, _unsum)
@@ -159,7 +162,7 @@ class _Extreme(Rule):
     def pull(self, g: Any, out: Any, args: Sequence[Any], wanted: Sequence[bool]) -> Sequence[Any]:
         x, axes, _ = args
         chosen = _reaches(x, out, axes)
-        return [np.where(chosen, unreduced(g, x.shape, axes) / np.sum(chosen, axes, keepdims=True), 0)]
+        return [np.where(chosen, unreduced(g, x.shape, axes) / chosen.sum(axes, keepdims=True), 0)]
 
     def accumulate(self, cotangents: CotangentStore, index: int, node: Node) -> None:
         (x, axes, _), parent, out = node.args, node.parents[0], node.out

@@ -1,5 +1,6 @@
 """Linear systems, inverses and least squares, on stacks of matrices."""
 
+import functools
 import math
 from typing import Any
 
@@ -24,17 +25,37 @@ def hermitian_from(matrices: Array, upper: bool = False) -> Array:
     return np.where(np.eye(matrices.shape[-1], dtype=bool), matrices.real, strict + adjoint(strict))
 
 
+@functools.lru_cache(maxsize=16)
+def triangle_masks(size: int) -> tuple[np.ndarray, np.ndarray]:
+    """The entries below the diagonal, and those on it."""
+    return np.tri(size, k=-1, dtype=bool), np.eye(size, dtype=bool)
+
+
+def lower_half(x: Array) -> Array:
+    """The lower triangle that gives a Hermitian `x` when added to its adjoint."""
+    below, diagonal = triangle_masks(x.shape[-1])
+    return np.where(below, x, np.where(diagonal, x / 2, 0))
+
+
+def onto_triangle(g: Array, upper: bool) -> Array:
+    """The transpose of `hermitian_from`."""
+    half = lower_half(g + adjoint(g))
+    return adjoint(half) if upper else half
+
+
 def _push_solve(tangents: Any, x: Array, a: Array, b: Array) -> Array:
     da, db = tangents
     return _SOLVE(a, db if da is None else -(da @ x) if db is None else db - da @ x)
 
 
 class _Solve(Nonlinear):
-    """`b` is a stack of matrices. Both cotangents share one solve."""
+    """`b` is a stack of matrices, or one vector for one matrix. Both cotangents share one solve."""
 
     def pull(self, g: Any, out: Any, args: Any, wanted: Any) -> Any:
         of_b = self(swapped(args[0]), g)
-        return -(of_b @ swapped(out)) if wanted[0] else None, of_b if wanted[1] else None
+        if not wanted[0]:
+            return None, of_b
+        return -of_b[:, None] * out if out.ndim == 1 else -(of_b @ swapped(out)), of_b if wanted[1] else None
 
 
 _SOLVE = _Solve(np.linalg.solve, _push_solve)
@@ -43,7 +64,7 @@ _SOLVE = _Solve(np.linalg.solve, _push_solve)
 @implements(np.linalg.solve)
 def solve(a: ArrayLike, b: ArrayLike) -> Array:
     a, b = array(a), array(b)
-    return _SOLVE(a, b[:, None])[..., 0] if b.ndim == 1 else _SOLVE(a, b)
+    return _SOLVE(a, b[:, None])[..., 0] if b.ndim == 1 and a.ndim > 2 else _SOLVE(a, b)
 
 
 def _inverse_rule(compute: Function) -> Nonlinear:

@@ -11,11 +11,13 @@ from numpy.typing import ArrayLike
 
 from ..core.aliases import Array
 from ..core.nonlinear import Nonlinear
+from ..core.values import has_derivative
 from .elementwise import undefined_where
 from .factorisations import completed, widened
 from .norms import squared_magnitude
-from .solving import adjoint, hermitian_from, inverse_or_zero
-from .table import array
+from .products import swapped
+from .solving import adjoint, hermitian_from, inverse_or_zero, onto_triangle
+from .table import array, implements
 from .twins import differentiated_as, without_derivative
 
 
@@ -73,9 +75,28 @@ def eigh(a: ArrayLike, UPLO: str = "L") -> Any:
     return values, _defined(values, vectors, "np.linalg.eigh")
 
 
-@differentiated_as(np.linalg.eigvalsh)
+def _eigenvectors(a: Array, triangle: str) -> Array:
+    """Only their own derivative is undefined at a repeated value."""
+    values, vectors = _EIGH(a, triangle)
+    return _defined(values, vectors, "np.linalg.eigh") if has_derivative(vectors) else vectors
+
+
+def _push_eigvalsh(tangents: Any, values: Array, a: Array, triangle: str) -> Array:
+    vectors = _eigenvectors(a, triangle)
+    return np.sum(vectors.conj() * (hermitian_from(tangents[0], triangle == "U") @ vectors), -2).real
+
+
+def _pull_eigvalsh(g: Array, values: Array, a: Array, triangle: str) -> Array:
+    vectors = _eigenvectors(a, triangle)
+    return onto_triangle((vectors.conj() * g[..., None, :]) @ swapped(vectors), triangle == "U")
+
+
+_EIGVALSH = Nonlinear(np.linalg.eigvalsh, _push_eigvalsh, _pull_eigvalsh)
+
+
+@implements(np.linalg.eigvalsh)
 def eigvalsh(a: ArrayLike, UPLO: str = "L") -> Array:
-    return _EIGH(array(a), UPLO.upper())[0]
+    return _EIGVALSH(array(a), UPLO.upper())
 
 
 def _largest_real_entries(vectors: Array) -> Array:

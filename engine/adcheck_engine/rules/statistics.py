@@ -7,12 +7,20 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ..core.aliases import Array, Axis, Function
+from ..core.rule_kinds import Linear
 from .cumulative import prod
 from .gathering import SCATTER, fixed
 from .norms import LENGTH, squared_magnitude
-from .reductions import axes_of, count, in_dtype, masked_mean, masked_sum
+from .reductions import Axes, axes_of, count, in_dtype, masked_mean, masked_sum
 from .table import HANDLERS, array, implements, operand
 from .twins import differentiated_as, twinned, without_derivative
+
+
+def _centred(x: Array, axes: Axes) -> Array:
+    return x - x.sum(axes, keepdims=True) / count(x.shape, axes)
+
+
+_CENTRED: Linear = Linear(_centred, lambda g, y, x, axes: _CENTRED(g, axes))
 
 
 def _spread(root: bool) -> Function:
@@ -33,9 +41,13 @@ def _spread(root: bool) -> Function:
             size = count(a.shape, axes)
         else:
             size, a = np.sum(np.broadcast_to(where, a.shape), axes, keepdims=True), np.where(where, a, 0)
-        centred = a - (np.sum(a, axes, keepdims=True) / size if mean is None else operand(mean))
+        if mean is None and where is True:
+            centred = _CENTRED(a, axes)
+        else:
+            centred = a - (np.sum(a, axes, keepdims=True) / size if mean is None else operand(mean))
         centred = centred if where is True else np.where(where, centred, 0)
-        freedom = np.maximum(size - (ddof if correction is None else correction), 0)
+        freedom = size - (ddof if correction is None else correction)
+        freedom = max(freedom, 0) if type(freedom) is int else np.maximum(freedom, 0)
         freedom = freedom if where is True else np.squeeze(freedom, axes)
         if root:
             return LENGTH(centred, axes) / np.sqrt(freedom)

@@ -9,15 +9,24 @@ import numpy as np
 
 from ..core.aliases import Array, Function
 from ..core.context import quietly
-from ..core.records import Traced, raw, top_tape
+from ..core.records import Direct, Traced, raw, top_tape
 from ..core.rule_kinds import Elementwise
-from ..core.values import detached, has_derivative, is_differentiable, substituted, traced_among
+from ..core.values import are_options, detached, has_derivative, is_differentiable, substituted, traced_among
 from .elementwise import unchanged
 from .table import HANDLERS, array
 
 
+def _is_common(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    """Whether a call has one array, of the only trace that there is, and then just options."""
+    if not args or type(args[0]) is not Direct or type(args[0].value) is not np.ndarray:
+        return False
+    return are_options(args[1:]) and are_options(kwargs.values())
+
+
 def without_derivative(function: Function, *args: object, **kwargs: object) -> Any:
     """Calls any function on plain values. A compiled gradient calls it afresh each time."""
+    if _is_common(args, kwargs):
+        return function(args[0].value, *args[1:], **kwargs)  # type: ignore[attr-defined]
     args, kwargs = substituted(detached, (args, kwargs))
     tape = top_tape(traced_among((*args, *kwargs.values())))
     if tape is None:
@@ -44,7 +53,7 @@ def with_derivative_of(twin: Any, exact: Any) -> Any:
         return exact
     if raw(exact) is raw(twin):
         return twin
-    shape = np.shape(raw(exact))
+    shape = getattr(exact, "shape", ())
     return _VALUE(exact, twin if twin.shape == shape else array(twin).reshape(shape))
 
 
@@ -74,7 +83,9 @@ def twinned(function: Function, twin: Function) -> Function:
     @functools.wraps(twin)
     def handler(*args: object, **kwargs: object) -> Any:
         exact = without_derivative(function, *args, **kwargs)
-        if not any(map(has_derivative, traced_among((*args, *kwargs.values())))):
+        if not (args and has_derivative(args[0])) and not any(
+            map(has_derivative, traced_among((*args, *kwargs.values())))
+        ):
             return exact
         return with_derivative_of(quietly(lambda: twin(*args, **kwargs)), exact)
 

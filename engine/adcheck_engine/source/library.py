@@ -179,7 +179,7 @@ def by_library_rule(run: Run, handler: Function, args: Any, kwargs: dict[str, An
     args = args if first is None else (first, *args)
     if exposes(run, args, kwargs):
         run.refuse(f"a differentiated value that {name_of(name)} could reach through a global or an iterator")
-    return covered(Reach([args, kwargs]), call.result_of, handler, args, kwargs)
+    return covered(Reach(filter(callable, (*args, *kwargs.values()))), call.result_of, handler, args, kwargs)
 
 
 def by_rrule(run: Run, target: Function, rule: Function, args: Any, kwargs: dict[str, Any]) -> Any:
