@@ -94,7 +94,7 @@ def test_a_rule_that_breaks_its_contract_fails(rule, words):
 
 
 def test_a_value_that_changes_under_tracing_fails():
-    result = adcheck.check(lambda x: np.sum(x) + hasattr(x, "tape"), X)
+    result = adcheck.check(lambda x: np.sum(x) + hasattr(x.sum, "__func__"), X)
     assert result.status == "fail"
     assert result.mismatches[0].derivative == "value"
 
