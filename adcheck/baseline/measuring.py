@@ -4,21 +4,19 @@ That is done afterwards, on a fresh copy of the problem. So it cannot change a v
 budget, and it shows whether the numbers are the same from run to run.
 """
 
-import copy
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
 from adcheck.backends import open_backend, registry
 from adcheck.backends.base import Backend
-from adcheck.baseline import claims
 from adcheck.baseline.arguments import are_repeated, constant_readings, input_readings
-from adcheck.baseline.jacobians import Jacobian
-from adcheck.baseline.nudging import rounding_noise, single_precision_noise
+from adcheck.baseline.derivatives import Derivatives, usual_rtol
+from adcheck.baseline.nudging import RESIDUE, rounding_noise, single_precision_noise
 from adcheck.baseline.readings import SAFETY, Precision, noise_in, readings_of, rounded
 from adcheck.baseline.records import PASSING
 from adcheck.checking.layout import Layout
@@ -26,13 +24,10 @@ from adcheck.checking.scene import Scene
 from adcheck.checking.subject import FirstOrder
 from adcheck.differences.vectors import Vector
 from adcheck.fingerprint import DOUBLE_RTOL, Fingerprint, Readings
-from adcheck.precision import SINGLE_EPSILON, epsilon_of
+from adcheck.precision import SINGLE_EPSILON
 from adcheck.problem import Argument, Problem
 from adcheck.results import Check
-from adcheck_engine.extend import default_rtol
 
-_FEWEST_ROUNDINGS = 2  # that any number may move by, however tight the tolerance
-_RESIDUE = 100  # roundings, beside the largest number or 1, that a cancellation may leave
 _UNREPEATABLE = "it differs from run to run; seed its random generators"
 
 
@@ -101,23 +96,12 @@ class _Unrepeatable(Exception):
     pass
 
 
-class _Whole(NamedTuple):
-    """A derivative that was taken whole."""
-
-    matrix: np.ndarray
-    noise: np.ndarray
-    precision: Precision
-    fingerprint: Fingerprint
-
-
 class _Point:
     """One problem, and what its checks' fingerprints share."""
 
     def __init__(self, problem: Problem, backend: Backend) -> None:
         self._problem, self._backend = problem, backend
         self._is_numb = False
-        self._residues = 0  # how many inputs have a mere rounding error among their claimed slopes
-        self._latest: _Whole | None = None  # the next mode usually claims the same
 
     def measure(self, checks: Sequence[Check], seen: Sequence[_Seen]) -> None:
         shared = Fingerprint(
@@ -130,9 +114,10 @@ class _Point:
         if earlier := [each.value for each in seen if each.value is not None]:
             first = FirstOrder(self._backend, Layout(self._backend.inputs))
             value = self._value(first, earlier[0])
+        derivatives = Derivatives(self._problem, self._is_numb)
         for check, own in zip(checks, seen, strict=True):
             rtol = next(each for each in (own.rtol, self._problem.rtol, DOUBLE_RTOL) if each is not None)
-            found = replace(shared, rtol=rtol)
+            found = replace(shared, rtol=rtol, unresolved=check.too_small if check.status in PASSING else 0)
             if check.fingerprint:  # the check has supplied its own numbers
                 found.value = _tidied(check.fingerprint.value)
                 found.gradient = _tidied(check.fingerprint.gradient)
@@ -140,10 +125,8 @@ class _Point:
                 found.value = value
                 if check.status != "error" and not check.failure:
                     with suppress(Exception):  # if a baseline has its numbers, it will miss them
-                        found = self._with_derivative(found, first, check)
-            # Whether a zero comes out exact or as a residue, which cannot be resolved, is luck.
-            unresolved = max(0, check.too_small - self._residues) if check.status in PASSING else 0
-            check.fingerprint = replace(found, unresolved=unresolved)
+                        found = derivatives.added_to(found, first, check)
+            check.fingerprint = found
 
     def _value(self, first: FirstOrder, earlier: Vector) -> Readings:
         inputs, outputs, value = first.inputs, first.output.layout, first.value
@@ -156,74 +139,18 @@ class _Point:
         self._is_numb = epsilon < SINGLE_EPSILON and not noise.any()
         if self._is_numb:
             noise = single_precision_noise(value, again, inputs)
-        usual = _usual_rtol(first, ())
+        usual = usual_rtol(first)
         if earlier.tobytes() != value.tobytes():
             # Threads may add up in another order, but more than rounding is randomness.
-            rounding = usual / 4 * np.abs(value[np.isfinite(value)]).max(initial=0) + _RESIDUE * epsilon
+            rounding = usual / 4 * np.abs(value[np.isfinite(value)]).max(initial=0) + RESIDUE * epsilon
             slack = usual / 4 * np.abs(value) + np.minimum(SAFETY * noise, rounding)
             if earlier.shape != value.shape or not np.allclose(earlier, value, 0, np.nan_to_num(slack), True):
                 raise _Unrepeatable
             noise = np.maximum(noise, noise_in(value, [earlier]))
         # A tolerance is for the derivative, so it can only tighten this.
         rtol = usual if self._problem.rtol is None else min(usual, self._problem.rtol)
-        precision = Precision(max(rtol, _FEWEST_ROUNDINGS * epsilon), 0.0, epsilon)
+        precision = Precision.held_to(rtol, 0.0, epsilon)
         return readings_of(value, noise, precision, lambda at: str(outputs.place(at)))
-
-    def _with_derivative(self, found: Fingerprint, first: FirstOrder, check: Check) -> Fingerprint:
-        if check.backend != first.backend.name:
-            first = copy.copy(first)
-            first.backend = open_backend(check.backend, self._problem)
-        claim = claims.claim_of(first, check.derivative)
-        epsilon = max(first.inputs.epsilon, first.output.layout.epsilon, *map(epsilon_of, claim.dtypes))
-        rtol = _usual_rtol(first, claim.dtypes) if self._problem.rtol is None else self._problem.rtol
-        precision = Precision(max(rtol, _FEWEST_ROUNDINGS * epsilon), self._problem.atol, epsilon)
-
-        jacobian, latest = Jacobian(claim.linear, first.inputs, claim.outputs), self._latest
-        if (
-            latest
-            and latest.precision == precision
-            and jacobian.is_like(latest.matrix, latest.noise, epsilon)
-        ):
-            matrix, noise = latest.matrix, latest.noise
-            if jacobian.form == latest.fingerprint.form and not check.too_small:
-                return replace(latest.fingerprint, rtol=found.rtol)
-        else:
-            matrix, noise = self._taken(jacobian, claim, first.inputs, epsilon)
-        found = replace(found, gradient=jacobian.readings(matrix, noise, precision), form=jacobian.form)
-        if check.too_small:
-            sizes = np.abs(matrix)
-            is_residue = (sizes > 0) & (sizes <= SAFETY * noise + _RESIDUE * epsilon * sizes.max(initial=1))
-            # A sum of columns does not tell which input it was.
-            self._residues = int(
-                np.count_nonzero(is_residue if jacobian.form == "column sums" else is_residue.any(0))
-            )
-        if not jacobian.is_listed:
-            found.checksums = jacobian.checksums(matrix, noise, precision)
-        if jacobian.is_whole:
-            self._latest = _Whole(matrix, noise, precision, found)
-        elif claim.is_a_matrix:
-            whole = Jacobian(claim.linear, first.inputs, claim.outputs, whole=True)
-            found.matrix = whole.readings(*self._taken(whole, claim, first.inputs, epsilon), precision)
-        return found
-
-    def _taken(
-        self, jacobian: Jacobian, claim: claims.Claim, inputs: Layout, epsilon: float
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The matrix and its noise."""
-
-        def again(point: Vector, factor: float) -> np.ndarray:
-            return jacobian.matrix(claim.linearize(point), factor)
-
-        matrix = jacobian.matrix(claim.linear)
-        noise = rounding_noise(matrix, again, inputs, epsilon)
-        if self._is_numb:
-            noise = np.maximum(noise, single_precision_noise(matrix, again, inputs))
-        return matrix, noise
-
-
-def _usual_rtol(first: FirstOrder, dtypes: Sequence[Any]) -> float:
-    blocks = (*first.inputs.blocks, *first.output.layout.blocks)
-    return max(map(default_rtol, {*dtypes, *(block.dtype for block in blocks)}))
 
 
 def _tidied(readings: Readings) -> Readings:

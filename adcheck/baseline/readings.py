@@ -7,6 +7,7 @@ a sum, so there is one for each of several floors, under which entries stop coun
 Stored baselines hold these labels and sums. Changing either needs a new baseline format.
 """
 
+import functools
 import math
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -40,6 +41,11 @@ class Precision(NamedTuple):
     atol: float
     epsilon: float
 
+    @classmethod
+    def held_to(cls, rtol: float, atol: float, epsilon: float) -> "Precision":
+        """However tight the tolerance, a number may be rounded the other way."""
+        return cls(max(rtol, 2 * epsilon), atol, epsilon)
+
     @property
     def lowest_decade(self) -> int:
         """Machines differ in how they treat numbers that are about to underflow."""
@@ -51,6 +57,7 @@ def fixed_weights(count: int) -> Vector:
     return _FIRST_WEIGHTS[:count] if count <= len(_FIRST_WEIGHTS) else _weights(count)
 
 
+@functools.lru_cache(maxsize=2)
 def _weights(count: int) -> Vector:
     state = np.arange(1, count + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     for _ in range(2):
@@ -98,7 +105,9 @@ def readings_of(vector: Vector, noise: Vector, precision: Precision, label: Call
         reach = np.hypot(sizes, floor)
         # The inverse hyperbolic sine of vector / floor, written so that it cannot overflow.
         logarithms = np.copysign(np.log(sizes / 2 + reach / 2) - math.log(floor / 2), vector)
-        blur = np.where(noise < reach / 4, noise / reach, 2 * (np.log(noise + reach) - math.log(floor)))
+        blur = noise / reach
+        is_drowned = blur >= 1 / 4
+        blur[is_drowned] = 2 * (np.log(noise[is_drowned] + reach[is_drowned]) - math.log(floor))
         leeway = min(precision.atol / reach.min(), 1e6)
         slack = 2 * (precision.rtol + leeway) + SAFETY * np.linalg.norm(blur * weights)
         readings[f"{_FLOOR_LABEL}1e{decade}"] = rounded(np.sum(logarithms * weights), slack)

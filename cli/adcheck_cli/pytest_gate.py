@@ -84,7 +84,7 @@ class Judging:
             replace(each, id=id) for each, id in zip(results, self._ids(item, len(results)), strict=True)
         ]
         regressions = [
-            printable(f"{self._gate.places.shown(change.id)}: regression: {change}")
+            printable(f"{change.id}: regression: {change}")
             for result in ([] if self._updating else results)
             for change in self._gate.changes_in(result, result.id)
             if change.kind == "regression"

@@ -3,10 +3,14 @@
 import numpy as np
 import pytest
 
+from adcheck.backends import open_backend
 from adcheck.baseline.changes import changes_in
+from adcheck.baseline.measuring import Witness
 from adcheck.baseline.readings import Precision, difference, readings_of
 from adcheck.baseline.updating import updated_entry
+from adcheck.checking.scene import Scene
 from adcheck.fingerprint import Fingerprint
+from adcheck.problem import Argument, Problem
 from adcheck.results import Check, NotChecked, Result
 
 
@@ -78,3 +82,23 @@ def test_another_shape_or_another_kind_of_infinity_is_a_move(before, now):
         readings_of(np.array(each, float), np.zeros(len(each)), precision, str) for each in (before, now)
     )
     assert difference(old, new) and not difference(old, old)
+
+
+def supplying(numbers, x=1.0):
+    """The result of a check that has no first call for the gate to repeat, and may bring its own numbers."""
+    problem = Problem(function=np.sin, arguments=[Argument(name="x", value=np.array([x]))])
+    made, witness = Check(backend="reverse", status="pass", fingerprint=numbers), Witness()
+    witness(Scene(problem, made, open_backend("reverse", problem)))
+    witness.measure(problem, [made])
+    return result(made)
+
+
+def test_a_check_may_supply_its_own_numbers():
+    def norms(value, gradient):
+        return supplying(Fingerprint({"norm": (value, 1e-6)}, {"norm": (gradient, 1e-6)}))
+
+    assert regressions(norms(1, 2), norms(1 + 1e-7, 2)) == []
+    assert regressions(norms(1, 2), norms(1, 3)) == ["reverse: the gradient moved: norm was 2 and is 3"]
+    assert "can no longer be measured" in regressions(norms(1, 2), supplying(None))[0]
+    assert regressions(supplying(None), supplying(None)) == []
+    assert "the inputs are not" in regressions(supplying(None), supplying(None, x=2.0))[0]

@@ -103,6 +103,14 @@ def test_a_zero_that_becomes_a_residue_is_no_loss_of_resolution(drift):
     assert drift(exact, rounded, "{random: normal, shape: 20}") == []
 
 
+@pytest.mark.parametrize("size", [3, 41])
+def test_a_kink_is_no_noise_and_hides_nothing(drift, size):
+    x, hinge = f"{{expr: 'np.linspace(0, 2, {size})'}}", "np.sum(np.where(x > 1, x, 1.0))"
+    for after in (hinge.replace(">", ">="), f"{hinge} + x[0] / 1000"):
+        (found,) = drift(hinge, after, x)
+        assert found.startswith("the gradient moved")
+
+
 def test_a_later_point(drift):
     found = drift("x * x", "x * x * (2 if x > 0.5 else 1)", "{random: uniform}", "points: 12")
     assert 1 < len(found) < 12 and "at point" in found[-1]
