@@ -11,7 +11,7 @@ from msgspec.structs import asdict
 
 from adcheck.backends import registry
 from adcheck.backends.base import parameters_of
-from adcheck.backends.detection import foreign_values, with_real_parameters
+from adcheck.backends.detection import foreign_values, framework_name_of, with_real_parameters
 from adcheck.blaming.summary import name_the_culprit
 from adcheck.checking import check_problem
 from adcheck.checking.scene import Observer, Scene
@@ -50,7 +50,7 @@ def check(
     """
     if not callable(function):
         raise TypeError(f"check takes a function first, not a {type(function).__name__}")
-    arguments = _arguments(function, args, inputs or {}, constants or {})
+    arguments = _arguments(function, args, inputs or {}, constants or {}, keywords.get("against"))
     names = [argument.name for argument in arguments if argument.differentiated]
     options = read_keywords(keywords, names)
     has_derivative = bool(options.derivatives)
@@ -67,7 +67,9 @@ def check(
     detected = (
         [] if has_derivative else [each.framework.name for each in foreign_values([function]) + foreign]
     )
-    backends = as_list(options.backends) or detected[:1] or registry.defaults(has_derivative)
+    backends = (
+        as_list(options.backends) or detected[:1] or registry.defaults(has_derivative, as_list(options.modes))
+    )
     left_out: list[str] = []
 
     def observe(scene: Scene) -> None:
@@ -85,6 +87,7 @@ def check(
         defaulted=not options.backends,
         broken=options.broken,
         raises=options.expect.raises,
+        needs_every_mode=bool(options.modes),
     )
     result.not_checked += unchecked_claims(options)
     result.left_out = list(dict.fromkeys(left_out))
@@ -103,6 +106,8 @@ check.__signature__ = _with_options(inspect.signature(check))  # type: ignore[at
 
 def _name_of(function: Function) -> str:
     """An inherited class method, such as a torch Function's `apply`, goes by the class it was taken from."""
+    if name := framework_name_of(function):
+        return name
     owner = getattr(function, "__self__", None)
     return f"{owner.__name__}.{function.__name__}" if isinstance(owner, type) else name_of(function)
 
@@ -113,19 +118,20 @@ def _holds_floats(value: Any) -> bool:
     return bool(float_leaves(value)) or any(each.may_hold_floats for each in foreign_values([value]))
 
 
-def _positional_names(function: Function, count: int) -> list[str]:
+def _positional_names(function: Function, count: int, against: Any = None) -> list[str]:
+    """A kernel's wrapper often takes `*args`, and the plain implementation then has the names."""
     function = with_real_parameters(function)
     # `inspect.signature` would take a tenth of a small check's time.
     plain: Any = function if type(function) is FunctionType else type(function).__call__
-    if (
-        type(plain) is FunctionType
-        and not hasattr(plain, "__wrapped__")
-        and not hasattr(function, "__wrapped__")
+    if type(plain) is FunctionType and not any(
+        hasattr(each, name) for each in (plain, function) for name in ("__wrapped__", "__signature__")
     ):
         names = list(plain.__code__.co_varnames[plain is not function : plain.__code__.co_argcount])
     else:
         parameters = parameters_of(function).values()
         names = [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
+    if len(names) < count and callable(against):
+        return _positional_names(against, count)
     return names[:count] + ["x" if count == 1 else f"arg{place}" for place in range(len(names), count)]
 
 
@@ -150,10 +156,17 @@ def _as_argument(value: Any) -> Any:
 
 
 def _arguments(
-    function: Function, args: Sequence[Any], inputs: Mapping[str, Any], constants: Mapping[str, Any]
+    function: Function,
+    args: Sequence[Any],
+    inputs: Mapping[str, Any],
+    constants: Mapping[str, Any],
+    against: Any,
 ) -> list[Argument]:
     arguments: list[Argument] = []
-    for name, given in (*zip(_positional_names(function, len(args)), args, strict=True), *inputs.items()):
+    for name, given in (
+        *zip(_positional_names(function, len(args), against), args, strict=True),
+        *inputs.items(),
+    ):
         value, by_name = _as_argument(given), len(arguments) >= len(args)
         arguments.append(
             Argument(name=name, value=value, differentiated=_holds_floats(value), by_name=by_name)

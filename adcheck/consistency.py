@@ -28,6 +28,11 @@ def check_options(options: Options) -> None:
             raise InvalidOption(f"the `{name}` backend needs one of {', '.join(HAND_WRITTEN)}", "backends")
     if isinstance(options.gradient, str) and isinstance(options.jacobian, str):
         raise InvalidOption("`gradient` and `jacobian` cannot both be `returned`", "jacobian")
+    if options.against is not None and options.reference is not None:
+        message = (
+            "`against` and `reference` cannot go together: the value must match the one and not the other"
+        )
+        raise InvalidOption(message, "against")
     if isinstance(options.broken, dict):
         _check_marks(options.broken)
     _check_expectations(options)

@@ -68,7 +68,7 @@ def result_lines(result: Result, *, full: bool = False) -> Iterator[Line]:
         yield from paragraph("inconclusive", unresolved(result), 1)
         notes = notes_of_passes(result) if result.acceptable else []
         yield from (line for note in notes for line in paragraph("quiet", note, 1))
-    for left_out in result.not_checked:
+    for left_out in result.not_checked if full else result.notably_not_checked:
         yield Line("skipped", f"{left_out.backend}: not checked", 1)
         yield from paragraph("text", left_out.reason, 2)
     if result.output:

@@ -5,7 +5,7 @@ A field of `Options` is at once a key of scenario files, an entry in their JSON 
 baselines do with it.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
@@ -14,6 +14,7 @@ Text = Annotated[str, Meta(pattern=r"\S")]
 ExceptionName = Annotated[str, Meta(pattern=r"^\w+(\.\w+)*$")]
 NonNegative = Annotated[float, Meta(ge=0, le=1e308)]
 Order = Literal[1, 2]
+Mode = Literal["reverse", "forward"]
 
 # derivative: a function, which is a claim to check.
 # function:   any other function. A file names one as it names `function`.
@@ -77,10 +78,16 @@ class Options(Struct, kw_only=True, forbid_unknown_fields=True):
     hessian: Annotated[Any, about("A hand-written Hessian.", "derivative")] = None
     hessp: Annotated[Any, about("A Hessian-vector product; the vector comes last.", "derivative")] = None
     reference: Annotated[Any, about("A function to difference instead.", "function", word="none")] = None
+    against: Annotated[Any, about("A plain implementation, which it must match.", "function")] = None
     backends: Annotated[
         Text | Annotated[list[Text], Meta(min_length=1)] | None,
         about("Whose derivative is checked.", "verdict"),
     ] = None
+    modes: Annotated[
+        Mode | Annotated[list[Mode], Meta(min_length=1)] | None,
+        about("Which of a framework's modes are checked.", "setting"),
+    ] = None
+    device: Annotated[Text | None, about("Where the tensors are placed, such as cuda.", "setting")] = None
     order: Annotated[Order, about("2 also checks second derivatives.", "setting")] = 1
     seed: Annotated[int, Meta(ge=0), about("Seeds the random values and the checker.", "setting")] = 0
     tolerance: Annotated[ToleranceKeys, about("The defaults need no tuning.", "setting")] = ToleranceKeys()
@@ -95,6 +102,9 @@ class Options(Struct, kw_only=True, forbid_unknown_fields=True):
     @property
     def derivatives(self) -> dict[str, Any]:
         return {key: claim for key in HAND_WRITTEN if (claim := getattr(self, key)) is not None}
+
+    def has_mode(self, mode: Mode) -> bool:
+        return not self.modes or mode in as_list(self.modes)
 
     @property
     def rtol(self) -> float | None:
@@ -117,7 +127,7 @@ class Options(Struct, kw_only=True, forbid_unknown_fields=True):
         return as_list(self.expect.rules)
 
 
-def as_list(words: str | list[str] | None) -> list[str]:
+def as_list(words: str | Sequence[str] | None) -> list[str]:
     """One word or several, without repeats."""
     return [words] if isinstance(words, str) else list(dict.fromkeys(words or ()))
 

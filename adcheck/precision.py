@@ -1,12 +1,20 @@
 """Floating-point precisions, including bfloat16, which NumPy lacks."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 # float32 holds every bfloat16 number. The mark goes along with an array's copies, but not its scalars.
 BFLOAT16 = np.dtype(np.float32, metadata={"bfloat16": True})
 BFLOAT16_EPSILON, HALF_EPSILON, SINGLE_EPSILON, DOUBLE_EPSILON = 2.0**-7, 2.0**-10, 2.0**-23, 2.0**-52
+
+Precision = Literal["bfloat16", "float16", "float32", "float64"]
+EPSILONS: dict[Precision, float] = {
+    "bfloat16": BFLOAT16_EPSILON,
+    "float16": HALF_EPSILON,
+    "float32": SINGLE_EPSILON,
+    "float64": DOUBLE_EPSILON,
+}
 
 
 def is_bfloat16(dtype: np.dtype) -> bool:

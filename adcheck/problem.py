@@ -19,6 +19,10 @@ class InvalidProblem(Exception):
         self.reason = reason
 
 
+class BrokenCondition(Exception):
+    """A derivative that is right as it was checked goes wrong in a way that its framework may call it."""
+
+
 class Argument(Struct, kw_only=True):
     name: str
     value: Any

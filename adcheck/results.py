@@ -41,6 +41,10 @@ Reason = Literal[
     "broken promise",
     "value differs",
     "cotangent not differentiable",
+    "broken condition",
+    # It is not what `against` gives.
+    "differs from plain",
+    "less precise than plain",
     # `expect`
     "unexpected value",
     "unexpected gradient",
@@ -111,6 +115,8 @@ class Check(Struct, kw_only=True):
     resolution: float | None = None  # the relative error that could hide in a typical entry
     too_small: int = 0  # entries that were not resolved: an error of 1% could hide in them
     kinks: int = 0
+    multiple: float | None = None  # with `against`: the error, as a multiple of what the precision explains
+    block: str = ""  # and where it lies, as in `k[..., 192:200, :]`
     calls: int = 0
     rules: list[str] = []  # the primitives whose custom rule ran
     idle_rules: list[str] = []  # expected to run, but they have no rule for this backend
@@ -125,6 +131,7 @@ class NotChecked(Struct):
     reason: str
     timed_out: bool = False  # after another check had failed
     point: int = 0  # the first that time did not allow
+    lacks_jvp: bool = False  # as most custom operations do
 
 
 class Blame(Struct, kw_only=True):
@@ -196,6 +203,11 @@ class Result(Struct, kw_only=True):
         return self.status in ("pass", "broken", "skipped") and all(
             check.status != "fixed" for check in self.checks
         )
+
+    @property
+    def notably_not_checked(self) -> list[NotChecked]:
+        """Few operations have a jvp, so its absence is no news beside a pass."""
+        return [each for each in self.not_checked if not (each.lacks_jvp and self.status == "pass")]
 
     @property
     def mismatches(self) -> list[Mismatch]:

@@ -42,9 +42,12 @@ def conclude(
     defaulted: bool,
     broken: Broken | None = None,
     raises: str | None = None,
+    needs_every_mode: bool = False,
 ) -> Result:
     """Judge a scenario by its checks. `defaulted` says that the user did not choose the backends."""
-    judged, not_checked = _set_aside_missing_rules(list(checks), raises, defaulted)
+    judged, not_checked = list(checks), list[NotChecked]()
+    if not needs_every_mode:
+        judged, not_checked = _set_aside_missing_rules(judged, raises, defaulted)
     if any(check.idle_rules for check in judged) and (
         not defaulted or all(registry.get(check.backend).is_hand_written for check in judged)
     ):
@@ -119,15 +122,16 @@ def _set_aside_missing_rules(
 
     ran = {pair(check) for check in checks if not lacks_rule(check)}
     kept = []
-    reasons: dict[str, str] = {}
+    missing: dict[str, NotChecked] = {}
     for check in checks:
         if lacks_rule(check) and check.failure and pair(check) in ran:
             is_framework = registry.get(check.backend).is_framework
             label = mode_label(check.backend, check.derivative) if is_framework else check.backend
-            reasons.setdefault(label, check.failure.message)
+            lacks_jvp = is_framework and check.derivative == "jvp" and check.reason == "missing rule"
+            missing.setdefault(label, NotChecked(label, check.failure.message, lacks_jvp=lacks_jvp))
         else:
             kept.append(check)
-    return kept, [NotChecked(backend, reason) for backend, reason in reasons.items()]
+    return kept, list(missing.values())
 
 
 def _set_aside_timeouts(checks: list[Check]) -> tuple[list[Check], list[NotChecked]]:

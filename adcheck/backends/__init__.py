@@ -15,6 +15,8 @@ def open_backend(name: str, problem: Problem) -> Backend:
         from adcheck.backends.bridge import in_numpy_terms
 
         problem = in_numpy_terms(problem, registry.get(framework).open(problem))
+    elif problem.device:
+        registration.on_device(problem.device)
     backend = registration.open(problem)
     if isinstance(backend.derivatives, str) or not (backend.derivatives or backend.second_derivatives):
         raise InvalidProblem(f"the {name} backend must list the names of its claims in `derivatives`")

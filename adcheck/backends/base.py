@@ -48,6 +48,7 @@ class Backend:
     def __init__(self, name: str, problem: Problem) -> None:
         self.name, self.problem = name, problem
         self.notes: list[str] = []
+        self.auxiliary: set[str] = set()  # the outputs that their operation marks as not differentiable
         self.left_out: list[str] = []  # the notes that name an input or a claim which goes unchecked
         self.on_call: Callable[[], None] = nothing  # runs just before each call of the function or reference
         self.second_derivatives: Sequence[str] = ("hessian",) if problem.order == 2 else ()
@@ -86,7 +87,11 @@ class Backend:
         raise InvalidProblem(f"the {self.name} backend has no second derivatives, so leave `order` at 1")
 
     def check_contract(self, derivative: str) -> list[str]:
-        """Notes on a claim that passed. Raises `InvalidTangentError` if it breaks a rule of its framework."""
+        """Notes on a claim that passed. Raises `BrokenCondition` if it breaks a rule of its framework."""
+        return []
+
+    def custom_rules(self) -> list[str]:
+        """The framework's custom operations that its reverse mode has run, where it can tell."""
         return []
 
     def cause(self, derivative: str, mismatch: Mismatch) -> str:

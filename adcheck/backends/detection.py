@@ -70,6 +70,10 @@ def with_real_parameters(function: Function) -> Function:
     return function
 
 
+def framework_name_of(function: Function) -> str | None:
+    return next(filter(None, (each.name_of(function) for each in imported_frameworks())), None)
+
+
 def _package_of(thing: Any) -> str:
     name = thing.__name__ if isinstance(thing, ModuleType) else getattr(thing, "__module__", None)
     return str(name).partition(".")[0]

@@ -48,6 +48,10 @@ class Registration:
         """If the framework hides the function's parameters behind `*args`, a function that shows them."""
         return None
 
+    def name_of(self, function: Function) -> str | None:
+        """If the framework's wrapper hides the name that the user gave the function."""
+        return None
+
     def may_have_raised(self, error: BaseException) -> bool:
         """Whether the error could come from its compiled code, which leaves no frame."""
         return False
@@ -70,6 +74,17 @@ class Registration:
     def scenario_context(self, stated: set[str]) -> Context:
         """The settings for a scenario's code, given its inputs' dtypes. That of an `expr` is "unknown"."""
         return contextlib.nullcontext()
+
+    def on_device(self, name: str) -> Context:
+        """Under which new arrays are made on that device."""
+        if name != "cpu":
+            raise InvalidProblem(
+                f"the {self.name} backend runs on the CPU alone, so it cannot use `device: {name}`"
+            )
+        return contextlib.nullcontext()
+
+    def prepare_worker(self) -> None:
+        """Runs as a worker process starts, before the framework is imported."""
 
     # For adcheck's own use.
 

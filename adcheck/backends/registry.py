@@ -1,6 +1,7 @@
 """Every backend by name: those that ship with adcheck, and those that other packages register."""
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 from adcheck.backends.built_in.registration import COMPILED, FORWARD, REVERSE, SOURCE
@@ -59,9 +60,9 @@ def imported_frameworks() -> list[Registration]:
     return [each for each in _loaded.values() if each.packages and each.is_imported()]
 
 
-def defaults(has_derivative: bool) -> list[str]:
-    """What is checked where the user names no backend."""
-    return [MANUAL.name] if has_derivative else [REVERSE.name, FORWARD.name]
+def defaults(has_derivative: bool, modes: Sequence[str] = ()) -> list[str]:
+    """What is checked where the user names no backend. The engine's are named after their modes."""
+    return [MANUAL.name] if has_derivative else list(modes) or [REVERSE.name, FORWARD.name]
 
 
 @functools.cache

@@ -22,7 +22,8 @@ from adcheck.checking.scene import Observer, Scene
 from adcheck.checking.subject import FirstOrder, Subject
 from adcheck.differences.budget import Budget, OutOfBudget, Timeout
 from adcheck.meter import Effort, Meter
-from adcheck.problem import InvalidProblem, Problem
+from adcheck.options import SECOND_ORDER, ExpectKeys
+from adcheck.problem import BrokenCondition, InvalidProblem, Problem
 from adcheck.results import Check, Failure, Mismatch
 from adcheck.tracebacks import describe, user_frames
 from adcheck_engine import InvalidTangentError, MissingRuleError
@@ -51,6 +52,14 @@ def check_problem(
         return _Checker(problem, backend, observer, on_proof, sessions).run()
 
 
+def _are_empty(layout: Layout) -> bool:
+    return bool(layout.blocks) and not any(block.base.size for block in layout.blocks)
+
+
+def _is_empty(subject: Subject) -> bool:
+    return _are_empty(subject.inputs) or _are_empty(subject.outputs)
+
+
 class _Checker:
     def __init__(
         self,
@@ -76,6 +85,9 @@ class _Checker:
         opening = self._attempt(next(iter(self.problem.derivatives), "gradient"), self._open)
         if opening.status != "pass":
             return [opening]
+        if self.problem.against is not None:
+            names = [*self.backend.derivatives, *self.backend.second_derivatives]
+            return [self._attempt(name, self._check_against_plain) for name in names]
         checks = [self._attempt(name, self._check_first_order) for name in self.backend.derivatives]
         if self.problem.reference != "none":
             checks += [
@@ -116,6 +128,9 @@ class _Checker:
                 check.status, check.reason = "fail", "invalid tangent"
                 check.pattern = _PATTERNS.get(error.hint, "")
             check.message = check.failure.headline
+            if isinstance(error, BrokenCondition):
+                check.status, check.reason, check.message = "fail", "broken condition", str(error)
+                check.failure = check.failure.cause
             if self.registration.uses_engine and (used := framework_behind(error, self.problem.function)):
                 check.status, check.reason, check.message = "error", "wrong backend", advice(used)
         if audit.faults:
@@ -127,8 +142,10 @@ class _Checker:
         self.unbilled_calls = budget.calls if work == self._open else 0
         if work != self._open or check.status != "pass":
             scene.backend, scene.first = vars(self).get("backend"), vars(self).get("first")
-            if scene.backend and scene.first:
-                check.notes += dict.fromkeys([*scene.backend.notes, *scene.first.output.notes])
+            if scene.backend and (scene.first or self.problem.against is not None):
+                check.notes += dict.fromkeys(
+                    [*scene.backend.notes, *(scene.first.output.notes if scene.first else ())]
+                )
             if budget.timeout:
                 scene.backend = None  # there is no time to look for a culprit
             self.observer(scene)
@@ -145,8 +162,13 @@ class _Checker:
         backend = self.backend = open_backend(self.backend_name, self.problem)
         backend.on_call = budget.spend
         self.sessions.enter_context(backend.session())
+        if self.problem.against is None:
+            self._call_once()
+
+    def _call_once(self) -> None:
+        backend = self.backend
         inputs = Layout(backend.inputs)
-        if not inputs.size:
+        if not inputs.size and not (self.registration.is_framework and _are_empty(inputs)):
             raise InvalidProblem(
                 "there is nothing to differentiate: no input holds a finite floating-point number"
             )
@@ -163,6 +185,8 @@ class _Checker:
         wrong_value = self._against_plain_call(derivative, tolerance)
         if problem.reference == "none":
             check.message = "matches `expect.gradient`; finite differences were not run"
+        elif not wrong_value and self.registration.is_framework and _is_empty(subject):
+            expectations.check_empty(subject, check)
         elif not wrong_value:
             remake = self._remaker(check.derivative)
             examined = self._examine(subject, remake, tolerance, check, budget, self.passed)
@@ -184,6 +208,13 @@ class _Checker:
             check.notes.append(
                 "stop_gradient was used; if the gradient differs on purpose, give a `reference`"
             )
+        if callable(problem.reference) and expectations.value_mismatches(
+            first, first.value, first.reference_value, tolerance
+        ):
+            check.notes.append(
+                "the value differs from the `reference`'s, which is allowed for a surrogate. "
+                "If the two should match, give it as `against` instead"
+            )
         if self.registration.uses_engine and first.returns_a_gradient():
             check.notes.append(
                 "if the second result is a gradient that should be checked, set `gradient: returned`"
@@ -194,14 +225,32 @@ class _Checker:
             "value differs",
             f"the value in {self.backend_name} mode differs from a plain call's",
         )
+        self._check_expectations(check, audit, derivative, tolerance)
+
+    def _check_against_plain(self, check: Check, audit: Audit, budget: Budget) -> None:
+        from adcheck.against.comparison import compare_with_plain
+
+        problem = self.problem
+        self.scene.drawing = compare_with_plain(problem, self.backend, check)
+        if check.status == "pass":
+            self._check_contract(check)
+        if problem.expect != ExpectKeys() and check.derivative not in SECOND_ORDER:
+            self._call_once()
+            subject, derivative = self.first.subject(check.derivative)
+            self._check_expectations(check, audit, derivative, tolerance_for(problem, subject))
+
+    def _check_expectations(
+        self, check: Check, audit: Audit, derivative: Derivative, tolerance: Tolerance
+    ) -> None:
+        problem = self.problem
         if problem.expected_gradient:
             found = expectations.expected_gradient_mismatches(
-                first, derivative, problem.expected_gradient, tolerance
+                self.first, derivative, problem.expected_gradient, tolerance
             )
             expectations.fail_if(
                 found, check, "unexpected gradient", "the gradient differs from `expect.gradient`"
             )
-        expectations.check_value_and_rules(self.problem, self.first, check, audit, tolerance)
+        expectations.check_value_and_rules(problem, self.first, check, audit, tolerance)
 
     def _remaker(self, derivative: str) -> Callable[[Layout], Subject]:
         return lambda inputs: FirstOrder(self.backend, inputs).subject(derivative)[0]
@@ -214,6 +263,9 @@ class _Checker:
     def _check_second_order(self, check: Check, audit: Audit, budget: Budget) -> None:
         from adcheck.checking.second_order import second_order
 
+        if self.registration.is_framework and not (self.first.inputs.size and self.first.value.size):
+            check.message = "there is no entry to check"
+            return
         seed = self.rng.integers(2**32)
         if self.trusted and not self._holds_nearby(self.trusted, budget):
             self.trusted = None
@@ -231,6 +283,8 @@ class _Checker:
             check.notes.append("this is the Hessian of a random weighted sum of the outputs")
         if check.status == "pass" and self.backend.differentiates_cotangent and not self.backend.only_forward:
             self._check_through_cotangent(check, budget)
+            if check.status == "pass":
+                self._check_contract(check)
         if not self.backend.derivatives:
             expectations.check_value_and_rules(self.problem, self.first, check, audit, tolerance)
             if self.problem.expected_gradient:

@@ -8,7 +8,7 @@ from adcheck.checking.claim import weightings
 from adcheck.checking.ledger import Ledger
 from adcheck.checking.subject import Subject
 from adcheck.differences.thresholds import DISTINCT
-from adcheck.differences.vectors import Vector, norm, random_weights, weighted_sum
+from adcheck.differences.vectors import Vector, norm, random_weights, typical, weighted_sum
 
 
 class Passed(NamedTuple):
@@ -39,9 +39,10 @@ def agrees(subject: Subject, passed: Passed, rng: np.random.Generator) -> bool:
     ):
         gradient = pull(weights)
         for tangent, slopes in zip(tangents, pushed, strict=True):
+            # Where terms cancel to a slope of zero, each product keeps the rounding of the others.
+            terms = np.where(passed.ledger.sizes == 0, typical(np.abs(gradient[gradient != 0])), gradient)
             rounding = (
-                subject.epsilon * norm(gradient * tangent)
-                + norm((weights * passed.noise)[weights != 0]) / scale
+                subject.epsilon * norm(terms * tangent) + norm((weights * passed.noise)[weights != 0]) / scale
             )
             if not abs(weighted_sum(weights, slopes) - gradient @ tangent) <= DISTINCT * rounding:
                 return False

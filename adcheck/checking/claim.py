@@ -12,6 +12,7 @@ from adcheck.differences.probe import Probe, Space
 from adcheck.differences.slopes import Slope
 from adcheck.differences.thresholds import MARGIN
 from adcheck.differences.vectors import Index, Vector, norm, random_weights, typical
+from adcheck.precision import SINGLE_EPSILON, is_double
 
 # The widest range of weights that a cotangent can hold, in double, single and half precision.
 _WEIGHT_RANGES = (1e100, 1e18, 300.0)
@@ -103,6 +104,34 @@ class Claim:
                 picks = rng.choice(stop - start, min(stop - start, thresholds.SAMPLED_COLUMNS), replace=False)
                 self._sample |= {entry: self.column(entry) for entry in (start + picks).tolist()}
         self.sizes = self.column_sizes(np.ones(self.shape[0]))
+        if (is_residue := self._residues()).any():
+            self._count_as_zero(is_residue)
+
+    def _residues(self) -> Vector:
+        """The entries whose terms cancel, as those of a bias on attention's keys do, and leave only rounding.
+
+        A small entry that is meant stays the same when the cotangent's last bits change.
+        """
+        pull, sizes = self.linear.pull, np.nan_to_num(self.sizes, posinf=0)
+        is_tiny = (sizes > 0) & (sizes <= thresholds.COARSE * self.probe.epsilon * sizes.max())
+        if not (pull and is_tiny.any() and is_double(self.probe.epsilon)):
+            return np.zeros(len(sizes), bool)
+        seed = random_weights(np.random.default_rng(0), self.shape[0]) * self.live
+        samples = np.array(
+            [pull(k * seed) / k for k in 1 + np.array(thresholds.NUDGES) * SINGLE_EPSILON * thresholds.RATIO]
+        )
+        return is_tiny & (np.ptp(samples, 0) > thresholds.RESOLVED * np.abs(samples).max(0))
+
+    def _count_as_zero(self, is_residue: Vector) -> None:
+        pull, push = self.linear
+        assert pull
+        self.linear = LinearMap(
+            lambda seed: np.where(is_residue, 0, pull(seed)),
+            (lambda seed: push(np.where(is_residue, 0, seed))) if push else None,
+        )
+        self.sizes = np.where(is_residue, 0, self.sizes)
+        if self.matrix is not None:
+            self.matrix = np.where(is_residue, 0, self.matrix)
 
     @property
     def is_sampled(self) -> bool:

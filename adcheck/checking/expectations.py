@@ -8,7 +8,7 @@ import numpy as np
 from adcheck.backends.base import Backend, Derivative
 from adcheck.checking.layout import Block, Layout
 from adcheck.checking.ledger import Tolerance
-from adcheck.checking.subject import FirstOrder
+from adcheck.checking.subject import FirstOrder, Subject
 from adcheck.differences.thresholds import CLEAN, MOST_COUNTED, MOST_LISTED
 from adcheck.differences.vectors import Vector, random_weights
 from adcheck.leaves import refuse_units
@@ -147,6 +147,18 @@ def claims_at_fixed_entries(
         Mismatch(input=name, index=index, part=part, got=float(claims[entry]), expected=0.0)
         for (name, index, part), entry in places
     ]
+
+
+def check_empty(subject: Subject, check: Check) -> None:
+    """With no input or no output entry, the derivative has only to run and to give zeros."""
+    pull, push = subject.linear
+    product, space = (pull, subject.outputs) if pull else (push, subject.inputs)
+    assert product
+    if product(np.ones(space.size)).any():
+        check.status, check.reason = "fail", "wrong entries"
+        check.message = f"the {check.derivative} is not zero, though an input or the value is empty"
+    else:
+        check.message = "there is no entry to check"
 
 
 def check_value_and_rules(

@@ -1,13 +1,16 @@
 """A derivative is linear in its cotangent or tangent. The survey tries few of those, so this tries others."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from adcheck.checking.claim import Claim
 from adcheck.checking.comparing import Comparer
 from adcheck.checking.ledger import Nonlinearity, WrongEntry
-from adcheck.differences.thresholds import CLEAN, DISTINCT, MOST_LISTED, NEGLIGIBLE, RESOLVED
+from adcheck.differences.probe import natural_lengths
+from adcheck.differences.thresholds import CLEAN, DISTINCT, MOST_LISTED, NEGLIGIBLE, NUDGES, RATIO, RESOLVED
 from adcheck.differences.vectors import Vector, random_weights, typical
-from adcheck.precision import smallest_number
+from adcheck.precision import SINGLE_EPSILON, smallest_number
 
 
 def nonlinearity(comparer: Comparer) -> tuple[Nonlinearity, list[WrongEntry]]:
@@ -37,12 +40,24 @@ def nonlinearity(comparer: Comparer) -> tuple[Nonlinearity, list[WrongEntry]]:
         wrong = wrong[claim.live[wrong]]
     if not len(wrong):
         return "", []
-    kind: Nonlinearity = "not linear"
-    if np.array_equal(halved[wrong], whole[wrong]):
-        kind = "ignores"
-    elif not np.array_equal(product(seed)[wrong], whole[wrong], equal_nan=True):
+    kind: Nonlinearity = "ignores" if np.array_equal(halved[wrong], whole[wrong]) else "not linear"
+    if not np.array_equal(product(seed)[wrong], whole[wrong], equal_nan=True):
         kind = "varies"
+    elif np.abs(got - expected)[wrong].max() <= _rounding(comparer, product, seed, whole):
+        return "", []
     return kind, _entries(claim, seed, wrong, got, expected) if pull else []
+
+
+def _rounding(comparer: Comparer, product: Callable[[Vector], Vector], seed: Vector, whole: Vector) -> float:
+    """Where all its terms cancel, as for a constant function, a product is nothing but rounding.
+
+    That shows when the seed's last bits change, or else lies below the rounding of the outputs themselves.
+    """
+    rounding, probe = comparer.claim.rounding, comparer.probe
+    factors = (1 + nudge * min(rounding, SINGLE_EPSILON) * RATIO for nudge in NUDGES)
+    scatter = max(np.nan_to_num(np.abs(product(k * seed) / k - whole), posinf=0).max() for k in factors)
+    slope = probe.magnitude.max() / natural_lengths(probe.sizes).max()
+    return DISTINCT * max(scatter, min(rounding, SINGLE_EPSILON) * slope)
 
 
 def varies(comparer: Comparer, entries: list[int]) -> bool:
@@ -54,7 +69,14 @@ def varies(comparer: Comparer, entries: list[int]) -> bool:
     effects = np.nan_to_num(comparer.claim.sizes) * comparer.lengths
     allowed = max(RESOLVED, comparer.tolerance.rtol) * (effects[some] + typical(effects[effects > 0]))
     allowed += CLEAN * comparer.claim.rounding * effects.max()
-    return bool((gaps > allowed * np.sqrt(len(comparer.probe.value))).any())
+    if not (gaps > allowed * np.sqrt(len(comparer.probe.value))).any():
+        return False
+    # A matrix is built from random seeds, each with roundings of its own.
+    first, second = (each.claim.linear.pull or each.claim.linear.push for each in (comparer, again))
+    assert first and second
+    space = comparer.claim.outputs if comparer.claim.linear.pull else comparer.probe.space
+    seed = space.rounded(random_weights(comparer.rng, space.size), slice(None))
+    return not np.array_equal(first(seed), second(seed), equal_nan=True)
 
 
 def _differing(

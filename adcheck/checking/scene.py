@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
+
 from adcheck.backends.base import Backend
 from adcheck.checking.ledger import Ledger, Tolerance
 from adcheck.checking.subject import FirstOrder, Subject
@@ -21,6 +23,7 @@ class Scene:
     subject: Subject | None = None
     tolerance: Tolerance | None = None
     ledger: Ledger | None = None
+    drawing: tuple[str, np.ndarray] | None = None  # with `against`: a tensor's name, and where it is wrong
     error: Exception | None = None
 
 

@@ -11,9 +11,10 @@ from adcheck.checking.subject import Subject
 from adcheck.checking.verdict import Verdict
 from adcheck.differences.budget import Budget
 from adcheck.differences.thresholds import ADEQUATE, MOST_LISTED
-from adcheck.precision import is_double
+from adcheck.precision import SINGLE_EPSILON, is_double
 from adcheck.results import Check, Mismatch
 
+_AGAINST = "Give a plain implementation that runs in float64 as `against`"
 _DOUBTS = {
     "jump": "the function jumps at {place}, so it has no derivative there. Check at a point beside the jump",
     "undefined": (
@@ -34,7 +35,7 @@ _DOUBTS = {
     ),
     "departs": (
         "the claim is right in float64, but far from that at {place} in the inputs' own precision, which is "
-        "too coarse to tell rounding from a fault. Compare its results in the two precisions"
+        "too coarse to tell rounding from a fault. Give the function itself as `against`"
     ),
 }
 _NONLINEARITIES = {
@@ -154,8 +155,8 @@ def _why_undecided(
         case "out of budget":
             return (
                 f"{out_of_budget(budget)} with {np.count_nonzero(ledger.is_owed):,} of "
-                f"{subject.inputs.size:,} entries unchecked. Raise `budget`, or use smaller inputs or float64"
-            )
+                f"{subject.inputs.size:,} entries unchecked. Raise `budget`, or use smaller inputs"
+            ) + (" or float64" if is_double(subject.epsilon) else f". {_AGAINST}")
         case "noise" if tolerance.atol and ledger.acquitted:
             return (
                 "the claim differs from finite differences by less than `atol`, which is as large as a "
@@ -165,12 +166,17 @@ def _why_undecided(
             blur = verdict.resolution or math.inf
             seen = f"an error of {blur:.0%}" if blur < 1 else "any error"
             advice = "Compute in float64 throughout" if is_double(subject.epsilon) else "Use float64"
+            advice += ", take any large constant out of the output, or check where the function moves more"
+            advice = advice if is_double(subject.epsilon) or ledger.widened else _AGAINST
             return (
                 f"the output moves too little beside its noise: {seen} could hide in a typical entry. "
-                f"{advice}, take any large constant out of the output, or check where the function moves more"
+                f"{advice}"
             )
     others = f" (and {len(ledger.doubts) - 1:,} more)" if len(ledger.doubts) > 1 else ""
-    return _DOUBTS[verdict.reason].format(place=f"{subject.inputs.place(min(ledger.doubts))}{others}")
+    doubt = _DOUBTS[verdict.reason].format(place=f"{subject.inputs.place(min(ledger.doubts))}{others}")
+    # In half precision, rounding alone looks like jumps and stairs.
+    is_rounding = subject.epsilon > SINGLE_EPSILON and not ledger.widened
+    return f"{doubt}. That may be only the rounding of half precision. {_AGAINST}" if is_rounding else doubt
 
 
 def _notes(ledger: Ledger, subject: Subject) -> list[str]:

@@ -88,6 +88,8 @@ def sweep(scene: Scene) -> Sweep | None:
 
 def error_map(scene: Scene) -> ErrorMap | None:
     """Of the first wrong input that is a matrix, or else of the Jacobian."""
+    if scene.drawing:
+        return _of_tensor(*scene.drawing)
     subject, ledger = scene.subject, scene.ledger
     if subject is None or ledger is None or scene.tolerance is None or not ledger.wrong:
         return None
@@ -106,6 +108,13 @@ def error_map(scene: Scene) -> ErrorMap | None:
     part = table.columns(block.start, block.stop)
     rows = "inputs" if scene.check.derivative == "hessian" else "outputs"
     return _drawn(f"wrong entries, {rows} down and {block.name} across", np.where(part.wrong, 2, ~part.known))
+
+
+def _of_tensor(name: str, is_wrong: np.ndarray) -> ErrorMap:
+    """Its last two axes. A mark stands for that place in any of the matrices that it stacks."""
+    matrices = np.atleast_2d(is_wrong)
+    marks = np.where(matrices.reshape(-1, *matrices.shape[-2:]).any(0), 2, 0)
+    return _drawn(f"wrong entries of {name}" + ("[..., row, column]" if is_wrong.ndim > 2 else ""), marks)
 
 
 def _drawn(title: str, marks: np.ndarray) -> ErrorMap:

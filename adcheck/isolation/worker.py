@@ -119,6 +119,8 @@ def serve(work: Work, pipe: Connection, output_path: str, fault_path: str) -> No
     if os.environ != work.environment:  # a fork server's dates from when it started
         os.environ.clear()
         os.environ.update(work.environment)
+    for framework in registry.frameworks():
+        framework.prepare_worker()
     threading.Thread(target=_end_with_parent, daemon=True).start()
     _worker = _Worker(work, pipe, output_path, fault_path)
     residue.start_watching()

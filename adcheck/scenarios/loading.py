@@ -237,7 +237,8 @@ class _ScenarioReader:
                 gradient=self._values(expected, "gradient", "expected", "expect."),
             )
         has_derivative = not options.keys().isdisjoint(HAND_WRITTEN)
-        return options | {"backends": as_list(options.get("backends")) or registry.defaults(has_derivative)}
+        defaults = registry.defaults(has_derivative, as_list(options.get("modes")))
+        return options | {"backends": as_list(options.get("backends")) or defaults}
 
     def _line_of(self, path: Sequence[str]) -> int:
         """Of the innermost key or list item on the path."""

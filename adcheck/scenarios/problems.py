@@ -45,6 +45,9 @@ def open_problems(scenario: Scenario, backend: str) -> Iterator[Iterator[Problem
         registration.scenario_context(
             {stated_dtype(each, scenario.parameters) for each in scenario.inputs.values()}
         ),
+        registration.on_device(scenario.device)
+        if scenario.device and registration.packages
+        else nullcontext(),
         scenario_imports(scenario.file.folder, seeders),
     ):
         # A real module, since dataclasses and pickle look a class's module up by name.

@@ -102,6 +102,7 @@ def _judged(scenario: Scenario, checks: list[Check], broken: Broken | None) -> R
         defaulted=scenario.defaulted,
         broken=broken,
         raises=scenario.expect.raises,
+        needs_every_mode=bool(scenario.modes),
     )
     result.not_checked += unchecked_claims(scenario)
     return result

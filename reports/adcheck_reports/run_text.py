@@ -119,7 +119,7 @@ def _counts_table(results: Sequence[Result]) -> Iterator[Line]:
 def _left_out(results: Sequence[Result]) -> list[Line]:
     """What a green run did not check."""
     skipped = Counter(result.message for result in results if result.status == "skipped")
-    unchecked = Counter(left_out.backend for result in results for left_out in result.not_checked)
+    unchecked = Counter(left_out.backend for result in results for left_out in result.notably_not_checked)
     notes = [
         *(
             f"{backend} not checked in {counted(n, 'scenario')}; -v says why"

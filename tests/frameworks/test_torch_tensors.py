@@ -1,7 +1,7 @@
 """Functions of tensors, in each precision, layout and mode."""
 
 import pytest
-from torch_helpers import custom, one_percent_off, randn, statuses, wrong_entries
+from torch_helpers import custom, one_percent_off, only, randn, statuses, wrong_entries
 
 import adcheck
 
@@ -38,8 +38,9 @@ def test_one_percent_in_one_entry_is_found_in_every_precision(dtype):
 def test_bfloat16_that_cannot_be_widened_never_passes():
     fault = one_percent_off(1)
     x = randn(4, dtype=torch.bfloat16)
-    assert adcheck.check(lambda x: fault(x).bfloat16().exp(), x).status in ("inconclusive", "fail")
-    assert adcheck.check(lambda x: x.bfloat16().exp(), x).status == "inconclusive"
+    assert adcheck.check(only(torch.bfloat16, lambda x: fault(x).exp()), x).status in ("inconclusive", "fail")
+    result = adcheck.check(only(torch.bfloat16, torch.exp), x)
+    assert result.status == "inconclusive" and "`against`" in result.message
 
 
 def test_a_backward_that_is_wrong_in_low_precision_alone():
@@ -143,8 +144,8 @@ def test_strides_reach_the_function(view):
 
 def test_a_backward_that_assumes_contiguous_memory():
     function = custom(torch.sin, lambda x, g: g * x.as_strided((3, 3), (3, 1)).cos())
-    assert adcheck.check(function, randn(3, 3)).status == "pass"
-    assert adcheck.check(function, randn(3, 3).T).status == "fail"
+    assert adcheck.check(function, randn(3, 3)).checks[0].reason == "broken condition"
+    assert adcheck.check(function, randn(3, 3).T).checks[0].reason == "wrong entries"
 
 
 def test_expanded_and_subclassed_tensors():

@@ -44,3 +44,14 @@ def one_percent_off(index):
         return result
 
     return custom(torch.clone, backward)
+
+
+def only(dtype, function):
+    """As a kernel that refuses every other dtype."""
+
+    def kernel(*inputs):
+        if any(each.dtype != dtype for each in inputs):
+            raise TypeError(f"{dtype} only")
+        return function(*inputs)
+
+    return kernel

@@ -13,7 +13,7 @@ from autograd.tracer import getval, isbox
 from adcheck.backends.base import Leaves
 from adcheck.backends.framework import Flat, Framework
 from adcheck_engine import InvalidTangentError
-from adcheck_engine.extend import is_differentiable
+from adcheck_engine.extend import default_rtol, is_differentiable
 from adcheck_engine.structures import Path, children, is_structure, leaves
 
 
@@ -27,8 +27,13 @@ def _fitting(derivative: Any, primal: Any) -> Any:
     got, expected = np.shape(getval(derivative)), np.shape(getval(primal))
     if got != expected:
         raise InvalidTangentError(f"a rule gives a derivative of shape {got} for a value of shape {expected}")
-    # autograd's own rules may leave an imaginary part, which no real value can have.
-    return derivative if np.iscomplexobj(getval(primal)) else anp.real(derivative)
+    if np.iscomplexobj(getval(primal)):
+        return derivative
+    # autograd's own rules may leave an imaginary part that is only rounding.
+    numbers = np.asarray(getval(derivative))
+    if np.abs(numbers.imag).max(initial=0) > default_rtol(numbers.dtype) * np.abs(numbers).max(initial=0):
+        raise InvalidTangentError("a rule gives a complex derivative for a real value; take its real part")
+    return anp.real(derivative)
 
 
 defvjp(_shape_checked, lambda result, array: lambda cotangent: _fitting(cotangent, array))

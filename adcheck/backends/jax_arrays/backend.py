@@ -2,21 +2,30 @@
 
 import contextlib
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from adcheck.backends.arrays import Rounding
 from adcheck.backends.base import Context, Function, Leaves
-from adcheck.backends.framework import Flat, Framework
+from adcheck.backends.framework import Flat, Framework, Wide, too_coarse
+from adcheck.backends.jax_arrays.arrays import JaxArrays
 from adcheck.leaves import is_subclassed
 from adcheck.precision import BFLOAT16, is_bfloat16
+from adcheck.problem import InvalidProblem
+from adcheck_engine import InvalidTangentError
 from adcheck_engine.extend import is_differentiable
 from adcheck_engine.structures import Path, leaves, map_leaves
 
+_NOT_TRANSPOSED = re.compile(r"Transpose rule .* for '(\w+)' not implemented")
+
 
 class Jax(Framework):
+    arrays = JaxArrays()
+    rounds_saved_results = True
     lacks_mode = re.compile(
         r"can't apply forward-mode autodiff|Reverse-mode differentiation does not work"
         r"|(Transpose|Differentiation) rule .*not implemented|do not support (JVP|transpose)"
@@ -31,11 +40,16 @@ class Jax(Framework):
             if (part.differentiated or isinstance(leaf, jax.Array)) and self._is_float(leaf)
             if hasattr(leaf, "dtype")
         ]
+        self._placed = device_named(self.problem.device) if self.problem.device else None
         # Python's floats take the precision of the arrays beside them, as in JAX itself.
         self._is_double = not arrays or any(jnp.finfo(leaf.dtype).bits == 64 for leaf in arrays)
 
-    def context(self, wide: bool = False, backward: bool = False) -> Context:
-        return jax.enable_x64(True) if wide or self._is_double else contextlib.nullcontext()
+    def session(self) -> Context:
+        # On a GPU or a TPU, float32 products keep only 8 or 10 bits by default.
+        return jax.default_matmul_precision("highest")
+
+    def context(self, wide: Wide = None, backward: bool = False) -> Context:
+        return jax.enable_x64(True) if wide == "float64" or self._is_double else contextlib.nullcontext()
 
     def _leaves(self, value: Any) -> list[tuple[Path, Any]]:
         """A registered pytree decides what its leaves are. Other objects open as on any backend."""
@@ -45,7 +59,7 @@ class Jax(Framework):
             for path, leaf in leaves(node)
         ]
 
-    def _map(self, function: Function, value: Any, wide: bool) -> Any:
+    def _map(self, function: Function, value: Any, wide: Wide) -> Any:
         return jax.tree.map(lambda node: map_leaves(function, node), value)
 
     def _is_float(self, leaf: Any) -> bool:
@@ -53,21 +67,34 @@ class Jax(Framework):
             return jnp.issubdtype(leaf.dtype, jnp.inexact)
         return is_differentiable(leaf)
 
-    def _as_input(self, name: str, leaf: Any) -> tuple[str, np.ndarray]:
+    def _input_name(self, name: str, leaf: Any) -> str:
+        _refuse_coarse(name, leaf)
+        return name
+
+    def _as_input(self, leaf: Any) -> np.ndarray:
         if hasattr(leaf, "dtype") or self._is_double:
-            return super()._as_input(name, leaf)
-        return name, np.array(leaf, np.result_type(leaf, np.float32))
+            return super()._as_input(leaf)
+        return np.array(leaf, np.result_type(leaf, np.float32))
+
+    def _as_primal(self, leaf: Any) -> jax.Array:
+        return leaf if isinstance(leaf, jax.Array) and not self._placed else super()._as_primal(leaf)
+
+    def _dressed(self, primal: Any, original: Any) -> Any:
+        """`against` keeps its primals, and a jitted function may be donated its arguments."""
+        return jnp.array(primal) if self.problem.against is not None else primal
 
     def _as_output(self, leaf: Any) -> jax.Array:
+        _refuse_coarse("the value", leaf)
         return jnp.asarray(leaf)
 
-    def _constant(self, leaf: Any, wide: bool) -> Any:
+    def _constant(self, leaf: Any, wide: Wide) -> Any:
         is_numeric = isinstance(leaf, np.ndarray) and leaf.dtype.kind in "biufc" and not is_subclassed(leaf)
         if not (isinstance(leaf, jax.Array) or (is_numeric and not self.problem.as_given)):
             return super()._constant(leaf, wide)
         # A copy, since a jitted function may be donated its arguments.
+        is_widened = wide and self._is_float(leaf) and leaf.dtype.itemsize > 1
         return jnp.array(
-            leaf, jnp.promote_types(leaf.dtype, "float64") if wide and self._is_float(leaf) else None
+            leaf, jnp.promote_types(leaf.dtype, wide) if is_widened else None, device=self._placed
         )
 
     def _to_numpy(self, leaf: Any) -> Any:
@@ -80,17 +107,66 @@ class Jax(Framework):
         if not hasattr(original, "dtype"):
             return jnp.asarray(value.item()) if self._is_double else jnp.array(value)
         array = value.astype(jnp.bfloat16 if is_bfloat16(value.dtype) else value.dtype)
-        return jax.device_put(array, original.sharding if getattr(original, "committed", False) else None)
+        is_committed = getattr(original, "committed", False)
+        return jax.device_put(array, self._placed or (original.sharding if is_committed else None))
 
     def _seed(self, array: Any, like: Any) -> jax.Array:
         return jnp.asarray(np.array(array, like.dtype))
 
     def _vjp(self, function: Flat, primals: Leaves, nested: bool = False) -> tuple[Leaves, Flat]:
-        outputs, pull = jax.vjp(function, list(primals))
-        return outputs, lambda cotangents: _conjugated(pull(_conjugated(cotangents))[0])
+        return self._sample_reverse(function, primals, None)
+
+    def _sample_reverse(
+        self, function: Flat, primals: Leaves, rounding: Rounding | None
+    ) -> tuple[Leaves, Flat]:
+        with _refusing_nonlinear_rules():
+            outputs, pullback = jax.vjp(function, list(primals))
+        if rounding:
+            pullback = jax.tree.map(
+                lambda saved: rounding(saved) if self._is_rounded(saved, primals) else saved, pullback
+            )
+
+        def pull(cotangents: Leaves) -> Leaves:
+            with _refusing_nonlinear_rules():
+                return _conjugated(pullback(_conjugated(cotangents))[0])
+
+        return outputs, pull
+
+    def _is_rounded(self, saved: Any, primals: Leaves) -> bool:
+        """The inputs are exact, and kernels keep a reduction's result in single precision."""
+        if not (isinstance(saved, jax.Array) and self._is_float(saved)) or saved.shape[-1:] in ((), (1,)):
+            return False
+        return not any(each.shape == saved.shape and jnp.array_equal(each, saved) for each in primals)
 
     def _jvp(self, function: Flat, primals: Leaves, tangents: Leaves) -> tuple[Leaves, Leaves]:
         return jax.jvp(function, (list(primals),), (list(tangents),))
+
+
+@contextlib.contextmanager
+def _refusing_nonlinear_rules() -> Iterator[None]:
+    """JAX can transpose each of its own operations that is linear, so it must have met one that is not."""
+    try:
+        yield
+    except NotImplementedError as error:
+        found = _NOT_TRANSPOSED.search(str(error))
+        if found and hasattr(jax.lax, f"{found[1]}_p"):
+            raise InvalidTangentError(
+                f"a JVP rule applies `{found[1]}` to its tangent, so it is not linear and `jax.grad` raises"
+            ) from error
+        raise
+
+
+def device_named(name: str) -> Any:
+    platform, _, number = name.partition(":")
+    try:
+        return jax.devices(platform)[int(number or 0)]
+    except (IndexError, RuntimeError, ValueError) as error:
+        raise InvalidProblem(f"JAX cannot use `device: {name}` here: {error}") from None
+
+
+def _refuse_coarse(name: str, leaf: Any) -> None:
+    if hasattr(leaf, "dtype") and leaf.dtype.itemsize < 2:
+        raise too_coarse(name, str(leaf.dtype))
 
 
 def _conjugated(arrays: Leaves) -> list[Any]:

@@ -1,3 +1,4 @@
+import os
 import sys
 from typing import Any
 
@@ -38,6 +39,15 @@ class _Jax(Registration):
 
     def write_setting(self, name: str, value: Any) -> None:
         sys.modules["jax"].config.update(name, value)
+
+    def prepare_worker(self) -> None:
+        # Each worker would otherwise take 75% of a GPU's memory, and the second would find none.
+        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+    def on_device(self, name: str) -> Context:
+        from adcheck.backends.jax_arrays.backend import device_named
+
+        return sys.modules["jax"].default_device(device_named(name))
 
     def scenario_context(self, stated: set[str]) -> Context:
         return sys.modules["jax"].enable_x64("float64" in stated or stated <= {"unknown"})

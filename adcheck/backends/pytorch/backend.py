@@ -1,5 +1,7 @@
 """PyTorch's derivatives: `torch.autograd.grad`, and dual tensors for forward mode."""
 
+import contextlib
+import functools
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -10,12 +12,18 @@ from torch import Tensor
 from torch.autograd import forward_ad
 from torch.nn import Module
 
+from adcheck.backends.arrays import Rounding
 from adcheck.backends.base import Context, Function, Leaves
-from adcheck.backends.framework import Flat, Framework
+from adcheck.backends.framework import Flat, Framework, Wide
 from adcheck.backends.pytorch import tensors
-from adcheck.backends.pytorch.cotangents import check_absent_cotangents, gradients
+from adcheck.backends.pytorch.arrays import Tensors
+from adcheck.backends.pytorch.auxiliary import marked_tensors
+from adcheck.backends.pytorch.contract import Contract
+from adcheck.backends.pytorch.devices import device_named
+from adcheck.backends.pytorch.graphs import RoundingSavedResults, custom_nodes, gradients, is_scripted
 from adcheck.backends.pytorch.modules import copy_module
 from adcheck.backends.pytorch.originals import refuse_use_of_originals
+from adcheck.backends.pytorch.passes import Layout, Pass
 from adcheck.backends.pytorch.surroundings import Surroundings
 from adcheck.leaves import is_subclassed
 from adcheck.problem import Argument, InvalidProblem
@@ -29,7 +37,8 @@ class _ParameterName(str):
 
 
 class Torch(Framework):
-    _array_type = Tensor
+    _array_type, arrays = Tensor, Tensors()
+    rounds_saved_results = True
     lacks_mode = re.compile(
         r"(NotImplemented|Runtime)Error: .*(forward(.mode)? AD|implement the jvp|Cannot access storage)", re.I
     )
@@ -43,6 +52,8 @@ class Torch(Framework):
         }
         self._unusual = {id(x) for x in everything if isinstance(x, Tensor) and not tensors.is_ordinary(x)}
         devices = list(dict.fromkeys(leaf.device for leaf in everything if isinstance(leaf, Tensor)))
+        self._placed = device_named(self.problem.device) if self.problem.device else None
+        devices = [self._placed] if self._placed else devices
         if torch.device("meta") in devices:
             raise InvalidProblem("a tensor on the meta device holds no numbers to check")
         self._accelerators = [device for device in devices if device.type != "cpu"]
@@ -55,10 +66,16 @@ class Torch(Framework):
         self._precision = self._precision_of(given) if self._has_modules() else None
         # Not the seed itself, or a function's random numbers could be the very ones in its inputs.
         seed = (0x9E3779B9 + 7919 * self.problem.seed + self.problem.point) % 2**63
-        self._surroundings = Surroundings(self.problem.function, seed, self._accelerators, self._constant)
-        self._graph: tuple[Leaves, Leaves] | None = None
-        self._detached: set[str] = set()
-        self._unreached: set[str] = set()
+        own = self._precision_of(given) or torch.get_default_dtype()
+        self._surroundings = Surroundings(
+            self.problem.function, seed, self._accelerators, self._constant, own
+        )
+        self._contract: Contract | None = None  # of the first graph
+        self._custom_rules: list[str] | None = None
+        self._layouts: dict[int, Layout] = {}  # by the primal's id, in place of the user's own
+        self._given: dict[int, tuple[Tensor, int]] = {}  # by the same, in the latest call
+        self._is_watched = False
+        self._detached_outputs: set[str] = set()
         if unmarked := [
             part.name + self._path_text(path)
             for part, found in zip(self.parts, self._leaves_of, strict=True)
@@ -85,7 +102,7 @@ class Torch(Framework):
     def session(self) -> Context:
         return self._surroundings.session()
 
-    def context(self, wide: bool = False, backward: bool = False) -> Context:
+    def context(self, wide: Wide = None, backward: bool = False) -> Context:
         return self._surroundings.call(wide, backward)
 
     def _leaves(self, value: Any) -> list[tuple[Path, Any]]:
@@ -97,7 +114,7 @@ class Torch(Framework):
                 found.append((path, leaf))
         return found
 
-    def _map(self, function: Function, value: Any, wide: bool) -> Any:
+    def _map(self, function: Function, value: Any, wide: Wide) -> Any:
         def visit(leaf: Any) -> Any:
             if not isinstance(leaf, Module):
                 return function(leaf)
@@ -122,30 +139,91 @@ class Torch(Framework):
         # As for gradcheck, Python's floats are constants, and so is a target beside marked tensors.
         return tensors.is_float(leaf) and (leaf.requires_grad or not self._follows_marks)
 
-    def _as_input(self, name: str, leaf: Any) -> tuple[str, np.ndarray]:
+    def _identity(self, leaf: Any) -> int | None:
+        return id(leaf) if isinstance(leaf, Tensor) else None
+
+    def _input_name(self, name: str, leaf: Any) -> str:
         if not isinstance(leaf, Tensor):
-            return name, np.asarray(leaf)
-        values = tensors.in_precision(tensors.stored_values(leaf), self._own_precision(leaf))
-        return name + ".values" * tensors.is_sparse(leaf), np.array(tensors.to_numpy(values), order="C")
+            return name
+        tensors.refuse_coarse(name, leaf)
+        return name + ".values" * tensors.is_sparse(leaf)
+
+    def _as_input(self, leaf: Any) -> np.ndarray:
+        if not isinstance(leaf, Tensor):
+            return np.asarray(leaf)
+        return np.array(tensors.to_numpy(self._as_primal(leaf)), order="C")
+
+    def _as_primal(self, leaf: Any) -> Tensor:
+        if not isinstance(leaf, Tensor):
+            return self._tensor(leaf)
+        values = tensors.dense(tensors.stored_values(leaf)).as_subclass(Tensor).resolve_conj().resolve_neg()
+        values = values.clone() if values.is_inference() else values
+        return tensors.in_precision(values, self._own_precision(leaf)).to(self._placed).contiguous()
+
+    def _detached(self, array: Tensor | None) -> Tensor | None:
+        return None if array is None else array.detach().as_subclass(Tensor)
 
     def _own_precision(self, tensor: Tensor) -> torch.dtype | None:
         return self._precision if id(tensor) in self._in_modules else None
 
     def _as_output(self, leaf: Any) -> Tensor:
-        return tensors.dense(leaf) if isinstance(leaf, Tensor) else self._tensor(leaf)
+        if not isinstance(leaf, Tensor):
+            return self._tensor(leaf)
+        tensors.refuse_coarse("the value", leaf)
+        return tensors.dense(leaf)
 
     def _dressed(self, primal: Tensor, original: Any) -> Tensor:
-        return tensors.shaped_like(primal, original) if id(original) in self._unusual else primal.clone()
+        if layout := self._layouts.get(id(primal)):
+            copy = (
+                tensors.of_the_same_kind(layout(primal), original)
+                if isinstance(original, Tensor)
+                else layout(primal)
+            )
+        else:
+            copy = tensors.shaped_like(primal, original) if id(original) in self._unusual else primal.clone()
+        for hook in tensors.hooks_of(original) if isinstance(original, Tensor) and copy.requires_grad else ():
+            copy.register_hook(functools.partial(_unless_undefined, hook))
+        if not self._surroundings.is_wide:
+            self._given[id(primal)] = copy, copy._version
+        return copy
 
-    def _constant(self, leaf: Any, wide: bool, precision: torch.dtype | None = None) -> Any:
+    def _assemble(self, primals: Leaves, wide: Wide) -> list[Any]:
+        self._given = {}
+        return super()._assemble(primals, wide)
+
+    def _outputs(self, returned: Any) -> list[tuple[Path, Any]]:
+        found = self._leaves(returned)
+        floats = {self._output_name(path): leaf for path, leaf in found if tensors.is_float(leaf)}
+        if not self._is_watched:
+            self._is_watched = True
+            if len({leaf.requires_grad for leaf in floats.values()}) > 1:
+                self._find_auxiliary_outputs()
+        if not self.auxiliary or self.problem.against is not None:
+            return found
+        return [(path, leaf) for path, leaf in found if self._output_name(path) not in self.auxiliary]
+
+    def _find_auxiliary_outputs(self) -> None:
+        given, primals = self._given, [self._as_primal(each).requires_grad_() for each in self.originals]
+        with self.context():
+            returned, marked = marked_tensors(lambda: self._apply(self._assemble(primals, None)))
+        self._given = given
+        names = [self._output_name(path) for path, leaf in self._leaves(returned) if id(leaf) in marked]
+        self.auxiliary = set(names)
+        self._leave_out(
+            [f"output {name} is marked as not differentiable, so it is left out" for name in names]
+        )
+
+    def _constant(self, leaf: Any, wide: Wide, precision: torch.dtype | None = None) -> Any:
         if isinstance(leaf, np.ndarray):
             if self.problem.as_given or leaf.dtype.kind not in "biufc" or is_subclassed(leaf):
                 return super()._constant(leaf, wide)
             leaf = self._tensor(leaf)
         elif not isinstance(leaf, Tensor):
             return leaf
-        precision = torch.float64 if wide else precision or self._own_precision(leaf)
-        values = tensors.in_precision(leaf.detach(), precision)
+        precision = precision or self._own_precision(leaf)
+        if wide and tensors.is_float(leaf) and leaf.dtype.itemsize > 1:
+            precision = torch.promote_types(leaf.dtype.to_real(), getattr(torch, wide))
+        values = tensors.in_precision(leaf.detach(), precision).to(self._placed)
         return tensors.shaped_like(values, leaf) if leaf.layout is torch.strided else values.clone()
 
     def _to_numpy(self, leaf: Any) -> Any:
@@ -153,7 +231,7 @@ class Torch(Framework):
 
     def _from_numpy(self, value: np.ndarray, original: Any) -> Tensor:
         # Plain calls record too: some functions take gradients inside, or pick a kernel by this flag.
-        device = original.device if isinstance(original, Tensor) else self._device
+        device = original.device if isinstance(original, Tensor) and not self._placed else self._device
         return tensors.from_numpy(value, device).requires_grad_()
 
     def _seed(self, array: Any, like: Tensor) -> Tensor:
@@ -161,16 +239,25 @@ class Torch(Framework):
 
     def _vjp(self, function: Flat, primals: Leaves, nested: bool = False) -> tuple[Leaves, Flat]:
         outputs = function([primal.requires_grad_() for primal in primals])
-        if self._graph is None:
-            self._refuse_use_of_originals(outputs)
-            self._graph = outputs, primals
-            named = zip(self._paths, outputs, strict=True)
-            self._detached = {path_text(path).lstrip(".") for path, each in named if not each.requires_grad}
+        surroundings = self._surroundings
+        is_first = self._custom_rules is None
+        if is_first:
+            refuse_use_of_originals(outputs, dict(zip(self.names, self.originals, strict=True)))
+            names = [node.name().removesuffix("Backward") for node in custom_nodes(outputs)]
+            self._custom_rules, surroundings.has_custom_backward = list(dict.fromkeys(names)), bool(names)
+            if not surroundings.is_wide:
+                self._contract = Contract(self, self._pass(primals, outputs), surroundings)
+            self._detached_outputs = {
+                self._output_name(path)
+                for path, each in zip(self._paths, outputs, strict=True)
+                if not each.requires_grad
+            }
 
         def pull(cotangents: Leaves) -> Leaves:
-            found = gradients(outputs, primals, cotangents, nested)
-            if self._graph and self._graph[0] is outputs:
-                self._unreached = {x.name for x, each in zip(self.inputs, found, strict=True) if each is None}
+            if is_first and self._contract and not nested:
+                found = self._contract.pull(cotangents)
+            else:
+                found = gradients(outputs, primals, cotangents, nested, surroundings.widens_backward)
             return [
                 torch.zeros_like(primal) if each is None else each
                 for primal, each in zip(primals, found, strict=True)
@@ -178,32 +265,68 @@ class Torch(Framework):
 
         return outputs, pull
 
-    def _refuse_use_of_originals(self, outputs: Leaves) -> None:
-        names = (each.name for each in self.inputs)
-        refuse_use_of_originals(outputs, dict(zip(names, self.originals, strict=True)))
+    def _sample_reverse(
+        self, function: Flat, primals: Leaves, rounding: Rounding | None
+    ) -> tuple[Leaves, Flat]:
+        def rounded(primals: Leaves) -> Leaves:
+            with RoundingSavedResults(rounding) if rounding else contextlib.nullcontext():
+                return function(primals)
+
+        return self._vjp(rounded, [each.detach() for each in primals])
+
+    def _pass(self, primals: Leaves, outputs: Leaves) -> Pass:
+        return Pass(self.names, primals, [self._given.pop(id(each), None) for each in primals], outputs)
+
+    def run_afresh(self, primals: Leaves, layouts: dict[int, Layout] | None = None) -> Pass:
+        """One more forward in the user's own precision, with the inputs at some positions laid out anew."""
+        self._layouts = {id(primals[k]): layout for k, layout in (layouts or {}).items()}
+        try:
+            with self.context():
+                return self._pass(primals, self._flat_function(None)(primals))
+        finally:
+            self._layouts = {}
 
     def _jvp(self, function: Flat, primals: Leaves, tangents: Leaves) -> tuple[Leaves, Leaves]:
         with forward_ad.dual_level():
-            duals = [forward_ad.make_dual(*pair) for pair in zip(primals, tangents, strict=True)]
+            duals = [
+                primal if tangent is None else forward_ad.make_dual(primal, tangent)
+                for primal, tangent in zip(primals, tangents, strict=True)
+            ]
             pairs = [forward_ad.unpack_dual(output) for output in function(duals)]
-            return [pair.primal for pair in pairs], [pair.tangent for pair in pairs]
+        outputs = [pair.primal for pair in pairs]
+        if any(each.requires_grad for each in primals) and is_scripted(outputs):
+            return self._jvp(function, [each.detach() for each in primals], tangents)
+        return outputs, [pair.tangent for pair in pairs]
+
+    def push_afresh(self, primals: Leaves, tangents: Leaves) -> Leaves:
+        """An input whose tangent is None is no dual tensor."""
+        with self.context():
+            return self._jvp(self._flat_function(None), primals, tangents)[1]
+
+    def run_on(self, position: int, tensor: Tensor) -> Leaves:
+        """The outputs, with that very tensor as one of the inputs."""
+        primals = [self._as_primal(each) for each in self.originals]
+        return self.run_afresh(primals, {position: lambda _: tensor}).outputs
+
+    def custom_rules(self) -> list[str]:
+        return self._custom_rules or []
 
     def check_contract(self, derivative: str) -> list[str]:
-        if derivative != "gradient" or not self._graph:
-            return []
-        with self.context(backward=True):
-            check_absent_cotangents(*self._graph, [each.name for each in self.inputs])
-        return [f"unused by the function: {', '.join(sorted(self._unreached))}"] if self._unreached else []
+        return self._contract.check(derivative) if self._contract else []
 
     def cause(self, derivative: str, mismatch: Mismatch) -> str:
         if mismatch.got or derivative not in ("gradient", "jvp"):
             return ""
-        if mismatch.output in self._detached:
+        if mismatch.output in self._detached_outputs:
             which = f"output {mismatch.output}" if mismatch.output else "the output"
             return f"{which} is detached from the graph (it does not require grad), yet it moves"
-        if mismatch.input in self._unreached:
+        if self._contract and mismatch.input in self._contract.unreached:
             return f"the output moves with {mismatch.input}, which is detached or gets None from a backward"
         return ""
+
+
+def _unless_undefined(hook: Function, gradient: Tensor | None) -> Tensor | None:
+    return None if gradient is None else hook(gradient)
 
 
 def _trainable(module: Module) -> list[tuple[str, Tensor]]:

@@ -14,6 +14,7 @@ from torch.autograd import Function
 from torch.overrides import TorchFunctionMode
 
 from adcheck.backends.base import Backend
+from adcheck.backends.pytorch import custom_ops
 from adcheck.recording.operation import Operation, stack_outside
 from adcheck.recording.places import at_call, first_of
 from adcheck.results import Blame
@@ -88,8 +89,9 @@ class TorchRecorder:
         return [operation for operation in found if any(operation.differentiated)]
 
     def _operation(self, cls: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Operation:
-        parameters = list(inspect.signature(cls.forward).parameters.values())
-        takes_context = cls.setup_context is Function.setup_context
+        own = custom_ops.behind(cls) or custom_ops.CustomOp(cls.__name__)
+        parameters = list(inspect.signature(own.forward or cls.forward).parameters.values())
+        takes_context = cls.setup_context is Function.setup_context and not own.forward
         names = [each.name for each in parameters[takes_context:] if each.kind <= each.POSITIONAL_OR_KEYWORD]
         # Only a tensor that is passed directly gets a gradient.
         flags = [
@@ -98,8 +100,9 @@ class TorchRecorder:
         copies = map_leaves(lambda leaf: leaf.detach().clone() if isinstance(leaf, Tensor) else leaf, args)
         overrides_vjp = self.rule_name == "backward" and cls.backward is Function.backward
         rule: Callable[..., Any] = cls.vjp if overrides_vjp else getattr(cls, self.rule_name)
+        rule = own.backward if own.backward and self.rule_name == "backward" else rule
         return Operation(
-            cls.__name__, cls, cls.apply, rule, copies, names, keywords, flags, stack_outside("torch")
+            own.name, cls, cls.apply, rule, copies, names, keywords, flags, stack_outside("torch")
         )
 
     def zero_like(self, value: Tensor) -> Tensor:

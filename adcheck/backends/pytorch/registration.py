@@ -1,8 +1,10 @@
 import functools
 import sys
+from types import BuiltinFunctionType
 from typing import Any
 
 from adcheck.backends.base import Backend, Context, Function
+from adcheck.backends.pytorch import custom_ops
 from adcheck.backends.registration import Registration, is_instance
 from adcheck.recording.operation import Recorder
 
@@ -33,11 +35,19 @@ class _Torch(Registration):
         """A module and a `Function.apply` take `*args`. Their `forward` has the names."""
         if is_instance(function, "torch.nn", "Module"):
             return function.forward  # type: ignore[attr-defined]
+        if operation := custom_ops.called(function):
+            return operation.forward
         owner: Any = getattr(function, "__self__", None)
         if is_instance(owner, "torch.autograd.function", "FunctionMeta") and function.__name__ == "apply":
             takes_context = owner.setup_context is sys.modules["torch"].autograd.Function.setup_context
             return owner.forward.__get__(owner) if takes_context else owner.forward
         return None
+
+    def name_of(self, function: Function) -> str | None:
+        if operation := custom_ops.called(function):
+            return operation.name
+        is_built_in = isinstance(function, BuiltinFunctionType) and function.__module__ == "torch"
+        return f"torch.{function.__name__}" if is_built_in else None
 
     def may_have_raised(self, error: BaseException) -> bool:
         wants_a_method = isinstance(error, AttributeError) and hasattr(
@@ -58,6 +68,11 @@ class _Torch(Registration):
     def seed(self, seed: int) -> None:
         if manual_seed := getattr(sys.modules["torch"], "manual_seed", None):
             manual_seed(seed)
+
+    def on_device(self, name: str) -> Context:
+        from adcheck.backends.pytorch.devices import device_named
+
+        return device_named(name)
 
     def scenario_context(self, stated: set[str]) -> Context:
         from adcheck.backends.pytorch.surroundings import default_dtype

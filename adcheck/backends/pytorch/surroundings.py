@@ -12,6 +12,11 @@ import torch
 from torch import Tensor
 from torch.nn import Module
 
+from adcheck.backends.framework import Wide
+from adcheck.backends.pytorch.devices import Generators, without_tf32
+from adcheck.backends.pytorch.widening import Widening
+from adcheck.precision import Precision
+
 
 @contextlib.contextmanager
 def default_dtype(dtype: torch.dtype | None) -> Iterator[None]:
@@ -44,26 +49,28 @@ class Surroundings:
         function: Any,
         seed: int,
         accelerators: Sequence[torch.device],
-        renew: Callable[[Tensor, bool], Tensor],
+        renew: Callable[[Tensor, Wide], Tensor],
+        own: torch.dtype,
     ) -> None:
         self.copies: weakref.WeakSet[Module] = weakref.WeakSet()  # adcheck's own, which need no protection
-        self._seed, self._renew = seed, renew
-        self._accelerators = [(torch.get_device_module(device), device) for device in accelerators]
+        self.seed, self._renew = seed, renew
+        self.generators, self._own = Generators(accelerators), own
+        self._casts_inside: dict[Wide, bool] = {}
         self._captured = dict.fromkeys(
             each for module in _unseen_by_hooks(function) for each in module.modules()
         )
+        self.has_custom_backward = False
         self._backward_runs = itertools.count(1)
         self._thread: int | None = None  # while a session is open
-        self._wide = False
+        self._wide: Wide = None
         self._replaced: list[tuple[dict[str, Tensor], str, Tensor]] | None = None  # during a call
 
     @contextlib.contextmanager
     def session(self) -> Iterator[None]:
         """What need not be set up again for each call."""
         with contextlib.ExitStack() as stack:
-            stack.callback(torch.set_rng_state, torch.get_rng_state())
-            for module, device in self._accelerators:
-                stack.callback(module.set_rng_state, module.get_rng_state(device), device)
+            stack.enter_context(self.generators.restored())
+            stack.enter_context(without_tf32())
             if torch.is_inference_mode_enabled():
                 stack.enter_context(torch.inference_mode(False))
             stack.enter_context(torch.enable_grad())
@@ -73,23 +80,20 @@ class Surroundings:
             yield
 
     @contextlib.contextmanager
-    def call(self, wide: bool, backward: bool) -> Iterator[None]:
+    def call(self, wide: Wide, backward: bool) -> Iterator[None]:
         if self._thread is None:
             with self.session(), self.call(wide, backward):
                 yield
             return
         # A backward gets other numbers in each run, so that one which draws any is seen to vary.
-        seed = self._seed + (next(self._backward_runs) << 20 if backward else 0)
-        torch.default_generator.manual_seed(seed)
-        for module, device in self._accelerators:
-            module.set_rng_state(torch.Generator(device).manual_seed(seed).get_state(), device)
+        self.generators.seed(self.seed + (next(self._backward_runs) << 20 if backward else 0))
         outer = self._wide, self._replaced
         self._wide, self._replaced = wide, []
         try:
             for module in self._captured:
                 self._protect(module)
             if wide:
-                with default_dtype(torch.float64):
+                with self._widened(wide, backward):
                     yield
             else:
                 yield
@@ -97,6 +101,30 @@ class Surroundings:
             for store, name, tensor in reversed(self._replaced):
                 store[name] = tensor
             self._wide, self._replaced = outer
+
+    @property
+    def is_wide(self) -> bool:
+        return bool(self._wide)
+
+    @property
+    def widens_backward(self) -> bool:
+        return self.is_wide and self.has_custom_backward
+
+    @contextlib.contextmanager
+    def _widened(self, wide: Precision, backward: bool) -> Iterator[None]:
+        """The mode slows every operation, so it is dropped for a function that it does nothing for."""
+        mode = Widening(getattr(torch, wide), self._own)
+        is_needed = self._casts_inside.get(wide, True) or (backward and self.widens_backward)
+        default = torch.float64 if wide == "float64" else None
+        with default_dtype(default), mode if is_needed else contextlib.nullcontext():
+            yield
+        self._casts_inside.setdefault(wide, mode.has_acted)
+
+    def has_drawn(self) -> bool:
+        """Whether the call that is running has drawn random numbers. It ends that call's draws."""
+        drawn = self.generators.states()
+        self.generators.seed(self.seed)
+        return not all(map(torch.equal, drawn, self.generators.states()))
 
     def _notice(self, module: Module, _: Any) -> None:
         if torch.compiler.is_compiling() or module in self.copies or module in self._captured:

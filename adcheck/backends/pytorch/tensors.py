@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from adcheck.backends.framework import too_coarse
 from adcheck.precision import BFLOAT16, is_bfloat16
 
 CPU = torch.device("cpu")
@@ -15,6 +16,11 @@ _SPARSE = (torch.sparse_coo, *_COMPRESSED_BY_ROW, torch.sparse_csc, torch.sparse
 
 def is_float(leaf: Any) -> bool:
     return isinstance(leaf, Tensor) and (leaf.is_floating_point() or leaf.is_complex())
+
+
+def refuse_coarse(name: str, tensor: Tensor) -> None:
+    if tensor.dtype.itemsize < 2 * (1 + tensor.is_complex()) or tensor.dtype is torch.complex32:
+        raise too_coarse(name, str(tensor.dtype).removeprefix("torch."))
 
 
 def is_sparse(tensor: Tensor) -> bool:
@@ -58,7 +64,8 @@ def in_precision(tensor: Tensor, precision: torch.dtype | None) -> Tensor:
 def is_ordinary(tensor: Tensor) -> bool:
     """Whether a plain contiguous copy is like it in every way."""
     return (
-        type(tensor) in (Tensor, torch.nn.Parameter)
+        type(tensor) is Tensor
+        and not vars(tensor)
         and tensor.layout is torch.strided
         and tensor.is_contiguous()
         and not (tensor.storage_offset() or tensor.is_conj())
@@ -82,8 +89,20 @@ def shaped_like(values: Tensor, original: Tensor) -> Tensor:
         result = values.new_zeros(extent).as_strided(shape, strides, offset).copy_(values)
     if original.is_conj():
         result = result.conj()
-    is_plain = type(original) is Tensor or isinstance(original, torch.nn.Parameter)
-    return result if is_plain else result.as_subclass(type(original))
+    return of_the_same_kind(result, original)
+
+
+def of_the_same_kind(copy: Tensor, original: Tensor) -> Tensor:
+    """With the class and the attributes of `original`, by either of which code may choose a kernel."""
+    copy = copy if type(original) is Tensor else copy.as_subclass(type(original))
+    for name, value in vars(original).items():
+        vars(copy)[name] = value.detach().clone() if isinstance(value, Tensor) else value
+    return copy
+
+
+def hooks_of(tensor: Tensor) -> list[Any]:
+    """Those from `register_hook`, which torch offers no public way to read."""
+    return list((tensor._backward_hooks or {}).values())
 
 
 def _may_overlap(tensor: Tensor) -> bool:

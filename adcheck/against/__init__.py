@@ -1,0 +1,1 @@
+"""`against`: a kernel beside a plain implementation, with an allowance for rounding that is measured."""

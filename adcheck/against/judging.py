@@ -1,0 +1,236 @@
+"""From runs to a verdict on each tensor. A first look clears most, and the others get further looks."""
+
+import math
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+from adcheck.against.blocks import Squares, squared
+from adcheck.against.errors import Excess, Glance, Storage, Tally, glance, storage_of
+from adcheck.against.runs import Key, Point, Runs, Tensors
+from adcheck.against.thresholds import (
+    ACQUITTED,
+    CLEAR,
+    CONVICTED,
+    EXTRA_DRAWS,
+    FEWEST_LOOKS,
+    KINKED,
+    MOST_LOOKS,
+    SHORT_MOVE,
+)
+from adcheck.backends.arrays import Array
+from adcheck.precision import EPSILONS, Precision
+
+# What is wrong with a tensor. It is "undefined" where the truth is NaN.
+Fault = Literal["", "not finite", "persistent", "scatter", "undefined"]
+
+_LARGEST: dict[Precision, float] = {
+    "float16": 65504,
+    "bfloat16": 3.38e38,
+    "float32": 3.4e38,
+    "float64": math.inf,
+}
+# Mean squares beyond this range leave no room for those of the errors.
+_RANGE = (1e-200, 1e200)
+
+
+class Judged(NamedTuple):
+    key: Key
+    got: Array
+    truth: Array
+    glance: Glance
+    scale: float = 1.0  # that the tensor was divided by
+    fault: Fault = ""
+    excess: float = 0.0  # as a share of the limit
+    error: Array = None  # squared, for each entry
+    unit: Array = None  # likewise, what the precision explains
+
+    @property
+    def size(self) -> float:
+        return math.sqrt(self.glance.truth) * self.scale
+
+
+class Judge:
+    def __init__(self, runs: Runs) -> None:
+        self.runs, self.arrays, self.xp = runs, runs.arrays, runs.arrays.xp
+        self.truth = runs.truth(runs.origin)
+        self.judged: dict[Key, Judged] = {}
+        self._scales: dict[Key, float] = {}
+        self._residues: dict[Key, float] = {}
+
+    def run(self) -> list[Judged]:
+        runs, judged = self.runs, self.judged
+        noisy = runs.noisy(runs.origin)
+        with self.arrays.context():
+            for key in runs.first:
+                if key in self.truth and math.prod(self.truth[key].shape):
+                    judged[key] = self._first_look(key, noisy[key])
+            # Terms that cancel exactly in the plain version leave no trace of their size. The others tell it.
+            largest = max((each.size for (is_value, _), each in judged.items() if not is_value), default=0)
+            for key in self._in_doubt():
+                if not key[0] and judged[key].glance.truth <= judged[key].glance.noise:
+                    self._residues[key] = CLEAR.whole * EPSILONS[runs.precision] * largest
+                    judged[key] = self._first_look(key, noisy[key])
+        if self._in_doubt() and not any(each.fault == "not finite" for each in judged.values()):
+            self._look_further(self._in_doubt(), noisy)
+        return list(judged.values())
+
+    def _in_doubt(self) -> list[Key]:
+        return [key for key, each in self.judged.items() if not each.fault and each.glance.doubt > 1]
+
+    def _storage(self, key: Key) -> Storage:
+        runs, arrays, got = self.runs, self.arrays, self.runs.first[key]
+        precision = arrays.precision(got)
+        if (
+            precision != runs.precision
+            and (arrays.cast(arrays.cast(got, runs.precision), precision) == got).all()
+        ):
+            precision = runs.precision  # it was stored in that, and cast afterwards
+        atol = max(runs.problem.atol, self._residues.get(key, 0))
+        return storage_of(precision, runs.problem.rtol or 0, atol, self._scales.get(key, 1))
+
+    def _gap(self, key: Key, array: Array, truth: Array = 0) -> Array:
+        """0 wherever either is not finite."""
+        gap = (array - truth) / self._scales.get(key, 1)
+        return self.xp.where(self.xp.isfinite(gap), gap, 0)
+
+    def _squares(self, array: Array) -> Squares:
+        return Squares(self.arrays, squared(self.xp, array))
+
+    def _first_look(self, key: Key, noisy: Array) -> Judged:
+        xp, got, truth = self.xp, self.runs.first[key], self.truth[key]
+
+        def look(*parts: Array) -> Glance:
+            error, size, noise = map(self._squares, parts)
+            return glance(error, size, noise, self._storage(key), self.runs.is_half)
+
+        if key not in self._scales:
+            seen = look(got - truth, truth, noisy - truth)
+            if all(map(math.isfinite, seen)) and _RANGE[0] < seen.truth < _RANGE[1]:
+                return Judged(key, got, truth, seen)
+            self._scales[key] = float(xp.abs(self._gap(key, truth)).max()) or 1.0
+        seen = look(self._gap(key, got, truth), self._gap(key, truth), self._gap(key, noisy, truth))
+        judged = Judged(key, got, truth, seen, self._scales[key])
+        # Beyond the range of its type, a number is rightly stored as infinity.
+        is_beyond = xp.abs(truth) >= _LARGEST[self.arrays.precision(got)]
+        is_beyond = is_beyond & xp.isinf(got) & (xp.real(got * truth) > 0)
+        is_wrong = ~(xp.isfinite(got) & xp.isfinite(truth)) & ~is_beyond & ~xp.isnan(truth)
+        faults: tuple[tuple[Fault, Array], ...] = (("not finite", is_wrong), ("undefined", xp.isnan(truth)))
+        for fault, where in faults:
+            if where.any():
+                error, unit = xp.where(where, math.inf, 0.0), xp.ones_like(xp.real(truth))
+                return judged._replace(fault=fault, excess=math.inf, error=error, unit=unit)
+        return judged
+
+    def _look_further(self, keys: list[Key], noisy: Tensors) -> None:
+        runs, truth = self.runs, self.truth
+        unmoved = runs.unmoved(runs.origin)
+        for key in keys if runs.is_half and not runs.plain.rounds_saved_results else ():
+            # The rounding of saved results is then not measured. It is like the tensor's usual noise.
+            seen = self.judged[key].glance
+            usual = math.sqrt(min(seen.noise, CLEAR.whole**2 * seen.stored)) * self.judged[key].scale
+            self._residues[key] = max(self._residues.get(key, 0), CLEAR.whole * usual * (not key[0]))
+        with self.arrays.context():
+            tallies = {
+                key: Tally(
+                    self.arrays,
+                    self._storage(key),
+                    runs.is_half,
+                    self._gap(key, truth[key]),
+                    self._gap(key, unmoved[key], truth[key]),
+                )
+                for key in keys
+            }
+        worst: dict[Key, tuple[float, Point]] = {}
+        point, got, open_keys = runs.origin, runs.first, keys
+        for look in range(1, MOST_LOOKS + 1):
+            with self.arrays.context():
+                for key in open_keys:
+                    error = self._gap(key, got[key], truth[key])
+                    tallies[key].add(error, self._gap(key, noisy[key], truth[key]))
+                    if (size := float(self.xp.abs(error).max())) >= worst.get(key, (0, point))[0]:
+                        worst[key] = size, point
+                excesses = [max(tallies[key].excess) if look > 1 else 1 for key in open_keys]
+            open_keys = [key for key, excess in zip(open_keys, excesses, strict=True) if excess > ACQUITTED]
+            if not open_keys or look == MOST_LOOKS or (look >= FEWEST_LOOKS and max(excesses) > CONVICTED):
+                break
+            point = runs.beside(look)
+            try:
+                got, truth, noisy = runs.of_kernel(point), runs.truth(point), runs.noisy(point)
+            except Exception:
+                break  # that point lies outside the function's domain
+        self._draw_more_noise(tallies, {key: point for key, (_, point) in worst.items()})
+        self._discount_kinks(tallies)
+        with self.arrays.context():
+            for key in keys:
+                self.judged[key] = _after(self.judged[key], tallies[key])
+
+    def _draw_more_noise(self, tallies: dict[Key, Tally], worst: dict[Key, Point]) -> None:
+        """Before a close call convicts. All of a row's noise may have come from one lucky rounding."""
+        runs = self.runs
+        for key, tally in tallies.items():
+            with self.arrays.context():
+                persistent, scatter = tally.excess
+            if persistent > 1 and runs.is_half and (persistent < CONVICTED**2):
+                squares = self._mean_square(key, runs.unmoved, runs.origin)
+                with self.arrays.context():
+                    tally.allow_for(squares)
+                    persistent, scatter = tally.excess
+            if scatter > 1 >= persistent:
+                squares = self._mean_square(key, runs.noisy, worst[key])
+                with self.arrays.context():
+                    tally.use_noise(self.xp.maximum(tally.noise, squares))
+
+    def _mean_square(self, key: Key, run: Callable[[Point], Tensors], point: Point) -> Array:
+        truth, total = (self.truth if point is self.runs.origin else self.runs.truth(point))[key], 0
+        for _ in range(EXTRA_DRAWS):
+            found = run(point)[key]
+            with self.arrays.context():
+                total = total + squared(self.xp, self._gap(key, found, truth)) / EXTRA_DRAWS
+        return total
+
+    def _discount_kinks(self, tallies: dict[Key, Tally]) -> None:
+        """Moved inputs cross kinks, as of a ReLU, which makes noise enough to hide a sum in low precision.
+
+        A kernel that crosses one shows it in each gradient that the kink affects. One alone is no such case.
+        """
+        with self.arrays.context():
+            if not self.runs.is_half or any(max(each.excess) > 1 for each in tallies.values()):
+                return
+        loud = [
+            key
+            for key, each in self.judged.items()
+            if not key[0] and each.glance.error > CLEAR.whole**2 * each.glance.stored
+        ]
+        if len(loud) != 1 or loud[0] not in tallies:
+            return
+        smooth: Tensors = {}
+        for _ in range(FEWEST_LOOKS):
+            moved = self.runs.barely_moved(self.runs.origin)
+            with self.arrays.context():
+                for key in (each for each in self.judged if not each[0]):
+                    squares = squared(self.xp, self._gap(key, moved[key], self.truth[key]) / SHORT_MOVE)
+                    smooth[key] = smooth.get(key, 0) + squares / FEWEST_LOOKS
+        with self.arrays.context():
+            means = {key: float(each.mean()) for key, each in smooth.items()}
+            noises = {key: self.judged[key].glance.noise for key in smooth} | {
+                loud[0]: float(tallies[loud[0]].noise.mean())
+            }
+            kinked = [key for key in smooth if noises[key] > KINKED**2 * means[key]]
+            # A plain version that rounds inside loses so short a move, and then shows less than storage does.
+            is_measured = KINKED**2 * means[loud[0]] > self.judged[loud[0]].glance.stored
+            if is_measured and loud[0] in kinked and len(kinked) > 1:
+                tallies[loud[0]].use_noise(smooth[loud[0]])
+
+
+def _after(judged: Judged, tally: Tally) -> Judged:
+    excess: Excess = tally.excess
+    if max(excess) <= 1:
+        seen = judged.glance._replace(error=float(tally.error.mean()), noise=float(tally.noise.mean()))
+        return judged._replace(glance=seen, excess=max(excess))
+    is_persistent = excess.persistent > 1
+    return judged._replace(
+        fault="persistent" if is_persistent else "scatter",
+        excess=excess.persistent if is_persistent else excess.scatter,
+        error=tally.error,
+        unit=tally.unit(is_persistent),
+    )

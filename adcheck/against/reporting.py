@@ -1,0 +1,175 @@
+"""From the verdicts on the tensors to a check, with its words."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from adcheck.against.judging import Judged
+from adcheck.against.locating import Box, bounding_box, written, wrong_entries
+from adcheck.against.runs import Runs
+from adcheck.against.thresholds import CLEAR, FITS
+from adcheck.results import Check, Mismatch
+
+_LISTED = 8  # entries of each tensor
+_GRAVEST = ("not finite", "persistent", "scatter")
+
+
+class Drawing(NamedTuple):
+    name: str
+    is_wrong: np.ndarray  # in the tensor's shape
+
+
+class _Wrong:
+    """A tensor that failed, brought to the host to be described."""
+
+    def __init__(self, judged: Judged, runs: Runs, check: Check) -> None:
+        arrays, shape = runs.arrays, tuple(judged.got.shape)
+        self.judged, self.check, self.precision, (self.is_value, self.own_name) = (
+            judged,
+            check,
+            runs.precision,
+            judged.key,
+        )
+        self.is_output = self.is_value or runs.is_pushed
+        self.name = f"output {self.own_name}".rstrip().replace(" [", "[") if self.is_output else self.own_name
+        self.got, self.truth = (
+            arrays.on_host(arrays.cast(each, "float64")) for each in (judged.got, judged.truth)
+        )
+        self.error, self.unit = (arrays.on_host(each).reshape(shape) for each in (judged.error, judged.unit))
+        self.box: Box = bounding_box(self.error, self.unit)
+        self.is_wrong = wrong_entries(self.error, self.unit)
+        self.block = written(self.name, self.box, shape)
+        self.multiple = math.sqrt(self.error[self.box].sum() / self.unit[self.box].sum())
+
+    def mismatches(self) -> list[Mismatch]:
+        gaps = np.nan_to_num(np.abs(self.got - self.truth), nan=np.inf) * (self.error > 0)
+        gaps = np.atleast_1d(np.where(self.is_wrong | ~self.is_wrong[self.box].any(), gaps, 0)[self.box])
+        worst = np.argpartition(-gaps.ravel(), min(_LISTED, gaps.size - 1))[:_LISTED]
+        places = [
+            np.unravel_index(each, gaps.shape)
+            for each in sorted(worst, key=lambda k: -gaps.flat[k])
+            if gaps.flat[each]
+        ]
+        return [
+            self._mismatch(tuple(int(k + part.start) for k, part in zip(place, self.box, strict=False)))
+            for place in places
+        ]
+
+    def _mismatch(self, index: tuple[int, ...]) -> Mismatch:
+        got, truth = self.got[index], self.truth[index]
+        is_imaginary = abs((got - truth).imag) > abs((got - truth).real)
+        mismatch = Mismatch(
+            input="",
+            index=(),
+            got=float(got.imag if is_imaginary else got.real),
+            expected=float(truth.imag if is_imaginary else truth.real),
+            uncertainty=math.sqrt(self.unit[index]) * self.judged.scale
+            if self.judged.fault != "not finite"
+            else 0.0,
+            derivative="value" if self.is_value else self.check.derivative,
+            point=self.check.point,
+        )
+        if self.is_output:
+            mismatch.output, mismatch.output_index = self.own_name, index
+            mismatch.output_part = "imag" if is_imaginary else "real" if np.iscomplexobj(got) else ""
+        else:
+            mismatch.input, mismatch.index = self.own_name, index
+            mismatch.part = "imag" if is_imaginary else "real" if np.iscomplexobj(got) else ""
+        return mismatch
+
+    @property
+    def subject(self) -> str:
+        if self.is_value:
+            return "the value" if self.block == "output" else f"the value of {self.block}"
+        return f"the {self.check.derivative}" + (
+            "" if self.block == "output" and self.is_output else f" of {self.block}"
+        )
+
+    def described(self) -> tuple[str, str]:
+        """The pattern, and a sentence."""
+        if self.judged.fault == "not finite":
+            return (
+                "not finite",
+                f"{self.subject} is not finite where that of `against` is, or the other way round",
+            )
+        size = f"{_rounded(self.multiple)} times what {self.precision} explains"
+        if self.judged.fault == "scatter":
+            return (
+                "",
+                f"{self.subject} is noisy: its error is {size}, as if some step ran in a coarser precision",
+            )
+        got, truth = self.got[self.box], self.truth[self.box]
+        factor = float(np.vdot(truth, got).real / np.vdot(truth, truth).real)
+        if not got.any():
+            return "all zero", f"{self.subject} is zero, and that of `against` is not"
+        if got.size > 1 and np.linalg.norm(got - factor * truth) < FITS * np.linalg.norm(got - truth):
+            if abs(factor + 1) < FITS**2:
+                return "sign", f"{self.subject} has the wrong sign"
+            digits = max(3, 2 - math.floor(math.log10(abs(factor - 1))))
+            return "factor", f"{self.subject} is {factor:.{digits}g} times that of `against`, an error {size}"
+        return "", f"{self.subject} differs from that of `against` by {size}"
+
+
+def _rounded(multiple: float) -> str:
+    return f"{multiple:.2g}" if multiple < 10 or multiple >= 1e7 else f"{float(f'{multiple:.2g}'):,.0f}"
+
+
+def report(judged: Sequence[Judged], runs: Runs, check: Check) -> Drawing | None:
+    """Fills `check` in. Nothing else may say that `against` confirms a claim."""
+    check.entries = sum(math.prod(each.got.shape) for each in judged if not each.key[0])
+    # A wrong value spoils the derivatives too, so it comes first.
+    failed = sorted(
+        (each for each in judged if each.fault in _GRAVEST), key=lambda each: (not each.key[0], -each.excess)
+    )
+    if failed:
+        return _report_failure([_Wrong(each, runs, check) for each in failed], check)
+    if undefined := [_Wrong(each, runs, check) for each in judged if each.fault]:
+        check.status, check.reason = "inconclusive", "not finite"
+        check.message = (
+            f"in `against`, {undefined[0].subject} is NaN, so there is nothing to match. "
+            "Check at a point inside its domain"
+        )
+        return None
+    _report_pass(judged, runs, check)
+    return None
+
+
+def _report_failure(wrong: list[_Wrong], check: Check) -> Drawing:
+    first = wrong[0]
+    is_noise = first.judged.fault == "scatter"
+    check.status, check.reason = "fail", "less precise than plain" if is_noise else "differs from plain"
+    check.pattern, check.message = first.described()
+    check.block, check.multiple = first.block, first.multiple if math.isfinite(first.multiple) else None
+    check.mismatches = [mismatch for each in wrong for mismatch in each.mismatches()]
+    check.wrong = sum(int(each.is_wrong.sum()) for each in wrong if not each.is_value)
+    check.notes += [each.described()[1] for each in wrong[1:]]
+    if is_noise:
+        check.notes.append(
+            "if that is meant, as with TF32 products, allow for it with `tolerance: {rtol: ...}`"
+        )
+    return Drawing(first.name, first.is_wrong)
+
+
+def _report_pass(judged: Sequence[Judged], runs: Runs, check: Check) -> None:
+    glances = [each.glance for each in judged]
+    check.multiple = max(
+        (math.sqrt(each.error / (each.noise + each.stored)) for each in glances), default=0.0
+    )
+    # A gradient that cancels to zero is all rounding, so no error is relative to it.
+    shares = [
+        (
+            each,
+            CLEAR.whole * math.sqrt(max(each.glance.error, each.glance.stored) / each.glance.truth)
+            if each.glance.truth
+            else 0.0,
+        )
+        for each in judged
+        if not each.key[0]
+    ]
+    check.too_small = sum(math.prod(each.got.shape) for each, share in shares if share >= 1)
+    check.resolution = max((share for _, share in shares if share < 1), default=None)
+    check.message = (
+        f"it matches `against`, with an error of {check.multiple:.2g} times what {runs.precision} explains"
+    )

@@ -1,0 +1,68 @@
+"""Every number that a verdict under `against` depends on, with its reason.
+
+Sizes are root mean squares over a *block*: the tensor, one row, one slice along an axis, or one entry.
+"""
+
+from typing import NamedTuple
+
+
+class Limits(NamedTuple):
+    """A tensor has many rows and more entries, and all of a row's roundings may come from one number."""
+
+    whole: float
+    block: float
+    entry: float  # and any block with fewer than `FEW`
+
+
+FEW = 8
+# The limit for a whole tensor grows by this share over the square root of its entries.
+CHANCE = 1.5
+# One sample of the noise may be small by chance, so no block is held below this share of the tensor's.
+POOLED = 0.5
+
+# The first look
+
+# An error within this many times that of merely storing the truth needs no further look.
+CLEAR = Limits(3.0, 3.7, 8.0)
+# Half precision has an epsilon above this. In finer ones every step rounds, so the noise is the unit.
+HALF_PRECISION = 1e-5
+# No fault is finer than this, and two right algorithms in float64 may differ by nearly as much.
+FINEST_EPSILON = 1e-13
+
+# A tensor with few entries, such as a loss, is also clear within this many times one sample of its noise.
+CLEAR_OF_FEW = 3.0
+
+# Conviction
+
+# An error that stays when the roundings change is a fault beyond this many times the kernel's own scatter.
+PERSISTENT = Limits(1.8, 2.8, 8.0)
+# Scatter is a fault beyond this many times the plain version's, with its inputs moved by one rounding. A row
+# may hang on one large product, whose own rounding is several times what its small terms pass on.
+SCATTER = Limits(2.0, 6.0, 12.0)
+# In single and double precision, the order of a long sum alone may make this many times more. The next
+# coarser format makes thousands.
+OTHER_ORDER = 100.0
+# And another formula for a constant or an angle may leave this many times the plain version's own error.
+OTHER_FORMULA = 4.0
+
+# Further looks
+
+# The kernel is run at up to this many points, each with other roundings, and convicted after no fewer.
+MOST_LOOKS, FEWEST_LOOKS = 8, 3
+# Looking stops early once every block is within this share of its limit, or one is this far beyond it.
+ACQUITTED, CONVICTED = 0.75, 4.0
+# From one look to the next, the inputs shrink by about this many units in their last place, unevenly.
+SHRINK = 1.6
+# Before a close call convicts, the noise is drawn this many more times. A kink is crossed only now and then.
+EXTRA_DRAWS = 12
+# Moves of this share of a rounding cross no kink. Noise that is this many times theirs comes from kinks.
+SHORT_MOVE, KINKED = 1e-6, 3.0
+
+# Naming the block
+
+# A slice is wrong where its error is this many times its noise.
+WRONG_SLICE = 3.0
+# A wrong block is a multiple of the truth if that leaves no more than this share of its error.
+FITS = 0.3
+# A run of small slices that look right ends a block only if it has odds below this of being chance.
+GAP_ODDS = 1e-3

@@ -1,0 +1,228 @@
+"""What autograd will really do to a backward that has passed. Under each condition it must give the same."""
+
+import functools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from adcheck.backends.pytorch.layouts import expanded, is_strided, padded, transposed
+from adcheck.backends.pytorch.passes import Gradients, Layout, Pass, is_same
+from adcheck.problem import BrokenCondition
+
+# Up to this many outputs or inputs are each tried alone. More inputs are tried in as many groups.
+_MOST_ALONE = 12
+# Another layout may sum in another order. So results agree within this many roundings of their largest
+# entry, or within this many times what they scatter by when the same numbers are rounded afresh.
+_ROUNDINGS, _SCATTERS = 4, 10
+# Long sums in single and double precision lose more than a few roundings, though less than these shares.
+_LEAST_SHARES = {32: 1e-4, 64: 1e-9}
+# Scales a cotangent. A power of two would round nothing afresh, and 1 would hide a backward that ignores it.
+_FACTOR = 0.7
+
+_WORDS: dict[Layout, str] = {
+    transposed: "transposed or strided",
+    padded: "a slice with gaps between its rows",
+    expanded: "expanded with strides of 0, as `sum` sends it",
+}
+
+# Runs the function afresh, with these layouts by position, and with grad at these positions or else at all.
+Forward = Callable[[dict[int, Layout], Sequence[int]], Pass]
+
+
+class Condition(NamedTuple):
+    """How a run differs from the one that passed."""
+
+    inputs: tuple[tuple[int, Layout], ...] = ()  # by position
+    cotangent: Layout = torch.clone
+    alone: tuple[int, ...] = ()  # the inputs that require grad, unless all do
+
+    def parts(self) -> Iterator["Condition"]:
+        """Each of its differences on its own."""
+        parts = [Condition(cotangent=self.cotangent), Condition(alone=self.alone)]
+        parts += [Condition(inputs=(each,)) for each in self.inputs]
+        return (each for each in parts if each != Condition())
+
+
+class Fault(NamedTuple):
+    what: str
+    error: Exception | None = None
+    is_refusal: bool = False  # the forward raised, so nothing is silently wrong
+
+
+class Conditions:
+    def __init__(
+        self, base: Pass, forward: Forward, cotangents: Sequence[Tensor], found: Gradients | None = None
+    ) -> None:
+        """`found` is what `base` gave for `cotangents`, if it has been asked."""
+        self.base, self.names, self.cotangents = base, base.names, cotangents
+        self._forward, self._found, self._is_spent = forward, found, False
+        self.notes: list[str] = []
+
+    @functools.cached_property
+    def found(self) -> Gradients:
+        return self._found or self.base.pull(self.cotangents)
+
+    def check(self, is_custom: bool, laid_out: Sequence[int]) -> None:
+        """torch's own operations are only given absent cotangents. The inputs in `laid_out` change layout."""
+        if is_custom:
+            self.base.refuse_hidden_writes()
+            self._check_layouts_and_subsets(laid_out)
+        self._check_absent_cotangents()
+
+    def _again(self, pull: Callable[[Pass], Gradients]) -> Gradients:
+        """A backward may use up what it saved, and then needs a fresh forward for each run."""
+        if not self._is_spent:
+            try:
+                return pull(self.base)
+            except BrokenCondition:
+                raise
+            except Exception:
+                self._is_spent = True
+        return pull(self._forward({}, ()))
+
+    def _check_absent_cotangents(self) -> None:
+        """As for an output that no loss uses."""
+        zeros = [torch.zeros_like(each) for each in self.cotangents]
+        attached = [k for k, each in enumerate(self.base.outputs) if each.requires_grad]
+        for live in [None, *attached[:_MOST_ALONE]] if len(attached) > 1 else [None]:
+            seeds = [self.cotangents[k] if k == live else zero for k, zero in enumerate(zeros)]
+            with_zeros = functools.partial(Pass.pull, cotangents=seeds)
+            try:
+                got = self._again(functools.partial(Pass.pull_undefined, live=live, cotangents=seeds))
+            except BrokenCondition:
+                raise
+            except Exception as error:
+                raise BrokenCondition(
+                    "the backward raises for an undefined cotangent, which torch sends for an output that is "
+                    "not used. Treat None as zero, or leave `ctx.set_materialize_grads` on"
+                ) from error
+            expected = [None] * len(got) if live is None else self._again(with_zeros)
+            for k, name in enumerate(self.names):
+                if not agree(got[k], expected[k]):
+                    raise BrokenCondition(
+                        f"the gradient of {name} is not zero for a cotangent of zeros"
+                        if live is None and not agree(self._again(with_zeros)[k], None)
+                        else f"the gradient of {name} for an undefined cotangent differs from that for zeros"
+                    )
+
+    def _check_layouts_and_subsets(self, laid_out: Sequence[int]) -> None:
+        """Differences are tried together, and taken apart only if the result changes."""
+        primals, count = self.base.primals, len(self.names)
+        strided = [k for k in laid_out if is_strided(primals[k])]
+        turn, pad, expand = (
+            each if any(map(is_strided, self.cotangents)) else torch.clone
+            for each in (transposed, padded, expanded)
+        )
+        groups = [tuple(range(k, count, _MOST_ALONE)) for k in range(min(count, _MOST_ALONE))]
+        turned = tuple((k, transposed) for k in strided)
+        conditions = [Condition(turned, turn, group if count > 1 else ()) for group in groups]
+        if any(each.ndim > 1 for each in (*primals, *self.cotangents)):
+            conditions.append(Condition(tuple((k, padded) for k in strided if primals[k].ndim > 1), pad))
+        refused: list[tuple[int, Layout]] = []
+        for each in [*conditions, Condition(cotangent=expand)]:
+            condition = each._replace(inputs=tuple(part for part in each.inputs if part not in refused))
+            if condition != Condition() and self._fault(condition):
+                refused += self._take_apart(condition)
+
+    def _take_apart(self, whole: Condition) -> list[tuple[int, Layout]]:
+        """Raises for the condition that fails. Returns the layouts that the function refuses outright."""
+        if fault := self._differences(self._forward({}, ()), self.cotangents, torch.clone, self.found):
+            raise BrokenCondition(f"in a second run with the same inputs and cotangent, {fault.what}")
+        if fault := self._fault(Condition()):
+            raise BrokenCondition(f"in a second backward through the same graph, {fault.what}")
+        refused: list[tuple[int, Layout]] = []
+        for part in whole.parts():
+            if (fault := self._fault(part)) and fault.is_refusal and part.inputs:
+                refused += part.inputs
+                self.notes.append(f"not checked when {self._described(part)}, since {fault.what}")
+            elif fault:
+                raise BrokenCondition(f"when {self._described(part)}, {fault.what}") from fault.error
+        rest = whole._replace(inputs=tuple(each for each in whole.inputs if each not in refused))
+        if (fault := self._fault(rest)) and not fault.is_refusal:
+            raise BrokenCondition(f"when {self._described(rest)}, {fault.what}") from fault.error
+        return refused
+
+    def _fault(self, condition: Condition) -> Fault | None:
+        cotangents, expected, run = self.cotangents, self.found, None
+        if condition.cotangent is expanded:
+            cotangents = [torch.full_like(each, _FACTOR) for each in cotangents]
+            expected = self._again(lambda run: run.pull(cotangents))
+        if condition.inputs or condition.alone:
+            try:
+                run = self._forward(dict(condition.inputs), condition.alone)
+            except Exception as error:
+                return Fault(f"the function raises {type(error).__name__}", error, is_refusal=True)
+        return self._differences(run, cotangents, condition.cotangent, expected)
+
+    def _differences(
+        self, run: Pass | None, cotangents: Sequence[Tensor], layout: Layout, expected: Gradients
+    ) -> Fault | None:
+        """`run` is a fresh forward, if there is one."""
+        if run and (
+            len(run.outputs) != len(self.base.outputs) or not all(map(agree, run.outputs, self.base.outputs))
+        ):
+            return Fault("the value changes")
+        try:
+            pull = functools.partial(Pass.pull, cotangents=cotangents, layout=layout)
+            got = pull(run) if run else self._again(pull)
+        except BrokenCondition:
+            raise
+        except Exception as error:
+            return Fault(f"the backward raises {type(error).__name__}", error)
+        if run:
+            run.refuse_hidden_writes()
+        for k, primal in enumerate((run or self.base).primals):
+            if not primal.requires_grad or agree(got[k], expected[k]):
+                continue
+            if not _gap(got[k], expected[k]) <= _SCATTERS * self._scatters[k] < math.inf:
+                return Fault(f"the gradient of {self.names[k]} {'is None' if got[k] is None else 'changes'}")
+        return None
+
+    @functools.cached_property
+    def _scatters(self) -> list[float]:
+        """Where terms cancel, a gradient is all rounding, and its own size says nothing of that."""
+        scaled = self._forward({}, ()).pull([_FACTOR * each for each in self.cotangents])
+        gaps = [
+            _gap(each if each is None else each / _FACTOR, found)
+            for each, found in zip(scaled, self.found, strict=True)
+        ]
+        # A backward that varies by itself must not widen its own allowance.
+        again = self._forward({}, ()).pull(self.cotangents)
+        return [
+            gap * (_SCATTERS * _gap(one, other) <= gap)
+            for gap, one, other in zip(gaps, again, self.found, strict=True)
+        ]
+
+    def _described(self, condition: Condition) -> str:
+        parts = [f"{self.names[k]} is {_WORDS[layout]}" for k, layout in condition.inputs]
+        if condition.cotangent in _WORDS:
+            parts.append(f"the cotangent is {_WORDS[condition.cotangent]}")
+        if condition.alone:
+            names = ", ".join(self.names[k] for k in condition.alone)
+            parts.append(f"only {names} {'requires' if len(condition.alone) == 1 else 'require'} grad")
+        return " and ".join(parts)
+
+
+def _gap(got: Tensor | None, expected: Tensor | None) -> float:
+    """The largest. None stands for zeros, and an entry that is NaN in both counts as equal."""
+    if got is None or expected is None:
+        present = expected if got is None else got
+        return 0.0 if present is None or not present.any() else float(present.abs().max())
+    if is_same(got, expected):
+        return 0.0
+    if got.shape != expected.shape:
+        return math.inf
+    is_equal = (got == expected) | (got.isnan() & expected.isnan())
+    return float((got - expected).detach().abs().masked_fill(is_equal, 0).max())
+
+
+def agree(got: Tensor | None, expected: Tensor | None) -> bool:
+    gap = _gap(got, expected)
+    if not gap or expected is None:
+        return not gap
+    form = torch.finfo(expected.dtype)
+    share = max(_ROUNDINGS * form.eps, _LEAST_SHARES.get(form.bits, 0))
+    return gap <= share * float(expected.detach().abs().nan_to_num(0, 0, 0).max())

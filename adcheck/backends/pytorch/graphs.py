@@ -1,0 +1,95 @@
+"""Walking autograd's graph, and pulling cotangents back through it."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd.function import BackwardCFunction
+from torch.autograd.graph import Node, get_gradient_edge
+from torch.overrides import TorchFunctionMode
+
+from adcheck.backends.arrays import Rounding
+from adcheck.backends.pytorch.tensors import dense
+
+Edge = tuple[Node, int]
+
+
+def edge_of(tensor: Tensor) -> Edge:
+    if tensor.grad_fn is not None:
+        return tensor.grad_fn, tensor.output_nr
+    # A leaf's node shows only in the graph of something computed from it.
+    derived = tensor.view_as(tensor) if tensor.layout is torch.strided else tensor.clone()
+    return derived.grad_fn.next_functions[0]
+
+
+def edges_behind(outputs: Sequence[Tensor]) -> Iterator[Edge]:
+    pending = [edge_of(output) for output in outputs if output.requires_grad]
+    seen = set(pending)
+    while pending:
+        edge = pending.pop()
+        yield edge
+        further = {each for each in edge[0].next_functions if each[0] is not None} - seen
+        seen |= further
+        pending += further
+
+
+def custom_nodes(outputs: Sequence[Tensor]) -> list[Node]:
+    """Those of the user's own operations, written in Python or in C++."""
+    nodes = dict.fromkeys(node for node, _ in edges_behind(outputs))
+    return [node for node in nodes if isinstance(node, BackwardCFunction) or "CppNode" in node.name()]
+
+
+def is_scripted(outputs: Sequence[Tensor]) -> bool:
+    """Whether TorchScript has optimised a part for the backward. Such a part drops tangents."""
+    return any(node.name().endswith("DifferentiableGraphBackward") for node, _ in edges_behind(outputs))
+
+
+def gradients(
+    outputs: Sequence[Tensor],
+    primals: Sequence[Tensor],
+    cotangents: Sequence[Tensor],
+    nested: bool = False,
+    within_modes: bool = False,
+) -> list[Tensor | None]:
+    """None for an input that nothing reaches. No `.grad` is written, and the graph is kept.
+
+    A function mode is off during a backward, unless that starts from edges, as it does `within_modes`.
+    """
+    attached = [k for k, output in enumerate(outputs) if output.requires_grad]
+    if not attached:
+        return [None] * len(primals)
+    roots: list[Any] = [outputs[k] for k in attached]
+    if within_modes:
+        roots, primals = [*map(get_gradient_edge, roots)], [*map(get_gradient_edge, primals)]
+    found: Sequence[Tensor | None] = torch.autograd.grad(
+        roots,
+        primals,
+        [cotangents[k] for k in attached],
+        retain_graph=True,
+        create_graph=nested,
+        allow_unused=True,
+    )
+    return [None if each is None else dense(each) for each in found]
+
+
+class RoundingSavedResults(TorchFunctionMode):
+    """A backward that reads its own result, as softmax's and tanh's do, gets that result rounded.
+
+    A reduction's result is left alone, since kernels keep those in single precision.
+    """
+
+    def __init__(self, rounding: Rounding) -> None:
+        super().__init__()
+        self._rounding = rounding
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = function(*args, **(kwargs or {}))
+        is_new = isinstance(result, Tensor) and args and result is not args[0]
+        if is_new and result.shape == getattr(args[0], "shape", None):
+            for name in ("_raw_saved_result", "_raw_saved_output"):
+                if (saved := getattr(result.grad_fn, name, None)) is not None:
+                    with contextlib.suppress(RuntimeError):  # a checkpoint has set hooks of its own
+                        saved.register_hooks(Tensor.detach, self._rounding)
+        return result
