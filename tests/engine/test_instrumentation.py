@@ -7,6 +7,7 @@ import difflib
 import dis
 import fractions
 import inspect
+import pickle
 import sys
 import textwrap
 import traceback
@@ -127,3 +128,8 @@ def test_errors_and_warnings_point_at_the_same_columns():
 def test_the_functions_inside_are_instrumented_too():
     inner = [each for each in instrumented(forms_of_call.__code__, HOOKS).co_consts if type(each) is CodeType]
     assert inner and all(HOOKS.call in each.co_consts for each in inner if each.co_name == "note")
+
+
+def test_the_hooks_in_instrumented_code_can_be_pickled():
+    hooks = [each for each in instrumented(forms_of_call.__code__, HOOKS).co_consts if callable(each)]
+    assert len(hooks) > 3 and pickle.loads(pickle.dumps(hooks)) == hooks

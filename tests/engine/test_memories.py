@@ -1,5 +1,7 @@
 """Functions that keep something between calls. One that recognises its last point has no derivative there."""
 
+import types
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -119,3 +121,18 @@ class Stepper:
 def test_state_that_is_only_computed_with_is_constant(mode):
     gradient = engine.grad(Stepper().residual, mode=mode)
     assert_allclose([gradient(X), gradient(X)], [X, X])
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_point_that_is_stored_without_naming_its_place(mode):
+    memory = types.SimpleNamespace(last=None, cubes=None)
+
+    def objective(x):
+        if not np.array_equal(x, memory.last):
+            vars(memory).update(last=x.copy(), cubes=np.sum(x**3))
+        return memory.cubes
+
+    gradient = engine.grad(objective, mode=mode)
+    gradient(X)
+    with pytest.raises(engine.EscapeError, match="from an earlier call"):
+        gradient(X)

@@ -4,6 +4,8 @@ import collections
 import copy
 import functools
 import gc
+import hashlib
+import io
 import math
 import numbers
 import pickle
@@ -16,7 +18,7 @@ import scipy.integrate
 import scipy.interpolate
 import scipy.linalg
 import scipy.optimize
-import scipy.sparse
+import scipy.sparse.linalg
 import scipy.spatial
 import scipy.stats
 from numpy import ones
@@ -256,6 +258,50 @@ def questions_about_a_number(x):
         not isinstance(x, collections.abc.Iterable),
     ]
     return sum(answer * 2**k for k, answer in enumerate(answers)) * x[0] ** 2
+
+
+def _length_or_seven(value):
+    try:
+        return value.size
+    except AttributeError:
+        return 7
+
+
+@works
+def attribute_that_only_an_array_has(x):
+    return (_length_or_seven(float(x[0])) + 10 * _length_or_seven(x[0]) + 100 * _length_or_seven(x)) * x[
+        0
+    ] ** 2
+
+
+@works
+def calls_that_hand_their_argument_back(x):
+    y = x * 1
+    aliases = y.conj(), np.float64(y), y.astype(float, order="C", copy=False), np.diff(y, 0)
+    for k, alias in enumerate(aliases):
+        alias[k] *= x[k - 1]
+    return y @ y
+
+
+@works
+def array_of_transposes(x):
+    table = x.reshape(2, 2)
+    return np.array([table.T, table.T**2]).ravel("K") @ np.arange(8)
+
+
+@works
+def shape_that_is_set(x):
+    weights, y = A[0] * 2, x * x
+    weights.shape = y.shape = (2, 2)
+    return np.trace(weights @ y)
+
+
+@works
+def constants_that_must_be_real_arrays(x):
+    row, matrix = A[0] * 2, SPARSE.copy()
+    matrix.data = matrix.data * 2
+    sizes = hashlib.md5(row).digest()[0] + len(bytes(row)) + io.BytesIO().write(row) + (row.base is None)
+    return (sizes + scipy.sparse.linalg.norm(matrix) + matrix.tocsc().max()) * x[0] ** 2
 
 
 @works

@@ -250,9 +250,24 @@ def one_solve_for_each_experiment(theta):
 @program
 def started_at_an_equilibrium(theta):
     """The solver crosses the interval in a few long steps, which say nothing of the sensitivities."""
-    return solve_ivp(lambda t, y: np.array([y[1], -9 * (y[0] - theta[0])]), (0, 5), [0.6, 0], **TIGHT).y[
+    return solve_ivp(lambda t, y: np.array([y[1], -9 * (y[0] - theta[0])]), (0, 5), [0.2 * 3, 0], **TIGHT).y[
         0, -1
     ]
+
+
+@program
+def flight_with_drag(theta):
+    def height(t, state):
+        return state[1] - 0.1 * theta[3]
+
+    def slopes(t, state):
+        return [*state[2:], -theta[2] * state[2], -1 - theta[2] * state[3]]
+
+    height.terminal, height.direction = True, -1
+    flight = solve_ivp(
+        slopes, (0, 9), [0, 0, *theta[:2]], "DOP853", events=[height, lambda t, state: state[3]], **TIGHT
+    )
+    return flight.y[0, -1] * flight.t[-1] + flight.t_events[1][0] + flight.y_events[1][0, 1]
 
 
 LAPLACIAN = sp.diags([1.0, -2.0, 1.0], [-1, 0, 1], shape=(12, 12), format="csr")

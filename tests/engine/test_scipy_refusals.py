@@ -53,8 +53,8 @@ REFUSED = {
     "scipy.optimize.curve_fit": lambda x: optimize.curve_fit(lambda t, a: a * t, T, x)[0],
     "singular or not square": lambda x: optimize.brentq(lambda w: np.sign(w - x[0]), -3, 3),
     "jumps": lambda x: integrate.solve_ivp(lambda t, y: -y if t < x[0] else y, (0, 1), [1.0]).y,
-    "an event occurs": lambda x: (
-        integrate.solve_ivp(lambda t, y: -x[:1], (0, 9), [1], events=lambda t, y: y[0]).y
+    "another solution": lambda x: (
+        integrate.solve_ivp(lambda t, y: [y[1], -x[0] * y[0]], (0, 300), [1, 0], "RK23", rtol=0.1).y
     ),
     "has not converged": lambda x: ssl.cg(S, x, maxiter=1)[0],
     "singular matrix": lambda x: ssl.cg(NEUMANN * 0.1, x - x.mean())[0],
@@ -152,3 +152,16 @@ def test_scipy_is_not_imported_for_code_that_does_not_use_it():
     script = "import sys, numpy, adcheck; adcheck.grad(numpy.linalg.det)(numpy.eye(2))"
     script += "; print('scipy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "False\n"
+
+
+@pytest.mark.parametrize("mode", [*MODES, "source"])
+def test_a_matrix_from_outside_can_be_assembled_into_again_and_again(mode):
+    matrix = sparse.lil_array(P)
+
+    def f(x):
+        for k in range(4):
+            matrix[k, k] = x[k] + 4
+        return ssl.spsolve(matrix.tocsr(), T).sum()
+
+    assert_differentiates(f, X, modes=[mode], second_order=False)
+    assert_differentiates(f, 2 * X, modes=[mode], second_order=False)

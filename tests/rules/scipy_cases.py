@@ -190,6 +190,7 @@ CALLING_BACK = [
         integrate.solve_ivp(lambda t, y, a, b: [a * y[1], -b * y[0]], (1, 0), [1, s], 'DOP853', [1, 0.5, 0], args=(f, r), {_TIGHT}).y
         integrate.solve_ivp(lambda t, y: -t * y, (s / 9, 1 + f), [1.0], 'DOP853', {_TIGHT}).y[0, -1]
         integrate.solve_ivp(lambda t, y: -f * y, (0, 1), [1.0], 'DOP853', dense_output=True, {_TIGHT}).sol([0.7, 0.2])
+        sol = integrate.solve_ivp(lambda t, y: -y * y, (0, 9), [1.0], 'DOP853', [0.1], events=lambda t, y: y[0] - f, {_TIGHT}); sol.t_events, sol.y_events
         integrate.odeint(lambda y, t, k: -k * y * y, [f], [0, 0.5, 1], (s * s,), rtol=1e-13, atol=1e-14)
         integrate.quad(lambda t: np.exp(-f * t * t), s, 3)[0], integrate.quad(lambda t, k: np.exp(-k * t), 0, np.inf, (f + 1,))[0]
         optimize.fsolve(lambda y: y ** 3 + y - u, np.ones(3), xtol=1e-12), optimize.root(lambda y, a: y ** 3 + y - a, [1.0], (s,), tol=1e-12).x

@@ -21,7 +21,7 @@ from ..core.indexing import refuse_write_to_plain_array
 from ..core.library_names import library_call, without_rule
 from ..core.records import Direct, Traced, raw, settled
 from ..core.values import concrete, has_derivative
-from ..core.views import lent
+from ..core.views import become, layout, lent
 from ..rules.elementwise import TO_COMPLEX, TO_FLOAT
 from ..rules.table import array, no_rule
 from . import dispatch, shortcuts
@@ -186,10 +186,13 @@ class _Methods:
         if casting != "unsafe":
             np.empty(0, self.dtype).astype(dtype, casting=casting)  # raises where the plain call would
         result = np.astype(self, dtype, copy=copy)
-        return result if order == "K" else result.copy(order)
+        is_laid_out = order == "K" or (
+            result is self and layout(self).flags["FORC" if order == "A" else order or "C"]
+        )
+        return result if is_laid_out else result.copy(order)
 
     def conjugate(self: Any) -> Any:
-        return _keeping_python_numbers(np.conjugate)(self)
+        return _keeping_python_numbers(np.conjugate)(self) if self.dtype.kind == "c" else self
 
     conj = conjugate
 
@@ -222,6 +225,9 @@ class _Methods:
 
     def partition(self: Any, *args: Any, **options: Any) -> None:
         self[...] = np.partition(self, *args, **options)
+
+    def resize(self: Any, *args: object, **options: object) -> None:
+        no_rule("ndarray.resize", "Use np.resize or np.pad")
 
     def view(self: Any, *args: object, **options: object) -> Any:
         plain = raw(self).view(*args, **options)
@@ -259,11 +265,19 @@ def _for_constants_only(name: str) -> Any:
         getattr(raw(self), name)  # a number lacks most of them
         if has_derivative(self):
             no_rule(f"ndarray.{name}")
-        return getattr(lent(self), name)
+        return None if name == "base" and raw(self).base is None else getattr(lent(self), name)
 
     return property(read)
 
 
+def _set_shape(self: Any, shape: Any) -> None:
+    if self.memory is not None or not raw(self).flags.c_contiguous:
+        no_rule("setting the shape of an array that has been viewed or written to", "Use reshape")
+    become(self, settled(self).reshape(shape))
+
+
+for _class in (Traced, Direct):
+    _class.shape = vars(_class)["shape"].setter(_set_shape)  # type: ignore[method-assign]
 for _name in _LIKE_THE_FUNCTION:
     setattr(Traced, _name, _like_function(getattr(np, _name)))
 for _name in _ABOUT_THE_LAYOUT:

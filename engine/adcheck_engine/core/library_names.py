@@ -18,7 +18,7 @@ _DENSE = "Take `.toarray()`, and use {}"
 # By the start of a public name.
 _EQUIVALENTS = {
     "np.random": "Draw with constant parameters, as in `loc + scale * rng.normal(size=n)`, or draw indices",
-    "np.ma": "Use np.where, or the `where` of a reduction",
+    "np.ma.": "Use np.where, or the `where` of a reduction",
     "np.matrix": "Use a plain array, and `@`",
     "np.arange": "Use `start + step * np.arange(n)`",
     "np.lib.stride_tricks.as_strided": "Use sliding_window_view",

@@ -100,4 +100,8 @@ def to_complex(real: object = 0, imag: object = 0) -> Any:
 
 
 def to_scalar_type(original: type) -> Function:
-    return lambda value: CAST(operand(value), np.dtype(original))[()]
+    def convert(value: Any) -> Any:
+        value = operand(value)
+        return np.astype(value, original, copy=False) if value.ndim else CAST(value, np.dtype(original))[()]
+
+    return convert

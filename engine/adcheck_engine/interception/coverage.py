@@ -10,7 +10,7 @@ from types import CodeType, FunctionType
 from ..core.context import context
 from ..core.syntax_trees import is_copy
 from .instrumentation import Hooks, instrumented
-from .reachability import Reach
+from .reachability import Reach, is_installed
 
 _traces: set[object] = set()
 _originals: dict[FunctionType, CodeType] = {}
@@ -20,16 +20,18 @@ _classes: set[type] = set()
 def begin(trace: object, reach: Reach, hooks: Hooks) -> None:
     """Covers what the trace is known to reach. Always call `end`."""
     _traces.add(trace)
-    _cover(reach.functions, hooks)
+    _cover(reach.functions(), hooks)
 
 
 def extend(callee: FunctionType | type, hooks: Hooks) -> None:
     """Covers a function or a class that only its call has brought to light."""
     if not (_traces and context.tapes) or callee in _classes:
-        return
+        return None
     if isinstance(callee, type):
         _classes.add(callee)
-    _cover(Reach([callee]).functions, hooks)
+    elif is_installed(callee):
+        return _cover([callee], hooks)
+    return _cover(Reach([callee]).functions(), hooks)
 
 
 def _cover(functions: Iterable[FunctionType], hooks: Hooks) -> None:

@@ -16,7 +16,7 @@ from ..core import registry
 from ..core.aliases import Function
 from ..core.composites import Composite
 from ..core.context import context
-from ..core.packages import OWNERS, Owner, owner_of
+from ..core.packages import OWNERS, Owner, home_package, owner_of
 from ..core.records import Direct, Traced
 from ..core.syntax_trees import is_copy
 from ..core.values import holds_traced
@@ -26,13 +26,15 @@ from .instrumentation import Hooks, instrumented
 from .method_stand_ins import index_trick
 from .new_arrays import assignable_if_new
 from .reachability import Reach
-from .stand_ins import ABOUT_THE_OBJECT, OF_AN_ITERABLE, stand_in_for
+from .stand_ins import ABOUT_THE_OBJECT, OF_AN_ITERABLE, ONLY_OF_ARRAYS, plain_if_python_number, stand_in_for
 
 Arguments = tuple[Any, ...]  # of a call, with the values of its keywords among them
 Route = Callable[[Any, Arguments], tuple[Any, Arguments]]  # the callee and arguments to use instead
 
 _USER, _LIBRARY = Owner.USER, Owner.LIBRARY  # read once, as an enum's members are slow to look up
 _NUMBERS = frozenset({int, float, np.float64})
+_BUFFER_READERS = frozenset({"array", "binascii", "ctypes", "hashlib", "io", "mmap", "struct", "zlib"})
+_HASHES = ("_blake", "_md5", "_sha")
 _CONTAINERS = frozenset({list, dict, set, str, tuple})
 _HOLD_NOTHING = frozenset({int, float, bool, str, type(None), np.float64})
 
@@ -98,11 +100,28 @@ def _route_anew(function: Any, args: Arguments) -> tuple[Any, Arguments]:
         coverage.extend(function if issubclass(kind, type) else kind, HOOKS)
         return function, args
     stand_in = stand_in_for(function, invoke, loads=False)
-    route = _through(stand_in) if stand_in else None if owner is Owner.INFRASTRUCTURE else _into_library
+    route: Route | None = _into_library
+    if stand_in:
+        route = _through(stand_in)
+    elif owner is Owner.INFRASTRUCTURE:
+        route = _reading_buffers if _may_read_buffers(function) else None
     if _lasts(function):
         _routes[id(function)] = route = _shortened(function, route)
         _routed.append(function)
     return route(function, args) if route else (function, args)
+
+
+def _may_read_buffers(function: Any) -> bool:
+    """Whether one of Python's own compiled functions may need a real array, as `hashlib.md5` does."""
+    owner = function.__self__ if type(function) is BuiltinFunctionType else function
+    if type(owner) is ModuleType:
+        return owner.__name__.lstrip("_") in _BUFFER_READERS or owner.__name__.startswith(_HASHES)
+    cls = owner if type(owner) is type else type(owner)
+    return cls in (bytes, bytearray, memoryview) or home_package(cls).lstrip("_") in _BUFFER_READERS
+
+
+def _reading_buffers(function: Any, args: Arguments) -> tuple[Any, Arguments]:
+    return function, args if libraries.is_live(args, 0) else libraries.with_real_arrays(args)
 
 
 def _lasts(function: Any) -> bool:
@@ -226,14 +245,22 @@ def _operator(name: str) -> Function:
     return in_place
 
 
+def _by_name(name: str, hook: Function) -> Function:
+    """cloudpickle sends a script's function with its code, and can send only a hook that it finds by name."""
+    hook.__module__, hook.__qualname__ = __name__, f"_{name}"
+    return globals().setdefault(hook.__qualname__, hook)
+
+
 HOOKS = Hooks(
     call=_before_call,
     starred_call=_before_starred_call,
     operators={
-        **{symbol: _operator(name) for name, symbol in SYMBOLS.items()},
-        **{f"{symbol}=": _operator(f"i{name}") for name, symbol in SYMBOLS.items()},
+        **{symbol: _by_name(name, _operator(name)) for name, symbol in SYMBOLS.items()},
+        **{f"{symbol}=": _by_name(f"i{name}", _operator(f"i{name}")) for name, symbol in SYMBOLS.items()},
     },
     result=assignable_if_new,
     stored=libraries.item_to_store,
+    assigned=libraries.value_to_assign,
+    asked=dict.fromkeys(ONLY_OF_ARRAYS, plain_if_python_number),
     loaded=dict.fromkeys(("r_", "c_"), index_trick),
 )

@@ -21,6 +21,8 @@ class Hooks(NamedTuple):
     operators: Mapping[str, Function]  # by symbol: (left, right) -> result
     result: Function  # (what a call or an operator gave) -> what to go on with
     stored: Function  # (container, item) -> the item to store in it
+    assigned: Function  # (object, value) -> the value to set its attribute to
+    asked: Mapping[str, Function]  # by an attribute's name: (object) -> the object to read it from
     loaded: Mapping[str, Function]  # by name: (a global or an attribute) -> what to go on with
 
 
@@ -96,10 +98,19 @@ class _Rewriter:
         name, argument, _ = instruction
         if name == "BINARY_OP" and argument in _SYMBOLS:
             return self._through(self.hooks.operators[_SYMBOLS[argument]], 2)
-        if name == "STORE_SUBSCR":  # the stack holds the item, the container and the index
-            hook = self._through(self.hooks.stored, 2)
-            copies = Instruction("COPY", 2), Instruction("COPY", 4)
-            return [*copies, *hook, *_swaps(4), Instruction("POP_TOP"), instruction]
+        if name in ("STORE_SUBSCR", "STORE_ATTR"):  # the stack holds the value, its holder, and any index
+            is_item = name == "STORE_SUBSCR"
+            hook = self._through(self.hooks.stored if is_item else self.hooks.assigned, 2)
+            copies = Instruction("COPY", 1 + is_item), Instruction("COPY", 3 + is_item)
+            return [*copies, *hook, *_swaps(3 + is_item), Instruction("POP_TOP"), instruction]
+        # Only code with a handler can go on where an attribute is missing.
+        if name in ("LOAD_ATTR", "LOAD_METHOD") and self.code.co_exceptiontable:  # noqa: SIM102
+            if asked := self.hooks.asked.get(self.code.co_names[argument >> _ATTRIBUTE_HAS_A_METHOD_BIT]):
+                return [*self._through(asked, 1), *self._load(instruction)]
+        return self._load(instruction)
+
+    def _load(self, instruction: Instruction) -> list[Instruction]:
+        name, argument, _ = instruction
         # A method is loaded as an attribute, so that every call has its callee in the same place.
         null = [Instruction("PUSH_NULL"), *([] if _NULL_IS_ABOVE_THE_CALLEE else _swaps(2))]
         if name == "LOAD_METHOD":

@@ -79,14 +79,19 @@ def _is_a_librarys(value: object) -> bool:
     return type(value) not in ORDINARY and owner_of(type(value)) is Owner.LIBRARY
 
 
+def value_to_assign(owner: object, value: Any) -> Any:
+    """A library's object gets a real array for a constant."""
+    if type(value) in _HOLD_NOTHING or not _is_a_librarys(owner) or is_live([value]):
+        return value
+    return with_real_arrays((value,))[0]
+
+
 def item_to_store(container: object, item: Any) -> Any:
     if not _is_a_librarys(container):
         return item
-    if not is_live([item]):
-        return with_real_arrays((item,))[0]
-    if prepare := method_handler(container, "__setitem__"):
+    if is_live([item]) and (prepare := method_handler(container, "__setitem__")):
         prepare(container)
-    return item
+    return value_to_assign(container, item)
 
 
 def operated(name: str, left: Any, right: Any, copy_of: Copier) -> Any:

@@ -19,6 +19,10 @@ _ITEMS_SEARCHED = 64
 _CONTAINERS = (list, tuple, dict, deque)
 
 
+def is_installed(function: FunctionType) -> bool:
+    return "-packages" in function.__code__.co_filename
+
+
 class Reach(Walker):
     """What a call of `roots` may reach. Every trace begins with one, so it skips what holds only data."""
 
@@ -28,29 +32,49 @@ class Reach(Walker):
 
     def __init__(self, roots: Iterable[object]) -> None:
         super().__init__(roots)
-        self.functions: list[FunctionType] = []
+        self._functions: list[FunctionType] = []
+        self._properties: set[object] = set()
         self.arrays: list[np.ndarray] = []
+        self._leftovers: list[Traced] = []  # those of finished traces were kept, whoever stored them
         self._mentioned: set[str] = set()
         self._written: set[str] = set()
         self._namespaces: list[Namespace] = []
-        self._variables: list[Mapping[Any, object]] = []  # globals, and the attributes of objects
+        self._variables: list[Mapping[Any, object]] = []  # the attributes of objects and classes
+        self._globals: dict[int, Namespace] = {}
         self.seen[id(np)] = np
         while self.pending:
-            self.arrays += [value for value in self.walk() if type(value) is np.ndarray]
+            for value in self.walk():
+                if type(value) is np.ndarray:
+                    self.arrays.append(value)
+                elif type(value) in (Direct, Traced):
+                    self._leftovers.append(value)
             if self._namespaces:
                 self._add_named_members()
 
+    def functions(self) -> list[FunctionType]:
+        """Those to instrument in advance. An installed package is large, so most of it waits for a call."""
+        return [
+            each
+            for each in self._functions
+            if not is_installed(each) or each.__name__.startswith("__") or each in self._properties
+        ]
+
     def kept(self) -> Iterator[tuple[str, object]]:
         """The name and value of each variable in which the code can keep something for its next call."""
-        for function in self.functions:
+        for function in self._functions:
             for default in (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()):
                 if type(default) in (list, dict):
                     yield f"a default of {function.__name__}", default
             if self._written and function.__closure__:
                 cells = zip(function.__code__.co_freevars, function.__closure__, strict=True)
                 yield from ((name, cell_contents(cell)) for name, cell in cells if name in self._written)
-        for variables in (*self._variables, *self._namespaces) if self._written else ():
-            yield from ((name, variables[name]) for name in self._written if name in variables)
+        for variables in (
+            (*self._variables, *self._globals.values(), *self._namespaces) if self._written else ()
+        ):
+            yield from ((name, variables[name]) for name in self._written & variables.keys())
+        for value in self._leftovers:
+            if value.tape.is_closed and value.node is not None:
+                yield "a variable", value
 
     def _add_named_members(self) -> None:
         """A module's or a function's attribute is followed once some function that was reached names it."""
@@ -61,12 +85,12 @@ class Reach(Walker):
         ]
 
     def visit_globals(self, function: FunctionType, names: Names) -> None:
-        self.functions.append(function)
+        self._functions.append(function)
         self._mentioned |= names.mentioned
         self.pending += map(function.__globals__.get, names.mentioned)
         if names.written:
             self._written |= names.written
-            self._variables.append(function.__globals__)
+            self._globals[id(function.__globals__)] = function.__globals__
 
     def visit_members(self, namespace: Namespace) -> None:
         self._namespaces.append(namespace)
@@ -74,7 +98,8 @@ class Reach(Walker):
     def visit_class(self, cls: type) -> None:
         for base in filter(is_users_class, cls.__mro__):
             self._variables.append(vars(base))
-            self.pending += vars(base).values()
+            self.pending += (members := vars(base).values())
+            self._properties.update(each.fget for each in members if type(each) is property)
 
     def visit_instance(self, value: Any) -> None:
         kind = type(value)
@@ -82,10 +107,13 @@ class Reach(Walker):
             self.pending += islice(value.values() if kind is dict else value, _ITEMS_SEARCHED)
         elif kind is np.vectorize:
             self.pending.append(value.pyfunc)
-        elif callable(value) and owner_of(kind) is Owner.LIBRARY:
-            pass  # it may compile the function that it wraps, from the bytecode
         elif is_structure(value):
             self._variables.append(members := children(value))
-            self.pending += kind, *islice(members.values(), _ITEMS_SEARCHED)
-        elif callable(value):
+            parts = islice(members.values(), _ITEMS_SEARCHED)
+            if callable(value) and owner_of(kind) is Owner.LIBRARY:
+                # It may compile the function that it wraps from the bytecode, as Numba does.
+                self._leftovers += (each for each in parts if isinstance(each, Traced))
+            else:
+                self.pending += kind, *parts
+        elif callable(value) and owner_of(kind) is not Owner.LIBRARY:
             self.pending.append(getattr(value, "__wrapped__", None))

@@ -14,7 +14,7 @@ from ..arrays import dispatch
 from ..core.aliases import Array, Function
 from ..core.composites import Composite
 from ..core.constants import Closed
-from ..core.records import raw, top_tape
+from ..core.records import Traced, raw, top_tape
 from ..core.values import traced_among
 from ..rules import library_handler
 from ..rules.table import operand
@@ -26,8 +26,15 @@ _SCALAR_TYPES = (np.float16, np.float32, np.float64, np.longdouble, np.complex64
 _UFUNC_METHODS = ("reduce", "accumulate", "outer")
 
 
+# A traced float has these too, so code that tries one must get the plain float.
+ONLY_OF_ARRAYS = set(dir(np.ndarray)) - set(dir(float))
+
+
+def plain_if_python_number(value: object) -> object:
+    return raw(value) if type(value) is Traced and type(raw(value)) in (float, complex) else value
+
+
 def _attribute(value: object, name: str, *default: object) -> Any:
-    """A traced float has the methods of an array, which a float does not."""
     return getattr(value if hasattr(raw(value), name) else raw(value), name, *default)
 
 
@@ -51,7 +58,9 @@ def _dispatching(function: Any, method: str = "__call__") -> Function:
             args = tuple(operand(arg) if type(arg) is np.ndarray else arg for arg in args)
         if method != "__call__":
             # NumPy passes a method's options by name.
-            return getattr(function, method)(operand(args[0]), *args[1:], **kwargs)
+            return getattr(function, method)(
+                operand(args[0] if args else kwargs.pop("array")), *args[1:], **kwargs
+            )
         return dispatch.call(function, args, kwargs)
 
     return call

@@ -58,7 +58,7 @@ def _holding(function: Any, old: list[Any], new: list[Any]) -> Any:
     pairs = zip(function.__closure__ or (), old[2:], new[2:], strict=True)
     cells = tuple(cell if before is after else CellType(after) for cell, before, after in pairs)
     copy = FunctionType(function.__code__, function.__globals__, function.__name__, new[0], cells)
-    copy.__kwdefaults__ = new[1]
+    copy.__kwdefaults__, copy.__dict__ = new[1], function.__dict__
     return copy
 
 
@@ -91,10 +91,19 @@ class Callback:
         return call
 
     def plain(self) -> Function:
-        """The function as the library is to call it, for its own result."""
-        return self.given(
-            [np.copy(each) if type(each) is np.ndarray else each for each in map(concrete, self.parameters)]
-        )
+        """The function as the library is to call it, with `extra` after the point, for its own result."""
+        values = [
+            np.copy(each) if type(each) is np.ndarray else each for each in map(concrete, self.parameters)
+        ]
+        function, (original, extra) = self.given(values), self.original
+
+        def call(*args: Any) -> Any:
+            return function(*args[: len(args) - len(extra)])
+
+        for name in ("terminal", "direction"):  # the options of an event
+            if hasattr(original, name):
+                setattr(call, name, getattr(original, name))
+        return call
 
     def _refuse(self, deed: str, value: object) -> None:
         message = f"the function that is given to {self.name} at {user_line()} {deed}"

@@ -50,7 +50,10 @@ def operand(value: Any) -> Any:
         return value
     if holds_traced(value):
         items = value.tolist() if isinstance(value, np.ndarray) else value
-        return items if isinstance(items, Traced) else HANDLERS[np.stack](items)
+        if isinstance(items, Traced):
+            return items
+        stacked = HANDLERS[np.stack](items)  # which follows the layout of its parts, as `np.array` does not
+        return stacked if stacked.ndim < 2 or raw(stacked).flags.c_contiguous else stacked.copy()
     if (
         isinstance(value, np.ndarray)
         and not isinstance(value, Composite)

@@ -32,9 +32,13 @@ def without_derivative(function: Function, *args: object, **kwargs: object) -> A
     if tape is None:
         return function(*args, **kwargs)
     result = tape.call(function, args, kwargs)
-    if result is NotImplemented:  # the recorder takes no views
-        result = tape.call(lambda *a, **k: copy.deepcopy(function(*a, **k)), args, kwargs)
-    return result
+    if result is not NotImplemented:
+        return result
+    # The recorder takes no views. An argument that is handed back, as by `np.diff(a, 0)`, needs no node.
+    plain = function(*substituted(raw, args), **substituted(raw, kwargs))
+    if args and plain is raw(args[0]):
+        return args[0]
+    return tape.call(lambda *a, **k: copy.deepcopy(function(*a, **k)), args, kwargs)
 
 
 def _value(exact: Array, twin: Array) -> Array:

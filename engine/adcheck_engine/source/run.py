@@ -121,9 +121,15 @@ class Run(abc.ABC):
         return self.factors.setdefault(number, array) if number else array
 
     def is_differentiated(self, value: object) -> bool:
-        return id(value) in self.keys or (
-            bool(self.written) and issubclass(type(value), np.ndarray) and id(root_of(value)) in self.written
-        )
+        if id(value) in self.keys:
+            return True
+        if not (self.written and issubclass(type(value), np.ndarray)):
+            return False
+        root = root_of(value)
+        if root.base is None:
+            return id(root) in self.written
+        # Its memory belongs to something that does not show where that came from, such as a DLPack capsule.
+        return any(np.may_share_memory(root, each) for each in self.written.values())
 
     def key_of(self, value: Any) -> int | None:
         """None for a constant. A view whose memory has been written to is read from its owner again."""

@@ -55,8 +55,7 @@ def _handler(solver: Function, field: str) -> Function:
         given = signature_of(solver).bind(*args, **kwargs).arguments
         first, extra = next(iter(given)), given.get("args", ())
         callback = Callback(name, given.pop(first), extra if isinstance(extra, tuple) else (extra,))
-        plain = callback.plain()
-        result = solver(lambda x, *_: plain(x), **without_traces(given))
+        result = solver(callback.plain(), **without_traces(given))
         if not any(map(has_derivative, callback.parameters)):
             return result
         if any(given.get(key) is True for key in ("jac", "fprime", "fprime2")):
