@@ -12,6 +12,10 @@ from adcheck.results import Result
 # The last of these, if there is one, makes each check. The pytest plugin gates them from there.
 supervisors: list[Callable[[Callable[[], Result]], Result]] = []
 
+_HOW_TO_EXPLAIN = (
+    "\nTo see the wrong line and an edit that mends it, print `adcheck.check(...).explain()` with the same"
+    "\narguments, or `error.result.explain()`."
+)
 _caveats: deque[str] = deque(maxlen=1000)  # outside pytest nothing takes them
 
 
@@ -23,7 +27,8 @@ def assert_gradients(function: Function, *args: Any, **keywords: Any) -> Result:
     if text := caveats(result):
         _caveats.append(printable(text))
     if not result.acceptable:
-        error = AssertionError(format_result(result))
+        is_wrong = result.status == "fail"
+        error = AssertionError(format_result(result) + _HOW_TO_EXPLAIN * is_wrong)
         error.result = result  # type: ignore[attr-defined]
         raise error
     return result

@@ -38,7 +38,7 @@ from .core.observer import Observer
 from .core.packages import is_infrastructure, package_of, register_caller
 from .core.records import Node
 from .core.rule_kinds import ITEM, Elementwise, Linear
-from .core.syntax_trees import nested_code, remembered
+from .core.syntax_trees import nested_code, original_of, remembered
 from .core.values import is_differentiable
 from .custom.audits import default_rtol
 from .custom.calls import CustomCall
@@ -85,6 +85,7 @@ __all__ = [
     "linearized",
     "name_of",
     "nested_code",
+    "original_of",
     "package_of",
     "plain_copy",
     "refuse_second_order",

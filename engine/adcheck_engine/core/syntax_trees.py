@@ -33,10 +33,15 @@ def note_original(copy: CodeType, original: CodeType) -> None:
     _ORIGINALS.set(copy, weakref.ref(original))
 
 
+def original_of(code: CodeType) -> CodeType:
+    """The code as Python compiled it, where it is an instrumented copy."""
+    original = _ORIGINALS.get(code)
+    return (original and original()) or code
+
+
 def code_of(function: Any) -> CodeType:
     """The function's code as Python compiled it, even while it runs an instrumented copy."""
-    original = _ORIGINALS.get(function.__code__)
-    return (original and original()) or function.__code__
+    return original_of(function.__code__)
 
 
 def remembered(code: CodeType, tree: Any) -> CodeType:
