@@ -3,11 +3,12 @@
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
+from functools import partial
 from types import FunctionType
 from typing import Any, get_args
 
 import numpy as np
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from adcheck.backends import registry
 from adcheck.backends.base import parameters_of
@@ -16,7 +17,7 @@ from adcheck.blaming.summary import name_the_culprit
 from adcheck.checking import check_problem
 from adcheck.checking.scene import Observer, Scene
 from adcheck.keywords import read_keywords
-from adcheck.leaves import is_plain_numbers, is_subclassed
+from adcheck.leaves import fresh_copy, is_plain_numbers, is_subclassed
 from adcheck.options import TYPES, as_list
 from adcheck.problem import Argument, Problem, Structure
 from adcheck.results import Result
@@ -70,26 +71,41 @@ def check(
     backends = (
         as_list(options.backends) or detected[:1] or registry.defaults(has_derivative, as_list(options.modes))
     )
-    left_out: list[str] = []
 
     def observe(scene: Scene) -> None:
-        left_out.extend(scene.backend.left_out if scene.backend else ())
         name_the_culprit(scene)
         if outer := observer.get():
             outer(scene)
 
+    run = partial(_run, backends=backends, name=name or _name_of(function))
+    result = run(problem, observe)
+    if result.status != "pass":
+        # By the time that it is explained, an optimizer may have moved the caller's arrays in place.
+        problem = replace(
+            problem, arguments=[replace(each, value=fresh_copy(each.value)) for each in arguments]
+        )
+    vars(result)["rerun"] = partial(run, problem)
+    return result
+
+
+def _run(problem: Problem, on_check: Observer, backends: Sequence[str], name: str) -> Result:
+    left_out: list[str] = []
+
+    def observe(scene: Scene) -> None:
+        left_out.extend(scene.backend.left_out if scene.backend else ())
+        on_check(scene)
+
     checks = [each for backend in backends for each in check_problem(problem, backend, observe)]
-    name = name or _name_of(function)
     result = conclude(
         name,
         name,
         checks,
-        defaulted=not options.backends,
-        broken=options.broken,
-        raises=options.expect.raises,
-        needs_every_mode=bool(options.modes),
+        defaulted=not problem.backends,
+        broken=problem.broken,
+        raises=problem.expect.raises,
+        needs_every_mode=bool(problem.modes),
     )
-    result.not_checked += unchecked_claims(options)
+    result.not_checked += unchecked_claims(problem)
     result.left_out = list(dict.fromkeys(left_out))
     return result
 

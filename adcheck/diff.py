@@ -1,5 +1,6 @@
 """A result as lines of plain text. `assert_gradients` joins them, and the terminal report styles them."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
@@ -8,7 +9,7 @@ from typing import Literal, NamedTuple
 from adcheck.results import STATUSES, Check, Failure, Frame, Mismatch, Result, Status
 from adcheck.verdicts import mode_label, summarize
 
-Role = Status | Literal["text", "quiet", "header", "row", "place", "source", "command"]
+Role = Status | Literal["text", "quiet", "header", "row", "place", "source", "command", "removed", "added"]
 
 MISMATCHES_SHOWN = 5
 _MESSAGE_LINES = 30
@@ -140,7 +141,7 @@ def mismatch_lines(mismatches: Sequence[Mismatch], depth: int = 0) -> Iterator[L
         if mismatch.derivative == "value":
             entry, output = "(value)", output or entry
         uncertainty = f"{mismatch.uncertainty:.1e}" if mismatch.uncertainty else ""
-        rows.append((entry, output, *_told_apart(mismatch.got, mismatch.expected), uncertainty))
+        rows.append((entry, output, *_told_apart(mismatch), uncertainty))
         if mismatch.note:
             notes.setdefault(mismatch.note, []).append(entry)
     yield from table(rows, "<<>>>", depth)
@@ -161,12 +162,15 @@ def failure_lines(failure: Failure, depth: int = 0) -> Iterator[Line]:
         yield from frame_lines(failure.forward_frames, depth)
 
 
+def short_path(file: str) -> str:
+    return re.sub(r".*/(site|dist)-packages/", ".../", file)
+
+
 def frame_lines(frames: Sequence[Frame], depth: int) -> Iterator[Line]:
     for frame in frames:
         function = "" if frame.function == "<module>" else f" in {frame.function}"
         repeats = f" ({frame.repeats:,} times)" if frame.repeats > 1 else ""
-        file = re.sub(r".*/(site|dist)-packages/", ".../", frame.file)
-        yield Line("place", f"{file}:{frame.line}{function}{repeats}", depth)
+        yield Line("place", f"{short_path(frame.file)}:{frame.line}{function}{repeats}", depth)
         if frame.source:
             yield Line("source", frame.source.expandtabs(), depth + 1)
 
@@ -238,7 +242,11 @@ def _entry(name: str, index: Sequence[int], part: str) -> str:
     return name + (f"[{', '.join(map(str, index))}]" if index else "") + (f".{part}" if part else "")
 
 
-def _told_apart(got: float, expected: float) -> tuple[str, str]:
-    """Both numbers, with as many digits as it takes to see where they differ."""
+def _told_apart(mismatch: Mismatch) -> tuple[str, str]:
+    """Both numbers, with as many digits as it takes to see where they differ, and no more than are known."""
+    got, expected, uncertainty = mismatch.got, mismatch.expected, mismatch.uncertainty
     digits = next((digits for digits in range(4, 16) if f"{got:.{digits}g}" != f"{expected:.{digits}g}"), 15)
+    if 0 < uncertainty < math.inf and math.isfinite(expected):
+        # The last digit stands where the uncertainty has its first. Adding zero drops the sign of -0.
+        expected = round(float(expected), -math.floor(math.log10(uncertainty))) + 0.0
     return f"{got:.{digits + 2}g}", f"{expected:.{digits + 2}g}"

@@ -1,7 +1,8 @@
 """What a check found, as plain data that every renderer shares."""
 
+import os
 from collections.abc import Callable, Iterable
-from typing import ClassVar, Literal, get_args
+from typing import Any, ClassVar, Literal, get_args
 
 from msgspec import Struct
 
@@ -134,8 +135,23 @@ class NotChecked(Struct):
     lacks_jvp: bool = False  # as most custom operations do
 
 
+class Edit(Struct, kw_only=True):
+    """One line as it is and as it should read, each with its indentation."""
+
+    file: str
+    line: int
+    function: str
+    old: str
+    new: str
+    # False where they are several lines, or only the code that a folded or escaped YAML string stands for.
+    is_one_line: bool = True
+
+
 class Blame(Struct, kw_only=True):
-    """The operation at fault. The place is that of its rule or, where no rule is wrong, of its call."""
+    """The operation at fault.
+
+    The place is the wrong line where one is proved, else the rule's `def`; or, if no rule is wrong, the call.
+    """
 
     name: str
     file: str
@@ -145,6 +161,11 @@ class Blame(Struct, kw_only=True):
     source: list[str] = []  # from `line` on
     call: list[Frame] = []  # outermost first
     others: list[str] = []  # further operations that are wrong or singular too
+    fix: str = ""  # `line` as it should read, where an edit of that line alone passes
+    edits: list[Edit] = []  # that edit, or two that pass only together
+    points: int = 0  # at how many other points the edits passed
+    suspects: list[Frame] = []  # where no edit passes, the lines that feed wrong entries and no others
+    unmended: str = ""  # why there is no edit, if one was looked for
 
 
 class Sweep(Struct, kw_only=True):
@@ -170,10 +191,15 @@ class Explanation(Struct, kw_only=True):
     alone: Check | None = None  # the blamed operation, checked on its own
     sweep: Sweep | None = None
     error_map: ErrorMap | None = None
+    repro: str = ""  # the file that a reproduction was written to
+    repro_summary: str = ""  # what that holds, or why none was written
 
 
-class Result(Struct, kw_only=True):
-    """The verdict on one scenario, or on one call of `adcheck.check`."""
+class Result(Struct, kw_only=True, dict=True):
+    """The verdict on one scenario, or on one call of `adcheck.check`.
+
+    Its fields are all that is compared, pickled or stored. `check` also leaves a `rerun` beside them.
+    """
 
     id: str
     name: str
@@ -194,8 +220,9 @@ class Result(Struct, kw_only=True):
     blame: Blame | None = None  # from `explain` only, as is the next
     explanation: Explanation | None = None
 
-    # Wording builds on this module, so `adcheck.diff` hands its function in.
+    # Wording and explaining build on this module, so they hand their functions in.
     formatter: ClassVar[Callable[["Result"], str]]
+    explainer: ClassVar[Callable[[], Any]]
 
     @property
     def acceptable(self) -> bool:
@@ -215,5 +242,12 @@ class Result(Struct, kw_only=True):
         ranked = sorted(self.checks, key=lambda check: -STATUSES.index(check.status))
         return [mismatch for check in ranked for mismatch in check.mismatches]
 
+    def explain(self, *, repro: "str | os.PathLike[str] | None" = None, force: bool = False) -> "Result":
+        """Reruns the check, and gives its result with the `blame` and `explanation` of `adcheck explain`.
+
+        `repro` names a scenario file to write, which fails the same way. Only `force` lets it replace a file.
+        """
+        return Result.explainer().explain_result(self, repro, force)
+
     def __str__(self) -> str:
-        return Result.formatter(self)
+        return Result.explainer().format_explanation(self) if self.explanation else Result.formatter(self)

@@ -26,16 +26,19 @@ def accuracy(seeds: range, folder: Path) -> None:
         (path := folder / f"program{seed}.yaml").write_text(planted.text)
         result = explain_scenario(load_file(str(path))[0]).result
         blame, patterns = result.blame, {check.pattern for check in result.checks}
-        outcome = (
-            "nothing" if blame is None else "right" if (blame.name, blame.line) == planted[1:3] else "wrong"
+        # A rule is a `def` and one line. An edit that passes may also be in a helper of that line.
+        is_right = (
+            blame and blame.name == planted.culprit and (blame.fix or blame.line - planted.line in (0, 1))
         )
+        outcome = "nothing" if blame is None else "right" if is_right else "wrong"
+        tally["fix"] += bool(blame and blame.fix)
         tally[outcome] += 1
         tally["pattern"] += planted.pattern in patterns
         if outcome != "right" or planted.pattern not in patterns:
             print(f"  seed {seed}, {steps} steps, {planted.pattern} in {planted.culprit}: {result.message}")
     print(
         f"{len(seeds)} programs: blame right {tally['right']}, on a right rule {tally['wrong']}, "
-        f"none {tally['nothing']}; pattern named {tally['pattern']}"
+        f"none {tally['nothing']}; pattern named {tally['pattern']}; mended {tally['fix']}"
     )
 
 

@@ -1,6 +1,7 @@
 """Writes gallery.md from real runs of `adcheck explain`: python docs/generate_gallery.py"""
 
 import contextlib
+import tempfile
 from pathlib import Path
 
 from click.testing import CliRunner
@@ -10,11 +11,27 @@ from adcheck_cli.main import main
 PAGE = Path(__file__).with_name("gallery.md")
 FOLDER = "scenarios/12-five-faults"
 
-INTRODUCTION = f"""# Five faults, explained
+INTRODUCTION = f"""# Faults, explained
 
-Each of these faults once happened in a real AD system. Here each is planted in a user's rule, in
-[{FOLDER}](../{FOLDER}), beside versions that are right. This page is the
-output of `adcheck explain`, written by `python docs/generate_gallery.py`.
+This page is the output of `adcheck explain`, written by `python docs/generate_gallery.py`. The first fault is
+a slip in a hand-written gradient. Each of the other five once happened in a real AD system, and is planted in
+a user's rule in [{FOLDER}](../{FOLDER}), beside versions that are right.
+"""
+
+SLIP = """code: |
+  def f(x):
+      a = np.exp(x)
+      b = a / (1 + a)
+      return np.sum(np.log(1 + b))
+
+  def gradient(x):
+      a = np.exp(x)
+      b = a / (1 + a)
+      b_bar = 1 / (1 + b)
+      a_bar = b_bar / (1 + a)
+      return a_bar * a
+gradient: gradient
+inputs: {x: [0.5, -1.0, 2.0]}
 """
 
 FAULTS = {
@@ -41,12 +58,21 @@ FAULTS = {
 }
 
 
+def explained(scenario: str) -> str:
+    output = CliRunner().invoke(main, ["explain", scenario], catch_exceptions=False).stdout
+    return f"```text\n$ adcheck explain {scenario}\n{output}```\n"
+
+
 def page() -> str:
-    sections = [INTRODUCTION]
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        Path("model.yaml").write_text(SLIP, encoding="utf-8")
+        sections = [
+            INTRODUCTION,
+            f"## A lost square\n\n```yaml fragment\n{SLIP}```\n\n{explained('model.yaml')}",
+        ]
     with contextlib.chdir(PAGE.parent.parent / FOLDER):
         for title, (story, scenario) in FAULTS.items():
-            output = CliRunner().invoke(main, ["explain", scenario], catch_exceptions=False).stdout
-            sections.append(f"## {title}\n\n{story}\n\n```text\n$ adcheck explain {scenario}\n{output}```\n")
+            sections.append(f"## {title}\n\n{story}\n\n{explained(scenario)}")
     return "\n".join(sections)
 
 

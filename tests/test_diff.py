@@ -1,3 +1,5 @@
+import pytest
+
 from adcheck.diff import format_result, printable
 from adcheck.results import Check, Failure, Frame, Mismatch, Result
 
@@ -27,6 +29,15 @@ def test_a_failure_shows_the_entry_and_the_count():
 def test_close_numbers_get_enough_digits_to_tell_them_apart():
     row = text(failing(got=1.00000003, expected=1.0)).splitlines()[3]
     assert row.split()[2:4] == ["1.00000003", "1"]
+
+
+@pytest.mark.parametrize(
+    ("expected", "uncertainty", "shown"),
+    [(-47.9973, 220.0, "0"), (-47.9973, 2.2, "-48"), (1234.5678, 0.03, "1234.57"), (0.123456, 4e-3, "0.123")],
+)
+def test_expected_has_only_the_digits_that_are_known(expected, uncertainty, shown):
+    row = text(failing(got=5000.125, expected=expected, uncertainty=uncertainty)).splitlines()[3]
+    assert row.split()[2:4] == ["5000.12", shown]
 
 
 def test_only_the_full_form_lists_every_mismatch():

@@ -21,6 +21,8 @@ from adcheck.results import Blame, Check
 from adcheck_engine.extend import Site, name_of
 
 SECONDS_FOR_RULES = 60.0
+# At a kink, a wrong slope may still lie between the one-sided ones along about half of all directions.
+_STEPS_AT_A_KINK = 5
 
 
 class Culprit(NamedTuple):
@@ -28,6 +30,8 @@ class Culprit(NamedTuple):
     where: str = ""  # why nothing is blamed
     operation: Operation | None = None
     alone: Scene | None = None  # the blamed operation's own check
+    rule: Any = None  # the function that is blamed
+    may_be_a_rule: bool = False  # none is blamed, but neither is each cleared
 
 
 def find_blame(scene: Scene, every_call: bool) -> Culprit:
@@ -43,7 +47,8 @@ def find_blame(scene: Scene, every_call: bool) -> Culprit:
         return _hand_written(scene)
     recorder = registration.recorder(backend, check.derivative)
     if recorder is None:
-        return Culprit(where=f"the operations of the {backend.name} backend are not recorded")
+        where = f"the operations of the {backend.name} backend are not recorded"
+        return Culprit(where=where, may_be_a_rule=scene.problem.reference is None)
     backend.on_call = nothing  # the check is over, and so is its budget
     return _Search(scene, recorder, every_call).run()
 
@@ -57,13 +62,16 @@ def _hand_written(scene: Scene) -> Culprit:
     function = claim if callable(claim) else scene.problem.function
     inputs = ", ".join(dict.fromkeys(mismatch.input for mismatch in check.mismatches if mismatch.input))
     why = f"the hand-written {check.derivative} is wrong" + (f" for {inputs}" if inputs else "")
-    return Culprit(at_definition(function, [], name=name_of(function), kind="hand-written", why=why))
+    blame = at_definition(function, [], name=name_of(function), kind="hand-written", why=why)
+    return Culprit(blame, rule=function)
 
 
 def _checked(problem: Problem, like: Check) -> Scene:
     """Checks the same derivative on the same backend."""
     scenes: list[Scene] = []
     check_problem(problem, like.backend, scenes.append)
+    if scenes[0].backend:
+        scenes[0].backend.on_call = nothing  # its budget is over too
     return next((scene for scene in scenes if scene.check.derivative == like.derivative), scenes[0])
 
 
@@ -72,8 +80,8 @@ class _Search:
         assert scene.first is not None
         self.scene, self.first, self.recorder, self.every_call = scene, scene.first, recorder, every_call
         self.order: Order = 2 if scene.check.derivative in ("hessian", "cotangent") else 1
-        self.step = self._step_in_the_wrong_entries()
-        self.moved_operations: list[list[Operation]] = []
+        self.steps = self._steps_in_the_wrong_entries()
+        self.moved_operations: dict[int, list[list[Operation]]] = {}  # ahead and behind, for each step
         self.unfinished = False
         self.found: list[tuple[int, Scene]] = []
 
@@ -88,6 +96,12 @@ class _Search:
         operations = self.recorder.operations(self.first.values())
         if check.status != "inconclusive" and (culprit := self._wrong_rule(operations)):
             return culprit
+        if (
+            check.status == "fail"
+            and self.every_call
+            and (culprit := self._wrong_rule_behind_a_cache(operations))
+        ):
+            return culprit
         if raising:
             return Culprit(raising)
         if self.unfinished:
@@ -97,7 +111,7 @@ class _Search:
         numbers = [mismatch.got for mismatch in check.mismatches]
         not_finite = not all(map(math.isfinite, numbers)) or not np.isfinite(self.first.value).all()
         not_finite |= bool(ledger and "unbounded" in ledger.doubts.values())
-        moved = None if self.step is None else self._values(1)
+        moved = self._values(self.steps[0]) if self.steps else None
         blame = (
             self.recorder.singular_step(self.first.values(), moved, not_finite) if self.order == 1 else None
         )
@@ -113,22 +127,21 @@ class _Search:
             else "every custom rule passes on its own, and no step is singular",
         )
 
-    def _step_in_the_wrong_entries(self) -> np.ndarray | None:
+    def _steps_in_the_wrong_entries(self) -> list[np.ndarray]:
         ledger, inputs = self.scene.ledger, self.first.inputs
         entries = sorted({*(finding.entry for finding in ledger.wrong), *ledger.doubts}) if ledger else []
-        if not entries:
-            return None
-        step = np.zeros(inputs.size)
-        step[entries] = natural_lengths(np.abs(inputs.point))[entries] * random_weights(
-            np.random.default_rng(0), len(entries)
-        )
-        return inputs.epsilon ** (1 / 3) * step
+        if not ledger or not entries:
+            return []
+        rng, lengths = np.random.default_rng(0), np.zeros(inputs.size)
+        lengths[entries] = inputs.epsilon ** (1 / 3) * natural_lengths(np.abs(inputs.point))[entries]
+        steps = [
+            lengths * random_weights(rng, inputs.size) for _ in range(_STEPS_AT_A_KINK if ledger.kinks else 1)
+        ]
+        return [*steps, np.abs(steps[0])] if ledger.kinks else steps
 
-    def _values(self, sign: int) -> list[Any]:
+    def _values(self, step: np.ndarray) -> list[Any]:
         inputs = self.first.inputs
-        assert self.step is not None
-        point = inputs.point + sign * self.step
-        return self.first.values(inputs.nearest(point))
+        return self.first.values(inputs.nearest(inputs.point + step))
 
     def _in_turn(self, operations: Sequence[Operation]) -> Iterator[int]:
         """The first call of each rule comes first, since a wrong rule is usually wrong everywhere."""
@@ -160,7 +173,14 @@ class _Search:
         blame = at_definition(operation.rule, operation.stack, name=operation.name, kind="rule", why=why)
         if blame:
             blame.others = [operations[other].name for other, _ in self.found[1:]]
-        return Culprit(blame, operation=operation, alone=alone)
+        return Culprit(blame, operation=operation, alone=alone, rule=operation.rule)
+
+    def _wrong_rule_behind_a_cache(self, seen: Sequence[Operation]) -> Culprit | None:
+        """A call that was traced earlier, as under `jax.checkpoint`, is not made again to be recorded."""
+        self.recorder.forget_traces()
+        operations = self.recorder.operations(self.first.values())
+        self.moved_operations.clear()
+        return self._wrong_rule(operations) if len(operations) > len(seen) else None
 
     def _fails_alike(self, alone: Scene) -> bool:
         ours, theirs = self.scene.check.failure, alone.check.failure
@@ -170,12 +190,17 @@ class _Search:
 
     def _is_wrong_as_used(self, operations: Sequence[Operation], position: int) -> bool:
         """A rule may rightly assume, say, a symmetric input. So move its inputs only as the program does."""
-        if self.step is None or self.scene.check.failure:
+        if not self.steps or self.scene.check.failure:
             return True
-        if not self.moved_operations:
-            self.moved_operations = [self.recorder.operations(self._values(sign)) for sign in (1, -1)]
-        operation = operations[position]
-        sides = [side[position] for side in self.moved_operations if position < len(side)]
+        return any(
+            self._is_wrong_along(step, operations[position], position) for step in range(len(self.steps))
+        )
+
+    def _is_wrong_along(self, step: int, operation: Operation, position: int) -> bool:
+        if step not in self.moved_operations:
+            points = (self._values(sign * self.steps[step]) for sign in (1, -1))
+            self.moved_operations[step] = list(map(self.recorder.operations, points))
+        sides = [side[position] for side in self.moved_operations[step] if position < len(side)]
         sides = [side for side in sides if _is_same_call(side, operation)]
         if not sides:
             return True

@@ -96,21 +96,24 @@ def _shifted(evidence: Evidence) -> Pattern | None:
 
 
 def _mask_as_positions(evidence: Evidence) -> Pattern | None:
+    """The entries that move give the mask, and from that the fault predicts the whole claim."""
     table, shape = evidence.table, evidence.shape
     if not shape or not table.known.all():
         return None
-    claimed, moving = (np.abs(part) > table.slack for part in (table.got, table.expected))
-    for first_two in (2, 2 * int(np.prod(shape[1:]))):
-        if claimed[:, first_two:].any() or not moving[:, first_two:].any():
+    for length in {shape[0], table.got.shape[1]}:  # a mask of the rows, or of the entries
+        got, expected, slack = (part.reshape(len(part), length, -1) for part in table[:3])
+        mask = (np.abs(expected) > slack).any((0, 2))
+        if got[:, 2:].any() or not got.any() or not mask[2:].any():
             continue
-        # The right numbers went to the wrong places, and were not merely cut off.
-        misplaced = table.got[table.wrong & claimed]
-        sums = np.abs(table.got.sum(1) - table.expected.sum(1)) <= table.slack.sum(1)
-        familiar = [np.isclose(value, table.expected[moving], 1e-4, 0).any() for value in misplaced[:64]]
-        if len(misplaced) and (sums[moving.any(1)].all() or all(familiar)):
-            return Pattern(
-                "mask as positions", "lands at positions 0 and 1 only: a mask is used as positions"
-            )
+        # The cotangent has an item for each entry that is picked, as in `x[mask]`, or for each entry.
+        for items in (expected[:, mask], expected):
+            groups = [items[:, mask[: items.shape[1]] == position] for position in (0, 1)]
+            # Items that land together add up, or else the last one stays.
+            for kept in (slice(None), slice(-1, None)):
+                landed = np.stack([group[:, kept].sum(1) for group in groups], 1)
+                if (np.abs(landed - got[:, :2]) <= slack.sum(1, keepdims=True) + 1e-6 * np.abs(landed)).all():
+                    words = "lands at positions 0 and 1 only: a mask is used as positions"
+                    return Pattern("mask as positions", words)
     return None
 
 
@@ -188,6 +191,8 @@ def _entry_by_entry(got: np.ndarray, expected: np.ndarray, slack: np.ndarray) ->
         return Pattern("missing", "is zero where the function moves, so a term is missing")
     if (np.abs(got + expected) <= slack).all():
         return Pattern("sign", "has the wrong sign")
+    # Entries that are all alike, as in a Jacobian of zeros and ones, are no more evidence than one.
+    are_varied = bool(np.ptp(np.abs(expected)) > 2 * slack.max())
     if (np.abs(expected) > slack).all():
         sharpest = np.argmax(np.abs(expected) / slack)
         factor = float(got[sharpest] / expected[sharpest])
@@ -195,10 +200,10 @@ def _entry_by_entry(got: np.ndarray, expected: np.ndarray, slack: np.ndarray) ->
         # Any one entry is some multiple of the right one.
         is_simple = abs(factor - simple) * abs(expected[0]) <= slack[0] < 1e-3 * abs(expected[0])
         fits = (np.abs(got - factor * expected) <= 2 * max(abs(factor), 1) * slack).all()
-        if (len(got) > 1 or is_simple) and fits and _is_clear(got - expected, slack):
+        if (are_varied or is_simple) and fits and _is_clear(got - expected, slack):
             return Pattern("factor", f"is {factor:.{_digits(factor - 1)}g} times what it should be")
     gap = got - expected
-    if len(got) > 1 and np.ptp(gap) <= 2 * slack.max() and _is_clear(gap, slack):
+    if are_varied and np.ptp(gap) <= 2 * slack.max() and _is_clear(gap, slack):
         known_digits = int(np.clip(np.log10(abs(gap.mean()) / slack.min()), 2, 5))
         term = f"constant term of {abs(gap.mean()):.{known_digits}g}"
         return Pattern("term", f"has an extra {term}" if gap.mean() > 0 else f"is missing a {term}")

@@ -15,9 +15,11 @@ import numpy as np
 
 from adcheck.backends import registry
 from adcheck.checking.scene import Scene
+from adcheck.explaining.arrays import is_array, to_numpy
 from adcheck.explaining.expressions import CannotWrite, Writer
 from adcheck.leaves import is_subclassed
-from adcheck.options import SECOND_ORDER, SETTING_KEYS, keys_of
+from adcheck.options import SECOND_ORDER, SETTING_KEYS, Options, keys_of
+from adcheck.problem import Argument
 from adcheck.recording.operation import Operation
 from adcheck.results import Check
 from adcheck.scenarios.imports import SCENARIO_MODULE
@@ -49,23 +51,21 @@ class Draft:
     options: dict[str, dict[str, Any]] = field(default_factory=dict)  # bounds and structure, by input
     narrowed_to: str = ""
 
+    def add(self, argument: Argument, value: Any) -> None:
+        (self.inputs if argument.differentiated else self.constants)[argument.name] = value
+        bounds = argument.bounds and [np.asarray(limit).tolist() for limit in argument.bounds]
+        self.options[argument.name] = {
+            k: v for k, v in (("bounds", bounds), ("structure", argument.structure)) if v
+        }
+
 
 def _as_array(value: Any) -> np.ndarray | None:
-    if is_subclassed(value):
-        return None  # its numbers alone would not behave as it does
-    if hasattr(value, "detach") and not value.is_sparse:
-        value = value.detach().cpu().resolve_conj()
-    is_array = (
-        hasattr(value, "__array__") and hasattr(value, "dtype") and not isinstance(value, np.generic | type)
-    )
-    try:
-        array = np.array(value) if is_array else None
-    except TypeError:  # a dtype that NumPy lacks
-        return None
-    return array if array is not None and array.dtype.kind in "biufc" else None
+    # A subclass's numbers alone would not behave as it does, and neither would bfloat16's as float32.
+    is_plain = is_array(value) and not (is_subclassed(value) or isinstance(value, np.generic))
+    return to_numpy(value) if is_plain and "bfloat16" not in str(value.dtype) else None
 
 
-def _value(value: Any, writer: Writer) -> Any:
+def written_value(value: Any, writer: Writer) -> Any:
     array = _as_array(value)
     if array is not None or type(value) in (float, np.float64):
         return float(value) if array is None else array
@@ -103,12 +103,14 @@ def _quoted(source: str) -> str:
     return f"r'''{source}'''" if is_safe else repr(source)
 
 
-def _common_keys(scenario: Scenario, check: Check) -> dict[str, Any]:
+def common_keys(scenario: Options, check: Check) -> dict[str, Any]:
     settings = msgspec.to_builtins(scenario.given(SETTING_KEYS))
     settings.pop("order", None)
-    if check.derivative in SECOND_ORDER and check.derivative not in _claims(scenario, check):
+    if check.derivative in SECOND_ORDER and check.derivative not in claims(scenario, check):
         settings["order"] = 2
-    return {"backends": [check.backend]} | _stated(settings | {"requires": scenario.requires or None})
+    return {"backends": [check.backend]} | _stated(
+        settings | {"requires": getattr(scenario, "requires", None) or None}
+    )
 
 
 def _stated(keys: dict[str, Any]) -> dict[str, Any]:
@@ -119,7 +121,7 @@ def _stated(keys: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _claims(scenario: Scenario, check: Check) -> dict[str, Any]:
+def claims(scenario: Options, check: Check) -> dict[str, Any]:
     """The hand-written derivatives that a check calls. A second one may use what the first stored."""
     given = scenario.derivatives if registry.get(check.backend).is_hand_written else {}
     if check.derivative not in given:
@@ -135,9 +137,13 @@ def _claims(scenario: Scenario, check: Check) -> dict[str, Any]:
 def narrowed(scenario: Scenario, operation: Operation, alone: Check, usual_path: Sequence[str]) -> Draft:
     """Only the blamed operation, at the values that it saw."""
     writer = Writer(vars(sys.modules[SCENARIO_MODULE]))
-    draft = Draft(
-        alone, _shared_code(scenario, usual_path), {"function": "narrowed"}, narrowed_to=operation.name
-    )
+    return of_operation(scenario, operation, alone, writer, _shared_code(scenario, usual_path))
+
+
+def of_operation(
+    options: Options, operation: Operation, alone: Check, writer: Writer, code: list[str]
+) -> Draft:
+    draft = Draft(alone, code, {"function": "narrowed"}, narrowed_to=operation.name)
     target = writer.name(operation.target) + ("" if operation.function is operation.target else ".apply")
     names = [*operation.parameters, *(f"arg{k}" for k in range(len(operation.args)))]
     paths = iter(
@@ -159,7 +165,7 @@ def narrowed(scenario: Scenario, operation: Operation, alone: Check, usual_path:
             or not name.isidentifier()
         ):
             name = f"the_{name}"
-        (draft.inputs if is_input else draft.constants)[name] = _value(leaf, writer)
+        (draft.inputs if is_input else draft.constants)[name] = written_value(leaf, writer)
         return name
 
     arguments = [writer.text(arg, leaf_text) for arg in operation.args]
@@ -169,7 +175,7 @@ def narrowed(scenario: Scenario, operation: Operation, alone: Check, usual_path:
         *writer.preamble,
         f"def narrowed({parameters}):\n    return {target}({', '.join(arguments)})\n",
     ]
-    draft.keys |= _common_keys(scenario, alone)
+    draft.keys |= common_keys(options, alone)
     return draft
 
 
@@ -178,7 +184,7 @@ def whole(scenario: Scenario, scene: Scene, usual_path: Sequence[str]) -> Draft:
     writer, problem = Writer(vars(sys.modules[SCENARIO_MODULE])), scene.problem
     draft = Draft(scene.check, _shared_code(scenario, usual_path), {})
     functions = (
-        {"function": scenario.function} | _claims(scenario, scene.check) | scenario.given(keys_of("function"))
+        {"function": scenario.function} | claims(scenario, scene.check) | scenario.given(keys_of("function"))
     )
     for key, named in functions.items():
         if isinstance(named, Named) and named.module:
@@ -188,23 +194,23 @@ def whole(scenario: Scenario, scene: Scene, usual_path: Sequence[str]) -> Draft:
     recipes = scenario.inputs | scenario.constants
     for argument in sorted(problem.arguments, key=lambda each: list(recipes).index(each.name)):
         try:
-            value = _value(argument.value, writer)
+            value = written_value(argument.value, writer)
         except (CannotWrite, RecursionError):
             source = recipes[argument.name].source
             if not isinstance(source, Snippet):
                 raise
             value = Expression(source.text.strip())
-        (draft.inputs if argument.differentiated else draft.constants)[argument.name] = value
-        bounds = argument.bounds and [np.asarray(limit).tolist() for limit in argument.bounds]
-        draft.options[argument.name] = {
-            k: v for k, v in (("bounds", bounds), ("structure", argument.structure)) if v
-        }
+        draft.add(argument, value)
     if scenario.argument_order:
         draft.keys["arguments"] = scenario.argument_order
+    return completed(draft, scenario, scene, writer)
+
+
+def completed(draft: Draft, options: Options, scene: Scene, writer: Writer) -> Draft:
     if not (scene.error or (scene.ledger and scene.ledger.wrong)):
         draft.keys["expect"] = _expectations(scene, writer)
     draft.keys = {
-        key: value for key, value in (draft.keys | _common_keys(scenario, scene.check)).items() if value
+        key: value for key, value in (draft.keys | common_keys(options, scene.check)).items() if value
     }
     draft.code += writer.preamble
     return draft

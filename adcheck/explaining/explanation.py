@@ -10,17 +10,16 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from adcheck.backends import registry
-from adcheck.backends.base import nothing
-from adcheck.blaming.blame import SECONDS_FOR_RULES, Culprit, find_blame
-from adcheck.blaming.summary import has_culprit, reword
+from adcheck.blaming.blame import Culprit
 from adcheck.checking.scene import Scene
-from adcheck.explaining import draft, evidence
+from adcheck.explaining import draft
 from adcheck.explaining.expressions import CannotWrite
 from adcheck.explaining.repro import SECONDS_TO_SHRINK, Repro, write_repro
+from adcheck.explaining.study import SECONDS_TO_STUDY, Studies
 from adcheck.isolation import result_of, run_in_worker, run_isolated
 from adcheck.isolation.pool import OnWait
 from adcheck.isolation.worker import send_interim
-from adcheck.results import STATUSES, Blame, Check, Explanation, Result
+from adcheck.results import Result
 from adcheck.scenarios.limits import DEFAULT_TIMEOUT
 from adcheck.scenarios.progress import Step
 from adcheck.scenarios.running import run_scenario
@@ -34,72 +33,32 @@ class Explained(NamedTuple):
     adjoint: str = ""
 
 
-class _Study(NamedTuple):
-    status: str
-    blame: Blame | None
-    explanation: Explanation
-    drafts: list[draft.Draft]
-
-
-def _key(check: Check) -> tuple[str, str, int]:
-    return check.backend, check.derivative, check.point
-
-
-class _Observer:
-    """Studies the first check of each kind while its function is still at hand."""
+class _Drafter:
+    """Notes what a reproduction and `--adjoint` need, while the scenario's code is loaded."""
 
     def __init__(self, scenario: Scenario, wants_repro: bool, wants_adjoint: bool) -> None:
         self.scenario, self.wants_repro, self.wants_adjoint = scenario, wants_repro, wants_adjoint
         self.usual_path = list(sys.path)
-        self.studies: dict[tuple[str, str, int], _Study] = {}
         self.adjoint = ""
 
-    def __call__(self, scene: Scene) -> None:
-        check = scene.check
-        if scene.backend:
-            scene.backend.on_call = nothing  # the check is over, and so is its budget
-        if (
-            self.wants_adjoint
-            and not self.adjoint
-            and registry.get(check.backend).lists_adjoint
-            and scene.first
-        ):
+    def note_adjoint(self, scene: Scene) -> None:
+        is_wanted = self.wants_adjoint and not self.adjoint
+        if is_wanted and registry.get(scene.check.backend).lists_adjoint and scene.first:
             # A refusal is the check's own error, which is shown.
             with contextlib.suppress(Exception):
                 self.adjoint = extend.adjoint_listing(scene.first.backend.bare_function, scene.first.values())
-        alike = (
-            key[:2] == _key(check)[:2] and study.status == check.status for key, study in self.studies.items()
-        )
-        if not any(alike):
-            self.studies[_key(check)] = self._study(scene)
 
-    def _study(self, scene: Scene) -> _Study:
-        check = scene.check
-        culprit = Culprit() if check.status == "pass" else find_blame(scene, every_call=True)
-        drafts = self._drafts(scene, culprit) if self.wants_repro and check.status != "pass" else []
-        what = check.message
-        if has_culprit(scene):
-            reword(scene, culprit)
-        explanation = Explanation(
-            check=0, where=culprit.where, what=what, alone=culprit.alone.check if culprit.alone else None
-        )
-        shown = culprit.alone if culprit.alone and culprit.alone.ledger else scene
-        explanation.sweep, explanation.error_map = evidence.sweep(shown), evidence.error_map(shown)
-        return _Study(check.status, culprit.blame, explanation, drafts)
-
-    def _drafts(self, scene: Scene, culprit: Culprit) -> list[draft.Draft]:
-        drafts = []
+    def drafts(self, scene: Scene, culprit: Culprit) -> list[draft.Draft]:
+        drafts: list[draft.Draft] = []
+        if not self.wants_repro:
+            return drafts
         if culprit.operation and culprit.alone:
             with contextlib.suppress(CannotWrite, RecursionError):
                 drafts.append(
                     draft.narrowed(self.scenario, culprit.operation, culprit.alone.check, self.usual_path)
                 )
         with contextlib.suppress(CannotWrite, RecursionError):
-            drafts.append(
-                draft.whole(
-                    self.scenario, dataclasses.replace(scene, check=replace(scene.check)), self.usual_path
-                )
-            )
+            drafts.append(draft.whole(self.scenario, scene, self.usual_path))
         return drafts
 
 
@@ -109,22 +68,20 @@ def explain_scenario(
     repro: bool = False,
     adjoint: bool = False,
     send: Callable[[Step], None] = lambda step: None,
+    tries_edits: bool = True,
 ) -> Explained:
-    observer = _Observer(scenario, repro, adjoint)
-    result = run_scenario(scenario, backends, observer, send)
-    studied = [position for position, check in enumerate(result.checks) if _key(check) in observer.studies]
-    studied = [position for position in studied if result.checks[position].status == result.status]
-    if not studied:
-        return Explained(result, Repro(summary="no check ran as far as the function"), observer.adjoint)
-    study = observer.studies[_key(result.checks[studied[0]])]
-    result.explanation = replace(study.explanation, check=studied[0])
-    if STATUSES.index(result.status) < STATUSES.index("broken"):
-        result.explanation.where, result.explanation.alone = "", None
-        return Explained(result, Repro(summary="nothing fails"), observer.adjoint)
-    result.blame = study.blame
-    if study.status == "pass":
-        return Explained(result, Repro(summary="only `expect` fails"), observer.adjoint)
-    return Explained(result, write_repro(study.drafts, scenario) if repro else Repro(), observer.adjoint)
+    drafter = _Drafter(scenario, repro, adjoint)
+    studies = Studies(drafter.drafts, tries_edits)
+
+    def observe(scene: Scene) -> None:
+        studies.add(scene)
+        drafter.note_adjoint(scene)
+
+    result = run_scenario(scenario, backends, observe, send)
+    drafts, why_none = studies.fill_in(result)
+    if why_none or not repro:
+        return Explained(result, Repro(summary=why_none), drafter.adjoint)
+    return Explained(result, write_repro(drafts, scenario), drafter.adjoint)
 
 
 def explain_in_isolation(
@@ -141,12 +98,15 @@ def explain_in_isolation(
         is_cut_short = any(each.timed_out for each in plain.not_checked)
         if is_cut_short or any(check.reason == "timeout" for check in plain.checks):
             return Explained(plain, Repro(summary="it did not finish"))
-    patient = replace(scenario, timeout=scenario.timeout + 2 * SECONDS_FOR_RULES + SECONDS_TO_SHRINK)
-    finished = run_isolated(
-        partial(explain_scenario, backends=backends, repro=repro, adjoint=adjoint, send=send_interim),
-        patient,
-        on_wait=on_wait,
-    )
+    patient = replace(scenario, timeout=scenario.timeout + 2 * SECONDS_TO_STUDY + SECONDS_TO_SHRINK)
+    job = partial(explain_scenario, backends=backends, repro=repro, adjoint=adjoint, send=send_interim)
+    finished = run_isolated(job, patient, on_wait=on_wait)
+    has_failed = any(isinstance(each, Step) and each.check.status == "fail" for each in finished.interim)
+    if finished.value is None and has_failed:
+        # An edit may crash compiled code, which must not cost the rest of the explanation.
+        finished = run_isolated(partial(job, tries_edits=False), patient, on_wait=on_wait)
+        if finished.value and (blame := finished.value.result.blame):
+            blame.unmended = "The search for an edit was given up, since a trial ended its process."
     explained = finished.value
     outcome: Any = dataclasses.replace(finished, value=explained and explained.result)  # type: ignore[arg-type]
     result = result_of(outcome, scenario, backends)

@@ -9,7 +9,7 @@ import os
 import tempfile
 import time
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import yaml
@@ -32,6 +32,13 @@ _MOST_LISTED_ENTRIES = 2_000
 class Repro(NamedTuple):
     text: str = ""
     summary: str = ""  # what it holds, or why there is none
+
+
+class Origin(Protocol):
+    """A scenario or a result."""
+
+    id: str
+    name: str
 
 
 class _Dumper(yaml.SafeDumper):
@@ -63,7 +70,7 @@ def _written(value: Any, options: dict[str, Any], is_input: bool) -> Any:
     return {"value": value.tolist(), **options} if options else value.tolist()
 
 
-def _text(draft: Draft, origin: Scenario) -> str:
+def _text(draft: Draft, origin: Origin) -> str:
     code = "\n".join(part.rstrip() + "\n" for part in draft.code if part.strip())
     scenario: dict[str, Any] = {
         "name": f"{origin.name}-repro",
@@ -123,7 +130,7 @@ def _with_values(draft: Draft, values: Values) -> Draft:
     return dataclasses.replace(draft, inputs=inputs, constants=constants)
 
 
-def _shrunk(draft: Draft, origin: Scenario, folder: str) -> Draft | None:
+def _shrunk(draft: Draft, origin: Origin, folder: str) -> Draft | None:
     """None if the draft does not fail as it should. Candidates skip YAML, which is slow for large arrays."""
     values = draft.inputs | draft.constants
     placeholders = {name: value if isinstance(value, Expression) else 0.0 for name, value in values.items()}
@@ -152,7 +159,7 @@ def _entries(draft: Draft) -> int:
     return sum(np.size(value) for value in draft.inputs.values() if not isinstance(value, Expression))
 
 
-def write_repro(drafts: Sequence[Draft], origin: Scenario) -> Repro:
+def write_repro(drafts: Sequence[Draft], origin: Origin) -> Repro:
     """The first draft that still fails when it is run from an empty folder."""
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         for draft in drafts:

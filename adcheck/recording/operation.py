@@ -1,5 +1,6 @@
 """One recorded call of an operation that has a custom rule, in any backend."""
 
+import contextlib
 import sys
 import traceback
 from collections.abc import Callable, Sequence
@@ -25,6 +26,7 @@ class Operation(NamedTuple):
     differentiated: Sequence[bool]  # for each leaf of `args`
     stack: Sequence[Site]
     is_used: bool = True
+    has_a_forward_rule: bool = False  # from which the framework also makes the reverse mode
 
     def inputs(self) -> dict[str, Any]:
         """The differentiated leaves, by name."""
@@ -46,6 +48,34 @@ class Operation(NamedTuple):
     def alone(self, within: Problem, order: Order) -> Problem:
         arguments = [Argument(name=name, value=value) for name, value in self.inputs().items()]
         return _like(within, self.called_with, arguments, order)
+
+    def with_constants(self, within: Problem, order: Order) -> Problem:
+        """Like `alone`, but its constant numbers are arguments too, and so can be varied."""
+        everything = self._replace(args=[*self.args, self.keywords], parameters=(), keywords={})
+        found = [leaf for arg in everything.args for _, leaf in leaves(arg)]
+        flags = [*self.differentiated, *[False] * (len(found) - len(self.differentiated))]
+        inputs = self.inputs()
+        # A framework would turn a NumPy array among the arguments into one of its own.
+        takes_numpy = all(
+            isinstance(each, np.ndarray | np.generic | float | complex) for each in inputs.values()
+        )
+        is_constant = [
+            not flag
+            and (type(leaf) in (int, float) or hasattr(leaf, "dtype"))
+            and (takes_numpy or not isinstance(leaf, np.ndarray | np.generic))
+            for leaf, flag in zip(found, flags, strict=True)
+        ]
+        names = iter(inputs)
+        arguments = [
+            Argument(name=next(names) if flag else f"constant {at}", value=leaf, differentiated=flag)
+            for at, (leaf, flag) in enumerate(zip(found, flags, strict=True))
+            if flag or is_constant[at]
+        ]
+        everything = everything._replace(
+            function=lambda *args: self.function(*args[:-1], **args[-1]),
+            differentiated=[a or b for a, b in zip(flags, is_constant, strict=True)],
+        )
+        return _like(within, everything.called_with, arguments, order)
 
     def along(self, directions: Sequence[Any], zero: Any, within: Problem, order: Order) -> Problem:
         """The operation as a function of one number, which moves its inputs in the given directions."""
@@ -84,6 +114,14 @@ class Recorder(Protocol):
 
     def operations(self, values: Sequence[Any]) -> list[Operation]:
         """The calls of custom rules, in order. If the function raises, those before that."""
+
+    def eagerly(self) -> contextlib.AbstractContextManager[Any]:
+        """Within it, the Python code itself runs, in this thread, and not a program compiled from it."""
+        return contextlib.nullcontext()
+
+    def forget_traces(self) -> None:
+        """Drops whatever the framework has kept of Python code, which may since have been changed."""
+        return None
 
     def zero_like(self, value: Any) -> Any:
         """A real scalar zero that suits a recorded value."""

@@ -24,7 +24,7 @@ def _last_line(code: CodeType) -> int:
     )
 
 
-def _code_of(function: Any) -> CodeType | None:
+def code_of(function: Any) -> CodeType | None:
     seen = 0
     while seen < 20 and (inner := getattr(function, "__wrapped__", None) or getattr(function, "func", None)):
         function, seen = inner, seen + 1
@@ -33,7 +33,7 @@ def _code_of(function: Any) -> CodeType | None:
 
 def at_definition(function: Any, stack: Sequence[Site], **fields: Any) -> Blame | None:
     """None for a function that has no Python source."""
-    code = _code_of(function)
+    code = code_of(function)
     if code is None:
         return None
     file, first, last = code.co_filename, code.co_firstlineno, _last_line(code)

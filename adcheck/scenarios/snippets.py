@@ -56,6 +56,10 @@ def snippet_at(node: Node, file: SourceFile) -> Snippet:
         return Snippet(file, text, tuple(range(node.line, last_line + 1)), None)
     if span == [node.text]:
         return Snippet(file, node.text, (node.line,), node.column)
+    if len(span) == 1 and span[0][1:-1] == node.text == node.text.lstrip(" "):  # quoted, with no escape
+        return Snippet(
+            file, node.text, (node.line,), len(file.lines[node.line - 1][: node.column + 1].encode())
+        )
     folded = node.style != '"' and len(span) > 1
     return Snippet(file, node.text.lstrip(" "), _trace_lines(node, span), None, folded)
 

@@ -10,7 +10,7 @@ import click
 from adcheck import writing
 from adcheck.diff import Line, counted
 from adcheck.runs import Report
-from adcheck.scenarios.selection import SUFFIXES, Selection, SelectionError
+from adcheck.scenarios.selection import Selection, SelectionError
 from adcheck.stored import UnusableFile
 from adcheck.writing import Kind, UnwritableFile
 from adcheck_reports import run_text
@@ -57,12 +57,6 @@ def refusing_unusable_files() -> Iterator[None]:
         yield
     except (UnusableFile, UnwritableFile) as error:
         stop(EXIT_UNUSABLE, str(error))
-
-
-def write_file(path: str, text: str, mode: str = "w") -> None:
-    """For `explain`, whose files are a reproduction and a page."""
-    is_scenario = path.lower().endswith(SUFFIXES)
-    save(path, text, "scenario" if is_scenario else "HTML report", replace=mode != "x")
 
 
 def save(path: str, text: str, kind: Kind, *, replace: bool = True) -> None:

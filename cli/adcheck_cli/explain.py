@@ -1,7 +1,6 @@
 """The `explain` command."""
 
 import os
-import shlex
 from collections.abc import Sequence
 
 import click
@@ -17,9 +16,9 @@ from adcheck_cli.endings import (
     finish,
     output_beside,
     refusing_unknown_targets,
+    save,
     show_selection_problems,
     stop,
-    write_file,
 )
 
 _FILE = click.Path(dir_okay=False, readable=False, writable=True)
@@ -52,9 +51,9 @@ def explain(
     adjoint: bool,
     verbose: bool,
 ) -> None:
-    """Rerun one scenario. Name the operation at fault, its pattern and the evidence. Exits as `run` does."""
+    """Rerun one scenario. Name the wrong line, the evidence and an edit that passes. Exits as `run` does."""
     from adcheck.explaining.explanation import explain_in_isolation
-    from adcheck_reports.explain_text import explanation_lines
+    from adcheck.explaining.text import explanation_lines, reproduction_lines
 
     with refusing_unknown_targets():
         selection = select_one(target)
@@ -76,15 +75,14 @@ def explain(
         )
     output.show(Line("source", line) for line in (f"{listing}\n" if listing else "").splitlines())
     output.show(explanation_lines(result, verbose))
-    if repro_path and repro.text:
-        write_file(repro_path, repro.text, "w" if force else "x")
-        output.show(_repro_lines(repro_path, repro.summary))
-    elif repro_path:
-        output.show([Line("inconclusive", f"No reproduction was written: {repro.summary}.")])
+    if repro_path:
+        if repro.text:
+            save(repro_path, repro.text, "scenario", replace=force)
+        output.show(reproduction_lines(repro_path if repro.text else "", repro.summary))
     if html_path:
         from adcheck_reports.explain_html import explanation_page
 
-        write_file(html_path, explanation_page(result), "w")
+        save(html_path, explanation_page(result), "HTML report")
     finish(Report(results=[result], invalid=selection.invalid, duration=result.duration), json_path)
 
 
@@ -97,11 +95,3 @@ def _refuse_unless_free(path: str, force: bool, scenario_file: str) -> None:
         raise click.UsageError(f"{path} is the scenario's own file")
     if os.path.lexists(path) and not force:
         raise click.UsageError(f"{path} exists; choose another name, or give --force to overwrite it")
-
-
-def _repro_lines(path: str, summary: str) -> list[Line]:
-    return [
-        Line("command", "Reproduction"),
-        Line("text", f"wrote {path}" + (f": {summary}" if summary else ""), 1),
-        Line("command", shlex.join(["adcheck", "run", path]), 1),
-    ]

@@ -22,9 +22,11 @@ _STYLES: dict[Role, str] = {
     "header": "dim underline",
     "place": "cyan",
     "command": "bold",
+    "removed": "red",
+    "added": "green",
 }
 # Breaking these would spoil their columns, or a paste.
-_NEVER_WRAPPED = ("header", "row", "place", "source", "command")
+_NEVER_WRAPPED = ("header", "row", "place", "source", "command", "removed", "added")
 _REDRAW_SECONDS = 0.1
 # GitHub's runner obeys `::name` at the start of a line, and `##[name]` anywhere. A backslash breaks both.
 _RUNNER_COMMAND = re.compile(r"^[^\S\n]*(?=::)|##(?=\[)", re.MULTILINE)

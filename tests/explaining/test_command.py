@@ -31,12 +31,13 @@ def test_the_answers_come_in_order_and_fit_a_narrow_terminal(project):
     assert outcome.code == 1
     marks = [
         "Where",
-        "a.yaml:6",
         "What",
         "is transposed",
         "Evidence",
         "    . # #\n    # . #\n    # # .",
         "step",
+        "a.yaml:7 in g\n  - return np.exp(m).T\n  + return np.exp(m)\n",
+        "With this edit the derivative passes, here and at",
     ]
     assert sorted(marks, key=outcome.out.index) == marks
     assert max(map(len, outcome.out.splitlines())) <= 80
@@ -49,8 +50,9 @@ def test_the_mismatch_stands_clear_of_the_noise(project):
     assert {key: result["blame"][key] for key in ("name", "file", "line")} == {
         "name": "g",
         "file": "a.yaml",
-        "line": 6,
+        "line": 7,
     }
+    assert result["blame"]["fix"] == "      return np.exp(m)"
     sweep, worst = result["explanation"]["sweep"], result["checks"][0]["mismatches"][0]
     level = [error for step, error in zip(sweep["steps"], sweep["errors"], strict=True) if 1e-9 < step < 1e-3]
     assert len(level) > 12
@@ -72,6 +74,7 @@ def test_the_page_stands_alone_and_keeps_text_as_text(project):
     page = Path("out/page.html").read_text(encoding="utf-8")
     assert page.count("<svg") == 2 and page.count('class="wrong"') == 6
     assert not re.search(r"<script|<img|<b>|https?://", page)
+    assert re.search(r'class="added"[^>]*>\+ return np.exp\(m\)<', page)
     assert "&lt;script&gt;alert(1)" in page
 
 

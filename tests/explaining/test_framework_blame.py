@@ -61,11 +61,12 @@ def assert_narrowed(project, explained, name):
     assert explain_scenario(scenario).result.blame.name == name
 
 
-@pytest.mark.parametrize(("backward", "jvp", "line"), [(2, 3, 11), (3, 2, 14)])
+@pytest.mark.parametrize(("backward", "jvp", "line"), [(2, 3, 12), (3, 2, 15)])
 def test_a_torch_function_inside_a_module(explain, project, backward, jvp, line):
     explained = explain(TORCH.format(backward=backward, jvp=jvp), keys("torch", "Net()"), repro=True)
     blame = explained.result.blame
     assert (blame.name, blame.line, blame.call[-1].line) == ("Cube", line, 26)
+    assert "return 3 * ctx.scale" in blame.fix
     assert "0.66667 times" in explained.result.message
     assert_narrowed(project, explained, "Cube")
 
@@ -76,12 +77,13 @@ def test_a_torch_backward_that_raises(explain):
 
 
 @pytest.mark.parametrize("function", ["plain", "jax.jit(plain)", "scanned", "jax.vmap(plain)"])
-@pytest.mark.parametrize(("backward", "jvp", "name", "line"), [(2, 1, "cube", 6), (3, -1, "wave", 13)])
+@pytest.mark.parametrize(("backward", "jvp", "name", "line"), [(2, 1, "cube", 7), (3, -1, "wave", 14)])
 def test_a_jax_rule_under_transformations(explain, project, function, backward, jvp, name, line):
     explained = explain(
         JAX.format(backward=backward, jvp=jvp), keys("jax", function), repro=function == "plain"
     )
     assert (explained.result.blame.name, explained.result.blame.line) == (name, line)
+    assert explained.result.blame.fix
     if function == "plain":
         assert explained.result.blame.call[-1].line == 16
         assert_narrowed(project, explained, name)

@@ -12,5 +12,6 @@ def without_rounding(text):
 
 def test_the_gallery_is_current():
     fresh = runpy.run_path(str(DOCS / "generate_gallery.py"))["page"]()
-    assert fresh.count("\nWhere\n") == 5
+    assert fresh.count("\nWhere\n") == 6
+    assert "+ a_bar = b_bar / (1 + a) ** 2\n" in fresh
     assert without_rounding((DOCS / "gallery.md").read_text(encoding="utf-8")) == without_rounding(fresh)

@@ -83,3 +83,29 @@ def test_a_printed_result_names_a_penalty_missing_from_a_hessian():
         hessian=lambda x: np.exp(x.sum()) + np.diag(6 * x),
     )
     assert "is missing a constant term of 0.1 on the diagonal" in str(result)
+
+
+@pytest.mark.parametrize("kept", [2, 4, 6])
+def test_a_complement_is_not_read_as_a_mask_used_as_positions(kept):
+    """As in torch's `as_strided_scatter`, whose backward keeps the overwritten entries and not the others."""
+    is_overwritten = np.arange(9).reshape(3, 3) < kept
+    result = adcheck.check(lambda a: np.where(is_overwritten, 0, a), A, vjp=lambda a, dy: dy * is_overwritten)
+    assert (result.status, result.checks[0].pattern) == ("fail", "")
+
+
+@pytest.mark.parametrize("adds_up", [True, False])
+def test_a_mask_used_as_positions_is_named(adds_up):
+    mask = np.array([True, False, True, True, False, True])
+
+    def gradient(x):
+        dx, slopes = np.zeros(6), np.exp(x) * mask
+        np.add.at(dx, 1 * mask, slopes) if adds_up else dx.put(1 * mask, slopes)
+        return dx
+
+    result = adcheck.check(lambda x: np.exp(x[mask]).sum(), X, gradient=gradient)
+    assert result.checks[0].pattern == "mask as positions"
+
+
+def test_entries_that_are_all_alike_prove_no_factor_or_term():
+    result = adcheck.check(lambda x: 1.5 * x, X, derivative=lambda x: 1.87 + 0 * x)
+    assert (result.status, result.checks[0].pattern) == ("fail", "")

@@ -2,11 +2,11 @@
 
 import pytest
 
+from adcheck.explaining.text import explanation_lines
 from adcheck.results import Check, Explanation, Result
 from adcheck.runs import Report
 from adcheck_reports import github, run_text
 from adcheck_reports.explain_html import explanation_page
-from adcheck_reports.explain_text import explanation_lines
 from adcheck_reports.junit import to_junit
 from adcheck_reports.run_html import run_page
 

@@ -9,7 +9,7 @@ import numpy as np
 from adcheck.backends.base import Backend
 from adcheck.backends.built_in import singular
 from adcheck.backends.built_in.singular import Recording
-from adcheck.recording.operation import Operation
+from adcheck.recording.operation import Operation, Recorder
 from adcheck.recording.places import at_definition
 from adcheck.results import Blame
 from adcheck_engine.extend import (
@@ -21,7 +21,7 @@ from adcheck_engine.extend import (
 )
 
 
-class BuiltInRecorder:
+class BuiltInRecorder(Recorder):
     def __init__(self, backend: Backend, derivative: str) -> None:
         self.function = backend.function
         self.mode = "forward" if backend.name == "forward" else "reverse"

@@ -11,8 +11,8 @@ from unittest import mock
 import jax
 import numpy as np
 
-from adcheck.backends.base import Backend
-from adcheck.recording.operation import Operation, stack_outside
+from adcheck.backends.base import Backend, Context
+from adcheck.recording.operation import Operation, Recorder, stack_outside
 from adcheck.recording.places import at_call
 from adcheck.results import Blame
 from adcheck_engine.extend import Site, float_leaves, name_of, package_of
@@ -27,7 +27,7 @@ def _is_jaxs_own(function: Any) -> bool:
     return package_of(getattr(inspect.unwrap(function), "__globals__", {})) == "jax"
 
 
-class JaxRecorder:
+class JaxRecorder(Recorder):
     def __init__(self, backend: Backend, derivative: str) -> None:
         self.backend, self.derivative = backend, "jvp" if derivative == "jvp" else "gradient"
 
@@ -53,6 +53,12 @@ class JaxRecorder:
             self.backend.linearize(self.derivative, values, None)
             jax.effects_barrier()
         return found
+
+    def eagerly(self) -> Context:
+        return jax.disable_jit()
+
+    def forget_traces(self) -> None:
+        jax.clear_caches()
 
     def zero_like(self, value: Any) -> Any:
         return np.zeros((), np.real(value).dtype)
@@ -97,7 +103,8 @@ def _note(found: list[Operation], target: Any, args: tuple[Any, ...], kwargs: di
         remaining = iter(arrays)
         values = map_leaves(lambda leaf: np.array(next(remaining)) if _is_traced(leaf) else leaf, bound.args)
         names = list(bound.arguments)[: len(values)]
-        found.append(Operation(name_of(target.fun), target, target, rule, values, names, {}, flags, stack))
+        operation = Operation(name_of(target.fun), target, target, rule, values, names, {}, flags, stack)
+        found.append(operation._replace(has_a_forward_rule=isinstance(target, jax.custom_jvp)))
 
     # A callback gets real numbers even under vmap, scan and checkpoint.
     jax.debug.callback(keep, *filter(_is_traced, all_leaves))

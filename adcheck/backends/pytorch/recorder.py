@@ -3,7 +3,7 @@
 import contextlib
 import inspect
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from types import FrameType
 from typing import Any
 
@@ -15,7 +15,7 @@ from torch.overrides import TorchFunctionMode
 
 from adcheck.backends.base import Backend
 from adcheck.backends.pytorch import custom_ops
-from adcheck.recording.operation import Operation, stack_outside
+from adcheck.recording.operation import Operation, Recorder, stack_outside
 from adcheck.recording.places import at_call, first_of
 from adcheck.results import Blame
 from adcheck_engine.extend import float_leaves
@@ -67,7 +67,7 @@ class _Steps(TorchFunctionMode):
         return result
 
 
-class TorchRecorder:
+class TorchRecorder(Recorder):
     def __init__(self, backend: Backend, derivative: str) -> None:
         self.backend, self.rule_name = backend, "jvp" if derivative == "jvp" else "backward"
 
@@ -104,6 +104,15 @@ class TorchRecorder:
         return Operation(
             own.name, cls, cls.apply, rule, copies, names, keywords, flags, stack_outside("torch")
         )
+
+    @contextlib.contextmanager
+    def eagerly(self) -> Iterator[None]:
+        with contextlib.ExitStack() as stack:
+            # On a GPU, a backward would run in another thread, where it cannot be watched.
+            stack.enter_context(torch.autograd.set_multithreading_enabled(False))
+            if "torch._dynamo" in sys.modules and hasattr(torch.compiler, "set_stance"):
+                stack.enter_context(torch.compiler.set_stance("force_eager"))
+            yield
 
     def zero_like(self, value: Tensor) -> Tensor:
         return torch.zeros((), dtype=value.dtype.to_real(), device=value.device)

@@ -1,5 +1,7 @@
 """What `adcheck explain` says: where, what, and the evidence, on about one screen."""
 
+import shlex
+import textwrap
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -7,11 +9,11 @@ from msgspec.structs import replace
 
 from adcheck import diff
 from adcheck.diff import Line, paragraph
+from adcheck.explaining.plots import text_plot
 from adcheck.results import Blame, Check, ErrorMap, Result, Sweep
 from adcheck.verdicts import summarize
-from adcheck_reports.plots import text_plot
 
-_CALLERS_SHOWN = 3
+_CALLERS_SHOWN, _SUSPECTS_SHOWN = 3, 8
 
 
 class Section(NamedTuple):
@@ -62,8 +64,8 @@ def sections(result: Result, most_rows: int) -> list[Section]:
 
 def _where(blame: Blame) -> Iterator[Line]:
     yield from paragraph("text", blame.why, 1)
-    if blame.source:
-        yield Line("place", f"{blame.file}:{blame.line}", 1)
+    if blame.source and not blame.edits:
+        yield Line("place", f"{diff.short_path(blame.file)}:{blame.line}", 1)
         width = len(str(blame.line + len(blame.source) - 1))
         for number, text in enumerate(blame.source, blame.line):
             yield Line(
@@ -109,6 +111,44 @@ def _evidence(check: Check, shown: Check, result: Result, most_rows: int) -> Ite
         yield from (Line("quiet", fact, 1) for fact in diff.facts(check))
 
 
+def ending(result: Result) -> list[Section]:
+    """What to do about it. It comes last in a terminal, where it is then in view, and first on a page."""
+    blame = result.blame
+    if blame and blame.edits:
+        return [Section("Fix", list(_fix(blame)))]
+    return [Section("No fix", list(_suspects(blame)))] if blame and blame.unmended else []
+
+
+def _fix(blame: Blame) -> Iterator[Line]:
+    for edit in blame.edits:
+        yield Line("place", f"{diff.short_path(edit.file)}:{edit.line} in {edit.function}", 1)
+        for role, sign, text in (("removed", "-", edit.old), ("added", "+", edit.new)):
+            lines = textwrap.dedent(text.expandtabs()).splitlines()
+            yield from (Line(role, f"{sign} {line}", 1) for line in lines)  # type: ignore[arg-type]
+    these = "this edit" if len(blame.edits) == 1 else "these edits"
+    what = f"the rule for {blame.name}" if blame.others else "the derivative"
+    yield Line("text", f"With {these} {what} passes, here and at {blame.points} other points.", 1)
+
+
+def _suspects(blame: Blame) -> Iterator[Line]:
+    yield from paragraph("text", blame.unmended, 1)
+    if blame.suspects:
+        lines = "This line feeds" if len(blame.suspects) == 1 else "These lines feed"
+        yield Line("text", f"{lines} only wrong entries:", 1)
+        yield from diff.frame_lines(blame.suspects[:_SUSPECTS_SHOWN], 1)
+    if (more := len(blame.suspects) - _SUSPECTS_SHOWN) > 0:
+        yield Line("quiet", f"... and {more:,} more", 1)
+
+
+def reproduction_lines(path: str, summary: str) -> Iterator[Line]:
+    if path:
+        yield Line("command", "Reproduction")
+        yield Line("text", f"wrote {path}" + (f": {summary}" if summary else ""), 1)
+        yield Line("command", shlex.join(["adcheck", "run", path]), 1)
+    elif summary:
+        yield Line("inconclusive", f"No reproduction was written: {summary}.")
+
+
 def map_title(error_map: ErrorMap) -> str:
     rows, columns = error_map.block
     return error_map.title + (f", in blocks of {rows} by {columns}" if rows * columns > 1 else "")
@@ -136,3 +176,7 @@ def explanation_lines(result: Result, verbose: bool = False) -> Iterator[Line]:
         yield from (Line("row", row, 1) for row in text_plot(sweep))
     if result.output:
         yield from diff.output_lines(result.output, verbose)
+    for title, lines in ending(result):
+        yield Line("command", title)
+        yield from lines
+    yield from reproduction_lines(result.explanation.repro, result.explanation.repro_summary)

@@ -1,0 +1,197 @@
+"""A function whose syntax tree can be edited, compiled and run in its place. No file is touched."""
+
+import ast
+import linecache
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from types import CellType, CodeType, FunctionType
+from typing import Any, NamedTuple
+
+from adcheck.explaining.mending import syntax
+from adcheck_engine import extend
+
+# Stands in the tree for the `Tap`, and is replaced by it among the compiled constants.
+_TAP = "adcheck's tap"
+_UNEDITED_FIELDS = ("decorator_list", "args", "returns", "annotation", "pattern")
+
+
+def tap_call(method: str, *args: ast.expr) -> ast.Call:
+    return ast.Call(ast.Attribute(ast.Constant(_TAP), method, ast.Load()), list(args), [])
+
+
+class Editable:
+    """One `def` or `lambda`, with all that is nested in it.
+
+    `instances` are the live functions that have its code. `borrowed` are the variables of its enclosing
+    scope that only its siblings close over: a forgotten factor is often a function's only use of one.
+    """
+
+    def __init__(self, instances: Sequence[FunctionType], borrowed: dict[str, CellType], tap: Any) -> None:
+        self.instances, self.borrowed, self._tap = instances, borrowed, tap
+        self.code, self.namespace = instances[0].__code__, instances[0].__globals__
+        self.lines = linecache.getlines(self.code.co_filename, self.namespace)
+        self.tree = _as_def(extend.definition_of(self.code))
+        self.is_shared = False  # a plain call of the function under test runs it too
+        self.remoteness = 0.0  # how much less likely than others it is to hold the slip
+        self.parents: dict[ast.AST, ast.AST] = {}
+        self.nodes = list(self._walk(self.tree))  # outer before inner, and otherwise as they are written
+        self._add_ticks()
+        self.tree.body[:0] = self._preamble()
+        ast.fix_missing_locations(self.tree)
+
+    def _walk(self, node: Any) -> Iterator[ast.AST]:
+        for field, value in ast.iter_fields(node):
+            if field in _UNEDITED_FIELDS and not isinstance(node, ast.Call):
+                continue
+            for child in value if isinstance(value, list) else [value]:
+                if isinstance(child, ast.AST) and child._fields:
+                    self.parents[child] = node
+                    if isinstance(child, ast.expr):
+                        child.spelling = self.text_of(child)  # type: ignore[attr-defined]
+                    yield child
+                    yield from self._walk(child)
+
+    def _add_ticks(self) -> None:
+        """Every way to run for ever passes the top of a loop or of a function."""
+        for node in (self.tree, *self.nodes):
+            if isinstance(node, ast.FunctionDef | ast.For | ast.While):
+                node.body.insert(0, ast.Expr(tap_call("enter" if hasattr(node, "name") else "tick")))
+
+    def _preamble(self) -> list[ast.stmt]:
+        # New code must have the free variables of the old, even if an edit has dropped one.
+        free = [ast.Nonlocal(list(self.code.co_freevars))] if self.code.co_freevars else []
+        cells = [
+            ast.Assign([ast.Name(name, ast.Store())], tap_call("read", ast.Constant(self._tap.keep(cell))))
+            for name, cell in self.borrowed.items()
+        ]
+        return [*free, *cells]
+
+    def text_of(self, node: Any) -> str:
+        """As it is written. Empty where columns were lost, as in a folded YAML string."""
+        rows = [row.encode() for row in self.lines[node.lineno - 1 : node.end_lineno]]
+        if not rows or not node.end_col_offset:
+            return ""
+        rows[-1] = rows[-1][: node.end_col_offset]
+        return b"".join(rows)[node.col_offset :].decode(errors="replace")
+
+    def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
+        while node in self.parents:
+            yield (node := self.parents[node])
+
+    def statement_of(self, node: ast.AST) -> Any:
+        return next(each for each in (node, *self.ancestors(node)) if isinstance(each, ast.stmt))
+
+    def name_at(self, node: ast.AST) -> str:
+        return next(each.name for each in self.ancestors(node) if isinstance(each, ast.FunctionDef))
+
+    def only_hands_on(self, names: Iterable[str]) -> bool:
+        """Whether it calls one of the functions named, and does no arithmetic of its own."""
+        callees = (each.func for each in self.nodes if isinstance(each, ast.Call))
+        called = {getattr(each, "attr", None) or getattr(each, "id", "") for each in callees}
+        return not called.isdisjoint(names) and not any(isinstance(each, ast.BinOp) for each in self.nodes)
+
+    def compiled(self, changes: Iterable[tuple[ast.AST, ast.AST]] = ()) -> CodeType:
+        """With each old node replaced by the new. Copying the tree would take longer than running it."""
+        roots: dict[ast.AST, ast.AST] = {}
+        for old, new in changes:
+            # The new node may quote one around the old, so only a whole statement is replaced in place.
+            root = next(each for each in (old, *self.ancestors(old)) if self._is_root(each))
+            roots[root] = syntax.substituted(roots.get(root, root), old, new)
+        with ExitStack() as undo:
+            for old, new in roots.items():
+                placed = ast.fix_missing_locations(ast.copy_location(syntax.changed(new), old))
+                _put(old, placed, self.parents[old])
+                undo.callback(_put, placed, old, self.parents[old])
+            return self._compile()
+
+    def _is_root(self, node: ast.AST) -> bool:
+        return isinstance(node, ast.stmt) or _is_compound(self.parents[node])
+
+    def _compile(self) -> CodeType:
+        # The class gives private names their prefix, and the function around it makes the free variables.
+        owners = [each for each in self.code.co_qualname.split(".")[:-1] if each.isidentifier()] or ["_"]
+        free = ", ".join(self.code.co_freevars)
+        module: Any = ast.parse(f"class {owners[-1]}:\n def enclosing({free}): pass")
+        module.body[0].body[0].body = [self.tree]
+        if self.tree.name.isidentifier() and self.tree.name not in self.code.co_freevars:
+            module.body[0].body[0].body.insert(0, ast.copy_location(ast.Global([self.tree.name]), self.tree))
+        code = compile(module, self.code.co_filename, "exec", dont_inherit=True)
+        for _ in range(3):
+            code = next(each for each in code.co_consts if isinstance(each, CodeType))
+        return self._tapped(code)
+
+    def _tapped(self, code: CodeType) -> CodeType:
+        constants = [
+            self._tapped(each) if isinstance(each, CodeType) else self._tap if _is_tap(each) else each
+            for each in code.co_consts
+        ]
+        return code.replace(co_consts=tuple(constants))
+
+    def install(self, code: CodeType) -> None:
+        for function in self.instances:
+            function.__code__ = code
+
+
+def _is_compound(node: ast.AST) -> bool:
+    return isinstance(node, ast.stmt) and (hasattr(node, "body") or hasattr(node, "cases"))
+
+
+def _put(old: ast.AST, new: ast.AST, parent: ast.AST) -> None:
+    for field, value in ast.iter_fields(parent):
+        if value is old:
+            setattr(parent, field, new)
+        elif isinstance(value, list) and old in value:
+            value[value.index(old)] = new
+
+
+def _is_tap(constant: Any) -> bool:
+    return type(constant) is str and constant == _TAP
+
+
+def _as_def(definition: ast.FunctionDef | ast.Lambda) -> ast.FunctionDef:
+    """Defaults, annotations and decorators belong to the live function, which keeps them."""
+    tree: Any = ast.copy_location(ast.parse("def _(): pass").body[0], definition)
+    if isinstance(definition, ast.Lambda):
+        tree.name, tree.body = "<lambda>", [ast.copy_location(ast.Return(definition.body), definition.body)]
+    else:
+        tree.name, tree.body = definition.name, definition.body[bool(ast.get_docstring(definition)) :]
+    tree.args = definition.args
+    tree.args.defaults, tree.args.kw_defaults = [], [None] * len(tree.args.kwonlyargs)
+    for parameter in ast.walk(tree.args):
+        if isinstance(parameter, ast.arg):
+            parameter.annotation = None
+    return tree
+
+
+class Change(NamedTuple):
+    function: Editable
+    old: ast.AST
+    new: ast.AST
+
+
+class Candidate(NamedTuple):
+    """`cost` says how far-fetched it is. The cheapest that passes is the one offered."""
+
+    cost: float
+    changes: tuple[Change, ...]
+
+
+def candidate(function: Editable, old: ast.AST, new: ast.AST, cost: float) -> Candidate:
+    """Moves a leading minus into the operator before it, and drops a power or a factor of 1."""
+    parent: Any = function.parents[old]
+    is_power_or_divisor = syntax.is_operation(parent, ast.Pow, ast.Div) and old is parent.right
+    if syntax.number_in(new) == 1 and (is_power_or_divisor or syntax.is_operation(parent, ast.Mult)):
+        return candidate(function, parent, parent.left if old is parent.right else parent.right, cost)
+    if syntax.number_in(new) == 0 and syntax.is_operation(parent, ast.Add, ast.Sub) and old is parent.right:
+        return candidate(function, parent, parent.left, cost)
+    is_added = isinstance(getattr(parent, "op", None), ast.Add | ast.Sub)
+    if is_added and (positive := syntax.unsigned(new)) and not syntax.unsigned(old):
+        flipped = ast.Add() if isinstance(parent.op, ast.Sub) else ast.Sub()
+        for field in ("right", "value"):
+            if getattr(parent, field, None) is old:
+                old, new = parent, syntax.changed(parent, op=flipped, **{field: positive})
+    # `-outer(a, b)` reads better than `outer(-a, b)`, and `x` is better mended before it is returned.
+    around = list(function.ancestors(old))
+    cost += 0.03 * sum(isinstance(each, ast.Call | ast.BinOp) for each in around[:3])
+    cost += 0.25 * (isinstance(old, ast.Name) and isinstance(parent, ast.Tuple))
+    return Candidate(cost + function.remoteness, (Change(function, old, new),))

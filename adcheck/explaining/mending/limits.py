@@ -1,0 +1,34 @@
+"""What the search for an edit may spend. None of these can make a wrong edit pass."""
+
+import time
+
+# Most slips are mended within a second. Past this, someone at a terminal would rather have the evidence.
+SECONDS_TO_SEARCH = 20.0
+# These three limits count the time that this thread computes, so that a busy machine finds the same edits.
+# Code that waits, for a GPU or the like, is stopped after this many times as long on the clock.
+CLOCK_FACTOR = 3
+# For the checks of the edits that were found, which a slow function needs on top of that.
+SECONDS_TO_CONFIRM = 30.0
+SECONDS_TO_NARROW = 5.0
+SECONDS_IN_ALL = CLOCK_FACTOR * (SECONDS_TO_SEARCH + SECONDS_TO_CONFIRM + SECONDS_TO_NARROW)
+# A trial is stopped once it has taken this many times as long as the unedited code, or a second if longer.
+SLOWEST_TRIAL, LEAST_SECONDS_FOR_A_TRIAL = 20, 1.0
+
+# Up to this many input entries are each measured. Beyond it, a sample and a few mixtures of all stand in.
+MOST_ENTRIES = 48
+MIXTURES = 3
+# Of a line in a loop, only so many runs are kept to build terms from.
+MOST_RUNS_KEPT = 64
+# How the claim answers to each entry of a value is measured only if that takes less than this.
+SECONDS_FOR_A_RESPONSE = 1.0
+# A fit that rests on one entry also matches by chance, so only the simplest matches are rerun.
+MOST_FITS_RERUN = 60
+
+
+class Deadline:
+    def __init__(self, seconds: float) -> None:
+        self._computed, self.clock = time.thread_time() + seconds, time.monotonic() + CLOCK_FACTOR * seconds
+
+    @property
+    def has_passed(self) -> bool:
+        return time.thread_time() > self._computed or time.monotonic() > self.clock

@@ -1,0 +1,185 @@
+"""From a blamed derivative to its wrong line."""
+
+import contextlib
+import functools
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
+from types import CodeType
+from typing import NamedTuple
+
+import numpy as np
+
+from adcheck.checking.ledger import Ledger
+from adcheck.explaining.mending import limits
+from adcheck.explaining.mending.functions import Candidate
+from adcheck.explaining.mending.judge import Judge, changes_a_number
+from adcheck.explaining.mending.narrowing import Narrowed, narrow
+from adcheck.explaining.mending.sandbox import OutOfTime, Sandbox
+from adcheck.explaining.mending.search import Search
+from adcheck.explaining.mending.sites import Bench, Tapped
+from adcheck.explaining.mending.spelling import spelled
+from adcheck.explaining.mending.target import Target, is_right
+from adcheck.explaining.mending.watching import Watch
+from adcheck.problem import Problem
+from adcheck.recording.operation import Recorder
+from adcheck.results import Check, Edit
+
+# The search runs at a smaller size where it can, with no axis longer than this.
+_LONGEST_AXIS = 10
+
+
+class Mended(NamedTuple):
+    edits: Sequence[Edit] = ()
+    points: int = 0  # how many others they passed at
+    narrowed: Narrowed = Narrowed([])
+    why_not: str = ""
+
+
+class Case(NamedTuple):
+    problem: Problem  # what is searched
+    whole: Problem | None  # the user's own, if that is another and must pass with the edit too
+    check: Check  # gives the backend and the derivative
+    searched: str  # the derivative in which trials are run; most often the check's
+    blamed: CodeType | None
+    ledger: Ledger | None  # of `problem`
+    recorder: Recorder | None
+
+
+def mend(case: Case) -> Mended:
+    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"), contextlib.ExitStack() as stack:
+        return _Mender(case, stack).run()
+
+
+class _Mender:
+    def __init__(self, case: Case, stack: contextlib.ExitStack) -> None:
+        self.case, self.problem, self.stack = case, case.problem, stack
+        self.wrong = sorted({each.entry for each in case.ledger.wrong}) if case.ledger else []
+        # At a tie, each entry alone suits a range of slopes. The checker has said how they must be shared.
+        self.shares = (
+            [each for each in case.ledger.wrong if each.note] if case.ledger and case.ledger.kinks else []
+        )
+        self.sandbox: Sandbox
+        self.judge: Judge
+        self.unsettled: Mended | None = None
+
+    def _target(self, problem: Problem, suspects: list[int] | None) -> Target:
+        return Target(problem, self.case.check.backend, self.case.searched, suspects, self.stack)
+
+    def _watched(self, run: Callable[[], object]) -> Watch:
+        recorder = self.case.recorder
+        with recorder.eagerly() if recorder else contextlib.nullcontext():
+            return Watch(self.case.blamed).during(run)
+
+    def _run_each_time(self, target: Target) -> Set[int]:
+        """The first call may be the one that compiles, so the second tells."""
+        return [Watch(self.case.blamed).during(target.claim) for _ in range(2)][-1].codes.keys()
+
+    @contextlib.contextmanager
+    def _uncompiled(self, target: Target, eager: Watch) -> Iterator[None]:
+        """Runs eagerly, which is slow, if a compiled program would ignore an edit or keep it."""
+        recorder = self.case.recorder
+        if recorder is None or eager.codes.keys() <= self._run_each_time(target):
+            yield
+            return
+        recorder.forget_traces()
+        try:
+            with recorder.eagerly():
+                yield
+        finally:
+            recorder.forget_traces()
+
+    @contextlib.contextmanager
+    def _around_the_whole(self) -> Iterator[None]:
+        assert self.case.whole is not None
+        target = self._target(self.case.whole, None)
+        with self._uncompiled(target, self._watched(target.claim)):
+            yield
+
+    def run(self) -> Mended:
+        case, given = self.case, self._target(self.problem, self.wrong)
+        plain, derivative = self._watched(given.value), self._watched(given.claim)
+        self.stack.enter_context(self._uncompiled(given, derivative))
+        roots = [each for problem in (case.problem, case.whole) if problem for each in _roots(problem)]
+        self.sandbox = sandbox = Sandbox(plain, derivative, roots)
+        if not sandbox.functions:
+            return Mended(why_not="No edit was tried, since the derivative's source is not at hand.")
+        self.stack.enter_context(sandbox.opened())
+        self.judge = Judge(sandbox, self.problem, case.check, keeps_ties=bool(self.shares))
+        why_not = "No edit that passes was found."
+        try:
+            if not self._silence(given):
+                return Mended(
+                    why_not="No edit was tried, since the derivative needs to write files or start programs, "
+                    "or is not the same from one run to the next."
+                )
+            if found := self._search(given):
+                return found
+        except OutOfTime:
+            why_not = "No edit that passes was found in the time allowed."
+        return self.unsettled or Mended(narrowed=self._narrowed(given), why_not=why_not)
+
+    def _silence(self, given: Target) -> bool:
+        """At two points, since at one a file that is no longer written still holds the right numbers."""
+        near = self.judge.varier.point("near")
+        targets = [given, *([self._target(near, None)] if near else [])]
+        return self.sandbox.silence(
+            lambda: np.hstack([part() for each in targets for part in (each.value, each.claim)])
+        )
+
+    def _benches(self, given: Target) -> Iterable[Bench]:
+        """A typed point is full of coincidences, and a large one is slow. So others come first."""
+        varier = self.judge.varier
+        if smaller := varier.smaller(_LONGEST_AXIS):
+            yield Bench(self.sandbox, self._target(smaller, []))
+        for problem in filter(None, map(varier.point, ("drawn", "near"))):
+            yield Bench(self.sandbox, self._target(problem, self.wrong))
+        bench = Bench(self.sandbox, given)
+        if self.shares and is_right(bench.unedited):
+            given.insist_on(self.shares, bench.unedited)
+            bench = Bench(self.sandbox, given)
+        yield bench
+
+    def _search(self, given: Target) -> Mended | None:
+        bench = next((each for each in self._benches(given) if not is_right(each.unedited)), None)
+        if bench is None:
+            return None
+        second = functools.cache(lambda: Bench(self.sandbox, self._target(self.problem, None)))
+        for candidate in Search(bench).edits():
+            # A second point turns away most coincidences, at a fraction of the checker's cost.
+            if is_right(second().run(self.sandbox.compiled(candidate.changes))) and (
+                found := self._judged(candidate)
+            ):
+                return found
+        return None
+
+    def _judged(self, candidate: Candidate) -> Mended | None:
+        sandbox, codes = self.sandbox, self.sandbox.compiled(candidate.changes)
+        assert codes is not None
+        deadline, sandbox.deadline = sandbox.deadline, limits.Deadline(limits.SECONDS_TO_CONFIRM)
+        try:
+            if not (points := self.judge.points_passed(codes)):
+                return None
+            with self._around_the_whole() if self.case.whole else contextlib.nullcontext():
+                if not self.judge.spoils_nothing(self.case.whole or self.problem, codes):
+                    return None
+            found = Mended(spelled(candidate.changes), points)
+            if self.judge.holds_for_other_settings(codes):
+                return found
+        finally:
+            sandbox.deadline = deadline
+        # A setting may have a twin that was computed from it and has not moved with it. That is no fault of
+        # an edit which has no number of its own.
+        if not changes_a_number(candidate.changes):
+            self.unsettled = self.unsettled or found
+        return None
+
+    def _narrowed(self, given: Target) -> Narrowed:
+        self.sandbox.deadline = limits.Deadline(limits.SECONDS_TO_NARROW)
+        with contextlib.suppress(OutOfTime):
+            bench = Bench(self.sandbox, given)
+            return narrow(bench, [Tapped(each, bench) for each in self.sandbox.functions])
+        return Narrowed([])
+
+
+def _roots(problem: Problem) -> list[object]:
+    return [problem.function, *problem.derivatives.values(), *(each.value for each in problem.arguments)]

@@ -1,0 +1,182 @@
+"""Runs edited code so that it cannot write files, start programs, run for ever or leave anything behind."""
+
+import ast
+import contextlib
+import functools
+import math
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from types import CodeType
+from typing import Any, TypeVar
+
+import numpy as np
+
+from adcheck.explaining.mending import effects, limits
+from adcheck.explaining.mending.functions import Change, Editable, tap_call
+from adcheck.explaining.mending.purity import Purity
+from adcheck.explaining.mending.state import State
+from adcheck.explaining.mending.tap import Stopped, Tap
+from adcheck.explaining.mending.watching import Watch, editables, live_functions
+from adcheck_engine.extend import nested_code, original_of
+
+T = TypeVar("T")
+Codes = dict[Editable, CodeType]
+
+
+class OutOfTime(BaseException):
+    """The search's time is up. Not an `Exception`, so that the user's handlers let it through."""
+
+
+class Sandbox:
+    """While it is open, each of `functions` runs a version of itself that has a `Tap`."""
+
+    def __init__(self, plain: Watch, derivative: Watch, roots: Iterable[Any]) -> None:
+        self.tap, self._watch = Tap(), derivative
+        instances = live_functions(list(derivative.codes.values()))
+        self.state = State([*roots, *(each for functions in instances.values() for each in functions)])
+        self.functions = list(editables(plain, derivative, instances, self.tap))
+        names = {code.co_name for at, code in derivative.codes.items() if at not in derivative.effects}
+        self.purity = Purity(names - {derivative.codes[at].co_name for at in derivative.effects})
+        self.skipped: set[ast.AST] = set()  # the statements that no trial runs
+        self._skips: dict[Editable, list[ast.AST]] = {}
+        self._guards = functools.cache(self._guards_of)
+        self._installed: Codes = {}
+        self._quiet: Codes = {}
+        self._guarded: set[Editable] = set()
+        self.deadline, self.seconds_for_a_trial = limits.Deadline(limits.SECONDS_TO_SEARCH), math.inf
+
+    @contextlib.contextmanager
+    def opened(self) -> Iterator[None]:
+        with self.state.protected(), effects.listening(self._refuse):
+            try:
+                yield
+            finally:
+                for function in self._installed:
+                    function.install(function.code)
+                self.tap.frames.clear()
+
+    def _refuse(self, stack: effects.Stack) -> None:
+        """A plain call of the function may do as it likes, as long as no edit has a part in it."""
+        running = (original_of(each.instances[0].__code__) for each in self._guarded)
+        guarded = {id(code) for each in running for code in nested_code(each)}
+        if any(id(code) in guarded for code, _ in stack):
+            raise PermissionError("adcheck lets no edited code write files or start programs")
+
+    def tick(self) -> None:
+        if self.deadline.has_passed:
+            raise OutOfTime
+
+    def compiled(self, changes: Sequence[Change]) -> Codes | None:
+        try:
+            return {
+                function: self.version(function, [each[1:] for each in changes if each.function is function])
+                for function in {each.function for each in changes}
+            }
+        except (SyntaxError, ValueError):
+            return None
+
+    def version(self, function: Editable, changes: Iterable[tuple[ast.AST, ast.AST]] = ()) -> CodeType:
+        skips = [(statement, ast.Pass()) for statement in self._skips.get(function, ())]
+        return function.compiled([*skips, *changes, *self._guards(function)])
+
+    def _guards_of(self, function: Editable) -> list[tuple[ast.AST, ast.AST]]:
+        calls = [
+            each for each in function.nodes if isinstance(each, ast.Call) and (each.args or each.keywords)
+        ]
+        return [
+            (each.func, tap_call("guard", ast.Constant(id(each)), each.func))
+            for each in calls[::-1]
+            if self.purity.is_foreign(function, each)
+        ]
+
+    def run(self, work: Callable[[], T], codes: Codes, seconds: float | None = None) -> T | None:
+        """None if it raises, or takes too long."""
+        self.tick()
+        self.tap.entered.clear()
+        # The function runs as it was written, unless an edit has a part in it.
+        is_in_the_function = any(each.is_shared for each in codes)
+        codes = self._quiet | codes if is_in_the_function else codes
+        self._guarded = {each for each in self.functions if is_in_the_function or not each.is_shared}
+        self.tap.deadline = min(time.monotonic() + (seconds or self.seconds_for_a_trial), self.deadline.clock)
+        try:
+            for function, code in codes.items():
+                function.install(code)
+            return work()
+        except (Exception, SystemExit, Stopped):
+            return None
+        finally:
+            self.tap.deadline, self.tap.actions, self.tap.is_edited = math.inf, {}, False
+            self._guarded = {each for each in self.functions if self._installed and not each.is_shared}
+            for function in codes:
+                function.install(self._installed.get(function, function.code))
+            self.state.restore()
+
+    def ran(self, codes: Codes) -> bool:
+        """Whether the latest run reached each edited function."""
+        return all(id(each) in self.tap.entered for each in codes.values())
+
+    def silence(self, numbers: Callable[[], np.ndarray]) -> bool:
+        """Leaves out the statements that only log or save. False if the claim needs one that reaches outside.
+
+        `numbers` gives values and claims, which must stay as they are.
+        """
+        started, expected = time.monotonic(), None
+        with contextlib.suppress(Exception):
+            expected = numbers()
+        self.state.restore()
+        seconds = limits.SLOWEST_TRIAL * (time.monotonic() - started)
+        self.seconds_for_a_trial = max(seconds, limits.LEAST_SECONDS_FOR_A_TRIAL)
+
+        def works_without(skips: dict[Editable, list[ast.AST]]) -> bool:
+            before, self._skips = self._skips, skips
+            got = self.run(numbers, {each: self.version(each) for each in self.functions})
+            if got is None or expected is None or not is_close(got, expected):
+                self._skips = before
+            return self._skips is skips
+
+        if expected is None:
+            self._skips = {each: list(self._writers(each)) for each in self.functions}
+        elif not self._find_skips(works_without):
+            # The function itself may need its files. It is then not edited.
+            self.functions = [each for each in self.functions if not each.is_shared]
+            if not self._find_skips(works_without):
+                return False
+        self._quiet = {each: self.version(each) for each in self.functions}
+        for function, code in self._quiet.items():
+            self._installed[function] = (
+                function.compiled(self._guards(function)) if function.is_shared else code
+            )
+            function.install(self._installed[function])
+        self.skipped = {statement for each in self._skips.values() for statement in each}
+        return True
+
+    def _find_skips(self, works_without: Callable[[dict[Editable, list[ast.AST]]], bool]) -> bool:
+        needless = {each: list(self._calls_for_effect(each)) for each in self.functions}
+        writers = {each: list(self._writers(each)) for each in self.functions}
+        if works_without({each: list({*needless[each], *writers[each]}) for each in self.functions}):
+            return True
+        if not works_without(writers):
+            return False
+        for function, statements in needless.items():
+            for statement in (each for each in statements if each not in writers[function]):
+                works_without(self._skips | {function: [*self._skips[function], statement]})
+        return True
+
+    def _calls_for_effect(self, function: Editable) -> Iterator[ast.AST]:
+        for node in function.nodes:
+            if isinstance(node, ast.Expr) and self.purity.is_foreign(function, node.value):
+                yield node
+
+    def _writers(self, function: Editable) -> Iterator[ast.AST]:
+        own = {id(code) for code in nested_code(function.code)}
+        statements = [each for each in function.nodes if isinstance(each, ast.stmt)]
+        for line in {line for code, line in self._watch.writers if code in own}:
+            around = [each for each in statements if each.lineno <= line <= (each.end_lineno or 0)]
+            blocks = [each for each in around if isinstance(each, ast.With) and each.lineno == line]
+            yield from blocks[:1] or around[-1:]
+
+
+def is_close(a: np.ndarray, b: np.ndarray) -> bool:
+    """Whether two runs computed the same thing, if perhaps with their sums in another order."""
+    scale = np.abs(b[np.isfinite(b)]).max(initial=0)
+    return a.shape == b.shape and np.allclose(a, b, 1e-9, 1e-12 * scale, equal_nan=True)

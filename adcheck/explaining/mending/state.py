@@ -1,0 +1,227 @@
+"""What the user's functions can reach, so that it can be put back after an edit has run.
+
+Arguments are copied for each call anyway. But an edit may write into an array that is a global, or leave
+its result in an attribute or a cache.
+"""
+
+import contextlib
+import functools
+import inspect
+import math
+import operator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from types import CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from adcheck.explaining.arrays import is_array, is_tensor
+from adcheck.tracebacks import hidden_packages
+from adcheck_engine.extend import is_infrastructure, nested_code, package_of
+
+_MISSING = object()
+_LARGEST_SNAPSHOT = 100_000  # a larger array is data, which nothing writes into
+_MOST_SETTINGS = 32  # in one dict; a larger one holds data
+_SCALARS = (int, float, complex, str, bytes, type(None), np.generic)
+_CACHED = type(functools.cache(abs))
+
+
+def is_library(package: str) -> bool:
+    """Whether code is Python's, NumPy's, a framework's or adcheck's own."""
+    return package != "__main__" and (package in hidden_packages or is_infrastructure(package))
+
+
+def _is_setting(value: Any) -> bool:
+    """An integer below 2 is likelier to be a flag, an axis or a count of calls than a factor."""
+    return isinstance(value, float) or (type(value) is int and value > 1)
+
+
+def _same(a: Any, b: Any) -> bool:
+    return len(a) == len(b) and all(map(operator.is_, a, b))
+
+
+class State:
+    def __init__(self, roots: Iterable[Any]) -> None:
+        self._restorers: list[Callable[[], None]] = []
+        self._mapped: list[np.ndarray] = []
+        self._caches: list[Any] = []
+        # Each number that the functions can read without being passed it: a name, the value and a setter.
+        self.settings: list[tuple[str, float, Callable[[float], None]]] = []
+        seen, pending = {}, list(roots)
+        while pending:
+            value = pending.pop()
+            if not isinstance(value, _SCALARS) and id(value) not in seen:
+                seen[id(value)] = value
+                pending += self._keep(value)
+
+    def restore(self) -> None:
+        for restore in self._restorers:
+            restore()
+        for cache in self._caches:
+            cache.cache_clear()
+
+    @contextlib.contextmanager
+    def protected(self) -> Iterator[None]:
+        """A write to a memory map would reach its file before it could be undone, so it is refused."""
+        for array in self._mapped:
+            array.flags.writeable = False
+        try:
+            yield
+        finally:
+            self.restore()
+            # A view can be made writeable only after its base.
+            for array in sorted(self._mapped, key=lambda each: isinstance(each.base, np.ndarray)):
+                array.flags.writeable = True
+
+    def _keep(self, value: Any) -> Iterable[Any]:
+        """Notes how to restore the value, and returns what it holds."""
+        if isinstance(value, np.ndarray):
+            self._keep_array(value)
+            return [getattr(value, "__dict__", None)]
+        if is_tensor(value):
+            self._keep_tensor(value)
+            return ()
+        if isinstance(value, dict):
+            self._keep_contents(value, lambda: [*value, *value.values()], value.update)
+            numbers = [key for key, each in value.items() if isinstance(key, str) and _is_setting(each)]
+            return [*value.values(), *(self._keep_item(value, key) for key in numbers[:_MOST_SETTINGS])]
+        if isinstance(value, list | deque | set):
+            self._keep_contents(value, lambda: list(value), getattr(value, "extend", None) or value.update)  # type: ignore[union-attr]
+            return value
+        if isinstance(value, tuple | frozenset):
+            return value
+        if isinstance(value, MethodType):
+            return value.__self__, value.__func__
+        if isinstance(value, functools.partial):
+            return value.func, value.args, value.keywords
+        if isinstance(value, _CACHED):
+            self._caches.append(value)
+            return [value.__wrapped__]
+        if isinstance(value, FunctionType):
+            return self._keep_function(value)
+        if isinstance(value, staticmethod | classmethod):
+            return [value.__func__]
+        return self._keep_object(value)
+
+    def _keep_array(self, array: np.ndarray) -> None:
+        if not array.flags.writeable or array.dtype.hasobject:
+            return
+        if isinstance(array, np.memmap) or isinstance(array.base, np.memmap):
+            self._mapped.append(array)
+            return
+        plain = np.ndarray.view(array, np.ndarray)
+        saved = plain.tobytes()
+
+        def restore() -> None:
+            if plain.tobytes() != saved:
+                plain[...] = np.frombuffer(saved, plain.dtype).reshape(plain.shape)
+
+        self._restorers.append(restore)
+
+    def _keep_tensor(self, tensor: Any) -> None:
+        if tensor.is_sparse or tensor.is_meta or tensor.is_nested or "strided" not in str(tensor.layout):
+            return
+        # Through `data`, so that the user's graph does not count it as a write.
+        data, saved = tensor.data, tensor.detach().clone()
+        self._restorers.append(lambda: None if data.equal(saved) else data.copy_(saved))
+
+    def _keep_contents(self, container: Any, contents: Callable[[], list[Any]], refill: Any) -> None:
+        before, saved = contents(), dict(container) if isinstance(container, dict) else list(container)
+
+        def restore() -> None:
+            if not _same(contents(), before):
+                container.clear()
+                refill(saved)
+
+        self._restorers.append(restore)
+
+    def _keep_variable(self, name: str, read: Callable[[], Any], write: Callable[[Any], None]) -> Any:
+        saved = read()
+        if saved is not _MISSING:
+            self._restorers.append(lambda: None if read() is saved else write(saved))
+        if _is_setting(saved):
+            self.settings.append((name, saved, write))
+        return saved
+
+    def _keep_function(self, function: FunctionType) -> Iterator[Any]:
+        code, namespace = function.__code__, function.__globals__
+        yield from [getattr(function, "__wrapped__", None)]
+        if is_library(package_of(namespace)):
+            return
+        yield from (function.__dict__, *self._keep_defaults(function))
+        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+            write = functools.partial(setattr, cell, "cell_contents")
+            yield self._keep_variable(name, functools.partial(_contents, cell), write)
+        names = {name for each in nested_code(code) for name in each.co_names}
+        modules = [each for name in names if isinstance(each := namespace.get(name), ModuleType)]
+        for scope in (namespace, *(vars(each) for each in modules if not is_library(package_of(vars(each))))):
+            for name in names & scope.keys():
+                value = self._keep_item(scope, name)
+                # Of an installed library, only the functions that were seen to run are followed.
+                if not (callable(value) and "-packages" in code.co_filename):
+                    yield value
+
+    def _keep_defaults(self, function: FunctionType) -> Iterator[Any]:
+        def read(at: int) -> Any:
+            return (function.__defaults__ or ())[at]
+
+        def write(at: int, value: Any) -> None:
+            before = function.__defaults__ or ()
+            function.__defaults__ = (*before[:at], value, *before[at + 1 :])
+
+        code, named = function.__code__, function.__kwdefaults__ or {}
+        first = code.co_argcount - len(function.__defaults__ or ())
+        for at, name in enumerate(code.co_varnames[max(first, 0) : code.co_argcount]):
+            yield self._keep_variable(name, functools.partial(read, at), functools.partial(write, at))
+        for name in named:
+            yield self._keep_item(named, name)
+
+    def _keep_item(self, scope: dict[str, Any], name: str) -> Any:
+        read, write = functools.partial(scope.get, name), functools.partial(scope.__setitem__, name)
+        return self._keep_variable(name, read, write)
+
+    def _keep_object(self, value: Any) -> Iterator[Any]:
+        cls = value if isinstance(value, type) else type(value)
+        is_opened = not is_library(cls.__module__.partition(".")[0]) or hasattr(cls, "state_dict")
+        if isinstance(value, ModuleType) or is_array(value) or not (is_opened or cls is SimpleNamespace):
+            return
+        if value is cls:
+            names = [name for name, each in vars(cls).items() if not hasattr(each, "__get__")]
+        else:
+            members = (vars(base).items() for base in cls.__mro__ if "__slots__" in vars(base))
+            slots = (name for items in members for name, each in items if inspect.ismemberdescriptor(each))
+            names = list(slots)
+            yield from (getattr(value, "__dict__", None), cls)
+        for name in (each for each in names if not each.startswith("__")):
+            write = functools.partial(setattr if value is cls else object.__setattr__, value, name)
+            yield self._keep_variable(name, functools.partial(getattr, value, name, _MISSING), write)
+
+
+def _contents(cell: CellType) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:  # not yet assigned
+        return _MISSING
+
+
+def snapshot(value: Any, depth: int = 3) -> Any:
+    """A copy that shows the value as it is now, whatever is later written into it or restored."""
+    if is_tensor(value) or type(value) is np.ndarray:
+        is_data = math.prod(value.shape) > _LARGEST_SNAPSHOT
+        return value if is_data else value.detach().clone() if is_tensor(value) else value.copy()
+    if not depth:
+        return value
+    if type(value) is list:
+        return [snapshot(each, depth - 1) for each in value]
+    if type(value) is dict:
+        return {key: snapshot(each, depth - 1) for key, each in value.items()}
+    cls: Any = type(value)
+    is_own = cls is SimpleNamespace or not is_library(cls.__module__.partition(".")[0])
+    # A twin of an object that holds a resource would release it.
+    is_plain = cls.__new__ in (object.__new__, SimpleNamespace.__new__) and not hasattr(cls, "__del__")
+    if is_own and is_plain and hasattr(value, "__dict__") and not hasattr(cls, "__slots__"):
+        twin = cls.__new__(cls)
+        vars(twin).update(snapshot(dict(vars(value)), depth))
+        return twin
+    return value

@@ -1,0 +1,229 @@
+"""The same problem at other points, with other constants and at other sizes.
+
+An edit that fits by coincidence, such as `/ 4` where `len(y)` is 4, fails one of them. What the data's
+structure shows to be meant is kept: a symmetric matrix, rows that sum to 1, labels, a sorted grid.
+"""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from adcheck.differences.vectors import typical
+from adcheck.explaining.arrays import is_tensor, like, to_numpy
+from adcheck.leaves import is_subclassed, with_numbers
+from adcheck.problem import Problem
+from adcheck_engine.structures import leaves, map_leaves
+
+Numbers = list[np.ndarray]  # one for each numeric leaf of the arguments
+Axis = tuple[int, int]  # a leaf, and one of its axes
+
+# A number that a person typed, and which may so equal a small fraction or another one, is this short.
+_TYPED_DIGITS = 4
+_MOST_AXES_SPLIT = 6
+# If a move leaves the function's domain, it is cut down to these shares in turn.
+_SHARES = (1.0, 0.25, 0.02)
+
+
+def is_typed(array: np.ndarray) -> bool:
+    scale = 10.0 ** (_TYPED_DIGITS - 1 - np.floor(np.log10(np.abs(array) + (array == 0))))
+    return bool(np.allclose(np.round(array * scale), array * scale, rtol=1e-7, atol=0, equal_nan=True))
+
+
+class Varier:
+    """`runs` says whether the function is defined for a problem."""
+
+    def __init__(self, problem: Problem, runs: Callable[[Problem], bool]) -> None:
+        self.problem, self.runs, self.rng = problem, runs, np.random.default_rng(problem.seed)
+        found = [(each, to_numpy(leaf)) for each in problem.arguments for _, leaf in leaves(each.value)]
+        self._is_numeric = [array is not None for _, array in found]
+        self.owners = [each for each, array in found if array is not None]
+        self.given = [array for _, array in found if array is not None]
+
+    def _problem(self, numbers: Numbers) -> Problem:
+        flags, pairs = iter(self._is_numeric), zip(numbers, self.given, strict=True)
+
+        def renewed(leaf: Any) -> Any:
+            new, old = next(pairs) if next(flags) else (None, None)
+            if new is None or new is old:
+                return leaf
+            if is_subclassed(leaf):
+                return with_numbers(leaf, new.astype(np.asarray(leaf).dtype))
+            return like(new, leaf).requires_grad_(leaf.requires_grad) if is_tensor(leaf) else like(new, leaf)
+
+        arguments = [replace(each, value=map_leaves(renewed, each.value)) for each in self.problem.arguments]
+        return replace(self.problem, arguments=arguments)
+
+    def _first_that_runs(self, attempts: Iterator[Numbers]) -> Problem | None:
+        for numbers in attempts:
+            try:
+                problem = self._problem(numbers)
+            except (ValueError, TypeError):  # a subclass's mask or the like has the old shape
+                continue
+            if self.runs(problem):
+                return problem
+        return None
+
+    # Other points
+
+    def _moved(self, at: int, array: np.ndarray, reach: str, share: float) -> np.ndarray:
+        finite, rng = np.isfinite(array), self.rng
+        values = np.where(finite, array, 0)
+        size = typical(np.abs(values[values != 0])) or 1.0
+        is_input = self.owners[at].differentiated
+        # A constant keeps its signs and its zeros, unless it is nothing but zeros.
+        lengths = np.abs(values) + size * (values == 0) * (is_input or not values.any())
+        noise = rng.uniform(0.1, 0.3, array.shape) * (rng.choice((-1, 1), array.shape) if values.any() else 1)
+        if np.iscomplexobj(array):
+            noise = noise * np.exp(2j * np.pi * rng.random(array.shape))
+        goal = values + lengths * noise
+        if is_input and reach == "scaled":  # equal entries stay equal
+            goal = values * 1.37
+        elif is_input:
+            goal = goal * {"near": 1, "larger": 2.5, "smaller": 0.35, "mirrored": -1}.get(reach, 1)
+            if reach == "drawn":
+                signs = rng.permutation(np.resize([1, -1], array.size)).reshape(array.shape)
+                goal = goal * signs * rng.uniform(0.4, 1.6, array.shape)
+        moved = np.where(finite, values + share * (goal - values), array)
+        low, high = self.owners[at].bounds or (None, None)
+        if (low is not None or high is not None) and moved.shape == self.given[at].shape:
+            edge = np.clip(moved, low, high)
+            moved = np.where(edge == moved, moved, (edge + array) / 2)
+        return moved
+
+    def _is_movable(self, at: int, with_constants: bool) -> bool:
+        array = self.given[at]
+        if array.dtype.kind not in "fc" or not array.size:
+            return False
+        if self.owners[at].differentiated:
+            return True
+        values = set(np.unique(array).tolist())
+        is_labels = len(values) > 1 and values <= {-1, 0, 1}
+        # Measured data equals no simple number by chance, and may have a structure that cannot be seen.
+        return with_constants and not is_labels and (array.size == 1 or is_typed(array.real))
+
+    def _elsewhere(self, numbers: Numbers, reach: str) -> Iterator[Numbers]:
+        for with_constants, share in itertools.product((True, False), _SHARES):
+            yield [
+                self._restructured(at, self._moved(at, array, reach, share))
+                if self._is_movable(at, with_constants)
+                else array
+                for at, array in enumerate(numbers)
+            ]
+
+    def point(self, reach: str) -> Problem | None:
+        """`reach` is "near", "larger", "smaller", "mirrored", "scaled" or "drawn"."""
+        if not any(self._is_movable(at, False) for at in range(len(self.given))):
+            return None
+        return self._first_that_runs(self._elsewhere(self.given, reach))
+
+    def _restructured(self, at: int, array: np.ndarray) -> np.ndarray:
+        given, owner = self.given[at], self.owners[at]
+        if given.dtype.kind not in "fc" or given.size < 2:
+            return array
+        is_square = (
+            given.ndim > 1 and given.shape[-1] == given.shape[-2] and array.shape[-1] == array.shape[-2]
+        )
+        if owner.structure in ("lower", "upper", "diagonal") and given.ndim > 1:
+            array = np.tril(array) if owner.structure != "upper" else array
+            array = np.triu(array) if owner.structure != "lower" else array
+        is_meant = owner.structure == "symmetric" or not owner.differentiated
+        if is_square and is_meant and np.allclose(given, given.mT.conj(), rtol=1e-6, atol=0):
+            array = (array + array.mT.conj()) / 2
+        if owner.differentiated:
+            return array
+        if given.ndim == 1 and len(given) > 2 and given.dtype.kind == "f" and (np.diff(given) > 0).all():
+            array = np.sort(array)
+        for axis in range(given.ndim)[::-1]:
+            if (given.real >= 0).all() and np.allclose(given.sum(axis), 1, rtol=1e-6, atol=0):
+                # A one-hot row may have lost its 1.
+                array = np.where(
+                    array.sum(axis, keepdims=True) == 0, np.indices(array.shape)[axis] == 0, array
+                )
+                return array / array.sum(axis, keepdims=True)
+        return array
+
+    def counts(self) -> Iterator[Problem]:
+        """Each integer constant in turn, one higher."""
+        for at, array in enumerate(self.given):
+            if array.dtype.kind in "iu" and not array.shape:
+                numbers = [*self.given[:at], array + 1, *self.given[at + 1 :]]
+                if problem := self._first_that_runs(iter([numbers])):
+                    yield problem
+
+    # Other sizes
+
+    def _resized(self, lengths: dict[Axis, int]) -> Iterator[Numbers]:
+        changes = {self.given[at].shape[axis]: new for (at, axis), new in lengths.items()}
+        numbers = list(self.given)
+        for (at, axis), new in lengths.items():
+            old = numbers[at].shape[axis]
+            numbers[at] = array = numbers[at].take(np.arange(new) % old, axis)
+            if new > old and array.dtype.kind in "fc" and not self._is_labels(at):
+                # A repeated row would make a matrix singular.
+                added = (slice(None),) * axis + (slice(old, None),)
+                array[added] *= self.rng.uniform(0.3, 0.6, array[added].shape)
+                if axis and (at, axis - 1) in lengths and array.shape[axis - 1] == new and array.ndim == 2:
+                    array[np.arange(old, new), np.arange(old, new)] = np.abs(self.given[at]).max()
+        for at in {at for at, _ in lengths}:
+            numbers[at] = self._restructured(at, numbers[at])
+        yield numbers
+        # An index into a shorter axis has to stay in range, and an integer may be a size itself.
+        for old, new in changes.items():
+            numbers = [_for_length(array, old, new) for array in numbers]
+            yield numbers
+
+    def _is_labels(self, at: int) -> bool:
+        return not self.owners[at].differentiated and set(np.unique(self.given[at]).tolist()) <= {-1, 0, 1}
+
+    def _axes(self) -> dict[int, list[Axis]]:
+        found: dict[int, list[Axis]] = {}
+        for at, array in enumerate(self.given):
+            for axis, length in enumerate(array.shape):
+                # An axis of length 1 may be meant to broadcast.
+                if length > 1:
+                    found.setdefault(length, []).append((at, axis))
+        return found
+
+    def sizes(self) -> Iterator[Problem]:
+        """Each smallest set of axes that can change its length together, with a length that no other has."""
+        by_length = self._axes()
+        for length, axes in sorted(by_length.items(), reverse=True):
+            steps = (-1, -2, 1, 2, 3)
+            new = next(
+                (length + each for each in steps if length + each not in (*by_length, 0, 1, 2)), 2 * length
+            )
+            done: set[Axis] = set()
+            for group in _groups(axes):
+                if done.isdisjoint(group):
+                    attempts = (
+                        each
+                        for size in (new, 2 * length)
+                        for each in self._resized(dict.fromkeys(group, size))
+                    )
+                    if problem := self._first_that_runs(attempts):
+                        done.update(group)
+                        yield problem
+
+    def smaller(self, longest: int) -> Problem | None:
+        """With every long axis cut down, each length to one of its own."""
+        by_length = self._axes()
+        short = (each for each in itertools.count(longest // 2) if each not in by_length)
+        cuts = {length: next(short) for length in sorted(by_length) if length > longest}
+        lengths = {axis: new for length, new in cuts.items() for axis in by_length[length] if new < length}
+        return self._first_that_runs(self._resized(lengths)) if lengths else None
+
+
+def _for_length(array: np.ndarray, old: int, new: int) -> np.ndarray:
+    if array.dtype.kind not in "iu" or not array.size:
+        return array
+    if not array.shape:
+        return np.array(new, array.dtype) if array == old else array
+    return np.where(array < new, array, array % new) if array.max() < old else array
+
+
+def _groups(axes: Sequence[Axis]) -> Iterator[tuple[Axis, ...]]:
+    counts = range(1, len(axes) + 1) if len(axes) <= _MOST_AXES_SPLIT else (1, 2, len(axes))
+    return (group for count in counts for group in itertools.combinations(axes, count))

@@ -1,0 +1,130 @@
+"""Finds the functions that a derivative runs, by watching it run once."""
+
+import contextlib
+import dis
+import gc
+import io
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from types import CellType, CodeType, FrameType, FunctionType
+from typing import Any
+
+from adcheck.explaining.mending import effects
+from adcheck.explaining.mending.functions import Editable
+from adcheck.explaining.mending.state import is_library
+from adcheck_engine import extend
+from adcheck_engine.extend import nested_code, original_of, package_of
+
+# Added to the cost of an edit. Of two edits that both pass, the one in the derivative itself is offered.
+_PER_CALL, _IN_A_LIBRARY, _IN_THE_FUNCTION, _IN_A_WRAPPER = 0.15, 1.0, 0.5, 2.0
+
+
+class Watch:
+    """What ran. `blamed` is watched even if it is a framework's own."""
+
+    def __init__(self, blamed: CodeType | None) -> None:
+        self.blamed = blamed and original_of(blamed)
+        self.codes: dict[int, CodeType] = {}  # by identity, since code from two files can be equal
+        self.depths: dict[int, int] = {}  # how many of the others had called it
+        self.packages: dict[int, str] = {}
+        self.dependencies: set[int] = set()  # installed code that another installed package had called
+        self.effects: set[int] = set()  # all that led to a write or the like
+        self.writers: set[tuple[int, int]] = set()  # the innermost of them for each, with its line
+
+    def during(self, run: Callable[[], object]) -> "Watch":
+        profiler = sys.getprofile()
+        with effects.listening(self._note_effect), contextlib.suppress(Exception):
+            sys.setprofile(self._on_event)
+            try:
+                run()
+            finally:
+                sys.setprofile(profiler)
+        return self
+
+    def _on_event(self, frame: FrameType, event: str, callee: Any) -> None:
+        if event == "c_call" and callee.__name__.startswith("write"):
+            # A file that is open already raises no audit event.
+            if isinstance(callee.__self__, io.IOBase) and not isinstance(callee.__self__, io.StringIO):
+                self._note_effect(effects.stack_from(frame))
+        elif event == "call" and id(code := original_of(frame.f_code)) not in self.codes:
+            package = package_of(frame.f_globals)
+            if code is self.blamed or not is_library(package):
+                callers = [each for each, _ in effects.stack_from(frame) if id(each) in self.codes]
+                self.codes[id(code)], self.packages[id(code)] = code, package
+                self.depths[id(code)] = len(callers)
+                if any(_is_installed(each) and self.packages[id(each)] != package for each in callers):
+                    self.dependencies.update([id(code)] * _is_installed(code))
+
+    def _note_effect(self, stack: effects.Stack) -> None:
+        watched = [(id(code), line) for code, line in stack if id(code) in self.codes]
+        self.writers.update(watched[:1])
+        self.effects.update(code for code, _ in watched)
+
+
+def _is_installed(code: CodeType) -> bool:
+    return "-packages" in code.co_filename
+
+
+def _operations(code: CodeType) -> set[str]:
+    return {each.opname for each in dis.get_instructions(code)}
+
+
+def live_functions(codes: Sequence[CodeType]) -> dict[int, list[FunctionType]]:
+    found: dict[int, list[FunctionType]] = {}
+    for each in gc.get_referrers(*codes):
+        if type(each) is FunctionType:
+            found.setdefault(id(each.__code__), []).append(each)
+    return found
+
+
+def editables(
+    plain: Watch, derivative: Watch, instances: dict[int, list[FunctionType]], tap: Any
+) -> Iterator[Editable]:
+    """The likeliest first. A library is edited only if it has a part in both the function and the claim."""
+    codes = derivative.codes
+    nested = {id(each) for code in codes.values() for each in nested_code(code) if each is not code}
+    owners = {*plain.packages.values(), derivative.packages.get(id(derivative.blamed))}
+    # SciPy is a tool in most derivatives. It is the author only of one that adds no arithmetic to it.
+    if any("BINARY_OP" in _operations(each) for each in codes.values() if not _is_installed(each)):
+        owners = owners - {"scipy"} | {derivative.packages.get(id(derivative.blamed))}
+    everything = [each for functions in instances.values() for each in functions]
+    for code in sorted(
+        codes.values(), key=lambda each: (id(each) in plain.codes, derivative.depths[id(each)])
+    ):
+        is_installed = _is_installed(code)
+        is_shared = all(id(each) in plain.codes for each in nested_code(code) if id(each) in codes)
+        if id(code) in nested or id(code) not in instances:
+            continue
+        if id(code) in derivative.dependencies or (
+            is_installed and derivative.packages[id(code)] not in owners
+        ):
+            continue
+        try:
+            function = Editable(instances[id(code)], _borrowed(code, everything), tap)
+        except extend.Untransformable:
+            continue
+        function.is_shared = is_shared
+        function.remoteness = (
+            _PER_CALL * derivative.depths[id(code)] * (code is not derivative.blamed)
+            + _IN_A_LIBRARY * is_installed
+            + _IN_THE_FUNCTION * is_shared
+            + _IN_A_WRAPPER * function.only_hands_on(each.co_name for each in codes.values())
+        )
+        yield function
+
+
+def _borrowed(code: CodeType, functions: Sequence[FunctionType]) -> dict[str, CellType]:
+    def scope(each: CodeType) -> tuple[str, str]:
+        return each.co_filename, each.co_qualname.rpartition(".<locals>.")[0]
+
+    used = {name for each in nested_code(code) for name in (*each.co_names, *each.co_varnames)}
+    used |= {*code.co_freevars, *code.co_cellvars}
+    cells: dict[str, list[CellType]] = {}
+    for function in functions:
+        if scope(function.__code__) == scope(code) and scope(code)[1]:
+            for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+                cells.setdefault(name, []).append(cell)
+    # If the enclosing function has run twice, it is not known which of its variables are this one's.
+    return {
+        name: found[0] for name, found in cells.items() if name not in used and len({*map(id, found)}) == 1
+    }

@@ -1,0 +1,89 @@
+"""An edit that is right only at this point, size or constant is not offered."""
+
+import numpy as np
+import pytest
+
+import adcheck
+
+X = np.array([0.7, -1.3, 0.4, 1.9])
+
+
+def fix_of(model, *args, **keywords):
+    return adcheck.check(model.f, *args, gradient=model.gradient, **keywords).explain().blame.fix.strip()
+
+
+def test_a_size_is_not_written_as_a_number(module):
+    model = module("def f(x):\n    return np.mean(np.sin(x))\ndef gradient(x):\n    return np.cos(x)")
+    assert fix_of(model, X[:2]) == "return np.cos(x) / len(x)"
+
+
+def test_a_number_is_not_written_as_a_size(module):
+    model = module("def f(x):\n    return np.sum(x**4)\ndef gradient(x):\n    return x**3")
+    assert fix_of(model, X) == "return 4 * x**3"
+
+
+def test_the_axes_of_a_square_array_are_told_apart(module):
+    model = module("def f(x):\n    return np.sin(x).mean(1).sum()\ndef gradient(x):\n    return np.cos(x)")
+    assert fix_of(model, X.reshape(2, 2)) == "return np.cos(x) / x.shape[1]"
+
+
+@pytest.mark.parametrize(
+    ("start", "parameter", "name", "constants"),
+    [
+        ("", ", k", "k", {"k": 2.0}),
+        ("", ", k", "k", {"k": 2}),
+        ("", ", k=0.5", "k", {}),
+        ("K = 2.0", "", "K", {}),
+        ("K = 2", "", "K", {}),
+        ("class C: k = 0.5", "", "C.k", {}),
+        ("P = {'k': 2.0}", "", "P['k']", {}),
+        ("", ", k", "k", {"k": np.full(4, 2.0)}),
+    ],
+)
+def test_a_constant_is_not_written_as_its_value(module, start, parameter, name, constants):
+    model = module(
+        f"{start}\ndef f(x{parameter}):\n    return np.sum({name} * np.sin(x))\n"
+        f"def gradient(x{parameter}):\n    return np.cos(x)"
+    )
+    assert fix_of(model, X, constants=constants) in (
+        f"return {name} * np.cos(x)",
+        f"return np.cos(x) * {name}",
+    )
+
+
+def test_an_edit_that_needs_positive_inputs_is_passed_over(module):
+    model = module("def f(x):\n    return np.sum(np.abs(x) ** 3)\ndef gradient(x):\n    return 3 * x")
+    assert fix_of(model, np.abs(X)) == "return 3 * x * np.abs(x)"
+
+
+def test_an_edit_that_needs_a_symmetric_input_is_passed_over(module):
+    model = module("""
+        def f(A):
+            return np.linalg.slogdet(A)[1]
+        def gradient(A):
+            return -np.linalg.inv(A).T
+    """)
+    assert fix_of(model, np.array([[2.0, 1], [1, 3]])) == "return np.linalg.inv(A).T"
+
+
+def test_one_of_two_slips_is_no_fix_though_the_other_hides_at_this_point(module):
+    model = module("""
+        def f(x):
+            return np.sum(np.where(x > 0, x**2, np.arctan(np.sinh(x) ** 3)))
+        def gradient(x):
+            ahead = x
+            behind = 0.3 * x
+            return np.where(x > 0, ahead, behind)
+    """)
+    assert fix_of(model, np.abs(X)) == ""
+
+
+def test_a_rule_is_not_mended_for_the_one_cotangent_that_it_gets(module):
+    model = module("""
+        @adcheck.primitive
+        def wave(x):
+            return np.sin(x)
+        adcheck.rrule(wave)(lambda x: (wave(x), lambda dy: (dy * dy * np.sin(x),)))
+    """)
+    blame = adcheck.check(lambda x: np.sum(model.wave(x)), X).explain().blame
+    assert "lambda dy: (dy * np.cos(x),)" in blame.fix
