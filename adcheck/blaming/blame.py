@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from adcheck.backends import registry
-from adcheck.backends.base import nothing
+from adcheck.backends.base import Backend, nothing
 from adcheck.checking import check_problem
+from adcheck.checking.layout import Layout
 from adcheck.checking.scene import Scene
 from adcheck.differences.probe import natural_lengths
 from adcheck.differences.vectors import random_weights
@@ -40,6 +41,10 @@ def find_blame(scene: Scene, every_call: bool) -> Culprit:
     if check.failure and check.reason == "broken promise":
         stack = [Site(frame.file, frame.line, frame.function) for frame in check.failure.frames]
         return Culprit(at_call(stack, name="inbounds", kind="promise", why="this index breaks the promise"))
+    if backend and check.reason in ("differs from plain", "less precise than plain"):
+        return _beside_a_plain_version(scene, backend)
+    if backend and scene.first is None and scene.problem.against is not None:
+        return Culprit()
     if backend is None or scene.first is None:
         return Culprit(where="the function itself does not run")
     registration = registry.get(backend.name)
@@ -59,6 +64,28 @@ def _hand_written(scene: Scene) -> Culprit:
         return Culprit()
     if not scene.error and not (scene.ledger and (scene.ledger.wrong or scene.ledger.nonlinearity)):
         return Culprit(where="the derivative agrees with finite differences, so look at `expect`")
+    return _written_by_hand(scene, claim)
+
+
+def _beside_a_plain_version(scene: Scene, backend: Backend) -> Culprit:
+    """A kernel may be too coarse to be checked alone. Among several, only a passing edit tells which."""
+    check, registration = scene.check, registry.get(backend.name)
+    if any(each.derivative == "value" for each in check.mismatches):
+        return Culprit(where="the value itself differs from that of `against`")
+    if registration.is_hand_written:
+        return _written_by_hand(scene, scene.problem.derivatives.get(check.derivative))
+    backend.on_call, inputs = nothing, Layout(backend.inputs)
+    recorder = registration.recorder(backend, check.derivative)
+    operations = recorder.operations(inputs.values(inputs.point.copy())) if recorder else []
+    if len({id(each.rule) for each in operations if each.is_used}) != 1:
+        return Culprit(where="no one rule is shown to be at fault", may_be_a_rule=True)
+    only = next(each for each in operations if each.is_used)
+    why = f"the values match, and {only.name} is the only operation with a rule of its own"
+    return Culprit(at_definition(only.rule, only.stack, name=only.name, kind="rule", why=why), rule=only.rule)
+
+
+def _written_by_hand(scene: Scene, claim: Any) -> Culprit:
+    check = scene.check
     function = claim if callable(claim) else scene.problem.function
     inputs = ", ".join(dict.fromkeys(mismatch.input for mismatch in check.mismatches if mismatch.input))
     why = f"the hand-written {check.derivative} is wrong" + (f" for {inputs}" if inputs else "")

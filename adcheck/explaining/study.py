@@ -19,7 +19,15 @@ from adcheck.results import STATUSES, Blame, Check, Explanation, Result
 
 SECONDS_TO_STUDY = SECONDS_FOR_RULES + limits.SECONDS_IN_ALL
 
-_MENDABLE = ("wrong entries", "not linear", "invalid tangent", "raised", "value differs", "broken contract")
+_MENDABLE = (
+    "wrong entries",
+    "not linear",
+    "invalid tangent",
+    "raised",
+    "value differs",
+    "broken contract",
+    "differs from plain",
+)
 
 
 class _Study(NamedTuple):

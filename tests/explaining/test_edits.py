@@ -226,3 +226,45 @@ def test_random_slips_are_mended(name, tmp_path):
         None, (attempt(each, right, tmp_path) for each in slips(right, np.random.default_rng(0)))
     )
     assert [next(attempts)[0] >= {"line", "fix"} for _ in range(3)] == [True] * 3
+
+
+KERNEL = """
+import torch
+class Norm(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x, w):
+        ctx.save_for_backward(x, w)
+        return (x.float() * torch.rsqrt(x.float().pow(2).mean(-1, keepdim=True) + 1e-6) * w).to(x.dtype)
+    @staticmethod
+    def backward(ctx, dy):
+        x, w = (each.float() for each in ctx.saved_tensors)
+        inv = torch.rsqrt(x.pow(2).mean(-1, keepdim=True) + 1e-6)
+        g = dy.float() * w
+        dx = g * inv - x * inv**3 * (g * x).mean(-1, keepdim=True)
+        dw = (dy.float() * x * inv).sum(0)
+        return dx.to(dy.dtype), dw.to(dy.dtype)
+def plain(x, w):
+    return x * torch.rsqrt(x.pow(2).mean(-1, keepdim=True) + 1e-6) * w
+f = Norm.apply
+"""
+
+
+@pytest.mark.parametrize(
+    ("dtype", "right", "wrong", "line"),
+    [
+        ("bfloat16", "inv**3", "inv**2", 12),
+        ("float16", " * x * inv)", " * x)", 13),
+        ("float32", ".mean(-1, keepdim=True)\n        dw", ".sum(-1, keepdim=True)\n        dw", 12),
+    ],
+)
+def test_a_slip_in_a_kernel_is_mended_beside_its_plain_version(module, dtype, right, wrong, line):
+    torch = pytest.importorskip("torch")
+    model, rng = module(KERNEL.replace(right, wrong)), np.random.default_rng(0)
+    x, w = (torch.tensor(rng.normal(size=shape), dtype=getattr(torch, dtype)) for shape in ((32, 64), 64))
+    blame = blame_of(model, x, w, against=model.plain)
+    assert (blame.name, blame.line, blame.fix) == ("Norm", line + 1, KERNEL.split("\n")[line])
+
+
+def test_a_hand_written_gradient_is_mended_beside_a_plain_version(module):
+    model = module("def f(x):\n    return x @ x\ndef gradient(x):\n    return x")
+    assert blame_of(model, X.astype("f"), against=lambda x: np.sum(x**2)).fix == "    return 2 * x"

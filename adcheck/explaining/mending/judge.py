@@ -128,6 +128,8 @@ class Judge:
         if check.status == "pass" and not self.sandbox.ran(codes):
             return None
         if check.status == "pass":
+            if variation.problem.against is not None:
+                return True  # its value has been compared too
             expected = self._value(variation)
             return value is not None and expected is not None and is_close(value, expected)
         if check.status == "inconclusive":

@@ -182,4 +182,9 @@ class _Mender:
 
 
 def _roots(problem: Problem) -> list[object]:
-    return [problem.function, *problem.derivatives.values(), *(each.value for each in problem.arguments)]
+    return [
+        problem.function,
+        problem.against,
+        *problem.derivatives.values(),
+        *(each.value for each in problem.arguments),
+    ]

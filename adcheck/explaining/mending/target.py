@@ -21,9 +21,9 @@ from adcheck.differences.line import Line
 from adcheck.differences.probe import natural_lengths
 from adcheck.differences.slopes import measure_one_entry
 from adcheck.differences.thresholds import FULL_STEP
-from adcheck.differences.vectors import Vector, random_weights, typical
+from adcheck.differences.vectors import Vector, norm, random_weights, typical
 from adcheck.explaining.mending.limits import MIXTURES, MOST_ENTRIES
-from adcheck.precision import epsilon_of, is_double
+from adcheck.precision import SINGLE_EPSILON, epsilon_of, is_double
 from adcheck.problem import Problem
 from adcheck_engine.extend import is_differentiable
 from adcheck_engine.structures import map_leaves
@@ -31,6 +31,7 @@ from adcheck_engine.structures import map_leaves
 # The relative error allowed to a claim: well above its rounding, and below what any slip leaves.
 _LEAST_SLACK, _SLACK_EXPONENT = 1e-7, 0.6
 _ERROR_BARS = 4
+_OTHER_SEED = 1.2345678912345  # any factor that changes how numbers are rounded
 
 
 class Target:
@@ -47,6 +48,8 @@ class Target:
         suspects: Sequence[int] | None,
         sessions: contextlib.ExitStack,
     ) -> None:
+        if problem.against is not None:
+            problem = replace(problem, against=None, reference=problem.against)
         self.backend, self.derivative, self.rtol = open_backend(backend, problem), derivative, problem.rtol
         sessions.enter_context(self.backend.session())
         self.first = self._first_order()
@@ -56,6 +59,7 @@ class Target:
 
     def _first_order(self) -> FirstOrder:
         inputs = Layout(self.backend.inputs)
+        self._own_epsilon = inputs.epsilon
         if not is_double(inputs.epsilon):
             with contextlib.suppress(Exception):
                 wide = [replace(each, value=map_leaves(_widened, each.value)) for each in inputs.arguments]
@@ -139,9 +143,23 @@ class Target:
         epsilon = max([subject.epsilon, *map(epsilon_of, subject.dtypes)])
         relative = max(epsilon**_SLACK_EXPONENT, _LEAST_SLACK, self.rtol or 0)
         sizes = np.abs(self._truth)
-        self._slack = errors[self._is_known] + relative * (sizes + (typical(sizes[sizes > 0]) or 1) / 100)
+        usual = typical(sizes[sizes > 0]) or 1
+        rounding = _ERROR_BARS * self._hidden_rounding(subject) * (sizes + usual)
+        self._slack = errors[self._is_known] + relative * (sizes + usual / 100) + rounding
         self.slopes = int(self._is_known[: len(truth) - len(values)].sum())  # the rest are values
         self.is_measured = True
+
+    def _hidden_rounding(self, subject: Subject) -> float:
+        """A claim that computes in a lower precision than it is given is not quite linear in its seed."""
+        least = 0.0 if is_double(self._own_epsilon) else SINGLE_EPSILON
+        with contextlib.suppress(Exception):
+            pull, push = subject.linearize(subject.inputs.point)
+            product, seed = (pull, self._weights) if pull else (push, self._tangents[0])
+            assert product is not None
+            once, scaled = product(seed), product(_OTHER_SEED * seed) / _OTHER_SEED
+            # More than its precision explains is a slip.
+            return max(min(norm(scaled - once) / norm(once), max(self._own_epsilon, SINGLE_EPSILON)), least)
+        return least
 
     def insist_on(self, wrong: Sequence[WrongEntry], residual: Any) -> None:
         """Takes the checker's word for how far off these entries are in the claim that left `residual`."""
