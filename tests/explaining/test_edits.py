@@ -31,6 +31,7 @@ def blame_of(model, *args, **keywords):
         ("x**2 / (2 * a)", "x * a", "x / a"),
         ("np.exp(x) / len(x)", "np.exp(x)", "np.exp(x) / len(x)"),
         ("np.maximum(x, 0) ** 2", "2 * x", "2 * x * (x > 0)"),
+        ("np.exp(x)", "np.log(x)", "np.exp(x)"),
         ("np.tanh(x)", "1 - np.tanh(x)", "1 - np.tanh(x) ** 2"),
         ("0.35 * x**2", "0.75 * x", "0.7 * x"),
     ],
@@ -268,3 +269,11 @@ def test_a_slip_in_a_kernel_is_mended_beside_its_plain_version(module, dtype, ri
 def test_a_hand_written_gradient_is_mended_beside_a_plain_version(module):
     model = module("def f(x):\n    return x @ x\ndef gradient(x):\n    return x")
     assert blame_of(model, X.astype("f"), against=lambda x: np.sum(x**2)).fix == "    return 2 * x"
+
+
+def test_a_derivative_that_pytest_has_rewritten_is_mended():
+    def gradient(x):
+        assert x.ndim == 1
+        return x
+
+    assert adcheck.check(lambda x: x @ x, X, gradient=gradient).explain().blame.fix.strip() == "return 2 * x"

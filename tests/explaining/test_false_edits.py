@@ -87,3 +87,31 @@ def test_a_rule_is_not_mended_for_the_one_cotangent_that_it_gets(module):
     """)
     blame = adcheck.check(lambda x: np.sum(model.wave(x)), X).explain().blame
     assert "lambda dy: (dy * np.cos(x),)" in blame.fix
+
+
+def test_a_factor_is_not_written_as_the_number_of_parameters(module):
+    model = module("""
+        def f(p):
+            return p[0] ** 3 + p[1] * p[2]
+        def gradient(p):
+            return np.array([p[0] ** 2, p[2], p[1]])
+    """)
+    assert fix_of(model, X[:3]) == "return np.array([3 * p[0] ** 2, p[2], p[1]])"
+
+
+def test_a_constant_that_the_derivative_cannot_name_is_not_made_up(module):
+    other = module("K = 2.0\ndef f(p):\n    a, b = p\n    return K * np.sin(a) + b")
+    model = module("def gradient(p):\n    a, b = p\n    return np.array([np.cos(a), 1.0])")
+    assert adcheck.check(other.f, X[:2], gradient=model.gradient).explain().blame.fix == ""
+
+
+def test_a_constant_that_was_computed_from_another_does_not_hold_back_a_right_edit(module):
+    model = module("""
+        SIGMA = 0.4
+        RATE = 1 / SIGMA
+        def f(x):
+            return np.sum(np.sin(x) / SIGMA + x**2)
+        def gradient(x):
+            return RATE * np.cos(x) - 2 * x
+    """)
+    assert fix_of(model, X) == "return RATE * np.cos(x) + 2 * x"

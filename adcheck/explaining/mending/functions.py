@@ -1,9 +1,9 @@
 """A function whose syntax tree can be edited, compiled and run in its place. No file is touched."""
 
 import ast
+import contextlib
 import linecache
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack
 from types import CellType, CodeType, FunctionType
 from typing import Any, NamedTuple
 
@@ -30,7 +30,7 @@ class Editable:
         self.instances, self.borrowed, self._tap = instances, borrowed, tap
         self.code, self.namespace = instances[0].__code__, instances[0].__globals__
         self.lines = linecache.getlines(self.code.co_filename, self.namespace)
-        self.tree = _as_def(extend.definition_of(self.code))
+        self.tree = _as_def(_definition_of(self.code, self.lines))
         self.is_shared = False  # a plain call of the function under test runs it too
         self.remoteness = 0.0  # how much less likely than others it is to hold the slip
         self.parents: dict[ast.AST, ast.AST] = {}
@@ -97,7 +97,7 @@ class Editable:
             # The new node may quote one around the old, so only a whole statement is replaced in place.
             root = next(each for each in (old, *self.ancestors(old)) if self._is_root(each))
             roots[root] = syntax.substituted(roots.get(root, root), old, new)
-        with ExitStack() as undo:
+        with contextlib.ExitStack() as undo:
             for old, new in roots.items():
                 placed = ast.fix_missing_locations(ast.copy_location(syntax.changed(new), old))
                 _put(old, placed, self.parents[old])
@@ -146,6 +146,18 @@ def _put(old: ast.AST, new: ast.AST, parent: ast.AST) -> None:
 
 def _is_tap(constant: Any) -> bool:
     return type(constant) is str and constant == _TAP
+
+
+def _definition_of(code: CodeType, lines: Sequence[str]) -> ast.FunctionDef | ast.Lambda:
+    """pytest rewrites a function that has an `assert`, which then differs from its source."""
+    if any(name.startswith("@py") for each in extend.nested_code(code) for name in each.co_names):
+        with contextlib.suppress(SyntaxError):
+            for node in ast.walk(ast.parse("".join(lines))):
+                if isinstance(node, ast.FunctionDef):
+                    first = min([node.lineno, *(each.lineno for each in node.decorator_list)])
+                    if (node.name, first) == (code.co_name, code.co_firstlineno):
+                        return node
+    return extend.definition_of(code)
 
 
 def _as_def(definition: ast.FunctionDef | ast.Lambda) -> ast.FunctionDef:

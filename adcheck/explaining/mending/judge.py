@@ -5,6 +5,7 @@ import contextlib
 import functools
 import itertools
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -17,7 +18,6 @@ from adcheck.checking.layout import Layout
 from adcheck.checking.scene import Scene
 from adcheck.checking.subject import FirstOrder
 from adcheck.differences.vectors import Vector
-from adcheck.explaining.mending import syntax
 from adcheck.explaining.mending.functions import Change
 from adcheck.explaining.mending.sandbox import Codes, Sandbox, is_close
 from adcheck.explaining.mending.variations import Varier, is_typed
@@ -187,9 +187,11 @@ def _breakage(check: Check) -> Any:
 
 
 def changes_a_number(changes: Sequence[Change]) -> bool:
-    def numbers(node: ast.AST) -> list[float]:
-        return sorted(
-            each for part in ast.walk(node) if (each := syntax.number_in(part)) is not None and each >= 0
-        )
+    """A size counts as one, since it may stand for a setting that has the same value."""
+
+    def numbers(node: ast.AST) -> Counter[Any]:
+        leaves = (getattr(each, "id", None) or getattr(each, "attr", None) for each in ast.walk(node))
+        literals = (each.value for each in ast.walk(node) if isinstance(each, ast.Constant))
+        return Counter([*literals, *(each for each in leaves if each in ("len", "shape", "size", "numel"))])
 
     return any(numbers(each.old) != numbers(each.new) for each in changes)

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import io
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from types import CodeType
@@ -14,7 +15,7 @@ from adcheck.explaining.mending import limits
 from adcheck.explaining.mending.functions import Candidate
 from adcheck.explaining.mending.judge import Judge, changes_a_number
 from adcheck.explaining.mending.narrowing import Narrowed, narrow
-from adcheck.explaining.mending.sandbox import OutOfTime, Sandbox
+from adcheck.explaining.mending.sandbox import OutOfTime, Sandbox, is_close
 from adcheck.explaining.mending.search import Search
 from adcheck.explaining.mending.sites import Bench, Tapped
 from adcheck.explaining.mending.spelling import spelled
@@ -23,9 +24,12 @@ from adcheck.explaining.mending.watching import Watch
 from adcheck.problem import Problem
 from adcheck.recording.operation import Recorder
 from adcheck.results import Check, Edit
+from adcheck.tracebacks import describe
+from adcheck_engine.extend import nested_code
 
 # The search runs at a smaller size where it can, with no axis longer than this.
 _LONGEST_AXIS = 10
+_MOST_TWINS = 32
 
 
 class Mended(NamedTuple):
@@ -47,7 +51,17 @@ class Case(NamedTuple):
 
 def mend(case: Case) -> Mended:
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"), contextlib.ExitStack() as stack:
-        return _Mender(case, stack).run()
+        # What the function prints, it has printed often enough.
+        stack.enter_context(contextlib.redirect_stdout(_Discarded()))
+        try:
+            return _Mender(case, stack).run()
+        except Exception as error:  # the rest of the explanation holds without an edit
+            return Mended(why_not=f"The search for an edit stopped at {describe(error).headline}")
+
+
+class _Discarded(io.StringIO):
+    def write(self, text: str) -> int:
+        return len(text)
 
 
 class _Mender:
@@ -60,7 +74,6 @@ class _Mender:
         )
         self.sandbox: Sandbox
         self.judge: Judge
-        self.unsettled: Mended | None = None
 
     def _target(self, problem: Problem, suspects: list[int] | None) -> Target:
         return Target(problem, self.case.check.backend, self.case.searched, suspects, self.stack)
@@ -106,6 +119,10 @@ class _Mender:
         self.stack.enter_context(sandbox.opened())
         self.judge = Judge(sandbox, self.problem, case.check, keeps_ties=bool(self.shares))
         why_not = "No edit that passes was found."
+        if case.blamed and not any(case.blamed in nested_code(each.code) for each in sandbox.functions):
+            why_not += (
+                f" The source of {case.blamed.co_name} is not at hand, or has changed since it was loaded."
+            )
         try:
             if not self._silence(given):
                 return Mended(
@@ -116,7 +133,7 @@ class _Mender:
                 return found
         except OutOfTime:
             why_not = "No edit that passes was found in the time allowed."
-        return self.unsettled or Mended(narrowed=self._narrowed(given), why_not=why_not)
+        return Mended(narrowed=self._narrowed(given), why_not=why_not)
 
     def _silence(self, given: Target) -> bool:
         """At two points, since at one a file that is no longer written still holds the right numbers."""
@@ -162,16 +179,34 @@ class _Mender:
             with self._around_the_whole() if self.case.whole else contextlib.nullcontext():
                 if not self.judge.spoils_nothing(self.case.whole or self.problem, codes):
                     return None
-            found = Mended(spelled(candidate.changes), points)
-            if self.judge.holds_for_other_settings(codes):
-                return found
+            is_sound = self.judge.holds_for_other_settings(codes) or (
+                not changes_a_number(candidate.changes) and self._reads_a_twin()
+            )
+            return Mended(spelled(candidate.changes), points) if is_sound else None
         finally:
             sandbox.deadline = deadline
-        # A setting may have a twin that was computed from it and has not moved with it. That is no fault of
-        # an edit which has no number of its own.
-        if not changes_a_number(candidate.changes):
-            self.unsettled = self.unsettled or found
-        return None
+
+    def _reads_a_twin(self) -> bool:
+        """Whether the claim reads a setting that the function does not, such as `1 / sigma` beside `sigma`.
+
+        Moving one of the two then spoils a right derivative, and says nothing of an edit.
+        """
+        target, sandbox = self._target(self.problem, None), self.sandbox
+
+        def moves(part: Callable[[], np.ndarray], setter: Callable[[float], None], value: float) -> bool:
+            def moved() -> np.ndarray:
+                setter(value)
+                return part()
+
+            before, after = sandbox.run(part, {}), sandbox.run(moved, {})
+            return before is not None and after is not None and not is_close(after, before)
+
+        floats = [
+            (setter, 0.83 * value) for _, value, setter in sandbox.state.settings if type(value) is not int
+        ]
+        return any(
+            moves(target.claim, *each) and not moves(target.value, *each) for each in floats[:_MOST_TWINS]
+        )
 
     def _narrowed(self, given: Target) -> Narrowed:
         self.sandbox.deadline = limits.Deadline(limits.SECONDS_TO_NARROW)

@@ -157,6 +157,7 @@ class Target:
             product, seed = (pull, self._weights) if pull else (push, self._tangents[0])
             assert product is not None
             once, scaled = product(seed), product(_OTHER_SEED * seed) / _OTHER_SEED
+            once, scaled = np.nan_to_num([once, scaled], posinf=0, neginf=0)
             # More than its precision explains is a slip.
             return max(min(norm(scaled - once) / norm(once), max(self._own_epsilon, SINGLE_EPSILON)), least)
         return least

@@ -189,9 +189,16 @@ class Terms:
                 yield each, 1.1
 
     def _sizes(self) -> Iterator[tuple[ast.expr, float]]:
+        nodes: list[Any] = [*self._quoted, *self.site.function.nodes]
+        # The length of a list of parameters is fixed, and equals a factor only by chance.
+        listed = [each.value for each in nodes if syntax.number_in(getattr(each, "slice", None))]
+        listed += [each.value for each in nodes if isinstance(getattr(each, "targets", [0])[0], ast.Tuple)]
+        parameters = set(map(syntax.key, listed))
         for each in self.variables:
             if each.shape:
-                yield syntax.expression("len(a)", a=each.node), 1.2
+                is_fixed = len(each.shape) == 1 and each.shape[0] <= _MOST_PARAMETERS
+                is_fixed &= syntax.key(each.node) in parameters
+                yield syntax.expression("len(a)", a=each.node), 1.8 if is_fixed else 1.2
             for axis in range(1, len(each.shape)):
                 yield syntax.expression(f"a.shape[{axis}]", a=each.node), 1.3
             if len(each.shape) > 1:
