@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from adcheck.checking.agreement import Passed, agrees
 from adcheck.checking.claim import Claim
 from adcheck.checking.comparing import Comparer
+from adcheck.checking.gross_errors import gross_error
 from adcheck.checking.inquiry import Watcher, inquire
 from adcheck.checking.layout import Layout
 from adcheck.checking.ledger import Ledger, Tolerance
@@ -87,6 +88,9 @@ class Examiner:
                 probe_of(measured),
                 min(subject.epsilon, SINGLE_EPSILON) if wide else subject.epsilon,
             )
+            is_half = measured.epsilon > SINGLE_EPSILON
+            if is_half and (refuted := gross_error(measured, probe, tolerance, self.rng)):
+                return Examined(refuted, decide(refuted, measured.value, tolerance))
             ledger, noise = self._measure(measured, probe, tolerance, rounding), probe.noise
         ledger.widened = wide is not None
         verdict = decide(ledger, measured.value, tolerance)

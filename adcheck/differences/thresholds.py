@@ -140,5 +140,7 @@ SAMPLED_COLUMNS, MOST_COLUMNS_WHEN_UNCLEAR = 6, 10_000
 MOST_DIFFERENT = 0.05
 # Four roundings of bfloat16.
 BFLOAT16_RTOL = 2.0**-5
+# In half precision, steps between these shares of a length refute a claim that is off by this share.
+GROSS_STEPS, GROSS = (0.08, 0.25), 0.1
 # A claim this many tolerances from its own formula in float64 cannot pass unless differences confirm it.
 FAR_FROM_FORMULA = 5.0

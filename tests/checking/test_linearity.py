@@ -64,3 +64,15 @@ def test_products_whose_terms_cancel_are_still_linear(seed):
         return np.array([dy @ [1, 2, 3], (dy[0] + dy[1] + dy[2]) - dy[0] - dy[1] - dy[2], 0])
 
     assert adcheck.check(lambda x: x[0] * np.arange(1, 4), X, vjp=vjp, seed=seed).status == "pass"
+
+
+@pytest.mark.parametrize("size", [2, 3, 8])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_a_gradient_that_is_all_rounding_is_not_taken_for_a_nonlinear_one(size, dtype):
+    rng = np.random.default_rng(0)
+    matrix, x = dtype(rng.normal(size=(size, size)) + 3 * np.eye(size)), dtype(rng.normal(size=size))
+    constants = (
+        lambda x: np.sum(np.exp(x) / np.exp(x).sum()),
+        lambda x: matrix @ np.linalg.solve(matrix, x) - x,
+    )
+    assert "fail" not in [adcheck.check(function, x).status for function in constants]

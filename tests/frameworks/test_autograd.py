@@ -42,3 +42,8 @@ def test_a_primitive_without_any_rule_is_an_error():
 def test_its_own_containers_as_outputs():
     result = check(lambda x: autograd.builtins.dict(a=anp.sin(x), b=autograd.builtins.tuple((x, 2.0))), X)
     assert (result.status, result.checks[0].outputs) == ("pass", 7)
+
+
+def test_a_complex_gradient_for_a_real_input():
+    result = check(with_vjp(np.sin, lambda x, g: g * anp.exp(1j * x)), X)
+    assert result.status == "fail" and "take its real part" in result.message

@@ -147,3 +147,15 @@ def test_a_hand_written_derivative_of_jax_arrays():
     x = jnp.asarray(X)
     adcheck.assert_gradients(lambda x: x.at[0].set(1) ** 2, x, derivative=lambda x: 2 * x.at[0].set(0))
     assert adcheck.check(jnp.sin, x, derivative=jnp.sin).status == "fail"
+
+
+def test_a_jvp_rule_that_is_not_linear_cannot_be_transposed():
+    doubled = jax.custom_jvp(lambda x: 2 * x)
+    doubled.defjvp(lambda x, v: (2 * x[0], jnp.minimum(2 * v[0], 1e9)))
+    result = adcheck.check(doubled, jnp.ones(2))
+    assert result.status == "fail" and "`jax.grad` raises" in result.message
+
+
+def test_float8_is_refused():
+    result = adcheck.check(lambda x: x.astype("float32"), jnp.ones(2, jnp.float8_e5m2))
+    assert result.status == "error" and "float8_e5m2, which adcheck does not support" in result.message

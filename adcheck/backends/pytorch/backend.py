@@ -208,7 +208,7 @@ class Torch(Framework):
             returned, marked = marked_tensors(lambda: self._apply(self._assemble(primals, None)))
         self._given = given
         names = [self._output_name(path) for path, leaf in self._leaves(returned) if id(leaf) in marked]
-        self.auxiliary = set(names)
+        self.auxiliary.update(names)
         self._leave_out(
             [f"output {name} is marked as not differentiable, so it is left out" for name in names]
         )

@@ -1,0 +1,105 @@
+"""The benchmark's kernels, right and with planted faults."""
+
+import functools
+
+import kernels
+import numpy as np
+import pytest
+from kernel_cases import CASES, Case, linear_relu, relu, total
+
+import adcheck
+
+BY_NAME = {case.name: case for case in CASES}
+
+
+def framework_named(name):
+    pytest.importorskip(name)
+    return kernels.FRAMEWORKS[name]()
+
+
+def checked(name, case, precision, change=lambda kernel: kernel, size="small", seed=0, **keywords):
+    framework = framework_named(name)
+    inputs = case.inputs(np.random.default_rng([seed, 1]), *kernels.SIZES[size])
+    kernel = change(functools.partial(case.kernel, functools.partial(kernels.low, precision)))
+    function, needed = framework.opaque(kernel, precision)
+    arrays = [framework.array(each, precision) for each in inputs]
+    plain = functools.partial(case.plain, framework.ops)
+    return adcheck.check(function, *arrays, against=plain, seed=seed, **needed | keywords)
+
+
+def with_fault(position, fault, share):
+    return lambda kernel: kernels.spoiled(kernel, position, fault, share)
+
+
+@pytest.mark.parametrize("name", ["torch", "numpy"])
+@pytest.mark.parametrize("size", ["tiny", "small"])
+def test_no_false_alarm_and_no_missed_factor(name, size):
+    tally, _ = kernels.score(framework_named(name), CASES, size, range(1), strength=10)
+    assert (tally["false alarms"], tally["missed factors"]) == (0, 0)
+    assert tally["misses"] <= 0.02 * tally["faults"] + 1
+
+
+@pytest.mark.parametrize("case", ["layer norm, offset by 30", "attention, two tokens"])
+def test_jax(case):
+    assert checked("jax", BY_NAME[case], "bfloat16").status == "pass"
+    result = checked("jax", BY_NAME[case], "bfloat16", with_fault(3, "factor", 0.05))
+    assert (result.status, result.checks[0].pattern) == ("fail", "factor")
+
+
+@pytest.mark.parametrize("case", ["attention, two tokens", "attention, sharp", "tanh, offset by 2"])
+def test_a_backward_may_read_its_rounded_result(case):
+    assert {checked("torch", BY_NAME[case], "bfloat16", size="tiny", seed=k).status for k in range(12)} == {
+        "pass"
+    }
+
+
+def test_a_factor_is_seen_where_one_rounding_of_the_inputs_would_hide_it():
+    result = checked("torch", BY_NAME["layer norm, offset by 30"], "bfloat16", with_fault(2, "factor", 0.02))
+    assert (result.status, result.mismatches[0].input, result.checks[0].reason) == (
+        "fail",
+        "gain",
+        "differs from plain",
+    )
+    assert "1.02 times" in result.message
+
+
+def test_a_kink_does_not_hide_a_sum_in_low_precision():
+    def with_bias(summed):
+        def kernel(low, x, w, bias):
+            z = x @ w + bias
+            return np.maximum(z, 0), lambda dy: (
+                dy * (z > 0) @ w.T,
+                x.T @ (dy * (z > 0)),
+                summed(dy * (z > 0)),
+            )
+
+        def inputs(rng, rows, width):
+            return [*BY_NAME["linear and relu"].inputs(rng, 300, width), rng.normal(size=width)]
+
+        return Case("", kernel, lambda ops, x, w, bias: relu(ops, x @ w + bias), inputs)
+
+    def in_bfloat16(rows):
+        return functools.reduce(lambda total, row: kernels.low("bfloat16", total + row), rows)
+
+    assert checked("torch", with_bias(total), "bfloat16").status == "pass"
+    result = checked("torch", with_bias(in_bfloat16), "bfloat16")
+    assert (result.checks[0].reason, result.checks[0].block) == ("less precise than plain", "bias")
+
+
+def test_a_tolerance_allows_for_coarser_products():
+    def coarse(low, x, w):
+        return linear_relu(low, kernels.low("float16", x), w)[0], linear_relu(low, x, w)[1]
+
+    case = BY_NAME["linear and relu"]._replace(kernel=coarse)
+    assert checked("torch", case, "float32").mismatches[0].derivative == "value"
+    assert checked("torch", case, "float32", tolerance={"rtol": 2e-3}).status == "pass"
+    assert (
+        checked("torch", case, "float32", with_fault(1, "noise", 0.02), tolerance={"rtol": 2e-3}).status
+        == "fail"
+    )
+
+
+@pytest.mark.parametrize(("fault", "block"), [("factor", "b"), ("row", "b[12, :]"), ("column", "b[:, 23]")])
+def test_the_block_is_named(fault, block):
+    result = checked("torch", BY_NAME["swiglu"], "float16", with_fault(2, fault, 0.2))
+    assert result.checks[0].block == block and block in result.message and result.checks[0].multiple > 100

@@ -1,0 +1,153 @@
+"""What autograd will do to a custom operation, beyond the one way in which it is first called."""
+
+import pytest
+from torch_helpers import custom, randn, torch
+
+import adcheck
+
+both_ways = pytest.mark.parametrize("has_plain", [False, True], ids=["differences", "against"])
+
+
+def raw(tensor):
+    """As a kernel reads it that ignores the strides."""
+    return tensor.as_strided(tensor.shape, torch.empty(tensor.shape).stride())
+
+
+def rows_only(tensor):
+    """As one does that minds the last stride alone."""
+    return raw(tensor if tensor.stride(-1) == 1 else tensor.contiguous())
+
+
+def unless_permuted(tensor):
+    return tensor if 0 not in tensor.stride() else raw(tensor)
+
+
+def check(function, has_plain, *inputs, plain=torch.sin):
+    torch.manual_seed(0)
+    return adcheck.check(function, *(inputs or [randn(4, 6)]), against=plain if has_plain else None)
+
+
+@both_ways
+@pytest.mark.parametrize(
+    ("function", "words"),
+    [
+        (custom(torch.sin, lambda x, g: raw(g) * x.cos()), "the cotangent is transposed"),
+        (custom(torch.sin, lambda x, g: rows_only(g) * x.cos()), "the cotangent is a slice"),
+        (custom(torch.sin, lambda x, g: unless_permuted(g) * x.cos()), "strides of 0"),
+        (custom(torch.sin, lambda x, g: g.view(-1).view(4, 6) * x.cos()), "the backward raises RuntimeError"),
+        (custom(torch.sin, lambda x, g: g * raw(x).cos()), "x is transposed or strided, the gradient"),
+        (
+            custom(lambda x: rows_only(x).sin(), lambda x, g: g * x.cos()),
+            "between its rows, the value changes",
+        ),
+        (custom(torch.sin, lambda x, g: g.data.mul_(x.cos()).clone()), "writes to its cotangent"),
+    ],
+)
+def test_the_condition_is_named(function, words, has_plain):
+    result = check(function, has_plain)
+    assert (result.status, result.checks[0].reason) == (
+        "fail",
+        "broken condition",
+    ) and words in result.message
+
+
+@both_ways
+def test_a_forward_may_refuse_a_layout(has_plain):
+    def forward(x):
+        assert x.is_contiguous()
+        return x.sin()
+
+    result = check(custom(forward, lambda x, g: g * raw(x).cos()), has_plain)
+    assert result.status == "pass" and "not checked when x is transposed" in str(result)
+    assert check(custom(forward, lambda x, g: raw(g) * x.cos()), has_plain).status == "fail"
+
+
+def product(backward=lambda ctx, g, a, b: (g * b, g * a), jvp=None, scratch=torch.clone):
+    class Product(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, a, b):
+            ctx.set_materialize_grads(jvp is None)
+            ctx.factors = a.clone(), b.clone()
+            result = a * b
+            scratch(a).data.zero_()
+            return result
+
+        @staticmethod
+        def backward(ctx, g):
+            return (None, None) if g is None else backward(ctx, g, *ctx.factors)
+
+    if jvp:
+        Product.jvp = staticmethod(lambda ctx, da, db: jvp(*ctx.factors, da, db))
+    return Product.apply
+
+
+@both_ways
+@pytest.mark.parametrize(
+    ("function", "words"),
+    [
+        (
+            product(lambda ctx, g, a, b: (g * b, g * a if ctx.needs_input_grad[0] else None)),
+            "only b requires grad",
+        ),
+        (product(scratch=lambda a: a), "overwrites a unseen by autograd"),
+        (product(jvp=lambda a, b, da, db: da * b + db * a), "only a has a tangent, the jvp raises"),
+        (
+            product(jvp=lambda a, b, da, db: 0 * a if db is None or da is None else da * b + db * a),
+            "jvp differs",
+        ),
+    ],
+)
+def test_faults_of_two_inputs(function, words, has_plain):
+    result = check(function, has_plain, randn(3), randn(3), plain=torch.mul)
+    assert result.status == "fail" and words in result.message
+
+
+@both_ways
+def test_a_declared_write_and_dropout_pass(has_plain):
+    class Doubling(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.mark_dirty(x.mul_(2))
+            return x
+
+        @staticmethod
+        def backward(ctx, g):
+            return 2 * g
+
+    def dropped(function):
+        return lambda x: torch.nn.functional.dropout(function(x), 0.3)
+
+    assert check(dropped(Doubling.apply), has_plain, plain=dropped(lambda x: 2 * x)).status == "pass"
+
+
+def test_a_backward_may_use_up_what_it_saved():
+    def backward(ctx, g, a, b):
+        del ctx.factors
+        return g * b, g * a
+
+    assert check(product(backward), True, randn(3), randn(3), plain=torch.mul).status == "pass"
+
+
+def test_a_gradient_that_is_all_rounding_may_change_with_the_layout():
+    def backward(x, g):
+        p = x.softmax(-1)
+        return p * (g - (g * p).sum(-1, keepdim=True))
+
+    function = custom(lambda x: x.softmax(-1), backward)
+    assert check(function, True, torch.randn(7, 33).half(), plain=lambda x: x.softmax(-1)).status == "pass"
+
+
+@pytest.mark.parametrize("takes_none", [True, False])
+def test_the_backward_of_a_backward_gets_undefined_cotangents(takes_none):
+    tripled = custom(
+        lambda g: 3 * g, lambda _, h: None if takes_none and h is None else 3 * h, materialize=False
+    )
+    result = adcheck.check(custom(lambda x: 1.5 * x**2, lambda x, g: tripled(g * x)), randn(3), order=2)
+    assert result.status == ("pass" if takes_none else "fail")
+
+
+@pytest.mark.parametrize(("elsewhere", "status"), [(0, "pass"), (2, "pass"), (5, "fail")])
+def test_a_sparse_gradient_outside_the_pattern(elsewhere, status):
+    stored = torch.tensor([[1.0, 0, 0], [0, 0, 1]]).double()
+    function = custom(lambda s: 2 * s.to_dense(), lambda s, g: g * (elsewhere + (2 - elsewhere) * stored))
+    assert adcheck.check(function, stored.to_sparse()).status == status
