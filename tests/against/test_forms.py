@@ -83,7 +83,9 @@ def test_any_units(size):
 
 def test_values_that_are_not_finite():
     x = torch.tensor([0.5, 1.5, 12.5]).half()
-    assert adcheck.check(lambda x: x.float().exp().half(), x, against=torch.exp).status == "pass"  # float16 overflows
+    assert (
+        adcheck.check(lambda x: x.float().exp().half(), x, against=torch.exp).status == "pass"
+    )  # float16 overflows
     broken = custom(torch.sin, lambda x, g: g * x.cos() * (x - 1.5) / (x - 1.5))
     result = adcheck.check(broken, x, against=torch.sin)
     assert (result.checks[0].pattern, result.checks[0].block) == ("not finite", "x[1]")
