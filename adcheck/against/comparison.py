@@ -10,12 +10,14 @@ from adcheck.against.blocks import in_rows
 from adcheck.against.judging import Judge, Judged
 from adcheck.against.reporting import Drawing, report
 from adcheck.against.runs import PlainFailed, Runs
-from adcheck.against.sides import InNumpy, Side, open_plain
+from adcheck.against.sides import InNumpy, Side
+from adcheck.backends import open_backend, registry
 from adcheck.backends.arrays import Arrays
 from adcheck.backends.base import Backend
+from adcheck.backends.detection import framework_of
 from adcheck.backends.framework import Framework
 from adcheck.fingerprint import Fingerprint, Readings
-from adcheck.options import SECOND_ORDER
+from adcheck.options import SECOND_ORDER, Mode
 from adcheck.problem import Problem
 from adcheck.results import Check
 from adcheck.tracebacks import describe
@@ -26,28 +28,55 @@ _SLACK = 1e-5
 
 def compare_with_plain(problem: Problem, backend: Backend, check: Check) -> Drawing | None:
     """Fills `check` in. Returns a map of the wrong entries, if there are any."""
-    is_second = check.derivative in SECOND_ORDER
-    is_pushed = check.derivative == "jvp" or (backend.only_forward and not isinstance(backend, Framework))
-    plain = open_plain(problem, backend, is_pushed and not is_second)
-    theirs = "hessian" if is_second else "jvp" if is_pushed and isinstance(plain, Framework) else "gradient"
-    sides: tuple[Side, Side] = InNumpy(backend), InNumpy(plain)
-    if isinstance(backend, Framework) and isinstance(plain, Framework):
-        sides = backend, plain
-    with contextlib.ExitStack() as sessions:
+    if isinstance(backend, Framework):
+        return _compare(problem, backend, backend, check)
+    kernel = InNumpy(backend)
+    drawing = _compare(problem, backend, kernel, check)
+    if check.status == "pass" and kernel.has_two_products:
+        return _compare(problem, backend, InNumpy(backend, prefers_push=True), check)
+    return drawing
+
+
+def _compare(problem: Problem, backend: Backend, kernel: Side, check: Check) -> Drawing | None:
+    opened: list[Backend] = []
+
+    def open_plain(is_pushed: bool) -> tuple[Side, str]:
+        plain = _plain_backend(problem, backend, is_pushed)
+        opened.append(plain)
         sessions.enter_context(plain.session())
-        runs = Runs(problem, *sides, (check.derivative, theirs), backend.auxiliary)
+        side = plain if isinstance(plain, Framework) and isinstance(backend, Framework) else InNumpy(plain)
+        return side, "hessian" if check.derivative in SECOND_ORDER else plain.derivatives[0]
+
+    with contextlib.ExitStack() as sessions:
+        runs = Runs(problem, kernel, check.derivative, open_plain)
         try:
-            judge = Judge(runs)
-            judged = judge.run()
+            judged = Judge(runs).run()
         except PlainFailed as failed:
             _report_error(failed, check)
             return None
     with runs.arrays.context():
         drawing = report(judged, runs, check)
         check.fingerprint = _fingerprint(judged, runs.arrays)
-    if trusted := plain.custom_rules():
+    if trusted := opened[0].custom_rules():
         check.notes.append(f"`against` has custom operations too, which were trusted: {', '.join(trusted)}")
     return drawing
+
+
+def _plain_backend(problem: Problem, kernel: Backend, is_pushed: bool) -> Backend:
+    """The plain implementation is differentiated by the kernel's framework, or else by adcheck's engine."""
+    mode: Mode = "forward" if is_pushed else "reverse"
+    plain = Problem(
+        function=problem.against,
+        arguments=problem.arguments,
+        point=problem.point,
+        seed=problem.seed,
+        modes=mode,
+        device=problem.device,
+        as_given=problem.as_given,
+    )
+    given = [argument.value for argument in problem.arguments]
+    name = kernel.name if isinstance(kernel, Framework) else framework_of(given)
+    return open_backend(name or registry.defaults(False, [mode])[0], plain)
 
 
 def _fingerprint(judged: Sequence[Judged], arrays: Arrays) -> Fingerprint:

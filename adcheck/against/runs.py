@@ -1,74 +1,66 @@
-"""Runs of the kernel and of the plain version, at the given point and at others with other roundings."""
+"""Runs of the kernel and of the plain version, with their results under the kernel's names."""
 
-import zlib
-from collections.abc import Sequence
+from collections.abc import Callable
 
-import numpy as np
-
-from adcheck.against.sides import Side, matching_order
-from adcheck.against.thresholds import HALF_PRECISION, SHORT_MOVE, SHRINK
-from adcheck.backends.arrays import Array, Rounding, Sample
+from adcheck.against.matching import UnlikeValues, input_order, output_names
+from adcheck.against.points import Mover, Point, free_part, random_seed
+from adcheck.against.sides import Side
+from adcheck.against.thresholds import SHORT_MOVE
+from adcheck.backends.arrays import Array, Rounding, Sample, cotangent_name
 from adcheck.options import SECOND_ORDER
 from adcheck.precision import EPSILONS, Precision
-from adcheck.problem import Argument, InvalidProblem, Problem
-from adcheck_engine import InvalidTangentError
+from adcheck.problem import InvalidProblem, Problem
 
 # A tensor is known by whether it is part of the value, and by the kernel's name for it.
 Key = tuple[bool, str]
 Tensors = dict[Key, Array]
 
-_GOLDEN = (5**0.5 - 1) / 2
-
 
 class PlainFailed(Exception):
-    """The plain implementation raised, which is no fault of the kernel's."""
-
-
-class Point:
-    """The inputs in their own precision, and the seeds, which are drawn when they are first needed."""
-
-    def __init__(self, primals: Sequence[Array], scale: float = 1.0) -> None:
-        self.primals, self.scale = primals, scale
-        self.seeds: dict[tuple[str, str], Array] = {}
+    """The plain implementation raised, in this precision. That is no fault of the kernel's."""
 
 
 class Runs:
     def __init__(
-        self, problem: Problem, kernel: Side, plain: Side, derivatives: tuple[str, str], auxiliary: set[str]
+        self,
+        problem: Problem,
+        kernel: Side,
+        derivative: str,
+        open_plain: Callable[[bool], tuple[Side, str]],
     ) -> None:
-        """`derivatives` are the kernel's name for its claim, and the plain version's for the same product."""
-        self.problem, self.kernel, self.plain, self.derivatives = problem, kernel, plain, derivatives
-        self.arrays, self.auxiliary, self.inputs = kernel.arrays, auxiliary, kernel.native_inputs()
-        plain_inputs = plain.native_inputs()
-        self._order = matching_order(self.inputs, plain_inputs)
-        self._input_names = {
-            theirs.name: self.inputs[k].name for k, theirs in zip(self._order, plain_inputs, strict=True)
-        }
-        self._is_whole: list[bool] = []
-        self._draws = 0
-        self._shapes: dict[str, tuple[int, ...]] = {}  # of the kernel's outputs
-        self.is_pushed = False  # so the derivatives are named after outputs, and not after inputs
-        self.origin = Point([each.value for each in self.inputs])
-        self.first = self.of_kernel(self.origin)
-        floats = [*self.origin.primals, *(array for (is_value, _), array in self.first.items() if is_value)]
-        self.precision: Precision = max(map(self.arrays.precision, floats), key=EPSILONS.__getitem__)
-        self.is_half = EPSILONS[self.precision] > HALF_PRECISION
-        self._working: Precision = "float32" if self.is_half else self.precision
+        """`open_plain` is told whether the kernel's product is a push, and names the same one of its own."""
+        self.problem, self.kernel, self.arrays, self._derivative = problem, kernel, kernel.arrays, derivative
+        self._inputs = kernel.native_inputs()
+        self._structures = {each.name: each.structure for each in self._inputs}
+        self.origin = Point([each.value for each in self._inputs], {})
+        sample = kernel.sample(derivative, self.origin.primals, self._draw_seeds, None)
+        self._values = sample.values
+        if not sample.values:
+            raise InvalidProblem("the function returns no floating-point array to compare with `against`")
+        # Then the derivatives are named after the outputs, and not after the inputs.
+        self.is_pushed = derivative not in SECOND_ORDER and any(
+            kind == "tangent" for kind, _ in self.origin.seeds
+        )
+        self.first = self._keyed(sample)
+        precisions = map(self.arrays.precision, (*self.origin.primals, *sample.values.values()))
+        self._mover = Mover(self.arrays, self._inputs, max(precisions, key=EPSILONS.__getitem__))
+        self.precision, self.is_half = self._mover.precision, self._mover.is_half
 
-    # The three kinds of run.
+        self.plain, self._plain_derivative = open_plain(self.is_pushed)
+        theirs = self.plain.native_inputs()
+        self._order = input_order(self._inputs, theirs)
+        self._input_names = {
+            each.name: self._inputs[k].name for k, each in zip(self._order, theirs, strict=True)
+        }
+
+    def beside(self, look: int) -> Point:
+        return self._mover.beside(self.origin, look)
 
     def of_kernel(self, point: Point) -> Tensors:
         def seeds(kind: str, likes: dict[str, Array]) -> list[Array]:
-            self.is_pushed = kind == "tangent" and self.derivatives[0] not in SECOND_ORDER
-            for name, like in likes.items():
-                point.seeds[kind, name] = self._seed(kind, name, like, point.scale)
             return [point.seeds[kind, name] for name in likes]
 
-        sample = self.kernel.sample(self.derivatives[0], point.primals, seeds, None)
-        if not sample.values:
-            raise InvalidProblem("the function returns no floating-point array to compare with `against`")
-        self._shapes = {name: tuple(array.shape) for name, array in sample.values.items()}
-        return self._keyed(sample, point.primals)
+        return self._keyed(self.kernel.sample(self._derivative, point.primals, seeds, None))
 
     def truth(self, point: Point) -> Tensors:
         found = self._of_plain(point, "float64", None, None)
@@ -76,16 +68,16 @@ class Runs:
 
     def noisy(self, point: Point) -> Tensors:
         """The plain version with its inputs, its seeds and its saved results each moved by one rounding."""
-        rounding = self._rounding()
-        return self._of_plain(point, self._working, rounding, rounding)
+        rounding = self._mover.rounding()
+        return self._of_plain(point, self._mover.working, rounding, rounding)
 
     def unmoved(self, point: Point) -> Tensors:
         """The same with exact inputs, which leaves the errors that a kernel cannot avoid."""
-        return self._of_plain(point, self._working, None, self._rounding())
+        return self._of_plain(point, self._mover.working, None, self._mover.rounding())
 
     def barely_moved(self, point: Point) -> Tensors:
         """`noisy`, in float64 and with moves so short that they cross no kink."""
-        rounding = self._rounding()
+        rounding = self._mover.rounding()
 
         def shortened(array: Array) -> Array:
             with self.arrays.context():
@@ -93,101 +85,20 @@ class Runs:
 
         return self._of_plain(point, "float64", shortened, shortened)
 
-    def beside(self, look: int) -> Point:
-        """Scaling keeps zeros, signs and ties, and gives every operation other digits to round."""
-        scale, arrays = (
-            1 - SHRINK * (look + look**2 * _GOLDEN % 1 - 0.5) * EPSILONS[self.precision],
-            self.arrays,
-        )
-
-        def scaled(k: int, argument: Argument) -> Array:
-            if self._is_exact(k):
-                return argument.value
-            array = self._worked(argument.value) * scale
-            if argument.bounds and not arrays.is_complex(array):
-                low, high = (
-                    None if each is None else np.asarray(each).max() if at == 0 else np.asarray(each).min()
-                    for at, each in enumerate(argument.bounds)
-                )
-                inside = (array >= (-np.inf if low is None else float(low))) & (
-                    array <= (np.inf if high is None else float(high))
-                )
-                array = arrays.xp.where(inside, array, argument.value)
-            return arrays.cast(array, arrays.precision(argument.value))
-
-        with arrays.context():
-            return Point([scaled(k, each) for k, each in enumerate(self.inputs)], scale)
-
-    # Their parts.
-
-    def _is_exact(self, position: int) -> bool:
-        """Whole numbers throughout may be a mask or labels, which no kernel rounds."""
-        if not self._is_whole:
-            for each in self.origin.primals:
-                flat = self.arrays.xp.real(each).reshape(-1)
-                # Most arrays show a fraction at once, which spares a pass over them.
-                self._is_whole.append(
-                    all(bool((part == self.arrays.xp.round(part)).all()) for part in (flat[:16], flat))
-                )
-        return self._is_whole[position]
-
-    def _worked(self, array: Array) -> Array:
-        is_finer = EPSILONS[self.arrays.precision(array)] < EPSILONS[self._working]
-        return array if is_finer else self.arrays.cast(array, self._working)
-
-    def _rounding(self) -> Rounding:
-        """To a grid like the kernel's but shifted, so that zeros stay zero and equal numbers stay equal."""
-        self._draws += 1
-        arrays, factor = self.arrays, 0.55 + 0.35 * (self._draws * _GOLDEN % 1)
-
-        def rounded(array: Array) -> Array:
+    def _draw_seeds(self, kind: str, likes: dict[str, Array]) -> list[Array]:
+        arrays, seeds = self.arrays, self.origin.seeds
+        # By position, so that a baseline outlives a renaming.
+        for position, (name, like) in enumerate(likes.items()):
             with arrays.context():
-                moved = (
-                    arrays.cast(arrays.cast(array * factor, self.precision), arrays.precision(array)) / factor
+                drawn = random_seed(
+                    arrays, like, f"{self.problem.seed} {self.problem.point} {kind} {position}"
                 )
-                # A saved result may lie beyond the range of float16.
-                return (
-                    arrays.xp.where(arrays.xp.isinf(moved), array, moved)
-                    if self.precision == "float16"
-                    else moved
-                )
-
-        return rounded
-
-    def _seed(self, kind: str, name: str, like: Array, scale: float) -> Array:
-        arrays, problem = self.arrays, self.problem
-        # By position, so that a baseline outlives a renaming; and never a seed that the user's inputs had.
-        position = sum(each == kind for each, _ in self.origin.seeds) if scale == 1 else 0
-        with arrays.context():
-            if scale != 1:
-                return arrays.cast(
-                    self._worked(self.origin.seeds[kind, name]) * scale, arrays.precision(like)
-                )
-            seed = zlib.crc32(f"{problem.seed} {problem.point} {kind} {position}".encode())
-            drawn = arrays.random(like, seed)
-            if np.prod(like.shape) == 1:
-                drawn = drawn / 4 - 1.5  # neither near 0 nor near 1, where ignoring it would not show
-            if arrays.is_complex(like):
-                drawn = drawn + 1j * arrays.random(like, seed + 1)
-            if kind == "tangent":
-                drawn = self._structured(name, drawn)
-            return arrays.cast(
-                drawn * 0 if kind == "cotangent" and name in self.auxiliary else drawn, arrays.precision(like)
-            )
-
-    def _structured(self, name: str, array: Array) -> Array:
-        """The part of a tangent or a gradient that the input's `structure` leaves free."""
-        xp = self.arrays.xp
-        match next((each.structure for each in self.inputs if each.name == name), None):
-            case "symmetric":
-                return (array + array.mT) / 2
-            case "lower":
-                return xp.tril(array)
-            case "upper":
-                return xp.triu(array)
-            case "diagonal":
-                return xp.tril(xp.triu(array))
-        return array
+                if kind == "tangent":
+                    drawn = free_part(arrays, drawn, self._structures[name])
+                elif name in self.kernel.auxiliary:
+                    drawn = 0 * drawn
+                seeds[kind, name] = arrays.cast(drawn, arrays.precision(like))
+        return [seeds[kind, name] for name in likes]
 
     def _of_plain(
         self, point: Point, precision: Precision, moving: Rounding | None, saving: Rounding | None
@@ -195,79 +106,40 @@ class Runs:
         arrays = self.arrays
 
         def prepared(array: Array, is_exact: bool = False) -> Array:
-            with arrays.context():
-                wide = arrays.cast(array, precision)
+            wide = arrays.cast(array, precision)
             return moving(wide) if moving and not is_exact else wide
 
         def seeds(kind: str, likes: dict[str, Array]) -> list[Array]:
             names = self._output_names(likes) if kind == "cotangent" else self._input_names
-            sent = [prepared(point.seeds[kind, names[name]]) for name in likes]
             return [
-                arrays.cast(seed, arrays.precision(like))
-                for seed, like in zip(sent, likes.values(), strict=True)
+                arrays.cast(prepared(point.seeds[kind, names[name]]), arrays.precision(like))
+                for name, like in likes.items()
             ]
 
-        primals = [prepared(point.primals[k], bool(moving) and self._is_exact(k)) for k in self._order]
+        primals = [prepared(point.primals[k], self._mover.is_exact[k]) for k in self._order]
         try:
-            values, derivatives = self.plain.sample(self.derivatives[1], primals, seeds, precision, saving)
-        except (InvalidProblem, _Unlike):
+            values, derivatives = self.plain.sample(self._plain_derivative, primals, seeds, precision, saving)
+        except (InvalidProblem, UnlikeValues):
             raise
         except Exception as error:
             raise PlainFailed(precision) from error
-        outputs = self._output_names(values)
-        names = (
-            outputs
-            if self.is_pushed
-            else self._input_names
-            | {
-                f"cotangent {theirs}".rstrip(): f"cotangent {ours}".rstrip()
-                for theirs, ours in outputs.items()
+        names = outputs = self._output_names(values)
+        if not self.is_pushed:
+            names = self._input_names | {
+                cotangent_name(theirs): cotangent_name(ours) for theirs, ours in outputs.items()
             }
-        )
-        sample = Sample(
-            {outputs[name]: each for name, each in values.items()},
-            {names[name]: each for name, each in derivatives.items()},
-        )
-        return self._keyed(
-            sample,
-            [prepared(each) for each in point.primals]
-            if any(each is None for each in derivatives.values())
-            else (),
-        )
+        values = {outputs[name]: each for name, each in values.items()}
+        return self._keyed(Sample(values, {names[name]: each for name, each in derivatives.items()}))
 
     def _output_names(self, values: dict[str, Array]) -> dict[str, str]:
-        """From the plain version's names to the kernel's. It may leave out the auxiliary outputs."""
-        ours = list(self._shapes)
-        if len(values) != len(ours):
-            ours = [name for name in ours if name not in self.auxiliary]
-        if len(values) != len(ours):
-            raise _Unlike(
-                f"the function returns {len(self._shapes)} floating-point arrays, "
-                f"but `against` returns {len(values)}"
-            )
-        names = dict(zip(values, values if set(values) == set(ours) else ours, strict=True))
-        for theirs, name in names.items():
-            if tuple(values[theirs].shape) != self._shapes[name]:
-                raise _Unlike(
-                    f"the value{' ' if name else ''}{name} has shape {self._shapes[name]}, "
-                    f"but that of `against` has shape {tuple(values[theirs].shape)}"
-                )
-        return names
+        return output_names(self._values, values, self.kernel.auxiliary)
 
-    def _keyed(self, sample: Sample, primals: Sequence[Array]) -> Tensors:
-        likes = (
-            sample.values
-            if self.is_pushed
-            else dict(zip((each.name for each in self.inputs), primals, strict=False))
-        )
+    def _keyed(self, sample: Sample) -> Tensors:
         found = {(True, name): array for name, array in sample.values.items()}
         with self.arrays.context():
             for name, array in sample.derivatives.items():
-                if not (self.is_pushed and name in self.auxiliary):
-                    array = self.arrays.xp.zeros_like(likes[name]) if array is None else array
-                    found[False, name] = array if self.is_pushed else self._structured(name, array)
+                if not self.is_pushed:
+                    found[False, name] = free_part(self.arrays, array, self._structures.get(name))
+                elif name not in self.kernel.auxiliary:
+                    found[False, name] = array
         return found
-
-
-class _Unlike(InvalidTangentError):
-    """The two values have different forms."""

@@ -57,6 +57,11 @@ class Sample(NamedTuple):
     derivatives: dict[str, Array]
 
 
+def cotangent_name(output: str) -> str:
+    """As an input of a second derivative."""
+    return f"cotangent {output}".rstrip()
+
+
 # Given "cotangent" or "tangent" and some arrays by name, one seed like each of them.
 Seeds = Callable[[str, dict[str, Array]], Sequence[Array]]
 # Moves an array by about one rounding.

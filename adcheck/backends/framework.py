@@ -13,7 +13,7 @@ from typing import Any, ClassVar
 import numpy as np
 from msgspec.structs import replace
 
-from adcheck.backends.arrays import Arrays, Rounding, Sample, Seeds
+from adcheck.backends.arrays import Arrays, Rounding, Sample, Seeds, cotangent_name
 from adcheck.backends.base import OWN_FIELDS_UNCHECKED, Backend, Context, Derivative, Function, Leaves
 from adcheck.leaves import fresh_copy, is_subclassed, refuse_wrapped_units, unopened
 from adcheck.options import Mode
@@ -162,7 +162,7 @@ class Framework(Backend):
                     [*primals, *sent],
                 )
             sent = seeds("tangent", inputs)
-            inputs |= {f"cotangent {name}".rstrip(): None for name in values}
+            inputs |= dict.fromkeys(map(cotangent_name, values))
         with self.context(wide, backward=True), self._translating_errors(reverse=True):
             return Sample(values, dict(zip(inputs, map(self._detached, pull(sent)), strict=True)))
 

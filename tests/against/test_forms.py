@@ -200,3 +200,20 @@ def test_the_gate_watches_the_numbers(project):
     )
     project.write("a.yaml", SCENARIO.replace("1, 8", "1.001, 8"))
     assert project.adcheck(*gate).code == 1
+
+
+@pytest.mark.parametrize(("forward", "backward", "status"), [(2, 2, "pass"), (3, 2, "fail"), (2, 3, "fail")])
+def test_both_products_of_an_operator(forward, backward, status):
+    linalg = pytest.importorskip("scipy.sparse.linalg")
+    operator = linalg.LinearOperator((3, 3), lambda v: forward * v, lambda v: backward * v, dtype=float)
+    result = adcheck.check(lambda x: 2 * x, np.ones(3), jacobian=lambda x: operator, against=lambda x: x + x)
+    assert result.status == status
+
+
+def test_a_module_keeps_its_own_precision():
+    class Mixed(torch.nn.LayerNorm):
+        def forward(self, x):
+            assert self.weight.dtype == torch.float32
+            return super().forward(x.float()).to(x.dtype)
+
+    adcheck.assert_gradients(Mixed(16), torch.randn(5, 16).bfloat16(), against=torch.nn.LayerNorm(16))

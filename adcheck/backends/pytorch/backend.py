@@ -63,7 +63,9 @@ class Torch(Framework):
         )
         given = [leaf for _, found in ranked for _, leaf in found if id(leaf) not in self._in_modules]
         self._follows_marks = any(isinstance(leaf, Tensor) and leaf.requires_grad for leaf in given)
-        self._precision = self._precision_of(given) if self._has_modules() else None
+        # With `against`, the precision that ships is the point, and a module may be finer than its input.
+        is_cast = self._has_modules() and not (self.problem.as_given and self.problem.against is not None)
+        self._precision = self._precision_of(given) if is_cast else None
         # Not the seed itself, or a function's random numbers could be the very ones in its inputs.
         seed = (0x9E3779B9 + 7919 * self.problem.seed + self.problem.point) % 2**63
         own = self._precision_of(given) or torch.get_default_dtype()
@@ -160,8 +162,8 @@ class Torch(Framework):
         values = values.clone() if values.is_inference() else values
         return tensors.in_precision(values, self._own_precision(leaf)).to(self._placed).contiguous()
 
-    def _detached(self, array: Tensor | None) -> Tensor | None:
-        return None if array is None else array.detach().as_subclass(Tensor)
+    def _detached(self, array: Tensor) -> Tensor:
+        return array.detach().as_subclass(Tensor)
 
     def _own_precision(self, tensor: Tensor) -> torch.dtype | None:
         return self._precision if id(tensor) in self._in_modules else None
@@ -193,17 +195,16 @@ class Torch(Framework):
 
     def _outputs(self, returned: Any) -> list[tuple[Path, Any]]:
         found = self._leaves(returned)
-        floats = {self._output_name(path): leaf for path, leaf in found if tensors.is_float(leaf)}
         if not self._is_watched:
             self._is_watched = True
-            if len({leaf.requires_grad for leaf in floats.values()}) > 1:
+            if len({leaf.requires_grad for _, leaf in found if tensors.is_float(leaf)}) > 1:
                 self._find_auxiliary_outputs()
         if not self.auxiliary or self.problem.against is not None:
             return found
         return [(path, leaf) for path, leaf in found if self._output_name(path) not in self.auxiliary]
 
     def _find_auxiliary_outputs(self) -> None:
-        given, primals = self._given, [self._as_primal(each).requires_grad_() for each in self.originals]
+        given, primals = self._given, self._own_primals()
         with self.context():
             returned, marked = marked_tensors(lambda: self._apply(self._assemble(primals, None)))
         self._given = given
@@ -296,7 +297,7 @@ class Torch(Framework):
         outputs = [pair.primal for pair in pairs]
         if any(each.requires_grad for each in primals) and is_scripted(outputs):
             return self._jvp(function, [each.detach() for each in primals], tangents)
-        return outputs, [pair.tangent for pair in pairs]
+        return outputs, [torch.zeros_like(y) if tangent is None else tangent for y, tangent in pairs]
 
     def push_afresh(self, primals: Leaves, tangents: Leaves) -> Leaves:
         """An input whose tangent is None is no dual tensor."""
@@ -305,14 +306,19 @@ class Torch(Framework):
 
     def run_on(self, position: int, tensor: Tensor) -> Leaves:
         """The outputs, with that very tensor as one of the inputs."""
-        primals = [self._as_primal(each) for each in self.originals]
-        return self.run_afresh(primals, {position: lambda _: tensor}).outputs
+        return self.run_afresh(self._own_primals(), {position: lambda _: tensor}).outputs
 
     def custom_rules(self) -> list[str]:
         return self._custom_rules or []
 
     def check_contract(self, derivative: str) -> list[str]:
+        if self._contract is None:  # reverse mode has not run
+            with self.context():
+                self._vjp(self._flat_function(None), self._own_primals())
         return self._contract.check(derivative) if self._contract else []
+
+    def _own_primals(self) -> Leaves:
+        return [self._as_primal(each).requires_grad_() for each in self.originals]
 
     def cause(self, derivative: str, mismatch: Mismatch) -> str:
         if mismatch.got or derivative not in ("gradient", "jvp"):

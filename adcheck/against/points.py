@@ -1,0 +1,95 @@
+"""The given point with its random seeds, and others beside it that round differently."""
+
+import math
+import zlib
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from adcheck.against.thresholds import HALF_PRECISION, SHRINK
+from adcheck.backends.arrays import Array, Arrays, Rounding
+from adcheck.precision import EPSILONS, Precision
+from adcheck.problem import Argument, Structure
+
+# Multiples of it are spread evenly, with no pattern that roundings could follow.
+_GOLDEN = (5**0.5 - 1) / 2
+
+
+class Point(NamedTuple):
+    """In the kernel's own precision."""
+
+    primals: Sequence[Array]
+    seeds: dict[tuple[str, str], Array]  # by "cotangent" or "tangent", and the name of what each is for
+
+
+def random_seed(arrays: Arrays, like: Array, label: str) -> Array:
+    """The label keeps it apart from any stream that the user's inputs came from."""
+    seed = zlib.crc32(label.encode())
+    drawn = arrays.random(like, seed)
+    if math.prod(like.shape) == 1:
+        drawn = drawn / 4 - 1.5  # neither near 0 nor near 1, where ignoring it would not show
+    return drawn + 1j * arrays.random(like, seed + 1) if arrays.is_complex(like) else drawn
+
+
+def free_part(arrays: Arrays, array: Array, structure: Structure | None) -> Array:
+    """Of a tangent or a gradient: what the input's `structure` leaves free."""
+    if structure == "symmetric":
+        return (array + array.mT) / 2
+    array = arrays.xp.tril(array) if structure in ("lower", "diagonal") else array
+    return arrays.xp.triu(array) if structure in ("upper", "diagonal") else array
+
+
+class Mover:
+    """Moves arrays by a few roundings of `precision`, the coarsest that the kernel takes or returns."""
+
+    def __init__(self, arrays: Arrays, inputs: Sequence[Argument], precision: Precision) -> None:
+        self.arrays, self.inputs, self.precision = arrays, inputs, precision
+        self.is_half = EPSILONS[precision] > HALF_PRECISION
+        self.working: Precision = "float32" if self.is_half else precision
+        # Whole numbers throughout may be a mask or labels, which no kernel rounds.
+        self.is_exact = [self._is_whole(each.value) for each in inputs]
+        self._draws = 0
+
+    def _is_whole(self, array: Array) -> bool:
+        flat = self.arrays.xp.real(array).reshape(-1)
+        # Most arrays show a fraction at once, which spares a pass over them.
+        return all((part == self.arrays.xp.round(part)).all() for part in (flat[:16], flat))
+
+    def rounding(self) -> Rounding:
+        """To a grid like the kernel's but shifted, so that zeros stay zero and equal numbers stay equal."""
+        self._draws += 1
+        arrays, xp, factor = self.arrays, self.arrays.xp, 0.55 + 0.35 * (self._draws * _GOLDEN % 1)
+
+        def rounded(array: Array) -> Array:
+            with arrays.context():
+                on_grid = arrays.cast(array * factor, self.precision)
+                moved = arrays.cast(on_grid, arrays.precision(array)) / factor
+                # A saved result may lie beyond the range of float16.
+                return xp.where(xp.isinf(moved), array, moved) if self.precision == "float16" else moved
+
+        return rounded
+
+    def beside(self, origin: Point, look: int) -> Point:
+        """Scaling keeps zeros, signs and ties, and gives every operation other digits to round."""
+        scale = 1 - SHRINK * (look + look**2 * _GOLDEN % 1 - 0.5) * EPSILONS[self.precision]
+        with self.arrays.context():
+            primals = [
+                each.value if is_exact else self._within_bounds(self._scaled(each.value, scale), each)
+                for each, is_exact in zip(self.inputs, self.is_exact, strict=True)
+            ]
+            return Point(primals, {key: self._scaled(seed, scale) for key, seed in origin.seeds.items()})
+
+    def _scaled(self, array: Array, scale: float) -> Array:
+        own = self.arrays.precision(array)
+        return self.arrays.cast(
+            self.arrays.cast(array, min(own, self.working, key=EPSILONS.__getitem__)) * scale, own
+        )
+
+    def _within_bounds(self, moved: Array, given: Argument) -> Array:
+        low, high = (None, None) if self.arrays.is_complex(moved) else given.bounds or (None, None)
+        if low is not None:
+            moved = self.arrays.xp.where(moved < float(np.max(low)), given.value, moved)
+        return (
+            moved if high is None else self.arrays.xp.where(moved > float(np.min(high)), given.value, moved)
+        )
