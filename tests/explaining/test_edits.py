@@ -43,6 +43,19 @@ def test_the_edit_reads_as_a_person_would_write_it(module, body, wrong, right):
     assert blame.points >= 3 and blame.file.endswith("model0.py")
 
 
+@pytest.mark.parametrize(
+    ("body", "wrong", "right"),
+    [
+        ("np.sum((A @ x) ** 2) / 2 + np.sum(x**3)", "3 * x**2", "3 * x**2 + A.T @ (A @ x)"),
+        ("np.sum(np.cosh(A[0] * x + 1))", "A[0]", "A[0] * np.sinh(A[0] * x + 1)"),
+        ("x @ x / 2 + np.exp(np.sum(x))", "np.exp(np.sum(x))", "np.exp(np.sum(x)) + x"),
+    ],
+)
+def test_a_lost_part_is_built_from_what_the_function_has(module, body, wrong, right):
+    model = module(f"def f(x, A):\n    return {body}\ndef gradient(x, A):\n    return {wrong}")
+    assert blame_of(model, X[:4], constants={"A": SQUARE}).fix == f"    return {right}"
+
+
 def test_one_line_of_a_long_statement_is_edited(module):
     model = module("""
         def f(x):

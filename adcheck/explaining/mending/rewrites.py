@@ -158,6 +158,13 @@ class Rewriter:
         names = (*_WRAPPERS, "diag") if self.may_broadcast else _WRAPPERS
         yield from ((call, 1.9) for name in names if (call := self.dialect.call(name, node)))
         yield from self._reshaped(node, shape)
+        # A result may be too small because its one full term or factor was lost.
+        for term in self.variables if self.is_misshapen and isinstance(parent, ast.stmt | ast.Tuple) else ():
+            if len(term.shape) > len(shape):
+                sums = (syntax.plus(node, term.node, subtract) for subtract in (False, True))
+                yield from (
+                    (each, 0.8 + term.cost) for each in (*sums, syntax.product(node, [(term.node, 1)]))
+                )
 
     def _reshaped(self, node: Any, shape: tuple[int, ...]) -> Iterator[Rewrite]:
         cost = 1.0 if self.is_misshapen else 1.8

@@ -29,6 +29,10 @@ _MOST_PARAMETERS = 8
 _MOST_ALIKE = 6
 _LARGEST_PRODUCT = 1_000_000
 
+# Functions whose slope is another function of the same library, up to its sign.
+_SLOPES = {"sin": "cos", "cos": "sin", "sinh": "cosh", "cosh": "sinh", "abs": "sign", "cdf": "pdf"}
+_SLOPES |= {"gammaln": "digamma", "lgamma": "digamma", "logsumexp": "softmax"}
+
 # A template, what it computes, and what it adds to a term's cost. `{name}` is a function of the library.
 _UNARY: list[tuple[str, Callable[[Any], Any], float]] = [
     ("a ** 2", np.square, 0.5),
@@ -210,10 +214,11 @@ class Terms:
     def _entries(self) -> Iterator[tuple[ast.expr, float]]:
         """Of what the code indexes already, at the indices that it uses."""
         indexed = [each for each in self._quoted if isinstance(each, ast.Subscript)]
-        stored = [
-            each for each in self.site.function.nodes if isinstance(getattr(each, "slice", 0), ast.Name)
+        own = [each for each in self.site.function.nodes if isinstance(each, ast.Subscript)]
+        simple = [
+            each for each in own if not any(isinstance(part, ast.Call) for part in ast.walk(each.slice))
         ]
-        indices: dict[str, Any] = {syntax.key(each.slice): each.slice for each in (*stored, *indexed)}  # type: ignore[attr-defined]
+        indices = {syntax.key(each.slice): each.slice for each in (*simple, *indexed)}
         for value in {syntax.key(each.value): each.value for each in indexed}.values():
             for index in list(indices.values())[:_MOST_PAIRED]:
                 yield ast.Subscript(value, index, ast.Load()), 1.5
@@ -222,6 +227,14 @@ class Terms:
         for each in self.variables:
             if len(each.shape) == 1 and each.shape[0] <= _MOST_PARAMETERS and any(map(str.isdigit, indices)):
                 yield from ((syntax.expression(f"a[{k}]", a=each.node), 1.6) for k in range(each.shape[0]))
+
+    def _rows(self) -> Iterator[tuple[ast.expr, float]]:
+        """In a loop, each array at the loop's own index."""
+        loops = (each for each in self.site.function.ancestors(self.site.node) if isinstance(each, ast.For))
+        for index in [each.target.id for each in loops if isinstance(each.target, ast.Name)]:
+            yield from (
+                (syntax.expression(f"a[{index}]", a=each.node), 1.5) for each in self.variables if each.shape
+            )
 
     @functools.cached_property
     def plain(self) -> list[Term]:
@@ -234,14 +247,21 @@ class Terms:
             (node, cost + at / 1000 - 0.1 * (syntax.key(node) in written))
             for at, (node, cost) in enumerate(self._sizes())
         )
-        found = variables + self._evaluated(itertools.chain(sizes, quoted, self._entries()))
+        found = variables + self._evaluated(itertools.chain(sizes, quoted, self._entries(), self._rows()))
         return sorted(found, key=lambda each: each.cost)
 
     def _imitations(self) -> Iterator[tuple[ast.expr, float]]:
         """A call that is written for one variable, as in `x.mean(dim=1)`, with another in its place."""
         shapes = {syntax.key(each.node): each.shape for each in self.variables}
         for node in self._quoted:
-            if not isinstance(node, ast.Call) or syntax.size(node) > _LONGEST_IMITATED:
+            if not isinstance(node, ast.Call):
+                continue
+            if other := _SLOPES.get(getattr(node.func, "attr", "")):
+                yield (
+                    syntax.changed(node, func=syntax.changed(node.func, attr=other)),
+                    1.2 + 0.25 * syntax.size(node),
+                )
+            if syntax.size(node) > _LONGEST_IMITATED:
                 continue
             for old in (
                 each for each in ast.walk(node) if isinstance(each, ast.Name) and each is not node.func
@@ -263,6 +283,8 @@ class Terms:
             found += [*self._functions_of(each), *self._rearrangements(each)]
         for a, b in itertools.product(paired, paired):
             found += self._combinations(a, b)
+        for a, b in itertools.product(paired, operands):
+            found += self._matrix_products(a, b) if len(a.shape) == 2 and b not in paired else ()
         return _distinct(sorted(found, key=lambda each: each.cost))
 
     def _spelled(self, template: str) -> str | None:
@@ -308,14 +330,21 @@ class Terms:
             compute = functools.partial(getattr(np, name), axis=axis, keepdims=keep)
             yield from _derived(self.dialect.reduction(name, axis, keep), compute, cost, a)
 
+    def _matrix_products(self, a: Term, b: Term) -> Iterator[Term]:
+        if a.shape and b.shape:
+            yield from _derived("a @ b", _matmul, 0.3, a, b)
+            yield from (
+                _derived("a.T @ b", lambda a, b: _matmul(a.T, b), 0.5, a, b) if len(a.shape) == 2 else ()
+            )
+            yield from (
+                _derived("a @ b.T", lambda a, b: _matmul(a, b.T), 0.5, a, b) if len(b.shape) == 2 else ()
+            )
+
     def _combinations(self, a: Term, b: Term) -> Iterator[Term]:
         is_small = a.value(0).size * b.value(0).size < _LARGEST_PRODUCT
         if len(a.shape) == len(b.shape) == 1 and is_small:
             yield from self._derived("{outer}(a, b)", np.outer, 0.5, a, b)
-        if a.shape and b.shape:
-            yield from _derived("a @ b", np.matmul, 0.3, a, b)
-            yield from _derived("a.T @ b", lambda a, b: a.T @ b, 0.5, a, b) if len(a.shape) == 2 else ()
-            yield from _derived("a @ b.T", lambda a, b: a @ b.T, 0.5, a, b) if len(b.shape) == 2 else ()
+        yield from self._matrix_products(a, b)
         if a is b:
             return
         yield from _derived("a - b", np.subtract, 0.3, a, b)
@@ -327,6 +356,12 @@ class Terms:
             yield from _derived("a ** (b - 1)", lambda a, b: a ** (b - 1), 1.0, a, b)
         for both in _derived("a * b", np.multiply, 0.0, a, b) if a.shape and b.shape else ():
             yield from self._reductions(both, ("sum", "mean"), 0.8)
+
+
+def _matmul(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    if (a.size // a.shape[-1]) * (b.size // a.shape[-1]) > _LARGEST_PRODUCT:
+        raise ValueError("too large to be a term")
+    return a @ b
 
 
 def _distinct(terms: Iterable[Term]) -> list[Term]:
