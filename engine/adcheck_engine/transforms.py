@@ -66,8 +66,10 @@ def _require_floats(value: object, subject: str) -> None:
 def vjp(function: Function, *args: Any) -> tuple[Any, Function]:
     """The value, and a pullback from its cotangent to a tuple with one cotangent per argument."""
     _require_floats(args[0] if len(args) == 1 else args, "the argument")
-    # The caller may change the arguments, or the value, before it calls the pullback.
-    trace = Trace(function, _copied(args), "reverse")
+    # The caller may change the arguments, or the value, before it calls the pullback. A trace copies floats.
+    trace = Trace(
+        function, map_leaves(lambda leaf: leaf if is_differentiable(leaf) else copied(leaf), args), "reverse"
+    )
 
     def pullback(cotangent: Any) -> tuple[Any, ...]:
         return dense_tangent(trace.args, trace.pull(given_tangents(trace.value, cotangent, "the cotangent")))

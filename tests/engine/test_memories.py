@@ -136,3 +136,15 @@ def test_a_point_that_is_stored_without_naming_its_place(mode):
     gradient(X)
     with pytest.raises(engine.EscapeError, match="from an earlier call"):
         gradient(X)
+
+
+@pytest.mark.parametrize("mode", ALL_MODES)
+def test_a_log_of_rounded_values_is_no_cache(mode):
+    log = []
+
+    def objective(x):
+        log.append((round(x[0], 3), str(x)))
+        return x @ x
+
+    gradient = engine.grad(objective, mode=mode)
+    assert_allclose([gradient(X), gradient(X)], [2 * X, 2 * X])

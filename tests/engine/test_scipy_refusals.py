@@ -9,6 +9,7 @@ import pytest
 import scipy.sparse.linalg as ssl
 from numpy.testing import assert_allclose
 from scipy import fft, integrate, interpolate, linalg, ndimage, optimize, signal, sparse, stats
+from scipy.optimize import elementwise
 
 import adcheck_engine as engine
 
@@ -50,6 +51,7 @@ def from_a_global(x):
 REFUSED = {
     "golden": from_a_global,
     "scipy.optimize.minimize": lambda x: optimize.minimize(lambda w: (w - x) @ (w - x), T, method="Powell").x,
+    "find_root": lambda x: elementwise.find_root(lambda w: w - x[0], (-3, 3)).x,
     "scipy.optimize.curve_fit": lambda x: optimize.curve_fit(lambda t, a: a * t, T, x)[0],
     "singular or not square": lambda x: optimize.brentq(lambda w: np.sign(w - x[0]), -3, 3),
     "jumps": lambda x: integrate.solve_ivp(lambda t, y: -y if t < x[0] else y, (0, 1), [1.0]).y,

@@ -41,19 +41,27 @@ def _are_equal(left: object, right: object) -> bool:
         return False
 
 
+def _may_be_a_point(item: object) -> bool:
+    if isinstance(item, list | tuple):
+        return bool(item) and isinstance(item[0], float | np.inexact)
+    return isinstance(item, float | np.inexact) or (isinstance(item, np.ndarray) and item.dtype.kind in "fc")
+
+
 class Memories:
     def __init__(self, kept: Iterable[tuple[str, object]]) -> None:
-        self._kept = [
-            (name, item)
-            for name, value in kept
-            for item in _inside(value)
-            if isinstance(item, float | np.inexact | str | list | tuple)
-            or (isinstance(item, np.ndarray) and item.dtype.kind in "fc")
+        found = [(name, item) for name, value in kept for item in _inside(value)]
+        self._kept = [(name, item) for name, item in found if _may_be_a_point(item)]
+        self._keys = [
+            (name, key)
+            for name, item in found
+            if isinstance(item, dict)
+            for key in islice(reversed(item), _LATEST)
+            if isinstance(key, float | tuple) or (isinstance(key, str) and not key.isidentifier())
         ]
         self._vanished = ""  # the variable whose difference from a differentiated value came out as zero
 
     def __bool__(self) -> bool:
-        return bool(self._kept)
+        return bool(self._kept or self._keys)
 
     def _holder(self, value: object) -> str:
         """The variable that the value is, or was read from."""
@@ -79,14 +87,7 @@ class Memories:
         name = ""
         if function in _MAKE_A_KEY:
             key = function(*map(raw, args))
-            name = next(
-                (
-                    n
-                    for n, item in self._kept
-                    if isinstance(item, str | tuple | float) and _are_equal(item, key)
-                ),
-                "",
-            )
+            name = next((name for name, known in self._keys if _are_equal(known, key)), "")
         elif function in _EQUALITIES and len(args) > 1 and moving[0] != moving[1] and _are_equal(*args[:2]):
             name = self._holder(args[moving[0]])
         if self._vanished and not np.any(_plain(args[moving.index(True)])):

@@ -7,7 +7,7 @@ import numpy as np
 
 from .records import Traced, peek
 
-_HOLD_NOTHING = frozenset({float, int, bool, str, type(None), np.float64})
+HOLD_NOTHING = frozenset({float, int, bool, str, type(None), np.float64})  # to skip quickly in a search
 
 
 def concrete(value: object) -> Any:
@@ -47,7 +47,7 @@ def _is_nest(value: object) -> bool:
 
 def _traced_in(values: Iterable[Any]) -> Iterator[Traced]:
     for value in values:
-        if type(value) in _HOLD_NOTHING:
+        if type(value) in HOLD_NOTHING:
             continue
         if isinstance(value, Traced):
             yield value
@@ -57,7 +57,7 @@ def _traced_in(values: Iterable[Any]) -> Iterator[Traced]:
 
 def are_options(values: Iterable[object]) -> bool:
     """Whether all are plain numbers, flags or names, which nothing can change."""
-    return _HOLD_NOTHING.issuperset(map(type, values))
+    return HOLD_NOTHING.issuperset(map(type, values))
 
 
 def traced_among(values: Iterable[object]) -> list[Traced]:
@@ -75,7 +75,7 @@ def substituted(replace: Callable[[Traced], object], value: Any) -> Any:
     if isinstance(value, Traced):
         return replace(value)
     kind = type(value)
-    if kind in _HOLD_NOTHING:
+    if kind in HOLD_NOTHING:
         return value
     if kind is dict:
         return {key: substituted(replace, item) for key, item in value.items()}

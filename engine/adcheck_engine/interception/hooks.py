@@ -16,10 +16,10 @@ from ..core import registry
 from ..core.aliases import Function
 from ..core.composites import Composite
 from ..core.context import context
-from ..core.packages import OWNERS, Owner, home_package, owner_of
+from ..core.packages import OWNERS, Owner, owner_of
 from ..core.records import Direct, Traced
 from ..core.syntax_trees import is_copy
-from ..core.values import holds_traced
+from ..core.values import HOLD_NOTHING, holds_traced
 from ..rules.table import HANDLERS
 from . import coverage, libraries
 from .instrumentation import Hooks, instrumented
@@ -33,14 +33,12 @@ Route = Callable[[Any, Arguments], tuple[Any, Arguments]]  # the callee and argu
 
 _USER, _LIBRARY = Owner.USER, Owner.LIBRARY  # read once, as an enum's members are slow to look up
 _NUMBERS = frozenset({int, float, np.float64})
-_BUFFER_READERS = frozenset({"array", "binascii", "ctypes", "hashlib", "io", "mmap", "struct", "zlib"})
-_HASHES = ("_blake", "_md5", "_sha")
 _CONTAINERS = frozenset({list, dict, set, str, tuple})
-_HOLD_NOTHING = frozenset({int, float, bool, str, type(None), np.float64})
 
 
 def _before_call(args: Arguments, function: Any) -> Arguments:
     route = _routes.get(id(function), _route_anew)
+    # A traced array's own method needs no route.
     if route is not None and not (type(function) is MethodType and type(function.__self__) is Direct):
         function, args = route(function, args)
     return (function,) + args[::-1]  # noqa: RUF005 (quicker than unpacking)
@@ -80,6 +78,7 @@ def covered(reach: Reach, function: Function, *args: object) -> Any:
 
 
 def _route_anew(function: Any, args: Arguments) -> tuple[Any, Arguments]:
+    """For a callee that has no route yet. The user's own is instrumented, and is then called as it is."""
     kind = type(function)
     body = function.__func__ if kind is MethodType else function
     if type(body) is FunctionType:
@@ -104,20 +103,11 @@ def _route_anew(function: Any, args: Arguments) -> tuple[Any, Arguments]:
     if stand_in:
         route = _through(stand_in)
     elif owner is Owner.INFRASTRUCTURE:
-        route = _reading_buffers if _may_read_buffers(function) else None
+        route = _reading_buffers if libraries.may_read_buffers(function) else None
     if _lasts(function):
         _routes[id(function)] = route = _shortened(function, route)
         _routed.append(function)
     return route(function, args) if route else (function, args)
-
-
-def _may_read_buffers(function: Any) -> bool:
-    """Whether one of Python's own compiled functions may need a real array, as `hashlib.md5` does."""
-    owner = function.__self__ if type(function) is BuiltinFunctionType else function
-    if type(owner) is ModuleType:
-        return owner.__name__.lstrip("_") in _BUFFER_READERS or owner.__name__.startswith(_HASHES)
-    cls = owner if type(owner) is type else type(owner)
-    return cls in (bytes, bytearray, memoryview) or home_package(cls).lstrip("_") in _BUFFER_READERS
 
 
 def _reading_buffers(function: Any, args: Arguments) -> tuple[Any, Arguments]:
@@ -137,7 +127,7 @@ def _lasts(function: Any) -> bool:
 def _through(stand_in: Function) -> Route:
     def route(function: Any, args: Arguments) -> tuple[Any, Arguments]:
         for arg in args:
-            if type(arg) not in _HOLD_NOTHING and (holds_traced(arg) or isinstance(arg, Composite)):
+            if type(arg) not in HOLD_NOTHING and (holds_traced(arg) or isinstance(arg, Composite)):
                 return stand_in, args
         return function, args
 
@@ -145,7 +135,7 @@ def _through(stand_in: Function) -> Route:
 
 
 def _shortened(function: Any, route: Route | None) -> Route | None:
-    """Most calls of NumPy have a `Direct` array first, or in a list that is, and can skip its dispatch."""
+    """Most calls of NumPy have a `Direct` array among their first arguments, and can skip its dispatch."""
     if route is None or type(function) not in (np.ufunc, type(np.sum)):
         return route
     if type(function) is np.ufunc:

@@ -9,7 +9,7 @@ import operator
 import sys
 import traceback
 from collections.abc import Callable, Iterable
-from types import FrameType, FunctionType, MethodType, ModuleType
+from types import BuiltinFunctionType, FrameType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -18,11 +18,11 @@ from ..core.aliases import Function
 from ..core.composites import Composite
 from ..core.context import context
 from ..core.errors import DifferentiationError, EscapeError, NoRuleError
-from ..core.frames import is_users_frame, user_line
+from ..core.frames import call_user, is_users_frame, user_line
 from ..core.library_names import public_name, without_rule
-from ..core.packages import OWNERS, Owner, owner_of
+from ..core.packages import OWNERS, Owner, home_package, owner_of
 from ..core.records import Direct, Traced
-from ..core.values import holds_traced, substituted, traced_among
+from ..core.values import HOLD_NOTHING, holds_traced, substituted, traced_among
 from ..core.views import Exclusive, Stale, lent
 from ..custom.plain_calls import fails_plainly
 from ..rules import method_handler
@@ -30,9 +30,11 @@ from ..structures import cell_contents, children, is_structure
 
 Copier = Callable[[FunctionType], FunctionType]  # gives a function that runs instrumented code
 
-_NUMBERS = frozenset({int, float, complex, bool, np.float64, np.float32, np.int64, np.bool})
-_HOLD_NOTHING = _NUMBERS | {str, type(None), np.ufunc, np.dtype, slice, range}
-ORDINARY = _NUMBERS | {Traced, Direct, Exclusive, Stale, np.ndarray, list, tuple, str, dict}
+# The commonest operands, none of which is a library's object.
+ORDINARY = HOLD_NOTHING | {complex, np.float32, np.int64, np.bool, np.ndarray, list, tuple, dict}
+ORDINARY |= {Traced, Direct, Exclusive, Stale}
+_BUFFER_READERS = frozenset({"array", "binascii", "ctypes", "hashlib", "io", "mmap", "struct", "zlib"})
+_HASHES = ("_blake", "_md5", "_sha")
 _DEPTH = 4  # enough for a method of an object that holds another, or a callback that closes over a dict
 _ITEMS_SEARCHED = 32  # of a container, for anything but numbers
 
@@ -57,7 +59,7 @@ def _parts(value: Any) -> Iterable[object]:
 def is_live(values: Iterable[object], depth: int = _DEPTH) -> bool:
     """Whether a value of an open trace is among these, or close inside one."""
     for value in values:
-        if type(value) in _HOLD_NOTHING:
+        if type(value) in HOLD_NOTHING:
             continue
         if isinstance(value, Composite):
             return True
@@ -75,13 +77,22 @@ def with_real_arrays(values: tuple[Any, ...]) -> tuple[Any, ...]:
     return tuple(substituted(lent, each) if holds_traced(each) else each for each in values)
 
 
+def may_read_buffers(function: Any) -> bool:
+    """Whether one of Python's own compiled functions may need a real array, as `hashlib.md5` does."""
+    owner = function.__self__ if type(function) is BuiltinFunctionType else function
+    if type(owner) is ModuleType:
+        return owner.__name__.lstrip("_") in _BUFFER_READERS or owner.__name__.startswith(_HASHES)
+    cls = owner if type(owner) is type else type(owner)
+    return cls in (bytes, bytearray, memoryview) or home_package(cls).lstrip("_") in _BUFFER_READERS
+
+
 def _is_a_librarys(value: object) -> bool:
     return type(value) not in ORDINARY and owner_of(type(value)) is Owner.LIBRARY
 
 
 def value_to_assign(owner: object, value: Any) -> Any:
     """A library's object gets a real array for a constant."""
-    if type(value) in _HOLD_NOTHING or not _is_a_librarys(owner) or is_live([value]):
+    if type(value) in HOLD_NOTHING or not _is_a_librarys(owner) or is_live([value]):
         return value
     return with_real_arrays((value,))[0]
 
@@ -138,7 +149,7 @@ def _with_copied_code(function: Any, copy_of: Copier) -> Any:
 def _is_called_by_a_library() -> bool:
     frame: FrameType | None = sys._getframe(1)
     while frame and OWNERS[frame.f_globals.get("__name__")] is Owner.INFRASTRUCTURE:
-        if frame.f_code.co_name == "call_user":
+        if frame.f_code is call_user.__code__:
             return False
         frame = frame.f_back
     return frame is not None and not is_users_frame(frame)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from scipy import optimize
+from scipy.optimize import elementwise
 from scipy.sparse.linalg import LinearOperator
 
 from ...core.aliases import Array, Function
@@ -98,6 +99,8 @@ def _for_constants_only(search: Function) -> Function:
 for _name in _SEARCHES.split():
     if _search := vars(optimize).get(_name):
         REFUSING[_search] = _for_constants_only(_search)
+for _name in elementwise.__all__:
+    REFUSING[getattr(elementwise, _name)] = _for_constants_only(getattr(elementwise, _name))
 for _name in ("bisect", "brenth", "brentq", "fixed_point", "fsolve", "newton", "ridder", "toms748"):
     HANDLERS[getattr(optimize, _name)] = _handler(getattr(optimize, _name), "")
 HANDLERS[optimize.root] = _handler(optimize.root, "x")

@@ -25,7 +25,7 @@ _TOLERANCE = 1e-10  # relative, of the sensitivities; a check of a gradient asks
 _ROUNDING = 1e-16  # with a smaller tolerance, a sensitivity that is only noise would stall the solver
 _LARGEST_DENSE = 300  # equations, for the Jacobian of an implicit method
 # The move by which the sensitivities are confirmed, and how closely. Both are relative.
-_NUDGE, _CONFIRMED = 1e-4, 1e-2
+_NUDGE, _CONFIRMED = 1e-4, 1e-3
 
 
 class Solver(NamedTuple):
@@ -34,6 +34,11 @@ class Solver(NamedTuple):
     sizes: np.ndarray  # of each unknown
     max_step: float = np.inf
     atol: Any = np.inf  # the call's own, which counts where it is the smaller
+
+    def _absolute_tolerances(self) -> np.ndarray:
+        """A small unknown may be the rounding error of a large one, unless the call's tolerance says not."""
+        ours = np.maximum(_TOLERANCE * self.sizes, 100 * _ROUNDING * self.sizes.max())
+        return np.clip(self.atol, _ROUNDING * self.sizes, ours)
 
     def __call__(self, slope: Function, start: Array, times: np.ndarray, base: Function) -> Array | None:
         """The states at `times[1:]`, as rows. `base` is the slope without the sensitivities."""
@@ -59,7 +64,7 @@ class Solver(NamedTuple):
             start,
             t_eval=direction * stops,
             rtol=_TOLERANCE,
-            atol=np.tile(np.clip(self.atol, _ROUNDING * self.sizes, _TOLERANCE * self.sizes), blocks),
+            atol=np.tile(self._absolute_tolerances(), blocks),
             max_step=self.max_step,
             **options,
         )
@@ -162,7 +167,8 @@ def _confirm(
     solver: Solver,
 ) -> None:
     """Where `f` jumps at a time or state that moves, the equations lack a term. Two more solves show that."""
-    direction = np.cos(1 + np.arange(len(scales)) ** 2.0)
+    irregular = np.cos(1 + np.arange(len(scales)) ** 2.0)
+    direction = (np.sign(irregular) + irregular) / 2  # it moves every input
     sizes = np.maximum(solver.sizes, _NUDGE * solver.sizes.max())  # or the move could be lost in rounding
     predicted = jacobian @ direction / sizes
     step = _NUDGE / max(1, np.max(np.abs(predicted), initial=0))
