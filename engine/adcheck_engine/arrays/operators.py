@@ -81,13 +81,14 @@ def _discrete(name: str, ufunc: np.ufunc) -> Function:
     compute = getattr(operator, f"__{name}__")
 
     def apply(left: Any, right: Any) -> Any:
-        if not (isinstance(left, _OPERANDS) and isinstance(right, _OPERANDS)):
+        is_common = type(left) is Direct and type(right) in shortcuts.SCALARS and type(left.value) in _PLAIN
+        if not (is_common or (isinstance(left, _OPERANDS) and isinstance(right, _OPERANDS))):
             return NotImplemented
         if ufunc in registry.overridden_numpy:
             return ufunc(left, right)
         if context.observer is not None or context.memories is not None:
             note_decision(ufunc, (left, right))
-        if type(left) is Direct and type(right) in shortcuts.SCALARS and type(left.value) in _PLAIN:
+        if is_common:
             return assignable(compute(left.value, right))
         return dispatch.call_discrete(compute, (left, right), {})
 

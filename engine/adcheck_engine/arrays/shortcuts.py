@@ -3,7 +3,9 @@
 Each takes the common operands, and leaves all others to the general way.
 """
 
+import functools
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,9 +17,10 @@ from ..core.constants import CONSTANTS
 from ..core.context import context
 from ..core.indexing import READ, gathered
 from ..core.indices import is_simple
-from ..core.records import Direct, Rule, Traced
+from ..core.records import Direct, Rule, Tape, Traced
 from ..core.views import as_view
-from ..rules.shapes import TRANSPOSE
+from ..rules.elementwise import WHERE
+from ..rules.shapes import CONCATENATE, TRANSPOSE
 from ..rules.table import HANDLERS
 from . import dispatch
 
@@ -85,6 +88,38 @@ def call(function: Function, moving: Direct, /, *args: Any, **kwargs: Any) -> An
     if handler is None or has_out or context.observer or moving.tape.is_closed or registry.overridden_numpy:
         return dispatch.call(function, args, kwargs)
     return dispatch.call_handler(function, handler, args, kwargs)
+
+
+def _on_one_tape(values: Sequence[Any]) -> Tape | None:
+    """Their tape, if all are `Direct` arrays of one open trace that nothing watches or overrides."""
+    tape = values[0].tape if values and type(values[0]) is Direct else None
+    for each in values:
+        if type(each) is not Direct or each.tape is not tape or type(each.value) is not ndarray:
+            return None
+    return tape if type(tape) is Tape and not registry.overridden_numpy else None
+
+
+def _concatenate(moving: Direct, /, *args: Any, **kwargs: Any) -> Array:
+    parts = args[0] if len(args) == 1 and not kwargs and type(args[0]) in (list, tuple) else ()
+    if (tape := _on_one_tape(parts)) is None:
+        return call(np.concatenate, moving, *args, **kwargs)
+    values = [part.value for part in parts]
+    parents = (None, *[part.node for part in parts])
+    return tape.record(CONCATENATE, parents, (0, *values), np.concatenate(values))
+
+
+def _where(moving: Direct, /, *args: Any, **kwargs: Any) -> Array:
+    is_mask = len(args) == 3 and not kwargs and type(args[0]) is ndarray and args[0].dtype.kind == "b"
+    if not is_mask or (tape := _on_one_tape(args[1:])) is None:
+        return call(np.where, moving, *args, **kwargs)
+    mask, a, b = args[0].copy("K"), args[1].value, args[2].value
+    return tape.record(WHERE, (None, args[1].node, args[2].node), (mask, a, b), np.where(mask, a, b))
+
+
+def for_function(function: Function) -> Function:
+    """`call`, for one function. Stencils are built from these two, which have ways of their own."""
+    own: dict[Any, Function] = {np.concatenate: _concatenate, np.where: _where}
+    return own.get(function) or functools.partial(call, function)
 
 
 def item(self: Direct, index: Any) -> Array:

@@ -4,6 +4,7 @@ A write gives the array a new node. Memory is copied on the first write after a 
 array, and updated in place from then on.
 """
 
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -22,9 +23,9 @@ from .views import (
     Exclusive,
     Stale,
     are_outstanding,
+    as_view,
     become,
     invalidate_views,
-    linked,
     loans_of,
     part_of,
     positions_in_root,
@@ -78,9 +79,8 @@ def read_copy(array: object, index: object, unique: bool) -> Array:
     if type(array) is not Exclusive or type(array.tape) is Closed:
         return READ_COPY(array, index, unique)
     buffer = peek(array)
-    return array.tape.record(
-        READ_COPY, (array.node, None, None), (buffer, index, unique), read_copy(buffer, index, unique)
-    )
+    part = (_take_copy if type(buffer) is np.ndarray else read_copy)(buffer, index, unique)
+    return array.tape.record(READ_COPY, (array.node, None, None), (buffer, index, unique), part)
 
 
 def read(array: Traced, index: object) -> Any:
@@ -94,12 +94,11 @@ def read(array: Traced, index: object) -> Any:
             if type(position) is not np.ndarray:
                 return read(root, np.unravel_index(position, root.shape))
     if kind is Exclusive and type(array.tape) is not Closed:
-        result = read_copy(array, index, unique)
+        result: Any = read_copy(array, index, unique)
     else:
         result = READ(array, index, unique)
-    return (
-        linked(result, array, lambda source: source[index], always=True, index=[index]) if basic else result
-    )
+    is_view = basic and isinstance(result, Traced) and type(raw(result)) is np.ndarray is type(raw(array))
+    return as_view(result, array, operator.itemgetter(index), [index]) if is_view else result
 
 
 class Write(Rule):
@@ -252,10 +251,12 @@ def write(array: Traced, index: object, values: object, rule: Write = ASSIGN) ->
         raise TypeError(f"'{type(raw(array)).__name__}' object does not support item assignment")
     index, basic, unique = prepared(array, index)
     if basic and rule is ASSIGN and isinstance(values, Traced) and type(values.memory) is View:
+        if type(array.memory) is not View and _is_view_at(values, array, index):
+            return
         _refuse_if_overtaking(array, index, values, values.memory)
     if type(array.memory) is View:
         _write_view(array, array.memory, rule, index, values, unique)
-    elif not (basic and rule is ASSIGN and _is_view_at(values, array, index)):
+    else:
         _write_root(array, rule, index, values, unique)
 
 

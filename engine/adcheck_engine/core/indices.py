@@ -30,7 +30,7 @@ def _item(item: object) -> tuple[Any, bool, bool]:
 
 def prepared(array: Traced, index: object) -> tuple[Any, bool, bool]:
     """A private copy of an index, whether it is basic, and whether it certainly repeats no entry."""
-    if type(index) is int:
+    if type(index) is int or index is ... or (type(index) is slice and is_simple(index)):
         basic = unique = True
     elif isinstance(index, tuple):
         items, basic, unique = [], True, True

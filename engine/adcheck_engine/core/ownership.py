@@ -32,5 +32,6 @@ def has_memory_of_its_own(array: np.ndarray) -> bool:
 
 def is_sole_holder(holder: Any, key: object) -> bool:
     """Whether `holder[key]` is an array that can be written to without anything else seeing the change."""
-    is_sole = type(holder[key]) is np.ndarray and _references(holder, key) <= _SOLE_ITEM
-    return is_sole and has_memory_of_its_own(holder[key])
+    if type(holder[key]) is not np.ndarray or _references(holder, key) > _SOLE_ITEM:
+        return False
+    return has_memory_of_its_own(holder[key])

@@ -266,11 +266,11 @@ class Tape:
         return make(Traced, out, self.record(rule, parents, args, as_numpy(out)).node, self)
 
     def apply(self, rule: Rule, args: tuple[Any, ...]) -> Any:
-        first, options = args[0], args[1:]
+        first = args[0]
         if (
             type(first) is Direct
+            and _OPTIONS.issuperset(map(type, options := args[1:]))
             and type(x := first.value) in _NUMPY_VALUES
-            and _OPTIONS.issuperset(map(type, options))
         ):
             # One array and its options, as most rules take.
             first_parents, out = (first.node,) + (None,) * len(options), rule.compute(x, *options)

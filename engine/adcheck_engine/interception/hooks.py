@@ -147,13 +147,15 @@ def _shortened(function: Any, route: Route | None) -> Route | None:
 
         return to_rule if direct else route
 
+    call = shortcuts.for_function(function)
+
     def to_handler(function: Any, args: Arguments) -> tuple[Any, Arguments]:
         first = args[0] if args else None
-        if type(first) is list and first:
+        if type(first) in (list, tuple) and first:
             first = first[0]
         for arg in (first, *args[1:3]):
             if type(arg) is Direct:
-                return functools.partial(shortcuts.call, function, arg), args
+                return MethodType(call, arg), args
         return route(function, args)
 
     return to_handler

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from ..core.aliases import Array, Order
-from ..core.records import Rule, Traced, dtype_of, raw
+from ..core.fitting import fit
+from ..core.records import CotangentStore, Node, Rule, Traced, dtype_of, raw
 from ..core.rule_kinds import Linear
 from ..core.views import Part, Viewing, layout
 from .table import array, implements, operand
@@ -177,6 +178,16 @@ class _Join(Rule):
             pieces.append(g[*before, start if stacks else slice(start, stop)] if want else None)
             start = stop
         return pieces
+
+    def accumulate(self, cotangents: CotangentStore, index: int, node: Node) -> None:
+        (axis, *parts), dtype = node.args, node.out.dtype
+        if axis or self.function is np.stack:
+            return super().accumulate(cotangents, index, node)
+        g, start = cotangents.pop(index), 0
+        for parent, part in zip(node.parents[1:], parts, strict=True):
+            piece, start = g[start : (stop := start + len(part))], stop
+            if parent is not None:
+                cotangents.add(parent, piece if part.dtype is dtype else fit(piece, part))
 
 
 CONCATENATE, STACK = _Join(np.concatenate), _Join(np.stack)

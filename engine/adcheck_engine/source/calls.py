@@ -26,6 +26,7 @@ from .transformation import transformed
 
 _C_METHODS = (types.BuiltinMethodType, types.MethodWrapperType)
 _UNBOUND_C_METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType)
+_ARRAY_FUNCTION = type(np.sum)
 _OF_COMPOSITES = (f"{ENGINE}.rules.", Composite.__module__)  # the modules with their methods
 _ONLY_REPORT = ("logging", "warnings", "numpy.testing", "pprint")
 _ONLY_REGISTER = (primitive.__module__, inbounds.__module__)
@@ -79,7 +80,9 @@ def invoke(run: Run, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any
     kind = type(function)
     if special := standard.functions().get(id(function)):
         return special(run, *args, **kwargs)
-    handler, owner = _library_rule(function, args)
+    handler, owner = (
+        (None, ()) if kind is np.ufunc or kind is _ARRAY_FUNCTION else _library_rule(function, args)
+    )
     if handler and exposes(run, function, *args, *kwargs.values()):
         return library.by_library_rule(run, handler, (*owner, *args), kwargs, function)
     if kind is types.MethodType:

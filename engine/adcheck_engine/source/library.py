@@ -84,7 +84,7 @@ class _Call:
         try:
             call = functools.partial(function, *args, **kwargs)
             result = within({"tapes": (*context.tapes, tape), "call": invoke}, call)
-            outcome = (result, owner if isinstance(owner, Composite) else None)
+            outcome = [result, owner] if isinstance(owner, Composite) else result
             # Reading a view may add a node, so this comes before the nodes are taken over.
             _with_parts(noted, outcome)
         except DifferentiationError as error:
@@ -97,8 +97,9 @@ class _Call:
                 parents = tuple(map(keys.__getitem__, step.parents))
                 keys[index] = run.step(step.rule, parents, step.args, step.out)
         remaining = iter(results)
-        plain, plain_owner = _with_parts(lambda leaf: self._plain(leaf, next(remaining)), outcome)
-        if plain_owner is not None:
+        plain = _with_parts(lambda leaf: self._plain(leaf, next(remaining)), outcome)
+        if outcome is not result:
+            plain, plain_owner = plain
             original = self.composites.get(id(owner), owner)
             vars(original).update(vars(plain_owner))
             plain = original if result is owner else plain
@@ -123,7 +124,7 @@ class _Call:
         return plain
 
     def _note_loans(self, plain: object, traced: Traced) -> None:
-        if loans := loans_of(traced):
+        if traced.memory is not None and (loans := loans_of(traced)):
             self.run.kept.append(root := root_of(plain))
             self.run.loans.setdefault(id(root), []).extend(loans)
 
