@@ -6,7 +6,8 @@ DOCS = Path(__file__).parents[2] / "docs"
 
 
 def without_rounding(text):
-    """Uncertainties and the plot's marks depend on the machine's last digits."""
+    """Uncertainties, the choice among equally wrong entries and the plot's marks depend on last digits."""
+    text = re.sub(r"^  \S.*  \d\.\de-\d+$", "", text, flags=re.MULTILINE)
     return re.sub(r"\d\.\de-\d+|^ +(1e-?\d+ \||\+ 1e).*$", "", text, flags=re.MULTILINE)
 
 

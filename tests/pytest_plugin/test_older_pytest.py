@@ -10,6 +10,7 @@ import pytest
 import adcheck_cli
 
 
+@pytest.mark.skipif(sys.version_info >= (3, 14), reason="these releases of pytest do not run on it")
 @pytest.mark.parametrize(
     "releases", [("pytest==6.2.5", "pluggy==0.13.1"), ("pytest==7.1.3", "pluggy==1.0.0")]
 )
