@@ -41,7 +41,7 @@ def _compare(problem: Problem, backend: Backend, kernel: Side, check: Check) -> 
     opened: list[Backend] = []
 
     def open_plain(is_pushed: bool) -> tuple[Side, str]:
-        plain = _plain_backend(problem, backend, is_pushed)
+        plain = plain_backend(problem, backend, is_pushed)
         opened.append(plain)
         sessions.enter_context(plain.session())
         side = plain if isinstance(plain, Framework) and isinstance(backend, Framework) else InNumpy(plain)
@@ -62,7 +62,7 @@ def _compare(problem: Problem, backend: Backend, kernel: Side, check: Check) -> 
     return drawing
 
 
-def _plain_backend(problem: Problem, kernel: Backend, is_pushed: bool) -> Backend:
+def plain_backend(problem: Problem, kernel: Backend, is_pushed: bool) -> Backend:
     """The plain implementation is differentiated by the kernel's framework, or else by adcheck's engine."""
     mode: Mode = "forward" if is_pushed else "reverse"
     plain = Problem(

@@ -33,10 +33,12 @@ def search_faces(comparer: Comparer, line: Line, reading: Reading, outputs: np.n
     point = comparer.probe.point
     may_be_tied = not width.any() and np.count_nonzero(point == point[line.entries]) > 2
     is_found, columns, are_many = np.zeros(len(outputs), bool), [], False
+    # Around a stationary point the claims are all tiny, and differ smoothly. They are no faces.
+    size = abs(comparer.claim.signature(line.entries)[0])
     for tried, moved in enumerate(_points_around(comparer, distance)):
         # Two faces are those of the entry's own kink.
         columns.append(moved.claim.signature(line.entries)[0])
-        are_many = int(np.sum(np.diff(np.sort(columns)) > RESOLVED * np.abs(columns).max())) > 1
+        are_many = int(np.sum(np.diff(np.sort(columns)) > RESOLVED * max(np.abs(columns).max(), size))) > 1
         if tried >= MOST_LISTED and not (are_many or may_be_tied):
             break
         # The claim there says cheaply which faces are worth measuring.

@@ -24,7 +24,7 @@ from adcheck.differences.thresholds import (
 )
 from adcheck.differences.vectors import Vector
 
-_SHARED = "each entry suits its own kink, but not when they move together; tied entries must share the slope"
+SHARED = "each entry suits its own kink, but not when they move together; tied entries must share the slope"
 _GOAL = Goal(FULL_STEP)
 
 
@@ -160,6 +160,6 @@ def _shares(comparer: Comparer, reading: Reading, row: int) -> list[WrongEntry]:
     blamed = claims != 0 if claims.any() else np.ones(len(claims), bool)
     steps = reading.direction[blamed] * np.count_nonzero(blamed)
     return [
-        WrongEntry(int(entry), output, got, got - excess / step, gap.error[row] / abs(step), _SHARED)
+        WrongEntry(int(entry), output, got, got - excess / step, gap.error[row] / abs(step), SHARED)
         for entry, got, step in zip(reading.entries[blamed], claims[blamed], steps, strict=True)
     ]
