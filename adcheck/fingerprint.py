@@ -30,6 +30,7 @@ class Fingerprint(Struct, omit_defaults=True, forbid_unknown_fields=True):
 
     value: Readings = {}
     gradient: Readings = {}  # of whichever derivative was checked
+    shapes: str = ""  # of the value's arrays, where there are too many entries for `value` to name each
     form: Form = "rows"
     checksums: Checksums | None = None
     matrix: Readings = {}  # a hand-written matrix whole, where `gradient` has only its sums

@@ -77,7 +77,7 @@ def locked(path: str) -> Iterator[None]:
     import filelock
 
     # This kind of lock removes its own file, and works wherever the folder is shared.
-    lock = filelock.SoftFileLock(f"{os.path.realpath(path)}.lock", timeout=_LOCK_SECONDS)
+    lock = filelock.SoftFileLock(f"{os.path.realpath(path)}.adcheck-lock", timeout=_LOCK_SECONDS)
     with _naming_the_cause(path):
         try:
             lock.acquire()

@@ -51,6 +51,7 @@ class Entry(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True
     definition: str = ""  # format 1 has this digest, and no `terms`
     terms: Terms = {}
     tags: list[str] = []
+    run_by: list[str] = []  # the pytest commands that recorded it, and so must go on reaching it
     checks: Annotated[list[Record], Meta(min_length=1)]
 
 

@@ -26,8 +26,8 @@ class Absence(NamedTuple):
 class Gate:
     def __init__(self, path: str, *, updating: bool, update_option: str = "--update-baseline") -> None:
         self.path, self._updating, self._update_option = path, updating, update_option
-        self.places = Places(path, os.getcwd())
         self.baseline = self._read()
+        self.places = Places(path, os.getcwd(), self.baseline)
         if updating:
             require_writable(path, "baseline")
 
@@ -48,6 +48,7 @@ class Gate:
         command: str,
         *,
         usable: bool,
+        run_by: str = "",
     ) -> Comparison:
         """Compare, and when updating a `usable` run also write. `command` is the one that would update."""
         updated = self._updating and usable
@@ -55,6 +56,7 @@ class Gate:
             if updated:
                 self.baseline = self._read()  # another shard may have written since this one started
             absent = list(absences(self.baseline))
+            absent += self._without_a_file(results, absent)
             changes = [change for result in results for change in self.changes_in(result)]
             changes += [
                 Change(kind="regression", id=self.places.shown(each.id), message=each.message)
@@ -62,7 +64,7 @@ class Gate:
             ]
             met = {*(self.places.stored(result.id) for result in results), *(each.id for each in absent)}
             if updated:
-                write_baseline(self.path, self._updated(results, absent))
+                write_baseline(self.path, self._updated(results, absent, run_by))
         return Comparison(
             baseline=self.path,
             changes=changes,
@@ -72,15 +74,30 @@ class Gate:
             outside=len(self.baseline.keys() - met),
         )
 
+    def _without_a_file(self, results: Sequence[Result], absent: Sequence[Absence]) -> list[Absence]:
+        """A run of some paths answers for those alone, unless a file may have been renamed or globbed away.
+
+        That is so if it meets a file that the baseline lacks, or has several and all that are left of them.
+        """
+        ran = {self.places.stored(result.id) for result in results}
+        files, recorded = ({id.partition("::")[0] for id in ids} for ids in (ran, self.baseline))
+        gone = {file for file in recorded - files if not self.places.exists(file)}
+        is_whole = len(files) > 1 and recorded - gone <= files
+        # Merged reports may come without any of the files.
+        if not ((files - recorded or is_whole) and any(map(self.places.exists, files))):
+            return []
+        others = sorted(self.baseline.keys() - {each.id for each in absent})
+        return [Absence(id, "vanished with its file") for id in others if id.partition("::")[0] in gone]
+
     def _read(self) -> Baseline:
         is_new = self._updating and not os.path.lexists(self.path)
         return {} if is_new else read_baseline(self.path, self._update_option)
 
-    def _updated(self, results: Sequence[Result], absent: Sequence[Absence]) -> Baseline:
+    def _updated(self, results: Sequence[Result], absent: Sequence[Absence], run_by: str) -> Baseline:
         entries: dict[str, Entry | None] = {**self.baseline, **{each.id: each.remains for each in absent}}
         for result in results:
             id = self.places.stored(result.id)
-            entries[id] = updated_entry(result, entries.get(id))
+            entries[id] = updated_entry(result, entries.get(id), run_by)
         return {id: entry for id, entry in entries.items() if entry}
 
 

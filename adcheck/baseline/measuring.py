@@ -17,7 +17,7 @@ from adcheck.backends.base import Backend
 from adcheck.baseline.arguments import are_repeated, constant_readings, input_readings
 from adcheck.baseline.derivatives import Derivatives, usual_rtol
 from adcheck.baseline.nudging import RESIDUE, rounding_noise, single_precision_noise
-from adcheck.baseline.readings import SAFETY, Precision, noise_in, readings_of, rounded
+from adcheck.baseline.readings import LISTED, SAFETY, Precision, noise_in, readings_of, rounded
 from adcheck.baseline.records import PASSING
 from adcheck.checking.layout import Layout
 from adcheck.checking.scene import Scene
@@ -122,7 +122,11 @@ class _Point:
                 found.value = _tidied(check.fingerprint.value)
                 found.gradient = _tidied(check.fingerprint.gradient)
             elif first and own.value is not None:
-                found.value = value
+                found.value, outputs = value, first.output.layout
+                if outputs.size > LISTED:
+                    found.shapes = ", ".join(
+                        "x".join(map(str, each.shape)) or "()" for each in outputs.blocks
+                    )
                 if check.status != "error" and not check.failure:
                     with suppress(Exception):  # if a baseline has its numbers, it will miss them
                         found = derivatives.added_to(found, first, check)

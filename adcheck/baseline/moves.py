@@ -32,7 +32,9 @@ def moves(old: Record, new: Record) -> Iterator[str]:
         yield f"the constant `{constant}`{at} is not the recorded one"
     both_pass = old.status in PASSING and new.status in PASSING
     is_mended = old.status == "inconclusive" and new.status in PASSING
-    if was.value and (how := difference(was.value, now.value)):
+    if was.shapes and now.shapes and was.shapes != now.shapes:
+        yield f"the value{at} had the shape {was.shapes}, and has {now.shapes}"
+    elif was.value and (how := difference(was.value, now.value)):
         yield f"the value{at} moved: {how}"
     elif _is_unrefuted(old) and _is_unrefuted(new) and not is_mended and (how := _derivative_move(was, now)):
         yield f"{name} moved: {how}" if now.gradient else f"{name} can no longer be measured"

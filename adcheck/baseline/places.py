@@ -2,6 +2,7 @@
 
 import os
 import unicodedata
+from collections.abc import Iterable
 from pathlib import Path
 
 from adcheck.stored import UnusableFile
@@ -9,7 +10,9 @@ from adcheck.tracebacks import shown_path
 
 
 class Places:
-    def __init__(self, baseline_path: str, working_folder: str) -> None:
+    def __init__(self, baseline_path: str, working_folder: str, ids: Iterable[str]) -> None:
+        """`ids` are those that the baseline has."""
+        self._files = {id.partition("::")[0] for id in ids}
         self.home = Path(os.path.abspath(baseline_path)).parent.resolve()
         self._working_folder = working_folder
         self._stored: dict[str, str] = {}
@@ -18,7 +21,12 @@ class Places:
         """An id or a path as the baseline has it."""
         path, separator, name = id.partition("::")
         if path not in self._stored:
-            self._stored[path] = self._relative(Path(os.path.abspath(Path(self._working_folder, path))))
+            given = Path(os.path.abspath(Path(self._working_folder, path)))
+            found = self._relative(given)
+            # A recorded file that is reached through a link is no new one.
+            if found not in self._files and (real := self._relative(given.resolve())) in self._files:
+                found = real
+            self._stored[path] = found
         return unicodedata.normalize("NFC", self._stored[path] + separator + name)
 
     def shown(self, stored_id: str) -> str:

@@ -21,7 +21,7 @@ def open_gate(path: str, scopes: Sequence[Scope], ids: Sequence[str], *, updatin
     # A report may have been made in another checkout, or in another folder of this one.
     folders = dict.fromkeys([os.getcwd(), *(scope.folder for scope in scopes)])
     gate.places = max(
-        (Places(path, folder) for folder in folders),
+        (Places(path, folder, gate.baseline) for folder in folders),
         key=lambda places: sum(places.stored(id) in gate.baseline for id in ids),
     )
     _refuse_a_stranger(gate, scopes, ids)

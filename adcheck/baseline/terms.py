@@ -16,6 +16,7 @@ from adcheck.scenarios.scenario import Named
 from adcheck.verdicts import read_marks
 
 RTOL = "tolerance.rtol"
+LEFT_OUT = "left_out"  # no option: how many inputs, outputs and claims the result names as unchecked
 # These show in which checks ran, and in their inputs.
 _SEEN_ELSEWHERE = ("backends", "seed")
 # Each with the keys below it. It is stricter to give one of these, to raise it or to add to its list.
@@ -24,12 +25,12 @@ _DEMANDS += ("expect.value", "expect.gradient", "expect.rules")
 # It is stricter to drop one of these, to raise it or to add to its list.
 _LIMITS = ("budget", "modes")
 # It is stricter to drop one of these, or to lower it.
-_ALLOWANCES = ("tolerance", "broken", "reference")
+_ALLOWANCES = ("tolerance", "broken", "reference", LEFT_OUT)
 
 
-def terms_of(options: Options) -> Terms:
+def terms_of(options: Options, left_out: int = 0) -> Terms:
     """Those that differ from their defaults. Names and wording are left out, so that editing them is free."""
-    terms: Terms = {}
+    terms: Terms = {LEFT_OUT: left_out} if left_out else {}
     for key, default in DEFAULTS.items():
         value = getattr(options, key)
         if value is default or key in _SEEN_ELSEWHERE:

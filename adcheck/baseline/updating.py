@@ -11,17 +11,22 @@ from adcheck.baseline.moves import gained, moves
 from adcheck.baseline.records import model_for, records_of
 from adcheck.results import Result
 
+# Narrow commands come and go, so only the shortest few are kept.
+_MOST_COMMANDS = 3
 
-def updated_entry(result: Result, entry: Entry | None) -> Entry | None:
+
+def updated_entry(result: Result, entry: Entry | None, run_by: str = "") -> Entry | None:
     """Backends that a filter left out keep their records."""
     fresh = records_of(result)
     checks = _merged(result, entry, fresh) if entry else fresh
     if not checks:
         return None
+    commands = {*(entry.run_by if entry else ()), run_by} - {""}
     return Entry(
         definition=result.definition,
         terms=result.terms or {},
         tags=sorted(result.tags),
+        run_by=sorted(sorted(commands), key=len)[:_MOST_COMMANDS],
         checks=sorted(checks, key=lambda record: record.key),
     )
 
@@ -54,7 +59,9 @@ def _following(old: Record, fresh: Sequence[Record], entry: Entry) -> Record:
         if new.key[:2] == old.key[:2] and registry.get(new.backend).uses_engine and new.fingerprint:
             model = model_for(new.backend, entry.checks)
             own = next((each for each in entry.checks if each.key == (*new.key[:2], model)), None)
-            if own and any(moves(replace(own, severity=None), new)):
+            # At a kink two modes may differ, and then neither speaks for the other.
+            is_alike = own and not any(moves(replace(own, severity=None), old))
+            if own and is_alike and any(moves(replace(own, severity=None), new)):
                 return replace(old, fingerprint=new.fingerprint)
     return old
 

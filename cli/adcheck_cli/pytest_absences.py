@@ -16,6 +16,7 @@ from adcheck.baseline.file import Baseline, Entry
 from adcheck.baseline.gate import Absence, Gate
 from adcheck_cli.pytest_collecting import is_collected, is_yaml
 from adcheck_cli.pytest_plugin_items import mark_name
+from adcheck_cli.pytest_selection import selection_of
 
 CALL_MARK = "#"  # between a test's id and the number of one of its calls
 
@@ -35,6 +36,7 @@ class Census:
         self._items: list[pytest.Item] = []
         self.marks: dict[str, list[str]] = {}
         self.selected: set[str] = set()
+        self.selection = selection_of(config, gate)
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
         self._items.append(item)
@@ -71,12 +73,18 @@ class Census:
                     )
             elif test in self.selected:
                 yield Absence(id, "its test did not run", entry)
-            elif test in self.marks:
-                if self._was_marked_out(entry, self.marks[test], path):
-                    remains = entry if is_yaml(path) else replace(entry, tags=self.marks[test])
-                    yield Absence(id, "has other marks, so `-m` leaves it out", remains)
-            elif self._was_asked_for(path, test.partition("::")[2]):
+            elif test in self.marks and self._was_marked_out(entry, self.marks[test], path):
+                remains = self._released(entry if is_yaml(path) else replace(entry, tags=self.marks[test]))
+                yield Absence(id, "has other marks, so `-m` leaves it out", remains)
+            elif test not in self.marks and self._was_asked_for(path, test.partition("::")[2]):
                 yield Absence(id, "vanished, or was not collected")
+            elif self.selection in entry.run_by and not self._config.getoption("lf", False):
+                # So the project's settings or marks have changed, and leave it out.
+                remains = self._released(entry) if path.exists() else None
+                yield Absence(id, "was recorded by this very command, which no longer runs it", remains)
+
+    def _released(self, entry: Entry) -> Entry:
+        return replace(entry, run_by=[each for each in entry.run_by if each != self.selection])
 
     def _was_marked_out(self, entry: Entry, marks: Sequence[str], path: Path) -> bool:
         recorded = {"adcheck", *map(mark_name, entry.tags)} if is_yaml(path) else set(entry.tags)

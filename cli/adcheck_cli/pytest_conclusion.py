@@ -27,6 +27,7 @@ class Conclusion:
         self._config, self._gate, self._census = config, gate, census
         self._results: dict[str, Result] = {}
         self._endings: dict[str, str] = {}
+        self._tests: dict[str, str] = {}  # by node id
         self._strays = 0
         self._is_whole = True
         self._lines: list[Line] = []
@@ -36,7 +37,10 @@ class Conclusion:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if (found := getattr(report, "adcheck", None)) is None:
-            return  # xdist made it, for a worker that crashed
+            if report.nodeid in self._tests:  # xdist made it, for a worker that crashed
+                self._endings[self._tests[report.nodeid]] = "failed"
+            return
+        self._tests[report.nodeid] = found["test"]
         test, outcome = found["test"], "passed" if hasattr(report, "wasxfail") else report.outcome
         if outcome in _OUTCOMES:
             self._endings[test] = max(self._endings.get(test, outcome), outcome, key=_OUTCOMES.index)
@@ -79,6 +83,7 @@ class Conclusion:
             partial(self._census.absences, compared, self._endings),
             shlex.join(["pytest", *words, UPDATE_OPTION]),
             usable=True,
+            run_by=self._census.selection,
         )
         comparison.baseline = config.getoption("adcheck_baseline")
         report = Report(results=results, comparison=comparison)

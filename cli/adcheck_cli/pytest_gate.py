@@ -29,6 +29,9 @@ def register_gate(config: pytest.Config) -> None:
     if not written:  # an empty one, as from an unset variable, must not turn the gate off
         raise pytest.UsageError("adcheck needs the baseline's path: --adcheck-baseline FILE")
     path = os.path.join(config.invocation_params.dir, written)  # a test may change the working directory
+    report = config.getoption("xmlpath", None)
+    if report and os.path.realpath(report) == os.path.realpath(path):
+        raise pytest.UsageError(f"{written} is given for two purposes, and one would overwrite the other")
     is_worker = hasattr(config, "workerinput")
     try:
         gate = Gate(path, updating=updating, update_option=UPDATE_OPTION)

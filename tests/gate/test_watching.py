@@ -216,7 +216,7 @@ def test_shards_that_update_at_once_lose_nothing(project):
     shards = [subprocess.Popen([*words, f"--shard={k}/3"], stdout=subprocess.DEVNULL) for k in (1, 2, 3)]
     assert [shard.wait() for shard in shards] == [0, 0, 0]
     assert len(json.loads(Path("b.json").read_text())["scenarios"]) == 3
-    assert not [*Path().glob("*.lock"), *Path().glob(".*")]
+    assert not [*Path().glob("*lock"), *Path().glob(".*")]
 
 
 def test_an_update_lists_all_that_it_accepts(project, record):
@@ -249,3 +249,47 @@ def test_format_1_is_held_to_the_same_rule(project, record, gate, monkeypatch, o
     )
     assert gate("suite.yaml::short", baseline="baseline-1.json") == GREEN
     assert gate("report-1.json", baseline="baseline-1.json", command="report")[0] == 1
+
+
+def test_a_file_that_is_gone_is_missed_beside_a_new_one(project, record, gate):
+    for name in "ab":
+        project.write(f"old/{name}.yaml", "function: np.sin\ninputs: {x: 1}")
+    record("old")
+    os.rename("old/b.yaml", "c.yaml")
+    assert is_red(gate("old/a.yaml", "c.yaml"), "vanished with its file")
+    assert record("old/a.yaml", "c.yaml").keys() == {"old/a.yaml::a", "c.yaml::c"}
+
+
+def test_a_recorded_file_is_known_through_a_link(project, record, gate):
+    project.write("real/a.yaml", "function: np.sin\ninputs: {x: 1}")
+    record("real")
+    project.write("real/a.yaml", "function: np.cos\ninputs: {x: 1}")
+    os.symlink("real", "link")
+    assert is_red(gate("link"), "the value moved")
+
+
+def test_the_shape_of_a_long_value(project, record, gate):
+    project.write("a.yaml", "function: model:f\ninputs: {x: {expr: np.arange(18.)}}")
+    model(project, "f = lambda x: x.reshape(2, 9)")
+    record("a.yaml")
+    model(project, "f = lambda x: x.reshape(9, 2)")
+    assert is_red(gate("a.yaml"), "had the shape 2x9, and has 9x2")
+
+
+def test_a_product_that_is_no_longer_checked(project, record, gate):
+    project.write("a.yaml", "function: model:f\njacobian: model:jacobian\ninputs: {x: [1, 2]}")
+    lines = "from scipy.sparse.linalg import LinearOperator", "f = lambda x: 2 * x"
+    model(project, *lines, "jacobian = lambda x: LinearOperator((2, 2), f, f)")
+    record("a.yaml")
+    model(project, *lines, "jacobian = lambda x: LinearOperator((2, 2), f)")
+    assert is_red(gate("a.yaml"), "left_out")
+
+
+def test_one_mode_does_not_record_a_kink_for_another(project, record):
+    project.write("a.yaml", "function: model:f\ninputs: {x: [0, 2]}")
+    rule = "adcheck.frule(f)(lambda t, x: (f(x), K * t[0] * np.where(x < 0, -1, 1)))"
+    lines = "import adcheck", "f = adcheck.primitive(lambda x: K * np.abs(x))", rule
+    model(project, "K = 1", *lines)
+    before = record("a.yaml")["a.yaml::a"]["checks"][0]
+    model(project, "K = 2.0", *lines)
+    assert record("a.yaml", "--backend", "reverse")["a.yaml::a"]["checks"][0] == before

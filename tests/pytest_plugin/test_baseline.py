@@ -98,7 +98,7 @@ def test_an_unchanged_suite_is_green_however_it_is_run(project):
         ["--collect-only"],
     ):
         assert run(*words)[0] == 0, words
-    for words in ([*XDIST], [TWICE], ["--collect-only"]):
+    for words in (["-q", "-n", "2", "-p", "xdist"], ["--collect-only"]):
         assert run(UPDATE, *words)[0] == 0 and Path("b.json").read_bytes() == before, words
     assert project.adcheck("run", ".", "--baseline", "b.json", "--update-baseline").code == 0
     assert Path("b.json").read_bytes() == before
@@ -171,3 +171,27 @@ def test_a_baseline_that_cannot_be_used_stops_the_run():
         code, printed = run(baseline=baseline)
         assert (code, said in printed) == (4, True)
     assert run(UPDATE, baseline="model.py")[0] == 4
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [
+        ("pytest.ini", "[pytest]\nadcheck_paths = checks\nnorecursedirs = tests"),
+        ("pytest.ini", "[pytest]\nadcheck_paths = checks\naddopts = -k 'not twice'"),
+        ("pytest.ini", "[pytest]"),
+    ],
+)
+def test_settings_cannot_take_a_test_out_of_the_command_that_recorded_it(project, file, text):
+    project.write(file, text)
+    code, printed = run("-q")
+    assert code == 1 and "no longer runs it" in printed
+    assert [run(UPDATE)[0], run()[0]] == [0, 0]
+
+
+def test_an_update_keeps_the_entries_of_a_test_that_crashed():
+    edit("tests/test_it.py", "assert_gradients(np.cos, 1.0, order=2)", "import os; os._exit(1)")
+    assert run(UPDATE, *XDIST)[0] == 1 and f"{TWICE}#2" in recorded()
+
+
+def test_a_junit_report_may_not_replace_the_baseline():
+    assert run("--junitxml", "b.json")[0] == 4 and recorded()

@@ -237,7 +237,7 @@ class Manual(Backend):
             products = self._once(what, values, lambda: matrix.probe(inputs, outputs))
         if len(products) == 1:
             note = f"only the {what}'s {next(iter(products))} was checked, since it has no other product"
-            self.notes += [note] * (note not in self.notes)
+            self._leave_out([note])
         return matrix.derivative(inputs, outputs, products)
 
     def _product_dtypes(self, key: str, values: Sequence[Any], product: Callable[[], Any]) -> list[Any]:
