@@ -12,9 +12,11 @@ from adcheck.against.blocks import Squares, in_rows, squared
 from adcheck.against.thresholds import (
     CHANCE,
     CLEAR,
-    CLEAR_OF_FEW,
+    FACTOR,
     FEW,
+    FEWEST_LOOKS,
     FINEST_EPSILON,
+    HALF_PRECISION,
     OTHER_FORMULA,
     OTHER_ORDER,
     PERSISTENT,
@@ -75,7 +77,6 @@ def glance(error: Squares, truth: Squares, noise: Squares, storage: Storage, is_
     stored, sizes = storage.of(truths.whole), errors.sizes
     # But where terms cancel, it shows how large they were. And in fine precision every step rounds.
     weight = stored / (noises.whole + stored) if is_half else OTHER_FORMULA
-    weight = max(weight, (CLEAR_OF_FEW / CLEAR.entry) ** 2) if sizes[0] < FEW else weight
     floor = 0 if is_half else POOLED * noises.whole
     units = np.maximum(storage.of(truths.blocks), weight * (noises.blocks + floor))
     ratios, rows, columns = errors.blocks / units, errors.rows.size, len(errors.columns)
@@ -106,8 +107,12 @@ class Tally:
     """The errors of several looks, which part into what persists and what scatters."""
 
     def __init__(
-        self, arrays: Arrays, storage: Storage, is_half: bool, truth: Array, unmoved_error: Array
+        self, arrays: Arrays, storage: Storage, precision: Precision, truth: Array, unmoved_error: Array
     ) -> None:
+        """`precision` is that of the kernel as a whole."""
+        self._epsilon = EPSILONS[precision]
+        is_half = self._epsilon > HALF_PRECISION
+        self._factors: list[float] = []  # at each look, the share of the truth that is in the error
         self.arrays, self.xp, self.storage = arrays, arrays.xp, storage
         self._truth = Squares(arrays, squared(self.xp, truth))
         self._unmoved = Squares(arrays, squared(self.xp, unmoved_error))
@@ -117,7 +122,9 @@ class Tally:
         self._excess: Excess | None = None
         self.looks = 0
 
-    def add(self, error: Array, noise: Array) -> None:
+    def add(self, error: Array, noise: Array, truth: Array) -> None:
+        along, size = (float(self.xp.real(self.xp.conj(truth) * each).sum()) for each in (error, truth))
+        self._factors.append(along / size if size else 0.0)
         self._sum = self._sum + in_rows(error)
         self._squares = self._squares + squared(self.xp, error)
         self._noises = self._noises + squared(self.xp, noise)
@@ -182,7 +189,8 @@ class Tally:
             scatter: np.ndarray, truth: np.ndarray, unmoved: np.ndarray, noise: np.ndarray
         ) -> np.ndarray:
             # Where a result has saturated, its errors persist, and only other blocks show their size.
-            own = np.maximum(self._own(scatter, truth, unmoved), POOLED * np.minimum(noise, usual_own))
+            floor = POOLED * np.maximum(np.minimum(noise, usual_own), self._unmoved.means.whole)
+            own = np.maximum(self._own(scatter, truth, unmoved), floor)
             return np.array([own, np.maximum(self._allowed(noise, truth), POOLED * usual_allowed)])
 
         in_blocks, in_rows = (
@@ -196,4 +204,15 @@ class Tally:
                 unit = units(*(each.pooled(rows) for each in parts))[kind]
                 share = max(share, (errors.in_rows(rows) / unit).max() / limits.entry**2)
             shares.append(math.sqrt(max(share, 0)))
-        return Excess(*shares)
+        return Excess(max(shares[0], self._steady_factor()), shares[1])
+
+    def _steady_factor(self) -> float:
+        """Where the truth changes between looks, a wrong factor's error does too, but the factor stays."""
+        if self.looks < 2 or self._epsilon <= HALF_PRECISION:
+            return 0.0
+        truth = self._truth.means.whole
+        unavoidable = (self._unmoved.means.whole + self.storage.of(truth)) / max(truth, self.storage.least)
+        limit = max(FACTOR * self._epsilon, PERSISTENT.whole * math.sqrt(unavoidable))
+        factor, spread = abs(float(np.mean(self._factors))), float(np.std(self._factors, ddof=1))
+        share = factor / max(limit, PERSISTENT.entry * spread)
+        return share if self.looks >= FEWEST_LOOKS else min(share, 1)

@@ -13,9 +13,9 @@ from adcheck.against.thresholds import (
     CONVICTED,
     EXTRA_DRAWS,
     FEWEST_LOOKS,
-    KINKED,
     MOST_LOOKS,
-    SHORT_MOVE,
+    SENSITIVE,
+    UNMODELLED,
 )
 from adcheck.backends.arrays import Array
 from adcheck.precision import EPSILONS, Precision
@@ -134,7 +134,7 @@ class Judge:
                 key: Tally(
                     self.arrays,
                     self._storage(key),
-                    runs.is_half,
+                    runs.precision,
                     self._gap(key, truth[key]),
                     self._gap(key, unmoved[key], truth[key]),
                 )
@@ -146,7 +146,9 @@ class Judge:
             with self.arrays.context():
                 for key in open_keys:
                     error = self._gap(key, got[key], truth[key])
-                    tallies[key].add(error, self._gap(key, noisy[key], truth[key]))
+                    tallies[key].add(
+                        error, self._gap(key, noisy[key], truth[key]), self._gap(key, truth[key])
+                    )
                     if (size := float(self.xp.abs(error).max())) >= worst.get(key, (0, point))[0]:
                         worst[key] = size, point
                 excesses = [max(tallies[key].excess) if look > 1 else 1 for key in open_keys]
@@ -159,18 +161,18 @@ class Judge:
             except Exception:
                 break  # that point lies outside the function's domain
         self._draw_more_noise(tallies, {key: point for key, (_, point) in worst.items()})
-        self._discount_kinks(tallies)
+        self._discount_sensitivity(tallies)
         with self.arrays.context():
             for key in keys:
                 self.judged[key] = _after(self.judged[key], tallies[key])
 
     def _draw_more_noise(self, tallies: dict[Key, Tally], worst: dict[Key, Point]) -> None:
-        """Before a close call convicts. All of a row's noise may have come from one lucky rounding."""
+        """Before any conviction, since all of the noise so far may have come from one lucky rounding."""
         runs = self.runs
         for key, tally in tallies.items():
             with self.arrays.context():
                 persistent, scatter = tally.excess
-            if persistent > 1 and runs.is_half and (persistent < CONVICTED**2):
+            if persistent > 1 and runs.is_half:
                 squares = self._mean_square(key, runs.unmoved, runs.origin)
                 with self.arrays.context():
                     tally.allow_for(squares)
@@ -188,38 +190,38 @@ class Judge:
                 total = total + squared(self.xp, self._gap(key, found, truth)) / EXTRA_DRAWS
         return total
 
-    def _discount_kinks(self, tallies: dict[Key, Tally]) -> None:
-        """Moved inputs cross kinks, as of a ReLU, which makes noise enough to hide a sum in low precision.
+    def _discount_sensitivity(self, tallies: dict[Key, Tally]) -> None:
+        """Offset inputs and kinks make noise enough to hide a sum in low precision.
 
-        A kernel that crosses one shows it in each gradient that the kink affects. One alone is no such case.
+        But a kernel that passes a rounding of its inputs on does so in each tensor that is sensitive to it.
+        So that noise counts for one tensor only as far as some other shows it.
         """
-        with self.arrays.context():
-            if not self.runs.is_half or any(max(each.excess) > 1 for each in tallies.values()):
-                return
-        loud = [
-            key
-            for key, each in self.judged.items()
-            if not key[0] and each.glance.error > CLEAR.whole**2 * each.glance.stored
-        ]
-        if len(loud) != 1 or loud[0] not in tallies:
+        runs = self.runs
+        if not (runs.is_half and runs.plain.rounds_saved_results):
             return
-        smooth: Tensors = {}
-        for _ in range(FEWEST_LOOKS):
-            moved = self.runs.barely_moved(self.runs.origin)
-            with self.arrays.context():
-                for key in (each for each in self.judged if not each[0]):
-                    squares = squared(self.xp, self._gap(key, moved[key], self.truth[key]) / SHORT_MOVE)
-                    smooth[key] = smooth.get(key, 0) + squares / FEWEST_LOOKS
         with self.arrays.context():
-            means = {key: float(each.mean()) for key, each in smooth.items()}
-            noises = {key: self.judged[key].glance.noise for key in smooth} | {
-                loud[0]: float(tallies[loud[0]].noise.mean())
+            seen = {
+                key: _after(each, tallies[key]) if key in tallies else each
+                for key, each in self.judged.items()
             }
-            kinked = [key for key in smooth if noises[key] > KINKED**2 * means[key]]
-            # A plain version that rounds inside loses so short a move, and then shows less than storage does.
-            is_measured = KINKED**2 * means[loud[0]] > self.judged[loud[0]].glance.stored
-            if is_measured and loud[0] in kinked and len(kinked) > 1:
-                tallies[loud[0]].use_noise(smooth[loud[0]])
+        sensitive = {
+            key: each.glance
+            for key, each in seen.items()
+            if each.glance.noise > SENSITIVE**2 * each.glance.stored
+        }
+        shown = {
+            key: max(each.error - SENSITIVE**2 * each.stored, 0) / each.noise
+            for key, each in sensitive.items()
+        }
+        if any(each.fault for each in seen.values()) or len(sensitive) < 2:
+            return
+        for key in [key for key in tallies if shown.get(key) and not key[0]]:
+            others = max(share for other, share in shown.items() if other != key)
+            credit = max(SENSITIVE**2 * others, sensitive[key].stored / sensitive[key].noise)
+            if credit < min(shown[key], 1):
+                squares = self._mean_square(key, runs.with_exact_inputs, runs.origin)
+                with self.arrays.context():
+                    tallies[key].use_noise(UNMODELLED * squares + credit * tallies[key].noise)
 
 
 def _after(judged: Judged, tally: Tally) -> Judged:

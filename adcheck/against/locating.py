@@ -38,6 +38,13 @@ def bounding_box(error: np.ndarray, unit: np.ndarray) -> Box:
     return tuple(box)
 
 
+def worst_row(error: np.ndarray, unit: np.ndarray) -> Box:
+    """For a fault that is too small to show in any slice."""
+    ratios = error.sum(-1) / unit.sum(-1)
+    row = np.unravel_index(ratios.argmax(), ratios.shape)
+    return (*(slice(int(k), int(k) + 1) for k in row), slice(0, error.shape[-1]))
+
+
 def _span(is_wrong: np.ndarray, entries: int) -> slice:
     """`entries` are those of one slice."""
     hits, size = np.flatnonzero(is_wrong), len(is_wrong)

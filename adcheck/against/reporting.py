@@ -7,9 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from adcheck.against.judging import Judged
-from adcheck.against.locating import Box, bounding_box, written, wrong_entries
+from adcheck.against.locating import Box, bounding_box, worst_row, written, wrong_entries
 from adcheck.against.runs import Runs
-from adcheck.against.thresholds import CLEAR, FITS
+from adcheck.against.thresholds import CLEAR, FITS, RESOLVED_EPSILONS, SCATTER
+from adcheck.differences.thresholds import RESOLVED
+from adcheck.precision import EPSILONS
 from adcheck.results import Check, Mismatch
 
 _LISTED = 8  # entries of each tensor
@@ -40,8 +42,12 @@ class _Wrong:
         self.error, self.unit = (arrays.on_host(each).reshape(shape) for each in (judged.error, judged.unit))
         self.box: Box = bounding_box(self.error, self.unit)
         self.is_wrong = wrong_entries(self.error, self.unit)
+        if len(shape) > 1 and self.error[self.box].sum() < SCATTER.whole**2 * self.unit[self.box].sum():
+            self.box = worst_row(self.error, self.unit)
         self.block = written(self.name, self.box, shape)
         self.multiple = math.sqrt(self.error[self.box].sum() / self.unit[self.box].sum())
+        # A wrong factor scatters with the truth, and so swells the unit that it is measured in.
+        self.multiple = max(self.multiple, judged.excess * SCATTER.whole)
 
     def mismatches(self) -> list[Mismatch]:
         gaps = np.nan_to_num(np.abs(self.got - self.truth), nan=np.inf) * (self.error > 0)
@@ -95,11 +101,6 @@ class _Wrong:
                 f"{self.subject} is not finite where that of `against` is, or the other way round",
             )
         size = f"{_rounded(self.multiple)} times what {self.precision} explains"
-        if self.judged.fault == "scatter":
-            return (
-                "",
-                f"{self.subject} is noisy: its error is {size}, as if some step ran in a coarser precision",
-            )
         got, truth = self.got[self.box], self.truth[self.box]
         factor = float(np.vdot(truth, got).real / np.vdot(truth, truth).real)
         if not got.any():
@@ -109,6 +110,11 @@ class _Wrong:
                 return "sign", f"{self.subject} has the wrong sign"
             digits = max(3, 2 - math.floor(math.log10(abs(factor - 1))))
             return "factor", f"{self.subject} is {factor:.{digits}g} times that of `against`, an error {size}"
+        if self.judged.fault == "scatter":
+            return (
+                "",
+                f"{self.subject} is noisy: its error is {size}, as if some step ran in a coarser precision",
+            )
         return "", f"{self.subject} differs from that of `against` by {size}"
 
 
@@ -138,16 +144,16 @@ def report(judged: Sequence[Judged], runs: Runs, check: Check) -> Drawing | None
 
 def _report_failure(wrong: list[_Wrong], check: Check) -> Drawing:
     first = wrong[0]
-    is_noise = first.judged.fault == "scatter"
-    check.status, check.reason = "fail", "less precise than plain" if is_noise else "differs from plain"
     check.pattern, check.message = first.described()
+    is_noise = first.judged.fault == "scatter" and not check.pattern
+    check.status, check.reason = "fail", "less precise than plain" if is_noise else "differs from plain"
     check.block, check.multiple = first.block, first.multiple if math.isfinite(first.multiple) else None
     check.mismatches = [mismatch for each in wrong for mismatch in each.mismatches()]
     check.wrong = sum(int(each.is_wrong.sum()) for each in wrong if not each.is_value)
     check.notes += [each.described()[1] for each in wrong[1:]]
     if is_noise:
-        check.notes.append(
-            "if that is meant, as with TF32 products, allow for it with `tolerance: {rtol: ...}`"
+        check.notes.insert(
+            0, "if that is meant, as with autocast or TF32, allow for it with `tolerance: {rtol: ...}`"
         )
     return Drawing(first.name, first.is_wrong)
 
@@ -168,7 +174,8 @@ def _report_pass(judged: Sequence[Judged], runs: Runs, check: Check) -> None:
         for each in judged
         if not each.key[0]
     ]
-    check.too_small = sum(math.prod(each.got.shape) for each, share in shares if share >= 1)
+    coarsest = max(RESOLVED, RESOLVED_EPSILONS * EPSILONS[runs.precision], 2 * (runs.problem.rtol or 0))
+    check.too_small = sum(math.prod(each.got.shape) for each, share in shares if share > coarsest)
     check.resolution = max((share for _, share in shares if share < 1), default=None)
     check.message = (
         f"it matches `against`, with an error of {check.multiple:.2g} times what {runs.precision} explains"

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from adcheck.against.matching import UnlikeValues, input_order, output_names
 from adcheck.against.points import Mover, Point, free_part, random_seed
 from adcheck.against.sides import Side
-from adcheck.against.thresholds import SHORT_MOVE
 from adcheck.backends.arrays import Array, Rounding, Sample, cotangent_name
 from adcheck.options import SECOND_ORDER
 from adcheck.precision import EPSILONS, Precision
@@ -63,27 +62,22 @@ class Runs:
         return self._keyed(self.kernel.sample(self._derivative, point.primals, seeds, None))
 
     def truth(self, point: Point) -> Tensors:
-        found = self._of_plain(point, "float64", None, None)
+        found = self._of_plain(point, "float64")
         return {key: self.arrays.cast(array, "float64") for key, array in found.items()}
 
     def noisy(self, point: Point) -> Tensors:
         """The plain version with its inputs, its seeds and its saved results each moved by one rounding."""
         rounding = self._mover.rounding()
-        return self._of_plain(point, self._mover.working, rounding, rounding)
+        return self._of_plain(point, self._mover.working, rounding, rounding, rounding)
 
     def unmoved(self, point: Point) -> Tensors:
-        """The same with exact inputs, which leaves the errors that a kernel cannot avoid."""
-        return self._of_plain(point, self._mover.working, None, self._mover.rounding())
+        """With only the saved results moved, which leaves the errors that a kernel cannot avoid."""
+        return self._of_plain(point, self._mover.working, saving=self._mover.rounding())
 
-    def barely_moved(self, point: Point) -> Tensors:
-        """`noisy`, in float64 and with moves so short that they cross no kink."""
+    def with_exact_inputs(self, point: Point) -> Tensors:
+        """`noisy`, but for the inputs."""
         rounding = self._mover.rounding()
-
-        def shortened(array: Array) -> Array:
-            with self.arrays.context():
-                return array + SHORT_MOVE * (rounding(array) - array)
-
-        return self._of_plain(point, "float64", shortened, shortened)
+        return self._of_plain(point, self._mover.working, None, rounding, rounding)
 
     def _draw_seeds(self, kind: str, likes: dict[str, Array]) -> list[Array]:
         arrays, seeds = self.arrays, self.origin.seeds
@@ -101,22 +95,30 @@ class Runs:
         return [seeds[kind, name] for name in likes]
 
     def _of_plain(
-        self, point: Point, precision: Precision, moving: Rounding | None, saving: Rounding | None
+        self,
+        point: Point,
+        precision: Precision,
+        moving_inputs: Rounding | None = None,
+        moving_seeds: Rounding | None = None,
+        saving: Rounding | None = None,
     ) -> Tensors:
         arrays = self.arrays
 
-        def prepared(array: Array, is_exact: bool = False) -> Array:
+        def prepared(array: Array, moving: Rounding | None) -> Array:
             wide = arrays.cast(array, precision)
-            return moving(wide) if moving and not is_exact else wide
+            return moving(wide) if moving else wide
 
         def seeds(kind: str, likes: dict[str, Array]) -> list[Array]:
             names = self._output_names(likes) if kind == "cotangent" else self._input_names
             return [
-                arrays.cast(prepared(point.seeds[kind, names[name]]), arrays.precision(like))
+                arrays.cast(prepared(point.seeds[kind, names[name]], moving_seeds), arrays.precision(like))
                 for name, like in likes.items()
             ]
 
-        primals = [prepared(point.primals[k], self._mover.is_exact[k]) for k in self._order]
+        primals = [
+            prepared(point.primals[k], None if self._mover.is_exact[k] else moving_inputs)
+            for k in self._order
+        ]
         try:
             values, derivatives = self.plain.sample(self._plain_derivative, primals, seeds, precision, saving)
         except (InvalidProblem, UnlikeValues):

@@ -29,13 +29,13 @@ HALF_PRECISION = 1e-5
 # No fault is finer than this, and two right algorithms in float64 may differ by nearly as much.
 FINEST_EPSILON = 1e-13
 
-# A tensor with few entries, such as a loss, is also clear within this many times one sample of its noise.
-CLEAR_OF_FEW = 3.0
 
 # Conviction
 
 # An error that stays when the roundings change is a fault beyond this many times the kernel's own scatter.
-PERSISTENT = Limits(1.8, 2.8, 8.0)
+PERSISTENT = Limits(2.5, 2.8, 8.0)
+# So is a factor that is the same at every look, beyond this many epsilons. A rounded constant gives 0.5.
+FACTOR = 0.6
 # Scatter is a fault beyond this many times the plain version's, with its inputs moved by one rounding. A row
 # may hang on one large product, whose own rounding is several times what its small terms pass on.
 SCATTER = Limits(2.0, 6.0, 12.0)
@@ -53,10 +53,17 @@ MOST_LOOKS, FEWEST_LOOKS = 8, 3
 ACQUITTED, CONVICTED = 0.75, 4.0
 # From one look to the next, the inputs shrink by about this many units in their last place, unevenly.
 SHRINK = 1.6
-# Before a close call convicts, the noise is drawn this many more times. A kink is crossed only now and then.
+# Before a conviction, the noise is drawn this many more times. A kink is crossed only now and then.
 EXTRA_DRAWS = 12
-# Moves of this share of a rounding cross no kink. Noise that is this many times theirs comes from kinks.
-SHORT_MOVE, KINKED = 1e-6, 3.0
+# A tensor is sensitive to its inputs if its noise is this many times the error of storing it.
+SENSITIVE = 2.0
+# Without the inputs' noise, a backward may have this many roundings for each that is measured.
+UNMODELLED = 3.0
+
+# What a pass leaves open
+
+# A tensor is unresolved if an error of 1% and of this many epsilons could hide in it.
+RESOLVED_EPSILONS = 4.0
 
 # Naming the block
 

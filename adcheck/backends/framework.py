@@ -281,6 +281,11 @@ class Framework(Backend):
             returned = self._outputs(self._apply(self._assemble(primals, wide)))
             found = [(path, leaf) for path, leaf in returned if self._is_float(leaf)]
             self._paths = [path for path, _ in found]
+            if self.problem.against is not None and len(found) < len(returned):
+                whole = (
+                    path for path, leaf in returned if hasattr(leaf, "dtype") and path not in self._paths
+                )
+                self._leave_out([uncompared(self._output_name(path)) for path in whole])
             return [self._as_output(leaf) for _, leaf in found]
 
         return function
@@ -388,6 +393,10 @@ def too_coarse(name: str, dtype: str) -> InvalidProblem:
         f"{name} is {dtype}, which adcheck does not support. Check a function that takes and returns a "
         "wider type and casts inside, or give the array in `constants`"
     )
+
+
+def uncompared(output: str) -> str:
+    return f"output {output} is not compared with `against`, since rounding may change an index or a count"
 
 
 def _nested(paths: Sequence[Path], values: Leaves) -> Any:

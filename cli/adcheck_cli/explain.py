@@ -12,6 +12,7 @@ from adcheck.scenarios.running import backends_to_run
 from adcheck.scenarios.selection import SUFFIXES, select_one
 from adcheck_cli import options
 from adcheck_cli.endings import (
+    EXIT_INTERRUPTED,
     EXIT_UNUSABLE,
     finish,
     output_beside,
@@ -69,10 +70,13 @@ def explain(
         _refuse_unless_free(repro_path, force, scenario.file.absolute)
 
     output = output_beside(json_path)
-    with output.progress(1) as show_progress:
-        result, repro, listing = explain_in_isolation(
-            scenario, backends, bool(repro_path), adjoint, lambda running: show_progress(0, running)
-        )
+    try:
+        with output.progress(1) as show_progress:
+            result, repro, listing = explain_in_isolation(
+                scenario, backends, bool(repro_path), adjoint, lambda running: show_progress(0, running)
+            )
+    except KeyboardInterrupt:
+        stop(EXIT_INTERRUPTED, "interrupted")
     output.show(Line("source", line) for line in (f"{listing}\n" if listing else "").splitlines())
     output.show(explanation_lines(result, verbose))
     if repro_path:

@@ -80,8 +80,8 @@ class Census:
                 yield Absence(id, "vanished, or was not collected")
             elif self.selection in entry.run_by and not self._config.getoption("lf", False):
                 # So the project's settings or marks have changed, and leave it out.
-                remains = self._released(entry) if path.exists() else None
-                yield Absence(id, "was recorded by this very command, which no longer runs it", remains)
+                kept = self._released(entry) if path.exists() else None
+                yield Absence(id, "was recorded by this very command, which no longer runs it", kept)
 
     def _released(self, entry: Entry) -> Entry:
         return replace(entry, run_by=[each for each in entry.run_by if each != self.selection])

@@ -1,5 +1,6 @@
 """What `against` does with modules, structures, other modes and values that are not finite."""
 
+import functools
 import json
 
 import numpy as np
@@ -217,3 +218,31 @@ def test_a_module_keeps_its_own_precision():
             return super().forward(x.float()).to(x.dtype)
 
     adcheck.assert_gradients(Mixed(16), torch.randn(5, 16).bfloat16(), against=torch.nn.LayerNorm(16))
+
+
+def test_a_factor_where_the_truth_is_new_at_every_look():
+    def verdict(factor):
+        kernel = custom(
+            lambda x: x.float().sin().to(x.dtype), lambda x, g: (factor * g * x.float().cos()).to(x.dtype)
+        )
+        return adcheck.check(kernel, (100 * torch.randn(30, 30)).bfloat16(), against=torch.sin).status
+
+    assert (verdict(1), verdict(1.02)) == ("pass", "fail")
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_torchs_own_attention_with_saturated_rows(seed):
+    def plain(q, k, v):
+        return (q @ k.mT / 8 + torch.full((40, 40), -torch.inf).triu(1)).softmax(-1) @ v
+
+    torch.manual_seed(seed)
+    inputs = [(spread * torch.randn(1, 2, 40, 64)).half() for spread in (3, 3, 1)]
+    fused = functools.partial(torch.nn.functional.scaled_dot_product_attention, is_causal=True)
+    adcheck.assert_gradients(fused, *inputs, against=plain, modes="reverse")
+
+
+def test_an_integer_output_is_named_as_left_out():
+    def function(x):
+        return x.sin(), x.argmax()
+
+    assert "output [1] is not compared" in adcheck.check(function, randn(3), against=function).left_out[0]

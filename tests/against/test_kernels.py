@@ -74,7 +74,7 @@ def test_a_kink_does_not_hide_a_sum_in_low_precision():
             )
 
         def inputs(rng, rows, width):
-            return [*BY_NAME["linear and relu"].inputs(rng, 300, width), rng.normal(size=width)]
+            return [*BY_NAME["linear and relu"].inputs(rng, 1000, width), rng.normal(size=width)]
 
         return Case("", kernel, lambda ops, x, w, bias: relu(ops, x @ w + bias), inputs)
 

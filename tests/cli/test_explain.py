@@ -39,3 +39,12 @@ def test_explain_refuses_what_it_cannot_run(project):
     )
     invalid = project.adcheck("explain", "bad.yaml::x")
     assert (invalid.code, invalid.err[:11]) == (2, "bad.yaml:1:")
+
+
+def test_ctrl_c_exits_as_it_does_from_run(project, monkeypatch):
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("adcheck.explaining.explanation.explain_in_isolation", interrupted)
+    project.write("a.yaml", "function: np.sin\ninputs: {x: 1}")
+    assert project.adcheck("explain", "a.yaml").code == 130

@@ -151,3 +151,29 @@ def test_a_sparse_gradient_outside_the_pattern(elsewhere, status):
     stored = torch.tensor([[1.0, 0, 0], [0, 0, 1]]).double()
     function = custom(lambda s: 2 * s.to_dense(), lambda s, g: g * (elsewhere + (2 - elsewhere) * stored))
     assert adcheck.check(function, stored.to_sparse()).status == status
+
+
+def test_state_that_two_calls_share():
+    workspace, result = {}, torch.zeros(4, 6).double()
+    stores = custom(lambda x: workspace.update(x=x.clone()) or x.sin(), lambda x, g: g * workspace["x"].cos())
+    assert "after another call" in check(stores, True).message
+    reuses = custom(lambda x: result.copy_(x.sin()).detach(), lambda x, g: g * x.cos())
+    assert "overwrites an earlier result" in check(reuses, True).message
+
+
+@pytest.mark.parametrize(
+    "read",
+    [lambda b, a: b.as_strided(b.shape, a.stride()), lambda b, a: b.as_strided(b.shape, b.stride(), 0)],
+    ids=["the other's strides", "no offset"],
+)
+def test_each_tensor_has_strides_and_an_offset_of_its_own(read):
+    result = check(lambda a, b: product()(a, read(b, a)), True, randn(4, 6), randn(4, 6), plain=torch.mul)
+    assert result.checks[0].reason == "broken condition"
+
+
+def test_the_strides_of_labels():
+    def function(x, labels):
+        return custom(torch.sin, lambda x, g: g * x.cos())(x)[raw(labels)]
+
+    result = check(function, False, randn(5), torch.tensor([3, 1, 4]))
+    assert "a tensor that is not differentiated is transposed or strided" in result.message

@@ -20,7 +20,8 @@ from adcheck.backends.pytorch.arrays import Tensors
 from adcheck.backends.pytorch.auxiliary import marked_tensors
 from adcheck.backends.pytorch.contract import Contract
 from adcheck.backends.pytorch.devices import device_named
-from adcheck.backends.pytorch.graphs import RoundingSavedResults, custom_nodes, gradients, is_scripted
+from adcheck.backends.pytorch.graphs import RoundingInBackward, custom_nodes, gradients, is_scripted
+from adcheck.backends.pytorch.layouts import CONSTANTS, is_strided, padded
 from adcheck.backends.pytorch.modules import copy_module
 from adcheck.backends.pytorch.originals import refuse_use_of_originals
 from adcheck.backends.pytorch.passes import Layout, Pass
@@ -225,6 +226,8 @@ class Torch(Framework):
         if wide and tensors.is_float(leaf) and leaf.dtype.itemsize > 1:
             precision = torch.promote_types(leaf.dtype.to_real(), getattr(torch, wide))
         values = tensors.in_precision(leaf.detach(), precision).to(self._placed)
+        if CONSTANTS in self._layouts and leaf.layout is torch.strided:
+            return tensors.of_the_same_kind(self._layouts[CONSTANTS](values), leaf)
         return tensors.shaped_like(values, leaf) if leaf.layout is torch.strided else values.clone()
 
     def _to_numpy(self, leaf: Any) -> Any:
@@ -270,7 +273,7 @@ class Torch(Framework):
         self, function: Flat, primals: Leaves, rounding: Rounding | None
     ) -> tuple[Leaves, Flat]:
         def rounded(primals: Leaves) -> Leaves:
-            with RoundingSavedResults(rounding) if rounding else contextlib.nullcontext():
+            with RoundingInBackward(rounding) if rounding else contextlib.nullcontext():
                 return function(primals)
 
         return self._vjp(rounded, [each.detach() for each in primals])
@@ -280,7 +283,12 @@ class Torch(Framework):
 
     def run_afresh(self, primals: Leaves, layouts: dict[int, Layout] | None = None) -> Pass:
         """One more forward in the user's own precision, with the inputs at some positions laid out anew."""
-        self._layouts = {id(primals[k]): layout for k, layout in (layouts or {}).items()}
+        self._layouts = {
+            CONSTANTS if k == CONSTANTS else id(primals[k]): functools.partial(padded, gaps=k + 1)
+            if layout is padded
+            else layout
+            for k, layout in (layouts or {}).items()
+        }
         try:
             with self.context():
                 return self._pass(primals, self._flat_function(None)(primals))
@@ -307,6 +315,12 @@ class Torch(Framework):
     def run_on(self, position: int, tensor: Tensor) -> Leaves:
         """The outputs, with that very tensor as one of the inputs."""
         return self.run_afresh(self._own_primals(), {position: lambda _: tensor}).outputs
+
+    @property
+    def has_constant_tensors(self) -> bool:
+        given = (leaf for found in self._leaves_of for _, leaf in found)
+        constants = (leaf for leaf, slot in zip(given, self._slots, strict=True) if slot is None)
+        return any(isinstance(leaf, Tensor) and is_strided(leaf) for leaf in constants)
 
     def custom_rules(self) -> list[str]:
         return self._custom_rules or []

@@ -1,14 +1,15 @@
 """What autograd will really do to a backward that has passed. Under each condition it must give the same."""
 
+import contextlib
 import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor
 
-from adcheck.backends.pytorch.layouts import expanded, is_strided, padded, transposed
+from adcheck.backends.pytorch.layouts import CONSTANTS, expanded, is_strided, padded, transposed
 from adcheck.backends.pytorch.passes import Gradients, Layout, Pass, is_same
 from adcheck.problem import BrokenCondition
 
@@ -28,8 +29,10 @@ _WORDS: dict[Layout, str] = {
     expanded: "expanded with strides of 0, as `sum` sends it",
 }
 
-# Runs the function afresh, with these layouts by position, and with grad at these positions or else at all.
-Forward = Callable[[dict[int, Layout], Sequence[int]], Pass]
+
+class Forward(Protocol):
+    def __call__(self, layouts: dict[int, Layout], alone: Sequence[int], scale: float = 1) -> Pass:
+        """Runs the function afresh. The inputs at the positions in `alone` require grad, or else all do."""
 
 
 class Condition(NamedTuple):
@@ -70,7 +73,32 @@ class Conditions:
         if is_custom:
             self.base.refuse_hidden_writes()
             self._check_layouts_and_subsets(laid_out)
+            self._check_after_another_call()
         self._check_absent_cotangents()
+
+    def _check_after_another_call(self) -> None:
+        """As when one layer is used twice. The cotangent is a sum's, which tries its strides of 0 as well."""
+        cotangents = [torch.full_like(each, _FACTOR) for each in self.cotangents]
+        results = [*self.base.outputs, *(each for each in self.found if each is not None)]
+        copies = [each.detach().clone() for each in results]
+        before = self._again(lambda run: run.pull(cotangents))
+        self._call_elsewhere()
+        if not all(map(is_same, results, copies)):
+            raise BrokenCondition("a later call overwrites an earlier result; return a new tensor each time")
+        if fault := self._differences(None, cotangents, expanded, before):
+            self._call_elsewhere()
+            if again := self._differences(None, cotangents, torch.clone, before):
+                raise BrokenCondition(
+                    f"in a second backward, after another call of the function, {again.what}. "
+                    "Keep what it needs in `ctx`, unchanged"
+                )
+            raise BrokenCondition(
+                f"when {self._described(Condition(cotangent=expanded))}, {fault.what}"
+            ) from fault.error
+
+    def _call_elsewhere(self) -> None:
+        with contextlib.suppress(Exception):  # that point may lie outside the domain
+            self._forward({}, (), _FACTOR)
 
     def _again(self, pull: Callable[[Pass], Gradients]) -> Gradients:
         """A backward may use up what it saved, and then needs a fresh forward for each run."""
@@ -110,19 +138,14 @@ class Conditions:
 
     def _check_layouts_and_subsets(self, laid_out: Sequence[int]) -> None:
         """Differences are tried together, and taken apart only if the result changes."""
-        primals, count = self.base.primals, len(self.names)
-        strided = [k for k in laid_out if is_strided(primals[k])]
-        turn, pad, expand = (
-            each if any(map(is_strided, self.cotangents)) else torch.clone
-            for each in (transposed, padded, expanded)
-        )
+        count = len(self.names)
+        turn, pad = (transposed, padded) if any(map(is_strided, self.cotangents)) else (torch.clone,) * 2
         groups = [tuple(range(k, count, _MOST_ALONE)) for k in range(min(count, _MOST_ALONE))]
-        turned = tuple((k, transposed) for k in strided)
+        turned = tuple((k, transposed) for k in laid_out)
         conditions = [Condition(turned, turn, group if count > 1 else ()) for group in groups]
-        if any(each.ndim > 1 for each in (*primals, *self.cotangents)):
-            conditions.append(Condition(tuple((k, padded) for k in strided if primals[k].ndim > 1), pad))
+        conditions.append(Condition(tuple((k, padded) for k in laid_out), pad))
         refused: list[tuple[int, Layout]] = []
-        for each in [*conditions, Condition(cotangent=expand)]:
+        for each in conditions:
             condition = each._replace(inputs=tuple(part for part in each.inputs if part not in refused))
             if condition != Condition() and self._fault(condition):
                 refused += self._take_apart(condition)
@@ -131,8 +154,6 @@ class Conditions:
         """Raises for the condition that fails. Returns the layouts that the function refuses outright."""
         if fault := self._differences(self._forward({}, ()), self.cotangents, torch.clone, self.found):
             raise BrokenCondition(f"in a second run with the same inputs and cotangent, {fault.what}")
-        if fault := self._fault(Condition()):
-            raise BrokenCondition(f"in a second backward through the same graph, {fault.what}")
         refused: list[tuple[int, Layout]] = []
         for part in whole.parts():
             if (fault := self._fault(part)) and fault.is_refusal and part.inputs:
@@ -146,16 +167,13 @@ class Conditions:
         return refused
 
     def _fault(self, condition: Condition) -> Fault | None:
-        cotangents, expected, run = self.cotangents, self.found, None
-        if condition.cotangent is expanded:
-            cotangents = [torch.full_like(each, _FACTOR) for each in cotangents]
-            expected = self._again(lambda run: run.pull(cotangents))
+        run = None
         if condition.inputs or condition.alone:
             try:
                 run = self._forward(dict(condition.inputs), condition.alone)
             except Exception as error:
                 return Fault(f"the function raises {type(error).__name__}", error, is_refusal=True)
-        return self._differences(run, cotangents, condition.cotangent, expected)
+        return self._differences(run, self.cotangents, condition.cotangent, self.found)
 
     def _differences(
         self, run: Pass | None, cotangents: Sequence[Tensor], layout: Layout, expected: Gradients
@@ -197,12 +215,13 @@ class Conditions:
         ]
 
     def _described(self, condition: Condition) -> str:
-        parts = [f"{self.names[k]} is {_WORDS[layout]}" for k, layout in condition.inputs]
+        names = dict(enumerate(self.names)) | {CONSTANTS: "a tensor that is not differentiated"}
+        parts = [f"{names[k]} is {_WORDS[layout]}" for k, layout in condition.inputs]
         if condition.cotangent in _WORDS:
             parts.append(f"the cotangent is {_WORDS[condition.cotangent]}")
         if condition.alone:
-            names = ", ".join(self.names[k] for k in condition.alone)
-            parts.append(f"only {names} {'requires' if len(condition.alone) == 1 else 'require'} grad")
+            alone = ", ".join(names[k] for k in condition.alone)
+            parts.append(f"only {alone} {'requires' if len(condition.alone) == 1 else 'require'} grad")
         return " and ".join(parts)
 
 

@@ -11,6 +11,7 @@ from adcheck.backends.base import Leaves
 from adcheck.backends.pytorch import tensors
 from adcheck.backends.pytorch.conditions import Conditions, agree
 from adcheck.backends.pytorch.graphs import gradients
+from adcheck.backends.pytorch.layouts import CONSTANTS, is_strided
 from adcheck.backends.pytorch.passes import Gradients, Layout, Pass
 from adcheck.backends.pytorch.sparsity import check_outside_the_pattern
 from adcheck.backends.pytorch.surroundings import Surroundings
@@ -24,6 +25,9 @@ class Runner(Protocol):
     """The backend, as far as it is needed here."""
 
     originals: list[Any]
+
+    @property
+    def has_constant_tensors(self) -> bool: ...
 
     def run_afresh(self, primals: Leaves, layouts: dict[int, Layout] | None = None) -> Pass: ...
 
@@ -69,8 +73,8 @@ class Contract:
             for each in likes
         ]
 
-    def _forward(self, layouts: dict[int, Layout], alone: Sequence[int]) -> Pass:
-        primals = enumerate(self.base.primals)
+    def _forward(self, layouts: dict[int, Layout], alone: Sequence[int], scale: float = 1) -> Pass:
+        primals = enumerate(x if scale == 1 else scale * x for x in self.base.primals)
         return self.runner.run_afresh(
             [x.detach().requires_grad_(k in alone or not alone) for k, x in primals], layouts
         )
@@ -85,7 +89,8 @@ class Contract:
             if isinstance(each, Tensor) and each.layout is not torch.strided
         ]
         # Random numbers are dealt out in the order of memory, so another layout would get others.
-        laid_out = [] if self._is_random else [k for k in range(len(originals)) if k not in sparse]
+        laid_out = [k for k, each in enumerate(base.primals) if k not in sparse and is_strided(each)]
+        laid_out = [] if self._is_random else laid_out + [CONSTANTS] * self.runner.has_constant_tensors
         conditions.check(self.is_custom, laid_out)
         for k in sparse if self.is_custom else ():
             if tensors.is_sparse(originals[k]):
@@ -98,7 +103,7 @@ class Contract:
         return unused + conditions.notes
 
     def _check_second_backward(self) -> None:
-        def backward_as_forward(*_: object) -> Pass:
+        def backward_as_forward(*_: Any, **__: Any) -> Pass:
             run = self._forward({}, ())
             found = gradients(run.outputs, run.primals, self._random_like(run.outputs), nested=True)
             return run._replace(outputs=[each for each in found if each is not None])

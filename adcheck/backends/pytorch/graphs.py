@@ -15,6 +15,9 @@ from adcheck.backends.pytorch.tensors import dense
 
 Edge = tuple[Node, int]
 
+_PRODUCTS = {"matmul", "__matmul__", "__rmatmul__", "mm", "bmm", "addmm", "baddbmm", "linear", "einsum"}
+_PRODUCTS |= {"tensordot", "conv1d", "conv2d", "conv3d"}
+
 
 def edge_of(tensor: Tensor) -> Edge:
     if tensor.grad_fn is not None:
@@ -74,10 +77,11 @@ def gradients(
     return [None if each is None else dense(each) for each in found]
 
 
-class RoundingSavedResults(TorchFunctionMode):
-    """A backward that reads its own result, as softmax's and tanh's do, gets that result rounded.
+class RoundingInBackward(TorchFunctionMode):
+    """Rounds what a fused backward cannot keep in single precision.
 
-    A reduction's result is left alone, since kernels keep those in single precision.
+    That is a result that it reads again, as softmax's and tanh's do, and the cotangent of a matrix product.
+    A reduction's result is left alone, since kernels do keep those.
     """
 
     def __init__(self, rounding: Rounding) -> None:
@@ -86,6 +90,8 @@ class RoundingSavedResults(TorchFunctionMode):
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = function(*args, **(kwargs or {}))
+        if getattr(function, "__name__", "") in _PRODUCTS and result.requires_grad:
+            result.register_hook(lambda cotangent: None if cotangent is None else self._rounding(cotangent))
         is_new = isinstance(result, Tensor) and args and result is not args[0]
         if is_new and result.shape == getattr(args[0], "shape", None):
             for name in ("_raw_saved_result", "_raw_saved_output"):

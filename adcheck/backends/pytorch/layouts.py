@@ -4,10 +4,19 @@ Each lies in a buffer that is large enough for a kernel which ignores the stride
 are unlike its own. Such a kernel then gives wrong numbers, and does not crash.
 """
 
+import math
+
 import torch
 from torch import Tensor
 
-_FILLER = 3.0
+CONSTANTS = -1  # in place of an input's position, for all the tensors that are not differentiated
+# Rows stay aligned for vector loads.
+_GAP, _KINDS_OF_GAP = 16, 4
+
+
+def _filled(like: Tensor, shape: tuple[int, ...]) -> Tensor:
+    """An integer may be used as an index, and 0 is always a valid one."""
+    return like.new_full(shape, 3 if like.is_floating_point() or like.is_complex() else 0)
 
 
 def is_strided(tensor: Tensor) -> bool:
@@ -19,21 +28,23 @@ def transposed(tensor: Tensor) -> Tensor:
     if not is_strided(tensor):
         return tensor.clone()
     if tensor.shape[-1] in (1, tensor.numel()):
-        return tensor.new_full((*tensor.shape, 2), _FILLER)[..., 0].copy_(tensor)
+        return _filled(tensor, (*tensor.shape, 2))[..., 0].copy_(tensor)
     return tensor.new_empty(tensor.movedim(-1, 0).shape).movedim(0, -1).copy_(tensor)
 
 
-def padded(tensor: Tensor) -> Tensor:
-    """With a gap after each row, as after `chunk` or a slice. Rows stay aligned for vector loads."""
+def padded(tensor: Tensor, gaps: int = 0) -> Tensor:
+    """With a gap before each row, as after `chunk` or a slice. `gaps` tells one tensor's from another's."""
     if not is_strided(tensor):
         return tensor.clone()
-    width = tensor.shape[-1]
-    return tensor.new_full((*tensor.shape[:-1], width + 16), _FILLER)[..., :width].copy_(tensor)
+    *rows, width = tensor.shape
+    buffer = _filled(tensor, (math.prod(rows) * (width + _KINDS_OF_GAP * _GAP) + _GAP,))
+    wider = (*rows, width + _GAP * (1 + gaps % _KINDS_OF_GAP))
+    return buffer[: math.prod(wider)].view(wider)[..., _GAP : _GAP + width].copy_(tensor)
 
 
 def expanded(tensor: Tensor) -> Tensor:
     """One number with strides of 0, as `sum` and `mean` send back. All of `tensor` must be that number."""
     if not is_strided(tensor):
         return tensor.clone()
-    buffer = tensor.new_full((tensor.numel(),), _FILLER)
+    buffer = _filled(tensor, (tensor.numel(),))
     return buffer[:1].copy_(tensor[(0,) * tensor.ndim]).as_strided(tensor.shape, [0] * tensor.ndim)

@@ -142,7 +142,7 @@ _slopes(special.betaincc, None, None, lambda y, a, b, x: -_beta_density(y, a, b,
 
 def _also_in_its_shapes(function: Any, tail: Function, upper: bool) -> None:
     """The rule for constant shapes is much the quicker."""
-    in_its_point, in_all = HANDLERS[function], twinned(function, functools.partial(tail, upper=upper))
+    in_its_point, in_all = HANDLERS.pop(function), twinned(function, functools.partial(tail, upper=upper))
     HANDLERS[function] = lambda *args: (in_all if any(map(has_derivative, args[:-1])) else in_its_point)(
         *args
     )
