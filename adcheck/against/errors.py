@@ -76,7 +76,7 @@ def glance(error: Squares, truth: Squares, noise: Squares, storage: Storage, is_
     errors, truths, noises = error.means, truth.means, noise.means
     stored, sizes = storage.of(truths.whole), errors.sizes
     # But where terms cancel, it shows how large they were. And in fine precision every step rounds.
-    weight = stored / (noises.whole + stored) if is_half else OTHER_FORMULA
+    weight = stored / (noises.whole + stored) if is_half else OTHER_FORMULA**2 / 2
     floor = 0 if is_half else POOLED * noises.whole
     units = np.maximum(storage.of(truths.blocks), weight * (noises.blocks + floor))
     ratios, rows, columns = errors.blocks / units, errors.rows.size, len(errors.columns)

@@ -120,6 +120,8 @@ class Runs:
             for k in self._order
         ]
         try:
+            # In its own precision, the plain version rounds what it saves by itself.
+            saving = saving if self.is_half else None
             values, derivatives = self.plain.sample(self._plain_derivative, primals, seeds, precision, saving)
         except (InvalidProblem, UnlikeValues):
             raise

@@ -20,7 +20,13 @@ from adcheck.backends.pytorch.arrays import Tensors
 from adcheck.backends.pytorch.auxiliary import marked_tensors
 from adcheck.backends.pytorch.contract import Contract
 from adcheck.backends.pytorch.devices import device_named
-from adcheck.backends.pytorch.graphs import RoundingInBackward, custom_nodes, gradients, is_scripted
+from adcheck.backends.pytorch.graphs import (
+    RoundingInBackward,
+    custom_nodes,
+    gradients,
+    is_scripted,
+    lacks_jvp,
+)
 from adcheck.backends.pytorch.layouts import CONSTANTS, is_strided, padded
 from adcheck.backends.pytorch.modules import copy_module
 from adcheck.backends.pytorch.originals import refuse_use_of_originals
@@ -29,6 +35,7 @@ from adcheck.backends.pytorch.surroundings import Surroundings
 from adcheck.leaves import is_subclassed
 from adcheck.problem import Argument, InvalidProblem
 from adcheck.results import Mismatch
+from adcheck_engine import MissingRuleError
 from adcheck_engine.extend import is_differentiable
 from adcheck_engine.structures import Path, leaves, map_leaves, path_text
 
@@ -73,8 +80,11 @@ class Torch(Framework):
         self._surroundings = Surroundings(
             self.problem.function, seed, self._accelerators, self._constant, own
         )
+        if all(leaf.dtype.itemsize >= 4 for leaf in everything if tensors.is_float(leaf)):
+            self._surroundings.casts_inside["float32"] = False  # there is nothing narrower to widen
         self._contract: Contract | None = None  # of the first graph
         self._custom_rules: list[str] | None = None
+        self._without_jvp: list[str] = []
         self._layouts: dict[int, Layout] = {}  # by the primal's id, in place of the user's own
         self._given: dict[int, tuple[Tensor, int]] = {}  # by the same, in the latest call
         self._is_watched = False
@@ -247,7 +257,9 @@ class Torch(Framework):
         is_first = self._custom_rules is None
         if is_first:
             refuse_use_of_originals(outputs, dict(zip(self.names, self.originals, strict=True)))
-            names = [node.name().removesuffix("Backward") for node in custom_nodes(outputs)]
+            nodes = custom_nodes(outputs)
+            names = [node.name().removesuffix("Backward") for node in nodes]
+            self._without_jvp = [name for name, node in zip(names, nodes, strict=True) if lacks_jvp(node)]
             self._custom_rules, surroundings.has_custom_backward = list(dict.fromkeys(names)), bool(names)
             if not surroundings.is_wide:
                 self._contract = Contract(self, self._pass(primals, outputs), surroundings)
@@ -296,6 +308,8 @@ class Torch(Framework):
             self._layouts = {}
 
     def _jvp(self, function: Flat, primals: Leaves, tangents: Leaves) -> tuple[Leaves, Leaves]:
+        if self._without_jvp:  # torch would say so only after running the forward
+            raise MissingRuleError(f"{self._without_jvp[0]} has no `jvp`, which forward mode needs")
         with forward_ad.dual_level():
             duals = [
                 primal if tangent is None else forward_ad.make_dual(primal, tangent)

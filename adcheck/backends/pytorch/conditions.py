@@ -190,8 +190,6 @@ class Conditions:
             raise
         except Exception as error:
             return Fault(f"the backward raises {type(error).__name__}", error)
-        if run:
-            run.refuse_hidden_writes()
         for k, primal in enumerate((run or self.base).primals):
             if not primal.requires_grad or agree(got[k], expected[k]):
                 continue
@@ -229,7 +227,7 @@ def _gap(got: Tensor | None, expected: Tensor | None) -> float:
     """The largest. None stands for zeros, and an entry that is NaN in both counts as equal."""
     if got is None or expected is None:
         present = expected if got is None else got
-        return 0.0 if present is None or not present.any() else float(present.abs().max())
+        return 0.0 if present is None or not present.count_nonzero() else float(present.abs().max())
     if is_same(got, expected):
         return 0.0
     if got.shape != expected.shape:

@@ -44,6 +44,10 @@ def custom_nodes(outputs: Sequence[Tensor]) -> list[Node]:
     return [node for node in nodes if isinstance(node, BackwardCFunction) or "CppNode" in node.name()]
 
 
+def lacks_jvp(node: Node) -> bool:
+    return getattr(getattr(node, "_forward_cls", None), "jvp", None) is torch.autograd.Function.jvp
+
+
 def is_scripted(outputs: Sequence[Tensor]) -> bool:
     """Whether TorchScript has optimised a part for the backward. Such a part drops tangents."""
     return any(node.name().endswith("DifferentiableGraphBackward") for node, _ in edges_behind(outputs))
@@ -90,12 +94,13 @@ class RoundingInBackward(TorchFunctionMode):
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = function(*args, **(kwargs or {}))
-        if getattr(function, "__name__", "") in _PRODUCTS and result.requires_grad:
+        if not (isinstance(result, Tensor) and result.requires_grad):
+            return result
+        if getattr(function, "__name__", "") in _PRODUCTS:
             result.register_hook(lambda cotangent: None if cotangent is None else self._rounding(cotangent))
-        is_new = isinstance(result, Tensor) and args and result is not args[0]
-        if is_new and result.shape == getattr(args[0], "shape", None):
-            for name in ("_raw_saved_result", "_raw_saved_output"):
-                if (saved := getattr(result.grad_fn, name, None)) is not None:
-                    with contextlib.suppress(RuntimeError):  # a checkpoint has set hooks of its own
-                        saved.register_hooks(Tensor.detach, self._rounding)
+        node = result.grad_fn
+        saved = getattr(node, "_raw_saved_result", None) or getattr(node, "_raw_saved_output", None)
+        if saved and args and result is not args[0] and result.shape == getattr(args[0], "shape", None):
+            with contextlib.suppress(RuntimeError):  # a checkpoint has set hooks of its own
+                saved.register_hooks(Tensor.detach, self._rounding)
         return result

@@ -55,7 +55,7 @@ class Surroundings:
         self.copies: weakref.WeakSet[Module] = weakref.WeakSet()  # adcheck's own, which need no protection
         self.seed, self._renew = seed, renew
         self.generators, self._own = Generators(accelerators), own
-        self._casts_inside: dict[Wide, bool] = {}
+        self.casts_inside: dict[Wide, bool] = {}
         self._captured = dict.fromkeys(
             each for module in _unseen_by_hooks(function) for each in module.modules()
         )
@@ -114,11 +114,11 @@ class Surroundings:
     def _widened(self, wide: Precision, backward: bool) -> Iterator[None]:
         """The mode slows every operation, so it is dropped for a function that it does nothing for."""
         mode = Widening(getattr(torch, wide), self._own)
-        is_needed = self._casts_inside.get(wide, True) or (backward and self.widens_backward)
+        is_needed = self.casts_inside.get(wide, True) or (backward and self.widens_backward)
         default = torch.float64 if wide == "float64" else None
         with default_dtype(default), mode if is_needed else contextlib.nullcontext():
             yield
-        self._casts_inside.setdefault(wide, mode.has_acted)
+        self.casts_inside.setdefault(wide, mode.has_acted)
 
     def has_drawn(self) -> bool:
         """Whether the call that is running has drawn random numbers. It ends that call's draws."""

@@ -20,6 +20,7 @@ _DOUBLED = dict.fromkeys((*_HALVES, torch.float32), torch.float64) | {torch.comp
 _DRAWS = (torch.rand, torch.randn)
 _DRAWS_LIKE = (torch.rand_like, torch.randn_like)
 _DRAWS_IN_PLACE = (Tensor.uniform_, Tensor.normal_, Tensor.exponential_)
+_SPECIAL = {*_CASTS, *_DRAWS, *_DRAWS_LIKE, *_DRAWS_IN_PLACE}
 
 
 class Widening(TorchFunctionMode):
@@ -37,6 +38,8 @@ class Widening(TorchFunctionMode):
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
+        if not kwargs and function not in _SPECIAL and all(map(self._is_ordinary, args)):
+            return function(*args)
         if function in _CASTS:
             function, args = Tensor.to, (args[0], _CASTS[function])
         elif (drawn := self._drawn(function, args, kwargs)) is not None:
@@ -54,6 +57,11 @@ class Widening(TorchFunctionMode):
         return (
             result.clone() if function is Tensor.to and asked - {self.own} and result is args[0] else result
         )
+
+    def _is_ordinary(self, value: Any) -> bool:
+        """Most calls have only such arguments, and a loop makes many calls."""
+        kind = type(value)
+        return value.dtype is self.precision if kind is Tensor else kind is int or kind is float
 
     def _widened(self, function: Any, args: Any, kwargs: Any, is_mixed: bool) -> tuple[Any, Any]:
         def widen(value: Any) -> Any:
