@@ -14,6 +14,7 @@ from adcheck.against.thresholds import (
     EXTRA_DRAWS,
     FEWEST_LOOKS,
     MOST_LOOKS,
+    OTHER_FORMULA,
     SENSITIVE,
     UNMODELLED,
 )
@@ -174,8 +175,10 @@ class Judge:
                 persistent, scatter = tally.excess
             if persistent > 1 and runs.is_half:
                 squares = self._mean_square(key, runs.unmoved, runs.origin)
+                single = runs.unrounded(runs.origin)[key]
                 with self.arrays.context():
-                    tally.allow_for(squares)
+                    own = squared(self.xp, OTHER_FORMULA * self._gap(key, single, self.truth[key]))
+                    tally.allow_for(squares + own)
                     persistent, scatter = tally.excess
             if scatter > 1 >= persistent:
                 squares = self._mean_square(key, runs.noisy, worst[key])

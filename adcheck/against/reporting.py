@@ -34,6 +34,9 @@ class _Wrong:
             runs.precision,
             judged.key,
         )
+        self.weight = 1.0 if self.is_value else runs.weight or 1.0
+        seed = "tangent" if runs.is_pushed else "cotangent"
+        self.note = "" if self.is_value or runs.weight else f"for a random {seed}"
         self.is_output = self.is_value or runs.is_pushed
         self.name = f"output {self.own_name}".rstrip().replace(" [", "[") if self.is_output else self.own_name
         self.got, self.truth = (
@@ -64,18 +67,19 @@ class _Wrong:
         ]
 
     def _mismatch(self, index: tuple[int, ...]) -> Mismatch:
-        got, truth = self.got[index], self.truth[index]
+        got, truth = self.got[index] / self.weight + 0.0, self.truth[index] / self.weight + 0.0
         is_imaginary = abs((got - truth).imag) > abs((got - truth).real)
         mismatch = Mismatch(
             input="",
             index=(),
             got=float(got.imag if is_imaginary else got.real),
             expected=float(truth.imag if is_imaginary else truth.real),
-            uncertainty=math.sqrt(self.unit[index]) * self.judged.scale
+            uncertainty=math.sqrt(self.unit[index]) * self.judged.scale / abs(self.weight)
             if self.judged.fault != "not finite"
             else 0.0,
             derivative="value" if self.is_value else self.check.derivative,
             point=self.check.point,
+            note=self.note,
         )
         if self.is_output:
             mismatch.output, mismatch.output_index = self.own_name, index

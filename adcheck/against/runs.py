@@ -1,5 +1,6 @@
 """Runs of the kernel and of the plain version, with their results under the kernel's names."""
 
+import math
 from collections.abc import Callable
 
 from adcheck.against.matching import UnlikeValues, input_order, output_names
@@ -73,6 +74,17 @@ class Runs:
     def unmoved(self, point: Point) -> Tensors:
         """With only the saved results moved, which leaves the errors that a kernel cannot avoid."""
         return self._of_plain(point, self._mover.working, saving=self._mover.rounding())
+
+    def unrounded(self, point: Point) -> Tensors:
+        """With nothing moved, which leaves the errors of single precision itself."""
+        return self._of_plain(point, self._mover.working)
+
+    @property
+    def weight(self) -> float | None:
+        """The seed, if it is one real number, so that a derivative can be shown without it."""
+        seeds = list(self.origin.seeds.values())
+        is_one = len(seeds) == 1 and math.prod(seeds[0].shape) == 1 and not self.arrays.is_complex(seeds[0])
+        return float(seeds[0].sum()) if is_one else None
 
     def with_exact_inputs(self, point: Point) -> Tensors:
         """`noisy`, but for the inputs."""

@@ -43,6 +43,10 @@ def find_blame(scene: Scene, every_call: bool) -> Culprit:
         return Culprit(at_call(stack, name="inbounds", kind="promise", why="this index breaks the promise"))
     if backend and check.reason in ("differs from plain", "less precise than plain"):
         return _beside_a_plain_version(scene, backend)
+    if backend and check.reason == "broken condition":
+        return _only_rule(scene, backend, "the derivative is right as it was first called")._replace(
+            rule=None, may_be_a_rule=False
+        )
     if backend and scene.first is None and scene.problem.against is not None:
         return Culprit()
     if backend is None or scene.first is None:
@@ -74,13 +78,17 @@ def _beside_a_plain_version(scene: Scene, backend: Backend) -> Culprit:
         return Culprit(where="the value itself differs from that of `against`")
     if registration.is_hand_written:
         return _written_by_hand(scene, scene.problem.derivatives.get(check.derivative))
+    return _only_rule(scene, backend, "the values match")
+
+
+def _only_rule(scene: Scene, backend: Backend, given: str) -> Culprit:
     backend.on_call, inputs = nothing, Layout(backend.inputs)
-    recorder = registration.recorder(backend, check.derivative)
+    recorder = registry.get(backend.name).recorder(backend, scene.check.derivative)
     operations = recorder.operations(inputs.values(inputs.point.copy())) if recorder else []
     if len({id(each.rule) for each in operations if each.is_used}) != 1:
         return Culprit(where="no one rule is shown to be at fault", may_be_a_rule=True)
     only = next(each for each in operations if each.is_used)
-    why = f"the values match, and {only.name} is the only operation with a rule of its own"
+    why = f"{given}, and {only.name} is the only operation with a rule of its own"
     return Culprit(at_definition(only.rule, only.stack, name=only.name, kind="rule", why=why), rule=only.rule)
 
 

@@ -42,6 +42,7 @@ def sweep(scene: Scene) -> Sweep | None:
     subject, rng = scene.subject, np.random.default_rng(0)
     if (
         subject is None
+        or scene.check.reason == "broken condition"  # finite differences agreed
         or scene.ledger is None
         or scene.tolerance is None
         or not np.isfinite(subject.value).any()

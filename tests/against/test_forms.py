@@ -246,3 +246,19 @@ def test_an_integer_output_is_named_as_left_out():
         return x.sin(), x.argmax()
 
     assert "output [1] is not compared" in adcheck.check(function, randn(3), against=function).left_out[0]
+
+
+def test_a_loss_shows_its_gradient_itself():
+    result = adcheck.check(lambda x: sine(2)(x).sum(), torch.zeros(1), against=lambda x: x.sin().sum())
+    worst = result.mismatches[0]
+    assert (worst.got, worst.expected, worst.note) == pytest.approx((2, 1, ""))
+
+
+def test_another_formula_for_an_angle_in_single_precision():
+    position = 30_000 + torch.arange(64)[:, None]
+
+    def rotated(rates):
+        return lambda x: (x.float() * (position * rates(torch.arange(16) / 16)).cos()).to(x.dtype)
+
+    kernel, plain = rotated(lambda k: (k * -9.210340371976184).exp()), rotated(lambda k: 1 / 10_000**k)
+    assert adcheck.check(kernel, torch.randn(64, 16).half(), against=plain).status == "pass"

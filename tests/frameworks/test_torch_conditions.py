@@ -177,3 +177,9 @@ def test_the_strides_of_labels():
 
     result = check(function, False, randn(5), torch.tensor([3, 1, 4]))
     assert "a tensor that is not differentiated is transposed or strided" in result.message
+
+
+@both_ways
+def test_explain_names_the_operation(has_plain):
+    explained = check(custom(torch.sin, lambda x, g: raw(g) * x.cos()), has_plain).explain()
+    assert (explained.blame.name, explained.blame.fix, explained.explanation.sweep) == ("Custom", "", None)
