@@ -20,7 +20,7 @@ from adcheck.keywords import read_keywords
 from adcheck.leaves import fresh_copy, is_plain_numbers, is_subclassed
 from adcheck.options import TYPES, as_list
 from adcheck.problem import Argument, Problem, Structure
-from adcheck.results import Result
+from adcheck.results import Check, Result
 from adcheck.verdicts import conclude, unchecked_claims
 from adcheck_engine.extend import float_leaves, is_differentiable, name_of
 from adcheck_engine.structures import leaves
@@ -95,7 +95,14 @@ def _run(problem: Problem, on_check: Observer, backends: Sequence[str], name: st
         left_out.extend(scene.backend.left_out if scene.backend else ())
         on_check(scene)
 
-    checks = [each for backend in backends for each in check_problem(problem, backend, observe)]
+    checks: list[Check] = []
+    for backend in backends:
+        found = check_problem(problem, backend, observe)
+        if problem.search:
+            from adcheck.searching.search import search
+
+            found = search(problem, found, observe)
+        checks += found
     result = conclude(
         name,
         name,
@@ -106,7 +113,7 @@ def _run(problem: Problem, on_check: Observer, backends: Sequence[str], name: st
         needs_every_mode=bool(problem.modes),
     )
     result.not_checked += unchecked_claims(problem)
-    result.left_out = list(dict.fromkeys(left_out))
+    result.left_out = list(dict.fromkeys(left_out + result.left_out))
     return result
 
 

@@ -33,6 +33,14 @@ def check_options(options: Options) -> None:
             "`against` and `reference` cannot go together: the value must match the one and not the other"
         )
         raise InvalidOption(message, "against")
+    if options.search and isinstance(options.reference, str):
+        raise InvalidOption("`search` needs finite differences, which `reference: none` turns off", "search")
+    for name, axes in (options.shapes or {}).items():
+        if axes.split().count("...") > 1 or not all(
+            re.fullmatch(r"\w+|\.{3}", each) for each in axes.split()
+        ):
+            message = f'`shapes.{name}`: expected axis names such as "b n d" or "... d", got `{axes}`'
+            raise InvalidOption(message, "shapes", name)
     if isinstance(options.broken, dict):
         _check_marks(options.broken)
     _check_expectations(options)

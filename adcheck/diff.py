@@ -69,11 +69,28 @@ def result_lines(result: Result, *, full: bool = False) -> Iterator[Line]:
         yield from paragraph("inconclusive", unresolved(result), 1)
         notes = notes_of_passes(result) if result.acceptable else []
         yield from (line for note in notes for line in paragraph("quiet", note, 1))
+    for line in searches(result):
+        yield Line("quiet", line, 1)
     for left_out in result.not_checked if full else result.notably_not_checked:
         yield Line("skipped", f"{left_out.backend}: not checked", 1)
         yield from paragraph("text", left_out.reason, 2)
     if result.output:
         yield from output_lines(result.output, full)
+
+
+def searches(result: Result) -> list[str]:
+    """What was tried by each search that found nothing, and what was not."""
+    found: dict[str, list[str]] = {}
+    for check in result.checks:
+        if searched := check.searched:
+            kinds = ", ".join(counted(count, kind) for kind, count in searched.passed.items())
+            parts = [
+                f"{counted(sum(searched.passed.values()), 'trial')} passed" + (f" ({kinds})" if kinds else "")
+            ]
+            parts += [f"{searched.refused:,} not accepted by the function"] * bool(searched.refused)
+            parts += [f"{searched.undecided:,} undecided"] * bool(searched.undecided)
+            found.setdefault(", ".join(parts), []).append(check.backend)
+    return [f"search{f' on {names[0]}' if len(found) > 1 else ''}: {text}" for text, names in found.items()]
 
 
 def unresolved(result: Result) -> str:
@@ -100,7 +117,8 @@ def caveats(result: Result) -> str:
 def notes_of_passes(result: Result) -> list[str]:
     """Among them is whatever a pass left out."""
     passes = (check for check in result.checks if check.status == "pass")
-    return list(dict.fromkeys(note for check in passes for note in check.notes))
+    notes = (check.notes + (check.searched.left_out if check.searched else []) for check in passes)
+    return list(dict.fromkeys(note for each in notes for note in each))
 
 
 def output_lines(output: str, full: bool) -> Iterator[Line]:
@@ -176,6 +194,7 @@ def frame_lines(frames: Sequence[Frame], depth: int) -> Iterator[Line]:
 
 
 def findings(check: Check, *, full: bool) -> Iterator[Line]:
+    yield from paragraph("fail", check.trigger, 2)
     if check.status in ("broken", "fixed"):
         yield from paragraph("text", ("known: " if check.status == "broken" else "") + summarize(check), 2)
     if check.failure is None or check.message not in (check.failure.headline, check.failure.message):

@@ -25,6 +25,8 @@ def read_keywords(keywords: Mapping[str, Any], inputs: Sequence[str]) -> Options
             continue
         if key in FUNCTION_KEYS:
             written[key] = _function(key, value)
+        elif key == "options" and isinstance(value, Mapping):
+            written[key] = {name: _as_a_list(values) for name, values in value.items()}
         else:
             written[key] = _expectations(value, inputs) if key == "expect" else _as_in_a_file(value)
     try:
@@ -40,6 +42,11 @@ def _function(key: str, value: Any) -> Any:
         return value
     word = f', or "{WORDS[key]}"' if key in WORDS else ""
     raise TypeError(f"{key} must be a function of the same arguments{word}; got a {type(value).__name__}")
+
+
+def _as_a_list(values: Any) -> Any:
+    """Its items are for the function, so they stay as they are."""
+    return list(values) if isinstance(values, Iterable) and not isinstance(values, str | Mapping) else values
 
 
 def _as_in_a_file(value: Any) -> Any:

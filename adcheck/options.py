@@ -56,6 +56,13 @@ class BudgetKeys(Keys, frozen=True):
     seconds: Annotated[float, Meta(gt=0, le=1e308)] | None = None
 
 
+class SearchKeys(Keys, frozen=True):
+    """How far a search goes. Shrinking a failure comes on top."""
+
+    trials: Annotated[int, Meta(ge=1)] | None = None
+    seconds: Annotated[float, Meta(gt=0, le=1e308)] | None = None
+
+
 class MarkKeys(Keys, frozen=True):
     """A known failure; with `raises`, a known error."""
 
@@ -88,10 +95,21 @@ class Options(Struct, kw_only=True, forbid_unknown_fields=True):
         about("Which of a framework's modes are checked.", "setting"),
     ] = None
     device: Annotated[Text | None, about("Where the tensors are placed, such as cuda.", "setting")] = None
+    under: Annotated[Text | None, about("A transform or layout to check under, such as jit.", "setting")] = (
+        None
+    )
     order: Annotated[Order, about("2 also checks second derivatives.", "setting")] = 1
     seed: Annotated[int, Meta(ge=0), about("Seeds the random values and the checker.", "setting")] = 0
     tolerance: Annotated[ToleranceKeys, about("The defaults need no tuning.", "setting")] = ToleranceKeys()
     budget: Annotated[BudgetKeys, about("What it leaves unproved is inconclusive.", "setting")] = BudgetKeys()
+    search: Annotated[bool | SearchKeys, about("Also look for an input that fails.", "verdict")] = False
+    shapes: Annotated[
+        dict[str, str] | None, about('For `search`: argument name to axis names, as in "b n d".', "verdict")
+    ] = None
+    options: Annotated[
+        dict[str, Annotated[list[Any], Meta(min_length=1)]] | None,
+        about("For `search`: keyword name to the values to try.", "verdict"),
+    ] = None
     expect: Annotated[ExpectKeys, about("Further conditions.", "verdict")] = ExpectKeys()
     broken: Annotated[Broken | None, about("Why this is known to fail.", "verdict")] = None
 

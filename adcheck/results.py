@@ -98,6 +98,15 @@ class Failure(Struct, kw_only=True):
         return f"{self.kinds[0]}: {self.message}" if self.message else self.kinds[0]
 
 
+class Searched(Struct, kw_only=True):
+    """What a search that found nothing has tried."""
+
+    passed: dict[str, int] = {}  # trials, by kind: "value", "shape", "option", "condition" or "pair"
+    refused: int = 0  # trials that the function does not take
+    undecided: int = 0  # trials that are no evidence, as at a kink or in noise
+    left_out: list[str] = []  # what was asked for or is usual, and went untried
+
+
 class Check(Struct, kw_only=True):
     """The verdict on one derivative from one backend at one point."""
 
@@ -123,6 +132,8 @@ class Check(Struct, kw_only=True):
     idle_rules: list[str] = []  # expected to run, but they have no rule for this backend
     notes: list[str] = []
     failure: Failure | None = None
+    trigger: str = ""  # for a search's finding, what had to change: "fails when x has a zero"
+    searched: Searched | None = None  # on a backend's first check, after a search that found nothing
     known: str = ""  # the reason on the `broken` mark that made this check `broken` or `fixed`
     fingerprint: Fingerprint | None = None  # taken only for a baseline or a JSON report
 
@@ -205,6 +216,7 @@ class Result(Struct, kw_only=True, dict=True):
     name: str
     status: Status
     message: str = ""
+    trigger: str = ""  # after a search that failed, what had to change
     checks: list[Check] = []
     not_checked: list[NotChecked] = []
     file: str = ""

@@ -65,9 +65,13 @@ def conclude(
         id=id,
         name=name,
         status=deciding.status,
-        message=summarize(deciding),
+        message=summarize(deciding) if deciding.known else in_brief(deciding),
+        trigger=next((check.trigger for check in (deciding, *judged) if check.trigger), ""),
         checks=judged,
         not_checked=not_checked,
+        left_out=list(
+            dict.fromkeys(note for each in judged if each.searched for note in each.searched.left_out)
+        ),
     )
 
 
@@ -89,6 +93,11 @@ def summarize(check: Check) -> str:
     if check.status == "broken":
         return check.known
     return check.message or (check.failure.headline if check.failure else "")
+
+
+def in_brief(check: Check) -> str:
+    """`summarize`, after what a search had to change."""
+    return ": ".join(filter(None, (check.trigger, summarize(check))))
 
 
 def _raised(check: Check, name: str) -> bool:

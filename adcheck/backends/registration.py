@@ -3,13 +3,15 @@
 import contextlib
 import importlib
 import sys
-from collections.abc import Sequence
-from types import ModuleType
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType, ModuleType
 from typing import Any
 
 from adcheck.backends.base import Backend, Context, Function
+from adcheck.backends.variation import Variation
 from adcheck.problem import InvalidProblem, Problem
 from adcheck.recording.operation import Recorder
+from adcheck.spelling import suggest
 
 
 class Registration:
@@ -26,6 +28,8 @@ class Registration:
     uses_engine = False  # such backends run the same plain function, so each can stand in for another
     lists_adjoint = False  # `explain --adjoint` can print its generated code
     starts_threads = False  # so a process that has imported it must not fork
+    # The values of `under` that it takes, each with the words that follow "fails when".
+    conditions: Mapping[str, str] = MappingProxyType({})
 
     def backend_class(self) -> type[Backend]:
         raise NotImplementedError
@@ -33,6 +37,14 @@ class Registration:
     def recorder(self, backend: Backend, derivative: str) -> Recorder | None:
         """What `explain` finds the operation at fault with."""
         return None
+
+    def open_under(self, problem: Problem) -> Backend:
+        """For a problem whose `under` is one of `conditions`."""
+        raise NotImplementedError
+
+    def variation(self) -> Variation:
+        """What a search makes other arguments with."""
+        return Variation()
 
     # Detection. These are asked only once the framework is imported.
 
@@ -91,7 +103,12 @@ class Registration:
     def open(self, problem: Problem) -> Backend:
         if self.packages:
             self.import_arrays()
-        return self.backend_class()(self.name, problem)
+        if not problem.under:
+            return self.backend_class()(self.name, problem)
+        if problem.under not in self.conditions:
+            advice = f"; {suggest(problem.under, self.conditions)}" if self.conditions else ""
+            raise InvalidProblem(f"the {self.name} backend cannot check `under: {problem.under}`{advice}")
+        return self.open_under(problem)
 
     def import_arrays(self) -> ModuleType:
         try:

@@ -1,9 +1,12 @@
 import os
 import sys
+from types import MappingProxyType
 from typing import Any
 
 from adcheck.backends.base import Backend, Context
 from adcheck.backends.registration import Registration, is_instance
+from adcheck.backends.variation import Variation
+from adcheck.problem import Problem
 from adcheck.recording.operation import Recorder
 
 
@@ -13,6 +16,7 @@ class _Jax(Registration):
     packages = ("jax", "jaxlib")
     is_framework = True
     starts_threads = True
+    conditions = MappingProxyType({"jit": "it runs under jax.jit", "vmap": "it runs under jax.vmap"})
 
     def backend_class(self) -> type[Backend]:
         from adcheck.backends.jax_arrays.backend import Jax
@@ -23,6 +27,16 @@ class _Jax(Registration):
         from adcheck.backends.jax_arrays.recorder import JaxRecorder
 
         return JaxRecorder(backend, derivative)
+
+    def open_under(self, problem: Problem) -> Backend:
+        from adcheck.backends.jax_arrays.transforms import BACKENDS
+
+        return BACKENDS[str(problem.under)](self.name, problem)
+
+    def variation(self) -> Variation:
+        from adcheck.backends.jax_arrays.variation import JaxVariation
+
+        return JaxVariation()
 
     def own_values(self, value: Any) -> list[Any]:
         # Some of JAX's own containers, such as `Partial`, open to it alone.

@@ -1,11 +1,13 @@
 import functools
 import sys
-from types import BuiltinFunctionType
+from types import BuiltinFunctionType, MappingProxyType
 from typing import Any
 
 from adcheck.backends.base import Backend, Context, Function
 from adcheck.backends.pytorch import custom_ops
 from adcheck.backends.registration import Registration, is_instance
+from adcheck.backends.variation import Variation
+from adcheck.problem import Problem
 from adcheck.recording.operation import Recorder
 
 
@@ -14,6 +16,9 @@ class _Torch(Registration):
     packages = ("torch",)
     is_framework = True
     starts_threads = True
+    conditions = MappingProxyType(
+        {"torch.func": "it runs under torch.func", "vmap": "it runs under torch.vmap"}
+    )
 
     def backend_class(self) -> type[Backend]:
         from adcheck.backends.pytorch.backend import Torch
@@ -24,6 +29,16 @@ class _Torch(Registration):
         from adcheck.backends.pytorch.recorder import TorchRecorder
 
         return TorchRecorder(backend, derivative)
+
+    def open_under(self, problem: Problem) -> Backend:
+        from adcheck.backends.pytorch.transforms import BACKENDS
+
+        return BACKENDS[str(problem.under)](self.name, problem)
+
+    def variation(self) -> Variation:
+        from adcheck.backends.pytorch.variation import TorchVariation
+
+        return TorchVariation()
 
     def own_values(self, value: Any) -> list[Any]:
         return [value] if self.is_array(value) or is_instance(value, "torch.nn", "Module") else []

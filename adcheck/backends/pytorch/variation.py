@@ -1,0 +1,55 @@
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import Module, Parameter
+
+from adcheck.backends.base import Backend
+from adcheck.backends.pytorch import tensors
+from adcheck.backends.pytorch.backend import Torch
+from adcheck.backends.pytorch.graphs import edges_behind, gradients
+from adcheck.backends.pytorch.modules import copy_module
+from adcheck.backends.variation import Variation
+
+
+class TorchVariation(Variation):
+    precisions = ("float64", "float32", "bfloat16", "float16")
+
+    def to_numpy(self, leaf: Any) -> np.ndarray | None:
+        if not isinstance(leaf, Tensor):
+            return super().to_numpy(leaf)
+        try:
+            return tensors.to_numpy(leaf) if leaf.layout is torch.strided else None
+        except TypeError:  # NumPy lacks its dtype
+            return None
+
+    def like(self, array: np.ndarray, original: Any) -> Any:
+        if not isinstance(original, Tensor):
+            return super().like(array, original)
+        tensor = tensors.from_numpy(array, original.device)
+        if isinstance(original, Parameter):
+            return Parameter(tensor, original.requires_grad)
+        dressed = tensors.shaped_like if tensor.shape == original.shape else tensors.of_the_same_kind
+        return dressed(tensor, original).requires_grad_(original.requires_grad)
+
+    def parameters(self, leaf: Any) -> Mapping[str, Any]:
+        return dict(leaf.named_parameters()) if isinstance(leaf, Module) else {}
+
+    def with_parameters(self, model: Module, parameters: Mapping[str, Any]) -> Module:
+        twins = {id(each): parameters[name] for name, each in model.named_parameters()}
+        return copy_module(model, twins, lambda buffer: buffer)
+
+    def offers_second_order(self, backend: Backend) -> bool:
+        """torch raises for a backward that is `once_differentiable`, or whose result has no graph."""
+        assert isinstance(backend, Torch)
+        primals = [each.value.detach().requires_grad_() for each in backend.native_inputs()]
+        outputs = backend.run_afresh(primals).outputs
+        with backend.context():
+            for follows_cotangents in (False, True):
+                cotangents = [torch.ones_like(each, requires_grad=follows_cotangents) for each in outputs]
+                found = [each for each in gradients(outputs, primals, cotangents, True) if each is not None]
+                if not any(each.requires_grad for each in found):
+                    return False
+        return not any(node.name().endswith("::Error") for node, _ in edges_behind(found))

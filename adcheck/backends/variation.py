@@ -1,0 +1,40 @@
+"""How a search reads the arrays among a function's arguments, and makes others like them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from adcheck.backends.base import Backend
+from adcheck.leaves import is_plain_numbers
+from adcheck.precision import Precision
+
+
+class Variation:
+    """NumPy's. A framework overrides what differs."""
+
+    precisions: Sequence[Precision] = ("float64", "float32")
+    compiles = False  # anew for each shape and transform, which takes as long as many trials
+    refuses_bad_indices = True  # else an index out of range gives a value, with no derivative to match it
+
+    def to_numpy(self, leaf: Any) -> np.ndarray | None:
+        """None for what cannot be varied."""
+        return np.asarray(leaf) if is_plain_numbers(leaf) else None
+
+    def like(self, array: np.ndarray, original: Any) -> Any:
+        """The array as the kind of thing that `original` is. It may have another shape and precision."""
+        if isinstance(original, np.ndarray) or array.ndim:
+            return array
+        return array[()] if isinstance(original, np.generic) else array.item()
+
+    def parameters(self, leaf: Any) -> Mapping[str, Any]:
+        """Those of a model that only its framework can open."""
+        return {}
+
+    def with_parameters(self, model: Any, parameters: Mapping[str, Any]) -> Any:
+        """A copy of the model."""
+        raise NotImplementedError
+
+    def offers_second_order(self, backend: Backend) -> bool:
+        """False if differentiating the gradient would raise for the user, and so mislead nobody."""
+        return True

@@ -1,0 +1,30 @@
+"""The numbers that bound a search, and those that a finding depends on."""
+
+# Effort
+
+MOST_TRIALS, SECONDS = 300, 60.0  # unless `search` says
+PAIRS = 60  # that follow the single changes, unless `trials` asks for more
+COST_OF_COMPILING = 10  # in pairs
+SHARE_OF_SINGLES = 0.75  # so that a function of many arguments still gets pairs
+# A trial that needs more calls than this sits on many kinks or in noise, and seldom decides anything.
+CALLS, CALLS_PER_FIRST_CALL = 200, 4
+CALLS_AT_A_TIE = 2_000  # where the claims on many faces are compared
+CALLS_TO_LIST = 100  # more, for the one failure that is reported
+SECONDS_TO_SHRINK = 20.0
+MOST_PROBES = 200  # calls that find out which axes go together
+# A resized input has at most this many entries, or this many times those given.
+MOST_ENTRIES, MOST_GROWTH = 2_000, 4.5
+MOST_OUTPUTS = 5_000
+
+# Findings
+
+# An entry must be wrong by this share of itself. Less is a formula that loses digits at an extreme value.
+MATERIAL = 1e-3
+# And the error, over the input's usual size, must come to this share of the output. The slope of softplus at
+# -40 is not 0, but nobody is harmed by that.
+NEGLIGIBLE = 1e-6
+# Under `against`, noise must be this many times what the precision explains. So must any error in a half
+# precision that the user did not ask about. At special values terms cancel, which makes more rounding.
+MULTIPLE, MULTIPLE_AT_SPECIAL_VALUES = 4, 20
+MATERIAL_IN_HALF_PRECISION = 0.03  # four roundings of bfloat16
+CONFIRMATIONS = 2  # other seeds, with one of which the failure must show again

@@ -1,0 +1,141 @@
+"""Which trials a search makes, and in what order: single changes, and then pairs of those that passed."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import combinations, islice, product, zip_longest
+
+import numpy as np
+
+from adcheck.options import SearchKeys
+from adcheck.searching import limits
+from adcheck.searching.axes import Axis, Prober, stated_axes
+from adcheck.searching.settings import condition_trials, option_trials
+from adcheck.searching.shapes import longest, shape_trials
+from adcheck.searching.slots import Slot
+from adcheck.searching.space import Change, Space, Trial
+from adcheck.searching.trials import Trials
+from adcheck.searching.values import Values, nearby, value_trials
+
+
+def _in_turns(*streams: Iterable[Trial]) -> Iterator[Trial]:
+    return (trial for row in zip_longest(*streams) for trial in row if trial)
+
+
+def _go_together(trial: Trial) -> bool:
+    subjects = [each.subject for each in trial if each.subject is not None]
+    conditions = [each.subject for each in trial if each.kind == "condition"]
+    is_special = any(each.is_special for each in trial)
+    # Special values are often kinks of the gradient, and half precision has no digits to lose at them.
+    is_delicate = is_special and bool({"order", "half"} & set(conditions))
+    axes = [set(each.members) for each in subjects if isinstance(each, Axis)]
+    shapes = [each for each in trial if each.kind == "shape" and each.subject != "batch"]
+    # A broadcast was seen to be one only at the given shapes.
+    shapes_clash = (
+        bool(axes[0] & axes[1])
+        if len(axes) > 1
+        else len(shapes) > len(axes) and sum(each.kind == "shape" for each in trial) > 1
+    )
+    return len(set(subjects)) == len(subjects) and len(conditions) < 2 and not (is_delicate or shapes_clash)
+
+
+class Plan:
+    def __init__(self, space: Space, trials: Trials, keys: SearchKeys) -> None:
+        """Raises `InvalidProblem` if `options` or `shapes` do not fit the function."""
+        self._space, self._trials, self._asked = space, trials, keys.trials
+        self._options, self._stated = option_trials(space), stated_axes(space)
+        self.passed: list[Trial] = []  # its caller adds to this
+        self.notes: list[str] = []
+        self.slots: list[Slot] = []
+
+    def __iter__(self) -> Iterator[Trial]:
+        most, count = self._asked or limits.MOST_TRIALS, 0
+        self.slots = self._free_slots()
+        singles = self._singles()
+        for trial in islice(singles, max(round(most * limits.SHARE_OF_SINGLES), 1)):
+            count += 1
+            yield trial
+        pairs = filter(_go_together, self._pairs([each[0] for each in self.passed if len(each) == 1]))
+        yield from islice(_in_turns(pairs if self._asked else self._affordable(pairs), singles), most - count)
+
+    def _affordable(self, pairs: Iterator[Trial]) -> Iterator[Trial]:
+        compiles, left = self._space.registration.variation().compiles, limits.PAIRS
+        for trial in pairs:
+            if left <= 0:
+                return
+            is_new = any(each.subject == "under" for each in trial) or all(
+                each.kind != "value" for each in trial
+            )
+            left -= limits.COST_OF_COMPILING if compiles and is_new else 1
+            yield trial
+
+    def _free_slots(self) -> list[Slot]:
+        """An array that only a hand-written derivative reads was likely computed from the other constants."""
+        space = self._space
+        constants = [
+            each for each in space.slots if each.is_float and not each.is_input and each.array.size > 1
+        ]
+        for slot in constants if space.registration.is_hand_written and len(constants) > 1 else ():
+            moved = self._trials.forward((Values(space, slot).nearby(),))
+            if moved and np.array_equal(moved.value, self._trials.start.value):
+                self.notes.append(
+                    f"the search kept the constant arrays, since the value does not use {slot.name}"
+                )
+                return [each for each in space.slots if each not in constants]
+        return space.slots
+
+    def _singles(self) -> Iterator[Trial]:
+        space = self._space
+        yield from filter(None, [nearby(space, self.slots)])
+        # There are several times as many changes of value as of any other kind.
+        values = value_trials(space, self.slots)
+        yield from _in_turns(self._options, values, condition_trials(space), values, values, self._shapes())
+
+    def _shapes(self) -> Iterator[Trial]:
+        space, trials = self._space, self._trials
+        prober = Prober(space, lambda trial: trials.forward(trial) is not None)
+        axes = self._stated if space.given.shapes else prober.axes(self.slots)
+        yield from shape_trials(space, self.slots, axes, trials.forward, trials.start)
+
+    def _pairs(self, passed: Sequence[Change]) -> Iterator[Trial]:
+        """Those that have most often hidden a fault come first."""
+        space = self._space
+        options, shapes, values, conditions = (
+            [each for each in passed if each.kind == kind]
+            for kind in ("option", "shape", "value", "condition")
+        )
+        moved = nearby(space, self.slots)
+        long = [
+            each for each in shapes if isinstance(each.subject, Axis) and each.size == longest(each.subject)
+        ]
+        halves, transforms = (
+            [each for each in conditions if each.subject == key] for key in ("half", "under")
+        )
+        huge = [Values(space, slot).huge() for slot in self.slots if slot.is_input and slot.array.size > 2]
+        switches = (
+            options
+            + [each for each in values if each.subject]
+            + [each for each in conditions if each.subject == "order"]
+        )
+        seen: set[frozenset[Change]] = set()
+        for trial in _in_turns(
+            combinations(switches, 2),
+            ((switch, *moved) for switch in switches),
+            ((switch, other) for other in self._mixed(shapes, conditions) for switch in switches),
+            ((switch, other) for other in values for switch in switches),
+            # A sum that is kept in half precision shows along a long axis.
+            ((half, size) for size, half in product(long, halves)),
+            # Under a transform, code cannot branch on values, and so takes a path with fewer guards.
+            ((transform, value) for value in [*huge, *values[: 2 * len(huge)]] for transform in transforms),
+            self._drawn(shapes),
+            self._drawn([each for each in passed if each.is_special or each.kind != "value"]),
+        ):
+            if frozenset(trial) not in seen:
+                seen.add(frozenset(trial))
+                yield trial
+
+    @staticmethod
+    def _mixed(*groups: Sequence[Change]) -> list[Change]:
+        return [each for row in zip_longest(*groups) for each in row if each]
+
+    def _drawn(self, changes: Sequence[Change]) -> Iterator[Trial]:
+        pairs = list(combinations(changes, 2))
+        return (pairs[k] for k in self._space.rng("pairs").permutation(len(pairs)))

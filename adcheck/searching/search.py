@@ -1,0 +1,125 @@
+"""`check_problem`, followed by a search for a change to the problem that makes a check fail."""
+
+import math
+import time
+import warnings
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from msgspec.structs import replace
+
+from adcheck.checking import check_problem
+from adcheck.checking.scene import Observer, Scene
+from adcheck.options import BudgetKeys, SearchKeys
+from adcheck.problem import InvalidProblem, Problem
+from adcheck.results import Check, Searched
+from adcheck.searching import limits
+from adcheck.searching.forward import Forward
+from adcheck.searching.plan import Plan
+from adcheck.searching.shrinking import Shrinker
+from adcheck.searching.space import Space, Trial, words_of
+from adcheck.searching.trials import Outcome, OutOfTime, Trials
+
+
+def search(
+    problem: Problem,
+    checks: Sequence[Check],
+    observer: Observer,
+    on_trial: Callable[[str], None] = lambda words: None,
+    deadline: float = math.inf,
+) -> list[Check]:
+    """`checks` are those of one backend at the given point. Unless they passed, nothing is tried.
+
+    A finding takes the place of its derivative's check, and `observer` gets its scene. `on_trial` is told
+    what is about to run, and "" at the end. `deadline` is on `time.monotonic`.
+    """
+    passed = [check for check in checks if check.status == "pass"]
+    if (
+        not passed
+        or problem.reference == "none"
+        or any(each.status != "pass" and each.reason != "missing rule" for each in checks)
+    ):
+        return list(checks)
+    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        try:
+            finding = _Search(problem, checks, on_trial, deadline).run(passed[0], observer)
+        except InvalidProblem as error:
+            finding = replace(
+                passed[0], status="error", reason=error.reason, message=str(error), resolution=None
+            )
+    on_trial("")
+    by_derivative = {check.derivative: check for check in checks}
+    if finding:
+        finding.fingerprint = by_derivative.get(finding.derivative, finding).fingerprint
+        by_derivative[finding.derivative] = finding
+    return list(by_derivative.values())
+
+
+class _Search:
+    def __init__(
+        self, problem: Problem, checks: Sequence[Check], on_trial: Callable[[str], None], deadline: float
+    ) -> None:
+        keys = problem.search if isinstance(problem.search, SearchKeys) else SearchKeys()
+        self._backend, self._deadline = checks[0].backend, deadline
+        start = Forward(problem, self._backend)
+        space = Space(problem, start.backend)
+        self._trials = Trials(space, start, checks, on_trial)
+        # Trials that were asked for by number are not taken back by the default clock.
+        seconds = keys.seconds or (math.inf if keys.trials else limits.SECONDS)
+        self._trials.deadline = min(deadline, time.monotonic() + seconds)
+        self._plan = Plan(space, self._trials, keys)
+
+    def run(self, passed: Check, observer: Observer) -> Check | None:
+        """Notes on `passed` what was tried, if nothing is found."""
+        searched = Searched(left_out=self._plan.notes)
+        kinds: Counter[str] = Counter()
+        try:
+            for trial in self._plan:
+                outcome = self._trials.run(trial)
+                if outcome.status == "fail":
+                    return self._reported(trial, outcome, observer)
+                if outcome.status == "pass":
+                    self._plan.passed.append(trial)
+                    kinds[_kind_of(trial)] += 1
+                elif len(trial) == 1 and trial[0].kind == "option" and trial[0].is_supported:
+                    why = outcome.why or "its check was inconclusive"
+                    searched.left_out.append(f"the search did not check {words_of(trial)}, since {why}")
+                searched.refused += outcome.status == "refused"
+                searched.undecided += outcome.status == "undecided"
+        except OutOfTime:
+            searched.left_out.append(
+                "the search ran out of time; raise `search: {seconds}` or use smaller inputs"
+            )
+        if not kinds:
+            searched.left_out.append("no trial of the search could be decided")
+        searched.passed, passed.searched = dict(kinds), searched
+        return None
+
+    def _reported(self, trial: Trial, outcome: Outcome, observer: Observer) -> Check:
+        self._trials.deadline = min(self._deadline, time.monotonic() + limits.SECONDS_TO_SHRINK)
+        shrinker = Shrinker(self._trials, trial, outcome)
+        shrinker.shrink()
+        _, found, problem, _ = shrinker.outcome
+        assert found and problem
+        found.trigger = shrinker.trigger
+
+        def observe(scene: Scene) -> None:
+            nonlocal found
+            assert found
+            if (scene.check.derivative, scene.check.status) == (found.derivative, found.status):
+                found, scene.problem = scene.check, problem
+                found.trigger = shrinker.trigger
+                observer(scene)
+
+        # A trial stops at its first wrong entry. This run lists some more, for the report.
+        calls = problem.budget.calls or found.calls + limits.CALLS_TO_LIST
+        check_problem(
+            replace(problem, budget=BudgetKeys(calls, problem.budget.seconds)), self._backend, observe
+        )
+        return found
+
+
+def _kind_of(trial: Trial) -> str:
+    is_one = len(trial) == 1 or (all(each.kind == "value" and not each.is_special for each in trial))
+    return trial[0].kind if is_one else "pair"

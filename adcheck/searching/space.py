@@ -1,0 +1,182 @@
+"""What a search varies in a problem, and the problem that a set of changes makes of it."""
+
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+from msgspec.structs import replace
+
+from adcheck.backends import registry
+from adcheck.backends.arrays import Arrays
+from adcheck.backends.base import Backend
+from adcheck.backends.detection import foreign_values
+from adcheck.backends.framework import Framework
+from adcheck.options import ExpectKeys
+from adcheck.problem import Argument, Problem
+from adcheck.searching import limits
+from adcheck.searching.slots import Slot
+from adcheck_engine.structures import Field, leaves, map_leaves, path_text
+
+# In the order in which changes are applied.
+Kind = Literal["option", "shape", "value", "condition"]
+KINDS: tuple[Kind, ...] = ("option", "shape", "value", "condition")
+
+
+@dataclass
+class Point:
+    arrays: dict[Slot, np.ndarray]
+    options: dict[str, Any] = field(default_factory=dict)  # the function's own keywords
+    keys: dict[str, Any] = field(default_factory=dict)  # the problem's, such as `order`
+
+
+@dataclass(eq=False)
+class Change:
+    kind: Kind
+    words: str  # they follow "fails when"
+    apply: Callable[[Point], None]
+    subject: Any = None  # two changes of one option, axis or key cannot go together
+    simpler: Sequence["Change"] = ()  # what to try in its place once it has failed, the simplest first
+    is_special: bool = False  # it makes values at which a function may have a kink, or lose digits
+    is_supported: bool = False  # the user says that the function takes this, so its derivative may not raise
+    is_tie: bool = False
+    needs_a_witness: bool = False  # any derivative may overflow here, so only one that does not can convict
+    size: int | None = None  # of an axis
+
+
+Trial = tuple[Change, ...]
+
+
+def words_of(trial: Trial) -> str:
+    return " and ".join(each.words for each in sorted(trial, key=lambda each: KINDS.index(each.kind)))
+
+
+class Space:
+    def __init__(self, problem: Problem, backend: Backend) -> None:
+        self.given, self.backend = problem, backend
+        self.registration = registry.get(backend.name)
+        own = [each.framework for each in foreign_values(each.value for each in problem.arguments)]
+        self.variation = (own[0] if own else self.registration).variation()
+        self._slots: dict[tuple[str, str], Slot] = {}
+        self._shared: dict[int, Slot] = {}
+        for argument in self._arguments():
+            self._find_slots(argument)
+        self.slots = list(dict.fromkeys(self._slots.values()))
+
+    def _arguments(self) -> list[Argument]:
+        """With the function, if it has fields that are checked and that nothing else has a copy of."""
+        given = self.given
+        is_alone = not (self.registration.is_hand_written or given.against or given.reference)
+        varied = [each for each in given.arguments if each.name not in (given.options or {})]
+        return [Argument(name="self", value=given.function)] * is_alone + varied
+
+    def _find_slots(self, argument: Argument) -> None:
+        for path, leaf in leaves(argument.value):
+            name = argument.name + path_text(path)
+            parameters = self.registration.variation().parameters(leaf)
+            for key, part in list(parameters.items()) or [("", leaf)]:
+                slot = self._slot(f"{name}.{key}" if key else name, part, argument, bool(key))
+                # An object's other fields may be derived from each other, and a tuple of integers is a shape.
+                is_field = bool(key) or any(isinstance(each, Field) for each in path)
+                if slot and (
+                    slot.is_input or not (is_field or (path and not (slot.is_float or slot.has_dtype)))
+                ):
+                    self._slots[name, key] = slot
+
+    def _slot(self, name: str, leaf: Any, argument: Argument, is_parameter: bool) -> Slot | None:
+        variation = self.registration.variation() if is_parameter else self.variation
+        array = None if isinstance(leaf, bool) else variation.to_numpy(leaf)
+        if (
+            array is None
+            or array.dtype.kind not in "biufc"
+            or array.dtype.itemsize > 8 << (array.dtype.kind == "c")
+        ):
+            return None
+        is_input = argument.differentiated and array.dtype.kind in "fc"
+        if isinstance(self.backend, Framework):
+            is_input &= any(leaf is each for each in self.backend.originals)
+        structure = argument.structure if array.ndim > 1 else None
+        slot = Slot(name, leaf, array, variation, is_input, is_parameter, argument.bounds, structure)
+        # One tensor in two places is one input to its framework.
+        is_foreign = hasattr(leaf, "dtype") and not isinstance(leaf, np.ndarray | np.generic)
+        return self._shared.setdefault(id(leaf), slot) if is_foreign else slot
+
+    def may_overrun(self, index: int, size: int) -> bool:
+        """Whether an integer that could be an index might pass an axis of this size unnoticed."""
+        return not self.variation.refuses_bad_indices and not -size <= index < size
+
+    def rng(self, *names: object) -> np.random.Generator:
+        """A change draws the same numbers whatever it is tried with, so that others can be dropped."""
+        return np.random.default_rng([self.given.seed, zlib.crc32(repr(names).encode())])
+
+    def point(self, trial: Trial) -> Point | None:
+        """None if one of the changes has nothing to change, or together they make the arrays too large."""
+        point = Point({slot: slot.array for slot in self.slots})
+        for change in sorted(trial, key=lambda each: KINDS.index(each.kind)):
+            before = dict(point.arrays)
+            try:
+                change.apply(point)
+            except (IndexError, ValueError):  # another change has left too few entries
+                return None
+            if change.kind == "value" and all(
+                np.array_equal(before[each], point.arrays[each], True) for each in before
+            ):
+                return None
+        given, now = (
+            sum(each.size for each in arrays)
+            for arrays in ([s.array for s in self.slots], point.arrays.values())
+        )
+        return point if now <= limits.MOST_GROWTH * max(given, limits.MOST_ENTRIES) else None
+
+    def problem(self, point: Point) -> Problem:
+        given, options = self.given, dict(point.options)
+        made = {
+            slot: slot.leaf if array is slot.array else slot.variation.like(array, slot.leaf)
+            for slot, array in point.arrays.items()
+        }
+        arguments = [
+            replace(each, value=options.pop(each.name) if each.name in options else self._remade(each, made))
+            for each in given.arguments
+        ]
+        arguments += [
+            Argument(name=name, value=value, differentiated=False, is_stated_constant=True, by_name=True)
+            for name, value in options.items()
+        ]
+        function = self._remade(Argument(name="self", value=given.function), made)
+        keys = {"search": False, "shapes": None, "options": None, "expect": ExpectKeys()} | point.keys
+        if keys.get("against") is given.function:
+            keys["against"] = function
+        return replace(given, function=function, arguments=arguments, **keys)
+
+    def _remade(self, argument: Argument, made: dict[Slot, Any]) -> Any:
+        names: Iterator[str] = (argument.name + path_text(path) for path, _ in leaves(argument.value))
+
+        def remade(leaf: Any) -> Any:
+            name, variation = next(names), self.registration.variation()
+
+            def part(key: str, old: Any) -> Any:
+                return made[self._slots[name, key]] if (name, key) in self._slots else old
+
+            old = variation.parameters(leaf)
+            new = {key: part(key, each) for key, each in old.items()}
+            is_changed = any(new[key] is not old[key] for key in old)
+            return variation.with_parameters(leaf, new) if is_changed else part("", leaf)
+
+        return map_leaves(remade, argument.value)
+
+    def cast(self, point: Point, precision: Any) -> None:
+        """Constants follow where they had the inputs' precision. A kernel keeps its others as they are."""
+        for slot in self.slots:
+            if slot.is_float and slot.has_dtype and slot.precision == self.precision:
+                point.arrays[slot] = Arrays().cast(point.arrays[slot], precision)
+
+    @property
+    def precision(self) -> Any:
+        """That of the first input array, if there is one."""
+        arrays = [slot for slot in self.slots if slot.is_input and slot.has_dtype]
+        return (
+            min(arrays, key=lambda slot: (slot.is_parameter, not slot.array.ndim)).precision
+            if arrays
+            else None
+        )

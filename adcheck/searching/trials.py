@@ -1,0 +1,157 @@
+"""Running one trial to its outcome."""
+
+import logging
+import math
+import time
+from collections.abc import Callable, Sequence
+from typing import Literal, NamedTuple
+
+from msgspec.structs import replace
+
+from adcheck.backends.base import nothing
+from adcheck.checking import check_problem
+from adcheck.checking.scene import Scene
+from adcheck.differences.budget import OutOfBudget
+from adcheck.options import SECOND_ORDER, BudgetKeys
+from adcheck.problem import Problem
+from adcheck.results import Check
+from adcheck.searching import limits
+from adcheck.searching.axes import Axis, fresh_size
+from adcheck.searching.forward import Forward
+from adcheck.searching.screening import looks_alike, looks_right
+from adcheck.searching.space import Space, Trial, words_of
+from adcheck.searching.vetting import Vetting
+from adcheck.tracebacks import describe
+
+_LOG = logging.getLogger("adcheck.search")
+
+
+class OutOfTime(Exception):
+    pass
+
+
+class Outcome(NamedTuple):
+    # refused: it is outside the function's domain. undecided: it is no evidence, as at a kink or in noise.
+    status: Literal["pass", "fail", "refused", "undecided", "void"]
+    check: Check | None = None  # the one that failed
+    problem: Problem | None = None
+    why: str = ""  # it was refused
+
+
+def _stop_at_proof(check: Check) -> None:
+    raise OutOfBudget
+
+
+class Trials:
+    def __init__(
+        self, space: Space, start: Forward, checks: Sequence[Check], on_trial: Callable[[str], None]
+    ) -> None:
+        """`checks` are those at the given point. `on_trial` is told of each trial before it runs."""
+        self.space, self.start, self._on_trial = space, start, on_trial
+        self.deadline = float("inf")
+        self._calls = limits.CALLS + limits.CALLS_PER_FIRST_CALL * max(check.calls for check in checks)
+        self._missing = {check.derivative for check in checks if check.status != "pass"}
+        self._modes = (
+            "reverse" if space.registration.is_framework and "jvp" in self._missing else space.given.modes
+        )
+        self._claims = [check.derivative for check in checks if check.status == "pass"]
+        self._regular: set[Axis] = set()  # those that have passed at an odd size, as well as at their own
+
+    def _begin(self, trial: Trial) -> Problem | None:
+        if time.monotonic() > self.deadline:
+            raise OutOfTime
+        point = self.space.point(trial)
+        if point is None:
+            return None
+        _LOG.debug("trial: %s", words_of(trial))
+        self._on_trial(words_of(trial))
+        return self.space.problem(point)
+
+    def forward(self, trial: Trial) -> Forward | None:
+        """None if the function does not take it."""
+        problem = self._begin(trial)
+        try:
+            return None if problem is None else Forward(problem, self.space.backend.name)
+        except Exception:
+            return None
+
+    def run(self, trial: Trial, is_first: bool = True) -> Outcome:
+        """`is_first` says that nothing has failed yet, so that a failure must show with another seed too."""
+        problem = self._begin(trial)
+        if problem is None:
+            return Outcome("void")
+        try:
+            forward = Forward(problem, self.space.backend.name)
+        except Exception as error:
+            return Outcome("refused", why=f"it raises {describe(error).headline.splitlines()[0]}")
+        if not forward.is_in_range(self.start):
+            return Outcome("refused", why="its value is not finite, or nearly so")
+        if self._looks_right(trial, problem, forward):
+            return Outcome("pass")
+        outcome = self._checked(trial, problem, forward)
+        # Chance may make a number wrong, but not a NaN.
+        if is_first and outcome.check and all(math.isfinite(each.got) for each in outcome.check.mismatches):
+            others = (replace(problem, seed=problem.seed + k + 1) for k in range(limits.CONFIRMATIONS))
+            if not any(self._checked(trial, each, forward, vets=False).status == "fail" for each in others):
+                return Outcome("undecided")
+        if outcome.status == "pass" and len(trial) == 1 and isinstance(axis := trial[0].subject, Axis):
+            self._regular |= {axis} if trial[0].size == fresh_size(self.space, axis.size) else set()
+        return outcome
+
+    def _looks_right(self, trial: Trial, problem: Problem, forward: Forward) -> bool:
+        """A new shape or option may run other code, whose framework's conditions need the full check too."""
+        given, kinds, rng = self.space.given, {each.kind for each in trial}, self.space.rng("screen")
+        if set(self._claims) & set(SECOND_ORDER):
+            return False
+        if problem.under != given.under:
+            usual = self.forward(tuple(each for each in trial if each.subject != "under"))
+            return usual is not None and looks_alike(forward, usual, self._claims, rng)
+        is_of_values = "value" in kinds and kinds <= {"value", "option"}
+        return is_of_values and not (given.against or given.rtol) and looks_right(forward, self._claims, rng)
+
+    def _checked(self, trial: Trial, problem: Problem, forward: Forward, vets: bool = True) -> Outcome:
+        findings: list[Check] = []
+        meets_a_kink = False
+
+        def observe(scene: Scene) -> None:
+            nonlocal meets_a_kink
+            check = scene.check
+            if findings or check.status not in ("fail", "error") or check.derivative in self._missing:
+                return
+            if scene.backend:
+                scene.backend.on_call = nothing
+            vetting = Vetting(self.space, self.start, trial, forward, scene)
+            if not vets or vetting.is_a_finding(self._may_not_raise(trial, forward)):
+                findings.append(check)
+            elif problem.against is not None and check.status == "fail" and vetting.is_special:
+                meets_a_kink = vetting.texture == "kink"
+
+        name = self.space.backend.name
+        calls = self._calls + limits.CALLS_AT_A_TIE * (len(trial) == 1 and trial[0].is_tie)
+        budget = BudgetKeys(problem.budget.calls or calls, problem.budget.seconds)
+        checks = check_problem(
+            replace(problem, budget=budget, modes=self._modes), name, observe, _stop_at_proof
+        )
+        if findings:
+            return Outcome("fail", findings[0], problem)
+        if meets_a_kink:
+            # The plain version's choice there binds nobody, but differences can show a tie counted twice.
+            return self._checked(trial, replace(problem, against=None), forward)
+        judged = [check.status for check in checks if check.derivative not in self._missing]
+        if set(judged) == {"pass"}:
+            return Outcome("pass")
+        if "error" in judged and "pass" not in judged:
+            return Outcome("refused", why="its derivative raises")
+        return Outcome("undecided")
+
+    def _may_not_raise(self, trial: Trial, forward: Forward) -> bool:
+        """Whether the function is known to take the trial's shapes and options, and not just by accident."""
+        ranks = [
+            [len(block.shape) for block in each.first.output.layout.blocks] for each in (forward, self.start)
+        ]
+        return all(
+            each.is_supported
+            or (each.kind == "value" and each.subject is None)
+            or (each.kind == "shape" and each.subject in self._regular and ranks[0] == ranks[1])
+            for each in trial
+        )

@@ -1,0 +1,314 @@
+"""Changes of value: the zeros, ties, signs and sizes that an ordinary test point lacks."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import combinations, zip_longest
+from typing import Any
+
+import numpy as np
+
+from adcheck.precision import BFLOAT16, is_bfloat16
+from adcheck.searching.slots import Slot
+from adcheck.searching.space import Change, Point, Space, Trial
+
+Rng = np.random.Generator
+Edit = Callable[[np.ndarray, Rng], Any]
+
+# One saturates a sigmoid or a softmax, and the others overflow exp in single and in double precision.
+_LARGE = (25, 120, 1000)
+# Under the usual epsilons, 1e-5 to 1e-12 for a square, and over exp's range.
+_FACTORS = (1e-3, 1e-7, 30, 1e4)
+_IGNORED_LABEL = -100  # torch's losses skip it
+_PLACES_TRIED = 8  # for the one entry that matters, after many together have failed
+
+
+def largest(dtype: np.dtype) -> float:
+    return float(np.finfo(BFLOAT16 if is_bfloat16(dtype) else dtype).max)
+
+
+def _moved(x: np.ndarray, rng: Rng) -> np.ndarray:
+    """By 10 to 30%, with the same signs."""
+    return x * rng.uniform(1.1, 1.3, x.shape) ** rng.choice((1, -1), x.shape)
+
+
+def _with(x: np.ndarray, index: Any, value: Any) -> np.ndarray:
+    x = x.copy()
+    x[index] = value
+    return x
+
+
+def _equal_rows(x: np.ndarray, axis: int) -> np.ndarray:
+    rows = np.moveaxis(x, axis, 0)
+    return np.moveaxis(_with(rows, -1, rows[0]), 0, axis)
+
+
+def _tied(x: np.ndarray, sign: int) -> np.ndarray:
+    """In each row."""
+    order = np.argsort(sign * x.real, -1)
+    x = x.copy()
+    np.put_along_axis(x, order[..., -2, None], np.take_along_axis(x, order[..., -1:], -1), -1)
+    return x
+
+
+class Values:
+    """The changes of one slot, the most often telling first."""
+
+    def __init__(self, space: Space, slot: Slot) -> None:
+        self.space, self.slot, self.x = space, slot, slot.array
+
+    def change(
+        self, words: str, edit: Edit, *simpler: Change, is_special: bool = True, draw: str = ""
+    ) -> Change:
+        """Changes with the same `draw` pick the same entries, in whichever slot."""
+        slot = self.slot
+
+        def apply(point: Point) -> None:
+            old = point.arrays[slot]
+            wide = old.astype(np.result_type(old, float)) if slot.is_float else old.astype(int)
+            point.arrays[slot] = slot.kept(edit(wide, self.space.rng(draw or (slot.name, words))), old)
+
+        return Change("value", f"{slot.name} {words}", apply, simpler=simpler, is_special=is_special)
+
+    def _places(self, x: np.ndarray, rng: Rng) -> np.ndarray:
+        return rng.permutation(np.argwhere(self.slot.free(x.shape)))
+
+    def one(self, what: str, value: Any, place: int = 0) -> Change:
+        """`value` may be a function of the array."""
+
+        def edit(x: np.ndarray, rng: Rng) -> np.ndarray:
+            index = tuple(self._places(x, rng)[place])
+            return _with(x, index, np.broadcast_to(value(x) if callable(value) else value, x.shape)[index])
+
+        named = what if callable(value) or self.x.size > 1 else f"{value:g}"
+        words = (
+            f"has {what}" if self.x.size > 1 else f"is {named.removeprefix('an entry ').removeprefix('of ')}"
+        )
+        return self.change(words, edit, draw="one")
+
+    def _ones(self, what: str, value: Any) -> list[Change]:
+        return [self.one(what, value, place) for place in range(min(self.x.size, _PLACES_TRIED))]
+
+    def half(self, value: float, side: int = 0) -> Change:
+        """The two sides together cover every entry."""
+
+        def edit(x: np.ndarray, rng: Rng) -> np.ndarray:
+            return _with(x, tuple(self._places(x, rng)[side::2].T), value)
+
+        words = f"has several entries of {value:g}" if value else "has several zeros"
+        return self.change(words, edit, *self._ones(_entry(value), value), draw="half")
+
+    def every(self, value: float) -> Change:
+        words = f"is all {value:g}" if value else "is all zero"
+        return self.change(words, lambda x, _: np.full_like(x, value), *self._ones(_entry(value), value))
+
+    def scaled(self, factor: float) -> Change:
+        words = f"is {factor:g} times as large"
+        milder = [self.scaled(each) for each in (0.1, 10) if 0 < np.log(each) / np.log(factor) < 1]
+        return self.change(words, lambda x, _: x * factor, *milder)
+
+    def nearby(self) -> Change:
+        slot = self.slot
+
+        def edit(x: np.ndarray, rng: Rng) -> np.ndarray:
+            # A constant's zeros may be a pattern. An input's are a start, as for a bias.
+            fills = slot.is_input or not x.any()
+            return _moved(np.where((x == 0) & fills, 0.2 * slot.usual, x), rng)
+
+        is_one_number = self.x.size and (self.x == self.x.flat[0]).all() and not np.iscomplexobj(self.x)
+        words = f"is not exactly {self.x.flat[0]:g}" if is_one_number else "is moved a little"
+        return self.change(words, edit, is_special=False)
+
+    def huge(self) -> Change:
+        """Squares of these do not overflow, and longer products do."""
+
+        def edit(x: np.ndarray, rng: Rng) -> np.ndarray:
+            size = largest(self.x.dtype) ** 0.4
+            return _with(np.full_like(x, size), tuple(np.argwhere(self.slot.free(x.shape))[-2:].T), 0)
+
+        return replace(
+            self.change("has zeros and entries whose product overflows", edit), needs_a_witness=True
+        )
+
+    def tie(self, words: str, edit: Edit) -> Change:
+        return replace(self.change(words, edit), is_tie=True)
+
+    def all(self) -> Iterator[Change]:
+        if not self.x.size:
+            return iter(())
+        if self.x.dtype.kind == "b":
+            return self._of_a_mask()
+        if not self.slot.is_float:
+            return self._of_integers() if self.x.ndim else self._of_an_integer()
+        return self._of_an_input() if self.slot.is_input else self._of_a_constant()
+
+    def _of_an_input(self) -> Iterator[Change]:
+        x, slot, change, is_many = self.x, self.slot, self.change, self.x.size > 1
+        # Beyond this a square overflows, and the function's own derivative need not exist in that precision.
+        reach = largest(x.dtype) ** 0.5
+        small, tiny, large, vast = _FACTORS
+        factors = [each for each in (large, small, vast, tiny) if 1 / reach < each < reach]
+        sizes = [sign * each for each in _LARGE if each < reach for sign in (1, -1)]
+        yield self.one("a zero", 0)
+        yield change(
+            "has its signs flipped", lambda x, _: -x, *self._ones("a negative entry", lambda x: -abs(x))[:2]
+        )
+        yield from map(self.scaled, factors[:2])
+        if is_many:
+            yield change("has other values", self._redrawn, is_special=False)
+            yield self.tie("has a tie for its largest entry", lambda x, _: _tied(x, 1))
+        if x.ndim > 1:
+            yield change("has a row of zeros", lambda x, _: _with(x, (..., -1, slice(None)), 0))
+            yield change("has two equal rows", lambda x, _: _equal_rows(x, -2))
+        yield self.one(_entry(1), 1)
+        yield from (self.one(_entry(size), size) for size in sizes[:2])
+        # In turn, the two sides give every entry an extreme value of each sign.
+        for order, size in enumerate(sizes[2:]):
+            yield self.half(size, order // 2) if is_many else self.one(_entry(size), size)
+        yield from map(self.scaled, factors[2:])
+        yield from self._at_bounds()
+        yield self.one("an entry near zero", lambda x: x * (tiny if tiny in factors else small))
+        yield self.one(_entry(-1), -1)
+        if not is_many:
+            return
+        yield self.every(0)
+        yield self.half(0)
+        yield change("has all its entries equal", lambda x, _: np.full_like(x, x.flat[0]))
+        yield change("is all negative", lambda x, _: -abs(x))
+        yield change("is all positive", lambda x, _: abs(x))
+        yield self.tie("has a tie for its smallest entry", lambda x, _: _tied(x, -1))
+        yield change("has whole numbers", lambda x, _: np.round(2 * x / slot.usual))
+        yield change("is far from zero", lambda x, _: x + min(_LARGE[-1], reach / 8) * slot.usual)
+        if x.ndim > 1:
+            yield change("has a column of zeros", lambda x, _: _with(x, (..., 0), 0))
+            yield change("has two equal columns", lambda x, _: _equal_rows(x, -1))
+        if x.ndim > 1 and x.shape[-1] == x.shape[-2]:
+            yield change("is the identity", lambda x, _: np.eye(*x.shape[-2:]) + 0 * x)
+            yield change(
+                "is diagonal, with a zero", lambda x, _: np.eye(*x.shape[-2:]) * _with(x, (..., 0), 0)
+            )
+
+    def _redrawn(self, x: np.ndarray, rng: Rng) -> np.ndarray:
+        return rng.normal(0, 2 * self.slot.usual, x.shape) * np.exp(
+            1j * np.angle(x) if np.iscomplexobj(x) else 0
+        )
+
+    def _at_bounds(self) -> Iterator[Change]:
+        for side, limit in zip(("lower", "upper"), self.slot.bounds or (), strict=False):
+            if limit is not None and np.isfinite(limit).all():
+                yield self.one(f"an entry at its {side} bound", lambda x, at=limit: at + 0 * x)
+                yield self.one(
+                    f"an entry near its {side} bound", lambda x, at=limit: at + (x - at) * _FACTORS[0]
+                )
+
+    def _of_a_constant(self) -> Iterator[Change]:
+        """A constant's signs are part of what it means, as for a weight, a rate or an epsilon."""
+        yield self.nearby()
+        if self.x.size > 1:
+            if not (np.round in self.slot.habits and self.x.all()):  # labels of 1 and -1 are never 0
+                yield self.one("a zero", 0)
+            yield self.change("has all its entries equal", lambda x, _: np.full_like(x, x.flat[0]))
+        if np.round not in self.slot.habits:
+            is_a_share = (abs(self.x) < 1).all()
+            yield self.scaled(0.1)
+            yield (
+                self.change("is nearer to 1", lambda x, _: np.sign(x) * abs(x) ** 0.25)
+                if is_a_share
+                else self.scaled(10)
+            )
+
+    def _of_an_integer(self) -> Iterator[Change]:
+        given = int(self.x)
+        sizes = [size for slot in self.space.slots for size in slot.array.shape if size > abs(given)]
+        for value in dict.fromkeys((given + 1, given - 1, 0, 1, -1, 2, -given, 2 * given + 1)):
+            is_beyond = bool(sizes) and self.space.may_overrun(value, min(sizes))
+            if value != given and (value >= 0 or self.x.dtype.kind == "i") and not is_beyond:
+                change = self.one("", value)
+                change.words, change.subject = f"{self.slot.name} is {value}", self.slot
+                yield change
+
+    def _of_integers(self) -> Iterator[Change]:
+        """They may be indices, so none exceeds those given. Offsets stay in order, between the same ends."""
+        if are_offsets(self.space, self.slot):
+            yield self.change("has an empty segment", lambda x, _: _with(x, 1, 0))
+            yield self.change("has a segment of length 1", lambda x, _: np.sort(_with(x, 1, 1)))
+            return
+        yield self.change(
+            "has a repeated entry", lambda x, _: _with(x.ravel(), -1, x.flat[0]).reshape(x.shape)
+        )
+        yield self.one("a zero", 0)
+        if self.x.dtype.kind == "i":
+            yield self.one("a negative entry", -1)
+            if self.space.variation.refuses_bad_indices:
+                yield self.one(_entry(_IGNORED_LABEL), _IGNORED_LABEL)
+        yield self.change("has all its entries equal", lambda x, _: np.full_like(x, x.max()))
+        yield self.change("is in another order", lambda x, _: np.flip(x, -1))
+        yield self.every(0)
+
+    def _of_a_mask(self) -> Iterator[Change]:
+        yield self.change("is inverted", lambda x, _: 1 - x)
+        for value in (False, True):
+            if self.x.ndim > 1:
+                yield self._filled(f"has a row that is all {value}", (..., -1, slice(None)), value)
+            yield self._filled(f"is all {value}", (), value)
+
+    def _filled(self, words: str, index: Any, value: float) -> Change:
+        return self.change(words, lambda x, _: _with(x, index, value))
+
+
+def _entry(value: float) -> str:
+    return f"an entry of {value:g}" if value else "a zero"
+
+
+def are_offsets(space: Space, slot: Slot) -> bool:
+    """Such as the starts of packed sequences, or a sparse matrix's row pointers."""
+    x = slot.array
+    if x.dtype.kind not in "iu" or x.ndim != 1 or x.size < 3 or x[0] or (x[1:] < x[:-1]).any():
+        return False
+    return any(x[-1] in each.array.shape for each in space.slots if each is not slot)
+
+
+def _meeting(space: Space, slot: Slot, other: Slot) -> Iterator[Change]:
+    def change(words: str, index: tuple[int, ...]) -> Change:
+        def apply(point: Point) -> None:
+            old = point.arrays[slot]
+            source = np.broadcast_to(point.arrays[other].real, old.shape)
+            point.arrays[slot] = slot.kept(_with(old, index, source[index]), old)
+
+        return Change("value", words, apply, is_special=True, is_tie=True)
+
+    ndim = slot.array.ndim
+    whole = change(f"{slot.name} equals {other.name}", ())
+    if ndim:
+        part = "an entry" if ndim == 1 else "a row"
+        yield change(f"{slot.name} and {other.name} agree in {part}", (0,) * max(ndim - 1, 1))
+    yield whole
+
+
+def value_trials(space: Space, slots: Sequence[Slot]) -> Iterator[Trial]:
+    """The slots take turns, so that a search which is cut short has tried each."""
+    each = [Values(space, slot) for slot in slots]
+    inputs = [values for values in each if values.slot.is_input and values.x.size]
+    turns: list[Iterator[Trial]] = [((change,) for change in values.all()) for values in each]
+    turns.append(
+        (change,)
+        for one, other in combinations([slot for slot in slots if slot.is_float], 2)
+        for slot, source in [(other, one) if other.is_input else (one, other)]
+        if slot.is_input and source.array.shape in (slot.array.shape, ())
+        for change in _meeting(space, slot, source)
+    )
+    if len(inputs) > 1:
+        turns.append(
+            iter(
+                [
+                    tuple(values.one("a zero", 0) for values in inputs),
+                    *(tuple(values.scaled(factor) for values in inputs) for factor in _FACTORS[::2]),
+                ]
+            )
+        )
+    yield from (trial for row in zip_longest(*turns) for trial in row if trial)
+
+
+def nearby(space: Space, slots: Sequence[Slot]) -> Trial:
+    """Everything at once, apart from what cannot move."""
+    changes = (Values(space, slot).nearby() for slot in slots if slot.is_float)
+    return tuple(change for change in changes if space.point((change,)))

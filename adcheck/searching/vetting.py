@@ -1,0 +1,210 @@
+"""Whether a failed trial is a finding. The user chose the given point, but nobody chose this one."""
+
+import contextlib
+import math
+from functools import cached_property
+
+import numpy as np
+from msgspec.structs import replace
+
+from adcheck.checking import check_problem
+from adcheck.checking.layout import Layout
+from adcheck.checking.scene import Scene
+from adcheck.checking.subject import FirstOrder
+from adcheck.checking.ties import SHARED
+from adcheck.differences.vectors import typical
+from adcheck.options import SECOND_ORDER
+from adcheck.precision import SINGLE_EPSILON
+from adcheck.results import Mismatch
+from adcheck.searching import limits
+from adcheck.searching.forward import Forward
+from adcheck.searching.smoothness import Texture, lengths_at, shortening_slopes, texture
+from adcheck.searching.space import Space, Trial
+
+# What special values raise in a formula that divides or solves. Other errors say that they are not supported.
+_NUMERICAL = {"ArithmeticError", "LinAlgError", "_LinAlgError", "IndexError"}
+_REFUSALS = {"NotImplementedError", "AssertionError", "MissingRuleError", "MemoryError", "OutOfMemoryError"}
+_DISTINCT = 4  # error bars, between a slope and zero
+_ENTRIES_TRIED = 4  # of each input
+
+
+def _coordinate(layout: Layout, name: str, index: tuple[int, ...], part: str) -> int | None:
+    for block in layout.blocks:
+        if block.name == name and len(index) == len(block.shape):
+            flat = int(np.ravel_multi_index(index, block.shape)) if index else 0
+            if block.free is not None and flat not in block.free:
+                return None
+            place = flat if block.free is None else int(np.searchsorted(block.free, flat))
+            return block.start + place * (1 + block.is_complex) + (part == "imag")
+    return None
+
+
+class Vetting:
+    """For one check, while its scene is still open."""
+
+    def __init__(self, space: Space, start: Forward, trial: Trial, forward: Forward, scene: Scene) -> None:
+        self.space, self.start, self.trial, self.forward, self.scene = space, start, trial, forward, scene
+        self.check = scene.check
+        self.is_special = any(each.is_special for each in trial)
+
+    def is_a_finding(self, may_not_raise: bool) -> bool:
+        """`may_not_raise` says that the function is known to take the trial's shapes and options."""
+        check = self.check
+        if check.status == "error" or (check.failure and self.scene.error):
+            return may_not_raise and self._is_unmeant() and self._moves() and self.texture == "smooth"
+        if not check.mismatches:
+            return not self.is_special and self.texture == "smooth"
+        wrong = [each for each in check.mismatches if self._is_material(each)]
+        return bool(wrong) and self._is_beyond_rounding() and self._has_a_derivative(wrong)
+
+    def _is_unmeant(self) -> bool:
+        """Whether the derivative's error is a slip, and not its way to say that something is unsupported."""
+        failure = self.check.failure
+        if not (failure and self.scene.error):
+            return False
+        kinds = set(failure.kinds)
+        return not kinds & _REFUSALS and (not self.is_special or bool(kinds & _NUMERICAL))
+
+    def _moves(self) -> bool:
+        """At a size where the function is constant, as the deviation of one number is, it has no use."""
+        if not any(each.size for each in self.trial):
+            return True
+        truth = self._truth
+        point = truth.inputs.point
+        moved = truth.inputs.nearest(
+            point + lengths_at(point) * self.space.rng("moves").uniform(0, 0.1, len(point))
+        )
+        with contextlib.suppress(Exception), truth.backend.session():
+            return not np.array_equal(truth.evaluate(moved), truth.reference_value)
+        return True
+
+    def _is_beyond_rounding(self) -> bool:
+        """Under `against`, whose limits are those of a good kernel at an ordinary input."""
+        problem, check = self.scene.problem, self.check
+        is_noise, is_its_own = check.reason == "less precise than plain", self.space.given.against is None
+        is_short = any(each.size in (1, 2) for each in self.trial)  # a softmax or a norm then nearly cancels
+        if problem.against is None or not (is_noise or is_its_own or is_short or self.is_special):
+            return True
+        # Code whose forward rounds at every step promises no precision, and nor does a framework's own.
+        is_custom = self.scene.backend and self.scene.backend.custom_rules()
+        if is_its_own and (check.mismatches[0].derivative == "value" or (is_noise and not is_custom)):
+            return False
+        least = limits.MULTIPLE_AT_SPECIAL_VALUES if self.is_special else limits.MULTIPLE
+        return (check.multiple or math.inf) >= least and any(
+            map(self._shows_in_half_precision, check.mismatches)
+        )
+
+    def _shows_in_half_precision(self, mismatch: Mismatch) -> bool:
+        """Where terms cancel, the error keeps the size that they have at the given point."""
+        if self.forward.first.inputs.epsilon <= SINGLE_EPSILON:
+            return True
+        largest = max(abs(each.expected) for each in self.check.mismatches if each.input == mismatch.input)
+        usual = self.start.usual_slopes.get(mismatch.input, 0.0)
+        if any(each.size for each in self.trial) and self.start.value.size == 1:
+            usual *= min(self.start.first.inputs.size / self.forward.first.inputs.size, 1)  # as for a mean
+        return not abs(mismatch.got - mismatch.expected) < limits.MATERIAL_IN_HALF_PRECISION * max(
+            largest, usual
+        )
+
+    def _is_material(self, mismatch: Mismatch) -> bool:
+        gap, first = abs(mismatch.got - mismatch.expected), self.forward.first
+        if not (math.isfinite(mismatch.expected) and math.isfinite(mismatch.got)):
+            return math.isfinite(mismatch.expected)
+        output = self._output(first.output.layout, mismatch)
+        sizes = np.nan_to_num(np.abs(first.value), posinf=0)
+        size = typical(sizes) if output is None else sizes[output]
+        size = max(size, typical(np.nan_to_num(np.abs(self.start.value), posinf=0)))
+        entry = self._entry(first.inputs, mismatch)
+        length = next((slot.usual for slot in self.space.slots if slot.name == mismatch.input), 1.0)
+        length = max(length, 0 if entry is None else abs(first.inputs.point[entry]))
+        is_large = gap >= limits.MATERIAL * max(abs(mismatch.got), abs(mismatch.expected))
+        return is_large and gap * length >= limits.NEGLIGIBLE * size
+
+    @staticmethod
+    def _output(outputs: Layout, mismatch: Mismatch) -> int | None:
+        return _coordinate(outputs, mismatch.output, mismatch.output_index, mismatch.output_part)
+
+    @staticmethod
+    def _entry(inputs: Layout, mismatch: Mismatch) -> int | None:
+        return _coordinate(inputs, mismatch.input, mismatch.index, mismatch.part)
+
+    def _has_a_derivative(self, wrong: list[Mismatch]) -> bool:
+        """At a kink, any convention will do. But ties must share their slope, and a NaN must not spread."""
+        if self._is_right_untransformed():
+            return True
+        if any(each.needs_a_witness for each in self.trial) or self.texture == "singular":
+            return False
+        if wrong[0].derivative == "value" or wrong[0].note == SHARED:
+            return wrong[0].derivative not in SECOND_ORDER
+        not_finite = [each for each in wrong if not math.isfinite(each.got)]
+        if not_finite and self.is_special and self._epsilon > SINGLE_EPSILON:
+            return False  # half precision is too coarse to show a kink
+        if self.texture == "kink":
+            # An entry that has no slope of its own may rightly take that of a face nearby.
+            suspects = not_finite if self.scene.problem.against else wrong
+            wrong = [
+                each for each in suspects if each.input and abs(each.expected) > _DISTINCT * each.uncertainty
+            ]
+        elif not_finite and (not self._moves() or self._is_second_order_of_one_number()):
+            return False
+        by_input: dict[str, list[Mismatch]] = {}
+        for each in wrong:
+            by_input.setdefault(each.input, []).append(each)
+        tried = (each for group in by_input.values() for each in group[:_ENTRIES_TRIED])
+        return any(self._is_smooth_and_wrong(each) for each in tried)
+
+    def _is_second_order_of_one_number(self) -> bool:
+        """A norm or a deviation within the function then sits on its kink, though the whole is smooth."""
+        return self.check.derivative in SECOND_ORDER and any(each.size == 1 for each in self.trial)
+
+    def _is_smooth_and_wrong(self, mismatch: Mismatch) -> bool:
+        truth = self._truth
+        entry, output = self._entry(truth.inputs, mismatch), self._output(truth.output.layout, mismatch)
+        if self._texture(entry) != "smooth":
+            return False
+        if (
+            entry is None
+            or output is None
+            or self.scene.problem.against
+            or mismatch.derivative in SECOND_ORDER
+        ):
+            return True
+        # The checker takes a fine sawtooth for rounding. The slope of one tooth is the derivative too.
+        with truth.backend.session():
+            slopes = list(shortening_slopes(truth.evaluate, truth.inputs, self._epsilon, entry, output))
+        gap = abs(mismatch.got - mismatch.expected)
+        return sum(abs(slope - mismatch.got) < limits.MATERIAL * gap for slope in slopes) < 2
+
+    def _is_right_untransformed(self) -> bool:
+        """Then the transform is at fault, however steep the function may be."""
+        problem, usual = self.scene.problem, self.space.given.under
+        checks = (
+            [] if problem.under == usual else check_problem(replace(problem, under=usual), self.check.backend)
+        )
+        return any(
+            each.derivative == self.check.derivative
+            and each.status == "pass"
+            and not each.kinks
+            and not problem.against
+            for each in checks
+        )
+
+    @cached_property
+    def texture(self) -> Texture:
+        return self._texture(None)
+
+    @cached_property
+    def _truth(self) -> FirstOrder:
+        return self.forward.sharpest()
+
+    @property
+    def _epsilon(self) -> float:
+        return max(self._truth.inputs.epsilon, self._truth.output.layout.epsilon)
+
+    def _texture(self, entry: int | None) -> Texture:
+        truth, subject, rng = self._truth, self.scene.subject, self.space.rng("texture")
+        with truth.backend.session():
+            found = texture(truth.evaluate, truth.inputs, truth.reference_value, self._epsilon, rng, entry)
+        if found == "smooth" and subject and self.check.derivative in SECOND_ORDER:
+            found = texture(subject.evaluate, subject.inputs, subject.value, subject.epsilon, rng, entry)
+        return "singular" if found == "kink" and self.check.derivative in SECOND_ORDER else found

@@ -1,0 +1,384 @@
+"""Derivatives that are right at an ordinary input and wrong at another, each with a mended twin.
+
+`build(faulty)` gives the function with its arguments, and the keywords for `adcheck.check`.
+"""
+
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+
+class Case(NamedTuple):
+    name: str
+    build: Callable
+    trigger: str  # a pattern for what the search should say
+    needs: str
+
+
+CASES: list[Case] = []
+
+
+def case(trigger, needs="numpy"):
+    def register(build):
+        CASES.append(Case(build.__name__, build, trigger, needs))
+        return build
+
+    return register
+
+
+def normal(*shape, seed=0):
+    return np.random.default_rng(seed).normal(size=shape)
+
+
+def softmax(x):
+    weights = np.exp(x - x.max(-1, keepdims=True))
+    return weights / weights.sum(-1, keepdims=True)
+
+
+def torch_operation(forward, backward):
+    """`backward` takes the inputs and then the cotangent."""
+    import torch
+
+    class Operation(torch.autograd.Function):
+        generate_vmap_rule = True
+
+        @staticmethod
+        def forward(*inputs):
+            return forward(*inputs)
+
+        @staticmethod
+        def setup_context(ctx, inputs, output):
+            ctx.save_for_backward(*inputs)
+
+        @staticmethod
+        def backward(ctx, seed):
+            return backward(*ctx.saved_tensors, seed)
+
+    return Operation.apply
+
+
+# Values
+
+
+@case("tau is not exactly 1$")
+def temperature_of_one(faulty):
+    def gradient(x, tau):
+        return 2 * x / (tau if faulty else tau**2)
+
+    return (lambda x, tau: np.sum((x / tau) ** 2), normal(4)), {
+        "gradient": gradient,
+        "constants": {"tau": 1.0},
+    }
+
+
+@case("scale is not exactly 1$")
+def default_scale_of_one(faulty):
+    def gradient(x, scale=1.0):
+        return np.cos(scale * x) * (1 if faulty else scale)
+
+    return (lambda x, scale=1.0: np.sum(np.sin(scale * x)), normal(4)), {"gradient": gradient}
+
+
+@case("x has a zero$")
+def product_by_division(faulty):
+    def gradient(x):
+        return np.prod(x) / x if faulty else np.array([np.prod(np.delete(x, k)) for k in range(len(x))])
+
+    return (lambda x: np.prod(x), normal(4)), {"gradient": gradient}
+
+
+@case("x has an entry of 1$")
+def removable_pole_at_one(faulty):
+    def derivative(x):
+        return (2 * x**3 - 3 * x**2 + 1) / (x - 1) ** 2 if faulty else 1 + 2 * x
+
+    return (lambda x: 1 + x + x * x, normal(4) - 2), {"derivative": derivative}
+
+
+@case("tie for its largest entry$")
+def tie_counted_twice(faulty):
+    def gradient(x):
+        return (x == x.max()) / (1 if faulty else np.sum(x == x.max()))
+
+    return (lambda x: np.max(x), normal(5)), {"gradient": gradient}
+
+
+@case("x has two equal rows$")
+def distance_of_equal_rows(faulty):
+    def gaps(x):
+        return x[:, None] - x, np.sum((x[:, None] - x) ** 2, -1)
+
+    def gradient(x):
+        gap, squares = gaps(x)
+        distance = np.sqrt(squares + np.eye(len(x)))
+        weights = np.exp(-squares) * (distance / distance if faulty else 1)
+        return -4 * np.sum(weights[..., None] * gap, 1)
+
+    return (lambda x: np.sum(np.exp(-gaps(x)[1])), normal(4, 2)), {"gradient": gradient}
+
+
+@case("x has a negative entry$")
+def sign_forgotten(faulty):
+    def derivative(x):
+        return 2 * (x if faulty else abs(x))
+
+    return (lambda x: x * abs(x), 1 + abs(normal(4))), {"derivative": derivative}
+
+
+@case(r"x (has an entry of|is \S+ times)")
+def exponential_overflows(faulty):
+    def derivative(x):
+        return np.exp(x) / (1 + np.exp(x)) if faulty else np.exp(-np.logaddexp(0, -x))
+
+    return (lambda x: np.logaddexp(0, x), normal(4)), {"derivative": derivative}
+
+
+@case("x is 0.(00)?1 times as large$")
+def epsilon_left_out(faulty):
+    def vjp(x, seed):
+        size = np.sqrt(np.sum(x * x) + 1e-7)
+        return seed / size - x * np.sum(x * seed) / size / (np.sum(x * x) if faulty else size**2)
+
+    return (lambda x: x / np.sqrt(np.sum(x * x) + 1e-7), 2 * normal(4, seed=3)), {"vjp": vjp}
+
+
+@case("index has a repeated entry$")
+def scatter_overwrites(faulty):
+    def vjp(x, index, seed):
+        found = np.zeros_like(x)
+        found.__setitem__(index, seed) if faulty else np.add.at(found, index, seed)
+        return found
+
+    return (lambda x, index: x[index], normal(6), np.array([4, 0, 2])), {"vjp": vjp}
+
+
+@case(r"axis is (0|-?2)$")
+def axis_ignored(faulty):
+    def vjp(x, axis, seed):
+        axis = -1 if faulty else axis
+        return np.flip(np.cumsum(np.flip(seed, axis), axis), axis)
+
+    return (lambda x, axis: np.cumsum(x, axis), normal(3, 4), 1), {"vjp": vjp}
+
+
+@case("mask has a row that is all False$")
+def row_wholly_masked(faulty):
+    def counts(mask):
+        return np.maximum(mask.sum(-1, keepdims=True), 1)
+
+    def vjp(x, mask, seed):
+        return seed * mask / (mask.sum(-1, keepdims=True) if faulty else counts(mask))
+
+    mask = np.array([[1, 0, 1], [0, 1, 1]], bool)
+    return (lambda x, mask: np.sum(x * mask, -1, keepdims=True) / counts(mask), normal(2, 3), mask), {
+        "vjp": vjp
+    }
+
+
+@case("p has an entry at its lower bound$|p has a zero$")
+def nan_at_a_bound(faulty):
+    def derivative(p):
+        return 2 * p * p / p + 1 if faulty else 2 * p + 1
+
+    return (lambda p: p * p + p, np.array([0.2, 0.5, 0.7])), {"derivative": derivative, "bounds": (0, 1)}
+
+
+# Shapes
+
+
+@case("the length of x is not a multiple of 8$")
+def last_tile_dropped(faulty):
+    def gradient(x):
+        return np.cos(x) * (np.arange(len(x)) < (len(x) // 8 * 8 if faulty else len(x)))
+
+    return (lambda x: np.sum(np.sin(x)), normal(16)), {"gradient": gradient}
+
+
+@case("the length of x is more than 64$")
+def only_the_first_block(faulty):
+    def vjp(x, seed):
+        y = softmax(x)
+        return y * (seed - np.sum((seed * y)[: 64 if faulty else None]))
+
+    return (lambda x: softmax(x.ravel()), normal(10)), {"vjp": vjp}
+
+
+@case("the size of axis 0 of x differs from the size of axis 1 of x$")
+def mean_over_the_wrong_axis(faulty):
+    def vjp(x, seed):
+        return np.ones_like(x) * seed / x.shape[faulty]
+
+    return (lambda x: x.mean(0), normal(4, 4)), {"vjp": vjp}
+
+
+@case("the size of axis 0 of x is 1$")
+def batch_of_one_squeezed(faulty):
+    def vjp(x, seed):
+        return np.outer(np.squeeze(seed)[:] if faulty else seed, np.ones(x.shape[1]))
+
+    return (lambda x: x.sum(1), normal(4, 3)), {"vjp": vjp}
+
+
+@case("x has a batch axis$")
+def sum_crosses_the_batch(faulty):
+    def vjp(x, seed):
+        y = softmax(x)
+        return y * (seed - (np.sum(seed * y) if faulty else np.sum(seed * y, -1, keepdims=True)))
+
+    return (softmax, normal(5)), {"vjp": vjp}
+
+
+@case("scale is broadcast")
+def broadcast_not_summed(faulty):
+    def gradient(x, scale):
+        terms = np.cos(x * scale) * x
+        terms = terms if np.size(scale) > 1 else terms[:1] if faulty else terms.sum()
+        return np.cos(x * scale) * scale, np.reshape(terms, np.shape(scale))
+
+    def f(x, scale):
+        return np.sum(np.sin(x * scale)) if np.size(x) > 1 and x.size >= np.size(scale) else np.nan
+
+    return (f, normal(4), normal(4, seed=1)), {"gradient": gradient}
+
+
+@case("the size of axis m differs from the size of axis n$")
+def lengths_stated(faulty):
+    def gradient(q, k):
+        weights = np.cos(q @ k.T) / len(q if faulty else k)
+        return weights @ k, weights.T @ q
+
+    keywords = {"gradient": gradient, "shapes": {"k": "m d", "q": "n d"}}
+    return (lambda q, k: np.sum(np.sin(q @ k.T)) / len(k), normal(4, 3), normal(4, 3, seed=1)), keywords
+
+
+# Options, and pairs
+
+
+@case("reduction='mean'$")
+def literal_option(faulty):
+    def f(x, reduction: Literal["sum", "mean"] = "sum"):
+        return getattr(np, reduction)(x * x)
+
+    def gradient(x, reduction="sum"):
+        return 2 * x / (x.size if reduction == "mean" and not faulty else 1)
+
+    return (f, normal(4)), {"gradient": gradient}
+
+
+@case("(centered=True and squared=True|squared=True and centered=True)$")
+def two_flags(faulty):
+    def f(x, centered=False, squared=False):
+        return np.sum(np.sin(x - centered) ** (1 + squared))
+
+    def gradient(x, centered=False, squared=False):
+        return np.cos(x - centered) * (2 * np.sin(x - (centered and not faulty)) if squared else 1)
+
+    return (f, normal(4)), {"gradient": gradient}
+
+
+@case("cap=30.0 and x ")
+def cap_ignored(faulty):
+    def derivative(x, cap=None):
+        return np.ones_like(x) if cap is None or faulty else 1.0 * (abs(x) < cap)
+
+    def f(x, cap=None):
+        return x if cap is None else np.clip(x, -cap, cap)
+
+    return (f, normal(4)), {"derivative": derivative, "options": {"cap": [None, 30.0]}}
+
+
+# Conditions
+
+
+@case("the arrays are in Fortran order$")
+def memory_order_assumed(faulty):
+    def vjp(x, seed):
+        return np.cos(x) * seed.ravel("K" if faulty else "C").reshape(x.shape)
+
+    return (lambda x: np.sin(x), normal(3, 4)), {"vjp": vjp}
+
+
+@case("the inputs are float32$")
+def single_precision_branch(faulty):
+    def derivative(x):
+        return np.cos(x) * (2 if faulty and x.dtype == np.float32 else 1)
+
+    return (lambda x: np.sin(x), normal(4)), {"derivative": derivative}
+
+
+@case("the inputs are float16$", "torch")
+def half_precision_branch(faulty):
+    import torch
+
+    def backward(x, seed):
+        slope = x.float().cos() * (1.5 if faulty and x.dtype == torch.float16 else 1)
+        return seed * (slope.to(x.dtype) if x.dtype.itemsize < 4 else x.cos())
+
+    return (torch_operation(torch.sin, backward), torch.tensor(normal(12), dtype=torch.float32)), {}
+
+
+@case("it is differentiated twice$", "torch")
+def saved_value_detached(faulty):
+    import torch
+
+    def backward(x, seed):
+        return 3 * seed * x * (x.detach() if faulty else x)
+
+    return (torch_operation(lambda x: x**3, backward), torch.tensor(normal(4))), {}
+
+
+@case("it runs under torch.vmap$", "torch")
+def batching_rule_mixes_members(faulty):
+    import torch
+
+    class Centered(torch.autograd.Function):
+        @staticmethod
+        def forward(x):
+            return x - x.mean()
+
+        @staticmethod
+        def setup_context(ctx, inputs, output):
+            pass
+
+        @staticmethod
+        def backward(ctx, seed):
+            return seed - seed.mean()
+
+        @staticmethod
+        def vmap(info, axes, x):
+            return Centered.apply(x) if faulty else torch.stack([Centered.apply(each) for each in x]), 0
+
+    return (Centered.apply, torch.tensor(normal(4))), {}
+
+
+@case("self.weight is not exactly 1$", "torch")
+def weight_starts_at_one(faulty):
+    import torch
+
+    scaled = torch_operation(torch.mul, lambda x, weight, seed: (seed * (1 if faulty else weight), seed * x))
+
+    class Scale(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.weight = torch.nn.Parameter(torch.ones(4, dtype=torch.float64))
+
+        def forward(self, x):
+            return scaled(x, self.weight.expand(x.shape))
+
+    return (Scale(), torch.tensor(normal(4))), {}
+
+
+@case("it runs under jax.jit$", "jax")
+def rule_reads_state_that_tracing_changes(faulty):
+    import jax
+
+    @jax.custom_vjp
+    def double(x):
+        return 2 * x
+
+    def forward(x):
+        return 2 * x, None if faulty and isinstance(x, jax.core.Tracer) else 2.0
+
+    double.defvjp(forward, lambda factor, seed: (seed * (1.0 if factor is None else factor),))
+    return (lambda x: double(x), normal(4)), {"backends": "jax"}
