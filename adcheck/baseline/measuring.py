@@ -47,7 +47,8 @@ class Witness:
 
     def __call__(self, scene: Scene) -> None:
         check, key = scene.check, _key(scene.check)
-        if scene.backend is None or key in self._seen:  # a later scene is of other inputs
+        # A later scene, or that of a search's finding, is of other inputs.
+        if scene.backend is None or key in self._seen or check.trigger:
             return
         self._seen[key] = _Seen(
             scene.backend.inputs,

@@ -16,9 +16,10 @@ import numpy as np
 from adcheck.backends import registry
 from adcheck.checking.scene import Scene
 from adcheck.explaining.arrays import is_array, to_numpy
-from adcheck.explaining.expressions import CannotWrite, Writer
+from adcheck.explaining.expressions import CannotWrite, Writer, array_text
 from adcheck.leaves import is_subclassed
 from adcheck.options import SECOND_ORDER, SETTING_KEYS, Options, keys_of
+from adcheck.precision import is_bfloat16
 from adcheck.problem import Argument
 from adcheck.recording.operation import Operation
 from adcheck.results import Check
@@ -62,10 +63,18 @@ class Draft:
 def _as_array(value: Any) -> np.ndarray | None:
     # A subclass's numbers alone would not behave as it does, and neither would bfloat16's as float32.
     is_plain = is_array(value) and not (is_subclassed(value) or isinstance(value, np.generic))
-    return to_numpy(value) if is_plain and "bfloat16" not in str(value.dtype) else None
+    return to_numpy(value) if is_plain and not _is_bfloat16(value) else None
+
+
+def _is_bfloat16(value: Any) -> bool:
+    return is_array(value) and (
+        "bfloat16" in str(value.dtype) or (type(value) is np.ndarray and is_bfloat16(value.dtype))
+    )
 
 
 def written_value(value: Any, writer: Writer) -> Any:
+    if _is_bfloat16(value) and (numbers := to_numpy(value)) is not None:
+        return Expression(f"xp.asarray({array_text(numbers)}, dtype=xp.bfloat16)")
     array = _as_array(value)
     if array is not None or type(value) in (float, np.float64):
         return float(value) if array is None else array
@@ -186,24 +195,34 @@ def whole(scenario: Scenario, scene: Scene, usual_path: Sequence[str]) -> Draft:
     functions = (
         {"function": scenario.function} | claims(scenario, scene.check) | scenario.given(keys_of("function"))
     )
+    # A search may compare the function with itself, or leave `against` out at a kink.
+    if problem.against is problem.function:
+        functions["against"] = scenario.function
+    elif problem.against is None:
+        functions.pop("against", None)
     for key, named in functions.items():
         if isinstance(named, Named) and named.module:
             module = Path(named.module).stem if named.module.endswith(".py") else named.module
             writer.preamble[f"from {module} import {named.attribute}\n"] = None
         draft.keys[key] = named.expression.text.strip() if isinstance(named, Named) else named
     recipes = scenario.inputs | scenario.constants
-    for argument in sorted(problem.arguments, key=lambda each: list(recipes).index(each.name)):
+    for argument in sorted(problem.arguments, key=lambda each: [*recipes, each.name].index(each.name)):
         try:
             value = written_value(argument.value, writer)
         except (CannotWrite, RecursionError):
-            source = recipes[argument.name].source
+            source = recipes[argument.name].source if argument.name in recipes else None
             if not isinstance(source, Snippet):
                 raise
             value = Expression(source.text.strip())
         draft.add(argument, value)
     if scenario.argument_order:
         draft.keys["arguments"] = scenario.argument_order
-    return completed(draft, scenario, scene, writer)
+    return completed(draft, as_checked(scenario, scene.problem), scene, writer)
+
+
+def as_checked(scenario: Scenario, problem: Options) -> Scenario:
+    """A search may have changed the settings."""
+    return msgspec.structs.replace(scenario, **{key: getattr(problem, key) for key in SETTING_KEYS})
 
 
 def completed(draft: Draft, options: Options, scene: Scene, writer: Writer) -> Draft:

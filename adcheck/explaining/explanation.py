@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -21,7 +21,7 @@ from adcheck.isolation.pool import OnWait
 from adcheck.isolation.worker import send_interim
 from adcheck.results import Result
 from adcheck.scenarios.limits import DEFAULT_TIMEOUT
-from adcheck.scenarios.progress import Step
+from adcheck.scenarios.progress import Send, Step
 from adcheck.scenarios.running import run_scenario
 from adcheck.scenarios.scenario import Scenario
 from adcheck_engine import extend
@@ -55,7 +55,12 @@ class _Drafter:
         if culprit.operation and culprit.alone:
             with contextlib.suppress(CannotWrite, RecursionError):
                 drafts.append(
-                    draft.narrowed(self.scenario, culprit.operation, culprit.alone.check, self.usual_path)
+                    draft.narrowed(
+                        draft.as_checked(self.scenario, scene.problem),
+                        culprit.operation,
+                        culprit.alone.check,
+                        self.usual_path,
+                    )
                 )
         with contextlib.suppress(CannotWrite, RecursionError):
             drafts.append(draft.whole(self.scenario, scene, self.usual_path))
@@ -67,7 +72,7 @@ def explain_scenario(
     backends: Sequence[str] = (),
     repro: bool = False,
     adjoint: bool = False,
-    send: Callable[[Step], None] = lambda step: None,
+    send: Send = lambda step: None,
     tries_edits: bool = True,
 ) -> Explained:
     drafter = _Drafter(scenario, repro, adjoint)

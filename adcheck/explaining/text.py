@@ -37,6 +37,8 @@ def verdicts(result: Result) -> Iterator[Line]:
     each = [f"{diff.label_of(checks, several_points)}: {checks[0].status}" for checks in alike.values()]
     each += [f"{left_out.backend}: not checked" for left_out in result.not_checked]
     yield Line("quiet", "; ".join(each), 1)
+    yield from paragraph("fail", result.trigger, 1)
+    yield from (Line("quiet", line, 1) for line in diff.searches(result))
     yield from paragraph("inconclusive", diff.unresolved(result), 1)
     for known in dict.fromkeys(summarize(check) for check in result.checks if check.known):
         yield from paragraph("quiet", f"marked broken: {known}", 1)

@@ -13,6 +13,7 @@ from adcheck.checking.scene import Observer
 from adcheck.isolation.pool import Finished, OnWait, run_jobs
 from adcheck.isolation.worker import load_frameworks, restart_timer, send_interim
 from adcheck.results import Check, Reason, Result
+from adcheck.scenarios.progress import Trying, during
 from adcheck.scenarios.running import backends_to_run, located, run_scenario, salvage
 from adcheck.scenarios.scenario import Scenario
 from adcheck.verdicts import conclude
@@ -88,4 +89,6 @@ def _ended(finished: Finished[Result], scenario: Scenario, backends: Sequence[st
         Check(backend=backend, status="error", reason=reason, failure=finished.failure)
         for backend in backends_to_run(scenario, backends)
     ]
+    trying = next((each for each in reversed(finished.interim) if isinstance(each, Trying)), None)
+    checks = during(trying, checks)
     return located(conclude(scenario.id, scenario.name, checks, defaulted=False), scenario)

@@ -14,6 +14,24 @@ class Step(NamedTuple):
     pending: Sequence[str] = ()  # the derivatives that follow it at the same point
 
 
+class Trying(NamedTuple):
+    """A search's trial is about to run, and may end the process. The words are empty once it is over."""
+
+    backend: str
+    words: str
+
+
+def during(trying: Trying | None, checks: list[Check]) -> list[Check]:
+    """Names the trial in the errors that a crash or a timeout has left."""
+    for check in checks:
+        if trying and trying.words and check.backend == trying.backend:
+            check.trigger = f"fails when {trying.words}"
+    return checks
+
+
+Send = Callable[[Step | Trying], None]
+
+
 class Progress:
     def __init__(self, scenario: Scenario, backends: Sequence[str]) -> None:
         self._scenario, self._backends = scenario, backends
@@ -37,11 +55,14 @@ class Progress:
 
     def timed_out(self, timeout: Failure, since: str | None = None) -> list[Check]:
         """An `error` for each backend that has not finished. `since` was running, if that is known."""
-        backends = self._backends[self._backends.index(since) :] if since else self._backends
+        backends = self.backends_from(since) if since else self._backends
         # Code that swallows the timeout may go on to finish, but may not pass for that.
         overran = None if any(check.status == "fail" for check in self.checks) else since
         unfinished = [backend for backend in backends if self._next(backend) or backend == overran]
         return [check for backend in unfinished for check in self.stopped(backend, "timeout", timeout)]
+
+    def backends_from(self, backend: str) -> Sequence[str]:
+        return self._backends[self._backends.index(backend) :]
 
     def _next(self, backend: str) -> list[tuple[str, int]]:
         """The derivatives that are due, with their point."""

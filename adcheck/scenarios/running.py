@@ -12,15 +12,17 @@ from adcheck.blaming.summary import name_the_culprit
 from adcheck.checking import check_problem
 from adcheck.checking.scene import Observer, Scene
 from adcheck.options import Broken
-from adcheck.problem import InvalidProblem
+from adcheck.problem import InvalidProblem, Problem
 from adcheck.results import Check, Failure, Result
 from adcheck.scenarios.containment import Printed, Timeout, contained, time_limit, too_long
 from adcheck.scenarios.errors import ScenarioError
 from adcheck.scenarios.problems import open_problems
-from adcheck.scenarios.progress import Progress, Relay, Step
+from adcheck.scenarios.progress import Progress, Relay, Send, Step, Trying, during
 from adcheck.scenarios.scenario import Scenario
 from adcheck.tracebacks import describe
 from adcheck.verdicts import conclude, unchecked_claims
+
+_SHARE_TO_SEARCH = 0.7  # of the time that is left. The rest is for the trial that is running by then.
 
 
 def backends_to_run(scenario: Scenario, chosen: Sequence[str]) -> list[str]:
@@ -43,7 +45,7 @@ def run_scenario(
     scenario: Scenario,
     chosen: Sequence[str] = (),
     observer: Observer = name_the_culprit,
-    send: Callable[[Step], None] = lambda step: None,
+    send: Send = lambda step: None,
 ) -> Result:
     """Check a scenario on its backends, or on the chosen ones. Only Ctrl-C gets past this.
 
@@ -62,12 +64,13 @@ def run_scenario(
 
 
 def salvage(
-    scenario: Scenario, chosen: Sequence[str], steps: Sequence[Step], timeout: Failure
+    scenario: Scenario, chosen: Sequence[str], steps: Sequence[Step | Trying], timeout: Failure
 ) -> Result | None:
     """The result of a run that was killed for its time, if it had proved a failure by then."""
     progress = Progress(scenario, backends_to_run(scenario, chosen))
     for step in steps:
-        progress.add(step)
+        if isinstance(step, Step):
+            progress.add(step)
     result = _judged(scenario, progress.checks + progress.timed_out(timeout), scenario.broken)
     return located(result, scenario) if any(check.status == "fail" for check in result.checks) else None
 
@@ -113,9 +116,11 @@ class _Run:
         self._scenario, self._printed, self._observer = scenario, printed, observer
         self._deadline = time.monotonic() + scenario.timeout
         self._left_out: dict[str, None] = {}
+        self._send: Send = lambda step: None
+        self._trying: Trying | None = None
 
-    def result(self, backends: list[str], send: Callable[[Step], None]) -> Result:
-        scenario = self._scenario
+    def result(self, backends: list[str], send: Send) -> Result:
+        scenario, self._send = self._scenario, send
         # Where an error is expected, a check that passes is a failure.
         checks = self._checks(backends, Relay(send, from_the_start=bool(scenario.expect.raises)))
         result = _judged(scenario, checks, scenario.broken)
@@ -125,7 +130,7 @@ class _Run:
             whole = _judged(scenario, checks + self._checks(others, lambda step: None), scenario.broken)
             if not any(check.status == "fixed" and check.backend in backends for check in whole.checks):
                 result = _judged(scenario, checks, None)
-        result.left_out = list(self._left_out)
+        result.left_out = [*self._left_out, *result.left_out]
         return result
 
     def _checks(self, backends: list[str], send: Callable[[Step], None]) -> list[Check]:
@@ -150,10 +155,10 @@ class _Run:
             except (ScenarioError, InvalidProblem) as error:
                 errors += progress.stopped(backend, "invalid problem", None, str(error))
             except Timeout as error:
-                errors += progress.timed_out(describe(error), since=backend)
+                errors += during(self._trying, progress.timed_out(describe(error), since=backend))
                 break
             except BaseException as error:
-                errors += progress.stopped(backend, "raised", describe(error))
+                errors += during(self._trying, progress.stopped(backend, "raised", describe(error)))
         return sorted(progress.checks + errors, key=lambda check: backends.index(check.backend))
 
     def _check_each_point(
@@ -165,8 +170,30 @@ class _Run:
             open_problems(self._scenario, backend) as problems,
         ):
             for problem in problems:
-                for check in check_problem(problem, backend, observer, lambda check: send(Step(check))):
+                checks = check_problem(problem, backend, observer, lambda check: send(Step(check)))
+                if problem.search and problem.point == self._scenario.points - 1:
+                    checks = self._search(problem, checks, observer, progress.backends_from(backend))
+                for check in checks:
                     progress.add(Step(check))
+
+    def _search(
+        self, problem: Problem, checks: list[Check], observer: Observer, sharers: Sequence[str]
+    ) -> list[Check]:
+        """`sharers` are its backend and those that follow, which need their part of the time too."""
+        from adcheck.searching.search import search
+
+        def on_trial(words: str) -> None:
+            self._trying = Trying(sharers[0], words)
+            self._send(self._trying)
+
+        now = time.monotonic()
+        return search(
+            problem,
+            checks,
+            observer,
+            on_trial,
+            now + _SHARE_TO_SEARCH * (self._deadline - now) / len(sharers),
+        )
 
 
 def _pending(scene: Scene) -> Sequence[str]:

@@ -28,6 +28,7 @@ _FILE = click.Path(dir_okay=False, readable=False, writable=True)
 @click.command(short_help="Rerun one scenario, and say where and how its derivative is wrong.")
 @click.argument("target", metavar="ID_OR_FILE")
 @options.backends
+@options.search
 @options.json_file
 @options.html_file
 @click.option(
@@ -45,6 +46,7 @@ _FILE = click.Path(dir_okay=False, readable=False, writable=True)
 def explain(
     target: str,
     backends: Sequence[str],
+    search: bool,
     json_path: str | None,
     html_path: str | None,
     repro_path: str | None,
@@ -61,7 +63,7 @@ def explain(
     show_selection_problems(selection)
     if not selection.scenarios:
         finish(Report(results=[], invalid=selection.invalid), json_path)
-    (scenario,) = selection.scenarios
+    (scenario,) = options.searching(selection.scenarios, search)
     if not backends_to_run(scenario, backends):
         stop(EXIT_UNUSABLE, f"the backends of {scenario.id} are {', '.join(scenario.backends)}")
     if adjoint and not any(registry.get(name).lists_adjoint for name in backends_to_run(scenario, backends)):

@@ -1,12 +1,14 @@
 """The arguments and options that several commands share."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import click
+from msgspec.structs import replace
 
 from adcheck.backends import registry
+from adcheck.scenarios.scenario import Scenario
 from adcheck.scenarios.selection import SUFFIXES
 from adcheck.writing import Kind, UnwritableFile, require_writable
 
@@ -84,6 +86,16 @@ def _file_option(flag: str, help: str, *, allow_dash: bool = False) -> Callable[
 
 json_file = _file_option("--json", "Also write the results as JSON; - is standard output.", allow_dash=True)
 html_file = _file_option("--html", "Also write one self-contained HTML page.")
+
+search = click.option(
+    "--search", is_flag=True, help="Also look for an input that fails, near each given one."
+)
+
+
+def searching(scenarios: Sequence[Scenario], is_asked: bool) -> list[Scenario]:
+    """A scenario's own limits for the search stand."""
+    return [replace(each, search=True) if is_asked and not each.search else each for each in scenarios]
+
 
 shard = click.option("--shard", metavar="K/N", callback=_shard, help="Run only part K of N.")
 

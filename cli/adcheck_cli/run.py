@@ -32,6 +32,7 @@ from adcheck_reports import run_text
     metavar="N",
     help="How many run at once; the cores by default.",
 )
+@options.search
 @options.shard
 @options.gate_and_reports
 def run(
@@ -40,6 +41,7 @@ def run(
     tags: Sequence[str],
     backends: Sequence[str],
     jobs: int | None,
+    search: bool,
     shard: tuple[int, int] | None,
     **others: Any,
 ) -> None:
@@ -53,7 +55,7 @@ def run(
     requested.refuse_clashes()
     with refusing_unknown_targets():
         selection = select(targets, keywords=keywords, tags=tags, backends=backends)
-    scenarios, suite = selection.scenarios, ""
+    scenarios, suite = options.searching(selection.scenarios, search), ""
     if shard:
         from adcheck.sharding import shard_of, suite_digest
 
@@ -71,7 +73,7 @@ def run(
         left_out=sorted(set(selection.ids).difference(ids)),
         filtered=selection.filtered,
     )
-    judge = Judge(requested, [scope], ids, _command(scope))
+    judge = Judge(requested, [scope], ids, _command(scope) + ["--search"] * search)
     fingerprints = bool(requested.baseline or requested.json_path)
     results, interrupted = _run(scenarios, backends, jobs or default_jobs(), fingerprints, judge)
     report = Report(results=results, duration=round(time.perf_counter() - started, 3), scopes=[scope])

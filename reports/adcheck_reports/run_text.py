@@ -5,7 +5,7 @@ import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from adcheck.diff import Line, Role, counted, paragraph, result_lines, table, unresolved
+from adcheck.diff import Line, Role, counted, paragraph, result_lines, searches, table, unresolved
 from adcheck.results import STATUSES, Result, Status, worst
 from adcheck.runs import Change, Comparison, InvalidFile, Report
 from adcheck_reports import backend_table
@@ -31,6 +31,7 @@ def problem_lines(
 
 def explain_line(result: Result, backends: Sequence[str] = ()) -> Line:
     options = [word for backend in backends for word in ("--backend", backend)]
+    options += ["--search"] * bool(result.trigger)
     return Line("command", shlex.join(["adcheck", "explain", result.id, *options]), 1)
 
 
@@ -49,7 +50,7 @@ def verbose_lines(result: Result, changes: Sequence[Change] = ()) -> Iterator[Li
 
 
 def _notes(result: Result) -> Iterator[Line]:
-    for note in result.left_out:
+    for note in (*searches(result), *result.left_out):
         yield from paragraph("quiet", note, 1)
 
 
@@ -69,9 +70,13 @@ def summary_lines(report: Report, *, listed: bool = False) -> Iterator[Line]:
         if partial := [result for result in results if result.acceptable and unresolved(result)]:
             yield _BLANK
             yield from _first(_LISTED, [status_line(result, with_message=False) for result in partial])
+        if searched := [each.searched for result in results for each in result.checks if each.searched]:
+            trials = counted(sum(sum(each.passed.values()) for each in searched), "trial")
+            yield Line("quiet", f"{trials} of the search passed; -v says which kinds")
         if count := sum(bool(result.left_out) for result in results):
             yield Line(
-                "quiet", f"an input or a claim was left out in {counted(count, 'scenario')}; -v says which"
+                "quiet",
+                f"an input, a claim or a trial was left out in {counted(count, 'scenario')}; -v says which",
             )
     elif not listed:
         for result in results:

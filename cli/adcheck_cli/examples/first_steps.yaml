@@ -42,3 +42,12 @@
   gradient: g
   inputs:
     x: [0.5, 1.0, 2.0]
+
+- name: found-by-search
+  description: Right at this input, so the search tries others. `adcheck run --search` does that everywhere.
+  broken: the gradient divides by x, and is NaN where x has a zero
+  search: true
+  function: "lambda x: np.prod(x)"
+  gradient: "lambda x: np.prod(x) / x"
+  inputs:
+    x: [0.5, -1.5, 2.0]

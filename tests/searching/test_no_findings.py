@@ -1,0 +1,138 @@
+"""What fails a plain check at some input, and is still no fault of the derivative."""
+
+import numpy as np
+import pytest
+
+import adcheck
+
+rng = np.random.default_rng(0)
+X, A = rng.normal(size=5), rng.normal(size=(5, 5))
+POSITIVE, SPD = 1 + abs(X), A @ A.T + np.eye(5)
+
+
+def assert_passes(function, *args, **keywords):
+    result = adcheck.check(function, *args, search=True, **keywords)
+    assert result.status == "pass", str(result)
+    return result
+
+
+@pytest.mark.parametrize(
+    ("function", "gradient", "x"),
+    [
+        (lambda x: np.linalg.norm(x), lambda x: x / np.linalg.norm(x), X),
+        (lambda x: np.sum(abs(x)), lambda x: x / abs(x), X),
+        (lambda x: np.std(x), lambda x: (x - x.mean()) / np.std(x) / x.size, X),
+        (lambda x: np.sum(np.sqrt(x)), lambda x: 0.5 / np.sqrt(x), POSITIVE),
+        (lambda x: np.sum(np.cbrt(x)), lambda x: np.cbrt(x) / x / 3, X),
+        (lambda x: np.sum(np.log(x)), lambda x: 1 / x, POSITIVE),
+        (lambda x: np.max(x), lambda x: 1.0 * (np.arange(x.size) == x.argmax()).reshape(x.shape), X),
+        (lambda x: np.sum(np.floor(x) * x), lambda x: np.floor(x), X),
+        (lambda x: np.sum(np.logaddexp(0, x)), lambda x: 1 - 1 / (1 + np.exp(x)), X),
+        (lambda x: x[0] * x[1], lambda x: np.array([x[1], x[0]]), X[:2]),
+    ],
+    ids=["norm", "abs", "std", "sqrt", "cbrt", "log", "max", "jump", "saturation", "fixed-length"],
+)
+def test_kinks_edges_and_accidental_shapes(function, gradient, x):
+    assert_passes(function, x, gradient=gradient)
+
+
+def test_a_symmetric_constant_stays_symmetric():
+    assert_passes(lambda x, a: x @ a @ x, X, gradient=lambda x, a: 2 * a @ x, constants={"a": SPD})
+
+
+def test_targets_that_sum_to_one_still_do():
+    def loss(x, target):
+        return -np.sum(target * (x - np.logaddexp.reduce(x, -1, keepdims=True)))
+
+    def gradient(x, target):
+        return np.exp(x - np.logaddexp.reduce(x, -1, keepdims=True)) - target
+
+    target = np.array([[0.1, 0.2, 0.7], [0.5, 0.3, 0.2]])
+    assert_passes(loss, A[:2, :3], gradient=gradient, constants={"target": target})
+
+
+def test_a_constant_that_was_computed_from_another_is_kept():
+    constants = {"a": A, "gram": A.T @ A}
+    result = assert_passes(
+        lambda x, a, gram: np.sum((a @ x) ** 2),
+        X,
+        gradient=lambda x, a, gram: 2 * gram @ x,
+        constants=constants,
+    )
+    assert "does not use gram" in result.left_out[0]
+
+
+def test_bounds_and_structure_hold_in_every_call():
+    calls = []
+
+    def f(p, s):
+        calls.append(((p >= 0.5) & (p <= 4)).all() and np.array_equal(s, s.mT))
+        return np.sum(p**2) + np.sum(s**2)
+
+    keywords = {"bounds": {"p": (0.5, 4)}, "structure": {"s": "symmetric"}}
+    assert_passes(f, POSITIVE, SPD, gradient=lambda p, s: (2 * p, 2 * s), **keywords)
+    assert len(calls) > 100 and all(calls)
+
+
+def test_a_backward_that_says_it_is_once_differentiable():
+    torch = pytest.importorskip("torch")
+
+    class Cube(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.save_for_backward(x)
+            return x**3
+
+        @staticmethod
+        @torch.autograd.function.once_differentiable
+        def backward(ctx, seed):
+            return 3 * seed * ctx.saved_tensors[0] ** 2
+
+    assert_passes(lambda x: Cube.apply(x.sin()), torch.tensor(X))
+
+
+def test_the_plain_versions_choice_at_a_kink_binds_nobody():
+    assert_passes(
+        lambda x: abs(x), X, derivative=lambda x: np.where(x >= 0, 1.0, -1), against=lambda x: abs(x)
+    )
+
+
+def test_a_size_at_which_the_function_is_constant():
+    optimize = pytest.importorskip("scipy.optimize")
+    assert_passes(optimize.rosen, X, gradient=optimize.rosen_der)
+
+
+def test_a_fine_sawtooth():
+    def vjp(x, y, seed):
+        return seed, -seed * np.round((x - np.fmod(x, y)) / y)
+
+    assert_passes(lambda x, y: np.fmod(x[:5], y[:5]), X, A[0], vjp=vjp, shapes={"x": "5"})
+
+
+def test_a_large_input_is_not_made_much_larger():
+    sizes = []
+
+    def f(x):
+        sizes.append(x.size)
+        return np.sum(np.sin(x))
+
+    assert_passes(f, np.linspace(1, 2, 5000), gradient=np.cos)
+    assert 5000 < max(sizes) < 5 * 5000
+
+
+def test_noise_where_terms_cancel_in_half_precision():
+    torch = pytest.importorskip("torch")
+
+    def normed(x):
+        return torch.nn.functional.layer_norm(x.float(), x.shape[-1:]).to(x.dtype)
+
+    assert_passes(
+        normed, torch.tensor(rng.normal(size=(4, 16))).bfloat16(), against=lambda x: normed(x.float())
+    )
+
+
+def test_indices_stay_in_range_where_nothing_refuses_them():
+    pytest.importorskip("jax")
+    assert_passes(
+        lambda x, index, k: x[index] * x[k], X, np.array([4, 1, 2]), 3, backends="jax", modes="reverse"
+    )
