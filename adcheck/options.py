@@ -1,8 +1,8 @@
 """The keys that a scenario file and `adcheck.check` share, each declared once.
 
 A field of `Options` is at once a key of scenario files, an entry in their JSON Schema, a keyword of
-`adcheck.check` and an attribute of `Scenario` and `Problem`. Its role says what reproductions and
-baselines do with it.
+`adcheck.check` and an attribute of `Scenario` and `Problem`. Its role says what reproductions do
+with it.
 """
 
 from collections.abc import Iterable, Sequence
@@ -23,10 +23,9 @@ Mode = Literal["reverse", "forward"]
 Role = Literal["derivative", "function", "setting", "verdict"]
 
 
-def about(description: str, role: Role | None = None, *, word: str = "", defining: bool = False) -> Meta:
-    """`word` may stand in place of a function. To a baseline, a change to a `defining` key is an edit."""
-    defining = defining or role == "derivative"
-    return Meta(description=description, extra={"role": role, "word": word, "defining": defining})
+def about(description: str, role: Role | None = None, *, word: str = "") -> Meta:
+    """`word` may stand in place of a function."""
+    return Meta(description=description, extra={"role": role, "word": word})
 
 
 class Keys(Struct, frozen=True, forbid_unknown_fields=True):
@@ -169,5 +168,4 @@ HAND_WRITTEN = keys_of("derivative")
 SECOND_ORDER = ("hessian", "hessp")
 FUNCTION_KEYS = keys_of("derivative", "function")
 SETTING_KEYS = keys_of("setting")
-DEFINING_KEYS = tuple(key for key, facts in _ABOUT.items() if facts["defining"])
 WORDS: dict[str, str] = {key: facts["word"] for key, facts in _ABOUT.items() if facts["word"]}

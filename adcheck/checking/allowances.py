@@ -107,6 +107,8 @@ class Allowances:
         # Further into saturation it stays at zero, and only the other outputs show how large terms are.
         others = (self.probe.magnitude[outputs] == 0) * min(self.probe.magnitude.max(), 1)
         rounding = np.maximum(self.nudge * terms, DOUBLE_EPSILON * others)
+        # Other outputs may have shown that all of them are rounded, as to printed digits.
+        rounding = np.maximum(rounding, self.probe.relative_noise * self.probe.magnitude[outputs])
         return is_flat * DISTINCT * rounding / np.minimum(distance, max(line.span, 1))
 
     def _solver_error(self, entry: int, gaps: Vector) -> float:

@@ -64,3 +64,15 @@ def test_the_rounding_of_large_terms_that_cancel_refutes_nothing():
         return adcheck.check(running_sum, x, vjp=lambda x, seed: factor * np.cumsum(seed[::-1])[::-1]).status
 
     assert (verdict(1), verdict(2)) == ("inconclusive", "fail")
+
+
+@pytest.mark.parametrize("seed", [13, 15, 26])
+def test_a_saturated_output_is_printed_to_the_same_digits_as_the_others(seed):
+    rng = np.random.default_rng(seed)
+    weights, x = rng.normal(size=(6, 6)) * 8 / 6**0.5, rng.normal(size=6)
+
+    def printed(x):
+        return np.array([float(f"{y:.8e}") for y in np.tanh(weights @ x)])
+
+    result = adcheck.check(printed, x, jacobian=lambda x: weights / np.cosh(weights @ x)[:, None] ** 2)
+    assert result.status != "fail"
