@@ -12,6 +12,7 @@ from .core.context import context, within
 from .core.errors import DifferentiationError, EscapeError
 from .core.forward import ForwardSweep
 from .core.frames import call_user, definition
+from .core.lost import refuse_if_used
 from .core.memories import Memories
 from .core.observer import ObservedTape, Observer
 from .core.records import Tape, Traced, raw, settled
@@ -41,7 +42,10 @@ def run_on(tape: Tape, function: Function, args: Sequence[Any], reach: Reach, **
         raise in_place_of(error, tape.refusal) from None
     if tape.refusal is not None:
         raise tape.refusal
-    return map_leaves(_as_output, result)
+    result = map_leaves(_as_output, result)
+    if tape.lost:
+        refuse_if_used(tape, float_leaves(result))
+    return result
 
 
 def _as_output(leaf: object) -> Any:

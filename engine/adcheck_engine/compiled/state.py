@@ -14,12 +14,12 @@ import numpy as np
 
 from ..core import registry
 from ..core.aliases import Function
+from ..core.names import Names, names_in
 from ..core.packages import home_package, is_users, is_users_class, is_written_in_python
 from ..core.records import Traced, settled
 from ..core.syntax_trees import code_of
-from ..interception.names import Names, names_in
-from ..interception.walker import Walker, member_names
 from ..structures import cell_contents
+from ..structures.walker import Walker, member_names
 from .purity import objection_to
 
 _MOST_OBJECTS = 50_000

@@ -24,7 +24,7 @@ class Closed(Tape):
 
 def close(tape: Tape) -> None:
     set_class(tape, Closed)
-    tape.snapshots = {}
+    tape.snapshots, tape.lost = {}, {}
 
 
 CONSTANTS = Closed("none")

@@ -227,6 +227,7 @@ class Tape:
     refusal: DifferentiationError | None = None
     sweep: TangentStore | None = None  # forward mode's tangents so far
     running_rule = ""
+    lasts_one_call = False  # as those of source mode do, whose values must not reach the user's code
     has_written_input = False  # whether a trace inside this one wrote to an argument that it had from here
 
     def __init__(self, mode: str) -> None:
@@ -237,6 +238,7 @@ class Tape:
         self.indices = itertools.count()
         self.traced_class: type[Traced] = Traced if registry.overridden_numpy else Direct
         self.snapshots: Snapshots = {}
+        self.lost: dict[Any, str] = {}  # by node, why the result must not depend on it; see `lost.py`
 
     def record(self, rule: Rule, parents: Parents, args: tuple[Any, ...], out: Any) -> Any:
         """Adds a node, and returns its traced result. Every operation comes here, so it calls no helper."""

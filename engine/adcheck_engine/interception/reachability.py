@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from ..core.names import Names
 from ..core.packages import Owner, is_users_class, owner_of
 from ..core.records import Direct, Traced
 from ..structures import cell_contents, children, is_structure
-from .names import Names
-from .walker import Namespace, Walker
+from ..structures.walker import Namespace, Walker
 
 # Functions are kept in short containers; a long one holds data.
 _ITEMS_SEARCHED = 64

@@ -15,12 +15,14 @@ from ..core.context import context, refuse, within
 from ..core.errors import EscapeError, NoRuleError
 from ..core.forward import ForwardSweep
 from ..core.frames import user_line
+from ..core.lost import refuse_if_used
 from ..core.records import Tape, Traced, peek, raw, settled
 from ..core.reverse import pull_back
 from ..core.rule_kinds import INPUT
 from ..core.values import concrete, has_derivative, substituted, traced_among
 from ..core.views import is_written
 from ..structures import cell_contents, map_leaves
+from .side_effects import Solve
 
 
 def with_leaves(replace: Callable[[Any], Any], value: Any, enclosing: tuple[int, ...] = ()) -> Any:
@@ -65,8 +67,8 @@ def _holding(function: Any, old: list[Any], new: list[Any]) -> Any:
 class Callback:
     """`function(*point, *extra)`, as a function of that point and of its differentiated `parameters`."""
 
-    def __init__(self, name: str, function: Function, extra: Sequence[Any]) -> None:
-        self.name, self.original = name, (function, tuple(extra))
+    def __init__(self, solve: Solve, function: Function, extra: Sequence[Any]) -> None:
+        self.solve, self.name, self.original = solve, solve.name, (function, tuple(extra))
         found: dict[int, Traced] = {}
         with_leaves(
             lambda leaf: found.setdefault(id(leaf), leaf) if has_derivative(leaf) else leaf, self.original
@@ -76,8 +78,20 @@ class Callback:
 
     def given(self, parameters: Sequence[Any]) -> Function:
         """The function of the point alone, with other values for the parameters."""
+        if not self.solve.has_effects:
+            return self._checked(parameters, *self._with(parameters))
+
+        def afresh(*point: Any) -> Any:
+            self.solve.rewind()
+            return self._checked(parameters, *self._with(parameters))(*point)
+
+        return afresh
+
+    def _with(self, parameters: Sequence[Any]) -> Any:
         values = dict(zip(self._found, parameters, strict=True))
-        function, extra = with_leaves(lambda leaf: values.get(id(leaf), leaf), self.original)
+        return with_leaves(lambda leaf: values.get(id(leaf), leaf), self.original)
+
+    def _checked(self, parameters: Sequence[Any], function: Function, extra: Sequence[Any]) -> Function:
         known = _tapes_of(parameters)
 
         def call(*point: Any) -> Any:
@@ -95,7 +109,15 @@ class Callback:
         values = [
             np.copy(each) if type(each) is np.ndarray else each for each in map(concrete, self.parameters)
         ]
-        function, (original, extra) = self.given(values), self.original
+        original, extra = self.original
+
+        def as_it_is(*point: Any) -> Any:
+            return substituted(concrete, context.call(original, *point, *extra))
+
+        copy = None if self.solve.calls_originals else self.solve.copied(self._with(values))
+        function = self.solve.logged(
+            self._checked(values, *copy) if copy else as_it_is, lambda *point: self.given(values)(*point)
+        )
 
         def call(*args: Any) -> Any:
             return function(*args[: len(args) - len(extra)])
@@ -139,6 +161,8 @@ class Linearized:
             result = within(
                 {"tapes": (*context.tapes, tape), "observer": None, "memories": None}, function, *inputs
             )
+            if tape.lost:
+                refuse_if_used(tape, [result])
             self.output = result.node if isinstance(result, Traced) and result.tape is tape else None
         finally:
             tape.sweep = None

@@ -11,7 +11,7 @@ import numpy as np
 from ..core.aliases import Function
 from ..core.frames import name_of
 from ..core.records import Direct, Traced
-from ..interception.walker import Namespace, Walker, member_names
+from ..structures.walker import Namespace, Walker, member_names
 from .run import SCALARS, Run
 
 _HOLDS_NOTHING = SCALARS | {str, bytes, range, type(None), np.ufunc, type(np.sum), types.CodeType}

@@ -26,6 +26,7 @@ from ..interception.hooks import covered, invoke
 from ..interception.reachability import Reach
 from ..rules.callbacks import with_leaves
 from ..structures import has_fields, map_leaves
+from ..structures.variables import Variables
 from .exposure import exposes
 from .run import NUMERIC, Run, fresh
 from .views import root_of
@@ -47,6 +48,7 @@ class _Call:
     def __init__(self, run: Run, wraps_constants: bool) -> None:
         self.run, self.wraps_constants = run, wraps_constants
         self.tape = Tape("reverse")
+        self.tape.lasts_one_call = True
         self.tape.snapshots = run.constants.snapshots
         self.keys: dict[int | None, int | None] = {None: None}  # of each node's cotangent in the run
         self.arguments: dict[int, tuple[Any, Any, int | None]] = {}  # by id: itself, traced, and its node
@@ -96,6 +98,9 @@ class _Call:
             if step.rule is not INPUT:
                 parents = tuple(map(keys.__getitem__, step.parents))
                 keys[index] = run.step(step.rule, parents, step.args, step.out)
+            elif index in tape.lost:
+                keys[index] = id(step)
+                run.lost.append((step, tape.lost[index]))
         remaining = iter(results)
         plain = _with_parts(lambda leaf: self._plain(leaf, next(remaining)), outcome)
         if outcome is not result:
@@ -176,11 +181,18 @@ def by_library_rule(run: Run, handler: Function, args: Any, kwargs: dict[str, An
     """Calls one of SciPy's rules, which take objects and callbacks too. A callback is traced."""
     call = _Call(run, wraps_constants=False)
     first = call.traced(args[0]) if args and isinstance(args[0], Composite) else None
+    calls_back = any(map(callable, (*args, *kwargs.values())))
+    originals = Variables((*args, *kwargs.values()) if calls_back else ())
     args, kwargs = with_leaves(call.traced, (tuple(args[first is not None :]), kwargs))
     args = args if first is None else (first, *args)
     if exposes(run, args, kwargs):
         run.refuse(f"a differentiated value that {name_of(name)} could reach through a global or an iterator")
-    return covered(Reach(filter(callable, (*args, *kwargs.values()))), call.result_of, handler, args, kwargs)
+    given = (*args, *kwargs.values())
+    copies = Variables(given if calls_back else (), besides=originals)
+    result = covered(Reach(filter(callable, given)), call.result_of, handler, args, kwargs)
+    if any(each.has_changed() for each in copies.holders):
+        run.refuse(f"a callback of {name_of(name)} that changes what also holds a differentiated value")
+    return result
 
 
 def by_rrule(run: Run, target: Function, rule: Function, args: Any, kwargs: dict[str, Any]) -> Any:

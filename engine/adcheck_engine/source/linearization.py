@@ -9,6 +9,7 @@ from ..core.aliases import Function
 from ..core.context import context, within
 from ..core.errors import DifferentiationError, SourceModeError, refuse_second_order
 from ..core.frames import call_user, definition
+from ..core.lost import refuse_if_any
 from ..core.memories import Memories
 from ..core.records import Node, as_numpy, make_node, raw, settled
 from ..core.rule_kinds import INPUT
@@ -57,7 +58,9 @@ class Linearization:
         inputs = [Input(original, before, id(copy) in run.written) for original, before, copy in self._arrays]
         refuse_if_copies_matter(function, args, self.value, inputs, reach.arrays)
         run.kept.clear()  # its iterators refer to the run
-        self._backward = Backward(run.steps, self.inputs, list(run.written.values()))
+        self._backward = Backward(
+            run.steps, self.inputs + [node for node, _ in run.lost], list(run.written.values())
+        )
 
     def _as_input(self, leaf: object) -> Any:
         if not is_differentiable(leaf):
@@ -82,4 +85,6 @@ class Linearization:
     def pull(self, cotangents: Sequence[Any]) -> list[Any]:
         pairs = zip(self.outputs, cotangents, strict=True)
         seeds = [(key, conjugated(seed)) for key, seed in pairs if key is not None and seed is not None]
-        return handed_over(list(map(conjugated, self._backward.pull(seeds))), cotangents)
+        pulled, count = self._backward.pull(seeds), len(self.inputs)
+        refuse_if_any((reason for _, reason in self.run.lost), pulled[count:])
+        return handed_over(list(map(conjugated, pulled[:count])), cotangents)

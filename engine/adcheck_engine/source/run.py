@@ -78,6 +78,7 @@ class Run(abc.ABC):
         self.steps: list[Any] = []
         self.factors: dict[float, np.ndarray] = {}
         self.refusal: DifferentiationError | None = None
+        self.lost: list[tuple[Node, str]] = []  # see `core/lost.py`
         self.memories: Memories | None = None
         self.constants = Tape("reverse")  # only for its copies of constants
 

@@ -12,6 +12,7 @@ from ...core.context import context, quietly
 from ...core.records import settled
 from ...core.values import concrete, has_derivative
 from ..callbacks import Callback, Linearized, without_traces
+from ..side_effects import Solve, calling_back
 from ..table import array, implements, no_rule
 from ..twins import with_derivative_of
 from .sensitivities import Problem, Solver, states_at
@@ -52,7 +53,8 @@ class DenseOutput(Composite):
 
     advice = "Call it, or use t_eval"
 
-    def __init__(self, interpolant: Any, problem: Problem, begin: Any, solver: Solver) -> None:
+    def __init__(self, interpolant: Any, problem: Problem, begin: Any, solver: Solver, solve: Solve) -> None:
+        self._solve = solve
         self.kind, self._interpolant, self._solver = type(interpolant), interpolant, solver
         self._slope_given, self.parts = problem.slope_given, (*problem.parameters, problem.start, begin)
 
@@ -63,9 +65,9 @@ class DenseOutput(Composite):
         *parameters, start, begin = self.parts
         times, exact = array(t).reshape(-1), self._interpolant(concrete(array(t)))
         order = np.argsort(np.abs(concrete(times) - concrete(begin)))
-        states = states_at(
-            Problem(self._slope_given, parameters, start), np.append(begin, times[order]), self._solver
-        )
+        problem = Problem(self._slope_given, parameters, start)
+        with self._solve.resumed():
+            states = states_at(problem, np.append(begin, times[order]), self._solver)
         return like(states[np.argsort(order)].T, exact, self._solver.name)
 
 
@@ -105,7 +107,10 @@ def _last_time(result: Any, end: Any) -> Any:
 
 
 @implements(integrate.solve_ivp)
+@calling_back("scipy.integrate.solve_ivp")
 def solve_ivp(
+    solve: Solve,
+    /,
     fun: Function,
     t_span: Any,
     y0: Any,
@@ -117,21 +122,23 @@ def solve_ivp(
     args: Any = None,
     **options: Any,
 ) -> Any:
-    name, extra = "scipy.integrate.solve_ivp", () if args is None else args
-    callback, y0, (begin, end) = Callback(name, fun, extra), settled(array(y0)), map(settled, t_span)
-    watched = [Callback(name, each, extra) for each in ([events] if callable(events) else events or ())]
+    name, extra = solve.name, () if args is None else args
+    callback, y0, (begin, end) = Callback(solve, fun, extra), settled(array(y0)), map(settled, t_span)
+    watched = [Callback(solve, each, extra) for each in ([events] if callable(events) else events or ())]
     others = {"t_span": (begin, end), "y0": y0, "t_eval": t_eval, "args": args, **options}
-    result = integrate.solve_ivp(
-        callback.plain(),
-        method=method,
-        dense_output=dense_output,
-        events=None if events is None else [each.plain() for each in watched],
-        vectorized=vectorized,
-        **without_traces(others),
+    result = solve.run(
+        lambda: integrate.solve_ivp(
+            callback.plain(),
+            method=method,
+            dense_output=dense_output,
+            events=None if events is None else [each.plain() for each in watched],
+            vectorized=vectorized,
+            **solve.copied(without_traces(others)),
+        )
     )
     t_eval = None if t_eval is None else array(t_eval)
     parameters = [each for source in (callback, *watched) for each in source.parameters]
-    if not any(map(has_derivative, (*parameters, y0, begin, end, t_eval))):
+    if not solve.confirm(any(map(has_derivative, (*parameters, y0, begin, end, t_eval)))):
         return result
     if np.iscomplexobj(y0):
         no_rule(f"{name} of complex numbers", "Split them into real and imaginary parts")
@@ -153,27 +160,38 @@ def solve_ivp(
         result.t = with_derivative_of(np.concatenate(stretches), result.t)
         result.y = with_derivative_of(_as_accurate(states, result.y.T, solver).T, result.y)
     if dense_output:
-        result.sol = DenseOutput(result.sol, problem, begin, solver)
+        result.sol = DenseOutput(result.sol, problem, begin, solver, solve)
     return result
 
 
 @implements(integrate.odeint)
+@calling_back("scipy.integrate.odeint")
 def odeint(
-    func: Function, y0: Any, t: Any, args: Any = (), *others: Any, tfirst: bool = False, **options: Any
+    solve: Solve,
+    /,
+    func: Function,
+    y0: Any,
+    t: Any,
+    args: Any = (),
+    *others: Any,
+    tfirst: bool = False,
+    **options: Any,
 ) -> Any:
-    name = "scipy.integrate.odeint"
-    callback, y0, t = Callback(name, func, args), settled(array(y0)), settled(array(t))
-    others, options = without_traces((others, options))
-    result = integrate.odeint(
-        callback.plain(),
-        concrete(y0),
-        concrete(t),
-        without_traces(args),
-        *others,
-        tfirst=tfirst,
-        **options,
+    name = solve.name
+    callback, y0, t = Callback(solve, func, args), settled(array(y0)), settled(array(t))
+    result = solve.run(
+        lambda: integrate.odeint(
+            callback.plain(),
+            concrete(y0),
+            concrete(t),
+            without_traces(args),
+            *solve.copied(without_traces(others)),
+            tfirst=tfirst,
+            **solve.copied(without_traces(options)),
+        )
     )
-    if not any(map(has_derivative, (*callback.parameters, y0, t))):
+    options = without_traces(options)
+    if not solve.confirm(any(map(has_derivative, (*callback.parameters, y0, t)))):
         return result
     exact = result[0] if isinstance(result, tuple) else result
     slope_given = _slope_given(callback, lambda f, t, y: f(t, y) if tfirst else f(y, t))
@@ -206,19 +224,24 @@ def _over_the_unit_interval(integrand: Function, s: Any, low: Any, high: Any) ->
 
 
 @implements(integrate.quad)
-def quad(func: Function, a: Any, b: Any, args: Any = (), full_output: int = 0, **options: Any) -> Any:
-    name = "scipy.integrate.quad"
-    callback = Callback(name, func, extra := args if isinstance(args, tuple) else (args,))
-    exact, *rest = integrate.quad(
-        callback.plain(),
-        concrete(a),
-        concrete(b),
-        without_traces(extra),
-        full_output,
-        **without_traces(options),
+@calling_back("scipy.integrate.quad")
+def quad(
+    solve: Solve, /, func: Function, a: Any, b: Any, args: Any = (), full_output: int = 0, **options: Any
+) -> Any:
+    name = solve.name
+    callback = Callback(solve, func, extra := args if isinstance(args, tuple) else (args,))
+    exact, *rest = solve.run(
+        lambda: integrate.quad(
+            callback.plain(),
+            concrete(a),
+            concrete(b),
+            without_traces(extra),
+            full_output,
+            **without_traces(options),
+        )
     )
     parameters = [*callback.parameters, settled(a), settled(b)]
-    if any(map(has_derivative, parameters)):
+    if solve.confirm(any(map(has_derivative, parameters))):
         if options.get("weight") or options.get("complex_func"):
             no_rule(f"{name} with weight= or complex_func=", "Put the weight in the integrand")
 

@@ -18,6 +18,7 @@ from ...core.records import settled
 from ...core.values import has_derivative, holds_traced, substituted, traced_among
 from ...core.views import lent
 from ..callbacks import Callback, Linearized, without_traces
+from ..side_effects import Solve, calling_back
 from ..table import HANDLERS, REFUSING, array, no_rule
 from .twins import like, refined, signature_of
 
@@ -52,12 +53,13 @@ def _differentiated(root: Any, callback: Callback, is_fixed_point: bool) -> Arra
 def _handler(solver: Function, field: str) -> Function:
     name = f"scipy.optimize.{solver.__name__}"
 
-    def handler(*args: Any, **kwargs: Any) -> Any:
+    @calling_back(name)
+    def handler(solve: Solve, /, *args: Any, **kwargs: Any) -> Any:
         given = signature_of(solver).bind(*args, **kwargs).arguments
         first, extra = next(iter(given)), given.get("args", ())
-        callback = Callback(name, given.pop(first), extra if isinstance(extra, tuple) else (extra,))
-        result = solver(callback.plain(), **without_traces(given))
-        if not any(map(has_derivative, callback.parameters)):
+        callback = Callback(solve, given.pop(first), extra if isinstance(extra, tuple) else (extra,))
+        result = solve.run(lambda: solver(callback.plain(), **solve.copied(without_traces(given))))
+        if not solve.confirm(any(map(has_derivative, callback.parameters))):
             return result
         if any(given.get(key) is True for key in ("jac", "fprime", "fprime2")):
             no_rule(f"{name} of a function that returns its own derivative", "Pass the two apart")

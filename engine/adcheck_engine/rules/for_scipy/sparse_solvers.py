@@ -18,6 +18,7 @@ from ...core.rule_kinds import Linear
 from ...core.snapshots import same_bits
 from ...core.values import concrete, has_derivative
 from ..callbacks import without_traces
+from ..side_effects import Solve, calling_back
 from ..table import HANDLERS, array, implements, no_rule
 from ..twins import with_derivative_of
 from . import entries as algebra
@@ -186,16 +187,20 @@ def _operator_entries(operator: Any, name: str) -> Entries:
 def _iterative(function: Function) -> Function:
     name = f"scipy.sparse.linalg.{function.__name__}"
 
-    def handler(A: Any, b: ArrayLike, *args: Any, **kwargs: Any) -> Any:
+    @calling_back(name)
+    def handler(solve: Solve, /, A: Any, b: ArrayLike, *args: Any, **kwargs: Any) -> Any:
         if kwargs.get("shift"):
             no_rule(f"{name} with shift=", "Subtract it from the diagonal")
+
+        def solver() -> Any:
+            # Where the solver starts, and its preconditioner, have no bearing on the solution.
+            given = plain(A), plain(args), {key: plain(each) for key, each in kwargs.items()}
+            matrix, others, options = solve.copied(without_traces(given))
+            return function(matrix, plain(b), *others, **options)
+
+        solution, info = solve.run(solver)
         entries = _operator_entries(A, name)
-        # Where the solver starts, and its preconditioner, have no bearing on the solution.
-        matrix, args, kwargs = without_traces(
-            (plain(A), plain(args), {k: plain(v) for k, v in kwargs.items()})
-        )
-        solution, info = function(matrix, plain(b), *args, **kwargs)
-        if not is_differentiated((entries.values, b)):
+        if not solve.confirm(is_differentiated((entries.values, b))):
             return solution, info
         if info:
             no_rule(f"{name}, where it has not converged,", "Allow it more iterations, or use spsolve")

@@ -1,8 +1,9 @@
 """The one walk over what a function can reach, made without running it.
 
-Three parts of the engine ask that question, each through a subclass that says what to do at each place:
+Four parts of the engine ask that question, each through a subclass that says what to do at each place:
 `reachability.Reach` finds the functions to instrument, `compiled.state.CapturedState` what a replay must
-watch, and `source.exposure` whether untransformed code could get at a differentiated value.
+watch, `source.exposure` whether untransformed code could get at a differentiated value, and
+`variables.Variables` what a callback may change.
 """
 
 import contextlib
@@ -14,10 +15,10 @@ from types import FunctionType, MethodType, MethodWrapperType, ModuleType
 from typing import Any, ClassVar
 
 from ..core import registry
+from ..core.names import Names, names_in
 from ..core.packages import OWNERS, Owner, is_users_class
 from ..core.syntax_trees import code_of
-from ..structures import cell_contents
-from .names import Names, names_in
+from . import cell_contents
 
 Namespace = dict[str, Any]
 

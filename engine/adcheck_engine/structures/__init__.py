@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from .core.packages import HEAP_TYPE, home_package, is_own
-from .core.tangents import Tangent
-from .core.values import same_kind
+from ..core.packages import HEAP_TYPE, home_package, is_own
+from ..core.tangents import Tangent
+from ..core.values import same_kind
 
 Path = tuple[Any, ...]
 

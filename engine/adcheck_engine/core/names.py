@@ -4,7 +4,7 @@ import dis
 import functools
 from types import CodeType
 
-from ..core.syntax_trees import nested_code
+from .syntax_trees import nested_code
 
 _STORES = ("STORE_ATTR", "STORE_GLOBAL", "STORE_DEREF")
 _ITEM_STORES = ("STORE_SUBSCR", "STORE_SLICE")
