@@ -117,6 +117,9 @@ class Trace:
             return value.copy("K") if ours and isinstance(value, np.ndarray) else value
 
         self.value = map_leaves(as_value, result)
+        if memories:
+            constants = float_leaves(self.value) if set(self.outputs) == {None} else []
+            memories.refuse_if_recalled(function, float_leaves(self.args), constants, reach.kept())
         inputs = []
         for original, copy, traced in arrays:
             if type(original) is np.ndarray:

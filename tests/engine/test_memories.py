@@ -1,5 +1,6 @@
 """Functions that keep something between calls. One that recognises its last point has no derivative there."""
 
+import math
 import types
 
 import numpy as np
@@ -19,6 +20,8 @@ IS_UNCHANGED = {
     "any": lambda x, last: not np.any(x != last),
     "entries": lambda x, last: all(a == b for a, b in zip(x, last, strict=True)),
     "slice": lambda x, last: np.array_equal(x[:2], last[:2]),
+    "isclose": lambda x, last: all(math.isclose(a, b) for a, b in zip(x, last, strict=True)),
+    "lists": lambda x, last: list(x) == list(last),
     "distance": lambda x, last: np.linalg.norm(x - last) < 1e-12,
     "largest change": lambda x, last: np.abs(last - x).max() == 0,
 }
@@ -148,3 +151,55 @@ def test_a_log_of_rounded_values_is_no_cache(mode):
 
     gradient = engine.grad(objective, mode=mode)
     assert_allclose([gradient(X), gradient(X)], [2 * X, 2 * X])
+
+
+SPELLINGS = {
+    "repr of a list": lambda x: repr(x.tolist()),
+    "f-string": lambda x: ",".join(f"{v:.12g}" for v in x),
+    "percent": lambda x: " ".join("%.8f" % v for v in x),  # noqa: UP031
+    "integers": lambda x: tuple((x * 1e9).astype(int)),
+}
+
+
+@pytest.mark.parametrize("mode", ALL_MODES)
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_a_key_that_spells_the_point(spelling, mode):
+    cache, key = {}, SPELLINGS[spelling]
+
+    def objective(x):
+        if key(x) not in cache:
+            cache[key(x)] = np.sum(x**3)
+        return cache[key(x)] + np.sum(x)
+
+    gradient = engine.grad(objective, mode=mode)
+    for point in (X, X + 1e-7):
+        assert_allclose(gradient(point), 3 * point**2 + 1)
+    with pytest.raises(engine.EscapeError, match="from an earlier call"):
+        gradient(X)
+
+
+@pytest.mark.parametrize("mode", ALL_MODES)
+def test_a_result_that_was_kept_under_any_key(mode):
+    cache = {}
+
+    def objective(x):
+        key = int(1e6 * np.sum(np.cos(x)))
+        if key not in cache:
+            cache[key] = np.sum(x**3)
+        return -cache[key]
+
+    objective(X)
+    with pytest.raises(engine.EscapeError, match="from an earlier call"):
+        engine.grad(objective, mode=mode)(X)
+
+
+@pytest.mark.parametrize("mode", ALL_MODES)
+def test_a_penalty_that_is_kept_is_no_cache(mode):
+    state = {}
+
+    def objective(x):
+        state["last"] = 1e10 if x[0] > 0 else x @ x
+        return state["last"]
+
+    gradient = engine.grad(objective, mode=mode)
+    assert_allclose([gradient(X), gradient(X)], 0)

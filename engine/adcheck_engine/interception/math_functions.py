@@ -9,6 +9,7 @@ import numpy as np
 from ..arrays import dispatch
 from ..arrays.methods import to_number
 from ..core.aliases import Array, Function
+from ..core.context import note_key
 from ..core.records import raw
 from ..core.rule_kinds import Elementwise, Linear
 from ..core.values import holds_traced
@@ -30,7 +31,11 @@ def math_function(name: str) -> Function | None:
 
 
 def _discrete(original: Function) -> Function:
-    return lambda *args, **kwargs: dispatch.call_discrete(original, args, kwargs)
+    def call(*args: object, **kwargs: object) -> Any:
+        note_key(original, *args)
+        return dispatch.call_discrete(original, args, kwargs)
+
+    return call
 
 
 def _on_floats(rule: Elementwise) -> Function:

@@ -13,7 +13,6 @@ from ..core.names import Names
 from ..core.packages import is_users_class
 from ..core.records import Traced, raw, settled
 from ..core.snapshots import same_bits
-from ..core.values import HOLD_NOTHING
 from ..core.views import become, invalidate_views, owner_of
 from . import children, is_structure
 from .walker import Namespace, Walker, member_names
@@ -73,7 +72,7 @@ def _refill(container: Any, contents: Contents) -> None:
 class Variables(Walker):
     """The insides of a library's objects, and of iterators, are not among them."""
 
-    atoms = frozenset({*HOLD_NOTHING, np.ufunc, type(np.sum)})
+    atoms = frozenset({float, int, bool, str, type(None), np.float64, np.ufunc, type(np.sum)})
     follows_rules = False
 
     def __init__(self, roots: Iterable[object], besides: "Variables | None" = None) -> None:
