@@ -601,3 +601,13 @@ def test_an_array_made_from_a_constant_argument_can_be_written_to(mode):
         return y @ y
 
     assert engine.grad(f, mode=mode)(3.0, A[0]) == 6
+
+
+@pytest.mark.parametrize("options", [{}, {"cache": True}, {"otypes": [float]}])
+def test_vectorize_calls_its_function_as_often_as_numpy_does(options):
+    def squares_seen(x):
+        seen = []
+        np.vectorize(lambda v: seen.append(v * v) or v, **options)(x)
+        return sum(seen)
+
+    assert_differentiates(squares_seen)

@@ -2,6 +2,7 @@
 
 import functools
 import pickle
+import statistics
 
 import numpy as np
 import pytest
@@ -156,3 +157,9 @@ def test_errors_are_those_of_a_plain_call(statement, mode):
         function(X.copy())
     with pytest.raises(next(kind for kind in plain.type.__mro__ if kind.__module__ == "builtins")):
         engine.grad(function, mode=mode)(X)
+
+
+@pytest.mark.parametrize("name", ["mean", "fmean", "stdev"])
+def test_the_standard_library_s_statistics_are_refused_by_name(name):
+    with pytest.raises(engine.DifferentiationError, match=rf"statistics\.{name} has no .* Use np\.mean"):
+        engine.grad(lambda x: getattr(statistics, name)(x))(X)

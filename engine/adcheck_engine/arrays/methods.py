@@ -39,13 +39,17 @@ _REMAINDER = 6  # the argument of BINARY_OP for `%`
 _ABOUT_THE_LAYOUT = ("flags", "strides", "itemsize", "nbytes", "device")
 
 
+def _library_call() -> str:
+    return library_call(frame for frame, _ in reversed([*traceback.walk_stack(sys._getframe())]))
+
+
 def leave_trace(value: Traced, convert: Callable[[Any], Any], operation: str, advice: str) -> Any:
     """Converts a constant. For anything else, the derivative would be lost."""
     converted = convert(concrete(value))  # where a plain call raises, so does this
     if has_derivative(value):
         if instruction_of(sys._getframe(2))[0] in ("STORE_SUBSCR", "STORE_SLICE"):
             refuse_write_to_plain_array(value)
-        if name := library_call(frame for frame, _ in reversed([*traceback.walk_stack(sys._getframe())])):
+        if name := _library_call():
             refuse(EscapeError(without_rule(name, user_line())), settled(value))
         refuse(
             EscapeError(
@@ -113,7 +117,8 @@ class _Conversions:
         return leave_trace(self, float, "converting to a Python float", _FOREIGN_CODE)
 
     def __complex__(self: Any) -> complex:
-        return leave_trace(self, complex, "converting to a Python complex", _FOREIGN_CODE)
+        advice = f"In place of cmath, use NumPy's functions. {_FOREIGN_CODE}"
+        return leave_trace(self, complex, "converting to a Python complex", advice)
 
     def __array__(self: Any, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         convert = functools.partial(np.array, dtype=dtype, copy=copy)
@@ -264,7 +269,7 @@ def _for_constants_only(name: str) -> Any:
     def read(self: Traced) -> Any:
         getattr(raw(self), name)  # a number lacks most of them
         if has_derivative(self):
-            no_rule(f"ndarray.{name}")
+            no_rule(_library_call() or f"{type(raw(self)).__name__}.{name}")
         return None if name == "base" and raw(self).base is None else getattr(lent(self), name)
 
     return property(read)

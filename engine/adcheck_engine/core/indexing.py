@@ -337,7 +337,8 @@ def refuse_write_to_plain_array(value: Any) -> None:
     refuse(
         EscapeError(
             f"a differentiated value is written into an array that is not being traced, at {user_line()}. "
-            "Make that array inside the function, as with np.zeros(n) or np.array(other), and write to that."
+            "Make that array inside the function, as with np.zeros(n) or np.array(other), and write to that. "
+            "Its dtype must be floating-point: in place of a structured array, use one array for each field."
         ),
         value,
     )

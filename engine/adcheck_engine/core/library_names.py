@@ -22,6 +22,7 @@ _EQUIVALENTS = {
     "np.matrix": "Use a plain array, and `@`",
     "np.arange": "Use `start + step * np.arange(n)`",
     "np.lib.stride_tricks.as_strided": "Use sliding_window_view",
+    "statistics": "Use np.mean, np.median, or np.var and np.std with `ddof=1`",
     "pandas": "Take `.to_numpy()` of each column, and compute with the arrays",
     "scipy.fft.d": _BY_ITS_MATRIX,
     "scipy.fft.id": _BY_ITS_MATRIX,
@@ -83,7 +84,11 @@ def library_call(frames: Iterable[FrameType]) -> str:
         module = str(frame.f_globals.get("__name__"))
         if is_users_frame(frame):
             name = ""
-        elif not name and OWNERS[module] is Owner.LIBRARY and "<locals>" not in frame.f_code.co_qualname:
+        elif (
+            not name
+            and (OWNERS[module] is Owner.LIBRARY or module == "statistics")
+            and "<locals>" not in frame.f_code.co_qualname
+        ):
             owner = frame.f_locals.get("self")
             name = _exported(module, frame.f_code.co_qualname)
             name = name if owner is None else f"{public_name(type(owner))}.{frame.f_code.co_name}"

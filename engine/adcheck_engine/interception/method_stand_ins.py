@@ -1,5 +1,6 @@
 """Stand-ins for the methods that never hand a call over: `A.dot(x)`, `np.vectorize` and `np.r_`."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -24,17 +25,23 @@ def vectorized(self: Any, invoke: Function, /, *args: object, **kwargs: object) 
     given: dict[Any, Any] = dict(enumerate(args)) | kwargs
     operands = {key: array(value) for key, value in given.items() if key not in self.excluded}
     shape = np.broadcast_shapes(*(each.shape for each in operands.values()))
-    # Like NumPy, this passes Python numbers, and takes the dtype from the first result.
+    # Like NumPy, this passes Python numbers.
     columns = {key: np.broadcast_to(each, shape).ravel().tolist() for key, each in operands.items()}
-    results = []
-    for row in zip(*columns.values(), strict=True):
+
+    def call(row: Iterable[Any]) -> Any:
         entry = given | dict(zip(columns, row, strict=True))
         positional = [entry.pop(position) for position in range(len(args))]
-        results.append(invoke(self.pyfunc, *positional, **entry))
+        return invoke(self.pyfunc, *positional, **entry)
+
+    rows, first = list(zip(*columns.values(), strict=True)), None
+    if rows and not self.otypes:
+        # NumPy learns the dtype from one more call, with the first entries as they are. `cache` reuses that.
+        first = call([each.flat[0] if each.ndim else each[()] for each in operands.values()])
+    results = [first if self.cache and not (k or self.otypes) else call(row) for k, row in enumerate(rows)]
     if not results:
         return self(*substituted(raw, args), **substituted(raw, kwargs))
     outputs = list(zip(*results, strict=True)) if isinstance(results[0], tuple) else [results]
-    dtypes = self.otypes or [array(output[0]).dtype for output in outputs]
+    dtypes = self.otypes or [array(each).dtype for each in (first if isinstance(first, tuple) else [first])]
     arrays = [
         array(list(each)).astype(dtype).reshape(shape) for each, dtype in zip(outputs, dtypes, strict=True)
     ]
