@@ -1,6 +1,8 @@
 """What stands in for a library's object that was made from differentiated values, such as a sparse matrix."""
 
+import operator
 from collections.abc import Callable
+from copy import deepcopy
 from typing import Any, ClassVar, NoReturn, Self
 
 from .context import refuse
@@ -56,6 +58,22 @@ class Composite:
         if self.is_differentiated():
             self.refuse(f"`.{name}` of")
         return member
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if not (name.startswith("_") or name in ("kind", "parts")):
+            self.refuse(f"setting `.{name}` of")
+        object.__setattr__(self, name, value)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        if self.is_differentiated():
+            self.refuse("pickling")
+        return operator.getitem, ((self.plain(),), 0)
+
+    def __copy__(self) -> Self:
+        return self.mapped(lambda part: part)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self.mapped(lambda part: deepcopy(part, memo))
 
     def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
         self.refuse("making an array of")

@@ -1,5 +1,6 @@
 """`scipy.stats`: densities, distribution functions and quantiles, of a family or of a frozen member."""
 
+import copy
 import functools
 import math
 from typing import Any
@@ -130,6 +131,25 @@ class Frozen(Composite):
         return self._family(*args, **kwargs)
 
 
+class FrozenMultivariate(Frozen):
+    """SciPy factorises the matrix at once. It keeps only a first parameter that it need not convert."""
+
+    def __init__(self, family: Any, /, *args: Any, **kwargs: Any) -> None:
+        super().__init__(family, *args, **kwargs)
+        shared = (
+            args[0]
+            if args
+            else next((kwargs[key] for key in ("mean", "loc", "alpha") if key in kwargs), None)
+        )
+        is_shared = isinstance(shared, np.ndarray) and shared.dtype == np.float64
+        self.parts = tuple(
+            copy.deepcopy(part)
+            if isinstance(part, np.ndarray | list) and not (is_shared and part is shared)
+            else part
+            for part in self.parts
+        )
+
+
 class FrozenUnivariate(Frozen):
     """The `mean` of the others is no method."""
 
@@ -214,14 +234,20 @@ def _multivariate(name: str, log_density: Function, fields: tuple[str, ...], *ex
             except np.linalg.LinAlgError:
                 no_rule(f"{title} of a singular covariance", "Add a little to its diagonal")
 
+        def of_constants(frozen: Any, x: Any) -> Any:
+            parameters = [getattr(frozen, field) for field in fields]
+            if len(parameters) > 1:  # its matrix may have changed since SciPy factorised it
+                probe = parameters[0] + np.cos(np.arange(frozen.dim))
+                if not np.isclose(frozen.logpdf(probe), family.logpdf(probe, *parameters), 1e-10, 0):
+                    no_rule(f"{title}, frozen with a matrix that has changed since,", "Freeze it with a copy")
+            return handler(family, x, *parameters)
+
         HANDLERS[type(family), method] = handler
-        HANDLERS[type(family(*example)), method] = lambda frozen, x: handler(
-            family, x, *(getattr(frozen, field) for field in fields)
-        )
+        HANDLERS[type(family(*example)), method] = of_constants
 
     register("logpdf", lambda logarithm: logarithm)
     register("pdf", np.exp)
-    HANDLERS[type(family), "__call__"] = Frozen
+    HANDLERS[type(family), "__call__"] = FrozenMultivariate
 
 
 _multivariate("multivariate_normal", _log_normal, ("mean", "cov"))

@@ -13,8 +13,10 @@ from scipy import sparse
 
 from ...core.aliases import Array, Function
 from ...core.context import quietly
+from ...core.records import Traced
 from ...core.rule_kinds import Linear
 from ...core.values import holds_traced
+from ...core.views import freeze
 from ..gathering import GATHER, SCATTER, fixed, positions_in
 from ..table import HANDLERS, array, no_rule
 from . import entries as algebra
@@ -45,7 +47,11 @@ def _with_twin(function: Function, twin: Function, /, *args: Any, **kwargs: Any)
         return exact
     if isinstance(args[0], Sparse) and exact is args[0].plain():
         return args[0]
-    return differentiated_like(quietly(lambda: twin(*args, **kwargs)), exact)
+    result = differentiated_like(quietly(lambda: twin(*args, **kwargs)), exact)
+    stored = getattr(args[0].plain(), "data", None) if isinstance(args[0], Sparse) else None
+    if isinstance(result, Traced) and type(stored) is np.ndarray and np.may_share_memory(exact, stored):
+        freeze(result)  # it is a view, as a diagonal in DIA format is
+    return result
 
 
 def _calling(name: str) -> Function:
@@ -149,6 +155,7 @@ HANDLERS[sparse.kron] = _twinned(
     sparse.kron, lambda A, B, format=None: algebra.kronecker(entries_of(A), entries_of(B))
 )
 
+Sparse.__deepcopy__ = lambda matrix, memo: matrix.copy()  # type: ignore[method-assign, assignment]
 _method("copy", "__copy__", "asformat", "astype", *(f"to{name}" for name in _FORMATS))(
     lambda matrix, *args, **kwargs: entries_of(matrix)
 )

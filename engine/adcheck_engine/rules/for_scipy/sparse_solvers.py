@@ -109,6 +109,8 @@ def spsolve_triangular(
     A: Any, b: Any, lower: bool = True, *, unit_diagonal: bool = False, **kwargs: Any
 ) -> Any:
     name = "scipy.sparse.linalg.spsolve_triangular"
+    if any(kwargs.values()):
+        no_rule(f"{name} with overwrite_A= or overwrite_b=", "Leave that option out")
     exact = _exact(linalg.spsolve_triangular, A, b, lower, unit_diagonal=unit_diagonal)
     entries = entries_of(A)
     rows, columns = entries.coordinates
@@ -125,8 +127,12 @@ class Factors(Composite):
     advice = "Use its `solve`, or np.linalg.slogdet for the determinant"
 
     def __init__(self, factors: Any, entries: Entries) -> None:
-        self.kind, self._factors, self.shape = type(factors), factors, entries.shape
+        self.kind, self._factors = type(factors), factors
         self._system, self.parts = _System(entries, _SPLU), (entries.values,)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._system.shape
 
     def plain(self) -> Any:
         return self._factors

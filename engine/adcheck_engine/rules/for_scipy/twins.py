@@ -16,6 +16,7 @@ from ...core.context import context, quietly
 from ...core.values import concrete, has_derivative, is_differentiable, traced_among
 from ..table import HANDLERS, no_rule
 from ..twins import with_derivative_of, without_derivative
+from .overwriting import Overwriting
 
 # Of the largest entry. Another convention is wrong by far more, and so is a solve with no digit to spare.
 _AGREEMENT = 1e-2
@@ -110,9 +111,20 @@ def twin_of(module: Any, *names: str) -> Callable[[Function], Function]:
     return register
 
 
+def _may_overwrite(function: Function, args: Any, kwargs: dict[str, Any]) -> bool:
+    given = (*zip(signature_of(function).parameters, args, strict=False), *kwargs.items())
+    return any(key.startswith("overwrite_") and value for key, value in given)
+
+
 def _handler(name: str, function: Function, twin: Function) -> Function:
     def handler(*args: object, **kwargs: object) -> Any:
-        exact = exact_result(function, *args, **kwargs)
+        if not (context.tapes and _may_overwrite(function, args, kwargs)):
+            return differentiated(function, args, kwargs)
+        call = Overwriting(name, function)
+        return call.passed_on((*args, *kwargs.values()), differentiated(call, args, kwargs))
+
+    def differentiated(compute: Function, args: Any, kwargs: dict[str, Any]) -> Any:
+        exact = exact_result(compute, *args, **kwargs)
         if not any(map(has_derivative, traced_among((*args, *kwargs.values())))):
             return exact
         args, options = options_of(name, function, twin, args, kwargs)
