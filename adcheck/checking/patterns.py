@@ -66,12 +66,16 @@ def _conjugate(evidence: Evidence) -> Pattern | None:
 
 def _transpose(evidence: Evidence) -> Pattern | None:
     got, shape, rows = evidence.table.got, evidence.shape, evidence.output_shape
-    candidates = [got.T] if got.shape[0] == got.shape[1] and shape is not None else []
+    candidates = []
     for layout, axis in ((shape, 1), (rows, 0)):
         if layout is not None and len(layout) > 1:
             order = np.arange(got.shape[axis]).reshape(layout).mT.ravel()
             candidates += [got.take(order, axis), got.take(np.argsort(order), axis)]
-    return Pattern("transpose", "is transposed") if any(map(evidence.predicts, candidates)) else None
+    if any(map(evidence.predicts, candidates)):
+        return Pattern("transpose", "is transposed")
+    if got.shape[0] == got.shape[1] and shape is not None and evidence.predicts(got.T):
+        return Pattern("transpose", "is what a transposed Jacobian gives")
+    return None
 
 
 def _shifted(evidence: Evidence) -> Pattern | None:

@@ -290,3 +290,43 @@ def test_a_derivative_that_pytest_has_rewritten_is_mended():
         return x
 
     assert adcheck.check(lambda x: x @ x, X, gradient=gradient).explain().blame.fix.strip() == "return 2 * x"
+
+
+@pytest.mark.parametrize(
+    ("function", "wrong", "right"),
+    [
+        ("np.mean(x**2 / 2 - x * w)", "(x - w)", "(x - w) / len(x)"),
+        ("np.sum((x @ P) * w)", "0.5 * w @ P.T", "w @ P.T"),
+        ("np.sum(w * np.roll(x, lag))", "np.roll(w, lag)", "np.roll(w, -lag)"),
+        ("np.sum(w * x)", "w + 1", "w"),
+        ("np.sum(np.sin(P @ x))", "c", "c @ P"),
+    ],
+)
+def test_an_edit_has_nothing_to_spare(module, function, wrong, right):
+    model = module(f"""
+        def f(x, w, P, lag):
+            return {function}
+        def gradient(x, w, P, lag):
+            c = np.cos(P @ x)
+            return {wrong}
+    """)
+    rng = np.random.default_rng(0)
+    constants = {"w": rng.normal(size=5), "P": rng.normal(size=(5, 5)), "lag": 1}
+    result = adcheck.check(model.f, rng.normal(size=5), constants=constants, gradient=model.gradient)
+    assert result.explain().blame.fix.strip() == f"return {right}"
+
+
+def test_a_lost_entry_of_a_list_is_found(module):
+    model = module("""
+        def f(x, steps):
+            return sum(step * np.sin(k * x).sum() for k, step in enumerate(steps))
+        def gradient(x, steps):
+            g = 0 * x
+            for k in range(len(steps)):
+                g = g + k * np.cos(k * x)
+            return g
+    """)
+    result = adcheck.check(
+        model.f, np.array([0.3, 1.1]), constants={"steps": [0.05] * 4}, gradient=model.gradient
+    )
+    assert "steps[k]" in result.explain().blame.fix

@@ -14,7 +14,7 @@ def fix_of(model, *args, **keywords):
 
 def test_a_size_is_not_written_as_a_number(module):
     model = module("def f(x):\n    return np.mean(np.sin(x))\ndef gradient(x):\n    return np.cos(x)")
-    assert fix_of(model, X[:2]) == "return np.cos(x) / len(x)"
+    assert fix_of(model, X[:2]) == "return np.cos(x) / x.size"
 
 
 def test_a_number_is_not_written_as_a_size(module):
@@ -115,3 +115,96 @@ def test_a_constant_that_was_computed_from_another_does_not_hold_back_a_right_ed
             return RATE * np.cos(x) - 2 * x
     """)
     assert fix_of(model, X) == "return RATE * np.cos(x) + 2 * x"
+
+
+@pytest.mark.parametrize(
+    ("start", "parameter", "test", "constants"),
+    [
+        ("", ", train", "train", {"train": True}),
+        ("", ", train=True", "train", {}),
+        ("class C: training = True", "", "C.training", {}),
+        ("", ", mode", "mode == 'train'", {"mode": "train"}),
+        ("", ", mode", "mode is not None", {"mode": "train"}),
+    ],
+)
+def test_an_edit_does_not_break_a_branch_that_was_right(module, start, parameter, test, constants):
+    model = module(f"""
+        {start}
+        def f(x, mask, keep{parameter}):
+            return np.sum(np.sin(x * mask / keep if {test} else x))
+        def gradient(x, mask, keep{parameter}):
+            d = np.cos(x * mask / keep if {test} else x)
+            if {test}:
+                d = d * mask
+            return d
+    """)
+    constants = {"mask": np.array([1.0, 0, 1, 1]), "keep": 0.8, **constants}
+    assert fix_of(model, X, constants=constants) == "d = d * mask / keep"
+
+
+@pytest.mark.parametrize("count", [2, 10])
+def test_equal_counts_are_not_written_as_their_value(module, count):
+    model = module(
+        "def f(x, n):\n    return np.sum(np.sin(x) / n)\ndef gradient(x, n):\n    return np.cos(x)"
+    )
+    assert fix_of(model, X, constants={"n": np.full(4, count)}) == "return np.cos(x) / n"
+
+
+@pytest.mark.parametrize(
+    ("order", "returned"), [([3, 2, 1, 0], "d"), ([1, 2, 0], "d[p]"), ([1, 3, 0, 2], "d")]
+)
+def test_an_edit_holds_for_any_permutation(module, order, returned):
+    model = module(f"""
+        def f(x, p, w):
+            return np.sum(w * np.sin(x[p]))
+        def gradient(x, p, w):
+            d = w * np.cos(x[p])
+            return {returned}
+    """)
+    x = X[: len(order)]
+    assert fix_of(model, x, constants={"p": np.array(order), "w": np.exp(x)}).endswith("[np.argsort(p)]")
+
+
+def test_an_inverse_that_was_computed_beforehand_does_not_hold_back_a_right_edit(module):
+    model = module("""
+        def f(x, p, back, w):
+            return np.sum(w * x[p] ** 2)
+        def gradient(x, p, back, w):
+            return (w * x[p])[back]
+    """)
+    order = np.array([1, 3, 0, 2])
+    assert "2 * " in fix_of(model, X, constants={"p": order, "back": np.argsort(order), "w": np.exp(X)})
+
+
+def test_an_axis_is_counted_as_the_function_counts_it(module):
+    model = module("def f(x):\n    return np.sin(x).mean(-1).sum()\ndef gradient(x):\n    return np.cos(x)")
+    assert fix_of(model, X.reshape(2, 2)) == "return np.cos(x) / x.shape[-1]"
+
+
+def test_an_axis_that_is_an_argument_is_named(module):
+    model = module("""
+        @adcheck.primitive
+        def pool(x, axis):
+            return x.mean(axis)
+        @adcheck.rrule(pool)
+        def rule(x, axis):
+            return x.mean(axis), lambda dy: (np.expand_dims(dy, axis) * np.ones_like(x), adcheck.NoTangent())
+    """)
+    blame = adcheck.check(lambda x: np.sin(model.pool(x, 0)).sum(), np.outer(X[:3], X)).explain().blame
+    assert "/ x.shape[axis]" in blame.fix
+
+
+def test_an_adjoint_solve_does_not_lean_on_a_symmetric_constant(module):
+    model = module("""
+        def f(b, K):
+            return np.sum(np.linalg.solve(K, b) ** 2)
+        def gradient(b, K):
+            u = np.linalg.solve(K, b)
+            return 2 * u
+    """)
+    assert "solve(K.T, " in fix_of(model, X, constants={"K": np.exp(np.outer(X, X) / 9) + np.eye(4)})
+
+
+def test_a_derivative_that_assumes_symmetry_is_still_mended(module):
+    model = module("def f(x, K):\n    return x @ K @ x / 2\ndef gradient(x, K):\n    return -K @ x")
+    assert fix_of(model, X, constants={"K": np.exp(np.outer(X, X))}) == "return K @ x"

@@ -1,5 +1,6 @@
 """What a trial edit may not do."""
 
+import contextlib
 import os
 import subprocess
 import sys
@@ -127,6 +128,7 @@ def test_a_function_that_needs_its_files_does_not_keep_its_derivative_from_being
             return x
     """)
     assert blame_of(model).fix.strip() == "return 2 * x"
+    assert np.array_equal(np.load(tmp_path / "x.npy"), X)
 
 
 def test_compiled_code_gets_only_the_shapes_and_integers_that_it_got_before(module):
@@ -196,3 +198,74 @@ def test_no_edit_stays_in_a_compiled_jax_function(module):
     assert blame.fix.strip() == "return 2 * x"
     for size in (2, 3):
         assert jax.grad(lambda x: model.square(x).sum())(np.ones(size)).tolist() == [3] * size
+
+
+@pytest.mark.parametrize("layout", ["csr_array", "csc_matrix", "coo_array"])
+def test_a_sparse_constant_stays_whole(module, layout):
+    pytest.importorskip("scipy")
+    model = module(f"""
+        import scipy.sparse
+        def f(x, A):
+            return np.sum(np.sin(A @ x))
+        def gradient(x, A):
+            return np.cos(A @ x)
+        A = scipy.sparse.{layout}(2 * np.eye(4))
+        result = adcheck.check(f, np.arange(1.0, 5), constants={{"A": A}}, gradient=gradient)
+        if __name__ == "__main__":
+            print(result.explain().blame.fix)
+    """)
+    done = subprocess.run([sys.executable, model.__file__], capture_output=True, text=True)
+    assert (done.returncode, done.stdout.strip()) == (0, "return A.T @ np.cos(A @ x)")
+
+
+@pytest.mark.parametrize(
+    ("saving", "is_mended"),
+    [
+        ("row = DB.execute(INSERT, (g[0] / x[0],))", True),
+        ("row = note(g[0] / x[0])", True),
+        ("row = g[0] > 3 * x[0] > 0 and DB.execute(INSERT, (g[0] / x[0],))", False),
+        ("g = g / 3 * DB.execute(INSERT, (g[0] / x[0],)).rowcount", False),
+    ],
+)
+def test_no_edited_value_reaches_a_database_that_is_open(module, saving, is_mended):
+    model = module(f"""
+        import sqlite3
+        DB, INSERT = sqlite3.connect(":memory:"), "insert into t values (?)"
+        DB.execute("create table t(ratio)")
+        note = eval("lambda value: DB.execute(INSERT, (value,))", globals())
+        def f(x):
+            return np.sum(2 * x**2)
+        def gradient(x):
+            g = 2 * x
+            {saving}
+            return g
+    """)
+    with contextlib.closing(model.DB):
+        blame = blame_of(model)
+        assert set(model.DB.execute("select ratio from t")) <= {(2.0,)}
+    assert blame.fix.strip() == "g = 4 * x" or not is_mended
+    assert "sqlite3" in blame.unmended or "rowcount" not in saving
+
+
+def test_a_flag_that_is_flipped_saves_nothing(module, tmp_path):
+    model = module(f"""
+        def f(x, save=False):
+            if save:
+                np.save({str(tmp_path / "saved.npy")!r}, x)
+            return x @ x
+        def gradient(x):
+            return x
+    """)
+    assert blame_of(model).fix and not list(tmp_path.glob("saved*"))
+
+
+def test_a_derivative_that_writes_to_a_memory_map_is_told_so(module, tmp_path):
+    model = module(f"""
+        KEPT = np.lib.format.open_memmap({str(tmp_path / "kept.npy")!r}, "w+", float, (4,))
+        def f(x):
+            return x @ x
+        def gradient(x):
+            KEPT[:] = x
+            return 3 * KEPT
+    """)
+    assert "writes to a memory map" in blame_of(model).unmended

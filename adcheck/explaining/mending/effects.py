@@ -1,11 +1,12 @@
-"""Notices when code is about to write a file, start a program or use the network, and can refuse it."""
+"""What edited code may call. Notices when it is about to write a file, start a program or use the network."""
 
 import functools
+import io
 import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from types import CodeType, FrameType
+from types import BuiltinFunctionType, CodeType, FrameType, FunctionType, MethodType
 from typing import Any
 
 from adcheck_engine.extend import original_of
@@ -21,7 +22,55 @@ _EVENTS = frozenset(
     | {f"os.{each}" for each in ("chmod", "chown", "utime", "kill", "killpg")}
 )
 
+# What edited code may call, beside the Python functions of its own author. Anything else may hold a file, a
+# database or a connection that is open already, and so write with no audit event.
+_NUMERIC = "numpy scipy torch jax jaxlib autograd numba triton einops opt_einsum ml_dtypes pandas"
+_STANDARD = """abc array bisect builtins cmath collections collections_abc contextlib contextvars copy copyreg
+    dataclasses decimal enum fractions functools heapq importlib frozen_importlib frozen_importlib_external
+    inspect itertools math numbers operator random re statistics string sys thread threading time types typing
+    warnings weakref weakrefset"""
+_MAY_RUN = frozenset(f"{_NUMERIC} {_STANDARD} adcheck adcheck_engine".split())
+_STANDARD_FILES = (os.path.dirname(os.__file__), "<frozen")
+
 _listeners: list[Callable[[Stack], None]] = []
+
+
+def may_run(module: str) -> bool:
+    return module.partition(".")[0].lstrip("_") in _MAY_RUN
+
+
+def is_authored(module: str, file: str) -> bool:
+    """Whether Python code is the user's own, and neither installed nor Python's."""
+    return "-packages" not in file and (module == "__main__" or not file.startswith(_STANDARD_FILES))
+
+
+def stranger(callee: Any) -> str:
+    """The package that a callable is from, unless edited code may call it."""
+    while isinstance(callee, functools.partial | MethodType):
+        callee = callee.func if isinstance(callee, functools.partial) else callee.__func__
+    owner = callee.__self__ if isinstance(callee, BuiltinFunctionType) else None
+    if isinstance(owner, io.IOBase):
+        return (
+            "io"
+            if callee.__name__.startswith(("write", "trunc")) and not isinstance(owner, io.StringIO)
+            else ""
+        )
+    if isinstance(callee, FunctionType):
+        module, file = str(callee.__globals__.get("__name__")), callee.__code__.co_filename
+        return "" if may_run(module) or is_authored(module, file) else module.partition(".")[0]
+    if isinstance(callee, BuiltinFunctionType) and callee.__module__:
+        module = "builtins" if callee is open else callee.__module__  # the audit hook watches `open`
+    else:
+        holder = callee if owner is None else owner
+        cls = holder if isinstance(holder, type) else type(holder)
+        # A method belongs to the class that defines it, which the user's own may derive from.
+        name = "__call__" if owner is None else callee.__name__
+        module = next((each for each in cls.__mro__ if name in vars(each)), cls).__module__
+        file = str(getattr(sys.modules.get(module), "__file__", None) or "")
+        is_python = file.endswith(".py") or (not file and module.lstrip("_") not in sys.stdlib_module_names)
+        if is_python and is_authored(module, file):
+            return ""
+    return "" if may_run(module) else module.partition(".")[0].lstrip("_")
 
 
 def stack_from(frame: FrameType | None) -> Stack:

@@ -6,6 +6,7 @@ subexpression would give, and one run for each of its entries shows what any val
 
 import ast
 import functools
+import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
@@ -40,8 +41,6 @@ def suits(site: Site, form: Form) -> bool:
     parent, node = site.parent, site.node
     if site.is_absent:
         return form == "replacement"
-    if form == "replacement" and site.is_the_only_use:
-        return False  # it would leave the wrong line in place, and unused
     if (
         isinstance(parent, ast.Attribute | ast.Subscript)
         and parent.value is node
@@ -80,6 +79,12 @@ def edit_of(site: Site, form: Form, factors: Factors, coefficient: Coefficient) 
     size = syntax.size(site.node)
     cost += {"factor": 0.002 * size, "term": 0.2 + 0.002 * size, "replacement": 0.3 + 0.3 * size}[form]
     cost -= 0.2 * (isinstance(site.node, ast.Name) and isinstance(site.parent, ast.Assign))
+    if (
+        site.is_the_only_use
+        and not site.is_absent
+        and syntax.key(site.node) not in (getattr(each, "id", "") for each in ast.walk(new))
+    ):
+        cost = math.inf  # it would leave the wrong line in place, and unused
     return site.edit(new, cost)
 
 

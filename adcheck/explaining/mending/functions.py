@@ -191,6 +191,7 @@ class Candidate(NamedTuple):
 def candidate(function: Editable, old: ast.AST, new: ast.AST, cost: float) -> Candidate:
     """Moves a leading minus into the operator before it, and drops a power or a factor of 1."""
     parent: Any = function.parents[old]
+    new = syntax.without_ones(new)
     is_power_or_divisor = syntax.is_operation(parent, ast.Pow, ast.Div) and old is parent.right
     if syntax.number_in(new) == 1 and (is_power_or_divisor or syntax.is_operation(parent, ast.Mult)):
         return candidate(function, parent, parent.left if old is parent.right else parent.right, cost)

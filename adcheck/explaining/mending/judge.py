@@ -18,7 +18,7 @@ from adcheck.checking.layout import Layout
 from adcheck.checking.scene import Scene
 from adcheck.checking.subject import FirstOrder
 from adcheck.differences.vectors import Vector
-from adcheck.explaining.mending.functions import Change
+from adcheck.explaining.mending.functions import Change, Editable
 from adcheck.explaining.mending.sandbox import Codes, Sandbox, is_close
 from adcheck.explaining.mending.variations import Varier, is_typed
 from adcheck.options import ExpectKeys
@@ -27,13 +27,15 @@ from adcheck.results import Check
 
 _REACHES = ("near", "drawn", "larger", "mirrored", "smaller")
 _FEWEST_POINTS = 3
-_MOST_SIZES, _MOST_COUNTS, _MOST_SETTINGS = 6, 4, 8
+_MOST_SIZES, _MOST_COUNTS, _MOST_SETTINGS, _MOST_REDRAWS, _MOST_SKEWED = 6, 4, 8, 8, 3
 
 
 class Variation(NamedTuple):
     problem: Problem
     # Sets a number that the function reads from a global, an attribute, a closure or a default.
     prepare: Callable[[], object] | None = None
+    # A switch such as `save=True` may turn on what the user had turned off, so nothing may reach outside.
+    is_switched: bool = False
 
 
 class _Decided(BaseException):
@@ -46,6 +48,7 @@ class Judge:
         self.backend, self.derivative = like.backend, like.derivative
         self._reaches = ("scaled", *_REACHES) if keeps_ties else _REACHES
         self._values: dict[int, tuple[Variation, Vector | None]] = {}
+        self._unedited: dict[int, bool] = {}
         self._given = Variation(problem)
         self.varier = Varier(
             replace(problem, expect=ExpectKeys()), lambda each: self._is_defined(Variation(each))
@@ -62,7 +65,10 @@ class Judge:
                 return FirstOrder(backend, Layout(backend.inputs)).value
 
         if id(variation) not in self._values:
-            self._values[id(variation)] = variation, self.sandbox.run(call, {})
+            self._values[id(variation)] = (
+                variation,
+                self.sandbox.run(call, {}, is_sealed=variation.is_switched),
+            )
         return self._values[id(variation)][1]
 
     def _is_defined(self, variation: Variation) -> bool:
@@ -79,7 +85,59 @@ class Judge:
             *itertools.islice(varier.sizes(), _MOST_SIZES),
             *itertools.islice(varier.counts(), _MOST_COUNTS),
         ]
-        return [Variation(each) for each in (*points[:1], *others, *points[1:])]
+        return [
+            *map(Variation, (*points[:1], *others, *points[1:])),
+            *(each for each in self._switches if self._passed_before(each)),
+            *(() if self._has_twin_arrays else self._redraws),
+        ]
+
+    @functools.cached_property
+    def extensions(self) -> list[Variation]:
+        """What the function takes, though its derivative may never have been meant for it."""
+        # Compiled code may trust the number of axes. Axes of one length are told apart at another size.
+        varier = self.varier
+        sized = next(varier.sizes(), None) if varier.has_equal_axes else None
+        varier = Varier(sized, varier.runs) if sized else varier
+        stacked = None if self.sandbox.tap.has_guarded else varier.stacked()
+        others = [stacked, *itertools.islice(self.varier.unsymmetric(), _MOST_SKEWED)]
+        return [
+            *(Variation(each) for each in others if each),
+            *(each for each in self._switches if not self._passed_before(each)),
+            *(self._redraws if self._has_twin_arrays else ()),
+        ]
+
+    def _moves_the_value(self, variation: Variation) -> bool:
+        there, given = self._value(variation), self._value(self._given)
+        return self._is_defined(variation) and not is_close(there, given)  # type: ignore[arg-type]
+
+    @functools.cached_property
+    def _redraws(self) -> list[Variation]:
+        return [Variation(each) for each in itertools.islice(self.varier.redrawn(), _MOST_REDRAWS)]
+
+    @functools.cached_property
+    def _has_twin_arrays(self) -> bool:
+        """An array that the function ignores may be made from another, as an inverse permutation is."""
+        moved: dict[str, bool] = {}
+        for each in self._redraws:
+            pairs = zip(each.problem.arguments, self.problem.arguments, strict=True)
+            for name in (new.name for new, old in pairs if new.value is not old.value):
+                moved[name] = moved.get(name, False) or self._moves_the_value(each)
+        return not all(moved.values())
+
+    @functools.cached_property
+    def _switches(self) -> list[Variation]:
+        """The other branches: each boolean flipped, and each mode that the code asks about."""
+        modes = self.varier.switched(_modes(self.sandbox.functions))
+        found = [Variation(each, is_switched=True) for each in modes]
+        for (_, value), setters in itertools.islice(self.sandbox.state.flags.items(), 8 * _MOST_SETTINGS):
+            flip = functools.partial(_set_all, setters, not value)
+            found.append(Variation(self.varier.problem, flip, is_switched=True))
+        return list(itertools.islice(filter(self._moves_the_value, found), _MOST_SETTINGS))
+
+    def _passed_before(self, variation: Variation) -> bool:
+        if id(variation) not in self._unedited:
+            self._unedited[id(variation)] = bool(self._passes(variation, {}))
+        return self._unedited[id(variation)]
 
     @functools.cached_property
     def settings(self) -> list[Variation]:
@@ -88,14 +146,12 @@ class Judge:
         for name, value, setter in self.sandbox.state.settings:
             if math.isfinite(value) and is_typed(np.array(float(value))):
                 setters.setdefault((name, value), []).append(setter)
-        given = self._value(self._given)
 
         def that_matter() -> Iterator[Variation]:
             for (_, value), each in itertools.islice(setters.items(), 8 * _MOST_SETTINGS):
                 moved = value + 1 if isinstance(value, int) else type(value)(0.83 * value or 0.13)
                 variation = Variation(self.varier.problem, functools.partial(_set_all, each, moved))
-                there = self._value(variation)
-                if self._is_defined(variation) and not is_close(there, given):  # type: ignore[arg-type]
+                if self._moves_the_value(variation):
                     yield variation
 
         return list(itertools.islice(that_matter(), _MOST_SETTINGS))
@@ -117,7 +173,7 @@ class Judge:
             with contextlib.suppress(_Decided):
                 check_problem(variation.problem, self.backend, observe, conclude)
 
-        self.sandbox.run(run, codes, seconds=math.inf)
+        self.sandbox.run(run, codes, seconds=math.inf, is_sealed=variation.is_switched)
         return found[0] if found else None
 
     def _passes(self, variation: Variation, codes: Codes) -> bool | None:
@@ -167,8 +223,23 @@ class Judge:
             passed += bool(passes)
         return passed if passed >= _FEWEST_POINTS and self._passes(self._given, codes) else 0
 
+    def shortfalls(self, codes: Codes) -> set[int]:
+        """The positions of the `extensions` that the edit fails at."""
+        return {at for at, each in enumerate(self.extensions) if self._passes(each, codes) is False}
+
     def holds_for_other_settings(self, codes: Codes) -> bool:
         return all(self._passes(each, codes) is not False for each in self.settings)
+
+
+def _modes(functions: Sequence[Editable]) -> dict[str, list[Any]]:
+    """For each name, the strings or the None that it is compared with. An empty string takes the `else`."""
+    found: dict[str, list[Any]] = {}
+    for node in (each for function in functions for each in function.nodes):
+        if isinstance(node, ast.Compare) and isinstance(node.left, ast.Name):
+            for each in getattr(node.comparators[0], "elts", node.comparators[:1]):
+                if isinstance(each, ast.Constant) and isinstance(each.value, str | None):
+                    found.setdefault(node.left.id, []).extend([each.value, each.value and ""])
+    return {name: list(dict.fromkeys(modes)) for name, modes in found.items()}
 
 
 def _position(items: Sequence[Any], item: Any) -> int:

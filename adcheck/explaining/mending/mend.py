@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import io
+import itertools
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from types import CodeType
@@ -13,9 +14,10 @@ import numpy as np
 from adcheck.checking.ledger import Ledger
 from adcheck.explaining.mending import limits
 from adcheck.explaining.mending.functions import Candidate
+from adcheck.explaining.mending.generalising import generalised
 from adcheck.explaining.mending.judge import Judge, changes_a_number
 from adcheck.explaining.mending.narrowing import Narrowed, narrow
-from adcheck.explaining.mending.sandbox import OutOfTime, Sandbox, is_close
+from adcheck.explaining.mending.sandbox import Codes, OutOfTime, Sandbox, is_close
 from adcheck.explaining.mending.search import Search
 from adcheck.explaining.mending.sites import Bench, Tapped
 from adcheck.explaining.mending.spelling import spelled
@@ -30,6 +32,8 @@ from adcheck_engine.extend import nested_code
 # The search runs at a smaller size where it can, with no axis longer than this.
 _LONGEST_AXIS = 10
 _MOST_TWINS = 32
+# How much costlier a more general edit may be: by about one more slip. Beyond that it is a rewrite.
+_FOR_GENERALITY = 1.6
 
 
 class Mended(NamedTuple):
@@ -37,6 +41,12 @@ class Mended(NamedTuple):
     points: int = 0  # how many others they passed at
     narrowed: Narrowed = Narrowed([])
     why_not: str = ""
+
+
+class _Passed(NamedTuple):
+    edit: Candidate
+    points: int
+    shortfalls: set[int]
 
 
 class Case(NamedTuple):
@@ -117,6 +127,8 @@ class _Mender:
         if not sandbox.functions:
             return Mended(why_not="No edit was tried, since the derivative's source is not at hand.")
         self.stack.enter_context(sandbox.opened())
+        if plain.effects:
+            self.stack.callback(self._call_last, given)
         self.judge = Judge(sandbox, self.problem, case.check, keeps_ties=bool(self.shares))
         why_not = "No edit that passes was found."
         if case.blamed and not any(case.blamed in nested_code(each.code) for each in sandbox.functions):
@@ -125,15 +137,17 @@ class _Mender:
             )
         try:
             if not self._silence(given):
-                return Mended(
-                    why_not="No edit was tried, since the derivative needs to write files or start programs, "
-                    "or is not the same from one run to the next."
-                )
+                return Mended(why_not=f"No edit was tried, since the derivative {sandbox.hindrance}.")
             if found := self._search(given):
                 return found
         except OutOfTime:
             why_not = "No edit that passes was found in the time allowed."
         return Mended(narrowed=self._narrowed(given), why_not=why_not)
+
+    def _call_last(self, given: Target) -> None:
+        """A file that the function overwrites is left as a call at the user's own point leaves it."""
+        self.sandbox.deadline = limits.Deadline(limits.SECONDS_TO_CONFIRM)
+        self.sandbox.run(given.value, {}, seconds=np.inf)
 
     def _silence(self, given: Target) -> bool:
         """At two points, since at one a file that is no longer written still holds the right numbers."""
@@ -161,19 +175,35 @@ class _Mender:
         if bench is None:
             return None
         second = functools.cache(lambda: Bench(self.sandbox, self._target(self.problem, None)))
-        for candidate in Search(bench).edits():
-            # A second point turns away most coincidences, at a fraction of the checker's cost.
-            if is_right(second().run(self.sandbox.compiled(candidate.changes))) and (
-                found := self._judged(candidate)
-            ):
-                return found
-        return None
 
-    def _judged(self, candidate: Candidate) -> Mended | None:
-        sandbox, codes = self.sandbox, self.sandbox.compiled(candidate.changes)
-        assert codes is not None
+        def judged(candidate: Candidate, best: _Passed | None = None) -> _Passed | None:
+            # A second point turns away most coincidences, at a fraction of the checker's cost.
+            codes = self.sandbox.compiled(candidate.changes)
+            return self._judged(candidate, codes, best) if codes and is_right(second().run(codes)) else None
+
+        edits = Search(bench).edits()
+        if not (best := next(filter(None, map(judged, edits)), None)):
+            return None
+        # Where it fails though the function is defined, a rival that holds there too is better.
+        cost = best.edit.cost + _FOR_GENERALITY
+        rivals = itertools.takewhile(lambda each: each.cost <= cost, edits)
+        with contextlib.suppress(OutOfTime):
+            self.sandbox.deadline = limits.Deadline(limits.SECONDS_TO_CONFIRM)
+            for each in generalised(best.edit):
+                best = (best.shortfalls and judged(each, best)) or best
+            self.sandbox.deadline = limits.Deadline(limits.SECONDS_TO_GENERALISE)
+            while best.shortfalls and (rival := next(rivals, None)):
+                best = judged(rival, best) or best
+        return Mended(spelled(best.edit.changes), best.points)
+
+    def _judged(self, candidate: Candidate, codes: Codes, best: _Passed | None) -> _Passed | None:
+        """None unless it passes, and in more of the judge's extensions than `best` does."""
+        sandbox = self.sandbox
         deadline, sandbox.deadline = sandbox.deadline, limits.Deadline(limits.SECONDS_TO_CONFIRM)
         try:
+            shortfalls = self.judge.shortfalls(codes) if best else None
+            if best and shortfalls is not None and not shortfalls < best.shortfalls:
+                return None
             if not (points := self.judge.points_passed(codes)):
                 return None
             with self._around_the_whole() if self.case.whole else contextlib.nullcontext():
@@ -182,7 +212,11 @@ class _Mender:
             is_sound = self.judge.holds_for_other_settings(codes) or (
                 not changes_a_number(candidate.changes) and self._reads_a_twin()
             )
-            return Mended(spelled(candidate.changes), points) if is_sound else None
+            if not is_sound:
+                return None
+            return _Passed(
+                candidate, points, self.judge.shortfalls(codes) if shortfalls is None else shortfalls
+            )
         finally:
             sandbox.deadline = deadline
 

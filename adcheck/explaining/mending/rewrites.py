@@ -7,12 +7,14 @@ from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from typing import Any
 
+import numpy as np
+
 from adcheck.explaining.mending import brackets, syntax
 from adcheck.explaining.mending.dialect import Dialect
 from adcheck.explaining.mending.purity import full_name
 from adcheck.explaining.mending.sites import Tapped
 from adcheck.explaining.mending.syntax import changed
-from adcheck.explaining.mending.terms import Term
+from adcheck.explaining.mending.terms import Terms
 
 Rewrite = tuple[ast.AST, float]  # a new node, and its cost
 
@@ -91,12 +93,13 @@ _LARGEST_BROADCAST = 5_000
 
 
 class Rewriter:
-    def __init__(self, tapped: Tapped, dialect: Dialect, variables: Sequence[Term]) -> None:
-        self.tapped, self.function, self.dialect, self.variables = tapped, tapped.function, dialect, variables
+    def __init__(self, tapped: Tapped, dialect: Dialect, terms: Terms) -> None:
+        self.tapped, self.function, self.dialect = tapped, tapped.function, dialect
+        self.variables, self.sparse = terms.variables, terms.sparse
         # An edit that changes a shape can only help if a shape is what is wrong.
         self.is_misshapen = tapped.bench.unedited is None
         # A column broadcast against a row has as many entries as the two multiplied.
-        self.may_broadcast = all(math.prod(each.shape) <= _LARGEST_BROADCAST for each in variables)
+        self.may_broadcast = all(math.prod(each.shape) <= _LARGEST_BROADCAST for each in self.variables)
 
     def of(self, node: Any) -> Iterator[Rewrite]:
         if method := getattr(self, f"_{type(node).__name__.lower()}", None):
@@ -106,6 +109,8 @@ class Rewriter:
         elif site and site.shape is not None:
             if site.kind is int and self._counts(node):
                 yield from self._off_by_one(node)
+                if isinstance(node, ast.Name | ast.Attribute) and not syntax.is_minus(site.parent):
+                    yield syntax.negated(node), 0.7
             elif not isinstance(node, ast.Constant):
                 yield from self._value(node, site.shape, site.is_known and site.values[0].dtype.kind)
             yield from self._other_variables(node, site.shape, site.kind is int and self._counts(node))
@@ -158,6 +163,7 @@ class Rewriter:
         names = (*_WRAPPERS, "diag") if self.may_broadcast else _WRAPPERS
         yield from ((call, 1.9) for name in names if (call := self.dialect.call(name, node)))
         yield from self._reshaped(node, shape)
+        yield from self._mapped_back(node, shape, kind)
         # A result may be too small because its one full term or factor was lost.
         for term in self.variables if self.is_misshapen and isinstance(parent, ast.stmt | ast.Tuple) else ():
             if len(term.shape) > len(shape):
@@ -165,6 +171,20 @@ class Rewriter:
                 yield from (
                     (each, 0.8 + term.cost) for each in (*sums, syntax.product(node, [(term.node, 1)]))
                 )
+
+    def _mapped_back(self, node: Any, shape: tuple[int, ...], kind: str | bool) -> Iterator[Rewrite]:
+        """By the adjoint of a sparse matrix or of a permutation, neither of which can be fitted as a term."""
+        for matrix in self.sparse if shape else ():
+            yield syntax.expression("a.T @ b", a=matrix, b=node), 1.3
+            yield syntax.expression("a @ b", a=matrix, b=node), 1.6
+        for term in (each for each in self.variables if len(shape) and each.shape == shape[:1]):
+            inverse = self.dialect.call("argsort", term.node)
+            if inverse and np.array_equal(np.sort(term.value(0)), np.arange(shape[0])):
+                if syntax.key(term.node) == syntax.key(node):
+                    yield inverse, 1.0
+                elif kind != "i":
+                    yield syntax.expression("a[i]", a=node, i=inverse), 1.4
+                    yield syntax.expression("a[i]", a=node, i=term.node), 1.5
 
     def _reshaped(self, node: Any, shape: tuple[int, ...]) -> Iterator[Rewrite]:
         cost = 1.0 if self.is_misshapen else 1.8
@@ -212,10 +232,13 @@ class Rewriter:
         yield syntax.negated(node.right) if isinstance(node.op, ast.Sub) else node.right, 0.8
         if isinstance(node.op, ast.MatMult) and (self.is_misshapen or len({*self._shape(node)}) == 1):
             for a, b in itertools.permutations((node.left, node.right)):
-                for left, right in itertools.product((a, _flipped(a)), (b, _flipped(b))):
+                for left, right in itertools.product((a, syntax.flipped(a)), (b, syntax.flipped(b))):
                     yield ast.BinOp(left, node.op, right), 1.4
         is_vectors = len(self._shape(node.left)) == len(self._shape(node.right)) == 1
-        outer = self.dialect.call("outer", node.left, node.right)
+        vectors: list[Any] = [node.left, node.right]
+        outer = self.dialect.call(
+            "outer", *(each.value if getattr(each, "attr", "") == "T" else each for each in vectors)
+        )
         if isinstance(node.op, ast.Mult | ast.MatMult) and is_vectors and outer and self.may_broadcast:
             yield outer, 1.2
         if isinstance(node.op, ast.Pow) and syntax.number_in(node.right) is None:
@@ -389,10 +412,6 @@ def _stepped(node: Any, step: int) -> ast.expr:
         total = (last if isinstance(node.op, ast.Add) else -last) + step
         return syntax.plus(node.left, syntax.literal(total)) if total else node.left
     return syntax.plus(node, syntax.literal(step))
-
-
-def _flipped(node: Any) -> ast.expr:
-    return node.value if getattr(node, "attr", "") == "T" else ast.Attribute(node, "T", ast.Load())
 
 
 def _other_subscripts(subscripts: str) -> Iterator[str]:

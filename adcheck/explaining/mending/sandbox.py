@@ -4,6 +4,7 @@ import ast
 import contextlib
 import functools
 import math
+import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import CodeType
@@ -17,7 +18,7 @@ from adcheck.explaining.mending.purity import Purity
 from adcheck.explaining.mending.state import State
 from adcheck.explaining.mending.tap import Stopped, Tap
 from adcheck.explaining.mending.watching import Watch, editables, live_functions
-from adcheck_engine.extend import nested_code, original_of
+from adcheck_engine.extend import nested_code, original_of, package_of
 
 T = TypeVar("T")
 Codes = dict[Editable, CodeType]
@@ -31,12 +32,20 @@ class Sandbox:
     """While it is open, each of `functions` runs a version of itself that has a `Tap`."""
 
     def __init__(self, plain: Watch, derivative: Watch, roots: Iterable[Any]) -> None:
-        self.tap, self._watch = Tap(), derivative
+        self.tap = Tap(self._vet)
         instances = live_functions(list(derivative.codes.values()))
         self.state = State([*roots, *(each for functions in instances.values() for each in functions)])
         self.functions = list(editables(plain, derivative, instances, self.tap))
-        names = {code.co_name for at, code in derivative.codes.items() if at not in derivative.effects}
-        self.purity = Purity(names - {derivative.codes[at].co_name for at in derivative.effects})
+        # A library that is being edited is its own author.
+        self._authors = {package_of(each.namespace) for each in self.functions}
+        self._effects = [
+            each for each in derivative.effects if each[1] and each[0] not in self._authors - {""}
+        ]
+        self._strangers = {package for package, _ in self._effects} - {"", "io"}
+        impure = {derivative.codes[at].co_name for _, stack in self._effects for at, _ in stack}
+        self.purity = Purity({code.co_name for code in derivative.codes.values()} - impure)
+        self._is_sealed = self._writes_a_map = False
+        self._ran_unlocked = derivative.has_returned
         self.skipped: set[ast.AST] = set()  # the statements that no trial runs
         self._skips: dict[Editable, list[ast.AST]] = {}
         self._guards = functools.cache(self._guards_of)
@@ -59,8 +68,22 @@ class Sandbox:
         """A plain call of the function may do as it likes, as long as no edit has a part in it."""
         running = (original_of(each.instances[0].__code__) for each in self._guarded)
         guarded = {id(code) for each in running for code in nested_code(each)}
-        if any(id(code) in guarded for code, _ in stack):
+        if self._is_sealed or any(id(code) in guarded for code, _ in stack):
             raise PermissionError("adcheck lets no edited code write files or start programs")
+
+    def _vet(self, callee: Any) -> None:
+        if (package := effects.stranger(callee)) and package not in self._authors:
+            self._strangers |= {package} - {"io"}
+            self._refuse(effects.stack_from(sys._getframe()))
+
+    @property
+    def hindrance(self) -> str:
+        """What the derivative does that kept `silence` from working."""
+        if self._strangers:
+            return f"needs {' and '.join(sorted(self._strangers))}, which may write files or start programs"
+        if self._writes_a_map:
+            return "writes to a memory map, and a trial would change its file"
+        return "needs to write files or start programs, or is not the same from one run to the next"
 
     def tick(self) -> None:
         if self.deadline.has_passed:
@@ -80,21 +103,24 @@ class Sandbox:
         return function.compiled([*skips, *changes, *self._guards(function)])
 
     def _guards_of(self, function: Editable) -> list[tuple[ast.AST, ast.AST]]:
-        calls = [
-            each for each in function.nodes if isinstance(each, ast.Call) and (each.args or each.keywords)
-        ]
+        calls = [each for each in function.nodes if isinstance(each, ast.Call)]
         return [
             (each.func, tap_call("guard", ast.Constant(id(each)), each.func))
+            if each.args or each.keywords
+            else (each.func, tap_call("vetted", each.func))  # `locals()` needs its caller's frame
             for each in calls[::-1]
             if self.purity.is_foreign(function, each)
         ]
 
-    def run(self, work: Callable[[], T], codes: Codes, seconds: float | None = None) -> T | None:
-        """None if it raises, or takes too long."""
+    def run(
+        self, work: Callable[[], T], codes: Codes, seconds: float | None = None, is_sealed: bool = False
+    ) -> T | None:
+        """None if it raises, or takes too long. If `is_sealed`, not even the function may reach outside."""
         self.tick()
         self.tap.entered.clear()
         # The function runs as it was written, unless an edit has a part in it.
-        is_in_the_function = any(each.is_shared for each in codes)
+        is_in_the_function = is_sealed or any(each.is_shared for each in codes)
+        self._is_sealed = is_sealed
         codes = self._quiet | codes if is_in_the_function else codes
         self._guarded = {each for each in self.functions if is_in_the_function or not each.is_shared}
         self.tap.deadline = min(time.monotonic() + (seconds or self.seconds_for_a_trial), self.deadline.clock)
@@ -105,6 +131,7 @@ class Sandbox:
         except (Exception, SystemExit, Stopped):
             return None
         finally:
+            self._is_sealed = False
             self.tap.deadline, self.tap.actions, self.tap.is_edited = math.inf, {}, False
             self._guarded = {each for each in self.functions if self._installed and not each.is_shared}
             for function in codes:
@@ -134,6 +161,9 @@ class Sandbox:
                 self._skips = before
             return self._skips is skips
 
+        if expected is None and self.state.has_memory_maps and self._ran_unlocked:
+            self._writes_a_map = True
+            return False
         if expected is None:
             self._skips = {each: list(self._writers(each)) for each in self.functions}
         elif not self._find_skips(works_without):
@@ -170,7 +200,11 @@ class Sandbox:
     def _writers(self, function: Editable) -> Iterator[ast.AST]:
         own = {id(code) for code in nested_code(function.code)}
         statements = [each for each in function.nodes if isinstance(each, ast.stmt)]
-        for line in {line for code, line in self._watch.writers if code in own}:
+        editable = {id(code) for each in self.functions for code in nested_code(each.code)}
+        innermost = (
+            next((each for each in stack if each[0] in editable), (0, 0)) for _, stack in self._effects
+        )
+        for line in {line for code, line in innermost if code in own}:
             around = [each for each in statements if each.lineno <= line <= (each.end_lineno or 0)]
             blocks = [each for each in around if isinstance(each, ast.With) and each.lineno == line]
             yield from blocks[:1] or around[-1:]

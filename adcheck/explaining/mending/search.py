@@ -77,6 +77,8 @@ class Search:
 
     def _residual(self, edit: Candidate) -> tuple[Vector | None, bool]:
         """And whether the edit is new."""
+        if edit.cost == math.inf:
+            return None, False
         key = tuple((each.old, syntax.key(ast.fix_missing_locations(each.new))) for each in edit.changes)
         if key in self._tried:
             return self._tried[key], False
@@ -185,8 +187,8 @@ class Search:
                 is_cleared = node in self._cleared or getattr(statement, "value", None) in self._cleared
                 if is_cleared != suspected:
                     near = (tapped.site_of(each) for each in (node, *function.ancestors(node)))
-                    variables = self.terms_at(next(filter(None, near), statements[statement][0])).variables
-                    rewrites = Rewriter(tapped, self._dialects[tapped], variables).of(node)
+                    terms = self.terms_at(next(filter(None, near), statements[statement][0]))
+                    rewrites = Rewriter(tapped, self._dialects[tapped], terms).of(node)
                     yield from (candidate(function, node, new, cost) for new, cost in rewrites)
 
     def _rescalings(self) -> Iterator[Candidate]:

@@ -130,7 +130,9 @@ class _Writer:
             _needs_brackets(old, parent, old),
             _needs_brackets(new, new_parent, new),
         )
-        if had_brackets and not needs_brackets and before.endswith(b"(") and after.startswith(b")"):
+        # Those of a call are no pair around its argument, and a formula of several lines needs its own.
+        are_spare = had_brackets or not (parent is None or isinstance(parent, ast.Call) or "\n" in text)
+        if are_spare and not needs_brackets and before.endswith(b"(") and after.startswith(b")"):
             return _Splice((start[0], start[1] - 1), (end[0], end[1] + 1), text)
         is_enclosed = before.rstrip().endswith(b"(") and after.lstrip().startswith(b")")
         return _Splice(

@@ -37,6 +37,10 @@ def _is_setting(value: Any) -> bool:
     return isinstance(value, float) or (type(value) is int and value > 1)
 
 
+def _is_flag(name: str, value: Any) -> bool:
+    return type(value) is bool and not name.startswith("_")
+
+
 def _same(a: Any, b: Any) -> bool:
     return len(a) == len(b) and all(map(operator.is_, a, b))
 
@@ -48,12 +52,18 @@ class State:
         self._caches: list[Any] = []
         # Each number that the functions can read without being passed it: a name, the value and a setter.
         self.settings: list[tuple[str, float, Callable[[float], None]]] = []
+        # Likewise the public booleans. Those of one name and value, such as two defaults, are one flag.
+        self.flags: dict[tuple[str, bool], list[Callable[[Any], None]]] = {}
         seen, pending = {}, list(roots)
         while pending:
             value = pending.pop()
             if not isinstance(value, _SCALARS) and id(value) not in seen:
                 seen[id(value)] = value
                 pending += self._keep(value)
+
+    @property
+    def has_memory_maps(self) -> bool:
+        return bool(self._mapped)
 
     def restore(self) -> None:
         for restore in self._restorers:
@@ -84,7 +94,11 @@ class State:
             return ()
         if isinstance(value, dict):
             self._keep_contents(value, lambda: [*value, *value.values()], value.update)
-            numbers = [key for key, each in value.items() if isinstance(key, str) and _is_setting(each)]
+            numbers = [
+                key
+                for key, each in value.items()
+                if isinstance(key, str) and (_is_setting(each) or _is_flag(key, each))
+            ]
             return [*value.values(), *(self._keep_item(value, key) for key in numbers[:_MOST_SETTINGS])]
         if isinstance(value, list | deque | set):
             self._keep_contents(value, lambda: list(value), getattr(value, "extend", None) or value.update)  # type: ignore[union-attr]
@@ -142,6 +156,8 @@ class State:
             self._restorers.append(lambda: None if read() is saved else write(saved))
         if _is_setting(saved):
             self.settings.append((name, saved, write))
+        elif _is_flag(name, saved):
+            self.flags.setdefault((name, saved), []).append(write)
         return saved
 
     def _keep_function(self, function: FunctionType) -> Iterator[Any]:

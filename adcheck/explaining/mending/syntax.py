@@ -99,6 +99,17 @@ def negated(node: Any) -> ast.expr:
     return ast.UnaryOp(ast.USub(), node)
 
 
+def flipped(node: Any) -> ast.expr:
+    return node.value if getattr(node, "attr", "") == "T" else ast.Attribute(node, "T", ast.Load())
+
+
+def without_ones(node: Any) -> Any:
+    """`a * 1`, `1 * a`, `a / 1` and `a**1` as `a`."""
+    if is_operation(node, ast.Mult, ast.Div, ast.Pow) and number_in(node.right) == 1:
+        return node.left
+    return node.right if is_operation(node, ast.Mult) and number_in(node.left) == 1 else node
+
+
 def plus(node: ast.expr, term: Any, subtract: bool = False) -> ast.expr:
     if is_operation(term, ast.Add, ast.Sub) and not subtract:
         return plus(plus(node, term.left), term.right, isinstance(term.op, ast.Sub))
@@ -180,7 +191,7 @@ def _renumbered(node: Any, number: Fraction) -> ast.expr | None:
         return literal(float(product)) if is_plain else None
     if is_minus(node) and (inner := _renumbered(node.operand, number)):
         return negated(inner)
-    if is_operation(node, ast.Mult, ast.Div):
+    if is_operation(node, ast.Mult, ast.Div, ast.MatMult):
         if left := _renumbered(node.left, number):
             return _joined(left, node.op, node.right)
         if right := _renumbered(node.right, 1 / number if isinstance(node.op, ast.Div) else number):

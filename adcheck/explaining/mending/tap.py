@@ -16,7 +16,8 @@ class Stopped(BaseException):
 
 
 class Tap:
-    def __init__(self) -> None:
+    def __init__(self, vet: Callable[[Any], None]) -> None:
+        self._vet = vet  # raises for a callee that may not run now
         self.deadline = math.inf
         self.actions: dict[int, Callable[[Any], Any]] = {}  # by site
         self.frames: dict[str, FrameType] = {}  # the latest of each function
@@ -39,6 +40,14 @@ class Tap:
         action = self.actions.get(site)
         return action(value) if action else value
 
+    @property
+    def has_guarded(self) -> bool:
+        return bool(self._usual)
+
+    def vetted(self, callee: Callable[..., Any]) -> Callable[..., Any]:
+        self._vet(callee)
+        return callee
+
     def guard(self, call: int, callee: Callable[..., Any]) -> Callable[..., Any]:
         """Compiled code may trust a size, an index or a path, so an edit may change only its floats."""
 
@@ -48,7 +57,7 @@ class Tap:
                 self._usual.add(outline)
             elif outline not in self._usual:
                 raise Stopped
-            return callee(*args, **keywords)
+            return self.vetted(callee)(*args, **keywords)
 
         return guarded
 

@@ -20,6 +20,7 @@ from adcheck.explaining.mending.dialect import Dialect
 from adcheck.explaining.mending.functions import Editable
 from adcheck.explaining.mending.sandbox import Sandbox
 from adcheck.explaining.mending.sites import Scope, Site
+from adcheck.explaining.mending.variations import is_sparse
 
 # In names and numbers. A longer expression is a formula, and no term.
 _LONGEST_COPIED, _LONGEST_IMITATED = 12, 5
@@ -168,6 +169,11 @@ class Terms:
         """Local names and what they hold, and the globals that any of the functions reads."""
         return self._evaluated(self._variables())
 
+    @property
+    def sparse(self) -> list[ast.expr]:
+        """The names of the sparse matrices in scope."""
+        return [syntax.name(name) for scope in self.scopes[:1] for name in scope if is_sparse(scope[name])]
+
     def _variables(self) -> Iterator[tuple[ast.expr, float]]:
         loops = (each for each in self.site.function.nodes if isinstance(each, ast.For | ast.AugAssign))
         counters = {getattr(each.target, "id", "") for each in loops if self.site.runs == 1}
@@ -179,7 +185,9 @@ class Terms:
             if isinstance(value, dict):
                 keys = [key for key in value if isinstance(key, str)][:_MOST_OPERANDS]
                 yield from ((ast.Subscript(node, ast.Constant(key), ast.Load()), 1.1) for key in keys)
-            elif not is_array(value) and not isinstance(value, ModuleType | type | FunctionType):
+            elif not (is_array(value) or is_sparse(value)) and not isinstance(
+                value, ModuleType | type | FunctionType
+            ):
                 fields = [*getattr(value, "__dict__", ()), *getattr(value, "_fields", ())][:_MOST_OPERANDS]
                 yield from (
                     (ast.Attribute(node, each, ast.Load()), 1.1) for each in fields if each.isidentifier()
@@ -198,7 +206,16 @@ class Terms:
         listed = [each.value for each in nodes if syntax.number_in(getattr(each, "slice", None))]
         listed += [each.value for each in nodes if isinstance(getattr(each, "targets", [0])[0], ast.Tuple)]
         parameters = set(map(syntax.key, listed))
+        # An integer that is handed to a call, as in `x.mean(axis)`, may say which axis is meant.
+        calls = [each for each in nodes if isinstance(each, ast.Call)]
+        handed = {
+            syntax.key(each) for call in calls for each in (*call.args, *(k.value for k in call.keywords))
+        }
+        scope = self.scopes[0] if self.scopes else {}
+        axes = [name for name, value in scope.items() if type(value) is int and name in handed]
         for each in self.variables:
+            for name in (name for name in axes if len(each.shape) > max(1, scope[name], -scope[name] - 1)):
+                yield syntax.expression(f"a.shape[{name}]", a=each.node), 1.05
             if each.shape:
                 is_fixed = len(each.shape) == 1 and each.shape[0] <= _MOST_PARAMETERS
                 is_fixed &= syntax.key(each.node) in parameters
@@ -229,12 +246,13 @@ class Terms:
                 yield from ((syntax.expression(f"a[{k}]", a=each.node), 1.6) for k in range(each.shape[0]))
 
     def _rows(self) -> Iterator[tuple[ast.expr, float]]:
-        """In a loop, each array at the loop's own index."""
+        """In a loop, each array or list at the loop's own index."""
+        scope = self.scopes[0] if self.scopes else {}
+        rows = [each.node for each in self.variables if each.shape]
+        rows += [syntax.name(name) for name, value in scope.items() if type(value) in (list, tuple)]
         loops = (each for each in self.site.function.ancestors(self.site.node) if isinstance(each, ast.For))
         for index in [each.target.id for each in loops if isinstance(each.target, ast.Name)]:
-            yield from (
-                (syntax.expression(f"a[{index}]", a=each.node), 1.5) for each in self.variables if each.shape
-            )
+            yield from ((syntax.expression(f"a[{index}]", a=each), 1.5) for each in rows)
 
     @functools.cached_property
     def plain(self) -> list[Term]:

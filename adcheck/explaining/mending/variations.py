@@ -5,7 +5,9 @@ structure shows to be meant is kept: a symmetric matrix, rows that sum to 1, lab
 """
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+import math
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,8 +16,8 @@ from msgspec.structs import replace
 from adcheck.differences.vectors import typical
 from adcheck.explaining.arrays import is_tensor, like, to_numpy
 from adcheck.leaves import is_subclassed, with_numbers
-from adcheck.problem import Problem
-from adcheck_engine.structures import leaves, map_leaves
+from adcheck.problem import Argument, Problem
+from adcheck_engine.structures import Path, children, leaves, map_leaves
 
 Numbers = list[np.ndarray]  # one for each numeric leaf of the arguments
 Axis = tuple[int, int]  # a leaf, and one of its axes
@@ -23,6 +25,8 @@ Axis = tuple[int, int]  # a leaf, and one of its axes
 # A number that a person typed, and which may so equal a small fraction or another one, is this short.
 _TYPED_DIGITS = 4
 _MOST_AXES_SPLIT = 6
+# One redraw of a few indices is often special again.
+_REDRAWS, _DRAWS_TRIED = 2, 12
 # If a move leaves the function's domain, it is cut down to these shares in turn.
 _SHARES = (1.0, 0.25, 0.02)
 
@@ -32,15 +36,42 @@ def is_typed(array: np.ndarray) -> bool:
     return bool(np.allclose(np.round(array * scale), array * scale, rtol=1e-7, atol=0, equal_nan=True))
 
 
+def is_sparse(value: Any) -> bool:
+    return hasattr(type(value), "tocsr")
+
+
+def _foreign_holder(value: Any, path: Path) -> Any:
+    """The outermost object on the way to a leaf that is of an installed library's class, if any is."""
+    for key in path:
+        files = (getattr(sys.modules.get(each.__module__), "__file__", "") for each in type(value).__mro__)
+        if not isinstance(value, tuple | list | dict) and any("-packages" in str(each) for each in files):
+            return value
+        value = children(value)[key]
+    return None
+
+
 class Varier:
     """`runs` says whether the function is defined for a problem."""
 
     def __init__(self, problem: Problem, runs: Callable[[Problem], bool]) -> None:
         self.problem, self.runs, self.rng = problem, runs, np.random.default_rng(problem.seed)
-        found = [(each, to_numpy(leaf)) for each in problem.arguments for _, leaf in leaves(each.value)]
-        self._is_numeric = [array is not None for _, array in found]
-        self.owners = [each for each, array in found if array is not None]
-        self.given = [array for _, array in found if array is not None]
+        self._is_numeric: list[bool] = []
+        self.owners: list[Argument] = []
+        self.given: Numbers = []
+        # Compiled code trusts the insides of a library's object, such as the indices of a sparse matrix. They
+        # keep their shapes, and only the floats of an input or the entries of a sparse matrix are moved.
+        self._held: set[int] = set()
+        for owner in problem.arguments:
+            for path, leaf in leaves(owner.value):
+                array, holder = to_numpy(leaf), _foreign_holder(owner.value, path)
+                if array is not None and holder is not None:
+                    is_free = array.dtype.kind in "fc" and (owner.differentiated or is_sparse(holder))
+                    self._held.update([len(self.given)] * is_free)
+                    array = array if is_free else None
+                self._is_numeric.append(array is not None)
+                if array is not None:
+                    self.owners.append(owner)
+                    self.given.append(array)
 
     def _problem(self, numbers: Numbers) -> Problem:
         flags, pairs = iter(self._is_numeric), zip(numbers, self.given, strict=True)
@@ -73,6 +104,8 @@ class Varier:
         values = np.where(finite, array, 0)
         size = typical(np.abs(values[values != 0])) or 1.0
         is_input = self.owners[at].differentiated
+        if at in self._held and not is_input:  # one factor for all keeps a sparse matrix symmetric
+            return array * (1 - share * rng.uniform(0.1, 0.3))
         # A constant keeps its signs and its zeros, unless it is nothing but zeros.
         lengths = np.abs(values) + size * (values == 0) * (is_input or not values.any())
         noise = rng.uniform(0.1, 0.3, array.shape) * (rng.choice((-1, 1), array.shape) if values.any() else 1)
@@ -121,16 +154,15 @@ class Varier:
 
     def _restructured(self, at: int, array: np.ndarray) -> np.ndarray:
         given, owner = self.given[at], self.owners[at]
-        if given.dtype.kind not in "fc" or given.size < 2:
+        if _is_permutation(given):
+            return np.argsort(np.argsort(array, kind="stable")).astype(given.dtype)
+        if given.dtype.kind not in "fc" or given.size < 2 or at in self._held:
             return array
-        is_square = (
-            given.ndim > 1 and given.shape[-1] == given.shape[-2] and array.shape[-1] == array.shape[-2]
-        )
         if owner.structure in ("lower", "upper", "diagonal") and given.ndim > 1:
             array = np.tril(array) if owner.structure != "upper" else array
             array = np.triu(array) if owner.structure != "lower" else array
         is_meant = owner.structure == "symmetric" or not owner.differentiated
-        if is_square and is_meant and np.allclose(given, given.mT.conj(), rtol=1e-6, atol=0):
+        if is_meant and _is_symmetric(given) and _is_square(array):
             array = (array + array.mT.conj()) / 2
         if owner.differentiated:
             return array
@@ -145,13 +177,56 @@ class Varier:
                 return array / array.sum(axis, keepdims=True)
         return array
 
+    # Other constants
+
+    def _with_each(self, changes: Iterable[tuple[int, np.ndarray]]) -> Iterator[Problem]:
+        for at, array in changes:
+            if problem := self._first_that_runs(iter([[*self.given[:at], array, *self.given[at + 1 :]]])):
+                yield problem
+
     def counts(self) -> Iterator[Problem]:
         """Each integer constant in turn, one higher."""
+        return self._with_each(
+            (at, array + 1)
+            for at, array in enumerate(self.given)
+            if array.dtype.kind in "iu" and not array.shape
+        )
+
+    def redrawn(self) -> Iterator[Problem]:
+        """Each array of indices, counts or labels in turn. A square one may be a graph or an operator."""
+        return self._with_each(
+            (at, new)
+            for at, array in enumerate(self.given)
+            if array.size > 1 and at not in self._held and not _is_square(array)
+            if array.dtype.kind in "biu" or self._is_labels(at)
+            for new in itertools.islice(_redraws(array, self.rng), _REDRAWS)
+        )
+
+    def unsymmetric(self) -> Iterator[Problem]:
+        """Each constant matrix that is symmetric, and is not declared to be."""
+
+        def skewed(array: np.ndarray) -> np.ndarray:
+            if array.dtype.kind not in "fc":
+                return np.tril(array)
+            return array + np.triu(self.rng.uniform(0.05, 0.2, array.shape), 1) * np.abs(array).mean()
+
+        return self._with_each(
+            (at, skewed(array))
+            for at, (array, owner) in enumerate(zip(self.given, self.owners, strict=True))
+            if not (owner.differentiated or owner.structure) and array.size > 1 and _is_symmetric(array)
+        )
+
+    def switched(self, modes: Mapping[str, Iterable[Any]]) -> Iterator[Problem]:
+        """Each boolean flipped, and each constant set to the `modes` under its name. None has been run."""
         for at, array in enumerate(self.given):
-            if array.dtype.kind in "iu" and not array.shape:
-                numbers = [*self.given[:at], array + 1, *self.given[at + 1 :]]
-                if problem := self._first_that_runs(iter([numbers])):
-                    yield problem
+            if array.dtype.kind == "b" and not array.shape:
+                yield self._problem([*self.given[:at], ~array, *self.given[at + 1 :]])
+        arguments = self.problem.arguments
+        for at, each in enumerate(arguments):
+            for mode in () if each.differentiated else modes.get(each.name, ()):
+                if type(mode) is not type(each.value) or mode != each.value:
+                    others = [*arguments[:at], replace(each, value=mode), *arguments[at + 1 :]]
+                    yield replace(self.problem, arguments=others)
 
     # Other sizes
 
@@ -183,7 +258,7 @@ class Varier:
         for at, array in enumerate(self.given):
             for axis, length in enumerate(array.shape):
                 # An axis of length 1 may be meant to broadcast.
-                if length > 1:
+                if length > 1 and at not in self._held:
                     found.setdefault(length, []).append((at, axis))
         return found
 
@@ -207,6 +282,29 @@ class Varier:
                         done.update(group)
                         yield problem
 
+    @property
+    def has_equal_axes(self) -> bool:
+        return any(len(set(each.shape)) < each.ndim for each in self.given)
+
+    def stacked(self) -> Problem | None:
+        """With one more axis in front, on the largest input and the arrays that go with it."""
+        free = [at for at, array in enumerate(self.given) if array.size > 1 and at not in self._held]
+        inputs = [at for at in free if self.owners[at].differentiated and not self.owners[at].bounds]
+        if not inputs:
+            return None
+        shape = max((self.given[at].shape for at in inputs), key=math.prod)
+        length = next(each for each in itertools.count(2) if each not in self._axes())
+
+        def stack(at: int) -> np.ndarray:
+            array = np.stack([self.given[at]] * length)
+            is_moved = self._is_movable(at, False)
+            return self._restructured(at, self._moved(at, array, "near", _SHARES[1])) if is_moved else array
+
+        groups = ([at for at in each if self.given[at].shape == shape] for each in (free, inputs))
+        return self._first_that_runs(
+            [stack(at) if at in group else array for at, array in enumerate(self.given)] for group in groups
+        )
+
     def smaller(self, longest: int) -> Problem | None:
         """With every long axis cut down, each length to one of its own."""
         by_length = self._axes()
@@ -214,6 +312,37 @@ class Varier:
         cuts = {length: next(short) for length in sorted(by_length) if length > longest}
         lengths = {axis: new for length, new in cuts.items() for axis in by_length[length] if new < length}
         return self._first_that_runs(self._resized(lengths)) if lengths else None
+
+
+def _is_square(array: np.ndarray) -> bool:
+    return array.ndim > 1 and array.shape[-1] == array.shape[-2]
+
+
+def _is_symmetric(array: np.ndarray) -> bool:
+    return _is_square(array) and np.allclose(array, array.mT.conj(), rtol=1e-6, atol=0)
+
+
+def _is_permutation(array: np.ndarray) -> bool:
+    is_listed = array.dtype.kind in "iu" and array.ndim == 1 and len(array) > 2
+    return is_listed and np.array_equal(np.sort(array), np.arange(len(array)))
+
+
+def _redraws(array: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarray]:
+    """No entry is above the largest given, so an index stays in range.
+
+    The same rows occur, in another order unless they were sorted. They repeat only if they did before.
+    """
+    rows, seen = np.unique(array, axis=0), {array.tobytes()}
+    is_sorted = array.ndim == 1 and (array[1:] >= array[:-1]).all()
+    for _ in range(_DRAWS_TRIED):
+        if (count := array.max()) > 1 and array.min() == count:
+            new = rng.integers(count - count // 2, count, array.shape, array.dtype, endpoint=True)
+        else:
+            chosen = np.r_[: len(rows), rng.integers(len(rows), size=len(array) - len(rows))]
+            new = rows[np.sort(chosen) if is_sorted else rng.permutation(chosen)]
+        if new.tobytes() not in seen:
+            seen.add(new.tobytes())
+            yield new
 
 
 def _for_length(array: np.ndarray, old: int, new: int) -> np.ndarray:

@@ -3,7 +3,6 @@
 import contextlib
 import dis
 import gc
-import io
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from types import CellType, CodeType, FrameType, FunctionType
@@ -26,27 +25,37 @@ class Watch:
         self.blamed = blamed and original_of(blamed)
         self.codes: dict[int, CodeType] = {}  # by identity, since code from two files can be equal
         self.depths: dict[int, int] = {}  # how many of the others had called it
+        self.has_returned = False
         self.packages: dict[int, str] = {}
         self.dependencies: set[int] = set()  # installed code that another installed package had called
-        self.effects: set[int] = set()  # all that led to a write or the like
-        self.writers: set[tuple[int, int]] = set()  # the innermost of them for each, with its line
+        # For each write, and each call that edited code may not make: the package called, if any, and the
+        # watched code that led to it, innermost first, with its lines.
+        self.effects: set[tuple[str, tuple[tuple[int, int], ...]]] = set()
 
     def during(self, run: Callable[[], object]) -> "Watch":
-        profiler = sys.getprofile()
+        profiler, collects = sys.getprofile(), gc.isenabled()
         with effects.listening(self._note_effect), contextlib.suppress(Exception):
+            gc.disable()  # its callbacks would seem to be called by whichever line was running
             sys.setprofile(self._on_event)
             try:
                 run()
+                self.has_returned = True
             finally:
                 sys.setprofile(profiler)
+                if collects:
+                    gc.enable()
         return self
 
     def _on_event(self, frame: FrameType, event: str, callee: Any) -> None:
-        if event == "c_call" and callee.__name__.startswith("write"):
-            # A file that is open already raises no audit event.
-            if isinstance(callee.__self__, io.IOBase) and not isinstance(callee.__self__, io.StringIO):
-                self._note_effect(effects.stack_from(frame))
-        elif event == "call" and id(code := original_of(frame.f_code)) not in self.codes:
+        if event == "c_call":
+            is_watched = id(original_of(frame.f_code)) in self.codes
+            if (is_watched or callee.__name__.startswith("write")) and (package := effects.stranger(callee)):
+                self._note_effect(effects.stack_from(frame), package)
+        elif event == "call" and frame.f_back and id(original_of(frame.f_back.f_code)) in self.codes:
+            module = str(frame.f_globals.get("__name__"))
+            if not (effects.may_run(module) or effects.is_authored(module, frame.f_code.co_filename)):
+                self._note_effect(effects.stack_from(frame.f_back), module.partition(".")[0])
+        if event == "call" and id(code := original_of(frame.f_code)) not in self.codes:
             package = package_of(frame.f_globals)
             if code is self.blamed or not is_library(package):
                 callers = [each for each, _ in effects.stack_from(frame) if id(each) in self.codes]
@@ -55,10 +64,8 @@ class Watch:
                 if any(_is_installed(each) and self.packages[id(each)] != package for each in callers):
                     self.dependencies.update([id(code)] * _is_installed(code))
 
-    def _note_effect(self, stack: effects.Stack) -> None:
-        watched = [(id(code), line) for code, line in stack if id(code) in self.codes]
-        self.writers.update(watched[:1])
-        self.effects.update(code for code, _ in watched)
+    def _note_effect(self, stack: effects.Stack, package: str = "") -> None:
+        self.effects.add((package, tuple((id(code), line) for code, line in stack if id(code) in self.codes)))
 
 
 def _is_installed(code: CodeType) -> bool:
