@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import adcheck
-from adcheck.explaining.mending import limits
+from adcheck.explaining.mending import effects, limits
 
 X = np.array([0.7, -1.3, 0.4, 1.9])
 
@@ -269,3 +269,21 @@ def test_a_derivative_that_writes_to_a_memory_map_is_told_so(module, tmp_path):
             return 3 * KEPT
     """)
     assert "writes to a memory map" in blame_of(model).unmended
+
+
+def test_edited_code_may_call_what_computes_and_nothing_else(module):
+    model = module("""
+        import collections, ctypes, dataclasses, functools, logging, sqlite3
+        @dataclasses.dataclass
+        class Layer:
+            def __call__(self): ...
+        class Store(sqlite3.Connection): ...
+        own = [Layer, Layer(), functools.cache(Layer), functools.partial(np.sum)]
+        own += [collections.namedtuple("P", "a")]
+        own += [np.sin, np.ones(1).sum, [].append, len, np.random.default_rng(0).normal]
+        store = Store(":memory:")
+        others = [store.commit, logging.info, ctypes.pythonapi.Py_GetVersion]
+    """)
+    with contextlib.closing(model.store):
+        assert set(map(effects.stranger, model.own)) == {""}
+        assert list(map(effects.stranger, model.others)) == ["sqlite3", "logging", "ctypes"]

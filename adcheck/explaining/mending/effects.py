@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from importlib.machinery import EXTENSION_SUFFIXES
 from types import BuiltinFunctionType, CodeType, FrameType, FunctionType, MethodType
 from typing import Any
 
@@ -65,12 +66,17 @@ def stranger(callee: Any) -> str:
         cls = holder if isinstance(holder, type) else type(holder)
         # A method belongs to the class that defines it, which the user's own may derive from.
         name = "__call__" if owner is None else callee.__name__
-        module = next((each for each in cls.__mro__ if name in vars(each)), cls).__module__
-        file = str(getattr(sys.modules.get(module), "__file__", None) or "")
-        is_python = file.endswith(".py") or (not file and module.lstrip("_") not in sys.stdlib_module_names)
-        if is_python and is_authored(module, file):
-            return ""
-    return "" if may_run(module) else module.partition(".")[0].lstrip("_")
+        cls = next((each for each in cls.__mro__ if name in vars(each)), cls)
+        module = str(cls.__module__)
+        if isinstance(method := vars(cls).get(name), FunctionType):
+            return stranger(method)
+        if isinstance(callee, type) and module.lstrip("_") not in sys.stdlib_module_names:
+            file = str(getattr(sys.modules.get(module), "__file__", ""))
+            if is_authored(module, file) and not file.endswith(tuple(EXTENSION_SUFFIXES)):
+                return ""
+        elif owner is None and not may_run(module):
+            module = str(getattr(callee, "__module__", None) or module)  # as a Cython function has
+    return "" if may_run(module) else module.partition(".")[0].strip("_")
 
 
 def stack_from(frame: FrameType | None) -> Stack:

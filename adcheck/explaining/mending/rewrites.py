@@ -173,10 +173,13 @@ class Rewriter:
                 )
 
     def _mapped_back(self, node: Any, shape: tuple[int, ...], kind: str | bool) -> Iterator[Rewrite]:
-        """By the adjoint of a sparse matrix or of a permutation, neither of which can be fitted as a term."""
+        """By an adjoint that no fit finds: of a sparse or a symmetric matrix, or of a permutation."""
         for matrix in self.sparse if shape else ():
             yield syntax.expression("a.T @ b", a=matrix, b=node), 1.3
             yield syntax.expression("a @ b", a=matrix, b=node), 1.6
+        for term in (each for each in self.variables if shape and each.shape == shape[:1] * 2):
+            if np.array_equal(term.value(0), term.value(0).T):
+                yield syntax.expression("a.T @ b", a=term.node, b=node), 2.2
         for term in (each for each in self.variables if len(shape) and each.shape == shape[:1]):
             inverse = self.dialect.call("argsort", term.node)
             if inverse and np.array_equal(np.sort(term.value(0)), np.arange(shape[0])):

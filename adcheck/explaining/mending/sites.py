@@ -43,7 +43,7 @@ class Bench:
         if not self.target.is_measured:
             self.target.measure(self.sandbox.tick)
             self.sandbox.state.restore()
-        return self.target.residual(claim)
+        return self.target.residual(claim) if len(claim) == self.target.size else None  # a value was reshaped
 
     def _guarded(self, work: Callable[[], Vector], codes: Codes) -> Vector | None:
         # Where the unedited code raises, it has not shown what its later calls are given.

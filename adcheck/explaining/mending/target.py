@@ -147,7 +147,7 @@ class Target:
         rounding = _ERROR_BARS * self._hidden_rounding(subject) * (sizes + usual)
         self._slack = errors[self._is_known] + relative * (sizes + usual / 100) + rounding
         self.slopes = int(self._is_known[: len(truth) - len(values)].sum())  # the rest are values
-        self.is_measured = True
+        self.size, self.is_measured = len(truth), True
 
     def _hidden_rounding(self, subject: Subject) -> float:
         """A claim that computes in a lower precision than it is given is not quite linear in its seed."""
