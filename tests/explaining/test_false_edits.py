@@ -1,5 +1,7 @@
 """An edit that is right only at this point, size or constant is not offered."""
 
+import inspect
+
 import numpy as np
 import pytest
 
@@ -202,7 +204,21 @@ def test_an_adjoint_solve_does_not_lean_on_a_symmetric_constant(module):
             u = np.linalg.solve(K, b)
             return 2 * u
     """)
-    assert "solve(K.T, " in fix_of(model, X, constants={"K": np.exp(np.outer(X, X) / 9) + np.eye(4)})
+    K = np.exp(np.outer(X, X) / 9) + np.eye(4)
+    (edit,) = adcheck.check(model.f, X, constants={"K": K}, gradient=model.gradient).explain().blame.edits
+    mended = module(inspect.getsource(model.gradient).replace(edit.old, edit.new))
+    assert adcheck.check(model.f, X, constants={"K": np.tril(K)}, gradient=mended.gradient).status == "pass"
+
+
+def test_equal_counts_in_a_global_are_not_written_as_their_value(module):
+    model = module("""
+        N = np.full(4, 2)
+        def f(x):
+            return np.sum(np.sin(x) / N)
+        def gradient(x):
+            return np.cos(x)
+    """)
+    assert fix_of(model, X) == "return np.cos(x) / N"
 
 
 def test_a_derivative_that_assumes_symmetry_is_still_mended(module):

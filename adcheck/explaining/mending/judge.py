@@ -20,7 +20,7 @@ from adcheck.checking.subject import FirstOrder
 from adcheck.differences.vectors import Vector
 from adcheck.explaining.mending.functions import Change, Editable
 from adcheck.explaining.mending.sandbox import Codes, Sandbox, is_close
-from adcheck.explaining.mending.variations import Varier, is_typed
+from adcheck.explaining.mending.variations import Varier, is_typed, redraws
 from adcheck.options import ExpectKeys
 from adcheck.problem import Problem
 from adcheck.results import Check
@@ -104,7 +104,14 @@ class Judge:
             *(Variation(each) for each in others if each),
             *(each for each in self._switches if not self._passed_before(each)),
             *(self._redraws if self._has_twin_arrays else ()),
+            *filter(self._moves_the_value, self._redrawn_variables()),
         ]
+
+    def _redrawn_variables(self) -> Iterator[Variation]:
+        """A global array may have been made from another, so a right edit need not pass at these."""
+        for array, setters in itertools.islice(self.sandbox.state.integers.values(), _MOST_REDRAWS):
+            for new in itertools.islice(redraws(array, self.varier.rng), 1):
+                yield Variation(self.varier.problem, functools.partial(_set_all, setters, new))
 
     def _moves_the_value(self, variation: Variation) -> bool:
         there, given = self._value(variation), self._value(self._given)
@@ -246,7 +253,7 @@ def _position(items: Sequence[Any], item: Any) -> int:
     return next(at for at, each in enumerate(items) if each is item)
 
 
-def _set_all(setters: Sequence[Callable[[Any], None]], value: float) -> None:
+def _set_all(setters: Sequence[Callable[[Any], None]], value: Any) -> None:
     for setter in setters:
         setter(value)
 

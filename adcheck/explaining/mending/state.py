@@ -54,6 +54,8 @@ class State:
         self.settings: list[tuple[str, float, Callable[[float], None]]] = []
         # Likewise the public booleans. Those of one name and value, such as two defaults, are one flag.
         self.flags: dict[tuple[str, bool], list[Callable[[Any], None]]] = {}
+        # Likewise the arrays of integers that are variables, each with its setters.
+        self.integers: dict[int, tuple[np.ndarray, list[Callable[[Any], None]]]] = {}
         seen, pending = {}, list(roots)
         while pending:
             value = pending.pop()
@@ -156,6 +158,8 @@ class State:
             self._restorers.append(lambda: None if read() is saved else write(saved))
         if _is_setting(saved):
             self.settings.append((name, saved, write))
+        elif type(saved) is np.ndarray and saved.dtype.kind in "iu" and 1 < saved.size <= _LARGEST_SNAPSHOT:
+            self.integers.setdefault(id(saved), (saved, []))[1].append(write)
         elif _is_flag(name, saved):
             self.flags.setdefault((name, saved), []).append(write)
         return saved

@@ -28,6 +28,7 @@ _MOST_COPIED, _MOST_OPERANDS, _MOST_PAIRED = 400, 60, 14
 # A vector this short may be a list of parameters, whose entries are terms.
 _MOST_PARAMETERS = 8
 _MOST_ALIKE = 6
+_A_VARIABLE = 1.1  # the most that one costs
 _LARGEST_PRODUCT = 1_000_000
 
 # Functions whose slope is another function of the same library, up to its sign.
@@ -389,6 +390,7 @@ def _distinct(terms: Iterable[Term]) -> list[Term]:
         with contextlib.suppress(ValueError, TypeError):  # its shapes fit only in some runs
             ends = [term.value(0), term.value(term.runs - 1)]
             is_varied = any(each.size == 1 or (each != each.flat[0]).any() for each in ends) or term.runs > 1
+            is_varied |= term.cost <= _A_VARIABLE and ends[0].flat[0] not in (0, 1)  # such as equal counts
             if is_varied and all(np.isfinite(each).all() for each in ends):
                 rounded = (each.astype(np.complex64).tobytes() for each in ends)
                 alike = found.setdefault((term.shape, *rounded), [])

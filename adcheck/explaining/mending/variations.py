@@ -199,7 +199,7 @@ class Varier:
             for at, array in enumerate(self.given)
             if array.size > 1 and at not in self._held and not _is_square(array)
             if array.dtype.kind in "biu" or self._is_labels(at)
-            for new in itertools.islice(_redraws(array, self.rng), _REDRAWS)
+            for new in itertools.islice(redraws(array, self.rng), _REDRAWS)
         )
 
     def unsymmetric(self) -> Iterator[Problem]:
@@ -327,7 +327,7 @@ def _is_permutation(array: np.ndarray) -> bool:
     return is_listed and np.array_equal(np.sort(array), np.arange(len(array)))
 
 
-def _redraws(array: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarray]:
+def redraws(array: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarray]:
     """No entry is above the largest given, so an index stays in range.
 
     The same rows occur, in another order unless they were sorted. They repeat only if they did before.
