@@ -150,3 +150,10 @@ def test_a_log_has_the_calls_of_a_plain_solve():
     for _ in range(2):
         assert_allclose(engine.grad(root)(X), [0.5 / X[0] ** 0.5, 0, 0])
     assert log == 3 * plain
+
+
+def test_a_double_integral():
+    def volume(x):
+        return integrate.dblquad(lambda a, b: x[0] * a * b, 0, x[1], 0, lambda b: b * x[2])[0]
+
+    assert_allclose(engine.grad(volume)(X), volume(X) * np.array([1, 4, 2]) / X, rtol=1e-8)

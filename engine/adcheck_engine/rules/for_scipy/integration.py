@@ -251,5 +251,7 @@ def quad(
 
         # A step as long as the interval could pass over the whole of a peak.
         solver = Solver(name, False, np.array([max(abs(exact), 1e6 * rest[0]) or 1.0]), max_step=0.1)
+        # Inside another integral, as in `dblquad`, the cost of so many steps would be multiplied.
+        solver = solver._replace(is_quadrature=len(context.tapes) > 1)
         exact = like(states_at(Problem(slope_given, parameters, 0.0), [0.0, 1.0], solver), exact, name)
     return exact, *rest
