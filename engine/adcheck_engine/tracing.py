@@ -13,7 +13,7 @@ from .core.errors import DifferentiationError, EscapeError
 from .core.forward import ForwardSweep
 from .core.frames import call_user, definition
 from .core.lost import refuse_if_used
-from .core.memories import Memories
+from .core.memories import Memories, release_numbers
 from .core.observer import ObservedTape, Observer
 from .core.records import Tape, Traced, raw, settled
 from .core.reverse import pull_back
@@ -120,6 +120,7 @@ class Trace:
         if memories:
             constants = float_leaves(self.value) if set(self.outputs) == {None} else []
             memories.refuse_if_recalled(function, float_leaves(self.args), constants, reach.kept())
+        release_numbers(reach.kept())
         inputs = []
         for original, copy, traced in arrays:
             if type(original) is np.ndarray:

@@ -1,5 +1,6 @@
 """What becomes of traced values after their trace."""
 
+import json
 import math
 import pickle
 
@@ -44,3 +45,17 @@ def test_what_a_later_trace_makes_of_a_kept_value_can_be_written_to():
         return scaled.sum()
 
     assert_array_equal(engine.grad(f)(X), [0, 1, 0, 0])
+
+
+@pytest.mark.parametrize("mode", [*MODES, "source"])
+def test_a_log_of_numbers_can_be_saved_as_json(mode):
+    log = []
+
+    def f(x):
+        log.append({"loss": float(x @ x), "x": x.tolist(), "ends": (x[0], x[-1])})
+        return x @ x
+
+    gradient = engine.grad(f, mode=mode)
+    for _ in range(3):
+        gradient(X)
+    assert json.loads(json.dumps(log)) == 3 * [{"loss": X @ X, "x": X.tolist(), "ends": [X[0], X[-1]]}]

@@ -203,3 +203,14 @@ def test_a_penalty_that_is_kept_is_no_cache(mode):
 
     gradient = engine.grad(objective, mode=mode)
     assert_allclose([gradient(X), gradient(X)], 0)
+
+
+@pytest.mark.parametrize("point", [2.0, 0.2, 0.5])
+def test_a_table_of_constants_is_no_cache(point):
+    table = {}
+
+    def objective(x):
+        return x * table.setdefault("stage 2", 1.5) * table.setdefault((500,), 2.5)
+
+    gradient = engine.grad(objective)
+    assert_allclose([gradient(point), gradient(point)], 3.75)

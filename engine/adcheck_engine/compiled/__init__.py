@@ -11,6 +11,7 @@ import numpy as np
 from ..core.aliases import Function
 from ..core.constants import close
 from ..core.context import Audit, context, quietly
+from ..core.memories import release_numbers
 from ..core.records import Traced, raw, settled
 from ..core.rule_kinds import INPUT
 from ..core.snapshots import same_bits
@@ -144,6 +145,8 @@ class Compiled:
             recorder.obstacle = self._settle(_CHANGES_STATE) if self._changed_state else _CHANGES_STATE
             self._changed_state = True
         self.fallback_reason = recorder.obstacle
+        if recorder.obstacle:
+            release_numbers(Reach([self.__wrapped__, *args]).kept())
         assemble = _assembler(result)
         if not recorder.obstacle:
             variant = _Variant(

@@ -6,6 +6,7 @@ the call: a variable has taken in nothing new, and it holds the result, or a key
 """
 
 import math
+import operator
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
@@ -17,7 +18,7 @@ import numpy as np
 from .aliases import Function
 from .errors import EscapeError
 from .frames import definition, user_line
-from .records import raw
+from .records import Traced, raw, settled
 
 _EQUALITIES = frozenset(
     {np.equal, np.not_equal, np.array_equal, np.array_equiv, np.allclose, np.isclose, math.isclose}
@@ -35,6 +36,30 @@ def _inside(value: Any, depth: int = _DEPTH) -> Iterator[Any]:
         latest = islice(reversed(value.items() if isinstance(value, dict) else value), _LATEST)
         for item in latest:
             yield from _inside(item, depth - 1)
+
+
+def _released(value: Any, depth: int) -> Any:
+    if isinstance(value, Traced):
+        # It may still have a derivative in an enclosing trace, which `settled` keeps.
+        return settled(value) if isinstance(raw(value), float) and value.tape.is_closed else value
+    if not depth or type(value) not in (tuple, list, deque, dict):
+        return value
+    if type(value) is tuple:
+        items = tuple(_released(item, depth - 1) for item in value)
+        return value if all(map(operator.is_, items, value)) else items
+    unchanged = 0
+    for key in reversed(value if type(value) is dict else range(len(value))):
+        if (item := _released(value[key], depth - 1)) is not value[key]:
+            value[key], unchanged = item, 0
+        elif (unchanged := unchanged + 1) == _LATEST:  # the rest is from earlier calls
+            break
+    return value
+
+
+def release_numbers(kept: Iterable[tuple[str, object]]) -> None:
+    """Puts real floats, which compiled code such as `json` needs, in the logs that a finished trace wrote."""
+    for _, value in kept:
+        _released(value, _DEPTH)
 
 
 def _plain(value: Any) -> Any:
@@ -68,9 +93,11 @@ def _spells(key: object, point: np.ndarray) -> bool:
     if numbers.shape != point.shape or not (numbers.any() and 0 < size < np.inf):
         return False
     scale = 10 ** np.round(np.log10(np.abs(numbers).max() / size))
-    # A table of constants may well have a key such as (3, 4), or 1000.
-    is_chance = not isinstance(key, str) and np.all(point == np.round(point))
-    return not is_chance and scale >= 1 and np.allclose(numbers / scale, point, 0, _KEY_ROUNDING * size)
+    # A table of constants may well have a key such as (3, 4), 500 or "stage 2".
+    is_short = np.all(numbers == np.round(numbers)) and np.abs(numbers).max() < 1 / _KEY_ROUNDING
+    if is_short and not (scale == 1 and isinstance(key, str) and re.search(r"\d\.", key)):
+        return False
+    return scale >= 1 and np.allclose(numbers / scale, point, 0, _KEY_ROUNDING * size)
 
 
 def _is_computed(result: Any) -> bool:
@@ -81,7 +108,7 @@ def _is_computed(result: Any) -> bool:
 
 class Memories:
     def __init__(self, kept: Iterable[tuple[str, object]]) -> None:
-        kept = list(kept)
+        kept = [(name, value) for name, value in kept if name != "__doc__"]
         self._found = found = [(name, item) for name, value in kept for item in _inside(value)]
         self._kept = [(name, item) for name, item in found if _may_be_a_point(item)]
         self._keys = [
