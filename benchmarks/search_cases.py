@@ -80,6 +80,17 @@ def default_scale_of_one(faulty):
     return (lambda x, scale=1.0: np.sum(np.sin(scale * x)), normal(4)), {"gradient": gradient}
 
 
+@case("rate is 0$")
+def rate_of_zero(faulty):
+    def derivative(x, rate):
+        return np.exp(rate * x) if rate or not faulty else 0 * x
+
+    def f(x, rate):
+        return np.expm1(rate * x) / rate if rate else x
+
+    return (f, normal(4)), {"derivative": derivative, "constants": {"rate": 0.5}}
+
+
 @case("x has a zero$")
 def product_by_division(faulty):
     def gradient(x):

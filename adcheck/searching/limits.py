@@ -23,6 +23,7 @@ MATERIAL = 1e-3
 # And the error, over the input's usual size, must come to this share of the output. The slope of softplus at
 # -40 is not 0, but nobody is harmed by that.
 NEGLIGIBLE = 1e-6
+ROUNDINGS = 30  # or else to this many roundings, which in single precision is more
 # Under `against`, noise must be this many times what the precision explains. So must any error in a half
 # precision that the user did not ask about. At special values terms cancel, which makes more rounding.
 MULTIPLE, MULTIPLE_AT_SPECIAL_VALUES = 4, 20

@@ -207,6 +207,8 @@ class Values:
             if not (np.round in self.slot.habits and self.x.all()):  # labels of 1 and -1 are never 0
                 yield self.one("a zero", 0)
             yield self.change("has all its entries equal", lambda x, _: np.full_like(x, x.flat[0]))
+        else:
+            yield from (self.one("", value) for value in (0, 1))
         if np.round not in self.slot.habits:
             is_a_share = (abs(self.x) < 1).all()
             yield self.scaled(0.1)

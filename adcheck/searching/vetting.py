@@ -12,6 +12,7 @@ from adcheck.checking.layout import Layout
 from adcheck.checking.scene import Scene
 from adcheck.checking.subject import FirstOrder
 from adcheck.checking.ties import SHARED
+from adcheck.differences.noise import suspected_epsilon
 from adcheck.differences.vectors import typical
 from adcheck.options import SECOND_ORDER
 from adcheck.precision import SINGLE_EPSILON
@@ -62,6 +63,8 @@ class Vetting:
         failure = self.check.failure
         if not (failure and self.scene.error):
             return False
+        if not (failure.frames or failure.forward_frames or self.check.reason == "invalid tangent"):
+            return False  # it is not the user's code that raised
         kinds = set(failure.kinds)
         return not kinds & _REFUSALS and (not self.is_special or bool(kinds & _NUMERICAL))
 
@@ -118,7 +121,11 @@ class Vetting:
         length = next((slot.usual for slot in self.space.slots if slot.name == mismatch.input), 1.0)
         length = max(length, 0 if entry is None else abs(first.inputs.point[entry]))
         is_large = gap >= limits.MATERIAL * max(abs(mismatch.got), abs(mismatch.expected))
-        return is_large and gap * length >= limits.NEGLIGIBLE * size
+        # A difference with the largest input keeps that input's rounding.
+        point = first.inputs.point
+        epsilon = min(max(first.inputs.epsilon, suspected_epsilon(point, first.value)), SINGLE_EPSILON)
+        share = max(limits.NEGLIGIBLE, limits.ROUNDINGS * epsilon * np.abs(point).max() / length)
+        return is_large and gap * length >= share * size
 
     @staticmethod
     def _output(outputs: Layout, mismatch: Mismatch) -> int | None:

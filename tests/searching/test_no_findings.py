@@ -1,9 +1,12 @@
 """What fails a plain check at some input, and is still no fault of the derivative."""
 
+import math
+
 import numpy as np
 import pytest
 
 import adcheck
+from adcheck.checking import check_problem
 
 rng = np.random.default_rng(0)
 X, A = rng.normal(size=5), rng.normal(size=(5, 5))
@@ -136,3 +139,26 @@ def test_indices_stay_in_range_where_nothing_refuses_them():
     assert_passes(
         lambda x, index, k: x[index] * x[k], X, np.array([4, 1, 2]), 3, backends="jax", modes="reverse"
     )
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_rounding_beside_a_large_entry_in_single_precision(seed):
+    def f(x, y):
+        if x.dtype != np.float32:
+            raise TypeError("built for float32")
+        return np.sin(x)
+
+    def derivative(x, y):
+        return np.cos(x + y - y), 0 * y
+
+    assert_passes(f, X.astype("f"), A[0].astype("f"), derivative=derivative, seed=seed)
+
+
+def test_an_error_of_the_checker_is_not_the_users(monkeypatch):
+    def breaking(problem, backend, observer, on_proof):
+        with monkeypatch.context() as patch:
+            patch.setattr("adcheck.checking.examination.inquire", math.floor)
+            return check_problem(problem, backend, observer, on_proof)
+
+    monkeypatch.setattr("adcheck.searching.trials.check_problem", breaking)
+    assert_passes(lambda x: np.sum(x * x), X, gradient=lambda x: 2 * x, shapes={"x": "n"})
