@@ -175,6 +175,7 @@ class Blame(Struct, kw_only=True):
     fix: str = ""  # `line` as it should read, where an edit of that line alone passes
     edits: list[Edit] = []  # that edit, or two that pass only together
     points: int = 0  # at how many other points the edits passed
+    fails_with: list[str] = []  # what the function takes and the edits do not hold for, such as one more axis
     suspects: list[Frame] = []  # where no edit passes, the lines that feed wrong entries and no others
     unmended: str = ""  # why there is no edit, if one was looked for
 

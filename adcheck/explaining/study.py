@@ -114,6 +114,7 @@ def _with_its_line(scene: Scene, culprit: Culprit) -> Blame | None:
             fix=first.new if len(mended.edits) == 1 and first.is_one_line else "",
             edits=list(mended.edits),
             points=mended.points,
+            fails_with=list(mended.fails_with),
         )
     if blame and (proved := mended.narrowed.proved):
         blame = replace(blame, file=proved.file, line=proved.line, source=[proved.source])

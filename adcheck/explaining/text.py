@@ -130,6 +130,10 @@ def _fix(blame: Blame) -> Iterator[Line]:
     these = "this edit" if len(blame.edits) == 1 else "these edits"
     what = f"the rule for {blame.name}" if blame.others else "the derivative"
     yield Line("text", f"With {these} {what} passes, here and at {blame.points} other points.", 1)
+    if blame.fails_with:
+        yield Line(
+            "inconclusive", f"It is still wrong with {' or '.join(blame.fails_with)}, if that matters.", 1
+        )
 
 
 def _suspects(blame: Blame) -> Iterator[Line]:

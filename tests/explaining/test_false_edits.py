@@ -224,3 +224,12 @@ def test_equal_counts_in_a_global_are_not_written_as_their_value(module):
 def test_a_derivative_that_assumes_symmetry_is_still_mended(module):
     model = module("def f(x, K):\n    return x @ K @ x / 2\ndef gradient(x, K):\n    return -K @ x")
     assert fix_of(model, X, constants={"K": np.exp(np.outer(X, X))}) == "return K @ x"
+
+
+def test_an_edit_says_what_it_does_not_hold_for(module):
+    model = module("def f(x, K):\n    return x @ K @ x\ndef gradient(x, K):\n    return 3 * K @ x")
+    explained = adcheck.check(
+        model.f, X, constants={"K": np.outer(X, X) + np.eye(4)}, gradient=model.gradient
+    ).explain()
+    assert "an unsymmetric matrix" in explained.blame.fails_with
+    assert "still wrong with" in str(explained) and "2 * K @ x" in explained.blame.fix

@@ -6,7 +6,7 @@ import functools
 import itertools
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,6 +36,7 @@ class Variation(NamedTuple):
     prepare: Callable[[], object] | None = None
     # A switch such as `save=True` may turn on what the user had turned off, so nothing may reach outside.
     is_switched: bool = False
+    what: str = ""  # for an extension, how it differs
 
 
 class _Decided(BaseException):
@@ -99,13 +100,16 @@ class Judge:
         sized = next(varier.sizes(), None) if varier.has_equal_axes else None
         varier = Varier(sized, varier.runs) if sized else varier
         stacked = None if self.sandbox.tap.has_guarded else varier.stacked()
-        others = [stacked, *itertools.islice(self.varier.unsymmetric(), _MOST_SKEWED)]
-        return [
-            *(Variation(each) for each in others if each),
-            *(each for each in self._switches if not self._passed_before(each)),
-            *(self._redraws if self._has_twin_arrays else ()),
-            *filter(self._moves_the_value, self._redrawn_variables()),
-        ]
+        kinds: dict[str, Iterable[Variation]] = {
+            "one more axis": [Variation(stacked)] if stacked else [],
+            "an unsymmetric matrix": map(
+                Variation, itertools.islice(self.varier.unsymmetric(), _MOST_SKEWED)
+            ),
+            "a flag switched": (each for each in self._switches if not self._passed_before(each)),
+            "other integer arguments": self._redraws if self._has_twin_arrays else (),
+            "other integers in a global array": filter(self._moves_the_value, self._redrawn_variables()),
+        }
+        return [each._replace(what=what) for what, variations in kinds.items() for each in variations]
 
     def _redrawn_variables(self) -> Iterator[Variation]:
         """A global array may have been made from another, so a right edit need not pass at these."""

@@ -41,6 +41,7 @@ class Mended(NamedTuple):
     points: int = 0  # how many others they passed at
     narrowed: Narrowed = Narrowed([])
     why_not: str = ""
+    fails_with: Sequence[str] = ()  # what the function takes, and the edited derivative does not
 
 
 class _Passed(NamedTuple):
@@ -194,7 +195,8 @@ class _Mender:
             self.sandbox.deadline = limits.Deadline(limits.SECONDS_TO_GENERALISE)
             while best.shortfalls and (rival := next(rivals, None)):
                 best = judged(rival, best) or best
-        return Mended(spelled(best.edit.changes), best.points)
+        fails_with = dict.fromkeys(self.judge.extensions[at].what for at in sorted(best.shortfalls))
+        return Mended(spelled(best.edit.changes), best.points, fails_with=list(fails_with))
 
     def _judged(self, candidate: Candidate, codes: Codes, best: _Passed | None) -> _Passed | None:
         """None unless it passes, and in more of the judge's extensions than `best` does."""
