@@ -61,6 +61,96 @@ def torch_operation(forward, backward):
 # Values
 
 
+@case("z is moved a little$")
+def complex_with_real_values(faulty):
+    def vjp(z, seed):
+        return seed * 2 * (z if faulty else z.conj())
+
+    return (lambda z: z * z, normal(4) + 0j), {"vjp": vjp}
+
+
+@case("index has a repeated entry$")
+def list_of_indices(faulty):
+    def vjp(x, index, seed):
+        found = np.zeros_like(x)
+        found.__setitem__(index, seed) if faulty else np.add.at(found, index, seed)
+        return found
+
+    return (lambda x, index: x[index], normal(5), [3, 0, 2]), {"vjp": vjp}
+
+
+@case("axes has a negative entry$")
+def tuple_of_axes(faulty):
+    def vjp(x, axes, seed):
+        return seed.transpose(np.argsort(axes if faulty else np.mod(axes, x.ndim)))
+
+    return (lambda x, axes: x.transpose(axes), normal(2, 2, 2), (1, 2, 0)), {"vjp": vjp}
+
+
+@case("mask (is all 0|has a row that is all 0|is inverted)$")
+def float_mask_of_nothing(faulty):
+    def gradient(x, mask):
+        return 2 * x * mask / (mask.sum() if faulty else max(mask.sum(), 1))
+
+    return (lambda x, mask: np.sum(x * x * mask) / max(mask.sum(), 1), normal(6)), {
+        "gradient": gradient,
+        "constants": {"mask": np.array([1.0, 1, 1, 0, 1, 0])},
+    }
+
+
+@case("covariance is moved a little$")
+def identity_hides_an_inverse(faulty):
+    def gradient(x, covariance):
+        return 2 * (covariance @ x if faulty else np.linalg.solve(covariance, x))
+
+    return (lambda x, covariance: x @ np.linalg.solve(covariance, x), normal(3)), {
+        "gradient": gradient,
+        "constants": {"covariance": np.eye(3)},
+    }
+
+
+@case("power=3$")
+def integer_default(faulty):
+    def gradient(x, power=2):
+        return power * (x if faulty else x ** (power - 1.0 if power else 0))
+
+    return (lambda x, power=2: np.sum(x**power), 1 + abs(normal(4))), {"gradient": gradient}
+
+
+@case("the length of x is odd$")
+def pooling_drops_the_last(faulty):
+    def pool(x):
+        return x[: len(x) // 2 * 2].reshape(-1, 2).mean(1)
+
+    def vjp(x, seed):
+        return np.pad(np.repeat(seed, 2) / 2, (0, 0 if faulty else len(x) % 2))
+
+    return (pool, normal(8)), {"vjp": vjp}
+
+
+@case("differentiated twice$", "torch")
+def backward_from_a_detached_output(faulty):
+    import torch
+
+    operation = torch_operation(torch.exp, lambda x, seed: seed * (x.detach() if faulty else x).exp())
+    return (lambda x: operation(x), torch.tensor(normal(4))), {}
+
+
+@case("entries of about 120 and the inputs are float16$", "torch")
+def squares_overflow_half(faulty):
+    import torch
+
+    def forward(x):
+        return x.double().norm(dim=-1, keepdim=True).log().to(x.dtype)
+
+    def backward(x, seed):
+        wide = x if faulty and x.dtype == torch.float16 else x.double()
+        return (seed * wide / (wide * wide).sum(-1, keepdim=True)).to(x.dtype)
+
+    operation = torch_operation(forward, backward)
+    return (lambda x: operation(x), torch.tensor(normal(3, 8)).float()), {}
+
+
 @case("tau is not exactly 1$")
 def temperature_of_one(faulty):
     def gradient(x, tau):

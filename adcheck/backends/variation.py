@@ -10,6 +10,11 @@ from adcheck.leaves import is_plain_numbers
 from adcheck.precision import Precision
 
 
+def are_integers(value: Any) -> bool:
+    """A plain list or tuple of them."""
+    return type(value) in (list, tuple) and bool(value) and all(type(each) is int for each in value)
+
+
 class Variation:
     """NumPy's. A framework overrides what differs."""
 
@@ -23,6 +28,8 @@ class Variation:
 
     def like(self, array: np.ndarray, original: Any) -> Any:
         """The array as the kind of thing that `original` is. It may have another shape and precision."""
+        if are_integers(original):
+            return type(original)(array.tolist()) if array.ndim else array.item()
         if isinstance(original, np.ndarray) or array.ndim:
             return array
         return array[()] if isinstance(original, np.generic) else array.item()
@@ -36,5 +43,5 @@ class Variation:
         raise NotImplementedError
 
     def offers_second_order(self, backend: Backend) -> bool:
-        """False if differentiating the gradient would raise for the user, and so mislead nobody."""
+        """False if the gradient makes no pretence of being differentiable, and so misleads nobody."""
         return True

@@ -181,6 +181,8 @@ class _Checker:
     def _check_first_order(self, check: Check, audit: Audit, budget: Budget) -> None:
         first, problem = self.first, self.problem
         subject, derivative = first.subject(check.derivative)
+        if self.registration.uses_engine and not audit.rules:
+            budget.spare_seconds = 0  # no rule of the user's ran, and the engine's own have their tests
         tolerance = tolerance_for(problem, subject)
         wrong_value = self._against_plain_call(derivative, tolerance)
         if problem.reference == "none":

@@ -27,23 +27,28 @@ def agrees(subject: Subject, passed: Passed, rng: np.random.Generator) -> bool:
     pull, push = passed.subject.linear.pull, subject.linear.push
     if pull is None or push is None or passed.ledger.kinks or subject.epsilon != passed.subject.epsilon:
         return False
-    spans, inputs = passed.ledger.spans, subject.inputs
-    scale = 2.0 ** np.frexp(np.sqrt(spans.min()) * np.sqrt(spans.max()))[1]
-    first = random_weights(rng, len(spans))
-    # Each entry is pushed both ways, or a rule could be right for one sign only.
-    factors = (first, -np.copysign(random_weights(rng, len(spans)), first))
-    tangents = [inputs.rounded(spans / scale * each, slice(None)) for each in factors]
-    pushed = [push(tangent) for tangent in tangents]
-    for weights in weightings(
-        np.where(np.isfinite(subject.value), passed.noise, np.inf), subject.outputs, rng
-    ):
-        gradient = pull(weights)
-        for tangent, slopes in zip(tangents, pushed, strict=True):
-            # Where terms cancel to a slope of zero, each product keeps the rounding of the others.
-            terms = np.where(passed.ledger.sizes == 0, typical(np.abs(gradient[gradient != 0])), gradient)
-            rounding = (
-                subject.epsilon * norm(terms * tangent) + norm((weights * passed.noise)[weights != 0]) / scale
-            )
-            if not abs(weighted_sum(weights, slopes) - gradient @ tangent) <= DISTINCT * rounding:
+    noise = np.where(np.isfinite(subject.value), passed.noise, np.inf)
+    for weights in weightings(noise, subject.outputs, rng):
+        gradient, noise_of_sum = pull(weights), norm((weights * passed.noise)[weights != 0])
+        # Where terms cancel to a slope of zero, each product keeps the rounding of the others.
+        terms = np.where(passed.ledger.sizes == 0, typical(np.abs(gradient[gradient != 0])), np.abs(gradient))
+        spans = _shortened(passed.ledger.spans, terms, noise_of_sum / subject.epsilon)
+        scale = 2.0 ** np.frexp(np.sqrt(spans.min()) * np.sqrt(spans.max()))[1]
+        first = random_weights(rng, len(spans))
+        # Each entry is pushed both ways, or a rule could be right for one sign only.
+        for factors in (first, -np.copysign(random_weights(rng, len(spans)), first)):
+            tangent = subject.inputs.rounded(spans / scale * factors, slice(None))
+            rounding = subject.epsilon * norm(terms * tangent) + noise_of_sum / scale
+            if not abs(weighted_sum(weights, push(tangent)) - gradient @ tangent) <= DISTINCT * rounding:
                 return False
     return True
+
+
+def _shortened(spans: Vector, slopes: Vector, most: float) -> Vector:
+    """A straight or unused entry is measured over a vast step, whose rounding would bury every other entry.
+
+    So all together move the output by at most `most`, or else each as far as the one that moves it least.
+    """
+    moves = slopes * spans
+    each = max(most / len(spans) ** 0.5, moves[moves > 0].min(initial=np.inf))
+    return np.where(moves > each, each / slopes, spans)

@@ -1,6 +1,8 @@
 """A claimed Jacobian, and how far it lies from a measured slope."""
 
 import functools
+import math
+import time
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
@@ -99,10 +101,14 @@ class Claim:
         self.live = np.ones(self.shape[0], bool) if probe.ignored is None else ~probe.ignored
         self.matrix = self._whole(most_products)
         self._sample: dict[int, Vector] = {}  # some columns, where nothing else tells the entries' sizes
+        self.seconds_a_column = math.inf  # the least that one of them took
         if self.matrix is None and linear.pull is None:
             for start, stop in pairwise(leaves):
                 picks = rng.choice(stop - start, min(stop - start, thresholds.SAMPLED_COLUMNS), replace=False)
-                self._sample |= {entry: self.column(entry) for entry in (start + picks).tolist()}
+                for entry in (start + picks).tolist():
+                    started = time.perf_counter()
+                    self._sample[entry] = self.column(entry)
+                    self.seconds_a_column = min(self.seconds_a_column, time.perf_counter() - started)
         self.sizes = self.column_sizes(np.ones(self.shape[0]))
         if (is_residue := self._residues()).any():
             self._count_as_zero(is_residue)

@@ -149,9 +149,14 @@ class Court:
         """
         probe, gaps = self.probe, np.abs(got * line.span - slope.value)[accused]
         is_coarse = slope.floor > ROUNDING_OF_VALUE * np.maximum(probe.magnitude, 1) / MARGIN
+        # A sawtooth, such as a remainder, is all jumps however small it is, and long steps see no slope.
+        is_coarse |= (slope.floor > RESOLVED * np.abs(probe.value)) & (
+            np.abs(slope.value) <= RESOLVED * np.abs(got * line.span)
+        )
         if not (is_double(probe.epsilon) and is_coarse[accused].all()):
             return False
-        if (line.quantum(0, 0) > COARSE * probe.epsilon * probe.magnitude)[accused].any():
+        least = np.maximum(COARSE * probe.epsilon * probe.magnitude, slope.floor / COARSE)
+        if (line.quantum(0, 0) > least)[accused].any():
             return False
         step = float((slope.floor[accused] / gaps).min()) / DISTINCT**2
         treads = np.array([line.change(sign * step) / (sign * step) for sign in (1, -1)])

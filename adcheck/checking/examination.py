@@ -146,10 +146,11 @@ class Examiner:
         if claim.matrix is not None or ledger.wrong or ledger.nonlinearity or ledger.is_random:
             return ledger
         is_unclear = claim.is_worth_building and not ledger.is_exact
-        if claim.is_sampled and claim.is_worth_building and not is_unclear:
+        if claim.is_sampled and not is_unclear and (claim.is_worth_building or self._can_spare(claim)):
             # An entry far smaller than those in the sample would otherwise pass for one like them.
             whole = claim_from(max(claim.shape))
             is_sharp = ledger.blur * claim.sizes <= thresholds.ADEQUATE * whole.sizes
+            ledger.is_sampled = False
             return ledger if (is_sharp | (whole.sizes == 0)).all() else ledger_of(whole)
         rows, columns = claim.shape
         if claim.is_sampled and columns <= min(
@@ -160,6 +161,13 @@ class Examiner:
             tolerated = 0 if claim.is_worth_building else len(leaves) * thresholds.SAMPLED_COLUMNS
             is_unclear |= verdict.reason == "noise" or verdict.unresolved > tolerated
         return ledger_of(claim_from(max(claim.shape))) if is_unclear else ledger
+
+    def _can_spare(self, claim: Claim) -> bool:
+        """A product for each column, and as many calls again to measure what they show."""
+        rows, columns = claim.shape
+        return rows * columns <= thresholds.MOST_ENTRIES and self.budget.can_spare(
+            2 * columns, columns * claim.seconds_a_column
+        )
 
     def holds_nearby(self, subject: Subject) -> bool:
         """Whether nothing is found wrong with the claim a short way from the point."""

@@ -51,7 +51,7 @@ def inquire(
             ledger.is_owed[:] = True
     # Very long steps might measure a slope through much scatter, but not the slope at the point.
     rounding = COARSE * probe.epsilon * probe.magnitude.max()
-    ledger.scatter = probe.scatter
+    ledger.scatter = probe.scatter * (probe.scatter > rounding)  # threads and alignment move the last bits
     ledger.is_random = probe.scatter > RESOLVED * ledger.effects.max() + rounding
     ledger.scales = probe.magnitude + comparer.moves + probe.noise
     return ledger

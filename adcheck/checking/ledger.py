@@ -9,7 +9,7 @@ from adcheck.differences.vectors import Index, Vector
 
 # Why an entry has no slope to compare with, or none that settles it.
 Doubt = Literal["jump", "undefined", "unbounded", "unsteady", "staircase", "departs"]
-Nonlinearity = Literal["", "ignores", "not linear", "varies"]
+Nonlinearity = Literal["", "ignores", "offset", "not linear", "varies"]
 
 
 class Tolerance(NamedTuple):

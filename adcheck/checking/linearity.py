@@ -45,6 +45,8 @@ def nonlinearity(comparer: Comparer) -> tuple[Nonlinearity, list[WrongEntry]]:
         kind = "varies"
     elif np.abs(got - expected)[wrong].max() <= _rounding(comparer, product, seed, whole):
         return "", []
+    elif kind == "not linear" and np.nan_to_num(product(0 * seed)[wrong]).any():
+        kind = "offset"
     return kind, _entries(claim, seed, wrong, got, expected) if pull else []
 
 

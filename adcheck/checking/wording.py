@@ -40,6 +40,7 @@ _DOUBTS = {
 }
 _NONLINEARITIES = {
     "ignores": "ignores its {seed}",
+    "offset": "is not zero for a {seed} of zero",
     "not linear": "is not linear in its {seed}",
     "varies": "differs between two runs with the same {seed}",
 }
@@ -48,7 +49,7 @@ _NONLINEARITIES = {
 def _severity(mismatch: Mismatch) -> tuple[float, float]:
     gap = abs(mismatch.got - mismatch.expected)
     if not math.isfinite(gap):
-        return math.inf, 0.0
+        return math.inf, abs(mismatch.expected)
     return round(gap / (max(abs(mismatch.got), abs(mismatch.expected)) or 1.0), 3), gap
 
 

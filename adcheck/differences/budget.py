@@ -11,6 +11,7 @@ from adcheck.differences.thresholds import (
     MOST_CALLS,
     MOST_SECONDS,
     SECONDS_TO_LIST,
+    SPARE_SECONDS,
 )
 
 
@@ -27,6 +28,7 @@ class Budget:
         self.calls, self.most_calls = spent, calls or MOST_CALLS
         # Calls that were granted by number are not taken back by the default clock.
         self.most_seconds = seconds or (math.inf if calls else MOST_SECONDS)
+        self.spare_seconds = SPARE_SECONDS
         self.timeout: Timeout | None = None  # one that struck after a failure was proved
         self.on_call: Callable[[float], None] | None = None  # is given the seconds so far
         self._started, self._unclocked = time.monotonic(), 0 if seconds else CALLS_BEFORE_THE_CLOCK_COUNTS
@@ -40,6 +42,11 @@ class Budget:
         if self.on_call:
             self.on_call(seconds)
         self.calls += 1
+
+    def can_spare(self, calls: int, seconds: float) -> bool:
+        """For work that sharpens a pass, and that no verdict needs."""
+        left = self.most_seconds - (time.monotonic() - self._started)
+        return self.calls + calls <= self.most_calls and seconds <= min(self.spare_seconds, left / 2)
 
     def wind_down(self) -> None:
         """A failure is proved. What follows is detail, which gets little time, and none if calls are slow."""

@@ -33,7 +33,9 @@ class Line:
         shortest = max(FEWEST_FLOATS * self.grain, SHORTEST_STEP)
         self._first_step = max(first_step, shortest)
         self.lowest_rung = math.ceil(rungs_in(shortest / self._first_step))
-        self.highest_rung = math.floor(rungs_in(LONGEST_STEP / min(self.span, 1) / self._first_step))
+        self.highest_rung = math.floor(
+            rungs_in(LONGEST_STEP / self._first_step) - rungs_in(min(self.span, 1))
+        )
         self._changes: dict[tuple[int, int], tuple[Vector, float]] = {}
         self._fits: dict[tuple[int, Side], Fit] = {}
 

@@ -133,6 +133,8 @@ MOST_FREE_COLUMNS = 64
 # Without a pullback, only the columns tell how large the entries are. This many of each input stand for the
 # rest, and all are asked for, up to a limit, if that leaves entries unresolved.
 SAMPLED_COLUMNS, MOST_COLUMNS_WHEN_UNCLEAR = 6, 10_000
+# All are also asked for if that takes no longer than this, since only they can show one entry to be tiny.
+SPARE_SECONDS = 3.0
 
 # Low precision
 

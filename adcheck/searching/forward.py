@@ -28,7 +28,10 @@ class Forward:
             # It goes first: plain code raises for a shape at which a kernel would read out of bounds.
             self.truth = plain_backend(problem, self.backend, is_pushed=False)
             _called(self.truth)
-        self.first = _called(self.backend)
+        divisions: list[str] = []
+        with np.errstate(divide="call", call=lambda kind, flag: divisions.append(kind)):
+            self.first = _called(self.backend)
+        self.divides_by_zero = bool(divisions)  # in NumPy, so that an infinity passes through it
         self.value = self.first.value
 
     @property

@@ -11,7 +11,7 @@ from adcheck.searching.axes import Axis, Prober, stated_axes
 from adcheck.searching.settings import condition_trials, option_trials
 from adcheck.searching.shapes import longest, shape_trials
 from adcheck.searching.slots import Slot
-from adcheck.searching.space import Change, Space, Trial
+from adcheck.searching.space import BATCH, Change, Space, Trial
 from adcheck.searching.trials import Trials
 from adcheck.searching.values import Values, nearby, value_trials
 
@@ -27,7 +27,7 @@ def _go_together(trial: Trial) -> bool:
     # Special values are often kinks of the gradient, and half precision has no digits to lose at them.
     is_delicate = is_special and bool({"order", "half"} & set(conditions))
     axes = [set(each.members) for each in subjects if isinstance(each, Axis)]
-    shapes = [each for each in trial if each.kind == "shape" and each.subject != "batch"]
+    shapes = [each for each in trial if each.kind == "shape" and each.subject != BATCH]
     # A broadcast was seen to be one only at the given shapes.
     shapes_clash = (
         bool(axes[0] & axes[1])
@@ -110,6 +110,11 @@ class Plan:
             [each for each in conditions if each.subject == key] for key in ("half", "under")
         )
         huge = [Values(space, slot).huge() for slot in self.slots if slot.is_input and slot.array.size > 2]
+        large = [
+            Values(space, slot).overflowing_half()
+            for slot in self.slots
+            if slot.is_input and slot.array.size > 1
+        ]
         switches = (
             options
             + [each for each in values if each.subject]
@@ -123,6 +128,7 @@ class Plan:
             ((switch, other) for other in values for switch in switches),
             # A sum that is kept in half precision shows along a long axis.
             ((half, size) for size, half in product(long, halves)),
+            ((half, value) for value, half in product(large, halves)),
             # Under a transform, code cannot branch on values, and so takes a path with fewer guards.
             ((transform, value) for value in [*huge, *values[: 2 * len(huge)]] for transform in transforms),
             self._drawn(shapes),

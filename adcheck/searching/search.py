@@ -74,6 +74,7 @@ class _Search:
         """Notes on `passed` what was tried, if nothing is found."""
         searched = Searched(left_out=self._plan.notes)
         kinds: Counter[str] = Counter()
+        unsupported: dict[str, str] = {}  # the first example of each way
         try:
             for trial in self._plan:
                 outcome = self._trials.run(trial)
@@ -85,12 +86,22 @@ class _Search:
                 elif len(trial) == 1 and trial[0].kind == "option" and trial[0].is_supported:
                     why = outcome.why or "its check was inconclusive"
                     searched.left_out.append(f"the search did not check {words_of(trial)}, since {why}")
+                elif (
+                    len(trial) == 1
+                    and outcome.is_taken
+                    and (trial[0].subject and trial[0].kind != "condition")
+                ):
+                    unsupported.setdefault(outcome.why, words_of(trial))
                 searched.refused += outcome.status == "refused"
                 searched.undecided += outcome.status == "undecided"
         except OutOfTime:
             searched.left_out.append(
                 "the search ran out of time; raise `search: {seconds}` or use smaller inputs"
             )
+        searched.left_out += [
+            f"taken as unsupported: the function runs when {words}, but {why}"
+            for why, words in unsupported.items()
+        ]
         if not kinds:
             searched.left_out.append("no trial of the search could be decided")
         searched.passed, passed.searched = dict(kinds), searched
@@ -100,7 +111,7 @@ class _Search:
         self._trials.deadline = min(self._deadline, time.monotonic() + limits.SECONDS_TO_SHRINK)
         shrinker = Shrinker(self._trials, trial, outcome)
         shrinker.shrink()
-        _, found, problem, _ = shrinker.outcome
+        found, problem = shrinker.outcome.check, shrinker.outcome.problem
         assert found and problem
         found.trigger = shrinker.trigger
 
@@ -117,6 +128,8 @@ class _Search:
         check_problem(
             replace(problem, budget=BudgetKeys(calls, problem.budget.seconds)), self._backend, observe
         )
+        if entries := self._trials.space.changed_entries(shrinker.trial):
+            found.notes.append(f"the search set {entries}")
         return found
 
 

@@ -13,6 +13,7 @@ from adcheck.options import FUNCTION_KEYS
 from adcheck.precision import EPSILONS, SINGLE_EPSILON, Precision
 from adcheck.problem import InvalidProblem
 from adcheck.searching.space import Change, Point, Space, Trial
+from adcheck.searching.values import neighbours
 from adcheck.spelling import suggest
 
 _NEARBY = 0.77  # a factor that no formula has
@@ -72,6 +73,8 @@ def option_trials(space: Space) -> list[Trial]:
         choices: Sequence[Any] = [False, True] if isinstance(value, bool) else []
         choices = choices or (_choices(parameters[name].annotation) if name in parameters else [])
         turns.append([_setting(name, each, False) for each in choices if not _is_same(each, value)])
+        if type(value) is int and not choices and name not in passed:
+            turns.append([_setting(name, each, False) for each in neighbours(space, value)])
         if type(value) is float and name not in passed:
             turns.append(
                 [_setting(name, (value or 0.2) * _NEARBY, False, f"{name} is not exactly {value:g}")]

@@ -10,7 +10,7 @@ from adcheck.searching import limits
 from adcheck.searching.axes import Axis, fresh_size, resized
 from adcheck.searching.forward import Forward
 from adcheck.searching.slots import Slot
-from adcheck.searching.space import Change, Point, Space, Trial
+from adcheck.searching.space import BATCH, Change, Point, Space, Trial
 
 # Just past the tiles that kernels use. A greater size costs too much where work grows with its cube.
 _PAST_A_TILE = (257, 129, 65, 33, 17)
@@ -30,7 +30,7 @@ def _sizes(space: Space, axis: Axis, run: Run, start: Forward) -> Iterator[Trial
     if axis.fits(2 * size) and (doubled := run((axis.at(2 * size),))) and doubled.value.size > count > 0:
         power = math.log2(doubled.value.size / count)
         axis.most = size * max(limits.MOST_OUTPUTS / count, limits.MOST_GROWTH) ** (1 / max(power, 1))
-    for each in dict.fromkeys((fresh_size(space, size), 1, 2, longest(axis), size - 1, size - 2, 2 * size)):
+    for each in dict.fromkeys((fresh_size(space, size), 1, 2, 2 * size, longest(axis), size - 1, size - 2)):
         if each != size and each > 0 and axis.fits(each):
             yield (axis.at(each),)
 
@@ -90,9 +90,7 @@ def _batches(space: Space, slots: Sequence[Slot], run: Run, start: Forward) -> I
                 )
 
         names = ", ".join(slot.name for slot in members)
-        return Change(
-            "shape", f"{names} {'has' if len(members) == 1 else 'have'} a batch axis", apply, "batch"
-        )
+        return Change("shape", f"{names} {'has' if len(members) == 1 else 'have'} a batch axis", apply, BATCH)
 
     for members in dict.fromkeys(filter(None, (tuple(arrays), tuple(arrays[:1])))):
         if found := run((batched(members, are_copies=True),)):

@@ -31,10 +31,11 @@ _STRUCTURES: dict[Structure, Callable[[np.ndarray], np.ndarray]] = {
 # What a derivative may take for granted of its constants. Each makes it true, and leaves alone what has it.
 _HABITS: tuple[Callable[[np.ndarray], np.ndarray], ...] = (
     *map(_of_matrices, _STRUCTURES.values()),
+    _of_matrices(lambda x: (x + x.conj().mT) / 2),
     _of_matrices(
         lambda x: np.linalg.qr(x).Q * np.sign(np.diagonal(np.linalg.qr(x).R, 0, -2, -1))[..., None, :]
     ),
-    lambda x: np.eye(x.shape[-1])[x.argmax(-1)],
+    lambda x: np.eye(x.shape[-1])[x.real.argmax(-1)],
     np.round,
     lambda x: np.abs(x) / np.abs(x).sum(-1, keepdims=True),
     lambda x: x / np.linalg.norm(x, axis=-1, keepdims=True),
@@ -62,6 +63,11 @@ class Slot:
         return hasattr(self.leaf, "dtype") and not isinstance(self.leaf, float)
 
     @property
+    def limits(self) -> list[np.ndarray]:
+        """The lower and the upper bound. They are NaN where there is none, which no number is beyond."""
+        return [np.asarray(limit, float) for limit in self.bounds or (None, None)]
+
+    @property
     def precision(self) -> Precision:
         return Arrays().precision(self.array)
 
@@ -74,12 +80,24 @@ class Slot:
     @cached_property
     def habits(self) -> list[Callable[[np.ndarray], np.ndarray]]:
         """An input has none: its derivative speaks of points that lack them, unless `structure` says."""
-        if self.is_input or self.array.dtype.kind != "f" or self.array.size < _TELLING:
+        x = self.array
+        if self.is_input or not self.is_float or x.size < _TELLING:
             return []
-        x, slack = self.array.astype(float), _ROUNDINGS * epsilon_of(self.array.dtype)
-        if not np.isfinite(x).all() or not np.ptp(x):
+        if not np.isfinite(x).all() or (x == x.flat[0]).all():
             return []
-        return [habit for habit in _HABITS if np.allclose(habit(x), x, slack, slack * self.usual)]
+        # An identity has nearly every habit, and hides a missing inverse as a 1 hides a missing factor.
+        if self._has(_HABITS[0], x):
+            return [_HABITS[0]]
+        return [habit for habit in _HABITS if self._has(habit, x)]
+
+    def _has(self, habit: Callable[[np.ndarray], np.ndarray], x: np.ndarray) -> bool:
+        x, slack = x.astype(np.result_type(x, float)), _ROUNDINGS * epsilon_of(self.array.dtype)
+        return np.allclose(habit(x), x, slack, slack * self.usual)
+
+    @property
+    def is_a_mask(self) -> bool:
+        """In whichever dtype."""
+        return not self.is_input and self.array.size > 1 and bool(np.isin(self.array, (0, 1)).all())
 
     def free(self, shape: tuple[int, ...]) -> np.ndarray:
         """The entries that its `structure` leaves open."""
@@ -94,13 +112,14 @@ class Slot:
             return new.astype(old.dtype)
         for repair in [_STRUCTURES[self.structure]] if self.structure else self.habits:
             new = repair(new)
+        if not self.structure and not all(self._has(habit, new) for habit in self.habits):
+            raise ValueError("one habit's repair undoes another's")
         new = Arrays().cast(new.astype(np.result_type(new, old, float)), Arrays().precision(old))
         if new.shape != old.shape:
             return new
         is_kept = ~np.isfinite(old)  # as in a mask of -inf
-        for limit, is_beyond in zip(self.bounds or (), (np.less, np.greater), strict=False):
-            if limit is not None:
-                is_kept = (
-                    is_kept | is_beyond(new.real, limit) | (np.iscomplexobj(new) & is_beyond(new.imag, limit))
-                )
+        for limit, is_beyond in zip(self.limits, (np.less, np.greater), strict=True):
+            is_kept = (
+                is_kept | is_beyond(new.real, limit) | (np.iscomplexobj(new) & is_beyond(new.imag, limit))
+            )
         return np.where(is_kept, old, new).astype(old.dtype)

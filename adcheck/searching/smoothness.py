@@ -98,19 +98,3 @@ def lengths_at(point: Vector) -> Vector:
     """Steps in proportion to these change no entry's sign."""
     sizes = np.abs(point)
     return np.where(sizes > 0, sizes, min(typical(sizes[sizes > 0]), 1) if sizes.any() else 1)
-
-
-def shortening_slopes(
-    evaluate: Callable[[Vector], Vector], inputs: Layout, epsilon: float, entry: int, output: int
-) -> Iterator[float]:
-    """Central differences in one entry, over ever shorter steps, where they stand out from rounding."""
-    point = inputs.point
-    step = np.eye(1, len(point), entry)[0] * lengths_at(point) * _FIRST_STEP
-    for _ in range(int(np.log(epsilon / _FIRST_STEP) / -np.log(_RATIO) * _LAST_STEP) + _EDGE):
-        ends, step = [inputs.nearest(point + sign * step) for sign in (1, -1)], step / _RATIO
-        try:
-            ahead, behind = (evaluate(each.copy())[output] for each in ends)
-        except Exception:
-            continue
-        if abs(ahead - behind) > _ROUNDINGS**2 * epsilon * abs(ahead):
-            yield (ahead - behind) / (ends[0] - ends[1])[entry]

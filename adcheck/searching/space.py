@@ -13,6 +13,7 @@ from adcheck.backends.arrays import Arrays
 from adcheck.backends.base import Backend
 from adcheck.backends.detection import foreign_values
 from adcheck.backends.framework import Framework
+from adcheck.backends.variation import Variation, are_integers
 from adcheck.options import ExpectKeys
 from adcheck.problem import Argument, Problem
 from adcheck.searching import limits
@@ -22,6 +23,8 @@ from adcheck_engine.structures import Field, leaves, map_leaves, path_text
 # In the order in which changes are applied.
 Kind = Literal["option", "shape", "value", "condition"]
 KINDS: tuple[Kind, ...] = ("option", "shape", "value", "condition")
+_NAMED = 3
+BATCH = "batch"  # the subject of a change that adds a batch axis
 
 
 @dataclass
@@ -72,12 +75,17 @@ class Space:
         return [Argument(name="self", value=given.function)] * is_alone + varied
 
     def _find_slots(self, argument: Argument) -> None:
+        if are_integers(argument.value):  # indices, axes or a shape, which change together
+            self._slots[argument.name, ""] = Slot(
+                argument.name, argument.value, np.array(argument.value), Variation(), is_input=False
+            )
+            return
         for path, leaf in leaves(argument.value):
             name = argument.name + path_text(path)
             parameters = self.registration.variation().parameters(leaf)
             for key, part in list(parameters.items()) or [("", leaf)]:
                 slot = self._slot(f"{name}.{key}" if key else name, part, argument, bool(key))
-                # An object's other fields may be derived from each other, and a tuple of integers is a shape.
+                # An object's other fields may be derived from each other, and so may nested integers.
                 is_field = bool(key) or any(isinstance(each, Field) for each in path)
                 if slot and (
                     slot.is_input or not (is_field or (path and not (slot.is_float or slot.has_dtype)))
@@ -117,7 +125,7 @@ class Space:
             before = dict(point.arrays)
             try:
                 change.apply(point)
-            except (IndexError, ValueError):  # another change has left too few entries
+            except (IndexError, ValueError):  # too few entries are left, or a constant lost a habit
                 return None
             if change.kind == "value" and all(
                 np.array_equal(before[each], point.arrays[each], True) for each in before
@@ -128,6 +136,18 @@ class Space:
             for arrays in ([s.array for s in self.slots], point.arrays.values())
         )
         return point if now <= limits.MOST_GROWTH * max(given, limits.MOST_ENTRIES) else None
+
+    def changed_entries(self, trial: Trial) -> str:
+        """Such as `p[1] = 0`, where they are few. A trigger says only that p has a zero."""
+        point, found = self.point(trial), []
+        for slot, array in point.arrays.items() if point else ():
+            if array.ndim and array.shape == slot.array.shape and array.dtype == slot.array.dtype:
+                changed = np.argwhere((array != slot.array) & (array == array))
+                found += [
+                    f"{slot.name}{index.tolist()} = {array[tuple(index)].item():g}"
+                    for index in changed[: _NAMED + 1]
+                ]
+        return ", ".join(found) if len(found) <= _NAMED else ""
 
     def problem(self, point: Point) -> Problem:
         given, options = self.given, dict(point.options)
@@ -150,6 +170,8 @@ class Space:
         return replace(given, function=function, arguments=arguments, **keys)
 
     def _remade(self, argument: Argument, made: dict[Slot, Any]) -> Any:
+        if are_integers(argument.value):
+            return made[self._slots[argument.name, ""]]
         names: Iterator[str] = (argument.name + path_text(path) for path, _ in leaves(argument.value))
 
         def remade(leaf: Any) -> Any:

@@ -23,6 +23,7 @@ from adcheck.searching.space import Space, Trial, words_of
 from adcheck.searching.vetting import Vetting
 from adcheck.tracebacks import describe
 
+_BROADCASTS = 3  # up to this size, a slice may have one entry, and fit any other by accident
 _LOG = logging.getLogger("adcheck.search")
 
 
@@ -36,6 +37,7 @@ class Outcome(NamedTuple):
     check: Check | None = None  # the one that failed
     problem: Problem | None = None
     why: str = ""  # it was refused
+    is_taken: bool = False  # by the function, and refused only by its derivative
 
 
 def _stop_at_proof(check: Check) -> None:
@@ -55,7 +57,8 @@ class Trials:
             "reverse" if space.registration.is_framework and "jvp" in self._missing else space.given.modes
         )
         self._claims = [check.derivative for check in checks if check.status == "pass"]
-        self._regular: set[Axis] = set()  # those that have passed at an odd size, as well as at their own
+        self._resizable: set[Axis] = set()  # those that have passed at another size than their own
+        self._regular: set[Axis] = set()  # and at an odd one
 
     def _begin(self, trial: Trial) -> Problem | None:
         if time.monotonic() > self.deadline:
@@ -95,6 +98,7 @@ class Trials:
             if not any(self._checked(trial, each, forward, vets=False).status == "fail" for each in others):
                 return Outcome("undecided")
         if outcome.status == "pass" and len(trial) == 1 and isinstance(axis := trial[0].subject, Axis):
+            self._resizable.add(axis)
             self._regular |= {axis} if trial[0].size == fresh_size(self.space, axis.size) else set()
         return outcome
 
@@ -121,7 +125,7 @@ class Trials:
             if scene.backend:
                 scene.backend.on_call = nothing
             vetting = Vetting(self.space, self.start, trial, forward, scene)
-            if not vets or vetting.is_a_finding(self._may_not_raise(trial, forward)):
+            if not vets or vetting.is_a_finding(self._may_not_raise(trial, forward, check)):
                 findings.append(check)
             elif problem.against is not None and check.status == "fail" and vetting.is_special:
                 meets_a_kink = vetting.texture == "kink"
@@ -141,17 +145,26 @@ class Trials:
         if set(judged) == {"pass"}:
             return Outcome("pass")
         if "error" in judged and "pass" not in judged:
-            return Outcome("refused", why="its derivative raises")
+            return Outcome("refused", why="its derivative raises", is_taken=True)
+        if any(check.reason == "invalid tangent" for check in checks):
+            return Outcome("refused", why="its derivative has the wrong shape", is_taken=True)
         return Outcome("undecided")
 
-    def _may_not_raise(self, trial: Trial, forward: Forward) -> bool:
-        """Whether the function is known to take the trial's shapes and options, and not just by accident."""
+    def _may_not_raise(self, trial: Trial, forward: Forward, check: Check) -> bool:
+        """Whether the function is known to take the trial's shapes and options, and not just by accident.
+
+        To raise at an odd size may be meant, as by a kernel that needs whole tiles. A wrong shape never is.
+        """
+        axes = self._resizable if check.reason == "invalid tangent" else self._regular
         ranks = [
             [len(block.shape) for block in each.first.output.layout.blocks] for each in (forward, self.start)
         ]
         return all(
             each.is_supported
             or (each.kind == "value" and each.subject is None)
-            or (each.kind == "shape" and each.subject in self._regular and ranks[0] == ranks[1])
+            or (
+                each.subject in (axes if (each.size or 0) > _BROADCASTS else self._regular)
+                and ranks[0] == ranks[1]
+            )
             for each in trial
         )

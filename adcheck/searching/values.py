@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from itertools import combinations, zip_longest
+from itertools import chain, combinations, zip_longest
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ _LARGE = (25, 120, 1000)
 # Under the usual epsilons, 1e-5 to 1e-12 for a square, and over exp's range.
 _FACTORS = (1e-3, 1e-7, 30, 1e4)
 _IGNORED_LABEL = -100  # torch's losses skip it
+_LAST_ROW = (..., -1, slice(None))
 _PLACES_TRIED = 8  # for the one entry that matters, after many together have failed
 
 
@@ -27,8 +28,9 @@ def largest(dtype: np.dtype) -> float:
 
 
 def _moved(x: np.ndarray, rng: Rng) -> np.ndarray:
-    """By 10 to 30%, with the same signs."""
-    return x * rng.uniform(1.1, 1.3, x.shape) ** rng.choice((1, -1), x.shape)
+    """By 10 to 30%, with the same signs. Complex numbers turn too: a real one hides a lost conjugate."""
+    sizes, turns = rng.uniform(1.1, 1.3, (2, *x.shape)) ** rng.choice((1, -1), (2, *x.shape))
+    return x * sizes * (turns**1j if np.iscomplexobj(x) else 1)
 
 
 def _with(x: np.ndarray, index: Any, value: Any) -> np.ndarray:
@@ -80,9 +82,8 @@ class Values:
             return _with(x, index, np.broadcast_to(value(x) if callable(value) else value, x.shape)[index])
 
         named = what if callable(value) or self.x.size > 1 else f"{value:g}"
-        words = (
-            f"has {what}" if self.x.size > 1 else f"is {named.removeprefix('an entry ').removeprefix('of ')}"
-        )
+        alone = named.removeprefix("an entry ").removeprefix("of ").replace("a negative entry", "negative")
+        words = f"has {what}" if self.x.size > 1 else f"is {alone}"
         return self.change(words, edit, draw="one")
 
     def _ones(self, what: str, value: Any) -> list[Change]:
@@ -129,6 +130,11 @@ class Values:
             self.change("has zeros and entries whose product overflows", edit), needs_a_witness=True
         )
 
+    def overflowing_half(self) -> Change:
+        """float16 holds these, but not their squares."""
+        factor = _LARGE[1] / self.slot.usual
+        return self.change(f"has entries of about {_LARGE[1]}", lambda x, _: x * factor, is_special=False)
+
     def tie(self, words: str, edit: Edit) -> Change:
         return replace(self.change(words, edit), is_tie=True)
 
@@ -136,10 +142,17 @@ class Values:
         if not self.x.size:
             return iter(())
         if self.x.dtype.kind == "b":
-            return self._of_a_mask()
-        if not self.slot.is_float:
-            return self._of_integers() if self.x.ndim else self._of_an_integer()
-        return self._of_an_input() if self.slot.is_input else self._of_a_constant()
+            return self._of_a_mask((False, True))
+        if self.slot.is_input:
+            return self._of_an_input()
+        changes = (
+            self._of_a_constant()
+            if self.slot.is_float
+            else self._of_integers()
+            if self.x.ndim
+            else self._of_an_integer()
+        )
+        return chain(self._of_a_mask((0, 1)) if self.slot.is_a_mask else (), changes)
 
     def _of_an_input(self) -> Iterator[Change]:
         x, slot, change, is_many = self.x, self.slot, self.change, self.x.size > 1
@@ -157,7 +170,7 @@ class Values:
             yield change("has other values", self._redrawn, is_special=False)
             yield self.tie("has a tie for its largest entry", lambda x, _: _tied(x, 1))
         if x.ndim > 1:
-            yield change("has a row of zeros", lambda x, _: _with(x, (..., -1, slice(None)), 0))
+            yield self._filled("has a row of zeros", _LAST_ROW, 0)
             yield change("has two equal rows", lambda x, _: _equal_rows(x, -2))
         yield self.one(_entry(1), 1)
         yield from (self.one(_entry(size), size) for size in sizes[:2])
@@ -188,13 +201,13 @@ class Values:
             )
 
     def _redrawn(self, x: np.ndarray, rng: Rng) -> np.ndarray:
-        return rng.normal(0, 2 * self.slot.usual, x.shape) * np.exp(
-            1j * np.angle(x) if np.iscomplexobj(x) else 0
-        )
+        real, imaginary = rng.normal(0, 2 * self.slot.usual, (2, *x.shape))
+        return real + 1j * imaginary if np.iscomplexobj(x) else real
 
     def _at_bounds(self) -> Iterator[Change]:
-        for side, limit in zip(("lower", "upper"), self.slot.bounds or (), strict=False):
-            if limit is not None and np.isfinite(limit).all():
+        for side, limit in zip(("lower", "upper"), self.slot.limits, strict=True):
+            if np.isfinite(limit).any():
+                limit = limit if np.isfinite(limit).all() else np.where(np.isfinite(limit), limit, self.x)
                 yield self.one(f"an entry at its {side} bound", lambda x, at=limit: at + 0 * x)
                 yield self.one(
                     f"an entry near its {side} bound", lambda x, at=limit: at + (x - at) * _FACTORS[0]
@@ -206,6 +219,8 @@ class Values:
         if self.x.size > 1:
             if not (np.round in self.slot.habits and self.x.all()):  # labels of 1 and -1 are never 0
                 yield self.one("a zero", 0)
+                if self.x.ndim > 1 and not self.slot.is_a_mask:
+                    yield self._filled("has a row of zeros", _LAST_ROW, 0)
             yield self.change("has all its entries equal", lambda x, _: np.full_like(x, x.flat[0]))
         else:
             yield from (self.one("", value) for value in (0, 1))
@@ -219,11 +234,8 @@ class Values:
             )
 
     def _of_an_integer(self) -> Iterator[Change]:
-        given = int(self.x)
-        sizes = [size for slot in self.space.slots for size in slot.array.shape if size > abs(given)]
-        for value in dict.fromkeys((given + 1, given - 1, 0, 1, -1, 2, -given, 2 * given + 1)):
-            is_beyond = bool(sizes) and self.space.may_overrun(value, min(sizes))
-            if value != given and (value >= 0 or self.x.dtype.kind == "i") and not is_beyond:
+        for value in neighbours(self.space, int(self.x)):
+            if value >= 0 or self.x.dtype.kind == "i":
                 change = self.one("", value)
                 change.words, change.subject = f"{self.slot.name} is {value}", self.slot
                 yield change
@@ -239,22 +251,32 @@ class Values:
         )
         yield self.one("a zero", 0)
         if self.x.dtype.kind == "i":
-            yield self.one("a negative entry", -1)
+            # In place of the largest, which as an index or an axis may then mean the same.
+            yield self.change(
+                "has a negative entry", lambda x, _: _with(x.ravel(), x.argmax(), -1).reshape(x.shape)
+            )
             if self.space.variation.refuses_bad_indices:
                 yield self.one(_entry(_IGNORED_LABEL), _IGNORED_LABEL)
         yield self.change("has all its entries equal", lambda x, _: np.full_like(x, x.max()))
         yield self.change("is in another order", lambda x, _: np.flip(x, -1))
         yield self.every(0)
 
-    def _of_a_mask(self) -> Iterator[Change]:
+    def _of_a_mask(self, values: tuple[int, int]) -> Iterator[Change]:
         yield self.change("is inverted", lambda x, _: 1 - x)
-        for value in (False, True):
+        for value in values:
             if self.x.ndim > 1:
-                yield self._filled(f"has a row that is all {value}", (..., -1, slice(None)), value)
+                yield self._filled(f"has a row that is all {value}", _LAST_ROW, value)
             yield self._filled(f"is all {value}", (), value)
 
     def _filled(self, words: str, index: Any, value: float) -> Change:
         return self.change(words, lambda x, _: _with(x, index, value))
+
+
+def neighbours(space: Space, given: int) -> list[int]:
+    """Of an axis, an order, a stride or a count. If it could be an index, they could too."""
+    sizes = [size for slot in space.slots for size in slot.array.shape if size > abs(given)]
+    found = dict.fromkeys((given + 1, given - 1, 0, 1, -1, 2, -given, 2 * given + 1))
+    return [each for each in found if each != given and not (sizes and space.may_overrun(each, min(sizes)))]
 
 
 def _entry(value: float) -> str:

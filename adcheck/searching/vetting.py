@@ -19,8 +19,9 @@ from adcheck.precision import SINGLE_EPSILON
 from adcheck.results import Mismatch
 from adcheck.searching import limits
 from adcheck.searching.forward import Forward
-from adcheck.searching.smoothness import Texture, lengths_at, shortening_slopes, texture
-from adcheck.searching.space import Space, Trial
+from adcheck.searching.slots import Slot
+from adcheck.searching.smoothness import Texture, lengths_at, texture
+from adcheck.searching.space import BATCH, Space, Trial
 
 # What special values raise in a formula that divides or solves. Other errors say that they are not supported.
 _NUMERICAL = {"ArithmeticError", "LinAlgError", "_LinAlgError", "IndexError"}
@@ -56,7 +57,22 @@ class Vetting:
         if not check.mismatches:
             return not self.is_special and self.texture == "smooth"
         wrong = [each for each in check.mismatches if self._is_material(each)]
-        return bool(wrong) and self._is_beyond_rounding() and self._has_a_derivative(wrong)
+        return (
+            bool(wrong)
+            and self._is_beyond_rounding()
+            and not self._counts_by_len(wrong[0])
+            and self._has_a_derivative(wrong)
+        )
+
+    def _counts_by_len(self, mismatch: Mismatch) -> bool:
+        """An objective's `/ len(y)` takes its data's rank for granted, which an optimiser never changes."""
+        if self.scene.problem.gradient is None or not mismatch.expected:
+            return False
+        subjects = [each.subject for each in self.trial if each.kind == "shape"]
+        if not any(each == BATCH or (isinstance(each, Slot) and not each.is_input) for each in subjects):
+            return False
+        counts = {n for slot in self.space.slots for n in (slot.array.size, *slot.array.shape) if n > 1}
+        return any(math.isclose(mismatch.got / mismatch.expected, n, rel_tol=limits.MATERIAL) for n in counts)
 
     def _is_unmeant(self) -> bool:
         """Whether the derivative's error is a slip, and not its way to say that something is unsupported."""
@@ -102,7 +118,8 @@ class Vetting:
         if self.forward.first.inputs.epsilon <= SINGLE_EPSILON:
             return True
         largest = max(abs(each.expected) for each in self.check.mismatches if each.input == mismatch.input)
-        usual = self.start.usual_slopes.get(mismatch.input, 0.0)
+        may_cancel = self.is_special or any(each.size for each in self.trial)
+        usual = (self.start if may_cancel else self.forward).usual_slopes.get(mismatch.input, 0.0)
         if any(each.size for each in self.trial) and self.start.value.size == 1:
             usual *= min(self.start.first.inputs.size / self.forward.first.inputs.size, 1)  # as for a mean
         return not abs(mismatch.got - mismatch.expected) < limits.MATERIAL_IN_HALF_PRECISION * max(
@@ -137,13 +154,15 @@ class Vetting:
 
     def _has_a_derivative(self, wrong: list[Mismatch]) -> bool:
         """At a kink, any convention will do. But ties must share their slope, and a NaN must not spread."""
+        not_finite = [each for each in wrong if not math.isfinite(each.got)]
+        if any(each.needs_a_witness for each in self.trial):
+            return bool(not_finite) and self._is_right_untransformed()
         if self._is_right_untransformed():
             return True
-        if any(each.needs_a_witness for each in self.trial) or self.texture == "singular":
+        if self.texture == "singular" or self._is_degenerate(wrong):
             return False
         if wrong[0].derivative == "value" or wrong[0].note == SHARED:
             return wrong[0].derivative not in SECOND_ORDER
-        not_finite = [each for each in wrong if not math.isfinite(each.got)]
         if not_finite and self.is_special and self._epsilon > SINGLE_EPSILON:
             return False  # half precision is too coarse to show a kink
         if self.texture == "kink":
@@ -158,29 +177,20 @@ class Vetting:
         for each in wrong:
             by_input.setdefault(each.input, []).append(each)
         tried = (each for group in by_input.values() for each in group[:_ENTRIES_TRIED])
-        return any(self._is_smooth_and_wrong(each) for each in tried)
+        return any(self._texture(self._entry(self._truth.inputs, each)) == "smooth" for each in tried)
+
+    def _is_degenerate(self, wrong: list[Mismatch]) -> bool:
+        """A Gaussian of no width is flat only by way of `exp(-inf)`. A masked zero keeps the value."""
+        return (
+            self.forward.divides_by_zero
+            and not self.start.divides_by_zero
+            and all(abs(each.expected) <= _DISTINCT * each.uncertainty for each in wrong)
+            and not np.array_equal(self.forward.value, self.start.value)
+        )
 
     def _is_second_order_of_one_number(self) -> bool:
         """A norm or a deviation within the function then sits on its kink, though the whole is smooth."""
         return self.check.derivative in SECOND_ORDER and any(each.size == 1 for each in self.trial)
-
-    def _is_smooth_and_wrong(self, mismatch: Mismatch) -> bool:
-        truth = self._truth
-        entry, output = self._entry(truth.inputs, mismatch), self._output(truth.output.layout, mismatch)
-        if self._texture(entry) != "smooth":
-            return False
-        if (
-            entry is None
-            or output is None
-            or self.scene.problem.against
-            or mismatch.derivative in SECOND_ORDER
-        ):
-            return True
-        # The checker takes a fine sawtooth for rounding. The slope of one tooth is the derivative too.
-        with truth.backend.session():
-            slopes = list(shortening_slopes(truth.evaluate, truth.inputs, self._epsilon, entry, output))
-        gap = abs(mismatch.got - mismatch.expected)
-        return sum(abs(slope - mismatch.got) < limits.MATERIAL * gap for slope in slopes) < 2
 
     def _is_right_untransformed(self) -> bool:
         """Then the transform is at fault, however steep the function may be."""

@@ -151,3 +151,29 @@ def test_a_group_of_kinks_is_split_where_one_entry_keeps_the_steps_short():
         gradient=lambda x: 1.0 * (x >= 0) * (x < caps),
     )
     assert result.status == "pass"
+
+
+@pytest.mark.parametrize("size", [1e-5, 1e-7, 1e-9])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_fine_sawtooth_is_not_refuted_by_long_steps(size, seed):
+    def vjp(x, y, cotangent):
+        return cotangent, -cotangent * np.round((x - np.fmod(x, y)) / y)
+
+    x, y = np.random.default_rng(0).normal(size=(2, 5))
+    assert adcheck.check(lambda x, y: np.fmod(x, y), x, size * y, vjp=vjp, seed=seed).status != "fail"
+
+
+def test_an_entry_whose_length_nearly_underflows():
+    def gradient(x):
+        return np.array([np.exp(x[0]) * x[1], np.exp(x[0]), 1])
+
+    x = np.array([-700.0, 0, 0])
+    assert adcheck.check(lambda x: np.exp(x[0]) * x[1] + x[2], x, gradient=gradient).status == "pass"
+
+
+def test_a_change_in_the_last_bit_is_not_called_random():
+    bits = np.random.default_rng(0)
+    result = adcheck.check(
+        lambda x: 1 + 2e-16 * bits.integers(2), np.array([1.0, 2.0]), gradient=lambda x: 1e-17 * x
+    )
+    assert "random" not in str(result)

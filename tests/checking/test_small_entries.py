@@ -150,23 +150,30 @@ def test_a_few_faint_entries_start_from_longer_steps_than_their_group():
     assert (check.status, check.too_small) == ("pass", 0)
 
 
-def with_a_faint_last_entry(count, sign):
+def with_a_faint_last_entry(count, sign, **keywords):
     return adcheck.check(
         lambda x: np.exp(x[:-1]).sum() + 1e-12 * x[-1],
         np.random.default_rng(0).normal(size=count),
         jvp=lambda x, v: np.exp(x[:-1]) @ v[:-1] + sign * 1e-12 * v[-1],
+        **keywords,
     )
 
 
-def test_a_faint_entry_of_a_jvp_that_no_sample_holds():
-    assert [with_a_faint_last_entry(200, sign).status for sign in (1, -1)] == ["pass", "fail"]
+@pytest.mark.parametrize("count", [200, 1000])
+def test_a_faint_entry_of_a_jvp_that_no_sample_holds(count):
+    right, wrong = (with_a_faint_last_entry(count, sign) for sign in (1, -1))
+    assert (right.status, wrong.status) == ("pass", "fail")
+    assert "from a sample" not in str(right)
 
 
 def test_a_pass_says_when_it_rests_on_a_sample():
-    assert ["from a sample" in str(with_a_faint_last_entry(count, 1)) for count in (200, 2000)] == [
-        False,
-        True,
-    ]
+    result = with_a_faint_last_entry(1000, 1, budget={"calls": 100})
+    assert result.status == "pass" and "from a sample" in str(result)
+
+
+def test_the_engines_own_rules_are_not_asked_for_every_column():
+    (check,) = adcheck.check(lambda x: np.exp(x).sum(), np.linspace(1, 2, 1000), backends="forward").checks
+    assert check.status == "pass" and check.calls < 50
 
 
 @pytest.mark.parametrize("place", [0.0, 0.5])

@@ -162,3 +162,56 @@ def test_an_error_of_the_checker_is_not_the_users(monkeypatch):
 
     monkeypatch.setattr("adcheck.searching.trials.check_problem", breaking)
     assert_passes(lambda x: np.sum(x * x), X, gradient=lambda x: 2 * x, shapes={"x": "n"})
+
+
+@pytest.mark.parametrize("matrix", [np.eye(5), np.diag(POSITIVE), SPD + 1j * (A - A.T)])
+def test_a_constant_that_equals_its_adjoint_still_does(matrix):
+    def f(x, a):
+        return (x.conj() @ a @ x).real
+
+    x = X + 1j * A[0] if np.iscomplexobj(matrix) else X
+    assert_passes(f, x, gradient=lambda x, a: 2 * a @ x, constants={"a": matrix})
+
+
+def test_an_objective_may_count_its_data_with_len():
+    def loss(w, a, y):
+        return np.mean((a @ w - y) ** 2)
+
+    def gradient(w, a, y):
+        return 2 * a.T @ (a @ w - y) / len(y)
+
+    assert_passes(loss, X[:3], gradient=gradient, constants={"a": A[:, :3], "y": A[4]})
+    assert_passes(lambda x: np.mean(x**2), X, gradient=lambda x: 2 * x / len(x))
+
+
+def test_a_pass_names_what_only_the_derivative_refuses():
+    result = assert_passes(lambda a, b: a * b, X, A[0], vjp=lambda a, b, seed: (seed * b, seed * a))
+    assert "when a is broadcast from one entry, but its derivative has the wrong shape" in str(
+        result.left_out
+    )
+
+
+def test_a_width_of_zero_is_degenerate_but_a_masked_zero_is_not():
+    def jacobian(p):
+        bell = np.exp(-((POSITIVE / p[1]) ** 2))
+        return np.stack([bell, 2 * p[0] * bell * POSITIVE**2 / p[1] ** 3, np.ones(5)], 1)
+
+    for seed in range(3):
+        assert_passes(
+            lambda p: p[0] * np.exp(-((POSITIVE / p[1]) ** 2)) + p[2],
+            np.array([1.5, 1.2, 0.3]),
+            jacobian=jacobian,
+            seed=seed,
+        )
+    masked = adcheck.check(
+        lambda p, q: np.log(p) + np.where(False, np.log(q), 0),
+        1.5,
+        2.0,
+        gradient=lambda p, q: (1 / p, np.divide(0, q)),
+        search=True,
+    )
+    assert masked.trigger == "fails when q is 0"
+
+
+def test_bounds_may_be_open_in_some_entries():
+    assert_passes(lambda x: x @ x, POSITIVE[:2], gradient=lambda x: 2 * x, bounds=([None, 1e-3], None))

@@ -174,3 +174,10 @@ def test_a_search_leaves_the_scenario_its_timeout(project):
         inputs: {x: [1.0, 2.0, 3.0]}
     """)
     assert result.status == "pass" and "ran out of time" in result.left_out[0]
+
+
+def test_a_finding_names_the_entry_that_was_changed():
+    result = adcheck.check(
+        lambda a: np.prod(a), np.array([1.5, 1.2, 2]), gradient=lambda a: np.prod(a) / a, search=True
+    )
+    assert f"the search set a[{result.mismatches[0].index[0]}] = 0" in str(result)

@@ -42,14 +42,13 @@ class TorchVariation(Variation):
         return copy_module(model, twins, lambda buffer: buffer)
 
     def offers_second_order(self, backend: Backend) -> bool:
-        """torch raises for a backward that is `once_differentiable`, or whose result has no graph."""
+        """Not if a backward is `once_differentiable`, or its result has no graph even from its cotangent."""
         assert isinstance(backend, Torch)
         primals = [each.value.detach().requires_grad_() for each in backend.native_inputs()]
         outputs = backend.run_afresh(primals).outputs
         with backend.context():
-            for follows_cotangents in (False, True):
-                cotangents = [torch.ones_like(each, requires_grad=follows_cotangents) for each in outputs]
-                found = [each for each in gradients(outputs, primals, cotangents, True) if each is not None]
-                if not any(each.requires_grad for each in found):
-                    return False
-        return not any(node.name().endswith("::Error") for node, _ in edges_behind(found))
+            cotangents = [torch.ones_like(each, requires_grad=True) for each in outputs]
+            found = [each for each in gradients(outputs, primals, cotangents, True) if each is not None]
+        return any(each.requires_grad for each in found) and not any(
+            node.name().endswith("::Error") for node, _ in edges_behind(found)
+        )
