@@ -46,7 +46,8 @@ from .custom.origins import CallNote, RuleOrigin, rule_origin
 from .custom.pairing import conjugated, zeros_like
 from .custom.plain_calls import plain_copy
 from .rules import supported_functions
-from .tracing import Trace, float_leaves
+from .structures import float_leaves
+from .tracing import Trace
 from .transforms import dense_tangent, given_tangents, linearized
 
 if TYPE_CHECKING:

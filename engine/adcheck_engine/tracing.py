@@ -6,52 +6,28 @@ from typing import Any
 import numpy as np
 
 from .core.aliases import Function
-from .core.composites import Composite
 from .core.constants import close
-from .core.context import context, within
-from .core.errors import DifferentiationError, EscapeError
+from .core.context import context
+from .core.errors import EscapeError
 from .core.forward import ForwardSweep
-from .core.frames import call_user, definition
-from .core.lost import refuse_if_used
-from .core.memories import Memories, release_numbers
+from .core.frames import definition
+from .core.leftovers import release_numbers
+from .core.memories import Memories
 from .core.observer import ObservedTape, Observer
 from .core.records import Tape, Traced, raw, settled
 from .core.reverse import pull_back
 from .core.rule_kinds import INPUT
 from .core.tangents import Symbolic
-from .core.values import holds_traced, is_differentiable
+from .core.values import is_differentiable
 from .core.views import is_written
 from .custom.origins import in_place_of
 from .custom.pairing import conjugated
 from .interception.escapes import rejection
-from .interception.hooks import covered, invoke
 from .interception.reachability import Reach
+from .interception.running import run_on
 from .interception.shared_inputs import Input, refuse_if_copies_matter
 from .rules.table import operand
-from .structures import leaves, map_leaves
-
-
-def run_on(tape: Tape, function: Function, args: Sequence[Any], reach: Reach, **changes: Any) -> Any:
-    """Calls the function with `tape` open. A refusal is raised even if something caught it on the way."""
-    changes.update(tapes=(*context.tapes, tape), call=invoke)
-    try:
-        result = covered(reach, within, changes, call_user, invoke, function, *args)
-    except Exception as error:
-        if tape.refusal is None or isinstance(error, DifferentiationError):
-            raise
-        raise in_place_of(error, tape.refusal) from None
-    if tape.refusal is not None:
-        raise tape.refusal
-    result = map_leaves(_as_output, result)
-    if tape.lost:
-        refuse_if_used(tape, float_leaves(result))
-    return result
-
-
-def _as_output(leaf: object) -> Any:
-    if isinstance(leaf, Composite):
-        return leaf.as_output() if leaf.is_differentiated() else leaf.plain()
-    return settled(leaf if isinstance(leaf, Traced) or not holds_traced(leaf) else operand(leaf))
+from .structures import map_leaves
 
 
 class Trace:
@@ -117,10 +93,8 @@ class Trace:
             return value.copy("K") if ours and isinstance(value, np.ndarray) else value
 
         self.value = map_leaves(as_value, result)
-        if memories:
-            constants = float_leaves(self.value) if set(self.outputs) == {None} else []
-            memories.refuse_if_recalled(function, float_leaves(self.args), constants, reach.kept())
         release_numbers(reach.kept())
+        refuse_if_cached(function, self.args, mode, memories, reach)
         inputs = []
         for original, copy, traced in arrays:
             if type(original) is np.ndarray:
@@ -174,5 +148,11 @@ def handed_over(results: list[Any], given: Sequence[Any]) -> list[Any]:
     return unshared(results, given)
 
 
-def float_leaves(value: Any) -> list[Any]:
-    return [leaf for _, leaf in leaves(value) if is_differentiable(leaf)]
+def refuse_if_cached(
+    function: Function, args: Sequence[Any], mode: str, memories: Memories | None, reach: Reach
+) -> None:
+    stale = memories.stale(reach.kept()) if memories else []
+    if any(each.is_keyed for each in stale):
+        from .interception.recall import refuse_if_recalled  # few functions need it
+
+        refuse_if_recalled(function, args, mode, stale)

@@ -16,8 +16,8 @@ from .core.frames import name_of
 from .core.records import dtype_of, raw, settled
 from .core.values import is_differentiable
 from .custom.pairing import leaf_tangents, tangent_of, zeros_like
-from .structures import copied, leaves, map_leaves
-from .tracing import Trace, float_leaves
+from .structures import copied, float_leaves, leaves, map_leaves
+from .tracing import Trace
 
 Argnums = int | Sequence[int]
 

@@ -1,10 +1,16 @@
 """A solver's callback that changes something outside itself is right, or is refused by name."""
 
+import io
+import itertools
+import logging
+import queue
+import random
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import integrate, optimize, sparse
-from scipy.sparse.linalg import cg
+from scipy.sparse.linalg import LinearOperator, cg
 
 import adcheck_engine as engine
 
@@ -157,3 +163,114 @@ def test_a_double_integral():
         return integrate.dblquad(lambda a, b: x[0] * a * b, 0, x[1], 0, lambda b: b * x[2])[0]
 
     assert_allclose(engine.grad(volume)(X), volume(X) * np.array([1, 4, 2]) / X, rtol=1e-8)
+
+
+SOLVERS = {
+    "quad": lambda x, effect: integrate.quad(lambda t: effect() + x[0] * t, 0, 1)[0],
+    "brentq": lambda x, effect: optimize.brentq(lambda z: effect() + 2 * z - x[0], 0, 3),
+    "solve_ivp": lambda x, effect: integrate.solve_ivp(lambda t, u: [effect() + x[0]], (0, 0.5), [0.0]).y[
+        0, -1
+    ],
+    "cg": lambda x, effect: cg(LinearOperator((1, 1), lambda v: (2 + effect()) * v, dtype=float), x[:1])[0][
+        0
+    ],
+}
+
+
+def endless():
+    step = 0
+    while True:
+        yield (step := step + 1)
+
+
+MARKS = {
+    "count": (itertools.count, next),
+    "generator": (endless, next),
+    "list_iterator": (lambda: iter([0] * 10_000), next),
+    "cycle": (lambda: itertools.cycle("ab"), next),
+    "StringIO": (io.StringIO, lambda file: file.write("called")),
+    "Queue": (queue.Queue, lambda line: line.put(1)),
+}
+
+
+@pytest.mark.parametrize("mode", [*MODES, "source"])
+@pytest.mark.parametrize(
+    ("solver", "kind"), [*(("brentq", each) for each in MARKS), *((each, "count") for each in SOLVERS)]
+)
+def test_a_mark_that_cannot_be_taken_back(solver, kind, mode):
+    make, change = MARKS[kind]
+
+    def function(x):
+        thing = make()
+        return SOLVERS[solver](x, lambda: 0 * bool(change(thing)))
+
+    with pytest.raises(engine.EscapeError, match=f"changes a {kind}"):
+        engine.grad(function, mode=mode)(X)
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize("make", [np.random.default_rng, np.random.RandomState, random.Random])
+def test_a_random_generator_is_left_as_in_a_plain_call(make, solver):
+    def function(x, noise=0):
+        generator = make(1)
+        return SOLVERS[solver](x, lambda: noise * generator.random()) * generator.random()
+
+    value, gradient = engine.value_and_grad(function)(X)
+    assert value == function(X)
+    assert_allclose(gradient, [value / X[0], 0, 0])
+    with pytest.raises(engine.DifferentiationError, match=r"depends on what an earlier call|not linear"):
+        engine.grad(function)(X, 1e-7)
+
+
+def test_messages_are_those_of_a_plain_call(capsys, caplog):
+    def function(x):
+        return SOLVERS["brentq"](
+            x, lambda: print("called") or logging.getLogger("solver").warning("called") or 0
+        )
+
+    function(X)
+    printed, logged = capsys.readouterr().out, len(caplog.records)
+    assert_allclose(engine.grad(function)(X), [0.5, 0, 0])
+    assert (capsys.readouterr().out, len(caplog.records)) == (printed, 2 * logged)
+
+
+def test_a_file_is_not_written_again(tmp_path):
+    def append():
+        with open(tmp_path / "log", "a") as file:
+            return 0 * file.write("called")
+
+    SOLVERS["brentq"](X, append)
+    plain = (tmp_path / "log").read_text()
+    with pytest.raises(engine.EscapeError, match="writes a file"):
+        engine.grad(SOLVERS["brentq"])(X, append)
+    assert (tmp_path / "log").read_text() == 2 * plain
+
+
+@pytest.mark.parametrize("mode", [*MODES, "source"])
+def test_an_operator_that_drifts_or_bends(mode):
+    def drifting(x):
+        calls = []
+        operator = LinearOperator(
+            (3, 3), lambda v: calls.append(1) or (X + 1e-5 * len(calls)) * v, dtype=float
+        )
+        return cg(operator, x)[0].sum()
+
+    def bending(x):
+        return cg(LinearOperator((3, 3), lambda v: 2 * v + 1e-4 * v**2, dtype=float), x)[0].sum()
+
+    with pytest.raises(engine.EscapeError, match="depends on what an earlier call"):
+        engine.grad(drifting, mode=mode)(X)
+    with pytest.raises(engine.NoRuleError, match="not linear"):
+        engine.grad(bending, mode=mode)(X)
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize(("make", "add"), [(set, set.add), (dict, dict.setdefault)])
+def test_numbers_in_a_set_or_as_keys(make, add, mode):
+    def function(x, summary):
+        seen = make()
+        return cg(np.diag([1.0, 2, 3]), x, callback=lambda v: add(seen, float(v[0])))[0].sum() * summary(seen)
+
+    assert_allclose(engine.grad(function, mode=mode)(X, len), [3, 3 / 2, 1])
+    with pytest.raises(engine.EscapeError, match="leaves a number behind"):
+        engine.grad(function, mode=mode)(X, max)

@@ -1,5 +1,6 @@
 """Functions that keep something between calls. One that recognises its last point has no derivative there."""
 
+import hashlib
 import math
 import types
 
@@ -214,3 +215,105 @@ def test_a_table_of_constants_is_no_cache(point):
 
     gradient = engine.grad(objective)
     assert_allclose([gradient(point), gradient(point)], 3.75)
+
+
+UNREADABLE_KEYS = {
+    "an integer": lambda x: int(1e6 * np.sum(np.cos(x))),
+    "a digest": lambda x: hashlib.md5(repr(x).encode()).hexdigest(),
+    "a hash": lambda x: hash(f"{x[0]:.3f}"),
+    "a cell": lambda x: int(x[0] // 0.25) + 7,
+    "a grid point": lambda x: float(np.floor(x[0] * 8) / 8),
+    "bytes": lambda x: engine.stop_gradient(x).tobytes(),
+}
+
+
+class LastKey:
+    def __init__(self, key):
+        self.key, self.last, self.losses = key, None, []
+
+    def __call__(self, x):
+        if (key := self.key(x)) != self.last:
+            self.last, self.cubes = key, np.sum(x**3)
+        self.losses.append(loss := 2 * self.cubes + np.sum(x))
+        return loss
+
+
+def in_a_table(key):
+    state = {"cache": {}}
+
+    def objective(x):
+        if key(x) not in state["cache"]:
+            state["cache"][key(x)] = types.SimpleNamespace(cubes=x**3)
+        state["loss"] = 2 * np.sum(state["cache"][key(x)].cubes) + np.sum(x)
+        return state["loss"]
+
+    return objective
+
+
+@pytest.mark.parametrize("mode", ALL_MODES)
+@pytest.mark.parametrize("place", [LastKey, in_a_table])
+@pytest.mark.parametrize("key", UNREADABLE_KEYS)
+def test_a_cache_under_a_key_that_does_not_spell_the_point(place, key, mode):
+    objective = place(UNREADABLE_KEYS[key])
+    objective(X)
+    gradient = engine.grad(objective, mode=mode)
+    with pytest.raises(engine.EscapeError, match="from an earlier call"):
+        gradient(X)
+    assert_allclose(gradient(2 * X), 24 * X**2 + 1)
+
+
+@pytest.mark.parametrize("mode", ALL_MODES)
+def test_a_first_value_as_a_scale_and_a_best_value_are_no_cache(mode):
+    state = {"scale": None, "best": np.inf}
+
+    def objective(x):
+        loss = x[int(x[2])] ** 2
+        if state["scale"] is None:
+            state["scale"] = float(loss)
+        state["best"] = min(state["best"], loss)
+        return loss / state["scale"]
+
+    objective(X)
+    assert_allclose(engine.grad(objective, mode=mode)(X), [0, 0, 2 / X[2], 0])
+
+
+@pytest.mark.parametrize("mode", ALL_MODES)
+def test_a_cache_that_hits_in_part(mode):
+    cache = {}
+
+    def objective(x):
+        return sum([cache.setdefault(f"{each:.9f}", each**3) for each in x])
+
+    objective(X)
+    with pytest.raises(engine.EscapeError, match="from an earlier call"):
+        engine.grad(objective, mode=mode)(X * [1, 1, 1, 2])
+
+
+@pytest.mark.parametrize("mode", ALL_MODES)
+def test_constants_under_a_key_that_equals_the_argument(mode):
+    table = {}
+
+    def objective(x):
+        return x * table.setdefault("dt=0.5", 1.5)
+
+    gradient = engine.grad(objective, mode=mode)
+    assert_allclose([gradient(0.5), gradient(0.5)], 1.5)
+
+
+@pytest.mark.parametrize("mode", ALL_MODES)
+def test_constants_that_the_argument_chooses_are_tried_without_a_trace(mode, capsys):
+    def run(call):
+        weights, log, random = {}, [], np.random.default_rng(0)
+
+        def objective(x):
+            if (order := int(4 * x[0])) not in weights:
+                weights[order] = np.arange(4.0) + order
+            log.append(random.random())
+            print("called")
+            return weights[order] @ x
+
+        return [call(objective)(X) for _ in range(3)][-1], log, capsys.readouterr().out
+
+    gradient, *effects = run(lambda objective: engine.grad(objective, mode=mode))
+    assert_allclose(gradient, [2, 3, 4, 5])
+    assert effects == list(run(lambda objective: objective)[1:])

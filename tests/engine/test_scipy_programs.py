@@ -18,7 +18,7 @@ from scipy.stats import multivariate_normal, norm
 
 import adcheck_engine as engine
 
-from .support import MODES, cases, differenced
+from .support import MODES, assert_differentiates, cases, differenced
 
 THETA = np.array([0.6, 1.3, 0.4, 0.9])
 RANDOM = np.random.default_rng(3)
@@ -391,3 +391,32 @@ def test_program(function):
         got_value, got = transformed(THETA.copy())
         assert got_value == value, mode
         assert_allclose(got, expected, rtol=1e-5, atol=1e-6 * np.abs(expected).max(), err_msg=mode)
+
+
+POINTS = np.array([[0.0, 1], [1, 0.5], [0, 1], [2, 2]])  # one of them is there twice
+
+
+@pytest.mark.parametrize(
+    "distances",
+    [
+        lambda x: cdist(*[x.reshape(2, 2)] * 2),
+        lambda x: cdist(POINTS / x[:2], POINTS[:3] / x[:2]),
+        lambda x: cdist(POINTS * x[0], POINTS * x[0], "minkowski"),
+        lambda x: squareform(pdist(POINTS / x[:2])),
+    ],
+)
+def test_second_derivatives_between_points_that_stay_together(distances):
+    def kernel(x):
+        r = distances(x)
+        return np.sum((1 + r) * np.exp(-r) + r**2)
+
+    x = np.array([0.7, 1.3, 2.1, 0.4])
+    assert_differentiates(kernel, x)
+    assert_allclose(engine.hessian(kernel)(x), engine.hessian(kernel, mode="forward")(x))
+
+
+@pytest.mark.parametrize("outer", ["reverse", "forward"])
+@pytest.mark.parametrize("inner", ["reverse", "forward"])
+def test_points_that_part_have_no_second_derivative(inner, outer):
+    slope = engine.grad(lambda x: np.sum(cdist([x], POINTS) ** 2), mode=inner)
+    assert np.isnan(np.diag(engine.jacobian(slope, mode=outer)(POINTS[0]))).all()

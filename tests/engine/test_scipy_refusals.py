@@ -60,6 +60,9 @@ REFUSED = {
     ),
     "has not converged": lambda x: ssl.cg(S, x, maxiter=1)[0],
     "singular matrix": lambda x: ssl.cg(NEUMANN * 0.1, x - x.mean())[0],
+    "overwrite_A= or overwrite_b=": lambda x: ssl.spsolve_triangular(
+        sparse.tril(S, format="csr"), x, overwrite_b=True
+    ),
     "subset_by_value=": lambda x: linalg.eigh(P + np.diag(x), subset_by_value=(0, 9))[0],
     "whole number": lambda x: stats.poisson.pmf(x[0] * 0 + 2, 1),
     "singular covariance": lambda x: stats.multivariate_normal.pdf(

@@ -11,7 +11,7 @@ from .. import rules
 from ..core import indexing, registry
 from ..core.aliases import Function
 from ..core.constants import CONSTANTS, Closed, assignable
-from ..core.context import context, note_decision, quietly
+from ..core.context import context, note_decision, note_reading, quietly
 from ..core.frames import name_of
 from ..core.library_names import public_name
 from ..core.records import Direct, Traced, dtype_of, raw, settled, top_tape
@@ -137,12 +137,14 @@ def call_library(function: Function, handler: Function, /, *args: Any, **kwargs:
 
 def call_discrete(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Calls a function whose derivative is zero. In a compiled gradient, its result can still vary."""
+    is_reading = context.memories is not None and function not in _ABOUT_THE_FORM
+    is_reading = is_reading and any(map(has_derivative, traced_among(args)))
     args, kwargs = substituted(raw if function in _ABOUT_THE_FORM else detached, (args, kwargs))
     recorder = top_tape(traced_among((*args, *kwargs.values())))
     result = function(*args, **kwargs) if recorder is None else recorder.call(function, args, kwargs)
     if result is NotImplemented:
         no_rule(name_of(function))
-    return assignable(result)
+    return assignable(note_reading(result) if is_reading else result)
 
 
 def _without_derivative(

@@ -14,11 +14,12 @@ import numpy as np
 
 from ..core.aliases import Array, Function, Order
 from ..core.constants import CONSTANTS
-from ..core.context import note_key, refuse
+from ..core.context import note_comparison, note_reading, refuse
 from ..core.errors import EscapeError
 from ..core.frames import instruction_of, user_line
 from ..core.indexing import refuse_write_to_plain_array
 from ..core.library_names import library_call, without_rule
+from ..core.lost import reason_lost
 from ..core.records import Direct, Traced, raw, settled
 from ..core.values import concrete, has_derivative
 from ..core.views import become, layout, lent
@@ -59,6 +60,12 @@ def leave_trace(value: Traced, convert: Callable[[Any], Any], operation: str, ad
             settled(value),
         )
     return converted
+
+
+def _read(value: Traced, convert: Callable[[Any], Any]) -> Any:
+    """For text or integers, which have no derivative."""
+    result = convert(concrete(value))
+    return note_reading(result) if has_derivative(value) else result
 
 
 def to_number(value: Any) -> Any:
@@ -113,6 +120,7 @@ class _Flat:
 class _Conversions:
     def __float__(self: Any) -> float:
         if instruction_of(sys._getframe(1)) == ("BINARY_OP", _REMAINDER):
+            _read(self, str)
             return float(concrete(self))  # `"%f" % x`
         return leave_trace(self, float, "converting to a Python float", _FOREIGN_CODE)
 
@@ -123,12 +131,14 @@ class _Conversions:
     def __array__(self: Any, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         convert = functools.partial(np.array, dtype=dtype, copy=copy)
         if dtype is not None and np.dtype(dtype).kind in "biu":
-            return convert(concrete(self))
+            return _read(self, convert)
         if self.tape is CONSTANTS:
             return convert(lent(self))
         return leave_trace(self, convert, "converting to a plain array", _FOREIGN_CODE)
 
     def __hash__(self: Any) -> int:
+        if reason_lost(self):  # a callback kept it in a set, or as a key
+            return hash(raw(self))
         return leave_trace(
             self, hash, "hashing, as a cache or a dict does,", "Call the function without its cache"
         )
@@ -146,11 +156,10 @@ class _Conversions:
     __deepcopy__ = __copy__
 
     def __round__(self: Any, digits: int | None = None) -> Any:
-        note_key(round, self, digits)
         return dispatch.call_discrete(round, (self, digits), {})
 
     def __format__(self: Any, specification: str) -> str:
-        return format(concrete(self), specification)
+        return _read(self, lambda value: format(value, specification))
 
     def item(self: Any, *index: object) -> Any:
         if len(index) == 1 and not isinstance(index[0], tuple):
@@ -255,7 +264,7 @@ _reshape = _like_function(np.reshape)
 
 def _discrete(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
     def apply(self: Traced) -> Any:
-        note_key(function, self)
+        note_comparison(function, (self,))
         return dispatch.call_discrete(function, (self,), {})
 
     return apply

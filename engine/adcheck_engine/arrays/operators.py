@@ -88,7 +88,7 @@ def _discrete(name: str, ufunc: np.ufunc) -> Function:
             return ufunc(left, right)
         if context.observer is not None or context.memories is not None:
             note_decision(ufunc, (left, right))
-        if is_common:
+        if is_common and name in _COMPARISONS:
             return assignable(compute(left.value, right))
         return dispatch.call_discrete(compute, (left, right), {})
 

@@ -11,15 +11,16 @@ import numpy as np
 from ..core.aliases import Function
 from ..core.constants import close
 from ..core.context import Audit, context, quietly
-from ..core.memories import release_numbers
+from ..core.leftovers import release_numbers
 from ..core.records import Traced, raw, settled
 from ..core.rule_kinds import INPUT
 from ..core.snapshots import same_bits
 from ..core.tangents import Symbolic
 from ..interception.reachability import Reach
+from ..interception.running import run_on
 from ..interception.shared_inputs import overlaps
 from ..structures import copied, is_structure, leaves, map_leaves
-from ..tracing import Trace, run_on, unshared
+from ..tracing import Trace, unshared
 from .arguments import Arguments, is_data
 from .program import generate
 from .purity import RANDOM_REASON, global_random_state

@@ -55,6 +55,7 @@ class _Context(threading.local):
         self.tapes: tuple[Tape, ...] = ()
         self.call: Function = operator.call  # how a rule calls back into the user's code, or into a library
         self.memories: Memories | None = None
+        self.repeats = False  # whether the user's code is running in a call that a plain run would not make
         self.promise: Promise | None = None
         self.enclosing_promises: tuple[Promise | None, ...] = ()
         self.audit: Audit | None = None
@@ -97,18 +98,25 @@ def quietly(function: Function, *args: object) -> Any:
 def note_decision(function: Function, args: tuple[object, ...]) -> None:
     if context.observer is not None and any(moving := list(map(has_derivative, args))):
         context.observer.decided(function, args, moving)
-    if context.memories is not None:
-        note_key(function, *args)
+    note_comparison(function, args)
 
 
-def note_key(function: Function, *args: object) -> None:
+def note_comparison(function: Function, args: tuple[object, ...]) -> None:
     """Refuses where the result of a function without a derivative recognises an earlier point."""
     if context.memories is not None and any(moving := list(map(has_derivative, args))):  # noqa: SIM102
         if error := context.memories.objection(function, args, moving):
             refuse(error, *args)
 
 
+def note_reading(result: Any) -> Any:
+    """Passes on a constant that was made from a differentiated value's numbers, and so may become a key."""
+    if context.memories is not None:
+        context.memories.note_reading(result)
+    return result
+
+
 def note_stopped_gradient() -> None:
+    note_reading(0.0)
     if context.audit is not None:
         context.audit.stopped_gradient = True
     if context.observer is not None:

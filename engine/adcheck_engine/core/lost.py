@@ -39,10 +39,7 @@ def refuse_if_any(reasons: Iterable[str], cotangents: Iterable[Any]) -> None:
 def refuse_if_used(tape: Tape, results: Sequence[Any]) -> None:
     """The graph alone would object to a buffer that has been filled anew, so a sweep has the last word."""
     results = [each for each in results if isinstance(each, Traced) and each.tape is tape]
-    needed = {each.node for each in results}
-    for index in sorted(tape.nodes, reverse=True):
-        if index in needed:
-            needed.update(tape.nodes[index].parents)
+    needed = tape.leading_to(results)
     if used := [node for node in tape.lost if node in needed]:
         random = np.random.default_rng(0)  # weights under which no two entries cancel
         seeds = [(each.node, random.uniform(1, 2, each.shape).astype(each.dtype)[()]) for each in results]

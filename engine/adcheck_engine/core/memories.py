@@ -1,33 +1,30 @@
 """What a function has kept from earlier calls, and the refusal when it recognises its point among that.
 
 A function that finds its argument unchanged returns what it computed last time. The value is right, but
-that result has no derivative in this trace. One sign of it is the comparison itself. The other shows after
-the call: a variable has taken in nothing new, and it holds the result, or a key that spells the argument.
+that result has no derivative in this trace. A comparison with the old point is seen as it happens. A key
+cannot be followed through text and integers, so this only finds what may be one, for `recall.py` to try.
 """
 
 import math
-import operator
-import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .aliases import Function
 from .errors import EscapeError
-from .frames import definition, user_line
-from .records import Traced, raw, settled
+from .frames import user_line
+from .records import raw
 
 _EQUALITIES = frozenset(
     {np.equal, np.not_equal, np.array_equal, np.array_equiv, np.allclose, np.isclose, math.isclose}
 )
-_MAKE_A_KEY = frozenset({np.round, np.around, round, str, repr, np.array2string})
 _LATEST = 64  # items of a container; a cache that hits has usually just been filled
 _DEPTH = 3
-_NUMBER = re.compile(r"(?<![\w.])-?\d+\.?\d*(?:e[-+]?\d+)?")
-_KEY_ROUNDING = 1e-5  # relative; six digits are the fewest that a format gives unasked
+_TABLES = (dict, list, set, deque)
+_LONG = 10_000  # from here on, an integer may be the hash of a text
 
 
 def _inside(value: Any, depth: int = _DEPTH) -> Iterator[Any]:
@@ -38,28 +35,14 @@ def _inside(value: Any, depth: int = _DEPTH) -> Iterator[Any]:
             yield from _inside(item, depth - 1)
 
 
-def _released(value: Any, depth: int) -> Any:
-    if isinstance(value, Traced):
-        # It may still have a derivative in an enclosing trace, which `settled` keeps.
-        return settled(value) if isinstance(raw(value), float) and value.tape.is_closed else value
-    if not depth or type(value) not in (tuple, list, deque, dict):
-        return value
-    if type(value) is tuple:
-        items = tuple(_released(item, depth - 1) for item in value)
-        return value if all(map(operator.is_, items, value)) else items
-    unchanged = 0
-    for key in reversed(value if type(value) is dict else range(len(value))):
-        if (item := _released(value[key], depth - 1)) is not value[key]:
-            value[key], unchanged = item, 0
-        elif (unchanged := unchanged + 1) == _LATEST:  # the rest is from earlier calls
-            break
-    return value
-
-
-def release_numbers(kept: Iterable[tuple[str, object]]) -> None:
-    """Puts real floats, which compiled code such as `json` needs, in the logs that a finished trace wrote."""
-    for _, value in kept:
-        _released(value, _DEPTH)
+def _fields(value: Any, depth: int = _DEPTH) -> Iterator[Any]:
+    """A variable's value and, if that is a dict that stands for an object, the values of its fields."""
+    if (value := raw(value)) is not None and not callable(value):
+        yield value
+    if depth and isinstance(value, dict):
+        for key, item in islice(value.items(), _LATEST):
+            if not _is_entry(key):
+                yield from _fields(item, depth - 1)
 
 
 def _plain(value: Any) -> Any:
@@ -79,51 +62,74 @@ def _may_be_a_point(item: object) -> bool:
     return isinstance(item, float | np.inexact) or (isinstance(item, np.ndarray) and item.dtype.kind in "fc")
 
 
-def _numbers_in(key: object) -> list[float]:
-    if isinstance(key, tuple):
-        return [number for item in key for number in _numbers_in(item)]
-    if isinstance(key := raw(key), str):
-        return list(map(float, _NUMBER.findall(key)))
-    return [float(key)] if isinstance(key, float | int | np.integer | np.floating) else []
+def _has_digits(value: object) -> bool:
+    return isinstance(value, bytes) or (isinstance(value, str) and any(map(str.isdigit, value)))
 
 
-def _spells(key: object, point: np.ndarray) -> bool:
-    """Whether the key has the point's entries, which may be scaled by a power of ten to make them whole."""
-    numbers, size = np.array(_numbers_in(key)), np.abs(point).max(initial=0)
-    if numbers.shape != point.shape or not (numbers.any() and 0 < size < np.inf):
-        return False
-    scale = 10 ** np.round(np.log10(np.abs(numbers).max() / size))
-    # A table of constants may well have a key such as (3, 4), 500 or "stage 2".
-    is_short = np.all(numbers == np.round(numbers)) and np.abs(numbers).max() < 1 / _KEY_ROUNDING
-    if is_short and not (scale == 1 and isinstance(key, str) and re.search(r"\d\.", key)):
-        return False
-    return scale >= 1 and np.allclose(numbers / scale, point, 0, _KEY_ROUNDING * size)
+def _is_entry(key: object) -> bool:
+    """Whether a dict's key may have been computed, unlike the name of a field."""
+    return not isinstance(key, str) or _has_digits(key)
 
 
-def _is_computed(result: Any) -> bool:
-    """Unlike a penalty such as 1e10, or zero, which a function may both return and keep."""
-    is_literal = type(result) is float and result.is_integer()
-    return not is_literal and bool(np.any(result) and np.all(np.isfinite(result)))
+class Recollection(NamedTuple):
+    """A variable's value from an earlier call."""
+
+    name: str
+    value: Any
+    keys: list[object]  # what it had then, if it is a container
+    is_keyed: bool  # whether it may be a key, or hold some
 
 
 class Memories:
     def __init__(self, kept: Iterable[tuple[str, object]]) -> None:
         kept = [(name, value) for name, value in kept if name != "__doc__"]
-        self._found = found = [(name, item) for name, value in kept for item in _inside(value)]
-        self._kept = [(name, item) for name, item in found if _may_be_a_point(item)]
-        self._keys = [
-            (name, key)
-            for name, item in found
-            if isinstance(item, dict)
-            for key in islice(reversed(item), _LATEST)
-            if isinstance(key, float | tuple) or (isinstance(key, str) and not key.isidentifier())
+        self._kept = [
+            (name, item) for name, value in kept for item in _inside(value) if _may_be_a_point(item)
         ]
-        # A last point, kept as text.
-        self._keys += [(name, value) for name, value in kept if type(value) is str and _NUMBER.search(value)]
+        self._variables = [
+            (name, item, list(item) if isinstance(item, _TABLES) else None)
+            for name, value in kept
+            for item in _fields(value)
+        ]
         self._vanished = ""  # the variable whose difference from a differentiated value came out as zero
+        self._made_text = self._made_numbers = False  # from a differentiated value
 
     def __bool__(self) -> bool:
-        return bool(self._kept or self._keys)
+        """A count is all that many functions keep, and it remembers no result."""
+        return any(type(value) not in (int, bool) and keys != [] for _, value, keys in self._variables)
+
+    def note_reading(self, result: Any) -> None:
+        if isinstance(result := raw(result), str):
+            self._made_text = True
+        elif not (isinstance(result, bool) or getattr(result, "dtype", None) == np.bool):
+            self._made_numbers = True
+
+    def _is_key(self, item: object) -> bool:
+        if isinstance(item := raw(item), list | tuple):
+            return any(map(self._is_key, item[:_LATEST]))
+        if isinstance(item, int | np.integer):
+            return not isinstance(item, bool) and (self._made_numbers or abs(int(item)) >= _LONG)
+        return _has_digits(item) or (
+            self._made_numbers and isinstance(item, float | np.floating | np.ndarray)
+        )
+
+    def stale(self, kept: Iterable[tuple[str, object]]) -> list[Recollection]:
+        """After a call that may have made a key: what it has left in place, and so may have looked up."""
+        if not (self._made_text or self._made_numbers):
+            return []
+        now, stale = {id(item) for _, value in kept for item in _fields(value)}, []
+        for name, value, keys in self._variables:
+            has_grown = keys is not None and len(keys) != len(value)
+            if id(value) not in now or (has_grown and not isinstance(value, dict)):
+                continue
+            if keys is not None and isinstance(value, dict):
+                # One that grows may be a log by the number of the call, or a cache that hits only in part.
+                keys = list(filter(_is_entry, keys))
+                is_keyed = self._is_key(keys[-_LATEST:]) if has_grown else bool(keys)
+            else:
+                is_keyed = self._is_key(value if keys is None else keys)
+            stale.append(Recollection(name, value, keys or [], is_keyed))
+        return stale
 
     def _holder(self, value: object) -> str:
         """The variable that the value is, or was read from."""
@@ -148,47 +154,16 @@ class Memories:
     ) -> EscapeError | None:
         """The refusal, if this decision on the `moving` arguments recognises an earlier point."""
         name = ""
-        if function in _MAKE_A_KEY:
-            key = function(*map(raw, args))
-            name = next((name for name, known in self._keys if _are_equal(known, key)), "")
-        elif function in _EQUALITIES and len(args) > 1 and moving[0] != moving[1] and _are_equal(*args[:2]):
+        if function in _EQUALITIES and len(args) > 1 and moving[0] != moving[1] and _are_equal(*args[:2]):
             name = self._holder(args[moving[0]])
         if self._vanished and not np.any(_plain(args[moving.index(True)])):
             name = name or self._vanished
         if not name:
             return None
-        return _refusal(f"finds, at {user_line()}, that a differentiated value equals", name)
-
-    def refuse_if_recalled(
-        self,
-        function: Function,
-        args: Sequence[Any],
-        constants: Sequence[Any],
-        kept: Iterable[tuple[str, object]],
-    ) -> None:
-        """After the call. `constants` are its results, if none of them depends on the arguments."""
-        signs = []
-        if self._keys:
-            points = [np.ravel(raw(each)).real for each in args]
-            points += [np.concatenate(points)] if len(points) > 1 else []
-            signs += [name for name, key in self._keys if any(_spells(key, point) for point in points)]
-        for result in filter(_is_computed, map(raw, constants)):
-            # An objective that is to be minimised often has the other sign.
-            signs += [
-                name for name, item in self._kept if _are_equal(item, result) or _are_equal(item, -result)
-            ]
-        if signs:
-            known = {id(item) for _, item in self._found}
-            renewed = {
-                name
-                for name, item in Memories(kept)._found
-                if id(item) not in known and (_may_be_a_point(item) or type(item) is str)
-            }
-            if name := next((name for name in signs if name not in renewed), ""):
-                raise _refusal(f"at {definition(function)} goes by", name)
+        return refusal(f"finds, at {user_line()}, that a differentiated value equals", name)
 
 
-def _refusal(deed: str, name: str) -> EscapeError:
+def refusal(deed: str, name: str) -> EscapeError:
     return EscapeError(
         f"the function {deed} what it kept in {name} from an earlier call, and whatever it kept then has no "
         "derivative now. Call it without its cache; if the value is meant to be constant, wrap it in "

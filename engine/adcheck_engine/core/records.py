@@ -308,6 +308,14 @@ class Tape:
                 return value
         return value.copy("K") if value.size < ALWAYS_COPY_BELOW else shared_snapshot(value, self.snapshots)
 
+    def leading_to(self, results: Iterable[object]) -> set[int | None]:
+        """The nodes that the results were computed from."""
+        needed = {each.node for each in results if isinstance(each, Traced) and each.tape is self}
+        for index in sorted(self.nodes, reverse=True):
+            if index in needed:
+                needed.update(self.nodes[index].parents)
+        return needed
+
     def reveal(self, traced: Traced) -> Any:
         """The value, for a decision to be based on."""
         return traced.value

@@ -26,6 +26,7 @@ from .instrumentation import Hooks, instrumented
 from .method_stand_ins import index_trick
 from .new_arrays import assignable_if_new
 from .reachability import Reach
+from .repeated_calls import OUTPUT, when_repeated
 from .stand_ins import ABOUT_THE_OBJECT, OF_AN_ITERABLE, ONLY_OF_ARRAYS, plain_if_python_number, stand_in_for
 
 Arguments = tuple[Any, ...]  # of a call, with the values of its keywords among them
@@ -88,7 +89,7 @@ def _route_anew(function: Any, args: Arguments) -> tuple[Any, Arguments]:
         if owner is _USER:
             coverage.extend(body, HOOKS)
         if owner is not _LIBRARY:
-            return function, args
+            return (function, args) if owner is _USER else _writing(function, args)
     elif kind is BuiltinFunctionType and type(function.__self__) in _CONTAINERS:
         return function, args
     elif kind is functools.partial:
@@ -108,6 +109,10 @@ def _route_anew(function: Any, args: Arguments) -> tuple[Any, Arguments]:
         _routes[id(function)] = route = _shortened(function, route)
         _routed.append(function)
     return route(function, args) if route else (function, args)
+
+
+def _writing(function: Any, args: Arguments) -> tuple[Any, Arguments]:
+    return (when_repeated(function, args) if context.repeats else function), args
 
 
 def _reading_buffers(function: Any, args: Arguments) -> tuple[Any, Arguments]:
@@ -210,6 +215,7 @@ def _calling_an_option(function: Any, args: Arguments) -> tuple[Any, Arguments]:
 
 # By the id of a callee. None leaves the call as it is.
 _routes: dict[int, Route | None] = {
+    **dict.fromkeys(map(id, OUTPUT), _writing),
     **dict.fromkeys(map(id, ABOUT_THE_OBJECT), _about_the_object),
     **dict.fromkeys(map(id, OF_AN_ITERABLE), _of_an_iterable),
     **dict.fromkeys(map(id, (map, filter, itertools.starmap, functools.reduce)), _calling_its_first),

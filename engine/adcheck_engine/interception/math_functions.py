@@ -9,7 +9,7 @@ import numpy as np
 from ..arrays import dispatch
 from ..arrays.methods import to_number
 from ..core.aliases import Array, Function
-from ..core.context import note_key
+from ..core.context import note_comparison
 from ..core.records import raw
 from ..core.rule_kinds import Elementwise, Linear
 from ..core.values import holds_traced
@@ -32,7 +32,7 @@ def math_function(name: str) -> Function | None:
 
 def _discrete(original: Function) -> Function:
     def call(*args: object, **kwargs: object) -> Any:
-        note_key(original, *args)
+        note_comparison(original, args)
         return dispatch.call_discrete(original, args, kwargs)
 
     return call

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import islice
+from itertools import chain, islice
 from types import FunctionType
 from typing import Any
 
@@ -39,7 +39,8 @@ class Reach(Walker):
         self._mentioned: set[str] = set()
         self._written: set[str] = set()
         self._namespaces: list[Namespace] = []
-        self._variables: list[Mapping[Any, object]] = []  # the attributes of objects and classes
+        self._classes: list[Mapping[str, object]] = []  # their attributes
+        self._structures: list[object] = []
         self._globals: dict[int, Namespace] = {}
         self.seen[id(np)] = np
         while self.pending:
@@ -68,9 +69,8 @@ class Reach(Walker):
             if self._written and function.__closure__:
                 cells = zip(function.__code__.co_freevars, function.__closure__, strict=True)
                 yield from ((name, cell_contents(cell)) for name, cell in cells if name in self._written)
-        for variables in (
-            (*self._variables, *self._globals.values(), *self._namespaces) if self._written else ()
-        ):
+        places = *self._classes, *self._globals.values(), *self._namespaces
+        for variables in chain(map(children, self._structures), places) if self._written else ():
             yield from ((name, variables[name]) for name in self._written & variables.keys())
         for value in self._leftovers:
             if value.tape.is_closed and value.node is not None:
@@ -97,7 +97,7 @@ class Reach(Walker):
 
     def visit_class(self, cls: type) -> None:
         for base in filter(is_users_class, cls.__mro__):
-            self._variables.append(vars(base))
+            self._classes.append(vars(base))
             self.pending += (members := vars(base).values())
             self._properties.update(each.fget for each in members if type(each) is property)
 
@@ -108,8 +108,8 @@ class Reach(Walker):
         elif kind is np.vectorize:
             self.pending.append(value.pyfunc)
         elif is_structure(value):
-            self._variables.append(members := children(value))
-            parts = islice(members.values(), _ITEMS_SEARCHED)
+            self._structures.append(value)
+            parts = islice(children(value).values(), _ITEMS_SEARCHED)
             if callable(value) and owner_of(kind) is Owner.LIBRARY:
                 # It may compile the function that it wraps from the bytecode, as Numba does.
                 self._leftovers += (each for each in parts if isinstance(each, Traced))

@@ -10,7 +10,7 @@ import numpy as np
 from numpy import count_nonzero
 
 from ..core.aliases import Array, Function
-from ..core.context import context
+from ..core.context import context, note_reading
 from ..core.dependence import holds_nan
 from ..core.fitting import fit
 from ..core.nonlinear import Nonlinear
@@ -287,5 +287,6 @@ def astype(x: Any, dtype: DTypeLike, copy: bool = True) -> Array:
     if dtype.kind == "V" and has_derivative(x):
         no_rule("a cast to a structured dtype", "Keep each field in an array of its own")
     if dtype.kind not in "fc":
-        return CAST(detached(x), dtype)
+        whole = CAST(detached(x), dtype)
+        return note_reading(whole) if has_derivative(x) else whole
     return x if dtype == x.dtype and not copy and hasattr(raw(x), "dtype") else CAST(x, dtype)

@@ -2,27 +2,31 @@
 
 The solver's own calls have theirs, as in a plain call. Each further call, for the derivative, starts from
 the variables as the solver found them and leaves no mark. That is right if no result depends on an earlier
-call, which is tested. The numbers that the solver's calls leave behind are `lost`.
+call, which is tested. The numbers that the solver's calls leave behind are `lost`. A mark that cannot be
+taken back, as on an iterator, is refused.
 """
 
 import contextlib
-from collections.abc import Callable, Iterator
+import operator
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numpy as np
 
 from ..core.aliases import Function
-from ..core.context import context, quietly, refuse
+from ..core.context import context, quietly, refuse, within
 from ..core.errors import EscapeError
 from ..core.frames import user_line
 from ..core.lost import lost, reason_lost
 from ..core.records import Traced, raw
 from ..core.values import is_differentiable, same_kind
 from ..core.views import are_outstanding, loans_of
+from ..structures.hidden_state import HiddenState
 from ..structures.variables import Buffer, Holder, Variables
 
 # Of the largest result. An inner iteration that starts from its last solution repeats itself no better.
 _REPEATABLE = 1e-9
+_SAMPLED = 4  # calls that are tested where no variable has changed; a clock or a generator shows in any
 
 
 def _in_tuples(replace: Function, value: Any) -> Any:
@@ -34,8 +38,8 @@ def _in_tuples(replace: Function, value: Any) -> Any:
 
 def _replace_values(variables: Variables, replace: Function) -> None:
     for holder in variables.holders:
-        new = {key: _in_tuples(replace, value) for key, value in holder.held.items()}
-        if any(new[key] is not value for key, value in holder.held.items()):
+        new = {_in_tuples(replace, key): _in_tuples(replace, value) for key, value in holder.held.items()}
+        if any(map(operator.is_not, (*new, *new.values()), (*holder.held, *holder.held.values()))):
             holder.write(new)
 
 
@@ -60,6 +64,7 @@ class Solve:
         self._changed: list[Holder | Buffer] = []
         self._found = self._start = self._runnable = Variables(roots)
         self._left: Variables | None = None
+        self._hidden: HiddenState | None = None  # as the solver left it
         if any(tape.lost for tape in context.tapes):
             # What an earlier solve left is NaN in the further calls, so that reading it shows.
             self._start = self._with_lost_values(lambda value: raw(value) * np.nan)
@@ -104,6 +109,8 @@ class Solve:
     def run(self, solver: Callable[[], Any]) -> Any:
         """The library's own result. After this, the variables are as the solver found them."""
         result = solver()
+        self._hidden = HiddenState(self._found.unopened)
+        context.repeats = True  # until the handler returns
         if any(each.changed() for each in self._copies):
             # The originals are slower to call, but only they can have the changes.
             self._runnable.restore()
@@ -126,15 +133,25 @@ class Solve:
         for each in self._changed:
             each.restore()
 
-    @contextlib.contextmanager
-    def resumed(self) -> Iterator[None]:
-        """For further calls after the solver has returned, when the variables may hold other values."""
+    def resumed(self, function: Function, *args: object) -> Any:
+        """Makes further calls after the solver has returned, when the variables may hold other values."""
         now = Variables((*self._roots, *self._start.seen.values()))
+        hidden = HiddenState(now.unopened)
         try:
             self._start.restore()
-            yield
+            return within({"repeats": True}, function, *args)
         finally:
             now.restore()
+            self._put_back(hidden)
+
+    def _put_back(self, hidden: HiddenState) -> None:
+        if kind := hidden.put_back():
+            refuse(
+                EscapeError(
+                    f"a function that is given to {self.name} at {user_line()} changes a {kind}, which the "
+                    "further calls for the derivative would change again. Use a count or a list."
+                )
+            )
 
     def confirm(self, is_differentiated: bool) -> bool:
         """Refuses unless each of the solver's calls gives the same result when it is the first.
@@ -143,13 +160,13 @@ class Solve:
         """
         self._matters |= is_differentiated
         calls, self._calls = self._calls, []
-        if not (self.has_effects and self._matters):
+        if not self._matters:
             return is_differentiated
         if any(type(each) is Buffer and not self._can_be_lost(each.array) for each in self._changed):
             self.refuse("writes to an array that is not being traced")
         sizes = (np.abs(result[np.isfinite(result)]).max(initial=0) for *_, result in calls)
         slack = _REPEATABLE * max(sizes, default=0)
-        for afresh, point, result in calls:
+        for afresh, point, result in calls[:: 1 if self.has_effects else len(calls) // _SAMPLED + 1]:
             again = _numbers(quietly(afresh, *point))
             if again.shape != result.shape or not np.allclose(again, result, 0, slack, equal_nan=True):
                 self.refuse("gives a result that depends on what an earlier call left behind")
@@ -164,6 +181,9 @@ class Solve:
         """Puts the variables as the solver left them."""
         if self._left is not None:
             self._left.restore()
+        if self._hidden is not None:
+            self._put_back(self._hidden)
+        if self._left is not None:
             if self._matters:
                 self._lose_new_numbers(self._left)
         elif self._matters and self._start is not self._found:  # the solver has raised
@@ -200,7 +220,7 @@ def calling_back(name: str) -> Callable[[Function], Function]:
         def handler(*args: Any, **kwargs: Any) -> Any:
             solve = Solve(name, (*args, *kwargs.values()))
             try:
-                return rule(solve, *args, **kwargs)
+                return within({}, lambda: rule(solve, *args, **kwargs))
             finally:
                 solve.finish()
 

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..core.aliases import Function
+from ..core.context import note_reading
 from ..core.frames import name_of
 from ..core.records import Direct, Traced
 from ..structures.walker import Namespace, Walker, member_names
@@ -94,8 +95,10 @@ def observed(run: Run, function: Function, args: Any, kwargs: dict[str, Any]) ->
     objects = [
         each for each in (*args, *kwargs.values()) if not isinstance(each, str | np.ndarray | np.generic)
     ]
+    is_reading = run.memories is not None and exposes(run, *args, *kwargs.values())
     if _HOLDS_NOTHING.issuperset(map(type, objects)) or not exposes(run, *objects):
-        return function(*args, **kwargs)
+        result = function(*args, **kwargs)
+        return note_reading(result) if is_reading else result
     # A `__repr__` may fill a cache, whose numbers would then pass for constants.
     before = {id(each): each for each in _Exposure(objects).walk()}
     result = function(*args, **kwargs)
@@ -104,4 +107,4 @@ def observed(run: Run, function: Function, args: Any, kwargs: dict[str, Any]) ->
         for each in _Exposure(objects).walk()
     ):
         run.refuse(f"the numbers that {name_of(function)} made an object compute and keep")
-    return result
+    return note_reading(result)

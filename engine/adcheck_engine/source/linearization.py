@@ -19,7 +19,7 @@ from ..interception.reachability import Reach
 from ..interception.shared_inputs import Input, refuse_if_copies_matter
 from ..rules.table import operand
 from ..structures import map_leaves
-from ..tracing import float_leaves, handed_over
+from ..tracing import handed_over, refuse_if_cached
 from .backward import Backward
 from .calls import ForwardPass
 from .exposure import exposes
@@ -55,9 +55,7 @@ class Linearization:
         if run.refusal is not None:
             raise run.refusal
         self.value = map_leaves(self._as_output, result)
-        if run.memories:
-            constants = float_leaves(self.value) if set(self.outputs) == {None} else []
-            run.memories.refuse_if_recalled(function, float_leaves(self.args), constants, reach.kept())
+        refuse_if_cached(function, self.args, "reverse", run.memories, reach)
         inputs = [Input(original, before, id(copy) in run.written) for original, before, copy in self._arrays]
         refuse_if_copies_matter(function, args, self.value, inputs, reach.arrays)
         run.kept.clear()  # its iterators refer to the run

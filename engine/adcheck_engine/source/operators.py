@@ -143,7 +143,7 @@ def _discrete(ufunc: np.ufunc, method: str) -> Helper:
     def apply(run: Run, a: Any, b: Any) -> Outcome:
         if run.memories is not None:
             run.note_decision(ufunc, a, b)
-        if type(a) in SCALARS and type(b) in SCALARS and not overridden_numpy:
+        if type(a) in SCALARS and type(b) in SCALARS and not (overridden_numpy or method == "floordiv"):
             return compute(a, b), None
         return run.collecting(_binary, method, a, b)
 
@@ -196,13 +196,17 @@ def _binary(run: Run, method: str, a: object, b: object) -> Any:
     repeats = method == "mul" and (isinstance(a, np.integer) or isinstance(b, np.integer))
     if (isinstance(a, _CONTAINERS) or isinstance(b, _CONTAINERS)) and (repeats or not has_array):
         return compute(a, b)
+    if isinstance(a, str) and method == "mod":
+        return observed(run, compute, (a, b), {})
     if isinstance(a, str) or a is None or b is None:
         return compute(a, b)
     if not (isinstance(a, NUMERIC + _SEQUENCES) and isinstance(b, NUMERIC + _SEQUENCES)):
         return (
             observed(run, compute, (a, b), {}) if method in _MIRRORED else foreign(run, compute, (a, b), {})
         )
-    if (method in _DISCRETE.values() and not overridden_numpy) or not exposes(run, a, b):
+    if method in _DISCRETE.values() and not overridden_numpy:
+        return observed(run, compute, (a, b), {}) if method == "floordiv" else compute(a, b)
+    if not exposes(run, a, b):
         return compute(a, b)
     return library.by_rules(run, compute, (a, b), {})
 

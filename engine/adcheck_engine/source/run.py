@@ -168,7 +168,7 @@ class Run(abc.ABC):
             self.keys.pop(id(view), None)
 
     def note_decision(self, function: Function, *args: object) -> None:
-        """Refuses where a comparison, or a key made of a number, recognises an earlier point."""
+        """Refuses where a comparison recognises an earlier point."""
         if self.memories is not None:
             holders = (each if isinstance(each, list | tuple) else [each] for each in args)
             moving = [any(map(self.is_differentiated, each)) for each in holders]

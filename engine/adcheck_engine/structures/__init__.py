@@ -13,7 +13,7 @@ import numpy as np
 
 from ..core.packages import HEAP_TYPE, home_package, is_own
 from ..core.tangents import Tangent
-from ..core.values import same_kind
+from ..core.values import is_differentiable, same_kind
 
 Path = tuple[Any, ...]
 
@@ -95,6 +95,10 @@ def leaves(value: Any) -> list[tuple[Path, Any]]:
     found: list[tuple[Path, Any]] = []
     _collect(value, (), (), found, [])
     return found
+
+
+def float_leaves(value: Any) -> list[Any]:
+    return [leaf for _, leaf in leaves(value) if is_differentiable(leaf)]
 
 
 def _collect(

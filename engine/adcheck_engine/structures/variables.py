@@ -70,7 +70,7 @@ def _refill(container: Any, contents: Contents) -> None:
 
 
 class Variables(Walker):
-    """The insides of a library's objects, and of iterators, are not among them."""
+    """The insides of a library's objects, and of iterators, are not among them. Those are `unopened`."""
 
     atoms = frozenset({float, int, bool, str, type(None), np.float64, np.ufunc, type(np.sum)})
     follows_rules = False
@@ -79,6 +79,7 @@ class Variables(Walker):
         super().__init__(roots)
         self.holders: list[Holder] = []
         self.buffers: list[Buffer] = []
+        self.unopened: list[object] = []
         self._mentioned: set[str] = set()
         self._namespaces: list[Namespace] = []
         self._watched: set[tuple[int, str]] = set()
@@ -98,7 +99,7 @@ class Variables(Walker):
             each.restore()
 
     def values(self) -> Iterator[Any]:
-        return (value for holder in self.holders for value in holder.held.values())
+        return (value for holder in self.holders for item in holder.held.items() for value in item)
 
     def _watch(self, read: Callable[[], Contents], write: Callable[[Contents], object]) -> None:
         self.holders.append(Holder(read, write, held := read()))
@@ -164,11 +165,12 @@ class Variables(Walker):
             self._watch(lambda: dict(enumerate(value)), functools.partial(_refill, value))
         elif kind is types.BuiltinMethodType:  # such as `log.append`
             self.pending.append(value.__self__)
-        elif is_structure(value):
-            if kind is types.SimpleNamespace or is_users_class(kind):
-                self._watch_attributes(value, children)
-                self.pending.append(kind)
-            else:
+        elif is_structure(value) and (kind is types.SimpleNamespace or is_users_class(kind)):
+            self._watch_attributes(value, children)
+            self.pending.append(kind)
+        else:
+            self.unopened.append(value)
+            if is_structure(value):
                 self.pending += filter(callable, children(value).values())
 
     def _visit_array(self, array: Any) -> None:

@@ -66,8 +66,7 @@ class DenseOutput(Composite):
         times, exact = array(t).reshape(-1), self._interpolant(concrete(array(t)))
         order = np.argsort(np.abs(concrete(times) - concrete(begin)))
         problem = Problem(self._slope_given, parameters, start)
-        with self._solve.resumed():
-            states = states_at(problem, np.append(begin, times[order]), self._solver)
+        states = self._solve.resumed(states_at, problem, np.append(begin, times[order]), self._solver)
         return like(states[np.argsort(order)].T, exact, self._solver.name)
 
 

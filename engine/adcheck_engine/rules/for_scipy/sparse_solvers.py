@@ -13,7 +13,7 @@ from ...core.aliases import Array, Function
 from ...core.composites import Composite
 from ...core.context import context
 from ...core.nonlinear import Nonlinear
-from ...core.records import raw
+from ...core.records import raw, settled
 from ...core.rule_kinds import Linear
 from ...core.snapshots import same_bits
 from ...core.values import concrete, has_derivative
@@ -176,16 +176,35 @@ def solve_by_constant_factors(factors: Any, rhs: ArrayLike, trans: str = "N") ->
     return with_derivative_of(twin.conj() if trans == "H" else twin, exact)
 
 
-def _operator_entries(operator: Any, name: str) -> Entries:
+def _logged(operator: Any, original: Any, solve: Solve) -> Any:
+    """The operator for the solver to call."""
+    if not isinstance(operator, linalg.LinearOperator):
+        return operator
+    matvec = solve.logged(operator.matvec, lambda v: concrete(_product(original, v, solve)))
+    return linalg.LinearOperator(operator.shape, matvec, operator.rmatvec, dtype=operator.dtype)
+
+
+def _product(operator: Any, vector: np.ndarray, solve: Solve) -> Array:
+    solve.rewind()
+    return settled(array(context.call(operator.matvec, vector)) * 1)  # it may hand back its own buffer
+
+
+def _operator_entries(operator: Any, solution: np.ndarray, solve: Solve) -> Entries:
     """A matrix-free operator shows its entries one column at a time."""
     if not isinstance(operator, linalg.LinearOperator):
         return entries_of(operator)
+    name = solve.name
     if operator.shape[1] > _LARGEST_DENSE:
         no_rule(
             f"{name} of a LinearOperator with more than {_LARGEST_DENSE} unknowns", "Pass a sparse matrix"
         )
-    columns = [array(context.call(operator.matvec, unit)) for unit in np.eye(operator.shape[1])]
-    dense = np.stack(columns, 1)
+    dense = np.stack([_product(operator, unit, solve) for unit in np.eye(operator.shape[1])], 1)
+    matrix, product = concrete(dense), concrete(_product(operator, solution, solve))
+    slack = np.finfo(np.result_type(product, 1.0)).eps ** 0.4 * np.max(
+        np.abs(matrix) @ np.abs(solution), initial=0
+    )
+    if np.any(np.abs(matrix @ solution - product) > slack):
+        no_rule(f"{name} of a LinearOperator that is not linear", "Use scipy.optimize.fsolve")
     entries = algebra.of_dense(dense)
     return entries if has_derivative(dense) else entries.only(concrete(entries.values) != 0)
 
@@ -202,10 +221,10 @@ def _iterative(function: Function) -> Function:
             # Where the solver starts, and its preconditioner, have no bearing on the solution.
             given = plain(A), plain(args), {key: plain(each) for key, each in kwargs.items()}
             matrix, others, options = solve.copied(without_traces(given))
-            return function(matrix, plain(b), *others, **options)
+            return function(_logged(matrix, A, solve), plain(b), *others, **options)
 
         solution, info = solve.run(solver)
-        entries = _operator_entries(A, name)
+        entries = _operator_entries(A, solution, solve)
         if not solve.confirm(is_differentiated((entries.values, b))):
             return solution, info
         if info:
