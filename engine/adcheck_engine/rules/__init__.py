@@ -21,6 +21,7 @@ _FOR_SCIPY = {
     "sparse_solvers": "scipy.sparse.linalg",
     "distributions": "scipy.stats",
     "integration": "scipy.integrate",
+    "quadrature": "scipy.integrate",
     "root_finding": "scipy.optimize",
     "distances": "scipy.spatial.distance",
     "fourier": "scipy.fft",

@@ -126,6 +126,11 @@ class Solve:
         return result
 
     @property
+    def count(self) -> int:
+        """Of the solver's own calls."""
+        return len(self._calls)
+
+    @property
     def has_effects(self) -> bool:
         return self._left is not None
 
@@ -159,7 +164,7 @@ class Solve:
         It hands back its argument, which says whether any of the solver's has a derivative.
         """
         self._matters |= is_differentiated
-        calls, self._calls = self._calls, []
+        calls = self._calls
         if not self._matters:
             return is_differentiated
         if any(type(each) is Buffer and not self._can_be_lost(each.array) for each in self._changed):
@@ -179,6 +184,7 @@ class Solve:
 
     def finish(self) -> None:
         """Puts the variables as the solver left them."""
+        self._calls = []
         if self._left is not None:
             self._left.restore()
         if self._hidden is not None:

@@ -1,4 +1,4 @@
-"""`scipy.integrate`. The value is SciPy's, and the derivative is that of the equation's exact solution."""
+"""`solve_ivp` and `odeint`. The value is SciPy's, and the derivative is that of the exact solution."""
 
 import copy
 from typing import Any
@@ -200,57 +200,3 @@ def odeint(
         states_at(Problem(slope_given, callback.parameters, y0), np.append(t[0], t), solver), exact, solver
     )
     return (states, *result[1:]) if isinstance(result, tuple) else states
-
-
-def _over_the_unit_interval(integrand: Function, s: Any, low: Any, high: Any) -> Array:
-    """The substitution flattens both ends, where an integrand may be singular or the interval endless."""
-    if not 0 < s < 1:
-        return np.zeros(1)
-    u, weight = s**3 * (10 - 15 * s + 6 * s * s), 30 * (s * (1 - s)) ** 2
-    if not 0 < u < 1:
-        return np.zeros(1)
-    if np.isfinite(low) and np.isfinite(high):
-        t, weight = low + u * (high - low), weight * (high - low)
-    elif np.isfinite(low) or np.isfinite(high):
-        origin, sign, flip = (low, np.sign(high), 1) if np.isfinite(low) else (high, np.sign(low), -1)
-        t, weight = origin + sign * u / (1 - u), flip * sign * weight / (1 - u) ** 2
-    else:
-        t, weight = (
-            np.sign(high) * (1 / (1 - u) - 1 / u),
-            np.sign(high) * weight * (1 / (1 - u) ** 2 + 1 / u**2),
-        )
-    return settled((weight * array(integrand(t))).reshape(1))
-
-
-@implements(integrate.quad)
-@calling_back("scipy.integrate.quad")
-def quad(
-    solve: Solve, /, func: Function, a: Any, b: Any, args: Any = (), full_output: int = 0, **options: Any
-) -> Any:
-    name = solve.name
-    callback = Callback(solve, func, extra := args if isinstance(args, tuple) else (args,))
-    exact, *rest = solve.run(
-        lambda: integrate.quad(
-            callback.plain(),
-            concrete(a),
-            concrete(b),
-            without_traces(extra),
-            full_output,
-            **without_traces(options),
-        )
-    )
-    parameters = [*callback.parameters, settled(a), settled(b)]
-    if solve.confirm(any(map(has_derivative, parameters))):
-        if options.get("weight") or options.get("complex_func"):
-            no_rule(f"{name} with weight= or complex_func=", "Put the weight in the integrand")
-
-        def slope_given(parameters: list[Any]) -> Function:
-            integrand = callback.given(parameters[:-2])
-            return lambda s, y: _over_the_unit_interval(integrand, s, *parameters[-2:])
-
-        # A step as long as the interval could pass over the whole of a peak.
-        solver = Solver(name, False, np.array([max(abs(exact), 1e6 * rest[0]) or 1.0]), max_step=0.1)
-        # Inside another integral, as in `dblquad`, the cost of so many steps would be multiplied.
-        solver = solver._replace(is_quadrature=len(context.tapes) > 1)
-        exact = like(states_at(Problem(slope_given, parameters, 0.0), [0.0, 1.0], solver), exact, name)
-    return exact, *rest

@@ -21,10 +21,9 @@ from ...core.values import concrete, has_derivative
 from ..callbacks import Linearized, units
 from ..table import array, no_rule
 
-_TOLERANCE = 1e-10  # relative, of the sensitivities; a check of a gradient asks for six digits
+TOLERANCE = 1e-10  # relative, of the sensitivities; a check of a gradient asks for six digits
 _ROUNDING = 1e-16  # with a smaller tolerance, a sensitivity that is only noise would stall the solver
 _LARGEST_DENSE = 300  # equations, for the Jacobian of an implicit method
-_MOST_INTERVALS = 100  # of a quadrature; enough to close in on a kink or two
 # The move by which the sensitivities are confirmed, and how closely. Both are relative.
 _NUDGE, _CONFIRMED = 1e-4, 1e-3
 
@@ -35,30 +34,14 @@ class Solver(NamedTuple):
     sizes: np.ndarray  # of each unknown
     max_step: float = np.inf
     atol: Any = np.inf  # the call's own, which counts where it is the smaller
-    is_quadrature: bool = False  # whether the slope is free of the state, and there is one time to reach
 
-    def _absolute_tolerances(self) -> np.ndarray:
+    def absolute_tolerances(self) -> np.ndarray:
         """A small unknown may be the rounding error of a large one, unless the call's tolerance says not."""
-        ours = np.maximum(_TOLERANCE * self.sizes, 100 * _ROUNDING * self.sizes.max())
+        ours = np.maximum(TOLERANCE * self.sizes, 100 * _ROUNDING * self.sizes.max())
         return np.clip(self.atol, _ROUNDING * self.sizes, ours)
-
-    def _integral(self, slope: Function, start: Array, times: np.ndarray) -> Array | None:
-        """Gauss-Kronrod needs far fewer points than steps do. None where it does not converge."""
-        total, _, report = integrate.quad_vec(
-            lambda t: slope(t, start),
-            *times,
-            epsabs=self._absolute_tolerances().min(),
-            epsrel=_TOLERANCE,
-            norm="max",
-            limit=_MOST_INTERVALS,
-            full_output=True,
-        )
-        return total if report.success else None
 
     def __call__(self, slope: Function, start: Array, times: np.ndarray, base: Function) -> Array | None:
         """The states at `times[1:]`, as rows. `base` is the slope without the sensitivities."""
-        if self.is_quadrature and (total := self._integral(slope, start, times)) is not None:
-            return (start + total)[None]
         size, blocks = len(self.sizes), len(start) // len(self.sizes)
         options: dict[str, Any] = {"method": "DOP853"}
         if self.may_be_stiff:
@@ -80,8 +63,8 @@ class Solver(NamedTuple):
             (times[0], direction * stops[-1]),
             start,
             t_eval=direction * stops,
-            rtol=_TOLERANCE,
-            atol=np.tile(self._absolute_tolerances(), blocks),
+            rtol=TOLERANCE,
+            atol=np.tile(self.absolute_tolerances(), blocks),
             max_step=self.max_step,
             **options,
         )
@@ -200,7 +183,7 @@ def _confirm(
     if ends[0] is None or ends[1] is None:
         return
     error = np.abs((ends[0] - ends[1]) / (2 * step) / sizes - predicted)
-    if np.any(error > _CONFIRMED * np.max(np.abs(predicted), initial=0) + 100 * _TOLERANCE / step):
+    if np.any(error > _CONFIRMED * np.max(np.abs(predicted), initial=0) + 100 * TOLERANCE / step):
         no_rule(
             f"{solver.name} of a function that jumps where a differentiated value decides",
             "Integrate each smooth stretch by a call of its own, or smooth the jump",
