@@ -63,6 +63,10 @@ REFUSED = {
     "overwrite_A= or overwrite_b=": lambda x: ssl.spsolve_triangular(
         sparse.tril(S, format="csr"), x, overwrite_b=True
     ),
+    "with zi=": lambda x: signal.lfilter([1], [1, 0.5], x, zi=[1.0])[0],
+    "with output=": lambda x: ndimage.laplace(x, output=int),
+    "differentiated sigma": lambda x: ndimage.gaussian_filter(P, x[0]),
+    "more than 16,384 entries": lambda x: fft.dct(np.tile(x, 5000)),
     "subset_by_value=": lambda x: linalg.eigh(P + np.diag(x), subset_by_value=(0, 9))[0],
     "whole number": lambda x: stats.poisson.pmf(x[0] * 0 + 2, 1),
     "singular covariance": lambda x: stats.multivariate_normal.pdf(
@@ -86,21 +90,15 @@ def test_refused(phrase, mode):
 
 # The call, its name, and what its refusal suggests.
 EQUIVALENTS = [
-    (fft.dct, "scipy.fft.dct", lambda x: fft.dct(np.eye(4), axis=0) @ x),
     (
         lambda x: interpolate.make_interp_spline(T, x)(1.5),
         "scipy.interpolate.make_interp_spline",
         lambda x: interpolate.make_interp_spline(T, np.eye(4))(1.5) @ x,
     ),
     (
-        lambda x: ndimage.convolve1d(x, [1, 2, 3], mode="wrap"),
-        "scipy.ndimage.convolve1d",
-        lambda x: np.convolve(np.pad(x, 1, "wrap"), [1, 2, 3], "valid"),
-    ),
-    (
-        lambda x: signal.convolve2d(P, x.reshape(2, 2)),
-        "scipy.signal.convolve2d",
-        lambda x: signal.fftconvolve(P, x.reshape(2, 2)),
+        lambda x: ndimage.median_filter(x, 3, mode="wrap"),
+        "scipy.ndimage.median_filter",
+        lambda x: np.median(np.lib.stride_tricks.sliding_window_view(np.pad(x, 1, "wrap"), 3), 1),
     ),
     (lambda x: stats.linregress(T, x).slope, "scipy.stats.linregress", lambda x: np.polyfit(T, x, 1)[0]),
     (

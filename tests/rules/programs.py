@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import scipy.sparse.linalg
-from scipy import fft, integrate, linalg, optimize, sparse, special, stats
+from scipy import fft, integrate, interpolate, linalg, ndimage, optimize, signal, sparse, special, stats
 from scipy.spatial import distance
 
 from adcheck_engine.extend import remembered
@@ -18,7 +18,7 @@ MODULES = {
     "ssl": scipy.sparse.linalg,
     **{
         each.__name__.rpartition(".")[2]: each
-        for each in (fft, integrate, optimize, sparse, special, stats, distance)
+        for each in (fft, integrate, interpolate, ndimage, optimize, signal, sparse, special, stats, distance)
     },
 }
 

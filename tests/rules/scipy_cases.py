@@ -213,9 +213,41 @@ OTHERS = [
     *each("fft.$2(T), fft.$n(T, (3, 4))", "fft ifft rfft irfft"),
 ]
 
+_POINTS = "(np.arange(4.0) + np.tanh(w) / 3)"
+FILTERS = [
+    *each("fft.$(A), fft.$(A, 3, 6, 0, 'ortho'), fft.$n(A, 1)", "dct idct dst idst"),
+    "ndimage.laplace(A), ndimage.laplace(v, mode='constant', cval=2)",
+    *each(
+        "ndimage.$(A, 2), ndimage.$(A, 3, mode='wrap')  # real",
+        "gaussian_filter gaussian_laplace uniform_filter zoom",
+    ),
+    *each("ndimage.$(A, 2), ndimage.$(A, 3, 0)  # real", "gaussian_filter1d uniform_filter1d"),
+    *each("ndimage.$(A, [1, 2, 4]), ndimage.$(A, [1, 3], axis=0, mode='nearest')", "convolve1d correlate1d"),
+    *lines("""
+        ndimage.convolve(A, np.tri(2)), ndimage.convolve(np.tri(4), A), ndimage.correlate(A, np.tri(2), origin=-1)  # real
+        ndimage.shift(A, 0.3), ndimage.map_coordinates(A, [[0.5, 1.2], [2.5, 0.1]], order=1)  # real
+        signal.convolve2d(A, np.tri(2), 'same', 'symm'), signal.convolve2d(np.tri(2), A, fillvalue=1), signal.correlate2d(A, np.tri(2))
+        signal.lfilter([1, 2], [2, 0.5], A), signal.lfilter([1], [1, 0.5], x=A, axis=0)
+        signal.lfilter(u, [3, s], A, 0), signal.lfilter(v, u + [4, 0, 0], [1.0, 2, 0, 1]), signal.lfilter(w, 1, v)
+        signal.sosfilt([[1, 2, 1, 1, 0.2, 0.1]], A), signal.sosfiltfilt([[1, 2, 1, 1, 0.2, 0.1]], A, 0, padlen=2)
+        signal.filtfilt([1, 2], [2, 0.5], A, padlen=2), signal.savgol_filter(A, 3, 1), signal.savgol_filter(A, 3, 2, 1, axis=0)  # real
+    """),
+]
+SPLINES = [
+    case + "  # double"
+    for case in lines(f"""
+        interpolate.PPoly(A, np.arange(5.0))(v), interpolate.PPoly(A, -np.arange(5.0), 'periodic')(A, 1)
+        interpolate.CubicSpline(np.arange(4.0), A, axis=1)(B), interpolate.CubicSpline(np.arange(4.0), [1, 3, 0, 2])(s, 2)
+        interpolate.CubicHermiteSpline({_POINTS}, v, w)(u), interpolate.PchipInterpolator(np.arange(4.0), [1, 3, 0, 2])(v)
+        interpolate.Akima1DInterpolator(np.arange(-3.0, 4), np.cos(np.arange(7)))(v)
+        interpolate.BSpline([0, 0, 0, 1, 3, 3, 3], v, 2)(A), interpolate.BSpline([0, 0, 0, 1, 3, 3, 3], A, 2, axis=1)(u, 1)
+        interpolate.BSpline(np.arange(7.0) + s * np.arange(7) / 99, v, 2, 'periodic')(w)
+    """)
+]
+
 # SciPy's `logm` draws random numbers to estimate a norm.
 NOT_REPLAYED = [*SPARSE, *CALLING_BACK, _K + "sl.logm(K), sl.fractional_matrix_power(K, 0.3)  # double"]
 SCIPY_CASES = [
     *(*SOLVERS, *DECOMPOSITIONS, *MATRIX_FUNCTIONS, *SPECIAL_MATRICES, *DISTRIBUTIONS, *CONSTANT_SPARSE),
-    *(*NOT_REPLAYED, *OTHERS),
+    *(*NOT_REPLAYED, *OTHERS, *FILTERS, *SPLINES),
 ]

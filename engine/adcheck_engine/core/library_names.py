@@ -12,7 +12,6 @@ _GIVE_IT_A_RULE = (
     "Wrap the call in an @adcheck.primitive and give that an rrule or frule, or pass its arguments "
     "through adcheck.stop_gradient if they are meant to be constant"
 )
-_BY_ITS_MATRIX = "It is linear in its data, so apply it to np.eye(n), and multiply the data by the result"
 _DENSE = "Take `.toarray()`, and use {}"
 
 # By the start of a public name.
@@ -24,17 +23,12 @@ _EQUIVALENTS = {
     "np.lib.stride_tricks.as_strided": "Use sliding_window_view",
     "statistics": "Use np.mean, np.median, or np.var and np.std with `ddof=1`",
     "pandas": "Take `.to_numpy()` of each column, and compute with the arrays",
-    "scipy.fft.d": _BY_ITS_MATRIX,
-    "scipy.fft.id": _BY_ITS_MATRIX,
-    "scipy.interpolate": "Use np.interp, or fit the spline to np.eye(n) and multiply by the data",
+    "scipy.interpolate": "Use np.interp or CubicSpline, or fit to np.eye(n) and multiply by the data",
     "scipy.linalg.cholesky_banded": "Use scipy.linalg.solveh_banded",
     "scipy.linalg.ldl": "Use scipy.linalg.cholesky or lu",
     "scipy.linalg.rq": "Use scipy.linalg.qr",
     "scipy.linalg.schur": "Use scipy.linalg.eig or eigh",
-    "scipy.ndimage": "Use np.pad with np.convolve, or with sliding_window_view",
-    "scipy.signal.convolve2d": "Use scipy.signal.fftconvolve",
-    "scipy.signal.lfilter": "Write the recurrence as a loop",
-    "scipy.signal.savgol_filter": _BY_ITS_MATRIX,
+    "scipy.ndimage": "Use np.pad with sliding_window_view",
     "scipy.sparse.linalg.eigs": _DENSE.format("scipy.linalg.eig or eigh"),
     "scipy.sparse.linalg.norm": _DENSE.format("np.linalg.norm"),
     "scipy.sparse.linalg.spilu": "Build the preconditioner from adcheck.stop_gradient of the matrix",

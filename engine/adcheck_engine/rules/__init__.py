@@ -25,6 +25,9 @@ _FOR_SCIPY = {
     "root_finding": "scipy.optimize",
     "distances": "scipy.spatial.distance",
     "fourier": "scipy.fft",
+    "filters": "scipy.signal",
+    "images": "scipy.ndimage",
+    "splines": "scipy.interpolate",
 }
 
 

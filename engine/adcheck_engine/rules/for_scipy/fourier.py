@@ -1,4 +1,4 @@
-"""`scipy.fft`, by the rules of `np.fft`."""
+"""`scipy.fft`, by the rules of `np.fft`, and its transforms to cosines and sines."""
 
 from typing import Any
 
@@ -8,6 +8,7 @@ from scipy import fft
 
 from ...core.aliases import Array, Function
 from ..table import array
+from .linear_maps import linear_in
 from .twins import twin_of
 
 
@@ -33,3 +34,4 @@ for _name in ("fft", "ifft", "rfft", "irfft"):
     twin_of(fft, _name)(_along_one_axis(getattr(np.fft, _name)))
     twin_of(fft, f"{_name}2")(_over_axes(getattr(np.fft, f"{_name}2"), (-2, -1)))
     twin_of(fft, f"{_name}n")(_over_axes(getattr(np.fft, f"{_name}n"), None))
+linear_in("x", fft, "dct idct dst idst dctn idctn dstn idstn")
