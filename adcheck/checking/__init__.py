@@ -73,6 +73,7 @@ class _Checker:
         self.registration, self.observer = backends.get(backend), observer
         self.rng = np.random.default_rng([problem.seed, problem.point])
         self.trusted: str | None = None  # a first derivative that passed
+        self.is_trusted_exact = False  # it needed none of its tolerance
         self.passed: Passed | None = None  # a framework's reverse mode, to compare its forward mode with
         self.on_proof = on_proof
         self.unbilled_calls = 0  # the one that opened the problem counts towards its first check
@@ -205,7 +206,7 @@ class _Checker:
                 and problem.reference is None
                 and (subject.linear.pull or not self.trusted)
             ):
-                self.trusted = check.derivative
+                self.trusted, self.is_trusted_exact = check.derivative, not examined.ledger.acquitted
         if check.status == "fail" and audit.stopped_gradient and problem.reference is None:
             check.notes.append(
                 "stop_gradient was used; if the gradient differs on purpose, give a `reference`"
@@ -313,7 +314,8 @@ class _Checker:
         """At a minimum, any multiple of the gradient passes, and would vouch for a Hessian as wrong."""
         subject = self.first.subject(derivative)[0]
         tolerance = tolerance_for(self.problem, subject)
-        return Examiner(self._remaker(derivative), tolerance, budget, self.rng).holds_nearby(subject)
+        examiner = Examiner(self._remaker(derivative), tolerance, budget, self.rng)
+        return examiner.holds_nearby(subject, self.is_trusted_exact)
 
     def _examine(
         self,

@@ -78,16 +78,12 @@ class Examiner:
         if subject.epsilon == BFLOAT16_EPSILON:
             # Its rounding alone is near 1%, so only the formula can be held to less.
             own = own._replace(rtol=max(own.rtol, thresholds.BFLOAT16_RTOL))
-        wide = None if is_double(subject.inputs.epsilon) else self._in_double_precision(subject)
+        wide, rounding = self._widened(subject)
         measured, tolerance = (wide, self.tolerance) if wide else (subject, own)
         if passed and agrees(measured, passed, self.rng):
             ledger, noise = copy.copy(passed.ledger), passed.noise
         else:
-            # A function that takes float64 may still compute in float32 inside.
-            probe, rounding = (
-                probe_of(measured),
-                min(subject.epsilon, SINGLE_EPSILON) if wide else subject.epsilon,
-            )
+            probe = probe_of(measured)
             is_half = measured.epsilon > SINGLE_EPSILON
             if is_half and (refuted := gross_error(measured, probe, tolerance, self.rng)):
                 return Examined(refuted, decide(refuted, measured.value, tolerance))
@@ -169,20 +165,31 @@ class Examiner:
             2 * columns, columns * claim.seconds_a_column
         )
 
-    def holds_nearby(self, subject: Subject) -> bool:
-        """Whether nothing is found wrong with the claim a short way from the point."""
+    def holds_nearby(self, subject: Subject, is_exact: bool) -> bool:
+        """Whether nothing is found wrong with the claim a short way from the point.
+
+        An error in its own slope builds up over that short way only, so the tolerance would hide it. A claim
+        that `is_exact` at the point gets none there.
+        """
+        wide, rounding = self._widened(subject)
+        subject, tolerance = wide or subject, self.tolerance
+        if is_exact and is_double(subject.epsilon):
+            tolerance = Tolerance(min(tolerance.rtol, thresholds.FAINTEST_FEATURE))
         probe, inputs = probe_of(subject), subject.inputs
-        lengths = natural_lengths(probe.sizes)
-        step = probe.exact_step(
-            slice(None), thresholds.RESOLVED * lengths * random_weights(self.rng, inputs.size)
-        )
+        lengths = thresholds.FULL_STEP * natural_lengths(probe.sizes)
+        step = probe.exact_step(slice(None), lengths * random_weights(self.rng, inputs.size))
         for shrink in (1, -1, thresholds.ADEQUATE, -thresholds.ADEQUATE):
             if moved := probe.at(inputs.nearest(inputs.point + shrink * step)):
                 there = subject._replace(linear=subject.linearize(moved.point))
                 with self.budget.without_detail():
-                    ledger = self._measure(there, moved, self.tolerance, subject.epsilon)
+                    ledger = self._measure(there, moved, tolerance, rounding)
                 return not (ledger.wrong or ledger.nonlinearity)
         return True
+
+    def _widened(self, subject: Subject) -> tuple[Subject | None, float]:
+        """With the coarsest rounding to expect: code that takes float64 may still compute in float32."""
+        wide = None if is_double(subject.inputs.epsilon) else self._in_double_precision(subject)
+        return wide, min(subject.epsilon, SINGLE_EPSILON) if wide else subject.epsilon
 
     def _in_double_precision(self, subject: Subject) -> Subject | None:
         """The subject at the same point in float64, if it then returns float64 and about the same value."""

@@ -79,3 +79,19 @@ def test_a_zero_hessian_is_not_excused_by_flat_neighbours():
         hessian=lambda x: np.zeros((40, 40)),
     )
     assert (result.status, result.mismatches[0].index) == ("fail", (7,))
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize(("share", "status"), [(1, "pass"), (0.5, "fail")])
+def test_a_gradient_that_is_right_only_at_the_point_does_not_vouch_for_a_faint_curvature(
+    dtype, share, status
+):
+    weights = np.array([1e-6 if dtype is np.float64 else 1e-3, 1, 1], dtype)
+    claimed = weights * np.array([share, 1, 1], dtype)
+    result = adcheck.check(
+        lambda x: np.sum(weights * x * x + x),
+        np.array([0, 0.7, -1.2], dtype),
+        gradient=lambda x: 2 * claimed * x + 1,
+        hessian=lambda x: np.diag(2 * claimed),
+    )
+    assert result.status == status
