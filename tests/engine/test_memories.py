@@ -317,3 +317,94 @@ def test_constants_that_the_argument_chooses_are_tried_without_a_trace(mode, cap
     gradient, *effects = run(lambda objective: engine.grad(objective, mode=mode))
     assert_allclose(gradient, [2, 3, 4, 5])
     assert effects == list(run(lambda objective: objective)[1:])
+
+
+def newton_that_tests_first(z, x):
+    while np.abs(residual := z**3 + z - x).max() > 1e-12:
+        z = z - residual / (3 * z * z + 1)
+    return z
+
+
+def newton_that_steps_first(z, x):
+    while True:
+        z = z - (step := (z**3 + z - x) / (3 * z * z + 1))
+        if np.linalg.norm(step) < 1e-12:
+            return z
+
+
+def picard(z, x):
+    while not np.allclose(z, z := (z + x / (1 + z * z)) / 2, 0, 1e-12):
+        pass
+    return z
+
+
+class WarmStarted:
+    def __init__(self, iterate):
+        self.iterate, self.z = iterate, np.ones(4)
+
+    def __call__(self, x):
+        self.z = self.iterate(self.z.copy(), x)
+        return np.sum(self.z)
+
+
+@pytest.mark.parametrize("mode", ALL_MODES)
+@pytest.mark.parametrize("iterate", [newton_that_tests_first, newton_that_steps_first, picard])
+def test_an_iteration_that_starts_at_its_solution(iterate, mode):
+    gradient = engine.grad(WarmStarted(iterate), mode=mode)
+    expected = 1 / (3 * newton_that_tests_first(X, X) ** 2 + 1)
+    assert_allclose(gradient(X), expected)
+    if iterate is newton_that_steps_first:  # one step from a root has the root's derivative
+        assert_allclose(gradient(X), expected)
+    else:
+        with pytest.raises(engine.EscapeError, match="in z from an earlier call"):
+            gradient(X)
+
+
+@pytest.mark.parametrize("mode", ALL_MODES)
+@pytest.mark.parametrize("test", ["allclose", "isclose", "distance"])
+def test_a_point_that_is_remembered_within_a_tolerance(test, mode):
+    objective = in_an_attribute(IS_UNCHANGED[test])
+    objective(X)
+    with pytest.raises(engine.EscapeError, match="from an earlier call"):
+        engine.grad(objective, mode=mode)(X * (1 + 1e-14))
+
+
+def in_two_lists():
+    keys, values = [], []
+
+    def objective(x):
+        if (key := "%.9f %.9f" % tuple(x[:2])) not in keys:  # noqa: UP031
+            keys.append(key)
+            values.append(np.sin(x))
+        return values[keys.index(key)] @ x
+
+    return objective
+
+
+def blind_to_the_scale_of_its_start():
+    vector = np.ones(4)
+
+    def objective(x):
+        nonlocal vector
+        while True:
+            last, vector = vector, (np.diag(x**2) + 1) @ vector
+            vector = vector / np.linalg.norm(vector)
+            if 1 - (last @ vector) ** 2 / (last @ last) < 1e-14:
+                return vector[0]
+
+    return objective
+
+
+@pytest.mark.parametrize("mode", ALL_MODES)
+@pytest.mark.parametrize("make", [in_two_lists, blind_to_the_scale_of_its_start])
+def test_other_ways_to_remember(make, mode):
+    (objective := make())(X)
+    with pytest.raises(engine.EscapeError, match="from an earlier call"):
+        engine.grad(objective, mode=mode)(X)
+
+
+def test_source_mode_goes_on_from_what_another_mode_kept():
+    stepper = Stepper()
+    engine.grad(stepper.residual)(2 * X)
+    value, gradient = engine.value_and_grad(stepper.residual, mode="source")(X)
+    assert_allclose([value, *gradient], [1 - X @ X, *(0 * X)], atol=1e-12)

@@ -2,9 +2,11 @@
 
 A function that finds its argument unchanged returns what it computed last time. The value is right, but
 that result has no derivative in this trace. A comparison with the old point is seen as it happens. A key
-cannot be followed through text and integers, so this only finds what may be one, for `recall.py` to try.
+cannot be followed through text and integers, nor a warm start through an iteration, so this only finds what
+may be one, for `recall.py` to try.
 """
 
+import contextlib
 import math
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
@@ -21,18 +23,22 @@ from .records import raw
 _EQUALITIES = frozenset(
     {np.equal, np.not_equal, np.array_equal, np.array_equiv, np.allclose, np.isclose, math.isclose}
 )
+_WITHIN_A_TOLERANCE = frozenset({np.allclose, np.isclose, math.isclose})
+_ORDERINGS = frozenset({np.less, np.less_equal, np.greater, np.greater_equal})
+_TOLERANCE = 1e-3  # what is smaller may be a residual, or the change in a solution that has converged
 _LATEST = 64  # items of a container; a cache that hits has usually just been filled
 _DEPTH = 3
 _TABLES = (dict, list, set, deque)
 _LONG = 10_000  # from here on, an integer may be the hash of a text
 
 
-def _inside(value: Any, depth: int = _DEPTH) -> Iterator[Any]:
-    yield (value := raw(value))
+def inside(value: Any, depth: int = _DEPTH) -> Iterator[Any]:
+    """A value, and the latest items of the containers in it."""
+    yield value
     if depth and isinstance(value, list | tuple | deque | dict):
         latest = islice(reversed(value.items() if isinstance(value, dict) else value), _LATEST)
         for item in latest:
-            yield from _inside(item, depth - 1)
+            yield from inside(item, depth - 1)
 
 
 def _fields(value: Any, depth: int = _DEPTH) -> Iterator[Any]:
@@ -62,6 +68,25 @@ def _may_be_a_point(item: object) -> bool:
     return isinstance(item, float | np.inexact) or (isinstance(item, np.ndarray) and item.dtype.kind in "fc")
 
 
+def _is_near(old: Any, new: Any) -> bool:
+    if not (_may_be_a_point(old) and _may_be_a_point(new)):
+        return False
+    with contextlib.suppress(TypeError, ValueError):  # they are not arrays of one kind
+        old, new = np.array(_plain(old)), np.array(_plain(new))
+        return old.shape == new.shape and bool(np.all(np.abs(new - old) <= _TOLERANCE * np.abs(old).max()))
+    return False
+
+
+def _may_have_converged(function: Function, args: Sequence[Any], moving: Sequence[bool]) -> bool:
+    """Whether a decision finds a differentiated value to be tiny, as the end of an iteration does."""
+    if function not in _ORDERINGS:
+        return function in _WITHIN_A_TOLERANCE
+    # It may be on either side, and the test may be one that fails, as in `while error > tolerance`.
+    left, right = (np.real(each) for each in _plain(args[:2]))
+    pairs = [(left, right)] * moving[0] + [(right, left)] * moving[1]
+    return any(np.all((small >= 0) & (small <= large) & (small < _TOLERANCE)) for small, large in pairs)
+
+
 def _has_digits(value: object) -> bool:
     return isinstance(value, bytes) or (isinstance(value, str) and any(map(str.isdigit, value)))
 
@@ -84,7 +109,7 @@ class Memories:
     def __init__(self, kept: Iterable[tuple[str, object]]) -> None:
         kept = [(name, value) for name, value in kept if name != "__doc__"]
         self._kept = [
-            (name, item) for name, value in kept for item in _inside(value) if _may_be_a_point(item)
+            (name, item) for name, value in kept for item in map(raw, inside(value)) if _may_be_a_point(item)
         ]
         self._variables = [
             (name, item, list(item) if isinstance(item, _TABLES) else None)
@@ -93,6 +118,7 @@ class Memories:
         ]
         self._vanished = ""  # the variable whose difference from a differentiated value came out as zero
         self._made_text = self._made_numbers = False  # from a differentiated value
+        self._has_converged = False
 
     def __bool__(self) -> bool:
         """A count is all that many functions keep, and it remembers no result."""
@@ -115,12 +141,17 @@ class Memories:
 
     def stale(self, kept: Iterable[tuple[str, object]]) -> list[Recollection]:
         """After a call that may have made a key: what it has left in place, and so may have looked up."""
-        if not (self._made_text or self._made_numbers):
+        if not (self._made_text or self._made_numbers or self._has_converged):
             return []
-        now, stale = {id(item) for _, value in kept for item in _fields(value)}, []
+        now, stale = [(name, item) for name, value in kept for item in _fields(value)], []
+        present = {id(item) for _, item in now}
         for name, value, keys in self._variables:
+            if self._has_converged:
+                # An iteration that starts from its last solution ends at once, and keeps much the same again.
+                starts = [item for other, item in now if other == name and _is_near(value, item)]
+                stale += [Recollection(name, each, [], True) for each in starts]
             has_grown = keys is not None and len(keys) != len(value)
-            if id(value) not in now or (has_grown and not isinstance(value, dict)):
+            if id(value) not in present or (has_grown and not isinstance(value, dict)):
                 continue
             if keys is not None and isinstance(value, dict):
                 # One that grows may be a log by the number of the call, or a cache that hits only in part.
@@ -128,6 +159,7 @@ class Memories:
                 is_keyed = self._is_key(keys[-_LATEST:]) if has_grown else bool(keys)
             else:
                 is_keyed = self._is_key(value if keys is None else keys)
+            is_keyed &= self._made_text or self._made_numbers
             stale.append(Recollection(name, value, keys or [], is_keyed))
         return stale
 
@@ -154,6 +186,8 @@ class Memories:
     ) -> EscapeError | None:
         """The refusal, if this decision on the `moving` arguments recognises an earlier point."""
         name = ""
+        if self._kept and not self._has_converged and len(args) > 1:
+            self._has_converged = _may_have_converged(function, args, moving)
         if function in _EQUALITIES and len(args) > 1 and moving[0] != moving[1] and _are_equal(*args[:2]):
             name = self._holder(args[moving[0]])
         if self._vanished and not np.any(_plain(args[moving.index(True)])):
@@ -166,6 +200,6 @@ class Memories:
 def refusal(deed: str, name: str) -> EscapeError:
     return EscapeError(
         f"the function {deed} what it kept in {name} from an earlier call, and whatever it kept then has no "
-        "derivative now. Call it without its cache; if the value is meant to be constant, wrap it in "
-        "adcheck.stop_gradient."
+        "derivative now. Call it without its cache or its warm start; if the value is meant to be constant, "
+        "wrap it in adcheck.stop_gradient."
     )

@@ -314,7 +314,7 @@ class Tape:
         for index in sorted(self.nodes, reverse=True):
             if index in needed:
                 needed.update(self.nodes[index].parents)
-        return needed
+        return needed - {None}
 
     def reveal(self, traced: Traced) -> Any:
         """The value, for a decision to be based on."""

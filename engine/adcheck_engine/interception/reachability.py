@@ -35,7 +35,7 @@ class Reach(Walker):
         self._functions: list[FunctionType] = []
         self._properties: set[object] = set()
         self.arrays: list[np.ndarray] = []
-        self._leftovers: list[Traced] = []  # those of finished traces were kept, whoever stored them
+        self.leftovers: list[Traced] = []  # those of finished traces were kept, whoever stored them
         self._mentioned: set[str] = set()
         self._written: set[str] = set()
         self._namespaces: list[Namespace] = []
@@ -48,7 +48,7 @@ class Reach(Walker):
                 if type(value) is np.ndarray:
                     self.arrays.append(value)
                 elif type(value) in (Direct, Traced):
-                    self._leftovers.append(value)
+                    self.leftovers.append(value)
             if self._namespaces:
                 self._add_named_members()
 
@@ -60,8 +60,14 @@ class Reach(Walker):
             if not is_installed(each) or each.__name__.startswith("__") or each in self._properties
         ]
 
-    def kept(self) -> Iterator[tuple[str, object]]:
+    def kept(self) -> list[tuple[str, object]]:
         """The name and value of each variable in which the code can keep something for its next call."""
+        named = list(self._written_variables())
+        known = {id(value) for _, value in named}
+        leftovers = (each for each in self.leftovers if each.tape.is_closed and each.node is not None)
+        return named + [("a variable", each) for each in leftovers if id(each) not in known]
+
+    def _written_variables(self) -> Iterator[tuple[str, object]]:
         for function in self._functions:
             for default in (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()):
                 if type(default) in (list, dict):
@@ -72,9 +78,6 @@ class Reach(Walker):
         places = *self._classes, *self._globals.values(), *self._namespaces
         for variables in chain(map(children, self._structures), places) if self._written else ():
             yield from ((name, variables[name]) for name in self._written & variables.keys())
-        for value in self._leftovers:
-            if value.tape.is_closed and value.node is not None:
-                yield "a variable", value
 
     def _add_named_members(self) -> None:
         """A module's or a function's attribute is followed once some function that was reached names it."""
@@ -112,7 +115,7 @@ class Reach(Walker):
             parts = islice(children(value).values(), _ITEMS_SEARCHED)
             if callable(value) and owner_of(kind) is Owner.LIBRARY:
                 # It may compile the function that it wraps from the bytecode, as Numba does.
-                self._leftovers += (each for each in parts if isinstance(each, Traced))
+                self.leftovers += (each for each in parts if isinstance(each, Traced))
             else:
                 self.pending += kind, *parts
         elif callable(value) and owner_of(kind) is not Owner.LIBRARY:

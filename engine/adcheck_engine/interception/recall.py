@@ -1,7 +1,8 @@
 """Tells a cache of differentiated values from a table of constants, by calling the function without its keys.
 
 It is for a call that has made text or integers from a differentiated value, and has keys from earlier calls.
-Without those, a cache is filled from the argument, and a table with constants or not at all.
+Without those, a cache is filled from the argument, and a table with constants or not at all. A warm start
+is its own key: moved a little, it makes the iteration take the steps that give the solution its derivative.
 """
 
 from collections.abc import Sequence
@@ -10,13 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core.aliases import Function
-from ..core.constants import close
+from ..core.constants import close, constant
 from ..core.context import quietly
 from ..core.errors import DifferentiationError, EscapeError
 from ..core.forward import ForwardSweep
 from ..core.frames import definition
-from ..core.memories import Recollection, refusal
-from ..core.records import Tape, raw
+from ..core.memories import Recollection, inside, refusal
+from ..core.records import Tape, Traced, raw, settled
+from ..core.reverse import pull_back
 from ..core.rule_kinds import INPUT
 from ..core.values import is_differentiable, same_kind
 from ..structures import copied, float_leaves, map_leaves
@@ -26,15 +28,26 @@ from .libraries import is_live
 from .reachability import Reach
 from .running import run_on
 
+_MOVE = 0.03  # relative; beyond any tolerance, yet an iteration still converges from there
+_SAME_SLOPE = 1e-6  # relative
+
 
 def _other(key: Any) -> Any:
     """A key of the same form, but unequal. None would do, had the function not other uses for that."""
-    if isinstance(key := raw(key), str | bytes):
+    if isinstance(key, Traced):
+        other = _other(raw(key))
+        return constant(other) if type(other) is np.ndarray else other  # the function may write to it
+    if isinstance(key, str | bytes):
         return key * 2
     if isinstance(key, list | tuple):
         return same_kind(key, map(_other, key))
-    is_number = isinstance(key, int | float | np.number | np.ndarray) and np.asarray(key).dtype.kind in "iufc"
-    return key + abs(key) + 1 if is_number else key
+    kind = np.asarray(key).dtype.kind if isinstance(key, int | float | np.number | np.ndarray) else "O"
+    if kind not in "fc":
+        return key + 1 if kind in "iu" else key
+    # Unevenly, since an iteration may be blind to the scale of its start.
+    move = _MOVE * np.cos(np.arange(key.size)).reshape(key.shape) if np.ndim(key) else _MOVE
+    moved = key + move * (key + (key == 0))
+    return moved.astype(key.dtype) if np.ndim(key) else moved
 
 
 def _forget(variables: Variables, keyed: Sequence[Recollection]) -> None:
@@ -48,8 +61,28 @@ def _forget(variables: Variables, keyed: Sequence[Recollection]) -> None:
         if isinstance(table, dict):
             for key in keys:
                 table.pop(key, None)
-        elif keys:
+        elif keys:  # each keeps its place, in case the values are in a list of their own
             table.clear()
+            (table.update if isinstance(table, set) else table.extend)(map(_other, keys))
+
+
+class _Outcome(NamedTuple):
+    steps: int  # that lead to the result
+    slopes: np.ndarray  # of the result, in a fixed direction
+    is_filled: bool  # whether a variable takes a differentiated value
+
+
+def _slopes(tape: Tape, inputs: Sequence[Any], results: Sequence[Any]) -> np.ndarray:
+    """By the sweep that the user's rules are for."""
+    random = np.random.default_rng(0)
+    outputs: list[Any] = [each for each in results if isinstance(each, Traced) and each.tape is tape]
+    sources, targets = (inputs, outputs) if tape.mode == "forward" else (outputs, inputs)
+    seeds = [(each.node, random.uniform(1, 2, each.shape).astype(each.dtype)[()]) for each in sources]
+    nodes = [each.node for each in targets]
+    slopes = (
+        ForwardSweep(tape, dict(seeds)).finish(nodes) if sources is inputs else pull_back(tape, seeds, nodes)
+    )
+    return np.concatenate([[], *(raw(each) for each in slopes if each is not None)], axis=None)
 
 
 class _Trials(NamedTuple):
@@ -58,14 +91,14 @@ class _Trials(NamedTuple):
     mode: str
     names: set[str]  # of the variables that may hold a cached value
 
-    def run(self, forgotten: Sequence[Recollection]) -> tuple[int, bool]:
-        """How many steps lead to the result, and whether a variable takes a differentiated value."""
+    def run(self, forgotten: Sequence[Recollection]) -> _Outcome:
         tape = Tape(self.mode)
         tape.sweep = ForwardSweep(tape, {})  # for the user's forward rules
         args = map_leaves(
             lambda leaf: tape.record_any(INPUT, (), (), copied(leaf)) if is_differentiable(leaf) else leaf,
             tuple(self.args),
         )
+        inputs = list(map(settled, float_leaves(args)))
         variables, reach = Variables([self.function, *args]), Reach([self.function, *args])
         hidden = HiddenState(variables.unopened)
         try:
@@ -73,8 +106,9 @@ class _Trials(NamedTuple):
             result = run_on(
                 tape, self.function, args, reach, observer=None, memories=None, audit=None, repeats=True
             )
-            steps = len(tape.leading_to(float_leaves(result)))
-            return steps, is_live(value for name, value in reach.kept() if name in self.names)
+            is_filled = any(is_live(inside(value)) for name, value in reach.kept() if name in self.names)
+            results = float_leaves(result)
+            return _Outcome(len(tape.leading_to(results)), _slopes(tape, inputs, results), is_filled)
         finally:
             tape.sweep = None
             close(tape)
@@ -85,13 +119,19 @@ class _Trials(NamedTuple):
     def show_a_cache(self, keyed: Sequence[Recollection]) -> bool | None:
         """None where the function cannot do without these keys."""
         try:
-            steps, is_filled = quietly(self.run, keyed)
+            without = quietly(self.run, keyed)
         except DifferentiationError:
             return True  # what the keys save it from cannot be differentiated, or cannot be tried
         except Exception:
             return None
+        if not without.is_filled:
+            return False
         # A log takes differentiated values too, but the same steps lead to the result with it and without.
-        return is_filled and steps != quietly(self.run, ())[0]
+        kept = quietly(self.run, ())
+        slack = _SAME_SLOPE * np.abs(kept.slopes).max(initial=0)
+        return without.steps != kept.steps and not (
+            without.slopes.shape == kept.slopes.shape and np.allclose(without.slopes, kept.slopes, 0, slack)
+        )
 
 
 def refuse_if_recalled(
@@ -104,4 +144,4 @@ def refuse_if_recalled(
         is_cache = bool(keyed := [each for each in keyed if trials.show_a_cache([each])])
     if is_cache:
         names = " or ".join(dict.fromkeys(each.name for each in keyed))
-        raise refusal(f"at {definition(function)} looks up a differentiated value in", names)
+        raise refusal(f"at {definition(function)} goes by", names)

@@ -7,7 +7,6 @@ taken back, as on an iterator, is refused.
 """
 
 import contextlib
-import operator
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -19,28 +18,14 @@ from ..core.errors import EscapeError
 from ..core.frames import user_line
 from ..core.lost import lost, reason_lost
 from ..core.records import Traced, raw
-from ..core.values import is_differentiable, same_kind
+from ..core.values import is_differentiable
 from ..core.views import are_outstanding, loans_of
 from ..structures.hidden_state import HiddenState
-from ..structures.variables import Buffer, Holder, Variables
+from ..structures.variables import Buffer, Holder, Variables, in_tuples
 
 # Of the largest result. An inner iteration that starts from its last solution repeats itself no better.
 _REPEATABLE = 1e-9
 _SAMPLED = 4  # calls that are tested where no variable has changed; a clock or a generator shows in any
-
-
-def _in_tuples(replace: Function, value: Any) -> Any:
-    if not isinstance(value, tuple):
-        return replace(value)
-    items = [_in_tuples(replace, item) for item in value]
-    return value if all(a is b for a, b in zip(items, value, strict=True)) else same_kind(value, items)
-
-
-def _replace_values(variables: Variables, replace: Function) -> None:
-    for holder in variables.holders:
-        new = {_in_tuples(replace, key): _in_tuples(replace, value) for key, value in holder.held.items()}
-        if any(map(operator.is_not, (*new, *new.values()), (*holder.held, *holder.held.values()))):
-            holder.write(new)
 
 
 def _is_lost_number(value: object) -> bool:
@@ -72,7 +57,7 @@ class Solve:
 
     def _with_lost_values(self, replace: Function) -> Variables:
         self._found.restore()
-        _replace_values(self._found, lambda value: replace(value) if _is_lost_number(value) else value)
+        self._found.replace(lambda value: replace(value) if _is_lost_number(value) else value)
         for array, held in self._found.buffers:
             if reason_lost(held):
                 Buffer(array, np.asarray(replace(held))).restore()
@@ -199,7 +184,7 @@ class Solve:
         reason = self._message("leaves a number behind, which has no derivative but is used afterwards")
         known: dict[int, Any] = {}  # by the id of a value, what takes its place
         for value in (*self._start.values(), *self._roots):
-            _in_tuples(lambda each: known.setdefault(id(each), each), value)
+            in_tuples(lambda each: known.setdefault(id(each), each), value)
 
         def losing(value: Any) -> Any:
             if context.tapes[0].lasts_one_call:
@@ -212,7 +197,7 @@ class Solve:
                 known[id(value)] = value if is_buffer else losing(value)
             return known.get(id(value), value)
 
-        _replace_values(left, replace)
+        left.replace(replace)
         unchanged = {id(each.array) for each in self._start.buffers if not each.has_changed()}
         for array, _ in left.buffers:
             if isinstance(array, Traced) and is_differentiable(array) and id(array) not in unchanged:

@@ -11,19 +11,35 @@ from ..core.errors import DifferentiationError, SourceModeError, refuse_second_o
 from ..core.frames import call_user, definition
 from ..core.lost import refuse_if_any
 from ..core.memories import Memories
-from ..core.records import Node, as_numpy, make_node, raw, settled
+from ..core.records import Node, Root, Traced, as_numpy, make_node, raw, settled
 from ..core.rule_kinds import INPUT
 from ..core.values import is_differentiable
 from ..custom.pairing import conjugated
 from ..interception.reachability import Reach
 from ..interception.shared_inputs import Input, refuse_if_copies_matter
 from ..rules.table import operand
-from ..structures import map_leaves
+from ..structures import copied, map_leaves
+from ..structures.variables import Variables
 from ..tracing import handed_over, refuse_if_cached
 from .backward import Backward
 from .calls import ForwardPass
 from .exposure import exposes
 from .run import fresh
+
+
+def _make_plain(variables: Variables) -> None:
+    """A trace in another mode may have left its values, whose operators are the engine's own code."""
+    plain: dict[int, Any] = {}
+
+    def replace(value: Any) -> Any:
+        # A copy would part an array from its views.
+        if not isinstance(value, Traced) or not (
+            value.memory is None or (type(value.memory) is Root and not value.memory.views)
+        ):
+            return value
+        return plain.setdefault(id(value), copied(settled(value)))
+
+    variables.replace(replace)
 
 
 class Linearization:
@@ -42,6 +58,8 @@ class Linearization:
         self._arrays: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []  # each input, and two copies
         given = map_leaves(self._as_input, tuple(args))
         reach = Reach([function, *given])
+        if reach.leftovers:
+            _make_plain(Variables([function, *given]))
         run.memories = Memories(reach.kept()) or None
         try:
             result = within({"memories": run.memories}, call_user, run.invoke, function, given, {})

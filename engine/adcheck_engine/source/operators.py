@@ -192,12 +192,12 @@ def _binary(run: Run, method: str, a: object, b: object) -> Any:
     compute, reflection = _compute(method), f"__{_MIRRORED.get(method, 'r' + method)}__"
     if python_method(a, f"__{method}__") or python_method(b, reflection):
         return _between_objects(run, method, reflection, a, b)
+    if isinstance(a, str) and method == "mod":
+        return observed(run, compute, (a, b), {})
     has_array = isinstance(a, ndarray | np.generic) or isinstance(b, ndarray | np.generic)
     repeats = method == "mul" and (isinstance(a, np.integer) or isinstance(b, np.integer))
     if (isinstance(a, _CONTAINERS) or isinstance(b, _CONTAINERS)) and (repeats or not has_array):
         return compute(a, b)
-    if isinstance(a, str) and method == "mod":
-        return observed(run, compute, (a, b), {})
     if isinstance(a, str) or a is None or b is None:
         return compute(a, b)
     if not (isinstance(a, NUMERIC + _SEQUENCES) and isinstance(b, NUMERIC + _SEQUENCES)):

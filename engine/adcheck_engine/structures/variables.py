@@ -13,6 +13,7 @@ from ..core.names import Names
 from ..core.packages import is_users_class
 from ..core.records import Traced, raw, settled
 from ..core.snapshots import same_bits
+from ..core.values import same_kind
 from ..core.views import become, invalidate_views, owner_of
 from . import children, is_structure
 from .walker import Namespace, Walker, member_names
@@ -69,6 +70,13 @@ def _refill(container: Any, contents: Contents) -> None:
         (container.update if isinstance(container, set) else container.extend)(contents.values())
 
 
+def in_tuples(replace: Callable[[Any], Any], value: Any) -> Any:
+    if not isinstance(value, tuple):
+        return replace(value)
+    items = [in_tuples(replace, item) for item in value]
+    return value if all(a is b for a, b in zip(items, value, strict=True)) else same_kind(value, items)
+
+
 class Variables(Walker):
     """The insides of a library's objects, and of iterators, are not among them. Those are `unopened`."""
 
@@ -97,6 +105,14 @@ class Variables(Walker):
     def restore(self) -> None:
         for each in self.changed():
             each.restore()
+
+    def replace(self, replace: Callable[[Any], Any]) -> None:
+        """Applies a function to each value and key that was held."""
+        for holder in self.holders:
+            held = holder.held
+            new = {in_tuples(replace, key): in_tuples(replace, value) for key, value in held.items()}
+            if any(map(operator.is_not, (*new, *new.values()), (*held, *held.values()))):
+                holder.write(new)
 
     def values(self) -> Iterator[Any]:
         return (value for holder in self.holders for item in holder.held.items() for value in item)
