@@ -42,6 +42,13 @@ def written_through_its_data(x):
     return matrix @ T
 
 
+def written_after_its_data_was_read(x):
+    matrix = S * x[0]
+    data = matrix.data
+    matrix *= 2
+    return data
+
+
 def from_a_global(x):
     global RATE
     RATE = x[0]
@@ -73,6 +80,12 @@ REFUSED = {
         x * 0, cov=np.diag(x * (T > 0)), allow_singular=True
     ),
     "shares its memory": shared_with_its_transpose,
+    "a sparse matrix that shares": written_after_its_data_was_read,
+    "`r` of scipy.optimize.root": lambda x: optimize.root(lambda w: w**3 - x[0], [1.0]).r,
+    "`r` of scipy.optimize.fsolve": lambda x: optimize.fsolve(lambda w: w**3 - x[0], 1, full_output=True)[1][
+        "r"
+    ],
+    "`rlist` of": lambda x: integrate.quad(lambda t: x[0] * t, 0, 1, full_output=1)[2]["rlist"][0],
     "holds": shared_with_an_array,
     "holds|sparse matrix": written_through_its_data,
     "`.max` of a differentiated csr_array": lambda x: (S * x[0]).max(),

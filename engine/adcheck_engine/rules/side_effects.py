@@ -7,6 +7,7 @@ taken back, as on an iterator, is refused.
 """
 
 import contextlib
+import copy
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -74,10 +75,10 @@ class Solve:
             "the call, or from its result, and let the function only read what is outside it."
         )
 
-    def copied(self, copy: Any) -> Any:
+    def copied(self, callbacks: Any) -> Any:
         """Takes note of callbacks whose differentiated values are replaced, and with them their holders."""
-        self._copies.append(Variables([copy], besides=self._runnable))
-        return copy
+        self._copies.append(Variables([callbacks], besides=self._runnable))
+        return callbacks
 
     def logged(self, function: Function, afresh: Function) -> Function:
         """`function`, for the solver to call. `afresh` is the same as a further call makes it."""
@@ -166,6 +167,17 @@ class Solve:
     def _can_be_lost(array: Any) -> bool:
         is_traced = isinstance(array, Traced) and not are_outstanding(loans_of(array))
         return is_traced or not is_differentiable(array)
+
+    def report(self, fields: Any, *besides: str) -> Any:
+        """What the solver says of its work. The arrays in that depend on the path it took, and are `lost`."""
+        if not isinstance(fields, dict):
+            return fields
+        fields = copy.copy(fields)
+        for key in fields.keys() - besides:
+            if type(fields[key]) is np.ndarray and is_differentiable(fields[key]):
+                reason = f"`{key}` of {self.name} at {user_line()} has no derivative, but is used afterwards"
+                fields[key] = lost(fields[key], f"{reason}. Compute it from the solution.")
+        return fields
 
     def finish(self) -> None:
         """Puts the variables as the solver left them."""

@@ -114,4 +114,5 @@ def quad(
         )
         solver = kind(name, False, np.array([max(abs(exact), 1e6 * rest[0]) or 1.0]), _LONGEST_STEP)
         exact = like(states_at(Problem(slope_given, parameters, 0.0), [0.0, 1.0], solver), exact, name)
+        rest = list(map(solve.report, rest))
     return exact, *rest

@@ -27,6 +27,7 @@ _SEARCHES = """
     fmin_l_bfgs_b fmin_tnc fmin_cobyla fmin_slsqp fminbound brent golden bracket brute basinhopping direct
     differential_evolution dual_annealing shgo anderson broyden1 broyden2 newton_krylov line_search
 """
+_RESIDUALS = ("fun", "fvec")  # zero at every root, and so constant
 
 
 def _differentiated(root: Any, callback: Callback, is_fixed_point: bool) -> Array:
@@ -67,10 +68,12 @@ def _handler(solver: Function, field: str) -> Function:
             # What follows the root describes the search, and a second copy of it would have no derivative.
             if any(hasattr(each, "root") for each in result):
                 no_rule(f"{name} with full_output=True", "Use scipy.optimize.root_scalar")
-            return _differentiated(result[0], callback, False), *result[1:]
+            return _differentiated(result[0], callback, False), *(
+                solve.report(each, *_RESIDUALS) for each in result[1:]
+            )
         if not field:
             return _differentiated(result, callback, solver is optimize.fixed_point)
-        result = copy.copy(result)
+        result = copy.copy(solve.report(result, field, *_RESIDUALS))
         setattr(result, field, _differentiated(getattr(result, field), callback, False))
         return result
 

@@ -27,6 +27,8 @@ _ABOUT_THE_FORM = frozenset(
     {"shape", "ndim", "dtype", "format", "nnz", "size", "getnnz", "getformat", "get_shape", "count_nonzero"}
     | {"indices", "indptr", "row", "col", "coords", "offsets", "nonzero", "has_canonical_format"}
 )
+# A second reference to `.data` once a copy of it is out, which a write to the matrix would not reach.
+_SHOWN = "_adcheck_shown"
 
 
 class Sparse(Composite):
@@ -78,6 +80,8 @@ class Sparse(Composite):
 
     def writable(self) -> Any:
         """SciPy's matrix. Its transpose, or the array that it was made from, would miss a derivative."""
+        if not self.is_differentiated():
+            vars(self._matrix).pop(_SHOWN, None)  # by a trace that has ended
         if self._matrix.format not in ("lil", "dok") and not is_sole_holder(vars(self._matrix), "data"):
             no_rule("a write to a sparse matrix that shares its memory", "Write to a copy")
         return self._matrix
@@ -92,6 +96,7 @@ class Sparse(Composite):
             no_rule("`.data` of this sparse matrix", "Take `.tocsr()` first")
         data = with_derivative_of(self.entries().at(places), matrix.data.copy())
         freeze(data)
+        vars(matrix)[_SHOWN] = matrix.data
         return data
 
     def as_output(self) -> Any:
