@@ -408,3 +408,14 @@ def test_source_mode_goes_on_from_what_another_mode_kept():
     engine.grad(stepper.residual)(2 * X)
     value, gradient = engine.value_and_grad(stepper.residual, mode="source")(X)
     assert_allclose([value, *gradient], [1 - X @ X, *(0 * X)], atol=1e-12)
+
+
+@pytest.mark.parametrize("mode", ALL_MODES)
+def test_records_are_compared_beside_a_log(mode):
+    log = [1.0]
+
+    def objective(x):
+        log.append(x[0] if (x[0], "first") < (x[2], "third") else x[2])
+        return log[-1]
+
+    assert_allclose(engine.grad(objective, mode=mode)(X), [1, 0, 0, 0])

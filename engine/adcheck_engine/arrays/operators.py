@@ -14,6 +14,7 @@ from ..core.context import context, note_decision
 from ..core.records import Direct, Rule, Traced, raw
 from ..core.tangents import Symbolic
 from ..core.values import has_derivative
+from ..core.views import Exclusive
 from ..rules.table import HANDLERS, operand
 from . import dispatch, shortcuts
 
@@ -233,6 +234,11 @@ class _DirectHooks:
         if len(types) > 1 and any(issubclass(each, Symbolic) for each in types):
             return NotImplemented
         return shortcuts.call(function, self, *args, **kwargs)
+
+
+@attach(Exclusive)
+class _ExclusiveHooks:
+    __getitem__ = shortcuts.item_of_exclusive
 
 
 _install_operators()

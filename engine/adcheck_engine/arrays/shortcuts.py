@@ -15,10 +15,10 @@ from ..core import indexing, registry
 from ..core.aliases import Array, Function
 from ..core.constants import CONSTANTS
 from ..core.context import context
-from ..core.indexing import READ, gathered
+from ..core.indexing import READ, READ_COPY, gathered
 from ..core.indices import is_simple
-from ..core.records import Direct, Rule, Tape, Traced
-from ..core.views import as_view
+from ..core.records import Direct, Rule, Tape, Traced, peek
+from ..core.views import Exclusive, as_view
 from ..rules.elementwise import WHERE
 from ..rules.shapes import CONCATENATE, TRANSPOSE
 from ..rules.table import HANDLERS
@@ -135,6 +135,17 @@ def item(self: Direct, index: Any) -> Array:
         return indexing.read(self, index)
     result = tape.record(READ, (self.node, None, None), (x, index, True), part := x[index])
     return as_view(result, self, operator.itemgetter(index), [index]) if type(part) is ndarray else result
+
+
+def item_of_exclusive(self: Exclusive, index: Any) -> Array:
+    """A read between the writes of a loop. It copies the entries, so that the next write need not."""
+    x, tape = peek(self), self.tape
+    if context.promise is not None or type(x) is not ndarray or tape.is_closed or not is_simple(index):
+        return indexing.read(self, index)
+    if type(part := x[index]) is not ndarray:
+        return tape.record(READ_COPY, (self.node, None, None), (x, index, True), part)
+    result = tape.record(READ_COPY, (self.node, None, None), (x, index, True), part.copy("K"))
+    return as_view(result, self, operator.itemgetter(index), [index])
 
 
 def transposed(self: Any) -> Array:

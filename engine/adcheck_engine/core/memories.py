@@ -82,7 +82,10 @@ def _may_have_converged(function: Function, args: Sequence[Any], moving: Sequenc
     if function not in _ORDERINGS:
         return function in _WITHIN_A_TOLERANCE
     # It may be on either side, and the test may be one that fails, as in `while error > tolerance`.
-    left, right = (np.real(each) for each in _plain(args[:2]))
+    left, right = map(raw, args[:2])
+    if not all(isinstance(each, int | float | np.number | np.ndarray) for each in (left, right)):
+        return False
+    left, right = np.real(left), np.real(right)
     pairs = [(left, right)] * moving[0] + [(right, left)] * moving[1]
     return any(np.all((small >= 0) & (small <= large) & (small < _TOLERANCE)) for small, large in pairs)
 

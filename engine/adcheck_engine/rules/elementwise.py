@@ -228,8 +228,8 @@ ufunc(np.nextafter, unchanged, None)
 WHERE = Elementwise(
     np.where,
     None,
-    lambda t, y, condition, a, b: np.where(condition, t, 0),
-    lambda t, y, condition, a, b: np.where(condition, 0, t),
+    lambda t, y, condition, a, b: np.where(condition, t, 0.0),  # NumPy is slower with an integer
+    lambda t, y, condition, a, b: np.where(condition, 0.0, t),
     selects=True,
 )
 
