@@ -5,14 +5,16 @@
   must too, unless a `console` block on the page names it.
 - A `python` block that is not saved is executed. The blocks of a page share their names, and start
   with `np` and `adcheck`.
-- In a `console` block each `$ adcheck ...` line is run, and must print what follows it. There `...`
-  stands for any text, and numbers with a point or an exponent need not match, as they vary by machine.
+- In a `console` block each line of `$ adcheck`, `$ python` or `$ pytest` is run, and must print what follows
+  it. There `...` stands for any text, and numbers with a point or an exponent need not match, as they vary
+  by machine.
 - A page that uses torch, JAX or autograd is skipped where that is not installed.
 - Any other language is left alone, and so is a block marked as in ```` ```yaml fragment ````.
 """
 
 import re
 import shlex
+import subprocess
 import sys
 import textwrap
 from pathlib import Path
@@ -51,9 +53,13 @@ def comparable(output):
 def run_console(project, session, place):
     for command, expected in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", session, re.MULTILINE):
         program, *arguments = shlex.split(command)
-        assert program == "adcheck", f"{place}: put other commands in an `sh` block"
-        outcome = project.adcheck(*arguments)
-        actual = outcome.err + outcome.out
+        if program == "adcheck":
+            outcome = project.adcheck(*arguments)
+            actual = outcome.err + outcome.out
+        else:
+            start = {"python": [sys.executable], "pytest": [sys.executable, "-m", "pytest"]}[program]
+            done = subprocess.run([*start, *arguments], capture_output=True, encoding="utf-8")
+            actual = done.stderr + done.stdout
         pattern = ".*".join(re.escape(part.strip()) for part in comparable(expected).split("..."))
         assert re.fullmatch(pattern, comparable(actual)), f"{place}: `{command}` printed\n{actual}"
 
@@ -69,10 +75,6 @@ def test_examples(project, monkeypatch, tmp_path, page):
     vars(module).update(np=np, adcheck=adcheck)
     monkeypatch.setitem(sys.modules, "example", module)
     consoles = "".join(body for _, language, body in blocks(page) if language == "console")
-    if page.name == "README.md":  # it shows a failure before the file that causes it
-        for _, _, body in blocks(page):
-            if saved := FILE_NAME.match(body):
-                project.write(saved[1], body)
     python_blocks = []
     for line, language, body in blocks(page):
         place = f"{page.name}:{line}"

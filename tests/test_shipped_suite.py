@@ -65,8 +65,9 @@ def test_optional_libraries_are_imported_only_under_requires():
     packages |= {"jax": "jax", "autograd": "autograd"}
     for scenario in SCENARIOS:
         sources = [snippet.text for snippet in scenario.code] + [f"import {scenario.function.module}"]
+        required = [each.partition("==")[0] for each in scenario.requires]
         for module in re.findall(r"(?:from|import) (\w+)", "\n".join(sources)):
-            assert module not in packages or packages[module] in scenario.requires, scenario.id
+            assert module not in packages or packages[module] in required, scenario.id
 
 
 def test_every_key_has_an_example():

@@ -12,6 +12,7 @@ from adcheck.against.thresholds import (
     CLEAR,
     CONVICTED,
     EXTRA_DRAWS,
+    FEW,
     FEWEST_LOOKS,
     MOST_LOOKS,
     OTHER_FORMULA,
@@ -153,8 +154,12 @@ class Judge:
                     if (size := float(self.xp.abs(error).max())) >= worst.get(key, (0, point))[0]:
                         worst[key] = size, point
                 excesses = [max(tallies[key].excess) if look > 1 else 1 for key in open_keys]
-            open_keys = [key for key, excess in zip(open_keys, excesses, strict=True) if excess > ACQUITTED]
-            if not open_keys or look == MOST_LOOKS or (look >= FEWEST_LOOKS and max(excesses) > CONVICTED):
+            open_keys = [
+                key
+                for key, excess in zip(open_keys, excesses, strict=True)
+                if excess > ACQUITTED and not self._is_beyond_doubt(key, excess, look)
+            ]
+            if not open_keys or look == MOST_LOOKS:
                 break
             point = runs.beside(look)
             try:
@@ -166,6 +171,10 @@ class Judge:
         with self.arrays.context():
             for key in keys:
                 self.judged[key] = _after(self.judged[key], tallies[key])
+
+    def _is_beyond_doubt(self, key: Key, excess: float, looks: int) -> bool:
+        """A few errors of a loss, or of another tiny tensor, may be alike by chance."""
+        return looks >= FEWEST_LOOKS and excess > CONVICTED and math.prod(self.truth[key].shape) >= FEW
 
     def _draw_more_noise(self, tallies: dict[Key, Tally], worst: dict[Key, Point]) -> None:
         """Before any conviction, since all of the noise so far may have come from one lucky rounding."""

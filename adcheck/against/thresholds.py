@@ -49,7 +49,7 @@ OTHER_FORMULA = 4.0
 
 # The kernel is run at up to this many points, each with other roundings, and convicted after no fewer.
 MOST_LOOKS, FEWEST_LOOKS = 8, 3
-# Looking stops early once every block is within this share of its limit, or one is this far beyond it.
+# A tensor is left alone once every block is within this share of its limit, or one is this far beyond it.
 ACQUITTED, CONVICTED = 0.75, 4.0
 # From one look to the next, the inputs shrink by about this many units in their last place, unevenly.
 SHRINK = 1.6

@@ -14,6 +14,7 @@ from adcheck.backends.base import Backend, Derivative
 from adcheck.backends.detection import advice, framework_behind
 from adcheck.checking import expectations, wording
 from adcheck.checking.agreement import Passed
+from adcheck.checking.claim import LinearMap
 from adcheck.checking.examination import Examined, Examiner, tolerance_for
 from adcheck.checking.inquiry import Watcher
 from adcheck.checking.layout import Layout
@@ -74,7 +75,7 @@ class _Checker:
         self.rng = np.random.default_rng([problem.seed, problem.point])
         self.trusted: str | None = None  # a first derivative that passed
         self.is_trusted_exact = False  # it needed none of its tolerance
-        self.passed: Passed | None = None  # a framework's reverse mode, to compare its forward mode with
+        self.passed: Passed | None = None  # the first claim that passed
         self.on_proof = on_proof
         self.unbilled_calls = 0  # the one that opened the problem counts towards its first check
         self.open_ledger: Ledger | None = None
@@ -192,14 +193,18 @@ class _Checker:
             expectations.check_empty(subject, check)
         elif not wrong_value:
             remake = self._remaker(check.derivative)
-            examined = self._examine(subject, remake, tolerance, check, budget, self.passed)
+            # A framework's two modes are of one function, and its second can be compared with its first.
+            passed = self.passed if self.registration.is_framework else None
+            examined = self._examine(subject, remake, tolerance, check, budget, passed)
             if check.status == "pass":
-                found = expectations.claims_at_fixed_entries(first, derivative, tolerance, self.rng)
-                message = f"the {check.derivative} is not zero at a NaN or infinite input that has no effect"
-                expectations.fail_if(found, check, "wrong entries", message)
+                self._check_fixed_entries(
+                    check,
+                    lambda inputs: (first.output.linear_map(inputs, derivative), first.output.layout),
+                    tolerance,
+                )
             if check.status == "pass":
                 self._check_contract(check)
-            if check.status == "pass" and self.registration.is_framework:
+            if check.status == "pass":
                 self.passed = self.passed or examined.passed
             if (
                 check.status == "pass"
@@ -264,24 +269,35 @@ class _Checker:
         check.resolution = resolution
 
     def _check_second_order(self, check: Check, audit: Audit, budget: Budget) -> None:
-        from adcheck.checking.second_order import second_order
+        from adcheck.checking.second_order import on_vectors, output_weights, second_order
 
         if self.registration.is_framework and not (self.first.inputs.size and self.first.value.size):
             check.message = "there is no entry to check"
             return
-        seed = self.rng.integers(2**32)
+        seed, weights = (
+            self.rng.integers(2**32),
+            output_weights(self.first.output.layout, self.passed, self.rng),
+        )
         if self.trusted and not self._holds_nearby(self.trusted, budget):
             self.trusted = None
 
         def make(first: FirstOrder) -> Subject:
             trusted = first.subject(self.trusted)[0] if self.trusted else None
-            return second_order(check.derivative, first, trusted, np.random.default_rng(seed))
+            return second_order(check.derivative, first, trusted, np.random.default_rng(seed), weights)
+
+        def with_fixed_entries(inputs: Layout) -> tuple[LinearMap, Layout]:
+            seeds = [self.first.output.layout.tangents(weights)]
+            return on_vectors(
+                inputs, self.backend.linearize_again(check.derivative, self.first.values(), seeds)
+            ), inputs
 
         subject = make(self.first)
         tolerance = tolerance_for(self.problem, subject)
         self._examine(
             subject, lambda inputs: make(FirstOrder(self.backend, inputs)), tolerance, check, budget
         )
+        if check.status == "pass" and not self.backend.only_forward:
+            self._check_fixed_entries(check, with_fixed_entries, tolerance)
         if check.mismatches and self.first.output.layout.size > 1:
             check.notes.append("this is the Hessian of a random weighted sum of the outputs")
         if check.status == "pass" and self.backend.differentiates_cotangent and not self.backend.only_forward:
@@ -292,6 +308,13 @@ class _Checker:
             expectations.check_value_and_rules(self.problem, self.first, check, audit, tolerance)
             if self.problem.expected_gradient:
                 raise InvalidProblem("`expect.gradient` needs a first derivative, and only a second is given")
+
+    def _check_fixed_entries(
+        self, check: Check, claim: Callable[[Layout], tuple[LinearMap, Layout]], tolerance: Tolerance
+    ) -> None:
+        found = expectations.claims_at_fixed_entries(self.first, claim, tolerance, self.rng)
+        message = f"the {check.derivative} is not zero at a NaN or infinite input that has no effect"
+        expectations.fail_if(found, check, "wrong entries", message)
 
     def _check_through_cotangent(self, check: Check, budget: Budget) -> None:
         """Within a larger function the cotangent varies too, so a backward's slope in it must be right."""

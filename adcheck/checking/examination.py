@@ -146,7 +146,7 @@ class Examiner:
             # An entry far smaller than those in the sample would otherwise pass for one like them.
             whole = claim_from(max(claim.shape))
             is_sharp = ledger.blur * claim.sizes <= thresholds.ADEQUATE * whole.sizes
-            ledger.is_sampled = False
+            ledger.matrix, ledger.took_columns, ledger.is_sampled = whole.matrix, True, False
             return ledger if (is_sharp | (whole.sizes == 0)).all() else ledger_of(whole)
         rows, columns = claim.shape
         if claim.is_sampled and columns <= min(

@@ -1,11 +1,12 @@
 """Comparisons that need no finite differences: `expect`, a backend's value, and inputs that cannot move."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from adcheck.backends.base import Backend, Derivative
+from adcheck.checking.claim import LinearMap
 from adcheck.checking.layout import Block, Layout
 from adcheck.checking.ledger import Tolerance
 from adcheck.checking.subject import FirstOrder, Subject
@@ -117,13 +118,19 @@ def expected_gradient_mismatches(
 
 
 def claims_at_fixed_entries(
-    first: FirstOrder, derivative: Derivative, tolerance: Tolerance, rng: np.random.Generator
+    first: FirstOrder,
+    claim: Callable[[Layout], tuple[LinearMap, Layout]],
+    tolerance: Tolerance,
+    rng: np.random.Generator,
 ) -> list[Mismatch]:
-    """No step moves an input that is NaN or infinite, so while the outputs are finite, its slope is 0."""
+    """No step moves an input that is NaN or infinite, so while the outputs are finite, its slope is 0.
+
+    `claim` gives the derivative for some layout of the inputs, and the layout of its outputs.
+    """
     if all(block.free is None for block in first.inputs.blocks) or not np.isfinite(first.value).all():
         return []
-    inputs, outputs = Layout(first.inputs.arguments, steppable_only=False), first.output.layout
-    pull, push = first.output.linear_map(inputs, derivative)
+    inputs = Layout(first.inputs.arguments, steppable_only=False)
+    (pull, push), outputs = claim(inputs)
     is_fixed = ~inputs.vector(
         np.isfinite(block.base) * (1 + 1j * block.is_complex if block.is_complex else 1)
         for block in inputs.blocks

@@ -41,6 +41,7 @@ class Ledger:
         self.effects = sizes * lengths  # how far it says that each entry moves the outputs
         self.is_significant = self.effects >= SIGNIFICANT * self.effects.max(initial=0)
         self.matrix = matrix  # all of it, where it is small
+        self.took_columns = False  # the matrix came from a push for each
         self.is_sampled = False  # the sizes are guessed from some columns
 
         # For it

@@ -1,10 +1,11 @@
 """A formula that passed in float64 may run other code in lower precision, so the two are compared."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from adcheck.checking.claim import weightings
+from adcheck.checking.claim import LinearMap, weightings
 from adcheck.checking.ledger import Ledger, Tolerance
 from adcheck.checking.subject import Subject
 from adcheck.differences.line import Line
@@ -27,6 +28,15 @@ from adcheck.precision import SINGLE_EPSILON
 _WINDOWS: list[tuple[int, Side]] = [(0, 0), (-3, 0), (-3, 1), (-3, -1)]
 
 
+class _Gaps(NamedTuple):
+    """Between the claim in its own precision and in float64, for each input entry."""
+
+    relative: Vector  # beside its own size
+    departure: Vector  # beside that and a typical entry's together
+    is_suspect: Vector  # it is large, and no rounding of the largest entry
+    faint: Vector  # the most that it may be beside any one entry of the column
+
+
 def in_own_precision(
     ledger: Ledger,
     subject: Subject,
@@ -36,8 +46,7 @@ def in_own_precision(
     rng: np.random.Generator,
 ) -> Ledger:
     """`ledger` is that of `wide`, which is now a witness. Whatever departs from it is measured."""
-    compare = _by_entry if subject.linear.pull or subject.inputs.size <= MOST_PRODUCTS else _by_output
-    relative, departure, is_suspect = compare(ledger, subject, wide, tolerance.atol, rng)
+    relative, departure, is_suspect, faint = _compare(ledger, subject, wide, tolerance.atol, rng)
     blur, departs = np.maximum(ledger.blur, relative), ~(departure <= tolerance.rtol)
     drift, noise = _drift(ledger, subject, wide, rng)
     is_suspect |= departs | (drift > 0)
@@ -45,7 +54,9 @@ def in_own_precision(
         own = measure(np.flatnonzero(is_suspect), noise)
         if own.wrong or own.nonlinearity or own.is_owed.any():
             return own
-        is_far = ~(departure <= max(RESOLVED, FAR_FROM_FORMULA * tolerance.rtol)) & ~(own.blur <= departure)
+        # A bound against the slopes nearby may be far wider than the gap between the two claims.
+        is_confirmed = (own.blur <= departure) & (not own.is_stationary or ledger.is_stationary)
+        is_far = ~(departure <= max(RESOLVED, FAR_FROM_FORMULA * tolerance.rtol)) & ~is_confirmed
         ledger.doubts = dict.fromkeys(np.flatnonzero(is_far).tolist(), "departs")
         ledger.departure = float(np.fmin(departure, own.blur)[departs].max(initial=0))
         if drift:
@@ -55,8 +66,42 @@ def in_own_precision(
             )
             ledger.doubts |= own.doubts
         blur = np.fmin(blur, own.blur)
-    ledger.blur, ledger.faint_blur = blur, np.maximum(ledger.faint_blur, blur)
+    ledger.blur, ledger.faint_blur = blur, np.maximum.reduce([ledger.faint_blur, blur, faint])
     return ledger
+
+
+def _compare(ledger: Ledger, subject: Subject, wide: Subject, atol: float, rng: np.random.Generator) -> _Gaps:
+    """In as much detail as the claim in float64 was known in."""
+    pull, matrix, count = subject.linear.pull, ledger.matrix, subject.inputs.size
+    if pull and (matrix is None or len(matrix) == 1):
+        return _by_entry(ledger, subject, wide, atol, rng)
+    if not pull and count > MOST_PRODUCTS and (matrix is None or not ledger.took_columns):
+        return _by_output(ledger, subject, wide, atol, rng)
+    is_live = np.isfinite(wide.value)
+    got, expected = _matrix(subject, is_live), _matrix(wide, is_live) if matrix is None else matrix
+    if not pull:
+        subject, wide = (
+            each._replace(linear=LinearMap(whole.T.__matmul__))
+            for each, whole in ((subject, got), (wide, expected))
+        )
+    found = _by_entry(ledger, subject, wide, atol, rng)
+    # A small entry is lost in the sum of its column.
+    gaps, effects = np.maximum(np.abs(got - expected) - atol, 0), np.abs(expected) * ledger.lengths
+    largest = effects.max(1, keepdims=True) / ledger.lengths
+    relative = np.where(np.abs(expected) > CLEAN * wide.epsilon * largest, gaps / np.abs(expected), 0)
+    is_suspect = gaps > np.maximum(RESOLVED * np.abs(expected), MARGIN * subject.epsilon * largest)
+    return found._replace(is_suspect=found.is_suspect | is_suspect.any(0), faint=relative.max(0))
+
+
+def _matrix(subject: Subject, is_live: Vector) -> np.ndarray:
+    """Its seeds are neither 1 nor positive, which would hide a claim that ignores them."""
+    (pull, push), rows, columns = subject.linear, len(is_live), subject.inputs.size
+    if pull and (rows <= columns or not push):
+        found = np.array([pull(-1.5 * np.eye(1, rows, row)[0]) for row in range(rows)])
+    else:
+        assert push
+        found = np.array([push(-1.5 * np.eye(1, columns, column)[0]) for column in range(columns)]).T
+    return np.where(is_live[:, None], found / -1.5, 0)
 
 
 def _drift(ledger: Ledger, subject: Subject, wide: Subject, rng: np.random.Generator) -> tuple[float, Vector]:
@@ -96,9 +141,7 @@ def _drift(ledger: Ledger, subject: Subject, wide: Subject, rng: np.random.Gener
 
 def _by_entry(
     ledger: Ledger, subject: Subject, wide: Subject, atol: float, rng: np.random.Generator
-) -> tuple[Vector, Vector, Vector]:
-    """Each entry's gap beside its own size; beside that and a typical entry's together; and whether the
-    first is large, and no rounding of the largest entry."""
+) -> _Gaps:
     relative, departure = np.zeros((2, subject.inputs.size))
     is_suspect, scales = relative > 0, np.where(np.isfinite(wide.value), ledger.scales, np.inf)
     for weights in weightings(scales, subject.outputs, rng):
@@ -115,27 +158,19 @@ def _by_entry(
         )
         relative = np.maximum(relative, np.where(gaps == 0, 0, gaps / sizes))
         is_suspect |= gaps > np.maximum(RESOLVED * sizes, CLEAN * subject.epsilon * largest)
-    return relative, departure, is_suspect
+    return _Gaps(relative, departure, is_suspect, relative)
 
 
 def _gaps(subject: Subject, wide: Subject, weights: Vector, atol: float) -> tuple[Vector, Vector]:
     """Between the two claims for a weighted sum of the outputs, and the sizes of that in float64."""
-    got, expected = (_gradient(each, weights) for each in (subject, wide))
+    assert subject.linear.pull and wide.linear.pull
+    got, expected = subject.linear.pull(weights), wide.linear.pull(weights)
     return np.maximum(np.abs(got - expected) - atol * norm(weights), 0), np.abs(expected)
-
-
-def _gradient(subject: Subject, weights: Vector) -> Vector:
-    pull, push = subject.linear
-    if pull:
-        return pull(weights)
-    assert push
-    seen = weights != 0
-    return np.array([weights[seen] @ push(-1.5 * unit)[seen] / -1.5 for unit in np.eye(subject.inputs.size)])
 
 
 def _by_output(
     ledger: Ledger, subject: Subject, wide: Subject, atol: float, rng: np.random.Generator
-) -> tuple[Vector, Vector, Vector]:
+) -> _Gaps:
     """A forward-mode claim of many entries is compared along one direction, so they share one gap."""
     assert subject.linear.push and wide.linear.push
     count, seen = subject.inputs.size, np.isfinite(wide.value)
@@ -147,4 +182,8 @@ def _by_output(
     sizes = np.abs(expected) + norm(shares) / np.sqrt(len(shares)) * ledger.scales[seen]
     gaps = np.maximum(np.abs(got - expected) - DISTINCT * subject.epsilon * sizes - atol, 0)
     departure = np.full(count, np.where(gaps == 0, 0, gaps / sizes).max())
-    return departure, departure, np.zeros(count, bool)
+    # But any one of them could have made all of it.
+    moves = np.abs(tangent) * (ledger.sizes if ledger.matrix is None else np.abs(ledger.matrix[seen]))
+    hidden = gaps.max() if ledger.matrix is None else np.maximum(np.abs(got - expected) - atol, 0)[:, None]
+    faint = np.where(moves > 0, hidden / moves, np.inf).reshape(-1, count).min(0)
+    return _Gaps(departure, departure, np.zeros(count, bool), np.where(ledger.sizes > 0, faint, 0))

@@ -35,13 +35,17 @@ class Evidence(NamedTuple):
 
     @property
     def shape(self) -> tuple[int, ...] | None:
-        """The input's shape, if its coordinates are simply its entries."""
-        return self.block.shape if self.block.free is None and not self.block.is_complex else None
+        return _plain_shape(self.block)
 
     @property
     def output_shape(self) -> tuple[int, ...] | None:
         blocks = self.subject.outputs.blocks
-        return blocks[0].shape if len(blocks) == 1 and not blocks[0].is_complex else None
+        return _plain_shape(blocks[0]) if len(blocks) == 1 else None
+
+
+def _plain_shape(block: Block) -> tuple[int, ...] | None:
+    """If its coordinates are simply its entries."""
+    return block.shape if block.free is None and not block.is_complex else None
 
 
 def _all_zero(evidence: Evidence) -> Pattern | None:

@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from adcheck.backends.base import Leaves
+from adcheck.backends.base import Derivative, Leaves
+from adcheck.checking.agreement import Passed
 from adcheck.checking.claim import LinearMap
 from adcheck.checking.layout import Layout
 from adcheck.checking.subject import FirstOrder, Subject
@@ -15,33 +16,48 @@ from adcheck.problem import Argument
 
 # A forward mode is asked for each row of a Hessian up to this size, and beyond it for one random mix.
 _MOST_ROWS = 24
+# As a power of the epsilon. An output that is zero to a high order has no noise, and must not drown the rest.
+_WEIGHT_RANGE = 0.75
+
+
+def output_weights(outputs: Layout, passed: Passed | None, rng: np.random.Generator) -> Vector:
+    """For the sum whose Hessian is checked. Each output counts in units of its own noise, if known."""
+    if outputs.size == 1:
+        return np.ones(1)
+    weights = random_weights(rng, outputs.size)
+    if passed:
+        noise = passed.noise + passed.subject.epsilon * passed.ledger.scales
+        noise = np.maximum(noise, noise.max() * outputs.epsilon**_WEIGHT_RANGE)
+        weights *= np.sqrt(noise.min()) * np.sqrt(noise.max()) / noise
+    return outputs.rounded(weights, slice(None))
+
+
+def on_vectors(inputs: Layout, hessian: Derivative) -> LinearMap:
+    def flattened(product: Callable[[Leaves], Leaves] | None) -> Callable[[Vector], Vector] | None:
+        if product is None:
+            return None
+        return lambda seed: inputs.vector(product(inputs.tangents(seed)), summed=True)
+
+    return LinearMap(flattened(hessian.pull), flattened(hessian.push))
 
 
 def second_order(
-    derivative: str, first: FirstOrder, trusted: Subject | None, rng: np.random.Generator
+    derivative: str,
+    first: FirstOrder,
+    trusted: Subject | None,
+    rng: np.random.Generator,
+    weights: Vector | None = None,
 ) -> Subject:
     """`trusted` has a first derivative that passed. Without one, the gradient is measured as well."""
     inputs, outputs = first.inputs, first.output.layout
-    weights = (
-        np.ones(1) if outputs.size == 1 else outputs.rounded(random_weights(rng, outputs.size), slice(None))
-    )
+    weights = output_weights(outputs, None, rng) if weights is None else weights
     if first.backend.only_forward:
         subject = _forward_over_forward(derivative, first, weights, rng)
         return subject if trusted or subject.outputs is not inputs else _measured(subject, first, weights)
 
     def linearize(point: Vector) -> tuple[LinearMap, list[object], bool]:
         claim = first.backend.linearize_again(derivative, first.values(point), [outputs.tangents(weights)])
-
-        def on_vectors(product: Callable[[Leaves], Leaves] | None) -> Callable[[Vector], Vector] | None:
-            if product is None:
-                return None
-            return lambda seed: inputs.vector(product(inputs.tangents(seed)), summed=True)
-
-        return (
-            LinearMap(on_vectors(claim.pull), on_vectors(claim.push)),
-            list(claim.dtypes),
-            claim.independent,
-        )
+        return on_vectors(inputs, claim), list(claim.dtypes), claim.independent
 
     linear, dtypes, independent = linearize(inputs.point)
 

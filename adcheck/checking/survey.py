@@ -40,6 +40,7 @@ class Survey:
         claim, is_finite = comparer.claim, np.isfinite(comparer.claim.sizes)
         self.ledger = Ledger(np.where(is_finite, claim.sizes, 0), self.lengths, claim.matrix)
         self.ledger.is_sampled = claim.is_sampled and not claim.is_worth_building
+        self.ledger.took_columns = claim.matrix is not None and not claim.linear.pull
         self.agenda, self.accuser, self.court = Agenda(self.ledger), Accuser(comparer), Court(comparer)
         self.planner = Planner(comparer, self.agenda, self.accuser)
         self.first_readings: list[Reading] = []

@@ -157,7 +157,7 @@ def _why_undecided(
             return (
                 f"{out_of_budget(budget)} with {np.count_nonzero(ledger.is_owed):,} of "
                 f"{subject.inputs.size:,} entries unchecked. Raise `budget`, or use smaller inputs"
-            ) + (" or float64" if is_double(subject.epsilon) else f". {_AGAINST}")
+            ) + ("" if is_double(subject.epsilon) else f". {_AGAINST}")
         case "noise" if tolerance.atol and ledger.acquitted:
             return (
                 "the claim differs from finite differences by less than `atol`, which is as large as a "

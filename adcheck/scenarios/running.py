@@ -1,6 +1,7 @@
 """Running one scenario to its result."""
 
 import importlib.util
+import re
 import time
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -88,13 +89,20 @@ def located(result: Result, scenario: Scenario) -> Result:
 
 @cache
 def _is_installed(package: str) -> bool:
-    """By the name it is imported under (`sklearn`), or installed under (`scikit-learn`)."""
-    spec = importlib.util.find_spec(package.partition(".")[0])
+    """By the name it is imported under (`sklearn`), or installed under (`scikit-learn`, `scipy<1.18`)."""
+    name = re.split("[ <>=!]", package)[0]
+    spec = importlib.util.find_spec(name.partition(".")[0]) if name == package else None
     if spec and spec.origin:  # any folder of that name counts as a package with no origin
         return True
     from importlib import metadata
 
-    return any(metadata.distributions(name=package))
+    from packaging.specifiers import SpecifierSet
+
+    names = [name]
+    if name != package and not any(metadata.distributions(name=name)):
+        names += metadata.packages_distributions().get(name, [])
+    versions = SpecifierSet(package.removeprefix(name), prereleases=True)
+    return any(found.version in versions for each in names for found in metadata.distributions(name=each))
 
 
 def _judged(scenario: Scenario, checks: list[Check], broken: Broken | None) -> Result:

@@ -27,7 +27,8 @@ DTYPES = (
 
 Label = Text | int | float | bool  # taken as written, so that `name: 1.10` is "1.10"
 Number = int | float | Text  # text is an expression
-Package = Annotated[str, Meta(pattern=r"^\w[\w.-]*$")]
+_VERSION = r" *(([<>]=?|[=!]=) *\d+(\.\d+)*|[=!]= *\d+(\.\d+)*\.\*)"
+Package = Annotated[str, Meta(pattern=rf"^\w[\w.-]*({_VERSION}(,{_VERSION})*)?$")]
 
 
 class ValueKeys(Keys, frozen=True):
@@ -71,7 +72,9 @@ class FileKeys(Keys, frozen=True):
     points: Annotated[
         Annotated[int, Meta(ge=1, le=limits.POINTS)] | None, about("How many random points to check.")
     ] = None
-    requires: Annotated[Package | list[Package] | None, about("Skip without these packages.")] = None
+    requires: Annotated[
+        Package | list[Package] | None, about("Skip without these packages, or these versions of them.")
+    ] = None
     timeout: Annotated[Annotated[float, Meta(gt=0, le=1e6)] | None, about("In seconds.")] = None
 
 

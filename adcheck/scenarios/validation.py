@@ -28,7 +28,7 @@ _PATTERN_WORDS = {
     for annotation, words in (
         (Text, "text that is not blank"),
         (ExceptionName, "the name of an exception, such as ValueError"),
-        (Package, "the name of one package, without a version"),
+        (Package, "the name of one package, with or without a version, as in `scipy<1.18`"),
     )
 }
 

@@ -130,6 +130,8 @@ class _Search:
         )
         if entries := self._trials.space.changed_entries(shrinker.trial):
             found.notes.append(f"the search set {entries}")
+        if problem.against is not None and self._trials.space.given.against is None:
+            found.notes.append("`against` here is the function itself, run in float64")
         return found
 
 

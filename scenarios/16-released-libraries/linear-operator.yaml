@@ -1,6 +1,8 @@
-# linear_operator 0.6.2: `_bilinear_derivative` detaches the operator's tensors, and nothing forbids a second backward.
 name: matmul
-requires: [torch, linear_operator]
+description: >-
+  linear_operator 0.6.2: `_bilinear_derivative` detaches the operator's tensors, and nothing forbids a
+  second backward.
+requires: [torch, linear_operator==0.6.2]
 backends: torch
 modes: reverse
 order: 2

@@ -1,4 +1,4 @@
-requires: [torch, pytorch_wavelets, pywt, pkg_resources]
+requires: [torch, pytorch_wavelets==1.3.0, pywt, pkg_resources]
 backends: torch
 modes: reverse
 code: |
@@ -6,12 +6,15 @@ code: |
 inputs: {x: [[[1, 2, 4, 8]]]}
 
 scenarios:
-  # pytorch_wavelets 1.3.0: the backward crops the padding, and does not add it back to the entries that it mirrors.
   - name: forward-transform
+    description: >-
+      pytorch_wavelets 1.3.0: the backward crops the padding, and does not add it back to the entries that it
+      mirrors.
     broken: the gradient is wrong near the ends
     function: "lambda x: DWT1DForward(wave='db2', mode='symmetric')(x)[0]"
 
-  # pytorch_wavelets 1.3.0: the backward mirrors the cotangent, where the adjoint of a crop pads with zeros.
   - name: inverse-transform
+    description: >-
+      pytorch_wavelets 1.3.0: the backward mirrors the cotangent, where the adjoint of a crop pads with zeros.
     broken: the gradient is wrong near the ends
     function: "lambda x: DWT1DInverse(wave='db2', mode='symmetric')((x, [None]))"

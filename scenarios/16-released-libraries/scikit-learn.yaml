@@ -1,8 +1,9 @@
-requires: sklearn
+requires: scikit-learn==1.9.1
 
 scenarios:
-  # scikit-learn 1.9.1: pairs are weighted by (1 + d²/ν)^(-(ν + 1)/2), where the gradient has (1 + d²/ν)^-1.
   - name: tsne
+    description: >-
+      scikit-learn 1.9.1: pairs are weighted by (1 + d²/ν)^(-(ν + 1)/2), where the gradient has (1 + d²/ν)^-1.
     broken: the gradient is wrong for three components
     code: |
       from sklearn.manifold._t_sne import _kl_divergence
@@ -13,8 +14,9 @@ scenarios:
     gradient: "lambda x: objective(x)[1]"
     inputs: {x: [0, 0, 0, 1, 0.5, 0.2, -0.5, 2, 1]}
 
-  # scikit-learn 1.9.1: the squared loss is a mean over the outputs, and its gradient is that of their sum.
   - name: mlp-regressor
+    description: >-
+      scikit-learn 1.9.1: the squared loss is a mean over the outputs, and its gradient is that of their sum.
     broken: the gradient that L-BFGS gets is twice that of its loss, for two outputs
     code: |
       from sklearn.neural_network import MLPRegressor
@@ -28,8 +30,9 @@ scenarios:
     gradient: "lambda x: objective(x)[1]"
     inputs: {x: [0.5, -1, 0.2, 0.3]}
 
-  # scikit-learn 1.9.1: `Exponentiation` multiplies a zero gradient by 0 to a negative power.
   - name: kernel-power
+    description: >-
+      scikit-learn 1.9.1: `Exponentiation` multiplies a zero gradient by 0 to a negative power.
     broken: the gradient is NaN where the kernel is zero
     code: |
       from sklearn.gaussian_process.kernels import WhiteKernel

@@ -262,3 +262,17 @@ def test_another_formula_for_an_angle_in_single_precision():
 
     kernel, plain = rotated(lambda k: (k * -9.210340371976184).exp()), rotated(lambda k: 1 / 10_000**k)
     assert adcheck.check(kernel, torch.randn(64, 16).half(), against=plain).status == "pass"
+
+
+def test_a_loss_whose_first_errors_are_alike_by_chance_is_not_blamed_with_its_gradient():
+    errors = {}
+
+    def loss(x):
+        error = errors.setdefault(x.float().sum().item(), 1e-4 if len(errors) < 4 else -1e-4)
+        return x.float().square().mean() + error
+
+    kernel = custom(loss, lambda x, g: (1.1 * g * 2 * x / len(x)).to(x.dtype))
+    result = adcheck.check(
+        kernel, randn(40, dtype=torch.float16), against=lambda x: x.float().square().mean()
+    )
+    assert result.status == "fail" and {each.input for each in result.mismatches} == {"x"}

@@ -95,3 +95,48 @@ def test_a_gradient_that_is_right_only_at_the_point_does_not_vouch_for_a_faint_c
         hessian=lambda x: np.diag(2 * claimed),
     )
     assert result.status == status
+
+
+def test_a_steep_linear_term_hides_no_curvature():
+    result = adcheck.check(
+        lambda x: np.sum(1e6 * x + x**2), np.zeros(3), gradient=lambda x: 1e6 + x, hessian=lambda x: np.eye(3)
+    )
+    assert [check.status for check in result.checks] == ["pass", "fail"]
+
+
+@pytest.mark.parametrize(("dtype", "size"), [(np.float64, 1e-8), (np.float32, 1e-5)])
+@pytest.mark.parametrize("is_frozen", [False, True])
+def test_a_small_outputs_second_derivative_counts_as_much_as_a_large_ones(dtype, size, is_frozen):
+    @adcheck.primitive
+    def exp(x):
+        return np.exp(x)
+
+    @adcheck.rrule(exp)
+    def rule(x):
+        return np.exp(x), lambda dy: (dy * np.exp(adcheck.stop_gradient(x) if is_frozen else x),)
+
+    x = np.array([0.3, 1], dtype)
+    result = adcheck.check(lambda x: (np.sin(x).sum(), size * exp(x).sum()), x, order=2, backends="reverse")
+    assert [check.status for check in result.checks] == ["pass", "fail" if is_frozen else "pass"]
+
+
+@pytest.mark.parametrize(("masks", "status"), [(True, "pass"), (False, "fail")])
+def test_a_nan_input_without_effect_has_no_curvature(masks, status):
+    result = adcheck.check(
+        lambda x: np.nansum(x * x),
+        np.array([np.nan, 1, 2]),
+        gradient=lambda x: 2 * np.nan_to_num(x),
+        hessp=lambda x, v: 2 * v * ~(np.isnan(x) & masks),
+    )
+    assert result.status == status
+
+
+def test_a_wrong_product_under_a_structure_is_a_failure():
+    result = adcheck.check(
+        lambda a: np.sum(a**3),
+        np.array([[1.0, 0.5], [0.5, 2]]),
+        structure="symmetric",
+        gradient=lambda a: 3 * a * a,
+        hessp=lambda a, v: 6 * a * (v - np.diag(np.diag(v))),
+    )
+    assert result.status == "fail"

@@ -76,3 +76,8 @@ def test_a_gradient_that_is_all_rounding_is_not_taken_for_a_nonlinear_one(size, 
         lambda x: matrix @ np.linalg.solve(matrix, x) - x,
     )
     assert "fail" not in [adcheck.check(function, x).status for function in constants]
+
+
+def test_a_constant_term_is_named():
+    result = adcheck.check(lambda x: np.sum(x) + 2, np.array([0.5, 1.0]), jvp=lambda x, v: np.sum(v) + 2)
+    assert result.message == "the jvp is not zero for a tangent of zero"

@@ -127,3 +127,44 @@ def test_outputs_that_share_a_quantum_share_their_rounding():
 
     x = np.random.default_rng(0).normal(size=300).astype(np.float32)
     assert adcheck.check(running_sum, x, vjp=lambda x, v: np.cumsum(v[::-1])[::-1]).status == "pass"
+
+
+@pytest.mark.parametrize(("dtype", "count", "size"), [(np.float32, 100, 1e-3), (np.float16, 300, 0.1)])
+def test_a_jvp_that_drops_an_entry_in_low_precision_alone(dtype, count, size):
+    weights = np.r_[np.ones(count - 1), size]
+
+    def check(drops):
+        def jvp(x, v):
+            kept = np.arange(count) < count - (drops and x.dtype == dtype)
+            return (weights * kept * np.cos(x.astype(float)) @ v).astype(x.dtype)
+
+        x = np.linspace(-1, 1, count).astype(dtype)
+        return adcheck.check(lambda x: (weights @ np.sin(x.astype(float))).astype(x.dtype), x, jvp=jvp).status
+
+    assert (check(False), check(True)) == ("pass", "fail")
+
+
+@pytest.mark.parametrize("form", ["jacobian", "vjp", "jvp"])
+@pytest.mark.parametrize(("drops", "status"), [(False, "pass"), (True, "fail")])
+def test_a_small_entry_that_is_dropped_in_low_precision_alone(form, drops, status):
+    def jacobian(x):
+        small = 0 if drops and x.dtype == np.float32 else 1e-4
+        return np.array([[np.cos(x[0]), 0], [small, np.cos(x[1])]], x.dtype)
+
+    claims = {"jacobian": jacobian, "vjp": lambda x, w: w @ jacobian(x), "jvp": lambda x, v: jacobian(x) @ v}
+    result = adcheck.check(
+        lambda x: np.sin(x) + np.array([0, 1e-4 * x[0]], x.dtype),
+        np.float32([0.3, 0.1]),
+        **{form: claims[form]},
+    )
+    assert result.status == status
+
+
+def test_slopes_nearby_do_not_confirm_a_zero_that_departs_from_its_formula():
+    def gradient(x):
+        return 3e9 * x**2 + (x.dtype == float) * 1e3 / np.cosh(1e3 * x) ** 2
+
+    result = adcheck.check(
+        lambda x: np.sum((1e3 * x) ** 3 + np.tanh(1e3 * x)), np.zeros(1, "f"), gradient=gradient
+    )
+    assert result.status != "pass"

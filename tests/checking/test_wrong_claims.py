@@ -56,3 +56,11 @@ def test_what_is_wrong_fails(f, gradient, x):
 def test_a_claim_is_checked_on_each_side_of_a_kink(side):
     result = adcheck.check(np.abs, 0.0, gradient=lambda x: np.sign(x) * (side * x > 0))
     assert result.status == "fail" and "beside the kink" in result.mismatches[0].note
+
+
+def test_a_wrong_entry_beside_a_masked_output():
+    x, factors = np.linspace(0.2, 1, 20), np.r_[1.05, np.ones(19)]
+    result = adcheck.check(
+        lambda x: np.ma.array(np.sin(x), mask=np.arange(20) == 1), x, jvp=lambda x, v: factors * np.cos(x) * v
+    )
+    assert (result.status, result.mismatches[0].index) == ("fail", (0,))

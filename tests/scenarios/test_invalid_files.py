@@ -45,7 +45,7 @@ def refusal(project, content):
         ("tolerance: {rtoll: 1}", "unknown key `rtoll` in `tolerance`; did you mean `rtol`?"),
         ("tolerance: {rtol: .inf}", "`tolerance.rtol`"),
         ("tolerance: {atol: .nan}", "`tolerance.atol`"),
-        ("requires: [scipy>=1]", "without a version"),
+        ("requires: [scipy=1]", "with or without a version"),
         ("broken: true", "`broken`: expected text or a mapping"),
         ("broken: {}", "needs a reason"),
         ("broken: {reverse: }", "needs a reason"),

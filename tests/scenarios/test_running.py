@@ -165,3 +165,11 @@ def test_a_mark_is_not_stale_because_the_failing_backend_was_left_out(project):
     assert outcomes(project.result(marked, backends=["forward"])) == [("forward", "pass")]
     mended = marked.replace("3 * dy", "2 * dy")
     assert outcomes(project.result(mended, backends=["forward"])) == [("forward", "fixed")]
+
+
+@pytest.mark.parametrize(
+    ("requires", "status"),
+    [("numpy>=2", "pass"), ("numpy >=1, <2", "skipped"), ("numpy==1.*", "skipped"), ("yaml>=6", "pass")],
+)
+def test_requires_a_version(project, requires, status):
+    assert with_code(project, "", f"requires: {requires}").status == status
