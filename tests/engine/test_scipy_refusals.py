@@ -138,6 +138,15 @@ def test_a_refusal_names_the_call_and_its_equivalent_works(call, name, equivalen
     assert_differentiates(lambda x: np.sum(np.sin(equivalent(x))), X)
 
 
+def test_a_spline_is_fitted_to_differentiated_data_except_in_source_mode():
+    def f(x):
+        return np.sum(np.sin(interpolate.CubicSpline(T, P * x, axis=1)(x.reshape(2, 2))))
+
+    assert_differentiates(f, X)
+    with pytest.raises(engine.NoRuleError, match="overwrites"):
+        engine.grad(f, mode="source")(X)
+
+
 def test_a_solver_that_fails_plainly_fails_alike():
     with pytest.raises(np.linalg.LinAlgError):
         engine.vjp(lambda x: linalg.cho_factor(-np.diag(x)), X)

@@ -224,7 +224,7 @@ FILTERS = [
     *each("ndimage.$(A, 2), ndimage.$(A, 3, 0)  # real", "gaussian_filter1d uniform_filter1d"),
     *each("ndimage.$(A, [1, 2, 4]), ndimage.$(A, [1, 3], axis=0, mode='nearest')", "convolve1d correlate1d"),
     *lines("""
-        ndimage.convolve(A, np.tri(2)), ndimage.convolve(np.tri(4), A), ndimage.correlate(A, np.tri(2), origin=-1)  # real
+        ndimage.convolve(A, np.tri(2)), ndimage.convolve(np.tri(4), A, mode='constant', cval=2), ndimage.correlate(A, np.tri(2), origin=-1)  # real
         ndimage.shift(A, 0.3), ndimage.map_coordinates(A, [[0.5, 1.2], [2.5, 0.1]], order=1)  # real
         signal.convolve2d(A, np.tri(2), 'same', 'symm'), signal.convolve2d(np.tri(2), A, fillvalue=1), signal.correlate2d(A, np.tri(2))
         signal.lfilter([1, 2], [2, 0.5], A), signal.lfilter([1], [1, 0.5], x=A, axis=0)
@@ -237,7 +237,7 @@ SPLINES = [
     case + "  # double"
     for case in lines(f"""
         interpolate.PPoly(A, np.arange(5.0))(v), interpolate.PPoly(A, -np.arange(5.0), 'periodic')(A, 1)
-        interpolate.CubicSpline(np.arange(4.0), A, axis=1)(B), interpolate.CubicSpline(np.arange(4.0), [1, 3, 0, 2])(s, 2)
+        interpolate.CubicSpline(np.arange(4.0), [1, 3, 0, 2])(s, 2)
         interpolate.CubicHermiteSpline({_POINTS}, v, w)(u), interpolate.PchipInterpolator(np.arange(4.0), [1, 3, 0, 2])(v)
         interpolate.Akima1DInterpolator(np.arange(-3.0, 4), np.cos(np.arange(7)))(v)
         interpolate.BSpline([0, 0, 0, 1, 3, 3, 3], v, 2)(A), interpolate.BSpline([0, 0, 0, 1, 3, 3, 3], A, 2, axis=1)(u, 1)

@@ -20,6 +20,7 @@ from .twins import exact_result, like, signature_of
 _LARGEST = 128 * 128  # entries that act on each other; the transpose takes time as their square
 _BLOCK = 256  # unit vectors in one call
 _OFFSETS = ("cval", "fillvalue")  # they add a constant to the result
+_KERNELS = ("weights", "in2")
 _NOT_COVERED = ("output", "zi", "overwrite_x")
 
 
@@ -34,7 +35,11 @@ class _Map:
 
 
 def _applied(x: Array, function: _Map, shape: tuple[int, ...]) -> Array:
-    return function(x)
+    if (is_finite := np.isfinite(x)).all():
+        return function(x)
+    # SciPy may reject NaN, or skip it. Under these weights, no two entries cancel.
+    weights = np.where(is_finite, 0, 2 + np.sin(np.arange(x.size) ** 2.0).reshape(x.shape))
+    return function(np.where(is_finite, x, 0)) * np.where(function(weights) == 0, 1, np.nan)
 
 
 def _transposed(g: Array, function: _Map, shape: tuple[int, ...]) -> Array:
@@ -53,10 +58,11 @@ _TRANSPOSE: Linear = Linear(_transposed, lambda x, y, g, function, shape: _APPLY
 
 def linear_twin(name: str, function: Function, given: Mapping[str, Any], data: str) -> Array:
     """The part of a call that is linear in the argument `data`, while the others are held."""
-    x, parameter = array(given[data]), signature_of(function).parameters.get("axis")
+    x, parameters = array(given[data]), signature_of(function).parameters
     options = copy.deepcopy(substituted(concrete, {**given, data: None}))
-    options |= {key: 0 for key in _OFFSETS if key in given}
-    axis = None if parameter is None else options.get("axis", parameter.default)
+    if data not in _KERNELS:  # to a kernel, what lies beyond the edge is more of the data
+        options |= {key: 0 for key in _OFFSETS if key in given}
+    axis = options.get("axis", parameters["axis"].default) if "axis" in parameters else None
     if (x.size if axis is None else x.shape[axis]) > _LARGEST:
         no_rule(f"{name} of more than {_LARGEST:,} entries", "Write it with np.fft, or with slices")
     return _APPLY(x, _Map(function, options, data, axis), x.shape)
