@@ -38,3 +38,4 @@ class Fingerprint(Struct, omit_defaults=True, forbid_unknown_fields=True):
     constants: Readings = {}
     rtol: Finite = DOUBLE_RTOL  # that the check was held to
     unresolved: int = 0  # the check's `too_small`, less the entries that are only rounding error
+    is_custom: bool = False  # a custom rule or operation had a part in the derivative

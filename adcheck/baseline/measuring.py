@@ -131,7 +131,7 @@ class _Point:
                 if check.status != "error" and not check.failure:
                     with suppress(Exception):  # if a baseline has its numbers, it will miss them
                         found = derivatives.added_to(found, first, check)
-            check.fingerprint = found
+            check.fingerprint = replace(found, is_custom=bool(check.rules))
 
     def _value(self, first: FirstOrder, earlier: Vector) -> Readings:
         inputs, outputs, value = first.inputs, first.output.layout, first.value

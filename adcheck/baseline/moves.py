@@ -40,6 +40,9 @@ def moves(old: Record, new: Record) -> Iterator[str]:
         yield f"{name} moved: {how}" if now.gradient else f"{name} can no longer be measured"
     if how := _worsening(old, new):
         yield f"the known failure of {name} got worse: {how}"
+    # As when a dispatcher falls back to the plain version, whose numbers are the same.
+    if old.backend == new.backend and both_pass and was.is_custom and not now.is_custom:
+        yield f"{name} no longer runs any custom rule, so none is checked"
     # Format 1, which has no inputs, has no count either.
     if (
         old.backend == new.backend
@@ -57,6 +60,7 @@ def gained(old: Record, new: Record) -> bool:
         return True
     return (
         now.rtol < was.rtol
+        or now.is_custom > was.is_custom
         or now.constants.keys() != was.constants.keys()
         or _are_many_more(was.unresolved, now.unresolved)
         or bool(_worsening(new, old))

@@ -144,6 +144,7 @@ class _Checker:
         self.unbilled_calls = budget.calls if work == self._open else 0
         if work != self._open or check.status != "pass":
             scene.backend, scene.first = vars(self).get("backend"), vars(self).get("first")
+            check.rules = check.rules or (scene.backend.custom_rules() if scene.backend else [])
             if scene.backend and (scene.first or self.problem.against is not None):
                 check.notes += dict.fromkeys(
                     [*scene.backend.notes, *(scene.first.output.notes if scene.first else ())]

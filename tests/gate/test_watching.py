@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -293,3 +294,46 @@ def test_one_mode_does_not_record_a_kink_for_another(project, record):
     before = record("a.yaml")["a.yaml::a"]["checks"][0]
     model(project, "K = 2.0", *lines)
     assert record("a.yaml", "--backend", "reverse")["a.yaml::a"]["checks"][0] == before
+
+
+FALLING_BACK = {
+    "reverse": """
+        kernel = adcheck.primitive(lambda x: x * x)
+        adcheck.rrule(kernel)(lambda x: (kernel(x), lambda dy: (2 * x * dy,)))
+        """,
+    "torch": """
+        import torch
+
+        class Square(torch.autograd.Function):
+            @staticmethod
+            def forward(ctx, x):
+                ctx.save_for_backward(x)
+                return x * x
+
+            @staticmethod
+            def backward(ctx, dy):
+                return 2 * ctx.saved_tensors[0] * dy
+
+        kernel = Square.apply
+        """,
+}
+
+
+@pytest.mark.parametrize("against", [None, "lambda x: x**2"])
+@pytest.mark.parametrize("backend", FALLING_BACK)
+def test_a_kernel_that_falls_back_to_plain_code_is_no_longer_checked(project, record, gate, backend, against):
+    if backend == "torch":
+        pytest.importorskip("torch")
+
+    def write(body):
+        keys = {"code": textwrap.dedent(FALLING_BACK[backend]), "function": f"lambda x: {body}"}
+        keys |= {"inputs": {"x": [1, 2]}, "backends": backend, "modes": "reverse", "against": against}
+        project.write("a.yaml", json.dumps(keys))
+
+    write("x * x")
+    record("a.yaml")
+    write("kernel(x)")
+    assert gate("a.yaml")[0] == 0
+    record("a.yaml")
+    write("x * x")
+    assert is_red(gate("a.yaml"), "no longer runs any custom rule")
