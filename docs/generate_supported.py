@@ -9,7 +9,9 @@ import numpy as np
 import scipy.fft
 import scipy.integrate
 import scipy.linalg
+import scipy.ndimage
 import scipy.optimize
+import scipy.signal
 import scipy.sparse.linalg
 import scipy.spatial.distance
 import scipy.special
@@ -20,26 +22,25 @@ from adcheck_engine.extend import supported_functions
 PAGE = Path(__file__).with_name("supported.md")
 START, END = "<!-- generated: start -->", "<!-- generated: end -->"
 
+_OF_SCIPY = (
+    scipy.special,
+    scipy.linalg,
+    scipy.sparse,
+    scipy.sparse.linalg,
+    scipy.integrate,
+    scipy.optimize,
+    scipy.spatial.distance,
+    scipy.fft,
+    scipy.signal,
+    scipy.ndimage,
+)
 _NAMESPACES = {
     "np": np,
     "np.linalg": np.linalg,
     "np.fft": np.fft,
     "np.emath": np.emath,
     "np.lib.stride_tricks": np.lib.stride_tricks,
-    **{
-        module.__name__: module
-        for module in (
-            *(
-                scipy.special,
-                scipy.linalg,
-                scipy.sparse,
-                scipy.sparse.linalg,
-                scipy.integrate,
-                scipy.optimize,
-            ),
-            *(scipy.spatial.distance, scipy.fft),
-        )
-    },
+    **{module.__name__: module for module in _OF_SCIPY},
 }
 
 

@@ -25,7 +25,7 @@ from adcheck.differences.thresholds import (
     TREADS,
 )
 from adcheck.differences.vectors import Vector, norm
-from adcheck.precision import DOUBLE_EPSILON
+from adcheck.precision import DOUBLE_EPSILON, SINGLE_EPSILON
 
 
 class Allowances:
@@ -109,7 +109,18 @@ class Allowances:
         rounding = np.maximum(self.nudge * terms, DOUBLE_EPSILON * others)
         # Other outputs may have shown that all of them are rounded, as to printed digits.
         rounding = np.maximum(rounding, self.probe.relative_noise * self.probe.magnitude[outputs])
-        return is_flat * DISTINCT * rounding / np.minimum(distance, max(line.span, 1))
+        allowed = DISTINCT * rounding
+        if self.probe.is_noisy and len(self.probe.point) > 1:
+            allowed = np.maximum(allowed, max(self.nudge, SINGLE_EPSILON) * self._ranges[outputs])
+        return is_flat * allowed / np.minimum(distance, max(line.span, 1))
+
+    @functools.cached_property
+    def _ranges(self) -> Vector:
+        """How far each output moves as all entries do. One entry alone may not lift it out of saturation."""
+        comparer = self.comparer
+        step = self.probe.sizes * comparer.random_factors(len(comparer.lengths))
+        changes = [self.probe.change(slice(None), times * step) for times in (2, -2)]
+        return np.minimum(np.nan_to_num(np.abs(changes)).max(0), max(self.probe.magnitude.max(), 1))
 
     def _solver_error(self, entry: int, gaps: Vector) -> float:
         """An iterative solver leaves an error of one size in every entry, large and small.

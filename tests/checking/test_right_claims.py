@@ -177,3 +177,17 @@ def test_a_change_in_the_last_bit_is_not_called_random():
         lambda x: 1 + 2e-16 * bits.integers(2), np.array([1.0, 2.0]), gradient=lambda x: 1e-17 * x
     )
     assert "random" not in str(result)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_output_that_only_another_entry_lifts_out_of_saturation(seed):
+    def f(x):
+        shifted = np.float32(x) - np.float32(x).max()
+        return np.log(np.exp(shifted) / np.exp(shifted).sum()).astype(float)
+
+    def jacobian(x):
+        p = np.exp(x - x.max()) / np.exp(x - x.max()).sum()
+        return np.eye(len(x)) - p
+
+    x = np.r_[25.0, np.random.default_rng(0).uniform(0.5, 1, 5)]
+    assert adcheck.check(f, x, jacobian=jacobian, seed=seed).status == "pass"
