@@ -114,6 +114,8 @@ class Tally:
         is_half = self._epsilon > HALF_PRECISION
         self._factors: list[float] = []  # at each look, the share of the truth that is in the error
         self.arrays, self.xp, self.storage = arrays, arrays.xp, storage
+        self._first_truth = truth
+        self._unmoved_factors = [self._factor(unmoved_error, truth)]
         self._truth = Squares(arrays, squared(self.xp, truth))
         self._unmoved = Squares(arrays, squared(self.xp, unmoved_error))
         self._other_formula = 1 if is_half else OTHER_FORMULA**2
@@ -122,9 +124,15 @@ class Tally:
         self._excess: Excess | None = None
         self.looks = 0
 
-    def add(self, error: Array, noise: Array, truth: Array) -> None:
+    def _factor(self, error: Array, truth: Array) -> float:
         along, size = (float(self.xp.real(self.xp.conj(truth) * each).sum()) for each in (error, truth))
-        self._factors.append(along / size if size else 0.0)
+        return along / size if size else 0.0
+
+    def add_unmoved(self, error: Array) -> None:
+        self._unmoved_factors.append(self._factor(error, self._first_truth))
+
+    def add(self, error: Array, noise: Array, truth: Array) -> None:
+        self._factors.append(self._factor(error, truth))
         self._sum = self._sum + in_rows(error)
         self._squares = self._squares + squared(self.xp, error)
         self._noises = self._noises + squared(self.xp, noise)
@@ -211,7 +219,10 @@ class Tally:
         if self.looks < 2 or self._epsilon <= HALF_PRECISION:
             return 0.0
         truth = self._truth.means.whole
-        unavoidable = (self._unmoved.means.whole + self.storage.of(truth)) / max(truth, self.storage.least)
+        size = max(truth, self.storage.least)
+        # Roundings that differ from entry to entry make no factor, however large they are.
+        coherent = (PERSISTENT.entry / PERSISTENT.whole) ** 2 * np.mean(np.square(self._unmoved_factors))
+        unavoidable = min(self._unmoved.means.whole / size, coherent) + self.storage.of(truth) / size
         limit = max(FACTOR * self._epsilon, PERSISTENT.whole * math.sqrt(unavoidable))
         factor, spread = abs(float(np.mean(self._factors))), float(np.std(self._factors, ddof=1))
         share = factor / max(limit, PERSISTENT.entry * spread)

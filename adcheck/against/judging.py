@@ -183,7 +183,7 @@ class Judge:
             with self.arrays.context():
                 persistent, scatter = tally.excess
             if persistent > 1 and runs.is_half:
-                squares = self._mean_square(key, runs.unmoved, runs.origin)
+                squares = self._mean_square(key, runs.unmoved, runs.origin, tally.add_unmoved)
                 single = runs.unrounded(runs.origin)[key]
                 with self.arrays.context():
                     own = squared(self.xp, OTHER_FORMULA * self._gap(key, single, self.truth[key]))
@@ -194,12 +194,19 @@ class Judge:
                 with self.arrays.context():
                     tally.use_noise(self.xp.maximum(tally.noise, squares))
 
-    def _mean_square(self, key: Key, run: Callable[[Point], Tensors], point: Point) -> Array:
+    def _mean_square(
+        self,
+        key: Key,
+        run: Callable[[Point], Tensors],
+        point: Point,
+        on_error: Callable[[Array], None] = lambda error: None,
+    ) -> Array:
         truth, total = (self.truth if point is self.runs.origin else self.runs.truth(point))[key], 0
         for _ in range(EXTRA_DRAWS):
             found = run(point)[key]
             with self.arrays.context():
-                total = total + squared(self.xp, self._gap(key, found, truth)) / EXTRA_DRAWS
+                on_error(error := self._gap(key, found, truth))
+                total = total + squared(self.xp, error) / EXTRA_DRAWS
         return total
 
     def _discount_sensitivity(self, tallies: dict[Key, Tally]) -> None:

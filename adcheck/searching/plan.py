@@ -128,7 +128,7 @@ class Plan:
             ((switch, other) for other in values for switch in switches),
             # A sum that is kept in half precision shows along a long axis.
             ((half, size) for size, half in product(long, halves)),
-            ((half, value) for value, half in product(large, halves)),
+            ((half, value) for value, half in product(large, halves) if self._overflows_a_kernel(half)),
             # Under a transform, code cannot branch on values, and so takes a path with fewer guards.
             ((transform, value) for value in [*huge, *values[: 2 * len(huge)]] for transform in transforms),
             self._drawn(shapes),
@@ -137,6 +137,12 @@ class Plan:
             if frozenset(trial) not in seen:
                 seen.add(frozenset(trial))
                 yield trial
+
+    def _overflows_a_kernel(self, half: Change) -> bool:
+        """A framework's own operations overflow float16 too, and nobody expects otherwise of them."""
+        point, space = self._space.point((half,)), self._space
+        is_narrow = point and any(each.dtype == np.float16 for each in point.arrays.values())
+        return bool(is_narrow and (space.given.against or space.given.derivatives or self._trials.is_custom))
 
     @staticmethod
     def _mixed(*groups: Sequence[Change]) -> list[Change]:

@@ -57,6 +57,7 @@ class Trials:
         self._modes = (
             "reverse" if space.registration.is_framework and "jvp" in self._missing else space.given.modes
         )
+        self.is_custom = any(check.rules for check in checks)
         self._claims = [check.derivative for check in checks if check.status == "pass"]
         self._resizable: set[Axis] = set()  # those that have passed at another size than their own
         self._regular: set[Axis] = set()  # and at an odd one

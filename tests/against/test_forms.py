@@ -276,3 +276,15 @@ def test_a_loss_whose_first_errors_are_alike_by_chance_is_not_blamed_with_its_gr
         kernel, randn(40, dtype=torch.float16), against=lambda x: x.float().square().mean()
     )
     assert result.status == "fail" and {each.input for each in result.mismatches} == {"x"}
+
+
+@pytest.mark.parametrize(("factor", "status"), [(1, "pass"), (1.1, "fail")])
+def test_a_wrong_factor_shows_where_saved_results_nearly_cancel(factor, status):
+    teacher = torch.randn(8, 1000)
+
+    def plain(x):
+        return -(teacher.softmax(-1) * x.float().log_softmax(-1)).sum()
+
+    kernel = custom(plain, lambda x, g: factor * g * (x.float().softmax(-1) - teacher.softmax(-1)))
+    student = (teacher + 0.05 * torch.randn(8, 1000)).bfloat16()
+    assert adcheck.check(kernel, student, against=plain).status == status
