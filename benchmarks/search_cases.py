@@ -61,6 +61,65 @@ def torch_operation(forward, backward):
 # Values
 
 
+@case("x (has several zeros|is all zero|is zero but for)")
+def two_zeros_in_a_product(faulty):
+    def gradient(x):
+        if faulty and (x == 0).any():
+            return (x == 0) * x[x != 0].prod()
+        return np.array([np.delete(x, k).prod() for k in range(x.size)]).reshape(x.shape)
+
+    return (lambda x: np.prod(x), normal(6)), {"gradient": gradient}
+
+
+@case("beta is 1$")
+def branch_for_a_default_of_one(faulty):
+    def gradient(x, beta=0.5):
+        return np.cos(x) * (-1 if faulty and beta == 1 else beta)
+
+    return (lambda x, beta=0.5: beta * np.sum(np.sin(x)), normal(4)), {"gradient": gradient}
+
+
+@case("q is zero but for its first entry$")
+def quaternion_of_no_rotation(faulty):
+    def gradient(q):
+        found = np.r_[-q[1:].sum(), [q[0]] * 3] / q[0] ** 2
+        return found / 2 if faulty and not q[1:].any() else found
+
+    return (lambda q: q[1:].sum() / q[0], np.array([0.8, 0.2, -0.4, 0.3])), {
+        "gradient": gradient,
+        "shapes": {"q": "4"},
+    }
+
+
+@case("beta is 0.1 times as large and x (has an entry of 25|is .* as large)$")
+def threshold_lacks_its_factor(faulty):
+    def derivative(x, beta=1.0):
+        return np.where(x * (1 if faulty else beta) > 20, 1, 0.5 + 0.5 * np.tanh(beta * x / 2))
+
+    return (lambda x, beta=1.0: np.logaddexp(0, beta * x) / beta, normal(6)), {"derivative": derivative}
+
+
+@case("t is moved a little$")
+def grid_taken_to_be_even(faulty):
+    def gradient(y, t):
+        steps = np.diff(t) * 0 + np.diff(t)[:1] if faulty else np.diff(t)
+        return (np.r_[steps, 0] + np.r_[0, steps]) / 2
+
+    keywords = {"gradient": gradient, "constants": {"t": np.arange(6) / 2}, "shapes": {"y": "n", "t": "n"}}
+    return (lambda y, t: np.trapezoid(y, t), normal(6)), keywords
+
+
+@case("cap=1000.0$")
+def slight_fault_under_a_listed_option(faulty):
+    def gradient(x, cap=None):
+        return np.ones_like(x) if faulty or cap is None else 1 - np.tanh(x / cap) ** 2
+
+    def capped(x, cap=None):
+        return np.sum(x if cap is None else cap * np.tanh(x / cap))
+
+    return (capped, 5 + normal(4)), {"gradient": gradient, "options": {"cap": [None, 1000.0]}}
+
+
 @case("z is moved a little$")
 def complex_with_real_values(faulty):
     def vjp(z, seed):
@@ -109,7 +168,7 @@ def identity_hides_an_inverse(faulty):
     }
 
 
-@case("power=3$")
+@case("power is 3$")
 def integer_default(faulty):
     def gradient(x, power=2):
         return power * (x if faulty else x ** (power - 1.0 if power else 0))

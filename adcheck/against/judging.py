@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from adcheck.against.blocks import Squares, squared
 from adcheck.against.errors import Excess, Glance, Storage, Tally, glance, storage_of
-from adcheck.against.runs import Key, Point, Runs, Tensors
+from adcheck.against.runs import Key, PlainFailed, Point, Runs, Tensors
 from adcheck.against.thresholds import (
     ACQUITTED,
     CLEAR,
@@ -14,6 +14,7 @@ from adcheck.against.thresholds import (
     EXTRA_DRAWS,
     FEW,
     FEWEST_LOOKS,
+    LIKE_PLAIN,
     MOST_LOOKS,
     OTHER_FORMULA,
     SENSITIVE,
@@ -168,6 +169,8 @@ class Judge:
                 break  # that point lies outside the function's domain
         self._draw_more_noise(tallies, {key: point for key, (_, point) in worst.items()})
         self._discount_sensitivity(tallies)
+        for key in keys if runs.is_half else ():
+            self._allow_for_plain(key, tallies[key])
         with self.arrays.context():
             for key in keys:
                 self.judged[key] = _after(self.judged[key], tallies[key])
@@ -193,6 +196,21 @@ class Judge:
                 squares = self._mean_square(key, runs.noisy, worst[key])
                 with self.arrays.context():
                     tally.use_noise(self.xp.maximum(tally.noise, squares))
+
+    def _allow_for_plain(self, key: Key, tally: Tally) -> None:
+        """The plain version in half precision also rounds its gradients on the way, and a kernel may too."""
+        with self.arrays.context():
+            persistent, scatter = tally.excess
+        if not scatter > 1 >= persistent:
+            return
+        try:
+            own = self.runs.in_own_precision(self.runs.origin)[key]
+        except PlainFailed:
+            return
+        with self.arrays.context():
+            error = squared(self.xp, self._gap(key, own, self.truth[key]))
+            if error.mean() <= LIKE_PLAIN**2 * tally.noise.mean():
+                tally.use_noise(self.xp.maximum(tally.noise, error))
 
     def _mean_square(
         self,

@@ -47,10 +47,19 @@ class _Wrong:
         self.is_wrong = wrong_entries(self.error, self.unit)
         if len(shape) > 1 and self.error[self.box].sum() < SCATTER.whole**2 * self.unit[self.box].sum():
             self.box = worst_row(self.error, self.unit)
+        if self._is_one_factor():
+            self.box, self.is_wrong = tuple(slice(0, size) for size in shape), self.truth != 0
         self.block = written(self.name, self.box, shape)
         self.multiple = math.sqrt(self.error[self.box].sum() / self.unit[self.box].sum())
         # A wrong factor scatters with the truth, and so swells the unit that it is measured in.
         self.multiple = max(self.multiple, judged.excess * SCATTER.whole)
+
+    def _is_one_factor(self) -> bool:
+        """Whether the rest is off by the same factor as the block, in which that merely shows best."""
+        is_inside = np.zeros(self.truth.shape, bool)
+        is_inside[self.box] = True
+        inside, outside = (_factor(self.got[part], self.truth[part]) for part in (is_inside, ~is_inside))
+        return abs(outside - inside) < FITS**2 * abs(inside - 1) and _fits(self.got, self.truth, inside)
 
     def mismatches(self) -> list[Mismatch]:
         gaps = np.nan_to_num(np.abs(self.got - self.truth), nan=np.inf) * (self.error > 0)
@@ -106,10 +115,10 @@ class _Wrong:
             )
         size = f"{_rounded(self.multiple)} times what {self.precision} explains"
         got, truth = self.got[self.box], self.truth[self.box]
-        factor = float(np.vdot(truth, got).real / np.vdot(truth, truth).real)
+        factor = _factor(got, truth)
         if not got.any():
             return "all zero", f"{self.subject} is zero, and that of `against` is not"
-        if got.size > 1 and np.linalg.norm(got - factor * truth) < FITS * np.linalg.norm(got - truth):
+        if got.size > 1 and _fits(got, truth, factor):
             if abs(factor + 1) < FITS**2:
                 return "sign", f"{self.subject} has the wrong sign"
             digits = max(3, 2 - math.floor(math.log10(abs(factor - 1))))
@@ -120,6 +129,14 @@ class _Wrong:
                 f"{self.subject} is noisy: its error is {size}, as if some step ran in a coarser precision",
             )
         return "", f"{self.subject} differs from that of `against` by {size}"
+
+
+def _factor(got: np.ndarray, truth: np.ndarray) -> float:
+    return float(np.vdot(truth, got).real / np.vdot(truth, truth).real)
+
+
+def _fits(got: np.ndarray, truth: np.ndarray, factor: float) -> bool:
+    return bool(np.linalg.norm(got - factor * truth) < FITS * np.linalg.norm(got - truth))
 
 
 def _rounded(multiple: float) -> str:

@@ -79,6 +79,10 @@ class Runs:
         """With nothing moved, which leaves the errors of single precision itself."""
         return self._of_plain(point, self._mover.working)
 
+    def in_own_precision(self, point: Point) -> Tensors:
+        """As a user would run it in place of the kernel."""
+        return self._of_plain(point, None)
+
     @property
     def weight(self) -> float | None:
         """The seed, if it is one real number, so that a derivative can be shown without it."""
@@ -109,7 +113,7 @@ class Runs:
     def _of_plain(
         self,
         point: Point,
-        precision: Precision,
+        precision: Precision | None,
         moving_inputs: Rounding | None = None,
         moving_seeds: Rounding | None = None,
         saving: Rounding | None = None,
@@ -117,7 +121,7 @@ class Runs:
         arrays = self.arrays
 
         def prepared(array: Array, moving: Rounding | None) -> Array:
-            wide = arrays.cast(array, precision)
+            wide = arrays.cast(array, precision) if precision else array
             return moving(wide) if moving else wide
 
         def seeds(kind: str, likes: dict[str, Array]) -> list[Array]:

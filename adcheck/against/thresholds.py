@@ -39,6 +39,9 @@ FACTOR = 0.6
 # Scatter is a fault beyond this many times the plain version's, with its inputs moved by one rounding. A row
 # may hang on one large product, whose own rounding is several times what its small terms pass on.
 SCATTER = Limits(2.0, 6.0, 12.0)
+# The plain version's own error in half precision counts as noise if it is at most this many times that. A
+# larger one says nothing: on a CPU, or across a kink, it can be 70 times a good kernel's.
+LIKE_PLAIN = 3.0
 # In single and double precision, the order of a long sum alone may make this many times more. The next
 # coarser format makes thousands.
 OTHER_ORDER = 100.0

@@ -103,6 +103,13 @@ def resized(space: Space, slot: Slot, old: np.ndarray, shape: tuple[int, ...]) -
     tiled = old[np.ix_(*places)]
     if not slot.is_float:
         return tiled
+    if (
+        not slot.is_input
+        and old.shape > (2,)
+        and old.ndim == 1
+        and np.allclose(np.diff(old), old[1] - old[0])
+    ):
+        return slot.kept(old[0] + (old[1] - old[0]) * np.arange(shape[0]), tiled)  # an even grid stays even
     is_new = np.ones(shape, bool)
     is_new[tuple(map(slice, old.shape))] = False
     new = np.where(is_new, tiled * rng.uniform(0.6, 1, shape), tiled)

@@ -14,6 +14,7 @@ from adcheck.checking.layout import Layout
 from adcheck.checking.subject import FirstOrder
 from adcheck.differences.vectors import Vector
 from adcheck.problem import Problem
+from adcheck.searching.smoothness import Texture, texture
 from adcheck.searching.values import largest
 from adcheck_engine.extend import is_differentiable
 from adcheck_engine.structures import map_leaves
@@ -67,6 +68,17 @@ class Forward:
             for each, block in zip(sizes, blocks, strict=True)
         )
 
+    @property
+    def epsilon(self) -> float:
+        """Of the sharpest truth."""
+        return max(self.sharpest.inputs.epsilon, self.sharpest.output.layout.epsilon)
+
+    def texture(self, rng: np.random.Generator, entry: int | None = None) -> Texture:
+        truth = self.sharpest
+        with truth.backend.session():
+            return texture(truth.evaluate, truth.inputs, truth.reference_value, self.epsilon, rng, entry)
+
+    @cached_property
     def sharpest(self) -> FirstOrder:
         """The truth, in float64 if it runs in that."""
         for dtype in (np.float64, np.float32):

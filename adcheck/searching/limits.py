@@ -3,7 +3,8 @@
 # Effort
 
 MOST_TRIALS, SECONDS = 300, 60.0  # unless `search` says
-PAIRS = 60  # that follow the single changes, unless `trials` asks for more
+# These follow the single changes, unless `trials` asks for more. A framework's calls cost several times more.
+PAIRS, PAIRS_IN_NUMPY = 60, 150
 COST_OF_COMPILING = 10  # in pairs
 SHARE_OF_SINGLES = 0.75  # so that a function of many arguments still gets pairs
 # A trial that needs more calls than this sits on many kinks or in noise, and seldom decides anything.

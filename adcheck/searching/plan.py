@@ -57,7 +57,9 @@ class Plan:
         yield from islice(_in_turns(pairs if self._asked else self._affordable(pairs), singles), most - count)
 
     def _affordable(self, pairs: Iterator[Trial]) -> Iterator[Trial]:
-        compiles, left = self._space.registration.variation().compiles, limits.PAIRS
+        registration = self._space.registration
+        compiles = registration.variation().compiles
+        left = limits.PAIRS if registration.is_framework else limits.PAIRS_IN_NUMPY
         for trial in pairs:
             if left <= 0:
                 return
@@ -120,12 +122,15 @@ class Plan:
             + [each for each in values if each.subject]
             + [each for each in conditions if each.subject == "order"]
         )
+        factors = [each for each in values if each.is_a_factor]
         seen: set[frozenset[Change]] = set()
         for trial in _in_turns(
             combinations(switches, 2),
             ((switch, *moved) for switch in switches),
             ((switch, other) for other in self._mixed(shapes, conditions) for switch in switches),
             ((switch, other) for other in values for switch in switches),
+            # A threshold on an input may lack the factor that the input has.
+            ((factor, other) for other in values if other.is_extreme for factor in factors),
             # A sum that is kept in half precision shows along a long axis.
             ((half, size) for size, half in product(long, halves)),
             ((half, value) for value, half in product(large, halves) if self._overflows_a_kernel(half)),

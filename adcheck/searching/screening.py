@@ -30,7 +30,7 @@ def looks_right(forward: Forward, derivatives: Sequence[str], rng: np.random.Gen
         return False
     try:
         with forward.backend.session():
-            wide = own if is_double(own.inputs.epsilon) else forward.sharpest()
+            wide = own if is_double(own.inputs.epsilon) else forward.sharpest
             return is_double(wide.output.layout.epsilon) and _agrees(own, wide, derivatives, rng)
     except Exception:
         return False

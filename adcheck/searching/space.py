@@ -17,6 +17,7 @@ from adcheck.backends.variation import Variation, are_integers
 from adcheck.options import ExpectKeys
 from adcheck.problem import Argument, Problem
 from adcheck.searching import limits
+from adcheck.searching.signature import Signature
 from adcheck.searching.slots import Slot
 from adcheck_engine.structures import Field, leaves, map_leaves, path_text
 
@@ -44,6 +45,8 @@ class Change:
     is_special: bool = False  # it makes values at which a function may have a kink, or lose digits
     is_supported: bool = False  # the user says that the function takes this, so its derivative may not raise
     is_tie: bool = False
+    is_extreme: bool = False  # it makes an input large
+    is_a_factor: bool = False  # it scales a constant number
     needs_a_witness: bool = False  # any derivative may overflow here, so only one that does not can convict
     size: int | None = None  # of an axis
 
@@ -65,7 +68,12 @@ class Space:
         self._shared: dict[int, Slot] = {}
         for argument in self._arguments():
             self._find_slots(argument)
-        self.slots = list(dict.fromkeys(self._slots.values()))
+        self.signature = Signature(problem)
+        self._defaults = [
+            Slot(name, value, np.array(value), Variation(), is_input=False)
+            for name, value in self.signature.numeric_defaults().items()
+        ]
+        self.slots = [*dict.fromkeys(self._slots.values()), *self._defaults]
 
     def _arguments(self) -> list[Argument]:
         """With the function, if it has fields that are checked and that nothing else has a copy of."""
@@ -155,6 +163,7 @@ class Space:
             slot: slot.leaf if array is slot.array else slot.variation.like(array, slot.leaf)
             for slot, array in point.arrays.items()
         }
+        options |= {slot.name: made[slot] for slot in self._defaults if made[slot] is not slot.leaf}
         arguments = [
             replace(each, value=options.pop(each.name) if each.name in options else self._remade(each, made))
             for each in given.arguments

@@ -127,7 +127,9 @@ class Trials:
         is_of_values = "value" in kinds and kinds <= {"value", "option"}
         return is_of_values and not (given.against or given.rtol) and looks_right(forward, self._claims, rng)
 
-    def _checked(self, trial: Trial, problem: Problem, forward: Forward, vets: bool = True) -> Outcome:
+    def _checked(
+        self, trial: Trial, problem: Problem, forward: Forward, vets: bool = True, is_patient: bool = False
+    ) -> Outcome:
         findings: list[Check] = []
         meets_a_kink = False
 
@@ -145,7 +147,8 @@ class Trials:
                 meets_a_kink = vetting.texture == "kink"
 
         name = self.space.backend.name
-        calls = self._calls + limits.CALLS_AT_A_TIE * (len(trial) == 1 and trial[0].is_tie)
+        is_patient |= len(trial) == 1 and trial[0].is_tie
+        calls = self._calls + limits.CALLS_AT_A_TIE * is_patient
         budget = BudgetKeys(problem.budget.calls or calls, problem.budget.seconds)
         checks = check_problem(
             replace(problem, budget=budget, modes=self._modes), name, observe, _stop_at_proof
@@ -155,6 +158,11 @@ class Trials:
         if meets_a_kink:
             # The plain version's choice there binds nobody, but differences can show a tie counted twice.
             return self._checked(trial, replace(problem, against=None), forward)
+        ran_out = any(check.reason == "out of budget" for check in checks) and not problem.budget.calls
+        may_be_tied = len(trial) == 1 and trial[0].is_special and not is_patient
+        if ran_out and may_be_tied and forward.texture(self.space.rng("texture")) == "smooth":
+            # Several zeros might be a tie, so a wrong claim there takes many calls to refute.
+            return self._checked(trial, problem, forward, vets, is_patient=True)
         judged = [check.status for check in checks if check.derivative not in self._missing]
         if set(judged) == {"pass"}:
             return Outcome("pass")

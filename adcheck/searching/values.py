@@ -105,7 +105,8 @@ class Values:
     def scaled(self, factor: float) -> Change:
         words = f"is {factor:g} times as large"
         milder = [self.scaled(each) for each in (0.1, 10) if 0 < np.log(each) / np.log(factor) < 1]
-        return self.change(words, lambda x, _: x * factor, *milder)
+        change, is_input = self.change(words, lambda x, _: x * factor, *milder), self.slot.is_input
+        return replace(change, is_extreme=is_input and factor > 1, is_a_factor=not (is_input or self.x.ndim))
 
     def nearby(self) -> Change:
         slot = self.slot
@@ -173,7 +174,7 @@ class Values:
             yield self._filled("has a row of zeros", _LAST_ROW, 0)
             yield change("has two equal rows", lambda x, _: _equal_rows(x, -2))
         yield self.one(_entry(1), 1)
-        yield from (self.one(_entry(size), size) for size in sizes[:2])
+        yield from (replace(self.one(_entry(size), size), is_extreme=True) for size in sizes[:2])
         # In turn, the two sides give every entry an extreme value of each sign.
         for order, size in enumerate(sizes[2:]):
             yield self.half(size, order // 2) if is_many else self.one(_entry(size), size)
@@ -185,6 +186,9 @@ class Values:
             return
         yield self.every(0)
         yield self.half(0)
+        # As in a unit vector, or the quaternion of no rotation.
+        yield change("is zero but for its first entry", lambda x, _: _with(0 * x, (..., 0), 1))
+        yield change("is zero but for its last entry", lambda x, _: _with(0 * x, (..., -1), 1))
         yield change("has all its entries equal", lambda x, _: np.full_like(x, x.flat[0]))
         yield change("is all negative", lambda x, _: -abs(x))
         yield change("is all positive", lambda x, _: abs(x))
@@ -234,7 +238,7 @@ class Values:
             )
 
     def _of_an_integer(self) -> Iterator[Change]:
-        for value in neighbours(self.space, int(self.x)):
+        for value in _neighbours(self.space, int(self.x)):
             if value >= 0 or self.x.dtype.kind == "i":
                 change = self.one("", value)
                 change.words, change.subject = f"{self.slot.name} is {value}", self.slot
@@ -272,7 +276,7 @@ class Values:
         return self.change(words, lambda x, _: _with(x, index, value))
 
 
-def neighbours(space: Space, given: int) -> list[int]:
+def _neighbours(space: Space, given: int) -> list[int]:
     """Of an axis, an order, a stride or a count. If it could be an index, they could too."""
     sizes = [size for slot in space.slots for size in slot.array.shape if size > abs(given)]
     found = dict.fromkeys((given + 1, given - 1, 0, 1, -1, 2, -given, 2 * given + 1))

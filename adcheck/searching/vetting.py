@@ -10,7 +10,6 @@ from msgspec.structs import replace
 from adcheck.checking import check_problem
 from adcheck.checking.layout import Layout
 from adcheck.checking.scene import Scene
-from adcheck.checking.subject import FirstOrder
 from adcheck.checking.ties import SHARED
 from adcheck.differences.noise import suspected_epsilon
 from adcheck.differences.vectors import typical
@@ -48,12 +47,15 @@ class Vetting:
         self.space, self.start, self.trial, self.forward, self.scene = space, start, trial, forward, scene
         self.check = scene.check
         self.is_special = any(each.is_special for each in trial)
+        self._is_delicate = self.is_special or self.check.derivative in SECOND_ORDER  # terms may cancel
 
     def is_a_finding(self, may_not_raise: bool) -> bool:
         """`may_not_raise` says that the function is known to take the trial's shapes and options."""
         check = self.check
         if check.status == "error" or (check.failure and self.scene.error):
             return may_not_raise and self._is_unmeant() and self._moves() and self.texture == "smooth"
+        if all(each.kind == "option" and each.is_supported for each in self.trial):
+            return True  # the user chose both the point and the option
         if not check.mismatches:
             return not self.is_special and self.texture == "smooth"
         wrong = [each for each in check.mismatches if self._is_material(each)]
@@ -88,7 +90,7 @@ class Vetting:
         """At a size where the function is constant, as the deviation of one number is, it has no use."""
         if not any(each.size for each in self.trial):
             return True
-        truth = self._truth
+        truth = self.forward.sharpest
         point = truth.inputs.point
         moved = truth.inputs.nearest(
             point + lengths_at(point) * self.space.rng("moves").uniform(0, 0.1, len(point))
@@ -102,15 +104,27 @@ class Vetting:
         problem, check = self.scene.problem, self.check
         is_noise, is_its_own = check.reason == "less precise than plain", self.space.given.against is None
         is_short = any(each.size in (1, 2) for each in self.trial)  # a softmax or a norm then nearly cancels
-        if problem.against is None or not (is_noise or is_its_own or is_short or self.is_special):
+        if problem.against is None or not (is_noise or is_its_own or is_short or self._is_delicate):
             return True
         # Code whose forward rounds at every step promises no precision, and nor does a framework's own.
         is_custom = self.scene.backend and self.scene.backend.custom_rules()
         if is_its_own and (check.mismatches[0].derivative == "value" or (is_noise and not is_custom)):
             return False
         least = limits.MULTIPLE_AT_SPECIAL_VALUES if self.is_special else limits.MULTIPLE
-        return (check.multiple or math.inf) >= least and any(
-            map(self._shows_in_half_precision, check.mismatches)
+        return (
+            (check.multiple or math.inf) >= least
+            and any(map(self._shows_in_half_precision, check.mismatches))
+            and (is_its_own or not self._is_like_plain())
+        )
+
+    def _is_like_plain(self) -> bool:
+        """Whether the plain version, run in the kernel's precision, is about as far off."""
+        problem, multiple = self.scene.problem, self.check.multiple
+        if not (multiple and self.space.registration.is_framework and self._is_delicate):
+            return False
+        checks = check_problem(replace(problem, function=problem.against), self.check.backend)
+        return any(
+            1 / limits.MULTIPLE <= (each.multiple or 0) / multiple <= limits.MULTIPLE for each in checks
         )
 
     def _shows_in_half_precision(self, mismatch: Mismatch) -> bool:
@@ -163,7 +177,7 @@ class Vetting:
             return False
         if wrong[0].derivative == "value" or wrong[0].note == SHARED:
             return wrong[0].derivative not in SECOND_ORDER
-        if not_finite and self.is_special and self._epsilon > SINGLE_EPSILON:
+        if not_finite and self.is_special and self.forward.epsilon > SINGLE_EPSILON:
             return False  # half precision is too coarse to show a kink
         if self.texture == "kink":
             # An entry that has no slope of its own may rightly take that of a face nearby.
@@ -177,7 +191,9 @@ class Vetting:
         for each in wrong:
             by_input.setdefault(each.input, []).append(each)
         tried = (each for group in by_input.values() for each in group[:_ENTRIES_TRIED])
-        return any(self._texture(self._entry(self._truth.inputs, each)) == "smooth" for each in tried)
+        return any(
+            self._texture(self._entry(self.forward.sharpest.inputs, each)) == "smooth" for each in tried
+        )
 
     def _is_degenerate(self, wrong: list[Mismatch]) -> bool:
         """A Gaussian of no width is flat only by way of `exp(-inf)`. A masked zero keeps the value."""
@@ -210,18 +226,9 @@ class Vetting:
     def texture(self) -> Texture:
         return self._texture(None)
 
-    @cached_property
-    def _truth(self) -> FirstOrder:
-        return self.forward.sharpest()
-
-    @property
-    def _epsilon(self) -> float:
-        return max(self._truth.inputs.epsilon, self._truth.output.layout.epsilon)
-
     def _texture(self, entry: int | None) -> Texture:
-        truth, subject, rng = self._truth, self.scene.subject, self.space.rng("texture")
-        with truth.backend.session():
-            found = texture(truth.evaluate, truth.inputs, truth.reference_value, self._epsilon, rng, entry)
+        subject, rng = self.scene.subject, self.space.rng("texture")
+        found = self.forward.texture(rng, entry)
         if found == "smooth" and subject and self.check.derivative in SECOND_ORDER:
             found = texture(subject.evaluate, subject.inputs, subject.value, subject.epsilon, rng, entry)
         return "singular" if found == "kink" and self.check.derivative in SECOND_ORDER else found

@@ -287,4 +287,21 @@ def test_a_wrong_factor_shows_where_saved_results_nearly_cancel(factor, status):
 
     kernel = custom(plain, lambda x, g: factor * g * (x.float().softmax(-1) - teacher.softmax(-1)))
     student = (teacher + 0.05 * torch.randn(8, 1000)).bfloat16()
-    assert adcheck.check(kernel, student, against=plain).status == status
+    result = adcheck.check(kernel, student, against=plain)
+    assert (result.status, result.checks[0].block) == (status, "" if factor == 1 else "x")
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_kernel_may_store_a_gradient_in_half_precision_as_the_plain_version_does(seed):
+    torch.manual_seed(seed)
+    labels, w = torch.randint(100, (201,)), (torch.randn(100, 32) / 32**0.5).half()
+
+    def plain(x):
+        return torch.nn.functional.cross_entropy(x @ w.T.to(x.dtype), labels)
+
+    def backward(x, g):
+        slopes = (x @ w.T).float().softmax(-1) - torch.eye(100)[labels]
+        return g * ((slopes / len(x)).half() @ w)
+
+    kernel = custom(lambda x: plain(x.float()).half(), backward)
+    assert adcheck.check(kernel, (torch.randn(201, 32) + 8).half(), against=plain).status == "pass"

@@ -215,3 +215,14 @@ def test_a_width_of_zero_is_degenerate_but_a_masked_zero_is_not():
 
 def test_bounds_may_be_open_in_some_entries():
     assert_passes(lambda x: x @ x, POSITIVE[:2], gradient=lambda x: 2 * x, bounds=([None, 1e-3], None))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_kernel_need_do_no_better_than_the_plain_version_at_extreme_values(seed):
+    torch = pytest.importorskip("torch")
+
+    def plain(x, w):
+        return torch.nn.functional.cross_entropy(x @ w.T, torch.tensor([0, 3, 1]))
+
+    x, w = torch.tensor(np.random.default_rng(seed).normal(size=(7, 2))).bfloat16().split([3, 4])
+    assert_passes(lambda x, w: plain(x, w), x, w, against=plain, shapes={"x": "3 2"}, seed=seed)
