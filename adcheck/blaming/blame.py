@@ -1,8 +1,8 @@
-"""Which operation is at fault. Each custom rule is checked on its own, at the values that it saw."""
+"""Which operation is at fault. Each is checked on its own, at the values that it saw."""
 
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +22,8 @@ from adcheck.results import Blame, Check
 from adcheck_engine.extend import Site, name_of
 
 SECONDS_FOR_RULES = 60.0
+# A framework's own operations are many, and seldom wrong.
+_SECONDS_FOR_OWN_OPERATIONS = 10.0
 # At a kink, a wrong slope may still lie between the one-sided ones along about half of all directions.
 _STEPS_AT_A_KINK = 5
 
@@ -31,7 +33,7 @@ class Culprit(NamedTuple):
     where: str = ""  # why nothing is blamed
     operation: Operation | None = None
     alone: Scene | None = None  # the blamed operation's own check
-    rule: Any = None  # the function that is blamed
+    rule: Any = None  # the function that is blamed, if it may be edited
     may_be_a_rule: bool = False  # none is blamed, but neither is each cleared
 
 
@@ -116,9 +118,6 @@ class _Search:
         self.scene, self.first, self.recorder, self.every_call = scene, scene.first, recorder, every_call
         self.order: Order = 2 if scene.check.derivative in ("hessian", "cotangent") else 1
         self.steps = self._steps_in_the_wrong_entries()
-        self.moved_operations: dict[int, list[list[Operation]]] = {}  # ahead and behind, for each step
-        self.unfinished = False
-        self.found: list[tuple[int, Scene]] = []
 
     def run(self) -> Culprit:
         scene, check, ledger = self.scene, self.scene.check, self.scene.ledger
@@ -128,38 +127,41 @@ class _Search:
             return Culprit(where="no derivative disagrees with finite differences")
         if is_about_slopes and not check.failure and scene.problem.reference is not None:
             return Culprit(where="beside a `reference`, a rule may differ from its own function on purpose")
-        operations = self.recorder.operations(self.first.values())
-        if check.status != "inconclusive" and (culprit := self._wrong_rule(operations)):
+        rules = _Calls(self, self.recorder.operations)
+        if check.status != "inconclusive" and (culprit := self._wrong_rule(rules)):
             return culprit
-        if (
-            check.status == "fail"
-            and self.every_call
-            and (culprit := self._wrong_rule_behind_a_cache(operations))
-        ):
-            return culprit
+        if check.status == "fail" and self.every_call:
+            # A call that was traced earlier, as under `jax.checkpoint`, is not made again to be recorded.
+            self.recorder.forget_traces()
+            seen, again = len(rules.operations), _Calls(self, self.recorder.operations)
+            if len(again.operations) > seen and (culprit := self._wrong_rule(rules := again)):
+                return culprit
         if raising:
             return Culprit(raising)
-        if self.unfinished:
+        if rules.is_unfinished:
             return Culprit(where="not every call of a custom rule could be checked in the time allowed")
-        if check.failure:
-            return Culprit(where="no custom rule fails on its own")
-        numbers = [mismatch.got for mismatch in check.mismatches]
-        not_finite = not all(map(math.isfinite, numbers)) or not np.isfinite(self.first.value).all()
-        not_finite |= bool(ledger and "unbounded" in ledger.doubts.values())
-        moved = self._values(self.steps[0]) if self.steps else None
-        blame = (
-            self.recorder.singular_step(self.first.values(), moved, not_finite) if self.order == 1 else None
+        cleared = (
+            "no custom rule fails on its own" if rules.operations else "no custom rule of yours was seen"
         )
+        if check.failure:
+            return Culprit(where=cleared)
+        blame = self._singular_step()
         if blame and check.status == "inconclusive" and blame.kind != "not finite":
             blame.why = f"{blame.name} is on a boundary here, where the function jumps"
             return Culprit(blame if blame.kind == "branch" else None)
-        if blame and check.status == "fail":
-            blame.why = f"every rule is right, but {blame.why}"
-        return Culprit(
-            blame,
-            ""
-            if blame or check.status != "fail"
-            else "every custom rule passes on its own, and no step is singular",
+        if blame and check.status == "fail" and rules.operations:
+            blame.why = f"{cleared}, but {blame.why}"
+        if blame or check.status != "fail":
+            return Culprit(blame)
+        return self._wrong_own_operation(cleared) if self.every_call else Culprit(where=cleared)
+
+    def _singular_step(self) -> Blame | None:
+        numbers, ledger = [mismatch.got for mismatch in self.scene.check.mismatches], self.scene.ledger
+        not_finite = not all(map(math.isfinite, numbers)) or not np.isfinite(self.first.value).all()
+        not_finite |= bool(ledger and "unbounded" in ledger.doubts.values())
+        moved = self.values(self.steps[0]) if self.steps else None
+        return (
+            self.recorder.singular_step(self.first.values(), moved, not_finite) if self.order == 1 else None
         )
 
     def _steps_in_the_wrong_entries(self) -> list[np.ndarray]:
@@ -174,48 +176,68 @@ class _Search:
         ]
         return [*steps, np.abs(steps[0])] if ledger.kinks else steps
 
-    def _values(self, step: np.ndarray) -> list[Any]:
+    def values(self, step: np.ndarray) -> list[Any]:
         inputs = self.first.inputs
         return self.first.values(inputs.nearest(inputs.point + step))
 
-    def _in_turn(self, operations: Sequence[Operation]) -> Iterator[int]:
-        """The first call of each rule comes first, since a wrong rule is usually wrong everywhere."""
-        used = [position for position, operation in enumerate(operations) if operation.is_used]
-        firsts = sorted({id(operations[position].rule): position for position in reversed(used)}.values())
-        yield from firsts
-        deadline = time.monotonic() + SECONDS_FOR_RULES
-        for position in sorted(set(used) - set(firsts)):
-            if self.found:
-                return
-            if not self.every_call or time.monotonic() > deadline:
-                self.unfinished = True
-                return
-            yield position
-
-    def _wrong_rule(self, operations: Sequence[Operation]) -> Culprit | None:
-        for position in self._in_turn(operations):
-            alone = _checked(operations[position].alone(self.scene.problem, self.order), self.scene.check)
-            if self._fails_alike(alone) and self._is_wrong_as_used(operations, position):
-                self.found.append((position, alone))
-        if not self.found:
+    def _wrong_rule(self, calls: "_Calls") -> Culprit | None:
+        found = list(calls.wrong(math.inf, SECONDS_FOR_RULES if self.every_call else -math.inf))
+        if not found:
             return None
-        (position, alone), operation = self.found[0], operations[self.found[0][0]]
-        calls = [k for k, other in enumerate(operations) if other.rule is operation.rule]
-        which = f" in call {calls.index(position) + 1:,} of {len(calls):,}" if len(calls) > 1 else ""
+        operation, alone = found[0]
         is_forward = self.first.backend.engine_rules == "forward" or self.scene.check.derivative == "jvp"
-        side = "forward rule" if is_forward else "rule"
-        why = f"the {side} for {operation.name} fails on its own, at the values it saw{which}"
+        why = f"the {'forward rule' if is_forward else 'rule'} for {calls.how_it_fails(operation)}"
         blame = at_definition(operation.rule, operation.stack, name=operation.name, kind="rule", why=why)
         if blame:
-            blame.others = [operations[other].name for other, _ in self.found[1:]]
+            blame.others = [other.name for other, _ in found[1:]]
         return Culprit(blame, operation=operation, alone=alone, rule=operation.rule)
 
-    def _wrong_rule_behind_a_cache(self, seen: Sequence[Operation]) -> Culprit | None:
-        """A call that was traced earlier, as under `jax.checkpoint`, is not made again to be recorded."""
-        self.recorder.forget_traces()
-        operations = self.recorder.operations(self.first.values())
-        self.moved_operations.clear()
-        return self._wrong_rule(operations) if len(operations) > len(seen) else None
+    def _wrong_own_operation(self, cleared: str) -> Culprit:
+        """Its rule is not edited, since one call cannot confirm an edit for all that it takes."""
+        calls, backend = _Calls(self, self.recorder.own_operations), self.scene.check.backend
+        for operation, alone in calls.wrong(_SECONDS_FOR_OWN_OPERATIONS, _SECONDS_FOR_OWN_OPERATIONS):
+            if alone.ledger and alone.ledger.wrong:
+                why = f"{backend}'s own derivative of {calls.how_it_fails(operation)}"
+                blame = at_call(operation.stack, name=operation.name, kind="rule", why=why)
+                # No line of the user's calls it if it is itself the function under test.
+                blame = blame or Blame(name=operation.name, file="", line=0, kind="rule", why=why)
+                return Culprit(blame, operation=operation, alone=alone)
+        if calls.operations:
+            cleared += f", and no operation of {backend}'s that was checked fails on its own"
+        return Culprit(where=cleared)
+
+
+class _Calls:
+    """The operations of one run of the function."""
+
+    def __init__(self, search: _Search, record: Callable[[Sequence[Any]], list[Operation]]) -> None:
+        self.search, self.scene, self._record = search, search.scene, record
+        self.operations = record(search.first.values())
+        self.is_unfinished = False
+        self._moved: dict[int, list[list[Operation]]] = {}  # ahead and behind, for each step
+
+    def wrong(self, seconds_for_firsts: float, seconds: float) -> Iterator[tuple[Operation, Scene]]:
+        """The first call of each rule comes first, since a wrong rule is usually wrong everywhere."""
+        operations, started, has_found = self.operations, time.monotonic(), False
+        used = [position for position, operation in enumerate(operations) if operation.is_used]
+        firsts = set({id(operations[position].rule): position for position in reversed(used)}.values())
+        for position in sorted(used, key=lambda each: each not in firsts):
+            if has_found and position not in firsts:
+                return
+            if time.monotonic() - started > (seconds_for_firsts if position in firsts else seconds):
+                self.is_unfinished = True
+                return
+            alone = _checked(
+                operations[position].alone(self.scene.problem, self.search.order), self.scene.check
+            )
+            if self._fails_alike(alone) and self._is_wrong_as_used(position):
+                has_found = True
+                yield operations[position], alone
+
+    def how_it_fails(self, operation: Operation) -> str:
+        calls = [id(other) for other in self.operations if other.rule is operation.rule]
+        which = f" in call {calls.index(id(operation)) + 1:,} of {len(calls):,}" if len(calls) > 1 else ""
+        return f"{operation.name} fails on its own, at the values it saw{which}"
 
     def _fails_alike(self, alone: Scene) -> bool:
         ours, theirs = self.scene.check.failure, alone.check.failure
@@ -223,27 +245,25 @@ class _Search:
             return theirs is not None and theirs.kinds[0] == ours.kinds[0]
         return alone.check.status == "fail"
 
-    def _is_wrong_as_used(self, operations: Sequence[Operation], position: int) -> bool:
+    def _is_wrong_as_used(self, position: int) -> bool:
         """A rule may rightly assume, say, a symmetric input. So move its inputs only as the program does."""
-        if not self.steps or self.scene.check.failure:
+        if not self.search.steps or self.scene.check.failure:
             return True
-        return any(
-            self._is_wrong_along(step, operations[position], position) for step in range(len(self.steps))
-        )
+        return any(self._is_wrong_along(step, position) for step in range(len(self.search.steps)))
 
-    def _is_wrong_along(self, step: int, operation: Operation, position: int) -> bool:
-        if step not in self.moved_operations:
-            points = (self._values(sign * self.steps[step]) for sign in (1, -1))
-            self.moved_operations[step] = list(map(self.recorder.operations, points))
-        sides = [side[position] for side in self.moved_operations[step] if position < len(side)]
+    def _is_wrong_along(self, step: int, position: int) -> bool:
+        search, operation = self.search, self.operations[position]
+        if step not in self._moved:
+            self._moved[step] = [self._record(search.values(sign * search.steps[step])) for sign in (1, -1)]
+        sides = [side[position] for side in self._moved[step] if position < len(side)]
         sides = [side for side in sides if _is_same_call(side, operation)]
         if not sides:
             return True
         ahead, behind = (each.inputs().values() for each in [*sides, operation][:2])
-        scale = 1 / (len(sides) * self.first.inputs.epsilon ** (1 / 3))
+        scale = 1 / (len(sides) * search.first.inputs.epsilon ** (1 / 3))
         directions = [(a - b) * scale for a, b in zip(ahead, behind, strict=True)]
-        zero = self.recorder.zero_like(directions[0])
-        along = operation.along(directions, zero, self.scene.problem, self.order)
+        zero = search.recorder.zero_like(directions[0])
+        along = operation.along(directions, zero, self.scene.problem, search.order)
         return _checked(along, self.scene.check).check.status != "pass"
 
 

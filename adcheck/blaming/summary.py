@@ -40,6 +40,8 @@ def reword(scene: Scene, culprit: "Culprit") -> None:
         check.message += f"; at {blame.file}:{blame.line}, {blame.why}"
         return
     rule = f"the rule for {blame.name} ({blame.file}:{blame.line})"
+    if culprit.rule is None:
+        rule = f"{check.backend}'s own derivative of {blame.name}"
     if alone.check.pattern or not check.pattern:
         check.pattern, check.message = alone.check.pattern, f"in {rule}, {alone.check.message}"
     else:

@@ -100,6 +100,8 @@ class Studies:
 def _with_its_line(scene: Scene, culprit: Culprit) -> Blame | None:
     blame, check = culprit.blame, scene.check
     is_a_derivative = culprit.may_be_a_rule or (blame and blame.kind in ("rule", "hand-written"))
+    if culprit.operation and culprit.rule is None:  # the framework's own
+        return blame
     if not is_a_derivative or check.reason not in _MENDABLE or scene.problem.expect.raises:
         return blame
     mended = _mended(scene, culprit)
@@ -115,10 +117,11 @@ def _with_its_line(scene: Scene, culprit: Culprit) -> Blame | None:
             edits=list(mended.edits),
             points=mended.points,
             fails_with=list(mended.fails_with),
+            unmended=mended.remark,
         )
     if blame and (proved := mended.narrowed.proved):
         blame = replace(blame, file=proved.file, line=proved.line, source=[proved.source])
-    return blame and replace(blame, suspects=mended.narrowed.lines, unmended=mended.why_not)
+    return blame and replace(blame, suspects=mended.narrowed.lines, unmended=mended.remark)
 
 
 def _mended(scene: Scene, culprit: Culprit) -> Mended:
@@ -138,8 +141,6 @@ def _mended(scene: Scene, culprit: Culprit) -> Mended:
         check.derivative == "gradient" and culprit.operation and culprit.operation.has_a_forward_rule
     )
     searched = "jvp" if is_transposed else check.derivative
-    return mend(
-        Case(
-            problem, whole, check, searched, code_of(culprit.rule) if culprit.rule else None, ledger, recorder
-        )
-    )
+    blamed = code_of(culprit.rule) if culprit.rule else None
+    where = culprit.blame.why if culprit.blame else check.message
+    return mend(Case(problem, whole, check, searched, blamed, ledger, recorder, where))

@@ -134,6 +134,7 @@ def _fix(blame: Blame) -> Iterator[Line]:
         yield Line(
             "inconclusive", f"It is still wrong with {' or '.join(blame.fails_with)}, if that matters.", 1
         )
+    yield from paragraph("inconclusive", blame.unmended, 1)
 
 
 def _suspects(blame: Blame) -> Iterator[Line]:

@@ -1,4 +1,4 @@
-"""One recorded call of an operation that has a custom rule, in any backend."""
+"""One recorded call of an operation that can be checked on its own, in any backend."""
 
 import contextlib
 import sys
@@ -19,7 +19,7 @@ class Operation(NamedTuple):
     name: str
     target: Any  # what the user's code calls, or the class whose `apply` it calls
     function: Callable[..., Any]
-    rule: Any
+    rule: Any  # or the function itself, if its rule is not written in Python
     args: Sequence[Any]  # as the backend's own values, without their derivatives
     parameters: Sequence[str]  # as many names for them as are known
     keywords: dict[str, Any]
@@ -114,6 +114,10 @@ class Recorder(Protocol):
 
     def operations(self, values: Sequence[Any]) -> list[Operation]:
         """The calls of custom rules, in order. If the function raises, those before that."""
+
+    def own_operations(self, values: Sequence[Any]) -> list[Operation]:
+        """Likewise the calls of the framework's own operations, as far as they can be recorded."""
+        return []
 
     def eagerly(self) -> contextlib.AbstractContextManager[Any]:
         """Within it, the Python code itself runs, in this thread, and not a program compiled from it."""

@@ -104,3 +104,38 @@ def test_the_first_nan_is_placed(explain, backend, body, x, direction):
 def test_a_detach_is_named(explain):
     blame = explain("def f(x):\n    y = x.detach()\n    return (x * y).sum()", keys("torch")).result.blame
     assert (blame.name, blame.line) == ("torch.detach", 3)
+
+
+def test_a_fault_in_torchs_own_derivative_is_traced_to_its_operation(explain, monkeypatch):
+    """The fault is planted, since a release may repair a real one."""
+    torch = pytest.importorskip("torch")
+
+    def softsign(x):
+        if torch.overrides.has_torch_function_unary(x):
+            return torch.overrides.handle_torch_function(softsign, (x,), x)
+        return x / (1 + x.abs().detach())
+
+    monkeypatch.setattr(torch, "softsign", softsign, raising=False)
+    code = "def f(x):\n    y = xp.sin(x).relu_() + x\n    z = xp.softsign(y)\n    return (z * y).sum()"
+    blame = explain(code, keys("torch")).result.blame
+    assert (blame.name, blame.call[0].line, blame.edits) == ("torch.softsign", 4, [])
+    assert blame.why.startswith("torch's own derivative")
+
+
+def test_a_rule_that_is_jaxs_own_is_blamed_and_not_edited(explain, monkeypatch):
+    relu = pytest.importorskip("jax").nn.relu
+    monkeypatch.setattr(relu, "jvp", lambda primals, tangents: (relu(*primals), 2 * tangents[0]))
+    code = "import jax\ndef f(x):\n    y = jax.nn.relu(x)\n    return xp.sum(xp.sin(y))"
+    blame = explain(code, keys("jax")).result.blame
+    assert (blame.name, blame.line, blame.edits) == ("relu", 4, [])
+
+
+@pytest.mark.parametrize(("backend", "more"), [("jax", ""), ("torch", "that was checked fails on its own")])
+def test_no_rule_is_said_to_pass_where_none_ran(explain, backend, more):
+    code = "def f(x):\n    return x.clip(min=0) + x.clip(max=0)"
+    if backend == "jax":
+        code = "import jax\ndef f(x):\n    return x + jax.lax.stop_gradient(x)"
+    result = explain(code, keys(backend, x="[0.0]")).result
+    assert result.blame is None
+    assert result.explanation.where.startswith("no custom rule of yours was seen")
+    assert result.explanation.where.endswith(more)

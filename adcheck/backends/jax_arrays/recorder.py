@@ -32,13 +32,19 @@ class JaxRecorder(Recorder):
         self.backend, self.derivative = backend, "jvp" if derivative == "jvp" else "gradient"
 
     def operations(self, values: Sequence[Any]) -> list[Operation]:
+        return self._calls(values, of_jax=False)
+
+    def own_operations(self, values: Sequence[Any]) -> list[Operation]:
+        return self._calls(values, of_jax=True)
+
+    def _calls(self, values: Sequence[Any], of_jax: bool) -> list[Operation]:
         found: list[Operation] = []
 
         def spy_on(cls: type) -> Any:
             original = cls.__call__
 
             def call(target: Any, *args: Any, **kwargs: Any) -> Any:
-                if not _is_jaxs_own(target.fun):
+                if _is_jaxs_own(target.fun) == of_jax:
                     _note(found, target, args, kwargs)
                 return original(target, *args, **kwargs)
 

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.autograd import Function
-from torch.overrides import TorchFunctionMode
+from torch.overrides import TorchFunctionMode, resolve_name
 
 from adcheck.backends.base import Backend
 from adcheck.backends.pytorch import custom_ops
@@ -36,6 +36,12 @@ def _not_finite(value: Any) -> str:
     return "infinity" if any(each.isinf().any() for each in tensors) else ""
 
 
+def _name(function: Any) -> str:
+    """torch calls `linalg.det` "linalg_det", and a property such as `.T` "__get__"."""
+    public = resolve_name(function) or f"torch.{function.__name__}"
+    return public.removesuffix(".__get__").replace("Tensor.", "").replace("__", "")
+
+
 class _Steps(TorchFunctionMode):
     """Notes each step that makes NaN or infinity, in either pass, and each that cuts the graph."""
 
@@ -51,7 +57,7 @@ class _Steps(TorchFunctionMode):
         result = function(*args, **(kwargs or {}))
         if not stack:
             return result
-        name = f"torch.{function.__name__.strip('_')}"
+        name = _name(function)
 
         def note(given: str, made: str, direction: str) -> None:
             if made and made != given and (made, direction) not in self.made:
@@ -64,6 +70,30 @@ class _Steps(TorchFunctionMode):
         note(before, _not_finite(result), "forward")
         for node in {each.grad_fn for each in _tensors(result) if each.grad_fn}:
             node.register_hook(lambda handed, got: note(_not_finite(got), _not_finite(handed), "backward"))
+        return result
+
+
+def _detached(value: Any) -> Any:
+    return map_leaves(lambda leaf: leaf.detach().clone() if isinstance(leaf, Tensor) else leaf, value)
+
+
+class _Calls(TorchFunctionMode):
+    """Notes each call of torch's own that the graph goes through, and that leaves its arguments alone."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.found: list[Operation] = []
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        flags = [isinstance(leaf, Tensor) and leaf.requires_grad for _, leaf in leaves(args)]
+        result = function(*args, **kwargs)
+        made = {id(each) for each in _tensors(result) if each.grad_fn} - set(map(id, _tensors(args)))
+        if any(flags) and made:
+            given, keywords, stack = _detached(args), _detached(kwargs), stack_outside("torch")
+            self.found.append(
+                Operation(_name(function), function, function, function, given, (), keywords, flags, stack)
+            )
         return result
 
 
@@ -88,6 +118,11 @@ class TorchRecorder(Recorder):
             sys.setprofile(profiler)
         return [operation for operation in found if any(operation.differentiated)]
 
+    def own_operations(self, values: Sequence[Any]) -> list[Operation]:
+        with contextlib.suppress(Exception), self.eagerly(), _Calls() as calls:
+            self.backend.function(*values)
+        return calls.found
+
     def _operation(self, cls: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Operation:
         own = custom_ops.behind(cls) or custom_ops.CustomOp(cls.__name__)
         parameters = list(inspect.signature(own.forward or cls.forward).parameters.values())
@@ -97,12 +132,11 @@ class TorchRecorder(Recorder):
         flags = [
             leaf is arg and getattr(arg, "requires_grad", False) for arg in args for _, leaf in leaves(arg)
         ]
-        copies = map_leaves(lambda leaf: leaf.detach().clone() if isinstance(leaf, Tensor) else leaf, args)
         overrides_vjp = self.rule_name == "backward" and cls.backward is Function.backward
         rule: Callable[..., Any] = cls.vjp if overrides_vjp else getattr(cls, self.rule_name)
         rule = own.backward if own.backward and self.rule_name == "backward" else rule
         return Operation(
-            own.name, cls, cls.apply, rule, copies, names, keywords, flags, stack_outside("torch")
+            own.name, cls, cls.apply, rule, _detached(args), names, keywords, flags, stack_outside("torch")
         )
 
     @contextlib.contextmanager

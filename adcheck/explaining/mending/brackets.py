@@ -2,14 +2,14 @@
 
 import ast
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from adcheck.explaining.mending import syntax
 from adcheck.explaining.mending.functions import Editable
 
 _LEVELS: dict[type, int] = {ast.Add: 0, ast.Sub: 0, ast.Mult: 1, ast.Div: 1, ast.MatMult: 1, ast.Pow: 2}
-_MOST_OPERANDS = 14
+_MOST_OPERANDS, _MOST_ARGUMENTS = 14, 2
 
 # Operands and operators in turn, as they are read. A bracketed part is one operand.
 Row = list[Any]
@@ -89,23 +89,18 @@ def regrouped(node: ast.BinOp) -> Iterator[tuple[ast.AST, float]]:
             yield from ((each, 1.6) for each in _grouped(opened, known))
 
 
-def _operand_of(call: Any) -> ast.expr | None:
-    if not isinstance(call, ast.Call):
-        return None
-    return call.args[0] if call.args else getattr(call.func, "value", None)
+def moved_into_a_call(
+    node: ast.BinOp, side: str, operands: Sequence[ast.expr]
+) -> Iterator[tuple[ast.AST, float]]:
+    """`f(a) * b` as `f(a * b)`, and `a * b.dot(c)` as `(a * b).dot(c)`."""
+    for rank, operand in enumerate(operands[:_MOST_ARGUMENTS]):
+        inner = syntax.changed(node, **{side: operand})
+        yield syntax.substituted(getattr(node, side), operand, inner), 1.1 + rank / 10
 
 
-def moved_into_a_call(node: ast.BinOp) -> Iterator[tuple[ast.AST, float]]:
-    """`f(a) * b` as `f(a * b)`."""
-    for side in ("left", "right"):
-        if operand := _operand_of(call := getattr(node, side)):
-            yield syntax.substituted(call, operand, syntax.changed(node, **{side: operand})), 1.1
-
-
-def moved_out_of_a_call(call: ast.Call, operand: ast.expr) -> Iterator[tuple[ast.AST, float]]:
+def moved_out_of_a_call(call: ast.Call, operands: Sequence[ast.expr]) -> Iterator[tuple[ast.AST, float]]:
     """`f(a * b)` as `f(a) * b` and as `a * f(b)`."""
-    for side in ("left", "right") if isinstance(operand, ast.BinOp) else ():
-        yield (
-            syntax.changed(operand, **{side: syntax.substituted(call, operand, getattr(operand, side))}),
-            1.1,
-        )
+    for rank, operand in enumerate(operands[:_MOST_ARGUMENTS]):
+        for side in ("left", "right") if isinstance(operand, ast.BinOp) else ():
+            inner = syntax.substituted(call, operand, getattr(operand, side))
+            yield syntax.changed(operand, **{side: inner}), 1.1 + rank / 10

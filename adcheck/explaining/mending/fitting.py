@@ -8,7 +8,7 @@ import ast
 import functools
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from typing import Any, Literal, NamedTuple
 
@@ -96,7 +96,11 @@ def multiple(direction: Vector, goal: Vector) -> tuple[float, float] | None:
     return (factor, 1 / np.abs(goal).max()) if factor and is_right(factor * direction - goal) else None
 
 
-def _best_scale(site: Site, unedited: Vector) -> tuple[float, float] | None:
+def best_scale(site: Site) -> tuple[float, float] | None:
+    """The factor on the site that makes the claim right, with its relative error."""
+    unedited = site.tapped.bench.unedited
+    if unedited is None or not (syntax.number_in(site.node) or suits(site, "factor")):
+        return None
     scale, residual, ahead = 1.0, unedited, _FIRST_STEP
     for _ in range(_MOST_STEPS):
         there = site.scaled(ahead)
@@ -117,17 +121,14 @@ def _best_scale(site: Site, unedited: Vector) -> tuple[float, float] | None:
     return None
 
 
-def rescaled(site: Site, coefficients: Callable[[], Coefficients]) -> Iterator[Candidate]:
+def rescaled(site: Site, fit: tuple[float, float], coefficients: Coefficients) -> Iterator[Candidate]:
     """The site times a coefficient; or for a literal, a coefficient in its place."""
-    unedited, literal = site.tapped.bench.unedited, syntax.number_in(site.node)
-    if unedited is None or not (literal or suits(site, "factor")) or not (fit := _best_scale(site, unedited)):
-        return
-    scale, error = fit
+    (scale, error), literal = fit, syntax.number_in(site.node)
     if suits(site, "factor"):
-        yield from (edit_of(site, "factor", (), each) for each in coefficients().of(scale, error))
+        yield from (edit_of(site, "factor", (), each) for each in coefficients.of(scale, error))
     if literal:
         yield from (
-            edit_of(site, "replacement", (), each) for each in coefficients().of(scale * literal, error)
+            edit_of(site, "replacement", (), each) for each in coefficients.of(scale * literal, error)
         )
         short = float(f"{scale * literal:.{_DIGITS_OF_A_LITERAL}g}")
         if abs(short - scale * literal) <= error * abs(short) and error < 1e-5:
@@ -186,7 +187,10 @@ def response_of(site: Site) -> Response | None:
 
 
 def fits_in(term: Term, site: Site) -> bool:
-    """Whether it broadcasts to the site's shape."""
+    """Whether it broadcasts to the site's shape, and is no zero or complex number that would only cast it."""
+    is_real = site.is_known and not any(map(np.iscomplexobj, site.values))
+    if (is_real and np.iscomplexobj(term.value(0))) or (term.runs == 1 and not term.value(0).any()):
+        return False
     shape = site.shape or ()
     return len(term.shape) <= len(shape) and all(
         a in (1, b) for a, b in zip(term.shape[::-1], shape[::-1], strict=False)

@@ -3,6 +3,7 @@
 import ast
 import contextlib
 import linecache
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from types import CellType, CodeType, FunctionType
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from adcheck_engine import extend
 
 # Stands in the tree for the `Tap`, and is replaced by it among the compiled constants.
 _TAP = "adcheck's tap"
+_PRODUCTS = {"dot", "matmul", "mm", "bmm", "einsum", "tensordot", "outer", "multiply", "solve"}
 _UNEDITED_FIELDS = ("decorator_list", "args", "returns", "annotation", "pattern")
 
 
@@ -32,6 +34,7 @@ class Editable:
         self.lines = linecache.getlines(self.code.co_filename, self.namespace)
         self.tree = _as_def(_definition_of(self.code, self.lines))
         self.is_shared = False  # a plain call of the function under test runs it too
+        self.other_callers: list[str] = []  # in its module. They are never run, and so confirm no edit.
         self.remoteness = 0.0  # how much less likely than others it is to hold the slip
         self.parents: dict[ast.AST, ast.AST] = {}
         self.nodes = list(self._walk(self.tree))  # outer before inner, and otherwise as they are written
@@ -86,9 +89,9 @@ class Editable:
 
     def only_hands_on(self, names: Iterable[str]) -> bool:
         """Whether it calls one of the functions named, and does no arithmetic of its own."""
-        callees = (each.func for each in self.nodes if isinstance(each, ast.Call))
-        called = {getattr(each, "attr", None) or getattr(each, "id", "") for each in callees}
-        return not called.isdisjoint(names) and not any(isinstance(each, ast.BinOp) for each in self.nodes)
+        called = set(map(syntax.callee_name, self.nodes))
+        computes = called & _PRODUCTS or any(isinstance(each, ast.BinOp) for each in self.nodes)
+        return not called.isdisjoint(names) and not computes
 
     def compiled(self, changes: Iterable[tuple[ast.AST, ast.AST]] = ()) -> CodeType:
         """With each old node replaced by the new. Copying the tree would take longer than running it."""
@@ -186,6 +189,33 @@ class Candidate(NamedTuple):
 
     cost: float
     changes: tuple[Change, ...]
+
+    @property
+    def adds_a_size(self) -> bool:
+        return any(syntax.count_of_sizes(each.new) > syntax.count_of_sizes(each.old) for each in self.changes)
+
+    @property
+    def reads_nothing_new(self) -> bool:
+        """Whether each variable in it is in the edited statement already."""
+
+        def names(node: ast.AST) -> set[str]:
+            return {
+                syntax.key(each)
+                for each in ast.walk(node)
+                if isinstance(each, ast.Name | ast.Attribute) and not syntax.count_of_sizes(each)
+            }
+
+        return all(names(each.new) <= names(each.function.statement_of(each.old)) for each in self.changes)
+
+    @property
+    def changes_a_number(self) -> bool:
+        """A size counts as one, since it may stand for a setting that has the same value."""
+
+        def numbers(node: ast.AST) -> tuple[Counter[Any], int]:
+            literals = Counter(each.value for each in ast.walk(node) if isinstance(each, ast.Constant))
+            return literals, syntax.count_of_sizes(node)
+
+        return any(numbers(each.old) != numbers(each.new) for each in self.changes)
 
 
 def candidate(function: Editable, old: ast.AST, new: ast.AST, cost: float) -> Candidate:

@@ -5,7 +5,6 @@ import contextlib
 import functools
 import itertools
 import math
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -18,22 +17,26 @@ from adcheck.checking.layout import Layout
 from adcheck.checking.scene import Scene
 from adcheck.checking.subject import FirstOrder
 from adcheck.differences.vectors import Vector
-from adcheck.explaining.mending.functions import Change, Editable
+from adcheck.explaining.mending.functions import Editable
+from adcheck.explaining.mending.literals import retyped
 from adcheck.explaining.mending.sandbox import Codes, Sandbox, is_close
 from adcheck.explaining.mending.variations import Varier, is_typed, redraws
 from adcheck.options import ExpectKeys
-from adcheck.problem import Problem
+from adcheck.problem import Argument, Problem
 from adcheck.results import Check
+from adcheck_engine.structures import leaves
 
 _REACHES = ("near", "drawn", "larger", "mirrored", "smaller")
 _FEWEST_POINTS = 3
 _MOST_SIZES, _MOST_COUNTS, _MOST_SETTINGS, _MOST_REDRAWS, _MOST_SKEWED = 6, 4, 8, 8, 3
+_MOST_VARIABLES = 6
+Setters = Sequence[Callable[[Any], None]]
 
 
 class Variation(NamedTuple):
     problem: Problem
-    # Sets a number that the function reads from a global, an attribute, a closure or a default.
-    prepare: Callable[[], object] | None = None
+    # Within it, a value that the function reads from elsewhere than its arguments is another.
+    setting: Callable[[], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext
     # A switch such as `save=True` may turn on what the user had turned off, so nothing may reach outside.
     is_switched: bool = False
     what: str = ""  # for an extension, how it differs
@@ -47,6 +50,9 @@ class Judge:
     def __init__(self, sandbox: Sandbox, problem: Problem, like: Check, keeps_ties: bool) -> None:
         self.sandbox, self.problem = sandbox, problem
         self.backend, self.derivative = like.backend, like.derivative
+        self._is_second_order_of_a_rule = (
+            like.derivative in ("hessian", "cotangent") and not problem.derivatives
+        )
         self._reaches = ("scaled", *_REACHES) if keeps_ties else _REACHES
         self._values: dict[int, tuple[Variation, Vector | None]] = {}
         self._unedited: dict[int, bool] = {}
@@ -59,11 +65,10 @@ class Judge:
         """Of the unedited function."""
 
         def call() -> Vector:
-            if variation.prepare:
-                variation.prepare()
-            backend = open_backend(self.backend, variation.problem)
-            with backend.session():
-                return FirstOrder(backend, Layout(backend.inputs)).value
+            with variation.setting():
+                backend = open_backend(self.backend, variation.problem)
+                with backend.session():
+                    return FirstOrder(backend, Layout(backend.inputs)).value
 
         if id(variation) not in self._values:
             self._values[id(variation)] = (
@@ -85,6 +90,7 @@ class Judge:
         others = [
             *itertools.islice(varier.sizes(), _MOST_SIZES),
             *itertools.islice(varier.counts(), _MOST_COUNTS),
+            *itertools.islice(varier.far(), _MOST_COUNTS),
         ]
         return [
             *map(Variation, (*points[:1], *others, *points[1:])),
@@ -108,14 +114,44 @@ class Judge:
             "a flag switched": (each for each in self._switches if not self._passed_before(each)),
             "other integer arguments": self._redraws if self._has_twin_arrays else (),
             "other integers in a global array": filter(self._moves_the_value, self._redrawn_variables()),
+            "other sizes of the arrays that it reads": itertools.islice(
+                self._resized_variables(), _MOST_SIZES
+            ),
         }
         return [each._replace(what=what) for what, variations in kinds.items() for each in variations]
 
     def _redrawn_variables(self) -> Iterator[Variation]:
         """A global array may have been made from another, so a right edit need not pass at these."""
-        for array, setters in itertools.islice(self.sandbox.state.integers.values(), _MOST_REDRAWS):
+        integers = (
+            each for each in self._variables if type(each[0]) is np.ndarray and each[0].dtype.kind in "iu"
+        )
+        for array, setters in itertools.islice(integers, _MOST_REDRAWS):
             for new in itertools.islice(redraws(array, self.varier.rng), 1):
-                yield Variation(self.varier.problem, functools.partial(_set_all, setters, new))
+                yield Variation(self.varier.problem, functools.partial(_assigned, [(setters, new)]))
+
+    @functools.cached_property
+    def _variables(self) -> list[tuple[Any, Setters]]:
+        """The arrays that the function reads without being passed them."""
+        passed = {id(leaf) for each in self.problem.arguments for _, leaf in leaves(each.value)}
+        return [each for at, each in self.sandbox.state.arrays.items() if at not in passed]
+
+    def _resized_variables(self) -> Iterator[Variation]:
+        """They are resized as if they were arguments, so that `X` and `y` lose the same rows."""
+        problem, variables = self.varier.problem, self._variables[:_MOST_VARIABLES]
+        count = len(problem.arguments)
+
+        def split(whole: Problem) -> Variation | None:
+            pairs = zip(variables, whole.arguments[count:], strict=True)
+            changes = [(setters, new.value) for (old, setters), new in pairs if new.value is not old]
+            own = replace(whole, arguments=whole.arguments[:count])
+            return Variation(own, functools.partial(_assigned, changes)) if changes else None
+
+        def runs(whole: Problem) -> bool:
+            return (variation := split(whole)) is not None and self._moves_the_value(variation)
+
+        added = [Argument(name="", value=array, differentiated=False) for array, _ in variables]
+        varier = Varier(replace(problem, arguments=[*problem.arguments, *added]), runs)
+        return filter(None, map(split, varier.sizes() if variables else ()))
 
     def _moves_the_value(self, variation: Variation) -> bool:
         there, given = self._value(variation), self._value(self._given)
@@ -141,7 +177,7 @@ class Judge:
         modes = self.varier.switched(_modes(self.sandbox.functions))
         found = [Variation(each, is_switched=True) for each in modes]
         for (_, value), setters in itertools.islice(self.sandbox.state.flags.items(), 8 * _MOST_SETTINGS):
-            flip = functools.partial(_set_all, setters, not value)
+            flip = functools.partial(_assigned, [(setters, not value)])
             found.append(Variation(self.varier.problem, flip, is_switched=True))
         return list(itertools.islice(filter(self._moves_the_value, found), _MOST_SETTINGS))
 
@@ -158,20 +194,23 @@ class Judge:
             if math.isfinite(value) and is_typed(np.array(float(value))):
                 setters.setdefault((name, value), []).append(setter)
 
-        def that_matter() -> Iterator[Variation]:
-            for (_, value), each in itertools.islice(setters.items(), 8 * _MOST_SETTINGS):
-                moved = value + 1 if isinstance(value, int) else type(value)(0.83 * value or 0.13)
-                variation = Variation(self.varier.problem, functools.partial(_set_all, each, moved))
-                if self._moves_the_value(variation):
-                    yield variation
-
-        return list(itertools.islice(that_matter(), _MOST_SETTINGS))
+        literals = self.sandbox.literals
+        moves = [
+            *(functools.partial(retyped, functions, value, moved(value)) for value, functions in literals),
+            *(functools.partial(_assigned, [(each, moved(value))]) for (_, value), each in setters.items()),
+        ]
+        variations = (Variation(self.varier.problem, each) for each in moves[: 8 * _MOST_SETTINGS])
+        return list(itertools.islice(filter(self._moves_the_value, variations), _MOST_SETTINGS))
 
     def _checked(self, variation: Variation, codes: Codes) -> tuple[Check, Vector | None] | None:
+        watched = ("gradient",) if codes and self._is_second_order_of_a_rule else ()
         found: list[tuple[Check, Vector | None]] = []
 
         def conclude(check: Check, value: Vector | None = None) -> None:
-            if check.derivative == self.derivative:
+            # A Hessian is checked after the gradient, which an edit may not spoil either.
+            if check.derivative == self.derivative or (
+                check.status == "fail" and check.derivative in watched
+            ):
                 found.append((check, value))
                 raise _Decided
 
@@ -179,9 +218,7 @@ class Judge:
             conclude(scene.check, scene.first.value if scene.first else None)
 
         def run() -> None:
-            if variation.prepare:
-                variation.prepare()
-            with contextlib.suppress(_Decided):
+            with variation.setting(), contextlib.suppress(_Decided):
                 check_problem(variation.problem, self.backend, observe, conclude)
 
         self.sandbox.run(run, codes, seconds=math.inf, is_sealed=variation.is_switched)
@@ -190,7 +227,7 @@ class Judge:
     def _passes(self, variation: Variation, codes: Codes) -> bool | None:
         """None where the variation says nothing either way."""
         check, value = self._checked(variation, codes) or (None, None)
-        if check is None:
+        if check is None or check.derivative != self.derivative:
             return False
         if check.status == "pass" and not self.sandbox.ran(codes):
             return None
@@ -202,7 +239,7 @@ class Judge:
         if check.status == "inconclusive":
             return None
         # The derivative may be written for one size or one domain only. Then it breaks as it did before.
-        if check.failure or not all(math.isfinite(each.got) for each in check.mismatches):
+        if check.failure or not _is_finite(check):
             before, _ = self._checked(variation, {}) or (check, None)
             return None if before is not check and _breakage(before) == _breakage(check) else False
         return False
@@ -238,6 +275,11 @@ class Judge:
         """The positions of the `extensions` that the edit fails at."""
         return {at for at, each in enumerate(self.extensions) if self._passes(each, codes) is False}
 
+    def is_finite_anywhere(self) -> bool:
+        """Whether the unedited claim is, at any of the variations."""
+        checks = (found[0] for each in self.variations if (found := self._checked(each, {})))
+        return any(not each.failure and each.status != "inconclusive" and _is_finite(each) for each in checks)
+
     def holds_for_other_settings(self, codes: Codes) -> bool:
         return all(self._passes(each, codes) is not False for each in self.settings)
 
@@ -257,23 +299,22 @@ def _position(items: Sequence[Any], item: Any) -> int:
     return next(at for at, each in enumerate(items) if each is item)
 
 
-def _set_all(setters: Sequence[Callable[[Any], None]], value: Any) -> None:
-    for setter in setters:
-        setter(value)
+@contextlib.contextmanager
+def _assigned(changes: Iterable[tuple[Setters, Any]]) -> Iterator[None]:
+    """The sandbox puts the old values back."""
+    for setters, value in changes:
+        for setter in setters:
+            setter(value)
+    yield
+
+
+def moved(setting: float) -> float:
+    return setting + 1 if isinstance(setting, int) else type(setting)(0.83 * setting or 0.13)
+
+
+def _is_finite(check: Check) -> bool:
+    return all(math.isfinite(each.got) for each in check.mismatches)
 
 
 def _breakage(check: Check) -> Any:
-    return (
-        check.failure.headline if check.failure else all(math.isfinite(each.got) for each in check.mismatches)
-    )
-
-
-def changes_a_number(changes: Sequence[Change]) -> bool:
-    """A size counts as one, since it may stand for a setting that has the same value."""
-
-    def numbers(node: ast.AST) -> Counter[Any]:
-        leaves = (getattr(each, "id", None) or getattr(each, "attr", None) for each in ast.walk(node))
-        literals = (each.value for each in ast.walk(node) if isinstance(each, ast.Constant))
-        return Counter([*literals, *(each for each in leaves if each in ("len", "shape", "size", "numel"))])
-
-    return any(numbers(each.old) != numbers(each.new) for each in changes)
+    return check.failure.headline if check.failure else _is_finite(check)

@@ -4,7 +4,10 @@ import time
 
 # Most slips are mended within a second. Past this, someone at a terminal would rather have the evidence.
 SECONDS_TO_SEARCH = 20.0
-# These three limits count the time that this thread computes, so that a busy machine finds the same edits.
+# Where the claim is wrong only by a NaN, no fit has numbers to go by, and the rest seldom helps.
+# The same goes for a second derivative that a framework makes of a rule whose own numbers are right.
+SECONDS_WITHOUT_A_FIT = 3.0
+# These limits count the time that this thread computes, so that a busy machine finds the same edits.
 # Code that waits, for a GPU or the like, is stopped after this many times as long on the clock.
 CLOCK_FACTOR = 3
 # For the checks of the edits that were found, which a slow function needs on top of that.
@@ -12,7 +15,7 @@ SECONDS_TO_CONFIRM = 30.0
 SECONDS_TO_NARROW = 5.0
 # For a more general edit, once one passes that needs the given symmetry, number of axes or switches.
 SECONDS_TO_GENERALISE = 1.0
-SECONDS_IN_ALL = CLOCK_FACTOR * (SECONDS_TO_SEARCH + SECONDS_TO_CONFIRM + SECONDS_TO_NARROW)
+SECONDS_IN_ALL = CLOCK_FACTOR * (SECONDS_TO_SEARCH + SECONDS_TO_CONFIRM + 2 * SECONDS_TO_NARROW)
 # A trial is stopped once it has taken this many times as long as the unedited code, or a second if longer.
 SLOWEST_TRIAL, LEAST_SECONDS_FOR_A_TRIAL = 20, 1.0
 

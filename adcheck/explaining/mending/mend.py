@@ -1,9 +1,11 @@
 """From a blamed derivative to its wrong line."""
 
+import ast
 import contextlib
 import functools
 import io
 import itertools
+import math
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from types import CodeType
@@ -12,16 +14,20 @@ from typing import NamedTuple
 import numpy as np
 
 from adcheck.checking.ledger import Ledger
-from adcheck.explaining.mending import limits
-from adcheck.explaining.mending.functions import Candidate
+from adcheck.explaining.arrays import is_array
+from adcheck.explaining.mending import limits, syntax
+from adcheck.explaining.mending.functions import Candidate, Editable
 from adcheck.explaining.mending.generalising import generalised
-from adcheck.explaining.mending.judge import Judge, changes_a_number
-from adcheck.explaining.mending.narrowing import Narrowed, narrow
+from adcheck.explaining.mending.judge import Judge, moved
+from adcheck.explaining.mending.narrowing import Narrowed, frame_of, narrow
+from adcheck.explaining.mending.not_finite import Origin, origin_of
+from adcheck.explaining.mending.progress import Progress
 from adcheck.explaining.mending.sandbox import Codes, OutOfTime, Sandbox, is_close
 from adcheck.explaining.mending.search import Search
 from adcheck.explaining.mending.sites import Bench, Tapped
 from adcheck.explaining.mending.spelling import spelled
-from adcheck.explaining.mending.target import Target, is_right
+from adcheck.explaining.mending.state import is_installed, is_installed_class
+from adcheck.explaining.mending.target import FOR_A_ROUGH_CLAIM, Target, is_right
 from adcheck.explaining.mending.watching import Watch
 from adcheck.problem import Problem
 from adcheck.recording.operation import Recorder
@@ -34,13 +40,17 @@ _LONGEST_AXIS = 10
 _MOST_TWINS = 32
 # How much costlier a more general edit may be: by about one more slip. Beyond that it is a rewrite.
 _FOR_GENERALITY = 1.6
+# Where a derivative runs more functions than this, as in a library, the nearest few are tried first.
+_MANY_FUNCTIONS, _NEAREST = 8, 4
+_CALLERS_NAMED = 3
+_COUNTING = {"mean", "nanmean", "average", "var", "std", *syntax.SIZES}
 
 
 class Mended(NamedTuple):
     edits: Sequence[Edit] = ()
     points: int = 0  # how many others they passed at
     narrowed: Narrowed = Narrowed([])
-    why_not: str = ""
+    remark: str = ""  # why there is no edit, or what the edit could not be confirmed for
     fails_with: Sequence[str] = ()  # what the function takes, and the edited derivative does not
 
 
@@ -58,6 +68,7 @@ class Case(NamedTuple):
     blamed: CodeType | None
     ledger: Ledger | None  # of `problem`
     recorder: Recorder | None
+    where: str  # what is known already, to show meanwhile
 
 
 def mend(case: Case) -> Mended:
@@ -67,7 +78,7 @@ def mend(case: Case) -> Mended:
         try:
             return _Mender(case, stack).run()
         except Exception as error:  # the rest of the explanation holds without an edit
-            return Mended(why_not=f"The search for an edit stopped at {describe(error).headline}")
+            return Mended(remark=f"The search for an edit stopped at {describe(error).headline}")
 
 
 class _Discarded(io.StringIO):
@@ -83,11 +94,14 @@ class _Mender:
         self.shares = (
             [each for each in case.ledger.wrong if each.note] if case.ledger and case.ledger.kinks else []
         )
+        self.is_only_not_finite = bool(self.wrong and case.ledger) and not any(
+            math.isfinite(abs(each.got)) for each in (case.ledger.wrong if case.ledger else ())
+        )
         self.sandbox: Sandbox
         self.judge: Judge
 
-    def _target(self, problem: Problem, suspects: list[int] | None) -> Target:
-        return Target(problem, self.case.check.backend, self.case.searched, suspects, self.stack)
+    def _target(self, problem: Problem, suspects: list[int] | None, is_itemised: bool = False) -> Target:
+        return Target(problem, self.case.check.backend, self.case.searched, suspects, self.stack, is_itemised)
 
     def _watched(self, run: Callable[[], object]) -> Watch:
         recorder = self.case.recorder
@@ -124,26 +138,56 @@ class _Mender:
         plain, derivative = self._watched(given.value), self._watched(given.claim)
         self.stack.enter_context(self._uncompiled(given, derivative))
         roots = [each for problem in (case.problem, case.whole) if problem for each in _roots(problem)]
-        self.sandbox = sandbox = Sandbox(plain, derivative, roots)
+        progress = self.stack.enter_context(contextlib.closing(Progress(case.where)))
+        self.sandbox = sandbox = Sandbox(plain, derivative, roots, progress.count_a_run)
         if not sandbox.functions:
-            return Mended(why_not="No edit was tried, since the derivative's source is not at hand.")
+            return Mended(remark="No edit was tried, since the derivative's source is not at hand.")
         self.stack.enter_context(sandbox.opened())
         if plain.effects:
             self.stack.callback(self._call_last, given)
         self.judge = Judge(sandbox, self.problem, case.check, keeps_ties=bool(self.shares))
-        why_not = "No edit that passes was found."
+        why_not, origin = "No edit that passes was found.", None
         if case.blamed and not any(case.blamed in nested_code(each.code) for each in sandbox.functions):
             why_not += (
                 f" The source of {case.blamed.co_name} is not at hand, or has changed since it was loaded."
             )
         try:
             if not self._silence(given):
-                return Mended(why_not=f"No edit was tried, since the derivative {sandbox.hindrance}.")
-            if found := self._search(given):
+                return Mended(remark=f"No edit was tried, since the derivative {sandbox.hindrance}.")
+            origin = self._origin(given) if self.is_only_not_finite else None
+            # Such as 0 ** -0.5, at a zero that no variation removes. Nothing shows the formula without it.
+            is_special = bool(origin and origin.is_partial) and not self.judge.is_finite_anywhere()
+            is_made_of_a_rule = case.whole is not None and case.searched in given.backend.second_derivatives
+            if self.is_only_not_finite or is_made_of_a_rule:
+                sandbox.deadline = limits.Deadline(limits.SECONDS_WITHOUT_A_FIT)
+            if found := self._search(given, only_plain=is_special):
                 return found
         except OutOfTime:
             why_not = "No edit that passes was found in the time allowed."
-        return Mended(narrowed=self._narrowed(given), why_not=why_not)
+        if origin:
+            made = f"`{syntax.key(origin.site.node)}` first makes {origin.made}."
+            return Mended(
+                narrowed=Narrowed([], frame_of(origin.site)), remark=f"{why_not} On that line, {made}"
+            )
+        return Mended(narrowed=self._narrowed(), remark=why_not)
+
+    @property
+    def _suspected(self) -> list[Editable]:
+        """A library's helper serves its other callers rightly, for all that is known."""
+        return [
+            each for each in self.sandbox.functions if not (each.other_callers and is_installed(each.code))
+        ]
+
+    @property
+    def _nearest_first(self) -> list[Editable]:
+        return sorted(self._suspected, key=lambda each: each.remoteness)
+
+    def _origin(self, given: Target) -> Origin | None:
+        self.sandbox.deadline = limits.Deadline(limits.SECONDS_TO_NARROW)
+        with contextlib.suppress(OutOfTime):
+            bench = Bench(self.sandbox, given)
+            return origin_of([Tapped(each, bench) for each in self._nearest_first])
+        return None
 
     def _call_last(self, given: Target) -> None:
         """A file that the function overwrites is left as a call at the user's own point leaves it."""
@@ -171,7 +215,14 @@ class _Mender:
             bench = Bench(self.sandbox, given)
         yield bench
 
-    def _search(self, given: Target) -> Mended | None:
+    def _edits(self, bench: Bench, only_plain: bool) -> Iterator[tuple[Search, Candidate]]:
+        if len(self._suspected) > _MANY_FUNCTIONS:
+            nearest = Search(bench, self._nearest_first[:_NEAREST])
+            yield from ((nearest, each) for each in nearest.plain_edits())
+        search = Search(bench, self._suspected)
+        yield from ((search, each) for each in (search.plain_edits() if only_plain else search.edits()))
+
+    def _search(self, given: Target, only_plain: bool) -> Mended | None:
         bench = next((each for each in self._benches(given) if not is_right(each.unedited)), None)
         if bench is None:
             return None
@@ -180,14 +231,19 @@ class _Mender:
         def judged(candidate: Candidate, best: _Passed | None = None) -> _Passed | None:
             # A second point turns away most coincidences, at a fraction of the checker's cost.
             codes = self.sandbox.compiled(candidate.changes)
-            return self._judged(candidate, codes, best) if codes and is_right(second().run(codes)) else None
-
-        edits = Search(bench).edits()
-        if not (best := next(filter(None, map(judged, edits)), None)):
+            residual = second().run(codes) if codes else None
+            if codes and residual is not None and is_right(residual / FOR_A_ROUGH_CLAIM):
+                return self._judged(candidate, codes, best)
             return None
+
+        edits = self._edits(bench, only_plain)
+        passed = ((search, found) for search, each in edits if (found := judged(each)))
+        if not (first := next(passed, None)):
+            return None
+        search, best = first
         # Where it fails though the function is defined, a rival that holds there too is better.
         cost = best.edit.cost + _FOR_GENERALITY
-        rivals = itertools.takewhile(lambda each: each.cost <= cost, edits)
+        rivals = itertools.takewhile(lambda each: each.cost <= cost, (each for _, each in edits))
         with contextlib.suppress(OutOfTime):
             self.sandbox.deadline = limits.Deadline(limits.SECONDS_TO_CONFIRM)
             for each in generalised(best.edit):
@@ -195,8 +251,46 @@ class _Mender:
             self.sandbox.deadline = limits.Deadline(limits.SECONDS_TO_GENERALISE)
             while best.shortfalls and (rival := next(rivals, None)):
                 best = judged(rival, best) or best
+        remarks = []
+        if sized := self._with_a_size(search, best, judged):
+            best, other = (sized, best) if self._is_likelier(sized.edit) else (best, sized)
+            line = " ".join(spelled(other.edit.changes)[0].new.split())
+            remarks.append(f"`{line}` passes too, since that size could not be varied.")
+        for function in dict.fromkeys(each.function for each in best.edit.changes):
+            remarks += self._unconfirmed(function)
         fails_with = dict.fromkeys(self.judge.extensions[at].what for at in sorted(best.shortfalls))
-        return Mended(spelled(best.edit.changes), best.points, fails_with=list(fails_with))
+        return Mended(
+            spelled(best.edit.changes), best.points, remark=" ".join(remarks), fails_with=list(fails_with)
+        )
+
+    def _with_a_size(
+        self, search: Search, best: _Passed, judged: Callable[[Candidate], _Passed | None]
+    ) -> _Passed | None:
+        """An edit that has a size for the number in `best`, if no variation tells the two apart."""
+        if best.edit.adds_a_size or not best.edit.changes_a_number:
+            return None
+        self.sandbox.deadline = limits.Deadline(limits.SECONDS_TO_CONFIRM)
+        with contextlib.suppress(OutOfTime):
+            passed = filter(None, map(judged, search.with_a_size(best.edit)))
+            return next((each for each in passed if each.shortfalls <= best.shortfalls), None)
+        return None
+
+    def _is_likelier(self, sized: Candidate) -> bool:
+        """Than a number. A size comes from a mean, so it divides, and is of an array on that line."""
+        new = sized.changes[0].new
+        divisors = (each.right for each in ast.walk(new) if syntax.is_operation(each, ast.Div))  # type: ignore[attr-defined]
+        counts = any(not _COUNTING.isdisjoint(each.co_names) for each in self.sandbox.plain.codes.values())
+        return counts and sized.reads_nothing_new and any(map(syntax.count_of_sizes, divisors))
+
+    def _unconfirmed(self, function: Editable) -> Iterator[str]:
+        if callers := ", ".join(function.other_callers[:_CALLERS_NAMED]):
+            yield f"It was not tried from {callers}, where {function.code.co_name} is used too."
+        # Compiled code may trust the arrays in a library's object, so they are left as they are.
+        frames = (each for each in self.sandbox.tap.frames.values() if each.f_globals is function.namespace)
+        frame = next((each for each in frames if each.f_code.co_name == function.code.co_name), None)
+        owner = frame.f_locals.get("self") if frame else None
+        if is_installed_class(type(owner)) and any(map(is_array, getattr(owner, "__dict__", {}).values())):
+            yield f"It was tried on this one {type(owner).__name__}, whose own arrays were not varied."
 
     def _judged(self, candidate: Candidate, codes: Codes, best: _Passed | None) -> _Passed | None:
         """None unless it passes, and in more of the judge's extensions than `best` does."""
@@ -212,7 +306,7 @@ class _Mender:
                 if not self.judge.spoils_nothing(self.case.whole or self.problem, codes):
                     return None
             is_sound = self.judge.holds_for_other_settings(codes) or (
-                not changes_a_number(candidate.changes) and self._reads_a_twin()
+                not candidate.changes_a_number and self._reads_a_twin()
             )
             if not is_sound:
                 return None
@@ -230,25 +324,25 @@ class _Mender:
         target, sandbox = self._target(self.problem, None), self.sandbox
 
         def moves(part: Callable[[], np.ndarray], setter: Callable[[float], None], value: float) -> bool:
-            def moved() -> np.ndarray:
+            def with_it_set() -> np.ndarray:
                 setter(value)
                 return part()
 
-            before, after = sandbox.run(part, {}), sandbox.run(moved, {})
+            before, after = sandbox.run(part, {}), sandbox.run(with_it_set, {})
             return before is not None and after is not None and not is_close(after, before)
 
         floats = [
-            (setter, 0.83 * value) for _, value, setter in sandbox.state.settings if type(value) is not int
+            (setter, moved(value)) for _, value, setter in sandbox.state.settings if type(value) is not int
         ]
         return any(
             moves(target.claim, *each) and not moves(target.value, *each) for each in floats[:_MOST_TWINS]
         )
 
-    def _narrowed(self, given: Target) -> Narrowed:
+    def _narrowed(self) -> Narrowed:
         self.sandbox.deadline = limits.Deadline(limits.SECONDS_TO_NARROW)
         with contextlib.suppress(OutOfTime):
-            bench = Bench(self.sandbox, given)
-            return narrow(bench, [Tapped(each, bench) for each in self.sandbox.functions])
+            target = self._target(self.problem, self.wrong, is_itemised=True)
+            return narrow(Bench(self.sandbox, target), self._nearest_first)
         return Narrowed([])
 
 

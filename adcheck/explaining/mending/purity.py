@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from adcheck.explaining.mending import syntax
 from adcheck.explaining.mending.functions import Editable
 
 _NUMERIC_PACKAGES = {"numpy", "math", "cmath", "scipy", "torch", "jax", "autograd", "adcheck", "operator"}
@@ -96,7 +97,7 @@ class Purity:
         owner = global_value(function, (dotted(call.func) or [""])[0])
         if type(owner).__module__.startswith("scipy.stats"):  # a distribution, as in `norm.cdf`
             return True
-        last = getattr(call.func, "attr", None) or getattr(call.func, "id", "")
+        last = syntax.callee_name(call)
         if last in self.harmless or name.rpartition(".")[2] in self.harmless:
             return True
         return isinstance(call.func, ast.Attribute) and not name and last in self.methods

@@ -250,7 +250,8 @@ class Rewriter:
             self.function, node
         ):
             yield from brackets.regrouped(node)
-        yield from brackets.moved_into_a_call(node)
+        for side in ("left", "right"):
+            yield from brackets.moved_into_a_call(node, side, self._operands(getattr(node, side)))
 
     def _unaryop(self, node: ast.UnaryOp) -> Iterator[Rewrite]:
         yield node.operand, 0.5
@@ -290,6 +291,10 @@ class Rewriter:
             yield from ((changed(node, attr=each), 0.8) for each in _confused_with(node.attr))
 
     def _compare(self, node: ast.Compare) -> Iterator[Rewrite]:
+        """Of numbers only. A test of a string picks a mode, and the other modes are not all run."""
+        sites = map(self.tapped.site_of, (node.left, *node.comparators))
+        if any(site and site.shape is None for site in sites) or _has_a_string(node):
+            return
         for at, operator in enumerate(node.ops):
             for other in _COMPARISONS if isinstance(operator, _COMPARISONS) else ():
                 # `>` for `<` is one slip, and `>=` for it two.
@@ -309,7 +314,9 @@ class Rewriter:
     _list = _tuple
 
     def _subscript(self, node: ast.Subscript) -> Iterator[Rewrite]:
-        if isinstance(node.ctx, ast.Load):
+        # Anything else, such as `np.r_`, may never end when it is read as a sequence.
+        site = self.tapped.site_of(node.value)
+        if isinstance(node.ctx, ast.Load) and site and (site.shape is not None or site.kind in (tuple, list)):
             yield node.value, 1.2
 
     def _slice(self, node: ast.Slice) -> Iterator[Rewrite]:
@@ -321,9 +328,8 @@ class Rewriter:
     def _call(self, node: Any) -> Iterator[Rewrite]:
         if self.tapped.bench.sandbox.purity.is_foreign(self.function, node):
             return
-        is_method = isinstance(node.func, ast.Attribute) and not full_name(self.function, node.func)
-        name = getattr(node.func, "attr", None) or getattr(node.func, "id", "")
-        operands = [node.func.value, *node.args] if is_method else node.args
+        name = syntax.callee_name(node)
+        operands = self._operands(node)
         for other in _confused_with(name):
             callee = changed(node.func, attr=other) if hasattr(node.func, "attr") else syntax.name(other)
             yield (call := changed(node, func=callee)), 0.8
@@ -347,8 +353,14 @@ class Rewriter:
                 )
         if name in ("index_put", "index_put_"):
             yield changed(node, keywords=[ast.keyword("accumulate", ast.Constant(True))]), 0.8
-        if len(operands) == 1:
-            yield from brackets.moved_out_of_a_call(node, operands[0])
+        yield from brackets.moved_out_of_a_call(node, operands)
+
+    def _operands(self, node: Any) -> list[ast.expr]:
+        """Of a call, with the array whose method it is."""
+        if not isinstance(node, ast.Call):
+            return []
+        is_method = isinstance(node.func, ast.Attribute) and not full_name(self.function, node.func)
+        return [node.func.value, *node.args] if is_method else node.args  # type: ignore[attr-defined]
 
     def _other_axes(self, node: ast.Call, dimensions: int, has_axis: bool) -> Iterator[Rewrite]:
         given = {each.arg for each in node.keywords}
@@ -400,6 +412,11 @@ class Rewriter:
 
 def _confused_with(name: str) -> list[str]:
     return [other for group in _CONFUSED_FUNCTIONS if name in group for other in group if other != name]
+
+
+def _has_a_string(node: ast.Compare) -> bool:
+    sides = (node.left, *node.comparators)
+    return any(isinstance(each, ast.Constant) and isinstance(each.value, str | bytes) for each in sides)
 
 
 def _swaps(items: Sequence[Any]) -> Iterator[list[Any]]:

@@ -14,6 +14,7 @@ import numpy as np
 
 from adcheck.explaining.mending import effects, limits
 from adcheck.explaining.mending.functions import Change, Editable, tap_call
+from adcheck.explaining.mending.literals import handed_literals
 from adcheck.explaining.mending.purity import Purity
 from adcheck.explaining.mending.state import State
 from adcheck.explaining.mending.tap import Stopped, Tap
@@ -31,7 +32,11 @@ class OutOfTime(BaseException):
 class Sandbox:
     """While it is open, each of `functions` runs a version of itself that has a `Tap`."""
 
-    def __init__(self, plain: Watch, derivative: Watch, roots: Iterable[Any]) -> None:
+    def __init__(
+        self, plain: Watch, derivative: Watch, roots: Iterable[Any], on_run: Callable[[], None]
+    ) -> None:
+        self.plain, self._on_run = plain, on_run
+        self.literals = list(handed_literals(plain, derivative))
         self.tap = Tap(self._vet)
         instances = live_functions(list(derivative.codes.values()))
         self.state = State([*roots, *(each for functions in instances.values() for each in functions)])
@@ -117,6 +122,7 @@ class Sandbox:
     ) -> T | None:
         """None if it raises, or takes too long. If `is_sealed`, not even the function may reach outside."""
         self.tick()
+        self._on_run()
         self.tap.entered.clear()
         # The function runs as it was written, unless an edit has a part in it.
         is_in_the_function = is_sealed or any(each.is_shared for each in codes)

@@ -6,7 +6,7 @@ import functools
 import heapq
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from fractions import Fraction
 from typing import Any
 
@@ -17,7 +17,7 @@ from adcheck.explaining.mending import fitting, limits, syntax
 from adcheck.explaining.mending.coefficients import Coefficient, Coefficients
 from adcheck.explaining.mending.dialect import Dialect
 from adcheck.explaining.mending.fitting import Fitter, Form
-from adcheck.explaining.mending.functions import Candidate, candidate
+from adcheck.explaining.mending.functions import Candidate, Editable, candidate
 from adcheck.explaining.mending.rewrites import Rewriter
 from adcheck.explaining.mending.sites import Bench, Site, Tapped
 from adcheck.explaining.mending.target import is_right
@@ -27,7 +27,9 @@ from adcheck.explaining.mending.terms import Term, Terms, quotations
 _PLAIN = 1.55
 # Two slips at once are far rarer than one, so two edits are offered only before a very long single one.
 _FOR_TWO_SLIPS = 3.0
-_MOST_SHAPES = 6
+# How much costlier a size may be than the number that it equals. That of a list of parameters costs more.
+_FOR_A_SIZE = 1.2
+_MOST_SHAPES, _MOST_SIZES = 6, 24
 _MOST_PAIRS = _MOST_IN_A_ROUND = 40
 # What each node that an edit adds or removes counts in its rank.
 _PER_NODE, _MOST_FOR_SHORTENING = 0.08, 0.16
@@ -35,9 +37,9 @@ _ONE, _MINUS_ONE = Coefficient(0.0, Fraction(1), ()), Coefficient(0.05, Fraction
 
 
 class Search:
-    def __init__(self, bench: Bench) -> None:
+    def __init__(self, bench: Bench, functions: Sequence[Editable]) -> None:
         self.bench, self.sandbox = bench, bench.sandbox
-        self.tapped = [Tapped(each, bench) for each in self.sandbox.functions]
+        self.tapped = [Tapped(each, bench) for each in functions]
         self._dialects = {
             each: Dialect(each.function, {site.kind for site in each.sites}) for each in self.tapped
         }
@@ -47,13 +49,31 @@ class Search:
         self._waiting: list[Candidate] = []
         self._coefficients = functools.cache(lambda terms: Coefficients(terms.plain))
         self.response = functools.cache(fitting.response_of)
+        self._scale = functools.cache(fitting.best_scale)
         self._mending = functools.cache(self._mending_at)
+
+    def plain_edits(self) -> Iterator[Candidate]:
+        """Those of `edits` that undo an everyday slip."""
+        return self._up_to(_PLAIN, self._rescalings(), self._rewrites(suspected=True))
+
+    def with_a_size(self, edit: Candidate) -> Iterator[Candidate]:
+        """The edits of the same statement that are right here too, with a size as their factor."""
+        function, old, _ = edit.changes[0]
+        found: list[Candidate] = []
+        for site in (each for each in self.suspects if each.statement is function.statement_of(old)):
+            if fit := self._scale(site):
+                sizes = (each for each in self.terms_at(site).plain if syntax.count_of_sizes(each.node))
+                for size in [each for each in sizes if (each.scalar or 0) > 1][:_MOST_SIZES]:
+                    found += fitting.rescaled(site, fit, Coefficients([size]))
+        near = (each for each in found if each.adds_a_size and each.cost <= edit.cost + _FOR_A_SIZE)
+        ranked = sorted(near, key=lambda each: (not each.reads_nothing_new, _rank(each)))
+        return (each for each in ranked if is_right(self._residual(each)[0]))
 
     def edits(self) -> Iterator[Candidate]:
         """Those that are right here, in the order that they should be offered."""
         unsuspected = functools.cache(lambda: list(self._rewrites(suspected=False)))
         rounds: list[Callable[[], Iterable[Candidate]]] = [
-            lambda: self._up_to(_PLAIN, self._rescalings(), self._rewrites(suspected=True)),
+            self.plain_edits,
             lambda: self._up_to(2 * _PLAIN, self._fits(1)),
             lambda: self._right(each for each in unsuspected() if _own_cost(each) <= _PLAIN),
             lambda: self._reruns(lambda terms: [each for each in terms.plain if each.cost <= _PLAIN]),
@@ -193,7 +213,8 @@ class Search:
 
     def _rescalings(self) -> Iterator[Candidate]:
         for site in self.suspects:
-            yield from fitting.rescaled(site, functools.partial(self.coefficients_at, site))
+            if fit := self._scale(site):
+                yield from fitting.rescaled(site, fit, self.coefficients_at(site))
 
     def _mending_at(self, site: Site) -> np.ndarray | None:
         response = self.response(site)

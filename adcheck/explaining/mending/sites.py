@@ -35,6 +35,8 @@ class Bench:
     def __init__(self, sandbox: Sandbox, target: Target) -> None:
         self.sandbox, self.target = sandbox, target
         self.unedited: Vector | None = self.run({})
+        if self.unedited is not None and target.allow_for(self.unedited):
+            self.unedited = self.run({})
 
     def run(self, codes: Codes | None) -> Vector | None:
         claim = None if codes is None else self._guarded(self.target.claim, codes)
@@ -201,10 +203,10 @@ class Site:
         before = self.tapped.bench.unedited
         if before is None or self.nudged is None:
             return None
-        moves = ~np.isclose(self.nudged, before, 1e-12, 1e-3)
+        moves = _differs(self.nudged, before)
         if self.is_known and self.values[0].dtype.kind == "b":
             flipped = self.altered(lambda value, _: ~value)
-            moves |= flipped is not None and ~np.isclose(flipped, before, 1e-12, 1e-3)
+            moves |= flipped is not None and _differs(flipped, before)
         # Through a sign or a comparison, only a large change shows.
         for times in (1 / _NUDGE, -1 / _NUDGE):
             if (
@@ -216,8 +218,11 @@ class Site:
 
     @property
     def covers(self) -> bool:
-        """Whether it feeds every wrong entry."""
-        return self.moves is not None and bool(self.moves[self.tapped.bench.wrong].all())
+        """Whether it feeds every wrong entry. A NaN stays one whatever feeds it, and so clears nothing."""
+        bench = self.tapped.bench
+        if self.moves is None or bench.unedited is None:
+            return False
+        return bool(self.moves[bench.wrong & np.isfinite(bench.unedited)].all())
 
     @functools.cached_property
     def is_affine(self) -> bool:
@@ -256,6 +261,10 @@ class Site:
         return self.tapped.scopes[self.place]
 
 
+def _differs(residual: Vector, before: Vector) -> np.ndarray:
+    return ~np.isclose(residual, before, 1e-12, 1e-3, equal_nan=True)
+
+
 class Tapped:
     """A function with every site passed through the `Tap`, so that one compilation serves all of them."""
 
@@ -270,9 +279,13 @@ class Tapped:
         self.codes = {
             function: bench.sandbox.version(function, [(each, self._tap(each)) for each in outermost])
         }
-        bench.sandbox.tap.actions = {site.number: site.note for site in self._sites.values()}
-        bench.run(self.codes)
+        self.run({site: site.note for site in self._sites.values()})
         self.sites = [site for site in self._sites.values() if site.runs]
+
+    def run(self, actions: dict[Site, Callable[[Any], Any]]) -> Vector | None:
+        """With the value of each site passed through its action."""
+        self.bench.sandbox.tap.actions = {site.number: action for site, action in actions.items()}
+        return self.bench.run(self.codes)
 
     def site_of(self, node: ast.AST) -> Site | None:
         site = self._sites.get(node)  # type: ignore[call-overload]

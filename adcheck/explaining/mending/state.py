@@ -9,9 +9,11 @@ import functools
 import inspect
 import math
 import operator
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from types import CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from pathlib import Path
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -32,7 +34,27 @@ def is_library(package: str) -> bool:
     return package != "__main__" and (package in hidden_packages or is_infrastructure(package))
 
 
-def _is_setting(value: Any) -> bool:
+@functools.cache
+def _is_installed_file(file: str) -> bool:
+    """`pip install --target` puts a package in a folder of any name, beside its `.dist-info`."""
+    path = Path(file)
+    records = (
+        each.parent.glob(f"{each.name}-*.dist-info") for each in path.parents if str(each.parent) in sys.path
+    )
+    return "-packages" in file or any(map(any, records))
+
+
+def is_installed(code: CodeType) -> bool:
+    return _is_installed_file(code.co_filename)
+
+
+def is_installed_class(cls: type) -> bool:
+    """Or derived from one."""
+    files = (getattr(sys.modules.get(each.__module__), "__file__", "") for each in cls.__mro__)
+    return any(_is_installed_file(str(each)) for each in files)
+
+
+def is_setting(value: Any) -> bool:
     """An integer below 2 is likelier to be a flag, an axis or a count of calls than a factor."""
     return isinstance(value, float) or (type(value) is int and value > 1)
 
@@ -54,8 +76,8 @@ class State:
         self.settings: list[tuple[str, float, Callable[[float], None]]] = []
         # Likewise the public booleans. Those of one name and value, such as two defaults, are one flag.
         self.flags: dict[tuple[str, bool], list[Callable[[Any], None]]] = {}
-        # Likewise the arrays of integers that are variables, each with its setters.
-        self.integers: dict[int, tuple[np.ndarray, list[Callable[[Any], None]]]] = {}
+        # Likewise the arrays in the user's own variables and attributes, by identity, each with its setters.
+        self.arrays: dict[int, tuple[Any, list[Callable[[Any], None]]]] = {}
         seen, pending = {}, list(roots)
         while pending:
             value = pending.pop()
@@ -99,7 +121,7 @@ class State:
             numbers = [
                 key
                 for key, each in value.items()
-                if isinstance(key, str) and (_is_setting(each) or _is_flag(key, each))
+                if isinstance(key, str) and (is_setting(each) or _is_flag(key, each))
             ]
             return [*value.values(), *(self._keep_item(value, key) for key in numbers[:_MOST_SETTINGS])]
         if isinstance(value, list | deque | set):
@@ -156,13 +178,16 @@ class State:
         saved = read()
         if saved is not _MISSING:
             self._restorers.append(lambda: None if read() is saved else write(saved))
-        if _is_setting(saved):
+        if is_setting(saved):
             self.settings.append((name, saved, write))
-        elif type(saved) is np.ndarray and saved.dtype.kind in "iu" and 1 < saved.size <= _LARGEST_SNAPSHOT:
-            self.integers.setdefault(id(saved), (saved, []))[1].append(write)
         elif _is_flag(name, saved):
             self.flags.setdefault((name, saved), []).append(write)
         return saved
+
+    def _note_array(self, value: Any, write: Callable[[Any], None]) -> None:
+        is_plain = type(value) is np.ndarray or (is_tensor(value) and not value.requires_grad)
+        if is_plain and 1 < math.prod(value.shape) <= _LARGEST_SNAPSHOT:
+            self.arrays.setdefault(id(value), (value, []))[1].append(write)
 
     def _keep_function(self, function: FunctionType) -> Iterator[Any]:
         code, namespace = function.__code__, function.__globals__
@@ -173,13 +198,17 @@ class State:
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             write = functools.partial(setattr, cell, "cell_contents")
             yield self._keep_variable(name, functools.partial(_contents, cell), write)
+            if not is_installed(code):
+                self._note_array(_contents(cell), write)
         names = {name for each in nested_code(code) for name in each.co_names}
         modules = [each for name in names if isinstance(each := namespace.get(name), ModuleType)]
         for scope in (namespace, *(vars(each) for each in modules if not is_library(package_of(vars(each))))):
             for name in names & scope.keys():
                 value = self._keep_item(scope, name)
+                if not is_installed(code) and not _is_installed_file(str(scope.get("__file__"))):
+                    self._note_array(value, functools.partial(scope.__setitem__, name))
                 # Of an installed library, only the functions that were seen to run are followed.
-                if not (callable(value) and "-packages" in code.co_filename):
+                if not (callable(value) and is_installed(code)):
                     yield value
 
     def _keep_defaults(self, function: FunctionType) -> Iterator[Any]:
@@ -212,7 +241,9 @@ class State:
             members = (vars(base).items() for base in cls.__mro__ if "__slots__" in vars(base))
             slots = (name for items in members for name, each in items if inspect.ismemberdescriptor(each))
             names = list(slots)
-            yield from (getattr(value, "__dict__", None), cls)
+            yield from (attributes := getattr(value, "__dict__", {}), cls)
+            for name, each in () if is_installed_class(cls) else attributes.items():
+                self._note_array(each, functools.partial(attributes.__setitem__, name))
         for name in (each for each in names if not each.startswith("__")):
             write = functools.partial(setattr if value is cls else object.__setattr__, value, name)
             yield self._keep_variable(name, functools.partial(getattr, value, name, _MISSING), write)

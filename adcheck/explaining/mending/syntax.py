@@ -9,6 +9,7 @@ from fractions import Fraction
 from typing import Any, TypeVar
 
 Node = TypeVar("Node", bound=ast.AST)
+SIZES = ("len", "shape", "size", "numel")
 _ONE = ast.Constant(1)
 # A literal with more digits, such as 0.044715, is a named quantity to its writer, and absorbs no factor.
 _DIGITS_OF_A_PLAIN_NUMBER = 2
@@ -53,6 +54,16 @@ def key(node: ast.AST) -> str:
 def size(node: ast.AST) -> int:
     """How many names and numbers a reader meets."""
     return sum(isinstance(each, ast.Name | ast.Constant) for each in ast.walk(node))
+
+
+def callee_name(node: Any) -> str:
+    """The last name in a call, such as "dot" in `np.dot(a, b)`. Empty for any other node."""
+    callee = node.func if isinstance(node, ast.Call) else None
+    return getattr(callee, "attr", None) or getattr(callee, "id", "")
+
+
+def count_of_sizes(node: ast.AST) -> int:
+    return sum((getattr(each, "id", None) or getattr(each, "attr", None)) in SIZES for each in ast.walk(node))
 
 
 def is_operation(node: ast.AST | None, *operators: type[ast.operator]) -> bool:

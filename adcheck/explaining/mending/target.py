@@ -30,7 +30,7 @@ from adcheck_engine.structures import map_leaves
 
 # The relative error allowed to a claim: well above its rounding, and below what any slip leaves.
 _LEAST_SLACK, _SLACK_EXPONENT = 1e-7, 0.6
-_ERROR_BARS = 4
+_ERROR_BARS, FOR_A_ROUGH_CLAIM = 4, 10
 _OTHER_SEED = 1.2345678912345  # any factor that changes how numbers are rounded
 
 
@@ -38,6 +38,7 @@ class Target:
     """A claim is read as one vector: its pullback of one cotangent, and then its pushforward of one tangent.
 
     `suspects` are input entries that must be among those measured. With None, only mixtures of entries are.
+    If `is_itemised`, a small Jacobian is read entry by entry as well.
     """
 
     def __init__(
@@ -47,6 +48,7 @@ class Target:
         derivative: str,
         suspects: Sequence[int] | None,
         sessions: contextlib.ExitStack,
+        is_itemised: bool = False,
     ) -> None:
         if problem.against is not None:
             problem = replace(problem, against=None, reference=problem.against)
@@ -55,7 +57,7 @@ class Target:
         self.first = self._first_order()
         self._suspects, self._rng = suspects, np.random.default_rng(0)
         self._subject: Subject | None = None
-        self.is_measured = False
+        self.is_measured, self._is_itemised = False, is_itemised
 
     def _first_order(self) -> FirstOrder:
         inputs = Layout(self.backend.inputs)
@@ -83,6 +85,10 @@ class Target:
         count = 0 if is_whole else MIXTURES if pull else 1
         self._mixtures = self._directions(inputs, count)[: count if pull else 0]
         self._tangents = self._directions(inputs, int(bool(push and (outputs.size > 1 or not pull))))
+        self._cotangents = self._weights[None]
+        if self._is_itemised and outputs.size > 1 and max(inputs.size, outputs.size) <= MOST_ENTRIES:
+            self._cotangents = np.vstack([self._cotangents, np.eye(outputs.size)[self._live]])
+            self._tangents = self._tangents if pull else np.diag(self._lengths)
         return subject
 
     def _directions(self, inputs: Layout, count: int) -> np.ndarray:
@@ -107,8 +113,7 @@ class Target:
             subject, derivative = self.first.subject(self.derivative)
             (pull, push), value = subject.linear, derivative.value
         parts = []
-        if pull:
-            gradient = pull(self._weights)
+        for gradient in map(pull, self._cotangents) if pull else ():
             parts += [gradient[self.entries] * self._lengths[self.entries], self._mixtures @ gradient]
         if push:
             parts += [push(tangent)[self._live] for tangent in self._tangents]
@@ -131,10 +136,11 @@ class Target:
             found = measure_one_entry(Line(probe, entries, direction, probe.first_step), Goal(FULL_STEP))
             return np.array([found.value, _ERROR_BARS * found.error + found.width])[:, self._live]
 
-        weights = np.array([self._weights, np.abs(self._weights)])[:, self._live]
+        weights = np.array([self._cotangents, np.abs(self._cotangents)])[..., self._live]
         lines = [(each, self._lengths[each]) for each in self.entries[:, None]]
         lines += [(slice(None), each) for each in self._mixtures]
-        pulled = np.reshape([(slope(*line) * weights).sum(1) for line in lines], (-1, 2)).T
+        sums = np.array([(slope(*line)[:, None] * weights).sum(2) for line in lines])
+        pulled = sums.reshape(-1, *weights.shape[:2]).transpose(1, 2, 0).reshape(2, -1)
         pushed = (slope(slice(None), each) for each in self._tangents)
         values = self.first.value[: MOST_ENTRIES * self._has_value]
         truth, errors = np.hstack([pulled, *pushed, [values, 0 * values]])
@@ -173,6 +179,13 @@ class Target:
         for row, shift in shifts.items():
             self._truth[row] += residual[row] * self._slack[row] + shift
             self._slack[row] = _LEAST_SLACK * abs(shift) or self._slack[row]
+
+    def allow_for(self, residual: Vector) -> bool:
+        """Widens the slack if some entries only just miss it, as those of a claim made by differences do."""
+        misses = np.abs(residual[np.abs(residual) > 1])
+        is_rough = misses.size > 0 and misses.min() <= FOR_A_ROUGH_CLAIM < misses.max() / FOR_A_ROUGH_CLAIM
+        self._slack *= FOR_A_ROUGH_CLAIM if is_rough else 1
+        return is_rough
 
     def residual(self, claim: Vector) -> Vector:
         """In units of the slack, so that a right claim leaves nothing above 1."""

@@ -6,7 +6,6 @@ structure shows to be meant is kept: a symmetric matrix, rows that sum to 1, lab
 
 import itertools
 import math
-import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -15,6 +14,7 @@ from msgspec.structs import replace
 
 from adcheck.differences.vectors import typical
 from adcheck.explaining.arrays import is_tensor, like, to_numpy
+from adcheck.explaining.mending.state import is_installed_class
 from adcheck.leaves import is_subclassed, with_numbers
 from adcheck.problem import Argument, Problem
 from adcheck_engine.structures import Path, children, leaves, map_leaves
@@ -25,6 +25,7 @@ Axis = tuple[int, int]  # a leaf, and one of its axes
 # A number that a person typed, and which may so equal a small fraction or another one, is this short.
 _TYPED_DIGITS = 4
 _MOST_AXES_SPLIT = 6
+_LARGER = 2.5
 # One redraw of a few indices is often special again.
 _REDRAWS, _DRAWS_TRIED = 2, 12
 # If a move leaves the function's domain, it is cut down to these shares in turn.
@@ -43,8 +44,7 @@ def is_sparse(value: Any) -> bool:
 def _foreign_holder(value: Any, path: Path) -> Any:
     """The outermost object on the way to a leaf that is of an installed library's class, if any is."""
     for key in path:
-        files = (getattr(sys.modules.get(each.__module__), "__file__", "") for each in type(value).__mro__)
-        if not isinstance(value, tuple | list | dict) and any("-packages" in str(each) for each in files):
+        if not isinstance(value, tuple | list | dict) and is_installed_class(type(value)):
             return value
         value = children(value)[key]
     return None
@@ -115,7 +115,7 @@ class Varier:
         if is_input and reach == "scaled":  # equal entries stay equal
             goal = values * 1.37
         elif is_input:
-            goal = goal * {"near": 1, "larger": 2.5, "smaller": 0.35, "mirrored": -1}.get(reach, 1)
+            goal = goal * {"near": 1, "larger": _LARGER, "smaller": 0.35, "mirrored": -1}.get(reach, 1)
             if reach == "drawn":
                 signs = rng.permutation(np.resize([1, -1], array.size)).reshape(array.shape)
                 goal = goal * signs * rng.uniform(0.4, 1.6, array.shape)
@@ -190,6 +190,17 @@ class Varier:
             (at, array + 1)
             for at, array in enumerate(self.given)
             if array.dtype.kind in "iu" and not array.shape
+        )
+
+    def far(self) -> Iterator[Problem]:
+        """Each scalar constant in turn, much larger. An exponent such as `2 - alpha` may change its sign."""
+        return self._with_each(
+            (at, array * _LARGER)
+            for at, (array, owner) in enumerate(zip(self.given, self.owners, strict=True))
+            if array.dtype.kind == "f"
+            and not owner.differentiated
+            and np.unique(array).size == 1
+            and array.any()
         )
 
     def redrawn(self) -> Iterator[Problem]:

@@ -10,7 +10,7 @@ from typing import Any
 
 from adcheck.explaining.mending import effects
 from adcheck.explaining.mending.functions import Editable
-from adcheck.explaining.mending.state import is_library
+from adcheck.explaining.mending.state import is_installed, is_library
 from adcheck_engine import extend
 from adcheck_engine.extend import nested_code, original_of, package_of
 
@@ -28,6 +28,7 @@ class Watch:
         self.has_returned = False
         self.packages: dict[int, str] = {}
         self.dependencies: set[int] = set()  # installed code that another installed package had called
+        self.helpers: set[int] = set()  # code that its own package had called
         # For each write, and each call that edited code may not make: the package called, if any, and the
         # watched code that led to it, innermost first, with its lines.
         self.effects: set[tuple[str, tuple[tuple[int, int], ...]]] = set()
@@ -61,15 +62,13 @@ class Watch:
                 callers = [each for each, _ in effects.stack_from(frame) if id(each) in self.codes]
                 self.codes[id(code)], self.packages[id(code)] = code, package
                 self.depths[id(code)] = len(callers)
-                if any(_is_installed(each) and self.packages[id(each)] != package for each in callers):
-                    self.dependencies.update([id(code)] * _is_installed(code))
+                if any(is_installed(each) and self.packages[id(each)] != package for each in callers):
+                    self.dependencies.update([id(code)] * is_installed(code))
+                if any(self.packages[id(each)] == package for each in callers):
+                    self.helpers.add(id(code))
 
     def _note_effect(self, stack: effects.Stack, package: str = "") -> None:
         self.effects.add((package, tuple((id(code), line) for code, line in stack if id(code) in self.codes)))
-
-
-def _is_installed(code: CodeType) -> bool:
-    return "-packages" in code.co_filename
 
 
 def _operations(code: CodeType) -> set[str]:
@@ -92,18 +91,17 @@ def editables(
     nested = {id(each) for code in codes.values() for each in nested_code(code) if each is not code}
     owners = {*plain.packages.values(), derivative.packages.get(id(derivative.blamed))}
     # SciPy is a tool in most derivatives. It is the author only of one that adds no arithmetic to it.
-    if any("BINARY_OP" in _operations(each) for each in codes.values() if not _is_installed(each)):
+    if any("BINARY_OP" in _operations(each) for each in codes.values() if not is_installed(each)):
         owners = owners - {"scipy"} | {derivative.packages.get(id(derivative.blamed))}
     everything = [each for functions in instances.values() for each in functions]
     for code in sorted(
         codes.values(), key=lambda each: (id(each) in plain.codes, derivative.depths[id(each)])
     ):
-        is_installed = _is_installed(code)
         is_shared = all(id(each) in plain.codes for each in nested_code(code) if id(each) in codes)
         if id(code) in nested or id(code) not in instances:
             continue
         if id(code) in derivative.dependencies or (
-            is_installed and derivative.packages[id(code)] not in owners
+            is_installed(code) and derivative.packages[id(code)] not in owners
         ):
             continue
         try:
@@ -111,13 +109,27 @@ def editables(
         except extend.Untransformable:
             continue
         function.is_shared = is_shared
+        if id(code) in derivative.helpers and code is not derivative.blamed:
+            callers = _callers(code.co_name, function.namespace)
+            idle = (each for each in callers if id(each) not in codes and id(each) not in plain.codes)
+            function.other_callers = sorted({each.co_qualname for each in idle})
         function.remoteness = (
             _PER_CALL * derivative.depths[id(code)] * (code is not derivative.blamed)
-            + _IN_A_LIBRARY * is_installed
+            + _IN_A_LIBRARY * is_installed(code)
             + _IN_THE_FUNCTION * is_shared
             + _IN_A_WRAPPER * function.only_hands_on(each.co_name for each in codes.values())
         )
         yield function
+
+
+def _callers(name: str, namespace: dict[str, Any]) -> Iterator[CodeType]:
+    """The functions and methods of a module that use one of its globals."""
+    classes = [each for each in namespace.values() if isinstance(each, type)]
+    for scope in (namespace, *map(vars, classes)) if name in namespace else ():
+        for value in scope.values():
+            function = value.__func__ if isinstance(value, staticmethod | classmethod) else value
+            if type(function) is FunctionType and function.__globals__ is namespace:
+                yield from (each for each in nested_code(function.__code__) if name in each.co_names)
 
 
 def _borrowed(code: CodeType, functions: Sequence[FunctionType]) -> dict[str, CellType]:

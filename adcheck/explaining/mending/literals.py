@@ -1,0 +1,66 @@
+"""The numbers that are typed into both calls, as in `lambda x: f(x, 2.5)` and `lambda x: df(x, 2.5)`.
+
+They are constants of the problem in all but name, so an edit has to hold for others.
+"""
+
+import ast
+import contextlib
+from collections.abc import Iterator, Sequence
+from types import CodeType, FunctionType
+
+from adcheck.explaining.mending import syntax
+from adcheck.explaining.mending.state import is_installed, is_setting
+from adcheck.explaining.mending.watching import Watch, live_functions
+from adcheck_engine import extend
+
+Literal = tuple[type, float]  # since 2 == 2.0
+
+
+def handed_literals(plain: Watch, derivative: Watch) -> Iterator[tuple[float, list[FunctionType]]]:
+    """Each with the functions that hold it. One that a formula also uses may have been derived from it."""
+    codes = plain.codes | derivative.codes
+    callees = {name for code in codes.values() for name in code.co_qualname.split(".")}
+    own = [code for code in codes.values() if not is_installed(code)]
+    holders: dict[Literal, set[int]] = {}
+    in_formulas: set[Literal] = set()
+    for code in own:
+        with contextlib.suppress(extend.Untransformable):
+            for value, is_handed in _numbers(extend.definition_of(code), callees):
+                if is_handed:
+                    holders.setdefault((type(value), value), set()).add(id(code))
+                else:
+                    in_formulas.add((type(value), value))
+    for literal, held in holders.items():
+        is_in_both = held & plain.codes.keys() and held & derivative.codes.keys()
+        if is_in_both and literal not in in_formulas and is_setting(literal[1]):
+            instances = live_functions([codes[each] for each in held])
+            yield literal[1], [function for each in held for function in instances.get(each, ())]
+
+
+def _numbers(node: ast.AST, callees: set[str], is_handed: bool = False) -> Iterator[tuple[float, bool]]:
+    if (value := syntax.number_in(node)) is not None:
+        yield value, is_handed
+        return
+    is_handed = syntax.callee_name(node) in callees or (is_handed and isinstance(node, ast.keyword))
+    for child in ast.iter_child_nodes(node):
+        yield from _numbers(child, callees, is_handed)
+
+
+@contextlib.contextmanager
+def retyped(functions: Sequence[FunctionType], old: float, new: float) -> Iterator[None]:
+    def edited(code: CodeType) -> CodeType:
+        constants = (
+            edited(each)
+            if isinstance(each, CodeType)
+            else new
+            if type(each) is type(old) and each == old
+            else each
+            for each in code.co_consts
+        )
+        return code.replace(co_consts=tuple(constants))
+
+    with contextlib.ExitStack() as undo:
+        for function in functions:
+            undo.callback(setattr, function, "__code__", function.__code__)
+            function.__code__ = edited(function.__code__)
+        yield
