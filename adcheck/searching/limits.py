@@ -29,4 +29,4 @@ ROUNDINGS = 30  # or else to this many roundings, which in single precision is m
 # precision that the user did not ask about. At special values terms cancel, which makes more rounding.
 MULTIPLE, MULTIPLE_AT_SPECIAL_VALUES = 4, 20
 MATERIAL_IN_HALF_PRECISION = 0.03  # four roundings of bfloat16
-CONFIRMATIONS = 2  # other seeds, with one of which the failure must show again
+CONFIRMATIONS = 2  # other seeds or points, with one of which the failure must show again

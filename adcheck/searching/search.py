@@ -83,6 +83,8 @@ class _Search:
                 if outcome.status == "pass":
                     self._plan.passed.append(trial)
                     kinds[_kind_of(trial)] += 1
+                elif outcome.status == "undecided" and trial[0].subject == "half":
+                    self._plan.passed.append(trial)  # a fault near the noise may show along a longer axis
                 elif len(trial) == 1 and trial[0].kind == "option" and trial[0].is_supported:
                     why = outcome.why or "its check was inconclusive"
                     searched.left_out.append(f"the search did not check {words_of(trial)}, since {why}")

@@ -20,7 +20,7 @@ from adcheck.searching.axes import Axis, fresh_size
 from adcheck.searching.forward import Forward
 from adcheck.searching.screening import looks_alike, looks_right
 from adcheck.searching.space import Space, Trial, words_of
-from adcheck.searching.values import nearby
+from adcheck.searching.values import Values
 from adcheck.searching.vetting import Vetting
 from adcheck.tracebacks import describe
 
@@ -99,18 +99,20 @@ class Trials:
             others = (replace(problem, seed=problem.seed + k + 1) for k in range(limits.CONFIRMATIONS))
             if not any(self._checked(trial, each, forward, vets=False).status == "fail" for each in others):
                 return Outcome("undecided")
-            if any(each.subject == "half" for each in trial) and not self._fails_nearby(trial):
+            nearby = (self._fails_nearby(trial, draw) for draw in range(limits.CONFIRMATIONS))
+            if any(each.subject == "half" for each in trial) and not any(nearby):
                 return Outcome("undecided")
         if outcome.status == "pass" and len(trial) == 1 and isinstance(axis := trial[0].subject, Axis):
             self._resizable.add(axis)
             self._regular |= {axis} if trial[0].size == fresh_size(self.space, axis.size) else set()
         return outcome
 
-    def _fails_nearby(self, trial: Trial) -> bool:
+    def _fails_nearby(self, trial: Trial, draw: int) -> bool:
         """Rounding to half precision may carry one point across a kink, but a fault does not need that."""
         if any(each.kind == "value" for each in trial):
             return True
-        moved = (*nearby(self.space, [slot for slot in self.space.slots if slot.is_input]), *trial)
+        jitters = (Values(self.space, slot).jittered(draw) for slot in self.space.slots if slot.is_input)
+        moved = (*(each for each in jitters if self.space.point((each,))), *trial)
         forward, problem = self.forward(moved), self._begin(moved)
         return (
             not (forward and problem) or self._checked(moved, problem, forward, vets=False).status == "fail"

@@ -34,7 +34,7 @@ def _moved(x: np.ndarray, rng: Rng) -> np.ndarray:
 
 
 def _with(x: np.ndarray, index: Any, value: Any) -> np.ndarray:
-    x = x.copy()
+    x = np.array(x)  # arithmetic makes a scalar of an array with no axes
     x[index] = value
     return x
 
@@ -119,6 +119,12 @@ class Values:
         is_one_number = self.x.size and (self.x == self.x.flat[0]).all() and not np.iscomplexobj(self.x)
         words = f"is not exactly {self.x.flat[0]:g}" if is_one_number else "is moved a little"
         return self.change(words, edit, is_special=False)
+
+    def jittered(self, draw: int) -> Change:
+        """By a few roundings of half precision."""
+        return self.change(
+            f"is jittered ({draw})", lambda x, rng: x * rng.uniform(0.98, 1.02, x.shape), is_special=False
+        )
 
     def huge(self) -> Change:
         """Squares of these do not overflow, and longer products do."""

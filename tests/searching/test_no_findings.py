@@ -226,3 +226,10 @@ def test_a_kernel_need_do_no_better_than_the_plain_version_at_extreme_values(see
 
     x, w = torch.tensor(np.random.default_rng(seed).normal(size=(7, 2))).bfloat16().split([3, 4])
     assert_passes(lambda x, w: plain(x, w), x, w, against=plain, shapes={"x": "3 2"}, seed=seed)
+
+
+def test_every_pair_of_changes_can_be_made():
+    result = adcheck.check(
+        lambda x, k: x * 2.0**k, X, np.array([1, 2, 3, 4, 0]), backends="reverse", search={"trials": 1000}
+    )
+    assert result.status == "pass" and sum(result.checks[0].searched.passed.values()) > 300
