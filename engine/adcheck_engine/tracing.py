@@ -23,6 +23,7 @@ from .core.views import is_written
 from .custom.origins import in_place_of
 from .custom.pairing import conjugated
 from .interception.escapes import rejection
+from .interception.nudging import refuse_if_tie_matters
 from .interception.reachability import Reach
 from .interception.running import run_on
 from .interception.shared_inputs import Input, refuse_if_copies_matter
@@ -95,6 +96,9 @@ class Trace:
         self.value = map_leaves(as_value, result)
         release_numbers(reach.kept())
         refuse_if_cached(function, self.args, mode, memories, reach)
+        if tape.tie:
+            sweep = self.push if mode == "forward" else self.pull
+            refuse_if_tie_matters(function, self.args, mode, self.value, sweep, tape.tie)
         inputs = []
         for original, copy, traced in arrays:
             if type(original) is np.ndarray:

@@ -153,7 +153,7 @@ SHAPES = [
         np.resize(v, (3, 3)), np.resize(A, 5)
         np.diagonal(T, 1, -1, 1), np.diagflat(u, 1), la.diagonal(T, offset=-1)
         np.lib.stride_tricks.sliding_window_view(x, 3), np.lib.stride_tricks.sliding_window_view(A, 2, axis=0)
-        np.trim_zeros(np.hstack([0, v, 0, 0])), np.trim_zeros(np.hstack([0, v, 0]), "b")
+        np.trim_zeros(np.hstack([0, v, 0, 0])), np.trim_zeros(np.hstack([0, v, 0]), "b")  # special case
         np.meshgrid(u, v), np.meshgrid(u, v, o, indexing="ij"), np.meshgrid(u, ints, sparse=True, copy=False)
         np.full_like(A, s), np.full_like(A, v), np.full_like(v, 2.0), np.full_like(v, s, shape=(2, 2))
     """),

@@ -41,7 +41,7 @@ def check(source, may_fall_back):
 
 @pytest.mark.parametrize("source", CASES)
 def test_case(source):
-    check(source, may_fall_back=source.endswith("# unused NaN"))
+    check(source, may_fall_back=source.endswith(("# unused NaN", "# special case")))
 
 
 @pytest.mark.parametrize("source", SCIPY_CASES)

@@ -1,6 +1,7 @@
 """Gives `Traced` the operators and NumPy hooks of an array."""
 
 import operator
+import sys
 from collections.abc import Callable, Iterator
 from types import MethodType
 from typing import Any
@@ -11,13 +12,16 @@ from ..core import indexing, registry
 from ..core.aliases import Array, Function
 from ..core.constants import CONSTANTS, assignable
 from ..core.context import context, note_decision
+from ..core.packages import OWNERS, Owner
 from ..core.records import Direct, Rule, Traced, raw
 from ..core.tangents import Symbolic
+from ..core.ties import EQUALITIES
 from ..core.values import has_derivative
 from ..core.views import Exclusive
 from ..rules.table import HANDLERS, operand
 from . import dispatch, shortcuts
 
+_LIBRARY = Owner.LIBRARY  # read once, as an enum's members are slow to look up
 _PLAIN = frozenset({np.ndarray, np.float64})
 _OPERANDS = (Traced, float, int, complex, np.ndarray, np.generic, list, tuple, range)
 
@@ -79,7 +83,7 @@ def _general(ufunc: np.ufunc, rule: Rule) -> Function:
 
 def _discrete(name: str, ufunc: np.ufunc) -> Function:
     # Not the ufunc: Python floats compare to Python's booleans, which add up as integers.
-    compute = getattr(operator, f"__{name}__")
+    compute, is_equality = getattr(operator, f"__{name}__"), ufunc in EQUALITIES
 
     def apply(left: Any, right: Any) -> Any:
         is_common = type(left) is Direct and type(right) in shortcuts.SCALARS and type(left.value) in _PLAIN
@@ -87,7 +91,12 @@ def _discrete(name: str, ufunc: np.ufunc) -> Function:
             return NotImplemented
         if ufunc in registry.overridden_numpy:
             return ufunc(left, right)
-        if context.observer is not None or context.memories is not None:
+        if (
+            context.observer is not None
+            or context.memories is not None
+            or (is_equality and type(right) is not int)
+            or OWNERS[sys._getframe(1).f_globals.get("__name__")] is _LIBRARY
+        ):
             note_decision(ufunc, (left, right))
         if is_common and name in _COMPARISONS:
             return assignable(compute(left.value, right))

@@ -15,8 +15,9 @@ from .errors import DifferentiationError
 from .frames import Site
 from .memories import Memories
 from .observer import Observer
-from .records import Tape, top_tape
-from .values import has_derivative
+from .records import Tape, Tie, top_tape
+from .ties import TESTS, graver, is_gravest, special_case, tie_at
+from .values import has_derivative, traced_among
 
 
 class FaultKind(enum.Enum):
@@ -102,10 +103,25 @@ def note_decision(function: Function, args: tuple[object, ...]) -> None:
 
 
 def note_comparison(function: Function, args: tuple[object, ...]) -> None:
-    """Refuses where the result of a function without a derivative recognises an earlier point."""
+    """Refuses where a function without a derivative recognises an earlier point, and notes a tie."""
     if context.memories is not None and any(moving := list(map(has_derivative, args))):  # noqa: SIM102
         if error := context.memories.objection(function, args, moving):
             refuse(error, *args)
+    if function in TESTS and context.tapes and not is_gravest(context.tapes[-1].tie):
+        moving = [any(map(has_derivative, traced_among([each]))) for each in args]
+        if any(moving) and (tie := tie_at(function, args, moving)):
+            _note_tie(tie)
+
+
+def note_special_case(name: str) -> None:
+    """For a rule whose function has dropped differentiated entries, because they are zero."""
+    if context.tapes and not is_gravest(context.tapes[-1].tie):
+        _note_tie(special_case(name))
+
+
+def _note_tie(tie: Tie) -> None:
+    for tape in context.tapes:
+        tape.tie = graver(tape.tie, tie)
 
 
 def note_reading(result: Any) -> Any:

@@ -56,7 +56,9 @@ def user_line() -> str:
 
 
 def innermost_line(sites: list[Site]) -> str:
-    outside_libraries = [site for site in sites if "site-packages" not in site.file]
+    outside_libraries = [
+        site for site in sites if "site-packages" not in site.file and site.file != "<string>"
+    ]
     return str((outside_libraries or sites)[-1]) if sites else "an unknown line"
 
 

@@ -19,12 +19,9 @@ from .aliases import Function
 from .errors import EscapeError
 from .frames import user_line
 from .records import raw
+from .ties import EQUALITIES, ORDERINGS
 
-_EQUALITIES = frozenset(
-    {np.equal, np.not_equal, np.array_equal, np.array_equiv, np.allclose, np.isclose, math.isclose}
-)
 _WITHIN_A_TOLERANCE = frozenset({np.allclose, np.isclose, math.isclose})
-_ORDERINGS = frozenset({np.less, np.less_equal, np.greater, np.greater_equal})
 _TOLERANCE = 1e-3  # what is smaller may be a residual, or the change in a solution that has converged
 _LATEST = 64  # items of a container; a cache that hits has usually just been filled
 _DEPTH = 3
@@ -79,7 +76,7 @@ def _is_near(old: Any, new: Any) -> bool:
 
 def _may_have_converged(function: Function, args: Sequence[Any], moving: Sequence[bool]) -> bool:
     """Whether a decision finds a differentiated value to be tiny, as the end of an iteration does."""
-    if function not in _ORDERINGS:
+    if function not in ORDERINGS:
         return function in _WITHIN_A_TOLERANCE
     # It may be on either side, and the test may be one that fails, as in `while error > tolerance`.
     left, right = map(raw, args[:2])
@@ -191,7 +188,7 @@ class Memories:
         name = ""
         if self._kept and not self._has_converged and len(args) > 1:
             self._has_converged = _may_have_converged(function, args, moving)
-        if function in _EQUALITIES and len(args) > 1 and moving[0] != moving[1] and _are_equal(*args[:2]):
+        if function in EQUALITIES and len(args) > 1 and moving[0] != moving[1] and _are_equal(*args[:2]):
             name = self._holder(args[moving[0]])
         if self._vanished and not np.any(_plain(args[moving.index(True)])):
             name = name or self._vanished

@@ -141,6 +141,13 @@ class Missing(NamedTuple):
     rule: str
 
 
+class Tie(NamedTuple):
+    """A test that a differentiated value has met exactly; see `ties.py`."""
+
+    refusal: str  # should it turn out to matter
+    is_a_librarys: bool
+
+
 class CotangentStore(Protocol):
     """What a rule may do with the state of a reverse sweep, which is `cotangents.Cotangents`."""
 
@@ -227,6 +234,7 @@ class Tape:
     refusal: DifferentiationError | None = None
     sweep: TangentStore | None = None  # forward mode's tangents so far
     running_rule = ""
+    tie: Tie | None = None
     lasts_one_call = False  # as those of source mode do, whose values must not reach the user's code
     has_written_input = False  # whether a trace inside this one wrote to an argument that it had from here
 
@@ -327,6 +335,10 @@ class Tape:
 
     def call(self, function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """On a tape that `compiles`, records a function that needs no rule."""
+        raise NotImplementedError
+
+    def give_up(self, reason: str) -> None:
+        """On a tape that `compiles`, rules out a replay."""
         raise NotImplementedError
 
     def has_nan(self, traced: Traced) -> bool:

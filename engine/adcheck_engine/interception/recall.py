@@ -11,22 +11,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core.aliases import Function
-from ..core.constants import close, constant
+from ..core.constants import constant
 from ..core.context import quietly
-from ..core.errors import DifferentiationError, EscapeError
-from ..core.forward import ForwardSweep
+from ..core.errors import DifferentiationError
 from ..core.frames import definition
 from ..core.memories import Recollection, inside, refusal
-from ..core.records import Tape, Traced, raw, settled
-from ..core.reverse import pull_back
-from ..core.rule_kinds import INPUT
-from ..core.values import is_differentiable, same_kind
-from ..structures import copied, float_leaves, map_leaves
-from ..structures.hidden_state import HiddenState
+from ..core.records import Traced, raw
+from ..core.values import same_kind
 from ..structures.variables import Variables
 from .libraries import is_live
-from .reachability import Reach
-from .running import run_on
+from .trials import Outcome, trial
 
 _MOVE = 0.03  # relative; beyond any tolerance, yet an iteration still converges from there
 _SAME_SLOPE = 1e-6  # relative
@@ -66,55 +60,21 @@ def _forget(variables: Variables, keyed: Sequence[Recollection]) -> None:
             (table.update if isinstance(table, set) else table.extend)(map(_other, keys))
 
 
-class _Outcome(NamedTuple):
-    steps: int  # that lead to the result
-    slopes: np.ndarray  # of the result, in a fixed direction
-    is_filled: bool  # whether a variable takes a differentiated value
-
-
-def _slopes(tape: Tape, inputs: Sequence[Any], results: Sequence[Any]) -> np.ndarray:
-    """By the sweep that the user's rules are for."""
-    random = np.random.default_rng(0)
-    outputs: list[Any] = [each for each in results if isinstance(each, Traced) and each.tape is tape]
-    sources, targets = (inputs, outputs) if tape.mode == "forward" else (outputs, inputs)
-    seeds = [(each.node, random.uniform(1, 2, each.shape).astype(each.dtype)[()]) for each in sources]
-    nodes = [each.node for each in targets]
-    slopes = (
-        ForwardSweep(tape, dict(seeds)).finish(nodes) if sources is inputs else pull_back(tape, seeds, nodes)
-    )
-    return np.concatenate([[], *(raw(each) for each in slopes if each is not None)], axis=None)
-
-
 class _Trials(NamedTuple):
     function: Function
     args: Sequence[Any]
     mode: str
     names: set[str]  # of the variables that may hold a cached value
 
-    def run(self, forgotten: Sequence[Recollection]) -> _Outcome:
-        tape = Tape(self.mode)
-        tape.sweep = ForwardSweep(tape, {})  # for the user's forward rules
-        args = map_leaves(
-            lambda leaf: tape.record_any(INPUT, (), (), copied(leaf)) if is_differentiable(leaf) else leaf,
-            tuple(self.args),
+    def run(self, forgotten: Sequence[Recollection]) -> Outcome:
+        """Its finding is whether one of the variables takes a differentiated value."""
+        return trial(
+            self.function,
+            self.args,
+            self.mode,
+            lambda variables: _forget(variables, forgotten),
+            lambda reach: any(is_live(inside(value)) for name, value in reach.kept() if name in self.names),
         )
-        inputs = list(map(settled, float_leaves(args)))
-        variables, reach = Variables([self.function, *args]), Reach([self.function, *args])
-        hidden = HiddenState(variables.unopened)
-        try:
-            _forget(variables, forgotten)
-            result = run_on(
-                tape, self.function, args, reach, observer=None, memories=None, audit=None, repeats=True
-            )
-            is_filled = any(is_live(inside(value)) for name, value in reach.kept() if name in self.names)
-            results = float_leaves(result)
-            return _Outcome(len(tape.leading_to(results)), _slopes(tape, inputs, results), is_filled)
-        finally:
-            tape.sweep = None
-            close(tape)
-            variables.restore()
-            if kind := hidden.put_back():
-                raise EscapeError(f"a second call changes a {kind} again")
 
     def show_a_cache(self, keyed: Sequence[Recollection]) -> bool | None:
         """None where the function cannot do without these keys."""
@@ -124,7 +84,7 @@ class _Trials(NamedTuple):
             return True  # what the keys save it from cannot be differentiated, or cannot be tried
         except Exception:
             return None
-        if not without.is_filled:
+        if not without.finding:
             return False
         # A log takes differentiated values too, but the same steps lead to the result with it and without.
         kept = quietly(self.run, ())

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from ..core.aliases import Array, Axis
 from ..core.nonlinear import Nonlinear
-from ..core.values import detached
+from ..core.values import detached, has_derivative
 from .elementwise import over_length, undefined_where
 from .reductions import Axes, axes_of, unreduced
 from .solving import inverse_or_zero
@@ -42,9 +42,9 @@ def vector_norm(x: ArrayLike, *, axis: Axis = None, keepdims: bool = False, ord:
     axes = axes_of(axis, x.ndim)
     if ord == 0:
         return None
-    if ord is None or ord == 2:
+    if ord is None or (ord == 2 and not has_derivative(ord)):
         return LENGTH(x, axes)
-    if ord == 1:
+    if ord == 1 and not has_derivative(ord):
         return np.sum(np.abs(x), axis)
     if ord in (np.inf, -np.inf):
         return np.max(np.abs(x), axis, initial=0) if ord > 0 else np.min(np.abs(x), axis)

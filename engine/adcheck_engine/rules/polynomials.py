@@ -6,7 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.aliases import Array
+from ..core.context import note_special_case
 from ..core.nonlinear import Nonlinear
+from ..core.values import has_derivative
 from .elementwise import undefined_where
 from .gathering import fixed
 from .table import array, implements, no_rule
@@ -47,7 +49,10 @@ def polysub(a1: ArrayLike, a2: ArrayLike) -> Array:
 def polymul(a1: ArrayLike, a2: ArrayLike) -> Array:
     # NumPy drops leading zeros.
     length = len(np.polymul(*fixed((a1, a2))))
-    return np.convolve(_coefficients(a1), _coefficients(a2))[-length:]
+    factors = _coefficients(a1), _coefficients(a2)
+    if any(has_derivative(each) and not fixed(each[:1] != 0).all() for each in factors):
+        note_special_case("np.polymul")
+    return np.convolve(*factors)[-length:]
 
 
 @differentiated_as(np.polyder)

@@ -8,7 +8,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
 from ..core.aliases import Array, Axis, Function
+from ..core.context import note_special_case
 from ..core.rule_kinds import Linear
+from ..core.values import has_derivative
 from .gathering import fixed, moving
 from .table import HANDLERS, array, implements, no_rule
 
@@ -97,4 +99,7 @@ def trim_zeros(filt: ArrayLike, trim: str = "fb") -> Array:
         no_rule("np.trim_zeros of more than one dimension", "Slice the array")
     marks = fixed(filt != 0)
     start = len(marks) - len(np.trim_zeros(marks, "f")) if "f" in trim.lower() else 0
-    return filt[start : start + len(np.trim_zeros(marks, trim))]  # type: ignore[arg-type]
+    length = len(np.trim_zeros(marks, trim))  # type: ignore[arg-type]
+    if length < len(marks) and has_derivative(filt):
+        note_special_case("np.trim_zeros")
+    return filt[start : start + length]

@@ -19,6 +19,7 @@ from ..core.errors import DifferentiationError, HiddenValueError
 from ..core.frames import definition, name_of, user_line
 from ..core.records import Tape, Traced, View, dtype_of, settled
 from ..core.rule_kinds import INPUT
+from ..core.ties import graver
 from ..core.values import is_differentiable
 from ..core.views import loans_of
 from ..custom.calls import ReverseCall, opt_out
@@ -93,6 +94,7 @@ class _Call:
             run.fail(error)
         if tape.refusal is not None:
             run.fail(tape.refusal)
+        run.tie = graver(run.tie, tape.tie)
         keys = self.keys
         for index, step in tape.nodes.items():
             if step.rule is not INPUT:

@@ -15,6 +15,7 @@ from ..core.records import Node, Root, Traced, as_numpy, make_node, raw, settled
 from ..core.rule_kinds import INPUT
 from ..core.values import is_differentiable
 from ..custom.pairing import conjugated
+from ..interception.nudging import refuse_if_tie_matters
 from ..interception.reachability import Reach
 from ..interception.shared_inputs import Input, refuse_if_copies_matter
 from ..rules.table import operand
@@ -80,6 +81,8 @@ class Linearization:
         self._backward = Backward(
             run.steps, self.inputs + [node for node, _ in run.lost], list(run.written.values())
         )
+        if run.tie:
+            refuse_if_tie_matters(function, self.args, "reverse", self.value, self.pull, run.tie)
 
     def _as_input(self, leaf: object) -> Any:
         if not is_differentiable(leaf):

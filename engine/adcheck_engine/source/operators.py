@@ -1,6 +1,7 @@
 """Operators in the forward pass. On numbers and arrays, each is one application of its ufunc's rule."""
 
 import operator
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -8,9 +9,11 @@ import numpy as np
 from numpy import float64, ndarray
 
 from ..core.aliases import Function
+from ..core.packages import OWNERS, Owner
 from ..core.records import Node, Rule, as_numpy
 from ..core.registry import overridden_numpy
 from ..core.rule_kinds import Elementwise
+from ..core.ties import EQUALITIES
 from ..rules import method_handler
 from ..rules.table import HANDLERS
 from . import construction, iteration, library
@@ -138,10 +141,13 @@ def _entrywise(rule: Elementwise, method: str) -> Helper:
 
 
 def _discrete(ufunc: np.ufunc, method: str) -> Helper:
-    compute = _compute(method)
+    compute, is_equality = _compute(method), ufunc in EQUALITIES
 
     def apply(run: Run, a: Any, b: Any) -> Outcome:
-        if run.memories is not None:
+        if run.memories is not None or (
+            (id(a) in run.keys or id(b) in run.keys or type(a) not in SCALARS or type(b) not in SCALARS)
+            and (is_equality or OWNERS[sys._getframe(1).f_globals.get("__name__")] is Owner.LIBRARY)
+        ):
             run.note_decision(ufunc, a, b)
         if type(a) in SCALARS and type(b) in SCALARS and not (overridden_numpy or method == "floordiv"):
             return compute(a, b), None
@@ -270,10 +276,12 @@ def _in_place(run: Run, helper: Helper, a: object, b: object, within: object) ->
 
 
 def truth(run: Run, value: object) -> Outcome:
-    return (bool(value), None) if type(value) in SCALARS else run.collecting(truth_of, value)
+    is_constant = type(value) in SCALARS and id(value) not in run.keys
+    return (bool(value), None) if is_constant else run.collecting(truth_of, value)
 
 
 def truth_of(run: Run, value: object = False) -> bool:
+    run.note_test(bool, value)
     own = python_method(value, "__bool__" if hasattr(type(value), "__bool__") else "__len__")
     return bool(run.invoke(own, (value,), {}) if own else value)
 
@@ -281,6 +289,7 @@ def truth_of(run: Run, value: object = False) -> bool:
 def contains(run: Run, container: Any, member: object) -> bool:
     if own := python_method(container, "__contains__"):
         return truth_of(run, run.invoke(own, (container, member), {}))
+    run.note_search(container, member)
     return member in (
         container if hasattr(type(container), "__contains__") else iteration.followed(run, container)
     )

@@ -5,6 +5,7 @@ a step, so it stays so through any variable, container, attribute or closure tha
 """
 
 import abc
+from collections import deque
 from types import FunctionType
 from typing import Any, NamedTuple, NoReturn
 
@@ -16,9 +17,11 @@ from ..core.frames import user_line
 from ..core.indexing import ASSIGN, READ
 from ..core.indices import prepared
 from ..core.memories import Memories
-from ..core.records import Loans, Node, Parents, Rule, Tape, make_node
+from ..core.records import Loans, Node, Parents, Rule, Tape, Tie, make_node
 from ..core.rule_kinds import Elementwise
+from ..core.ties import EQUALITIES, TESTS, graver, is_gravest, tie_at
 from ..core.views import are_outstanding
+from ..structures import is_structure, leaves
 from .generation import INTERRUPTED
 from .views import index_in, root_of
 
@@ -80,6 +83,7 @@ class Run(abc.ABC):
         self.refusal: DifferentiationError | None = None
         self.lost: list[tuple[Node, str]] = []  # see `core/lost.py`
         self.memories: Memories | None = None
+        self.tie: Tie | None = None
         self.constants = Tape("reverse")  # only for its copies of constants
 
     @abc.abstractmethod
@@ -168,12 +172,31 @@ class Run(abc.ABC):
             self.keys.pop(id(view), None)
 
     def note_decision(self, function: Function, *args: object) -> None:
-        """Refuses where a comparison recognises an earlier point."""
+        """Refuses where a comparison recognises an earlier point, and notes a tie."""
         if self.memories is not None:
             holders = (each if isinstance(each, list | tuple) else [each] for each in args)
             moving = [any(map(self.is_differentiated, each)) for each in holders]
             if any(moving) and (error := self.memories.objection(function, args, moving)):
                 self.fail(error)
+        if function in TESTS:
+            self.note_test(function, *args)
+
+    def note_test(self, function: Function, *args: object) -> None:
+        """Notes a tie. Containers and dataclasses are compared part by part."""
+        if is_gravest(self.tie):
+            return
+        if any(moving := list(map(self.is_differentiated, args))):
+            self.tie = graver(self.tie, tie_at(function, args, moving))
+        elif function in EQUALITIES and len(args) > 1 and any(map(is_structure, args[:2])):
+            for parts in zip(*map(_parts, args[:2]), strict=False):
+                self.note_test(function, *parts)
+
+    def note_search(self, container: object, member: object) -> None:
+        if isinstance(container, list | tuple | deque) and any(map(self.is_differentiated, _parts(member))):
+            for item in container:
+                self.note_test(np.equal, member, item)
+        elif type(container) is np.ndarray:
+            self.note_test(np.equal, member, container)
 
     def refuse(self, what: str) -> NoReturn:
         self.fail(
@@ -187,6 +210,10 @@ class Run(abc.ABC):
     def catches(self, error: BaseException, kinds: Any) -> bool:
         """Whether an `except` clause applies. None may hide a refusal."""
         return self.refusal is None and (kinds is None or isinstance(error, kinds))
+
+
+def _parts(value: object) -> list[Any]:
+    return [leaf for _, leaf in leaves(value) if isinstance(leaf, NUMERIC)]
 
 
 def python_method(value: object, name: str) -> Function | None:

@@ -257,6 +257,8 @@ def method_of_object(run: Run, method: Any, args: tuple[Any, ...], kwargs: dict[
         hashed(run, args[:1] if name in _TAKE_A_KEY else ())
         args = tuple(_pairs(run, each) for each in args) if name in ("update", "__init__") else args
     elif isinstance(owner, list | collections.deque):
+        if name in ("index", "count") and args:
+            run.note_search(owner, args[0])
         if name in ("extend", "extendleft", "__init__", "__iadd__", "sort"):
             return _moving_items(method, slice(1))(run, *args, **kwargs)
         if name == "__setitem__" and type(args[0]) is slice and exposes(run, args[1]):

@@ -14,6 +14,7 @@ from scipy import sparse
 
 from ...core.aliases import Array
 from ...core.composites import Composite
+from ...core.context import note_special_case
 from ...core.ownership import is_sole_holder
 from ...core.records import Traced, raw, set_class, settled
 from ...core.snapshots import same_bits
@@ -94,6 +95,8 @@ class Sparse(Composite):
         places = np.ravel_multi_index(matrix.tocoo().coords, matrix.shape)
         if matrix.format not in ("csr", "csc", "coo") or len(np.unique(places)) != len(matrix.data):
             no_rule("`.data` of this sparse matrix", "Take `.tocsr()` first")
+        if len(self.entries().places) > len(places):
+            note_special_case("`.data` of a sparse matrix")
         data = with_derivative_of(self.entries().at(places), matrix.data.copy())
         freeze(data)
         vars(matrix)[_SHOWN] = matrix.data

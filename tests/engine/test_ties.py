@@ -1,0 +1,178 @@
+"""A test that a differentiated value meets exactly is refused only where it spoils the derivative."""
+
+import dataclasses
+import functools
+import threading
+
+import numpy as np
+import pytest
+from numpy.polynomial import Polynomial
+from numpy.testing import assert_allclose
+from scipy import interpolate, signal, sparse, stats
+
+import adcheck_engine as engine
+
+from .support import MODES, assert_differentiates, differenced
+
+pytestmark = pytest.mark.filterwarnings("ignore::scipy.signal.BadCoefficients")
+
+ALL_MODES = (*MODES, "source")
+every_mode = pytest.mark.parametrize("mode", ALL_MODES)
+Y = np.array([0.1, 0.5, 0.3, 0.9, 1.2, 1.1])
+SYSTEM = ([[-1.0]], [[1.0]], [[1.0]], [[0.0]])
+
+# By the name that the refusal gives: a smooth function, and a point that it treats specially.
+SPECIAL = {
+    "np.poly1d": (lambda c: np.poly1d(c)(2.0), [0, 0, 0]),
+    "np.polymul": (lambda c: np.polyval(np.polymul(c, [1, 2.0]), 2.0), [0, 1, 1]),
+    "np.trim_zeros": (lambda c: np.trim_zeros(c).sum(), [0, 1]),
+    "Polynomial.__add__": (lambda c: (Polynomial(c) + 1)(2.0), [1, 1, 0]),
+    "scipy.signal.bode": (lambda c: signal.bode(([c[0], 1], [1, 2, 1.0]), w=[1.0])[2][0], [0]),
+    "scipy.signal.lsim": (lambda x: signal.lsim(SYSTEM, x[0] * np.ones(6), np.arange(6.0))[1].sum(), [0]),
+    "scipy.stats.boxcox_llf": (lambda x: stats.boxcox_llf(x[0], Y), [0]),
+    "Barycentric": (lambda x: interpolate.BarycentricInterpolator([0, 1, 2.0], [1, 2.0, 0])(x[0]) + 0, [1]),
+    "`.data` of a sparse": (lambda x: sparse.csr_array(np.diag(x)).data.sum(), [0, 1]),
+}
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("name", SPECIAL)
+def test_a_librarys_special_case_is_refused_by_name_and_a_point_beside_it_is_not(name, mode):
+    function, point = SPECIAL[name]
+    gradient, point = engine.grad(function, mode=mode), np.array(point, float)
+    assert_allclose(gradient(point + 0.3), differenced(function, point + 0.3), rtol=1e-6)
+    with pytest.raises(engine.EscapeError, match=f"{name}.*test_ties.py.*special case"):
+        gradient(point)
+
+
+@pytest.mark.parametrize("name", SPECIAL)
+def test_source_mode_refuses_them_too(name):
+    function, point = SPECIAL[name]
+    with pytest.raises(engine.DifferentiationError, match=r"special case|source mode cannot"):
+        engine.grad(function, mode="source")(np.array(point, float))
+
+
+def test_a_compiled_gradient_does_not_hide_a_special_case():
+    with pytest.raises(engine.DifferentiationError, match="genextreme"):
+        engine.grad(lambda c: stats.genextreme.mean(c), mode="compiled")(0.0)
+
+
+def test_a_second_derivative_is_confirmed_too():
+    with pytest.raises(engine.EscapeError, match="special case"):
+        engine.hessian(lambda c: np.poly1d([c**2, 1])(2.0))(0.0)
+
+
+HARMLESS = {
+    "a zero that does not move": lambda x: np.polyval(np.polymul(np.append(0, x + 1), [1, 2.0]), 2.0),
+    "a zero without a slope": lambda x: np.poly1d(x[:1] ** 3)(2.0),
+    "a zero that is kept": lambda x: (Polynomial(x) + 1)(2.0),
+    "the order of a norm": lambda x: np.linalg.norm(Y, ord=x[1]) + np.linalg.norm(Y, ord=x[1] - 1),
+    "a stored value": lambda x: np.sum(np.sin(x)) * (1 + 0 * (x[1] == np.float64(2))),
+}
+
+
+@pytest.mark.parametrize("name", HARMLESS)
+def test_a_tie_that_does_no_harm_is_differentiated(name):
+    assert_differentiates(HARMLESS[name], np.array([0, 2.0]), ALL_MODES, second_order=False)
+
+
+@every_mode
+@pytest.mark.parametrize("is_bounded", [False, True])
+def test_a_harmless_tie_beside_chance_and_a_kink_or_a_bound_leaves_no_mark(is_bounded, mode):
+    random, calls = np.random.default_rng(1), []
+
+    def f(x):
+        calls.append(1)
+        if is_bounded and x[2] < 0:
+            raise ValueError("outside the domain")
+        kink = 0 if is_bounded else abs(x[1])
+        return np.polymul(np.append(0, x[0]), [1.0])[0] * random.normal() + kink + np.exp(x[2])
+
+    draws = np.random.default_rng(1).normal(size=2)
+    assert_allclose(engine.grad(f, mode=mode)(np.array([1.0, 0, 0])), [draws[0], 0, 1])
+    assert (len(calls), random.normal()) == (1, draws[1])
+
+
+@every_mode
+def test_a_case_that_the_user_writes_out_has_the_derivative_of_its_steps(mode):
+    assert engine.grad(lambda x: 1.0 + 0 * x if x == 0.0 else np.expm1(x) / x, mode=mode)(0.0) == 0
+
+
+def in_lists():
+    keys, values = [], []
+
+    def f(x):
+        if x[0] not in keys:
+            keys.append(x[0])
+            values.append(np.exp(x[0]))
+        return values[keys.index(x[0])]
+
+    return f
+
+
+def in_a_default():
+    def f(x, last=[None, None]):  # noqa: B006
+        if last[0] != x[0]:
+            last[:] = x[0], np.exp(x[0])
+        return last[1]
+
+    return f
+
+
+def kept_by(holder, x, make_key=np.copy, are_equal=np.array_equal):
+    if not are_equal(getattr(holder, "key", None), key := make_key(x)):
+        holder.key, holder.value = key, np.exp(x[0])
+    return holder.value
+
+
+class Holder:
+    pass
+
+
+@dataclasses.dataclass
+class Key:
+    number: float
+
+
+def in_a_thread():
+    return functools.partial(kept_by, threading.local())
+
+
+def in_a_singleton():
+    holder = functools.cache(lambda: Holder())
+    return lambda x: kept_by(holder(), x)
+
+
+def under_a_dataclass():
+    return functools.partial(kept_by, Holder(), make_key=lambda x: Key(x[0]), are_equal=lambda a, b: a == b)
+
+
+@every_mode
+@pytest.mark.parametrize("make", [in_lists, in_a_default, in_a_thread, in_a_singleton, under_a_dataclass])
+def test_a_cache_never_hides_the_derivative_wherever_it_is_kept(make, mode):
+    function, x = make(), np.array([1.0])
+    gradient = engine.grad(function, mode=mode)
+    for point in (x, 2 * x):
+        function(point)
+        try:
+            # A failed recording may have emptied the cache for the call in `reverse` that follows it.
+            assert_allclose(gradient(point), np.exp(point))
+        except engine.EscapeError as error:
+            assert "earlier call" in str(error)
+
+
+@every_mode
+def test_an_update_that_is_skipped_at_the_default_is_refused(mode):
+    class Model:
+        def __init__(self):
+            self.k, self.rate = 1.5, np.exp(1.5)
+
+        def rate_at(self, k):
+            if k != self.k:
+                self.k, self.rate = k, np.exp(k)
+            return self.rate
+
+    gradient = engine.grad(lambda k: Model().rate_at(k), mode=mode)
+    assert_allclose(gradient(2.0), np.exp(2))
+    with pytest.raises(engine.EscapeError, match="equals a stored one"):
+        gradient(1.5)
