@@ -4,7 +4,6 @@ import subprocess
 import sys
 
 import numpy as np
-import pandas as pd
 import pytest
 import scipy.sparse.linalg as ssl
 from numpy.testing import assert_allclose
@@ -124,7 +123,6 @@ EQUIVALENTS = [
         "np.random.Generator.normal",
         lambda x: x[0] + x[1] * np.random.default_rng(0).normal(size=3),
     ),
-    (lambda x: x[0] * pd.Series(T), "pandas.Series.__rmul__", lambda x: x[0] * pd.Series(T).to_numpy()),
 ]
 
 

@@ -181,6 +181,7 @@ SPARSE += each(
     _Z + _S + "ssl.$(S @ S.T + Z @ Z.T, u, rtol=1e-13)[0]  # double",
     "bicg bicgstab cg cgs gcrotmk gmres lgmres minres qmr tfqmr",
 )
+SPARSE += each(_Z + _S + "ssl.$(S @ S.T + Z @ Z.T, u, 0.5, 1e-14, 1e-14, 1e8, 20)[0]  # double", "lsqr lsmr")
 
 _TIGHT = "rtol=1e-12, atol=1e-13"
 CALLING_BACK = [
@@ -193,6 +194,7 @@ CALLING_BACK = [
         sol = integrate.solve_ivp(lambda t, y: -y * y, (0, 9), [1.0], 'DOP853', [0.1], events=lambda t, y: y[0] - f, {_TIGHT}); sol.t_events, sol.y_events
         integrate.odeint(lambda y, t, k: -k * y * y, [f], [0, 0.5, 1], (s * s,), rtol=1e-13, atol=1e-14)
         integrate.quad(lambda t: np.exp(-f * t * t), s, 3)[0], integrate.quad(lambda t, k: np.exp(-k * t), 0, np.inf, (f + 1,))[0]
+        integrate.quad_vec(lambda t: np.sin(u * t), f, 2)[0]
         optimize.fsolve(lambda y: y ** 3 + y - u, np.ones(3), xtol=1e-12), optimize.root(lambda y, a: y ** 3 + y - a, [1.0], (s,), tol=1e-12).x
         optimize.newton(lambda y: np.exp(y) - f, 0.0, tol=1e-13), optimize.fixed_point(lambda y: f * np.cos(y), 0.5, xtol=1e-14)
         optimize.root_scalar(lambda y: y ** 3 + y - s, bracket=(-5, 5), xtol=1e-15).root

@@ -172,7 +172,7 @@ def _into_library(function: Any, args: Arguments) -> tuple[Any, Arguments]:
     # What a callback will return cannot be known beforehand.
     if context.tapes and any(map(_is_users_callback, args)) and (stand_in := stand_in_for(function, invoke)):
         return stand_in, args
-    return function, libraries.with_real_arrays(args)
+    return function, args if libraries.holds_for_writing(function) else libraries.with_real_arrays(args)
 
 
 def _is_users_callback(value: object) -> bool:

@@ -77,6 +77,11 @@ def with_real_arrays(values: tuple[Any, ...]) -> tuple[Any, ...]:
     return tuple(substituted(lent, each) if holds_traced(each) else each for each in values)
 
 
+def holds_for_writing(function: Any) -> bool:
+    """SciPy's `at(x, index).set(y)` stands for `x[index] = y`, so `x` has to stay fit for any `y`."""
+    return type(function) is type and function.__name__ == "at" and "array_api_extra" in function.__module__
+
+
 def may_read_buffers(function: Any) -> bool:
     """Whether one of Python's own compiled functions may need a real array, as `hashlib.md5` does."""
     owner = function.__self__ if type(function) is BuiltinFunctionType else function
@@ -118,9 +123,16 @@ def operated(name: str, left: Any, right: Any, copy_of: Copier) -> Any:
         is_in_place = name.startswith("i") and owner is right and isinstance(left, np.ndarray)
         if not is_in_place and (handler := method_handler(owner, method)):
             return handler(owner, other)
-    own = getattr(type(left), f"__{name}__", None)
+    owner, method, other = left, f"__{name}__", right
+    if (
+        isinstance(left, Traced)
+        and not name.startswith("i")
+        and not isinstance(right, np.ndarray | np.generic)
+    ):
+        owner, method, other = right, reflection, left  # a traced value leaves the operation to any object
+    own = getattr(type(owner), method, None)
     if type(own) is FunctionType and owner_of(own) is Owner.LIBRARY:
-        result = followed(MethodType(own, left), copy_of)(right)
+        result = followed(MethodType(own, owner), copy_of)(other)
         if result is not NotImplemented:
             return result
     return compute(left, right)

@@ -97,7 +97,7 @@ class Callback:
         def call(*point: Any) -> Any:
             result = substituted(settled, context.call(function, *point, *extra))
             if _tapes_of([result]) - known - _tapes_of(point):
-                self._refuse("reads a differentiated value from a global variable", result)
+                self._refuse("reads a differentiated value from a global variable or a cache", result)
             if any(map(is_written, parameters)):
                 self._refuse("writes to a differentiated array outside itself", result)
             return result

@@ -15,8 +15,8 @@ from ..callbacks import Callback, Linearized, without_traces
 from ..side_effects import Solve, calling_back
 from ..table import array, implements, no_rule
 from ..twins import with_derivative_of
-from .sensitivities import Problem, Solver, states_at
-from .twins import like, refined
+from .sensitivities import Problem, Solver, breaks_at, states_at
+from .twins import like, refined, signature_of
 
 _EXPLICIT = ("RK23", "RK45", "DOP853", integrate.RK23, integrate.RK45, integrate.DOP853)
 # Of an unknown's size. Two solutions that differ by more have drifted apart, or one has skipped a pulse.
@@ -189,13 +189,17 @@ def odeint(
             **solve.copied(without_traces(options)),
         )
     )
-    options = without_traces(options)
+    options = without_traces(
+        signature_of(integrate.odeint).bind(None, None, None, (), *others, **options).arguments
+    )
     if not solve.confirm(any(map(has_derivative, (*callback.parameters, y0, t)))):
         return result
     exact = result[0] if isinstance(result, tuple) else result
     slope_given = _slope_given(callback, lambda f, t, y: f(t, y) if tfirst else f(y, t))
     atol = np.asarray(_DEFAULT_ATOL_OF_ODEINT if options.get("atol") is None else options["atol"])
-    solver = Solver(name, True, _sizes(exact, atol), options.get("hmax") or np.inf, atol)
+    solver = Solver(
+        name, True, _sizes(exact, atol), options.get("hmax") or np.inf, atol, breaks_at(options.get("tcrit"))
+    )
     states = _as_accurate(
         states_at(Problem(slope_given, callback.parameters, y0), np.append(t[0], t), solver), exact, solver
     )

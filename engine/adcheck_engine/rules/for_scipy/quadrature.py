@@ -1,10 +1,11 @@
-"""`scipy.integrate.quad`, as the differential equation over (0, 1) whose slope is the integrand."""
+"""`quad` and `quad_vec`, as the differential equation over (0, 1) whose slope is the integrand."""
 
+import copy
 import functools
 from typing import Any
 
 import numpy as np
-from scipy import integrate
+from scipy import integrate, optimize
 
 from ...core.aliases import Array, Function
 from ...core.context import context
@@ -12,13 +13,17 @@ from ...core.records import settled
 from ...core.values import concrete, has_derivative
 from ..callbacks import Callback, without_traces
 from ..side_effects import Solve, calling_back
-from ..table import array, implements, no_rule
-from .sensitivities import TOLERANCE, Problem, Solver, states_at
-from .twins import like
+from ..table import REFUSING, array, implements, no_rule
+from .searches import for_constants_only
+from .sensitivities import TOLERANCE, Problem, Solver, breaks_at, states_at
+from .twins import like, signature_of
 
 _PANELS = (16, 32, 64)  # of Fejér's rules, each of which has the points of the one before
 _MOST_INTERVALS = 100  # of an adaptive quadrature; enough to close in on a kink or two
+_SMALLEST = 1e-3  # of the largest entry of an integral; a smaller one may be a sum that cancels
 _LONGEST_STEP = 0.1  # one as long as the interval could pass over the whole of a peak
+# Closing in on a kink takes hundreds of evaluations. So many with so little progress mean a singularity.
+_STALLED, _PROGRESS = 4000, 1e-3
 
 
 @functools.cache
@@ -29,11 +34,15 @@ def _fejer(panels: int) -> tuple[np.ndarray, np.ndarray]:
     return (1 - np.cos(angles)) / 2, weights
 
 
+def _flat_ends(s: float) -> float:
+    return s**3 * (10 - 15 * s + 6 * s * s)
+
+
 def _flattened(slope: Function) -> Function:
     """With both ends flattened, where an integrand may be singular or the interval endless."""
 
     def flat(s: float, state: Array) -> Array:
-        u = s**3 * (10 - 15 * s + 6 * s * s)
+        u = _flat_ends(s)
         return 30 * (s * (1 - s)) ** 2 * slope(u, state) if 0 < s < 1 and 0 < u < 1 else np.zeros(len(state))
 
     return flat
@@ -43,6 +52,7 @@ class _Quadrature(Solver):
     """For an integrand that may be hard."""
 
     def __call__(self, slope: Function, start: Array, times: np.ndarray, base: Function) -> Array | None:
+        breaks = tuple(optimize.brentq(lambda s, u: _flat_ends(s) - u, 0, 1, (u,)) for u in self.breaks)
         # Inside another integral, as in `dblquad`, the cost of many steps would be multiplied.
         if len(context.tapes) > 1:
             total, _, report = integrate.quad_vec(
@@ -52,11 +62,27 @@ class _Quadrature(Solver):
                 epsrel=TOLERANCE,
                 norm="max",
                 limit=_MOST_INTERVALS,
+                points=breaks,
                 full_output=True,
             )
             if report.success:
                 return (start + total)[None]
-        return super().__call__(_flattened(slope), start, times, base)
+        return Solver(*self._replace(breaks=breaks))(self._watched(_flattened(slope)), start, times, base)
+
+    def _watched(self, slope: Function) -> Function:
+        mark, count = 0.0, 0
+
+        def watched(s: float, state: Array) -> Array:
+            nonlocal mark, count
+            mark, count = (s, 0) if abs(s - mark) > _PROGRESS else (mark, count + 1)
+            if count > _STALLED:
+                no_rule(
+                    f"{self.name}, where the integrand's derivative is too singular or noisy to integrate,",
+                    "Remove the singularity by a change of variable",
+                )
+            return slope(s, state)
+
+        return watched
 
 
 class _SmoothQuadrature(_Quadrature):
@@ -80,7 +106,31 @@ def _over_the_unit_interval(integrand: Function, u: float, low: Any, high: Any) 
         t, weight = origin + sign * u / (1 - u), flip * sign / (1 - u) ** 2
     else:
         t, weight = np.sign(high) * (1 / (1 - u) - 1 / u), np.sign(high) * (1 / (1 - u) ** 2 + 1 / u**2)
-    return settled((weight * array(integrand(t))).reshape(1))
+    return settled((weight * array(integrand(t))).reshape(-1))
+
+
+def _unit_position(t: float, low: float, high: float) -> float:
+    """The inverse of the change of variable above."""
+    if np.isfinite(low) and np.isfinite(high):
+        return (t - low) / (high - low)
+    if np.isfinite(low) or np.isfinite(high):
+        distance = abs(t - (low if np.isfinite(low) else high))
+        return distance / (1 + distance)
+    return 0.5 + np.sign(high) * t / (2 * (2 + np.hypot(t, 2)))
+
+
+def _integral(
+    kind: type[Solver], callback: Callback, limits: list[Any], points: Any, sizes: np.ndarray
+) -> Array:
+    def slope_given(parameters: list[Any]) -> Function:
+        integrand = callback.given(parameters[:-2])
+        return lambda s, y: _over_the_unit_interval(integrand, s, *parameters[-2:])
+
+    low, high = map(concrete, limits)
+    breaks = (_unit_position(t, low, high) for t in breaks_at(points) if min(low, high) < t < max(low, high))
+    solver = kind(callback.name, False, sizes, _LONGEST_STEP, breaks=tuple(breaks))
+    problem = Problem(slope_given, [*callback.parameters, *limits], np.zeros(len(sizes)))
+    return states_at(problem, [0.0, 1.0], solver)
 
 
 @implements(integrate.quad)
@@ -100,19 +150,44 @@ def quad(
             **without_traces(options),
         )
     )
-    parameters = [*callback.parameters, settled(a), settled(b)]
-    if solve.confirm(any(map(has_derivative, parameters))):
+    limits, points = [settled(a), settled(b)], options.get("points")
+    if solve.confirm(any(map(has_derivative, (*callback.parameters, *limits)))):
         if options.get("weight") or options.get("complex_func"):
             no_rule(f"{name} with weight= or complex_func=", "Put the weight in the integrand")
-
-        def slope_given(parameters: list[Any]) -> Function:
-            integrand = callback.given(parameters[:-2])
-            return lambda s, y: _over_the_unit_interval(integrand, s, *parameters[-2:])
-
-        kind = (
-            _SmoothQuadrature if solve.count < _PANELS[-1] and options.get("points") is None else _Quadrature
-        )
-        solver = kind(name, False, np.array([max(abs(exact), 1e6 * rest[0]) or 1.0]), _LONGEST_STEP)
-        exact = like(states_at(Problem(slope_given, parameters, 0.0), [0.0, 1.0], solver), exact, name)
+        kind = _SmoothQuadrature if solve.count < _PANELS[-1] and points is None else _Quadrature
+        sizes = np.array([max(abs(exact), 1e6 * rest[0]) or 1.0])
+        exact = like(_integral(kind, callback, limits, points, sizes), exact, name)
         rest = list(map(solve.report, rest))
     return exact, *rest
+
+
+@implements(integrate.quad_vec)
+@calling_back("scipy.integrate.quad_vec")
+def quad_vec(
+    solve: Solve, /, f: Function, a: Any, b: Any, *others: Any, args: Any = (), **options: Any
+) -> Any:
+    callback = Callback(solve, f, extra := args if isinstance(args, tuple) else (args,))
+    given = without_traces(
+        signature_of(integrate.quad_vec).bind(None, a, b, *others, args=extra, **options).arguments
+    )
+    exact, error, *rest = solve.run(lambda: integrate.quad_vec(**given | {"f": callback.plain()}))
+    limits = [settled(a), settled(b)]
+    if solve.confirm(any(map(has_derivative, (*callback.parameters, *limits)))):
+        if np.iscomplexobj(exact):
+            no_rule(f"{solve.name} of complex numbers", "Split them into real and imaginary parts")
+        sizes = np.abs(np.ravel(exact)).astype(float)
+        sizes = np.maximum(sizes, max(_SMALLEST * sizes.max(), 1e6 * error) or 1.0)
+        exact = like(_integral(_Quadrature, callback, limits, given.get("points"), sizes), exact, solve.name)
+        for report in (rest := list(map(copy.copy, rest))):
+            vars(report).update(solve.report(vars(report)))
+    return exact, error, *rest
+
+
+# Each refines its points until the value has settled, which says nothing of the derivative.
+for _name in ("cubature", "nsum", "solve_bvp", "tanhsinh"):
+    if _adaptive := getattr(integrate, _name, None):
+        REFUSING[_adaptive] = for_constants_only(
+            _adaptive,
+            f"scipy.integrate.{_name}",
+            "Use quad, quad_vec, solve_ivp with fsolve, or a sum of fixed length",
+        )

@@ -4,23 +4,22 @@ The other searches are refused. One that only compares values would seem to have
 """
 
 import copy
-import functools
 from typing import Any
 
 import numpy as np
 from scipy import optimize
 from scipy.optimize import elementwise
-from scipy.sparse.linalg import LinearOperator
 
 from ...core.aliases import Array, Function
 from ...core.context import context, quietly
 from ...core.records import settled
-from ...core.values import has_derivative, holds_traced, substituted, traced_among
-from ...core.views import lent
+from ...core.values import has_derivative
 from ..callbacks import Callback, Linearized, without_traces
 from ..side_effects import Solve, calling_back
 from ..table import HANDLERS, REFUSING, array, no_rule
-from .twins import like, refined, signature_of
+from ..twins import with_derivative_of
+from .searches import for_constants_only
+from .twins import agrees, refined, signature_of
 
 _SEARCHES = """
     minimize minimize_scalar least_squares leastsq curve_fit fmin fmin_powell fmin_cg fmin_bfgs fmin_ncg
@@ -45,10 +44,15 @@ def _differentiated(root: Any, callback: Callback, is_fixed_point: bool) -> Arra
     if np.iscomplexobj(root):
         no_rule(f"{callback.name} of complex numbers", "Split them into real and imaginary parts")
     try:
-        # Away from a root, Newton's step is long, and the comparison refuses it.
-        return like(quietly(refined, np.ravel(root).astype(float), newton_step), root, callback.name)
+        twin = quietly(refined, np.ravel(root).astype(float), newton_step)
     except np.linalg.LinAlgError:
         no_rule(f"{callback.name}, where the Jacobian is singular or not square,")
+    if not agrees(twin, root):  # away from a root, Newton's step is long
+        no_rule(
+            f"{callback.name}, where it ends at a jump or short of a root,",
+            "Smooth the function, or start nearer",
+        )
+    return with_derivative_of(twin, root)
 
 
 def _handler(solver: Function, field: str) -> Function:
@@ -81,24 +85,11 @@ def _handler(solver: Function, field: str) -> Function:
 
 
 def _for_constants_only(search: Function) -> Function:
-    def checked(value: Any) -> Any:
-        if any(map(has_derivative, traced_among([value]))):
-            no_rule(
-                f"scipy.optimize.{search.__name__}",
-                "Search with values from adcheck.stop_gradient, and then start scipy.optimize.fsolve there, "
-                "on the gradient of the objective",
-            )
-        return value
-
-    def guarded(value: Any) -> Any:
-        if callable(value) and not isinstance(value, type | LinearOperator):
-            return functools.wraps(value)(lambda *a, **k: checked(context.call(value, *a, **k)))
-        return substituted(lent, checked(value)) if holds_traced(value) else value
-
-    def handler(*args: Any, **kwargs: Any) -> Any:
-        return search(*map(guarded, args), **{key: guarded(each) for key, each in kwargs.items()})
-
-    return handler
+    advice = (
+        "Search with values from adcheck.stop_gradient, and then start scipy.optimize.fsolve there, "
+        "on the gradient of the objective"
+    )
+    return for_constants_only(search, f"scipy.optimize.{search.__name__}", advice)
 
 
 for _name in _SEARCHES.split():

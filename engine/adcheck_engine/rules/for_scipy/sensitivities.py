@@ -7,7 +7,7 @@ For `y' = f(t, y, p)`, the Jacobian `S` of `y` by `p` obeys `S' = f_y S + f_p`. 
 import functools
 import itertools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import integrate, optimize, sparse
@@ -34,6 +34,7 @@ class Solver(NamedTuple):
     sizes: np.ndarray  # of each unknown
     max_step: float = np.inf
     atol: Any = np.inf  # the call's own, which counts where it is the smaller
+    breaks: tuple[float, ...] = ()  # the times that the call names as critical, which no step passes
 
     def absolute_tolerances(self) -> np.ndarray:
         """A small unknown may be the rounding error of a large one, unless the call's tolerance says not."""
@@ -58,17 +59,38 @@ class Solver(NamedTuple):
         stops, order = np.unique(direction * times[1:], return_inverse=True)
         if times[0] == direction * stops[-1]:
             return np.tile(start, (len(order), 1))
-        solution = integrate.solve_ivp(
-            slope,
-            (times[0], direction * stops[-1]),
-            start,
-            t_eval=direction * stops,
-            rtol=TOLERANCE,
-            atol=np.tile(self.absolute_tolerances(), blocks),
-            max_step=self.max_step,
-            **options,
-        )
-        return solution.y.T[order] if solution.success else None
+        first, last = direction * times[0], stops[-1]
+        inner = {direction * each for each in self.breaks if first < direction * each < last}
+        if stops[0] < first:
+            return None
+        rows = [np.tile(start, (int(stops[0] == first), 1))]
+        for begin, end in itertools.pairwise([first, *sorted(inner), last]):
+            wanted = stops[(begin < stops) & (stops <= end)]
+            solution = integrate.solve_ivp(
+                slope,
+                (direction * begin, direction * end),
+                start,
+                t_eval=direction * np.union1d(wanted, end),
+                rtol=TOLERANCE,
+                atol=np.tile(self.absolute_tolerances(), blocks),
+                max_step=self.max_step,
+                **options,
+            )
+            if not solution.success:
+                return None
+            rows.append(solution.y.T[: len(wanted)])
+            start = solution.y[:, -1]
+        return np.concatenate(rows)[order]
+
+    def over_the_unit_interval(self, begin: float, end: float) -> Self:
+        length = (end - begin) or 1
+        breaks = tuple((each - begin) / length for each in self.breaks)
+        return self._replace(max_step=self.max_step / abs(length), breaks=breaks)
+
+
+def breaks_at(times: Any) -> tuple[float, ...]:
+    """From an option such as `tcrit`, which may be None."""
+    return () if times is None else tuple(np.ravel(concrete(array(times))).tolist())
 
 
 class _FirstOrder(Rule):
@@ -207,6 +229,5 @@ def states_at(problem: Problem, times: Any, solver: Solver) -> Array:
         piece = Problem(
             functools.partial(_rescaled, problem.slope_given), [*problem.parameters, *ends], states[-1]
         )
-        length = abs(concrete(ends[1] - ends[0])) or 1
-        states.append(quietly(_flow, piece, unit, solver._replace(max_step=solver.max_step / length))[0])
+        states.append(quietly(_flow, piece, unit, solver.over_the_unit_interval(*map(concrete, ends)))[0])
     return np.stack(states[1:])

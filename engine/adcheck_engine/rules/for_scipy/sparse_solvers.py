@@ -12,22 +12,26 @@ from scipy.sparse import linalg
 from ...core.aliases import Array, Function
 from ...core.composites import Composite
 from ...core.context import context
+from ...core.frames import user_line
+from ...core.lost import lost
 from ...core.nonlinear import Nonlinear
 from ...core.records import raw, settled
 from ...core.rule_kinds import Linear
 from ...core.snapshots import same_bits
-from ...core.values import concrete, has_derivative
+from ...core.values import concrete, has_derivative, is_differentiable
 from ..callbacks import without_traces
 from ..side_effects import Solve, calling_back
-from ..table import HANDLERS, array, implements, no_rule
+from ..table import HANDLERS, REFUSING, array, implements, no_rule
 from ..twins import with_derivative_of
 from . import entries as algebra
 from .entries import Entries
 from .matrix_functions import exponential
+from .searches import for_constants_only
 from .sparse_matrices import differentiated_like, entries_of, is_differentiated, is_sparse, plain
-from .twins import exact_result, like
+from .twins import exact_result, like, signature_of
 
 _SPLU = "scipy.sparse.linalg.splu"
+_UNCONVERGED = (3, 6, 7)  # the reasons to stop, of `lsqr` and `lsmr`, that are limits
 _LARGEST_DENSE = 4000  # unknowns, where a rule has to form the whole matrix
 
 
@@ -238,6 +242,51 @@ def _iterative(function: Function) -> Function:
 
 for _name in ("bicg", "bicgstab", "cg", "cgs", "gcrotmk", "gmres", "lgmres", "minres", "qmr", "tfqmr"):
     HANDLERS[getattr(linalg, _name)] = _iterative(getattr(linalg, _name))
+
+
+def _least_squares(function: Function) -> Function:
+    name = f"scipy.sparse.linalg.{function.__name__}"
+
+    @calling_back(name)
+    def handler(solve: Solve, /, *args: Any, **kwargs: Any) -> Any:
+        given = signature_of(function).bind(*args, **kwargs).arguments
+        A, b, damp, start = given["A"], given["b"], given.get("damp", 0.0), given.get("x0")
+
+        def solver() -> Any:
+            options = solve.copied(without_traces({key: plain(each) for key, each in given.items()}))
+            return function(**options | {"A": _logged(options["A"], A, solve)})
+
+        solution, stop, count, *estimates = solve.run(solver)
+        entries = _operator_entries(A, solution, solve)
+        if not solve.confirm(is_differentiated((entries.values, b, damp, start))):
+            return solution, stop, count, *estimates
+        if stop in _UNCONVERGED:
+            no_rule(
+                f"{name}, where it has not converged,", "Allow it more iterations, or use np.linalg.lstsq"
+            )
+        if np.prod(entries.shape) > _LARGEST_DENSE**2:
+            no_rule(
+                f"{name} of more than {_LARGEST_DENSE**2:,} entries", "Use spsolve on the normal equations"
+            )
+        # It finds the shortest step from its start, and that is also what `damp` weighs.
+        matrix, size = entries.dense(), len(solution)
+        start = np.zeros(size) if start is None else array(start)
+        misfit = array(b).reshape(-1) - matrix @ start
+        if has_derivative(damp) or damp:
+            matrix, misfit = np.vstack([matrix, damp * np.eye(size)]), np.append(misfit, np.zeros(size))
+        twin = start + np.linalg.lstsq(matrix, misfit)[0]
+        reason = f"an estimate that {name} reports at {user_line()} has no derivative, but is used afterwards"
+        reason += ". Compute it from the solution."
+        estimates = [lost(each, reason) if is_differentiable(each) else each for each in estimates]
+        return like(twin, solution.copy(), name), stop, count, *estimates
+
+    return handler
+
+
+HANDLERS.update({each: _least_squares(each) for each in (linalg.lsqr, linalg.lsmr)})
+REFUSING[linalg.lobpcg] = for_constants_only(
+    linalg.lobpcg, "scipy.sparse.linalg.lobpcg", "Take `.toarray()`, and use scipy.linalg.eigh"
+)
 
 
 @implements(linalg.expm_multiply)

@@ -33,15 +33,15 @@ def _agree(twin: Any, exact: Any) -> np.bool:
     return np.all(np.abs(twin[finite] - exact[finite]) <= slack)
 
 
+def agrees(twin: Any, exact: Any) -> bool:
+    return bool(concrete(without_derivative(_agree, twin, exact)))
+
+
 def like(twin: Any, exact: Any, name: str) -> Any:
     """`exact`, differentiated as `twin` is. Both may be tuples. A twin of None has no derivative."""
     if isinstance(exact, tuple):
         return tuple(like(*pair, name) for pair in zip(twin, exact, strict=True))
-    if (
-        has_derivative(twin)
-        and is_differentiable(exact)
-        and not concrete(without_derivative(_agree, twin, exact))
-    ):
+    if has_derivative(twin) and is_differentiable(exact) and not agrees(twin, exact):
         no_rule(f"{name}, at these values or with these options,")
     return with_derivative_of(twin, exact)
 
