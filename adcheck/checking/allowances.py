@@ -1,6 +1,7 @@
 """How far a right claim may be off in one entry, through its own rounding or a solver that stops early."""
 
 import functools
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from adcheck.differences.thresholds import (
     ADEQUATE,
     BEYOND_DOUBT,
     CLEAN,
+    COARSE,
     CONVICTING,
     DISTINCT,
     FULL_STEP,
@@ -22,6 +24,7 @@ from adcheck.differences.thresholds import (
     RESOLVED,
     SAMPLE,
     SOLVER_ERROR,
+    STEADINESS_SAMPLES,
     TREADS,
 )
 from adcheck.differences.vectors import Vector, norm
@@ -63,17 +66,22 @@ class Allowances:
             float(reading.slope.reach[outputs].min()) * length / probe.sizes[entry] * ADEQUATE / NUDGES[-1]
         )
         unit, samples = max(self.nudge, min(2 * probe.precision, shortest)), []
-        for nudge in NUDGES:
+
+        def shift_at(nudge: float) -> Vector:
             point = probe.point * (1 + nudge * unit)
             point[entry] = point[entry] or nudge * RESIDUE**0.5 * length
-            samples.append(self.comparer.claimed_at(point, entry, outputs))
-            if len(samples) > 1 and (BEYOND_DOUBT * np.abs(samples - got) <= gaps).all():
+            return self.comparer.claimed_at(point, entry, outputs) - got
+
+        for nudge in NUDGES:
+            samples.append(shift_at(nudge))
+            if len(samples) > 1 and (BEYOND_DOUBT * np.abs(samples) <= gaps).all():
                 return np.zeros(len(outputs)), np.zeros(len(outputs), bool)
-        shifts = np.nan_to_num(samples - got, posinf=0, neginf=0)
-        trend = np.polynomial.polynomial.polyfit(NUDGES, shifts, 1)
-        scatter = np.abs(shifts - np.polynomial.polynomial.polyval(NUDGES, trend).T).max(0)
-        drift = np.abs(trend[1]) * self.nudge / unit
-        return DISTINCT * (2 * scatter + drift / MARGIN), np.abs(trend[0]) > gaps / 2
+        (offset, rise), scatter = _trend(NUDGES, np.nan_to_num(samples, posinf=0, neginf=0))
+        allowed = DISTINCT * (2 * scatter + np.abs(rise) * self.nudge / unit / MARGIN)
+        is_plain = gaps * length <= COARSE * self.nudge * (probe.magnitude + self.comparer.moves)[outputs]
+        is_doubted = (gaps <= allowed) & ~is_plain & (COARSE * NUDGES[-1] * unit < RESOLVED)
+        is_singular = _fades(shift_at, scatter, is_doubted)
+        return np.where(is_singular, 0, allowed), is_singular | (np.abs(offset) > gaps / 2)
 
     def _claims_tread(self, entry: int, outputs: np.ndarray, got: Vector, gaps: Vector) -> Vector:
         """A claim whose terms cancel, as in `tanh(x)**2 - 1`, moves in jumps. Those are its rounding."""
@@ -165,6 +173,31 @@ class Allowances:
             allowed = np.minimum(error + other_error, RESOLVED * np.abs(shares - 1)) + comparer.tolerance.rtol
             is_same &= np.abs(other - shares) <= allowed
         return is_same
+
+
+def _trend(nudges: Sequence[float], shifts: np.ndarray) -> tuple[np.ndarray, Vector]:
+    """The straight line through each output's shifts, and how far they scatter about it."""
+    trend = np.polynomial.polynomial.polyfit(nudges, shifts, 1)
+    return trend, np.abs(shifts - np.polynomial.polynomial.polyval(nudges, trend).T).max(0)
+
+
+def _fades(shift_at: Callable[[float], Vector], scatter: Vector, is_doubted: Vector) -> Vector:
+    """Whether the scatter is gone a few thousand floats away. Rounding at the point would not be.
+
+    It then comes from a formula that is singular at the point, as `expm1(k) / k` is at zero. The point has
+    a case of its own, which that rounding does not excuse.
+    """
+    nudges: list[float] = []
+    shifts = []
+    for nudge in COARSE * np.geomspace(NUDGES[0], NUDGES[-1], STEADINESS_SAMPLES):
+        if not is_doubted.any():
+            break
+        nudges.append(nudge)
+        shifts.append(shift_at(nudge))
+        is_doubted = is_doubted & np.isfinite(shifts[-1])
+        if len(shifts) > 2:
+            is_doubted &= TREADS * _trend(nudges, np.where(is_doubted, shifts, 0))[1] < scatter
+    return is_doubted
 
 
 def _shares(reading: Reading, outputs: np.ndarray, got: Vector) -> tuple[Vector, Vector]:

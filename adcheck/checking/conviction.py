@@ -17,6 +17,7 @@ from adcheck.checking.ledger import Doubt, WrongEntry
 from adcheck.differences.climbing import Goal
 from adcheck.differences.line import Line, rungs_in
 from adcheck.differences.slopes import Slope
+from adcheck.differences.switches import learn_switch
 from adcheck.differences.thresholds import (
     BEYOND_DOUBT,
     COARSE,
@@ -86,6 +87,9 @@ class Court:
         accused &= self._shows_again(line, got, slope, accused)
         if not accused.any():
             return Outcome(reading)
+        holds_further_out = DISTINCT * np.abs(line.fit(0, 0).slope / line.span - got) < gaps
+        if learn_switch(line, reading.slope, accused & holds_further_out):
+            return self.hear(line, self.comparer.read(line, goal))
 
         outputs = np.flatnonzero(accused & np.isfinite(got))
         allowed, is_isolated = self.allowances.for_entry(line, reading, outputs, got[outputs], gaps[outputs])

@@ -156,8 +156,8 @@ def _rises(window: Window, spacing: float, floor: Vector) -> Rises:
     values = np.array([line.change_at(rung + below, sign) for below, sign in stencil.nodes])
     twins = np.array([line.change(place) for place in places[:_TWINS] - signs * spacing])
     rises = (values[:_TWINS] - twins) * signs[:, None]
-    # The rises of a curved function lie on a straight line.
-    design = np.vander(stencil.places[:_TWINS], 2, increasing=True)
+    # The rises of a curved function lie on a straight line, each midway between a node and its twin.
+    design = np.vander(stencil.places[:_TWINS] - signs * spacing / 2 / line.step(rung), 2, increasing=True)
     trend = np.linalg.pinv(design) @ rises
     scatter = np.abs(rises - design @ trend).max(0)
     jumps = np.zeros(len(floor), int)

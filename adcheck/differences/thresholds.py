@@ -61,6 +61,8 @@ DISTINCT = 10.0
 TWIN_GROWTH, WIDEST_TWIN = 300.0, 3e-2
 # Twins further apart than this share of the step scatter across kinks too.
 CLOSE_TWIN = 1e-3
+# Halving a range of steps this often leaves a millionth of a step, in which only a jump can move far.
+HALVINGS = 24
 # A line looks for noise this many times. Each look costs 5 calls or more.
 MOST_NOISE_TESTS = 3
 

@@ -138,3 +138,29 @@ def test_a_residue_of_large_terms_is_no_nonlinearity():
     for seed in range(6):
         (check,) = adcheck.check(lambda x: x[1] * np.arange(1, 4), np.ones(2), vjp=vjp, seed=seed).checks
         assert check.reason != "not linear"
+
+
+@pytest.mark.parametrize("at", [0.0, 1.0, 2.5])
+@pytest.mark.parametrize("rise", [np.expm1, lambda k: np.exp(k) - 1], ids=["expm1", "exp"])
+@pytest.mark.parametrize("limit", [0.5, 0.0, 1.0, 0.501])
+def test_a_singular_formula_does_not_excuse_the_case_that_replaces_it(at, rise, limit):
+    def function(p):
+        k = p[0] - at
+        return p[1] ** 2 * (1.0 if k == 0 else rise(k) / k)
+
+    def gradient(p):
+        k = p[0] - at
+        slope = limit if k == 0 else np.exp(k) / k - rise(k) / k**2
+        return np.array([p[1] ** 2 * slope, 2 * function(p) / p[1]])
+
+    status = adcheck.check(function, np.array([at, 1.3]), gradient=gradient).status
+    assert (status == "pass") == (limit == 0.5)
+
+
+def test_a_branch_at_a_singular_point_fails_in_the_engine():
+    c = np.array([0.5, 2.0, 3.0])
+
+    def utility(p):
+        return p[1] * np.sum(np.log(c) if p[0] == 1 else (c ** (1 - p[0]) - 1) / (1 - p[0]))
+
+    assert {each.index for each in adcheck.check(utility, np.ones(2)).mismatches} == {(0,)}

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy import integrate
 
 import adcheck
 
@@ -76,3 +77,33 @@ def test_a_saturated_output_is_printed_to_the_same_digits_as_the_others(seed):
 
     result = adcheck.check(printed, x, jacobian=lambda x: weights / np.cosh(weights @ x)[:, None] ** 2)
     assert result.status != "fail"
+
+
+def moment(p):
+    return integrate.quad(lambda x: x ** p[0] * np.exp(-x), 0, np.inf)[0]
+
+
+def after_a_pulse(p):
+    def slope(t, u):
+        return p[0] * np.exp(-(((t - 3) / 0.3) ** 2)) - u + 1
+
+    return integrate.solve_ivp(slope, (0, 5), [1.0], rtol=1e-10, atol=1e-12).y[0, -1]
+
+
+@pytest.mark.parametrize(("factor", "status"), [(1, "pass"), (1.01, "fail")])
+@pytest.mark.parametrize(
+    ("function", "slope"),
+    [(moment, -np.euler_gamma), (after_a_pulse, 0.3 * np.sqrt(np.pi) * np.exp(-1.9775))],
+)
+def test_a_solvers_error_before_it_first_changes_its_steps_is_noise(function, slope, factor, status):
+    claim = np.array([factor * slope])
+    assert adcheck.check(function, np.zeros(1), gradient=lambda p: claim).status == status
+
+
+@pytest.mark.parametrize("width", [1e-8, 1e-7, 1e-6])
+@pytest.mark.parametrize("shape", [np.sin, np.tanh, lambda u: np.clip(u, -1, 1)], ids=["sin", "tanh", "clip"])
+def test_a_feature_as_small_that_has_no_jump_is_meant(shape, width):
+    def function(x):
+        return np.exp(x) + width * shape(x / width)
+
+    assert adcheck.check(function, np.zeros(1), derivative=np.exp).status == "fail"

@@ -1,0 +1,42 @@
+"""The tiny jump at which an adaptive solver changes its steps.
+
+Up to there it keeps the steps that suited the point, and its error grows smoothly. So the shortest
+differences agree on a slope that includes that error. The jump shows them to have been below the noise.
+"""
+
+import math
+
+import numpy as np
+
+from adcheck.differences.line import Line
+from adcheck.differences.slopes import Slope
+from adcheck.differences.thresholds import DISTINCT, HALVINGS, ROUNDING_OF_VALUE
+from adcheck.differences.vectors import Vector
+
+
+def learn_switch(line: Line, slope: Slope, outputs: Vector) -> bool:
+    """Raises the noise of those `outputs` whose `slope` ends in a jump as small as rounding.
+
+    Returns whether there were any. A ripple or a kink, however small, has no jump.
+    """
+    probe, wide, longest = line.probe, line.fit(0, 0), line.step(0)
+    gaps = np.abs(wide.slope - slope.value)
+    rounding = ROUNDING_OF_VALUE * (probe.magnitude + np.abs(wide.slope))
+    outputs = outputs & (slope.reach < longest) & (gaps * slope.reach <= rounding)
+    if not outputs.any():
+        return False
+    at = int(np.argmax(outputs))
+
+    def departure(step: float) -> Vector:
+        return (line.change(step) - line.change(-step)) / 2 - slope.value * step
+
+    low, high = float(slope.reach[at]), longest
+    for _ in range(HALVINGS):
+        middle = math.sqrt(low * high)
+        holds = abs(departure(middle)[at]) < gaps[at] * middle / DISTINCT
+        low, high = (middle, high) if holds else (low, middle)
+    jumps, errors = np.abs(departure(high) - departure(low)), gaps * high
+    outputs &= (jumps > DISTINCT * slope.floor + errors / DISTINCT**2) & (jumps + errors <= rounding)
+    if outputs.any():
+        probe.noise = np.where(outputs, np.maximum(probe.noise, jumps + errors), probe.noise)
+    return bool(outputs.any())
