@@ -45,6 +45,7 @@ class Solve:
         self.name, self._roots = name, roots
         self._matters = False  # whether what the callbacks leave behind may have a derivative
         self.calls_originals = False
+        self.is_inner = context.repeats and len(context.tapes) > 1  # in a further call of another's callback
         self._copies: list[Variables] = []
         self._calls: list[tuple[Function, tuple[Any, ...], np.ndarray]] = []
         self._changed: list[Holder | Buffer] = []

@@ -15,13 +15,16 @@ from ..callbacks import Callback, Linearized, without_traces
 from ..side_effects import Solve, calling_back
 from ..table import array, implements, no_rule
 from ..twins import with_derivative_of
-from .sensitivities import Problem, Solver, breaks_at, states_at
+from .sensitivities import Problem, breaks_at, states_at
+from .stepping import Solver
 from .twins import like, refined, signature_of
 
 _EXPLICIT = ("RK23", "RK45", "DOP853", integrate.RK23, integrate.RK45, integrate.DOP853)
 # Of an unknown's size. Two solutions that differ by more have drifted apart, or one has skipped a pulse.
 _SAME_PATH = 0.2
 _DEFAULT_ATOL, _DEFAULT_ATOL_OF_ODEINT = 1e-6, 1.5e-8  # SciPy's own
+# At rest nothing else limits a step, which could pass over a pulse. An explicit one samples a dozen times.
+_FEWEST_STEPS, _FEWEST_STIFF_STEPS = 16, 100
 
 
 def _as_accurate(states: Array, exact: Array, solver: Solver) -> Array:
@@ -38,6 +41,12 @@ def _sizes(states: Array, atol: Any) -> np.ndarray:
     """Of each unknown. One that stays under the call's tolerance is noise, and has no size of its own."""
     largest = np.max(np.abs(states), 0, initial=0).astype(float)
     return np.where(largest > atol, largest, largest.max(initial=0) or 1)
+
+
+def _solver(name: str, is_stiff: bool, times: Any, states: Array, max_step: Any, atol: Any) -> Solver:
+    """For a call that has reached these times and states."""
+    longest = np.ptp(times) / (_FEWEST_STIFF_STEPS if is_stiff else _FEWEST_STEPS) or np.inf
+    return Solver(name, is_stiff, _sizes(states, atol), min(max_step, longest), atol)
 
 
 def _slope_given(callback: Callback, adapt: Function) -> Function:
@@ -143,7 +152,8 @@ def solve_ivp(
         no_rule(f"{name} of complex numbers", "Split them into real and imaginary parts")
     reached = np.vstack([concrete(y0), np.reshape(np.transpose(result.y), (-1, y0.size))])
     max_step, atol = options.get("max_step", np.inf), np.asarray(options.get("atol", _DEFAULT_ATOL))
-    solver = Solver(name, method not in _EXPLICIT, _sizes(reached, atol), concrete(max_step), atol)
+    times = np.concatenate([concrete(begin), result.t, *(result.t_events or ())], axis=None)
+    solver = _solver(name, method not in _EXPLICIT, times, reached, concrete(max_step), atol)
     slope_given = _slope_given(callback, lambda f, t, y: f(t, y[:, None] if vectorized else y))
     problem, result = Problem(slope_given, callback.parameters, y0), copy.copy(result)
     if watched:
@@ -197,9 +207,8 @@ def odeint(
     exact = result[0] if isinstance(result, tuple) else result
     slope_given = _slope_given(callback, lambda f, t, y: f(t, y) if tfirst else f(y, t))
     atol = np.asarray(_DEFAULT_ATOL_OF_ODEINT if options.get("atol") is None else options["atol"])
-    solver = Solver(
-        name, True, _sizes(exact, atol), options.get("hmax") or np.inf, atol, breaks_at(options.get("tcrit"))
-    )
+    solver = _solver(name, True, concrete(t), exact, options.get("hmax") or np.inf, atol)
+    solver = solver._replace(breaks=breaks_at(options.get("tcrit")))
     states = _as_accurate(
         states_at(Problem(slope_given, callback.parameters, y0), np.append(t[0], t), solver), exact, solver
     )

@@ -8,14 +8,14 @@ import numpy as np
 from scipy import integrate, optimize
 
 from ...core.aliases import Array, Function
-from ...core.context import context
 from ...core.records import settled
 from ...core.values import concrete, has_derivative
 from ..callbacks import Callback, without_traces
 from ..side_effects import Solve, calling_back
 from ..table import REFUSING, array, implements, no_rule
 from .searches import for_constants_only
-from .sensitivities import TOLERANCE, Problem, Solver, breaks_at, states_at
+from .sensitivities import Problem, breaks_at, states_at
+from .stepping import TOLERANCE, Solver
 from .twins import like, signature_of
 
 _PANELS = (16, 32, 64)  # of Fejér's rules, each of which has the points of the one before
@@ -53,12 +53,15 @@ class _Quadrature(Solver):
 
     def __call__(self, slope: Function, start: Array, times: np.ndarray, base: Function) -> Array | None:
         breaks = tuple(optimize.brentq(lambda s, u: _flat_ends(s) - u, 0, 1, (u,)) for u in self.breaks)
-        # Inside another integral, as in `dblquad`, the cost of many steps would be multiplied.
-        if len(context.tapes) > 1:
+        # Inside another integral, as in `dblquad`, the cost of many steps would be multiplied. Elsewhere
+        # steps are safer: they have points at their ends, so that no jump lies unseen beside one.
+        if self.is_inner:
+            flat, (points, weights) = functools.partial(_flattened(slope), state=start), _fejer(_PANELS[0])
+            units = self.absolute_tolerances(weights @ np.abs(list(map(flat, points))))
             total, _, report = integrate.quad_vec(
-                functools.partial(_flattened(slope), state=start),
+                lambda s: flat(s) / units,
                 *times,
-                epsabs=self.absolute_tolerances().min(),
+                epsabs=1,
                 epsrel=TOLERANCE,
                 norm="max",
                 limit=_MOST_INTERVALS,
@@ -66,7 +69,7 @@ class _Quadrature(Solver):
                 full_output=True,
             )
             if report.success:
-                return (start + total)[None]
+                return (start + total * units)[None]
         return Solver(*self._replace(breaks=breaks))(self._watched(_flattened(slope)), start, times, base)
 
     def _watched(self, slope: Function) -> Function:
@@ -91,8 +94,8 @@ class _SmoothQuadrature(_Quadrature):
     def __call__(self, slope: Function, start: Array, times: np.ndarray, base: Function) -> Array | None:
         at, last = functools.cache(lambda s: slope(s, start)), np.nan
         for points, weights in map(_fejer, _PANELS):
-            total = weights @ np.array(list(map(at, points)))
-            if np.all(np.abs(total - last) <= self.absolute_tolerances().min() + TOLERANCE * np.abs(total)):
+            total = weights @ (values := np.array(list(map(at, points))))
+            if np.all(np.abs(total - last) <= self.absolute_tolerances(weights @ np.abs(values))):
                 return (start + total)[None]
             last = total
         return super().__call__(slope, start, times, base)
@@ -128,7 +131,9 @@ def _integral(
 
     low, high = map(concrete, limits)
     breaks = (_unit_position(t, low, high) for t in breaks_at(points) if min(low, high) < t < max(low, high))
-    solver = kind(callback.name, False, sizes, _LONGEST_STEP, breaks=tuple(breaks))
+    solver = kind(
+        callback.name, False, sizes, _LONGEST_STEP, breaks=tuple(breaks), is_inner=callback.solve.is_inner
+    )
     problem = Problem(slope_given, [*callback.parameters, *limits], np.zeros(len(sizes)))
     return states_at(problem, [0.0, 1.0], solver)
 
