@@ -34,6 +34,12 @@ def like(numbers: np.ndarray, original: Any) -> Any:
         return original.new_tensor(np.array(numbers, order="C"))
     if isinstance(original, np.ndarray):
         return np.array(numbers, original.dtype)
+    if is_array(original) and hasattr(original, "to_numpy"):  # a series keeps its labels, if they still fit
+        if original.shape != numbers.shape:
+            return np.array(numbers)
+        twin = original.copy()
+        twin[:] = numbers.astype(np.asarray(original).dtype)
+        return twin
     if is_array(original) and not isinstance(original, np.generic):
         return original.__array_namespace__().asarray(numbers, dtype=original.dtype)
     return type(original)(numbers[()])

@@ -233,3 +233,72 @@ def test_an_edit_says_what_it_does_not_hold_for(module):
     ).explain()
     assert "an unsymmetric matrix" in explained.blame.fails_with
     assert "still wrong with" in str(explained) and "2 * K @ x" in explained.blame.fix
+
+
+@pytest.mark.parametrize(
+    ("start", "name"),
+    [
+        ("import collections; P = collections.namedtuple('P', 'mass')(2.0)", "P.mass"),
+        ("P = (3.0, 2.0)", "P[1]"),
+        ("P = [0.5, 0.5]", "P[1]"),
+        ("P = {'h': ((3, 2),)}", "P['h'][0][1]"),
+        ("P = np.array([3.0, 2.0])", "P[1]"),
+        ("import pandas as pd; P = pd.DataFrame({'x': np.exp(range(4)), 'w': 2.0})", "P['w'].values"),
+        ("import pandas as pd; P = pd.DataFrame({'x': np.exp(range(4)), 'w': 2})", "P['w'].values"),
+    ],
+)
+def test_a_number_inside_a_container_is_not_written_as_its_value(module, start, name):
+    model = module(
+        f"{start}\ndef f(x):\n    return np.sum({name} * np.sin(x))\ndef gradient(x):\n    return np.cos(x)"
+    )
+    assert name in fix_of(model, X)
+
+
+@pytest.mark.parametrize("size", [8, 10])
+@pytest.mark.parametrize("is_typed_in", [False, True])
+def test_a_count_that_must_divide_a_size_is_varied(module, size, is_typed_in):
+    model = module("""
+        def f(x, k):
+            return np.sum(x.reshape(-1, k).mean(1) ** 2)
+        def gradient(x, k):
+            return np.repeat(2 * x.reshape(-1, k).mean(1), k)
+        def check(x):
+            return adcheck.check(lambda x: f(x, 2), x, gradient=lambda x: gradient(x, 2))
+    """)
+    x = np.sin(np.arange(size))
+    fix = model.check(x).explain().blame.fix if is_typed_in else fix_of(model, x, constants={"k": 2})
+    assert "/ k" in fix
+
+
+def test_an_edit_that_needs_an_attribute_to_be_one_says_so(module):
+    model = module("""
+        class Layer:
+            pad = 1
+        def f(x):
+            return np.sum(np.cumsum(np.pad(x, Layer.pad)) ** 2)
+        def gradient(x):
+            d = np.cumsum(2 * np.cumsum(np.pad(x, Layer.pad))[::-1])[::-1]
+            return d[: len(x)]
+    """)
+    blame = adcheck.check(model.f, X, gradient=model.gradient).explain().blame
+    assert "pad" in blame.fix or "another value of `pad`" in blame.fails_with
+
+
+@pytest.mark.parametrize("mode", ["mean", "sum"])
+def test_an_edit_that_both_branches_need_is_made_outside_them(module, mode):
+    model = module(f"""
+        class Loss:
+            reduction = {mode!r}
+        def f(x):
+            each = np.sin(x) * np.exp(x)
+            return each.mean() if Loss.reduction == "mean" else each.sum()
+        def gradient(x):
+            d = np.sin(x) + np.cos(x)
+            if Loss.reduction == "mean":
+                d = d / x.size
+            else:
+                d = d
+            return d
+    """)
+    blame = adcheck.check(model.f, X, gradient=model.gradient).explain().blame
+    assert blame.line in (8, 13) and "np.exp(x)" in blame.fix and not blame.fails_with

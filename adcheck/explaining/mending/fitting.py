@@ -6,7 +6,6 @@ subexpression would give, and one run for each of its entries shows what any val
 
 import ast
 import functools
-import math
 import time
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
@@ -79,12 +78,6 @@ def edit_of(site: Site, form: Form, factors: Factors, coefficient: Coefficient) 
     size = syntax.size(site.node)
     cost += {"factor": 0.002 * size, "term": 0.2 + 0.002 * size, "replacement": 0.3 + 0.3 * size}[form]
     cost -= 0.2 * (isinstance(site.node, ast.Name) and isinstance(site.parent, ast.Assign))
-    if (
-        site.is_the_only_use
-        and not site.is_absent
-        and syntax.key(site.node) not in (getattr(each, "id", "") for each in ast.walk(new))
-    ):
-        cost = math.inf  # it would leave the wrong line in place, and unused
     return site.edit(new, cost)
 
 

@@ -2,7 +2,9 @@
 
 import ast
 import contextlib
+import functools
 import linecache
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from types import CellType, CodeType, FunctionType
@@ -68,6 +70,12 @@ class Editable:
             for name, cell in self.borrowed.items()
         ]
         return [*free, *cells]
+
+    @functools.cached_property
+    def assigned(self) -> set[str]:
+        """The names that it gives a value itself."""
+        names = (each for each in self.nodes if isinstance(each, ast.Name))
+        return {each.id for each in names if isinstance(each.ctx, ast.Store)}
 
     def text_of(self, node: Any) -> str:
         """As it is written. Empty where columns were lost, as in a folded YAML string."""
@@ -227,6 +235,14 @@ def candidate(function: Editable, old: ast.AST, new: ast.AST, cost: float) -> Ca
         return candidate(function, parent, parent.left if old is parent.right else parent.right, cost)
     if syntax.number_in(new) == 0 and syntax.is_operation(parent, ast.Add, ast.Sub) and old is parent.right:
         return candidate(function, parent, parent.left, cost)
+    if isinstance(parent, ast.Slice) and old is parent.step and syntax.number_in(new) == 1:
+        return candidate(function, parent, syntax.changed(parent, step=None), cost)
+    if isinstance(parent, ast.Subscript) and isinstance(parent.ctx, ast.Load) and _is_all(new):
+        return candidate(function, parent, parent.value, cost)
+    if _is_written_into(function, old) and _holder(new) not in (_holder(old), *function.assigned):
+        cost = math.inf  # the write would go to a temporary, or into the caller's data
+    if _bypasses_a_line(function, old, new):
+        cost = math.inf  # it would leave the wrong line in place, and unused
     is_added = isinstance(getattr(parent, "op", None), ast.Add | ast.Sub)
     if is_added and (positive := syntax.unsigned(new)) and not syntax.unsigned(old):
         flipped = ast.Add() if isinstance(parent.op, ast.Sub) else ast.Sub()
@@ -238,3 +254,38 @@ def candidate(function: Editable, old: ast.AST, new: ast.AST, cost: float) -> Ca
     cost += 0.03 * sum(isinstance(each, ast.Call | ast.BinOp) for each in around[:3])
     cost += 0.25 * (isinstance(old, ast.Name) and isinstance(parent, ast.Tuple))
     return Candidate(cost + function.remoteness, (Change(function, old, new),))
+
+
+def _is_all(node: ast.AST) -> bool:
+    return isinstance(node, ast.Slice) and not (node.lower or node.upper or node.step)
+
+
+def _holder(node: ast.AST) -> str | None:
+    """The `a` of `a.b[i]`."""
+    return (
+        _holder(node.value) if isinstance(node, ast.Attribute | ast.Subscript) else getattr(node, "id", None)
+    )
+
+
+def _is_written_into(function: Editable, node: Any) -> bool:
+    parent: Any = function.parents[node]
+    if isinstance(parent, ast.Attribute | ast.Subscript) and parent.value is node:
+        return isinstance(parent.ctx, ast.Store) or _is_written_into(function, parent)
+    is_updated = isinstance(parent, ast.AugAssign) and parent.target is node
+    return is_updated or (syntax.callee_name(parent) == "at" and parent.args[:1] == [node])
+
+
+def _bypasses_a_line(function: Editable, old: ast.AST, new: ast.AST) -> bool:
+    """Whether a formula takes the place of the only use of a variable that an earlier line computes."""
+
+    def names(node: ast.AST) -> list[ast.Name]:
+        return [each for each in ast.walk(node) if isinstance(each, ast.Name)]
+
+    own, kept = names(old), {each.id for each in names(new)}
+    if not (dropped := {each.id for each in own} - kept) or kept <= {each.id for each in own}:
+        return False
+    for name in dropped:
+        others = [each for each in function.nodes if getattr(each, "id", "") == name and each not in own]
+        if others and all(each in getattr(function.parents[each], "targets", ()) for each in others):
+            return True
+    return False

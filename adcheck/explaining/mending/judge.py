@@ -1,6 +1,5 @@
 """Accepts an edit only if the whole checker passes it: at the given point, and at the variations of it."""
 
-import ast
 import contextlib
 import functools
 import itertools
@@ -17,10 +16,11 @@ from adcheck.checking.layout import Layout
 from adcheck.checking.scene import Scene
 from adcheck.checking.subject import FirstOrder
 from adcheck.differences.vectors import Vector
-from adcheck.explaining.mending.functions import Editable
+from adcheck.explaining.mending import modes
+from adcheck.explaining.mending.details import details
 from adcheck.explaining.mending.literals import retyped
 from adcheck.explaining.mending.sandbox import Codes, Sandbox, is_close
-from adcheck.explaining.mending.variations import Varier, is_typed, redraws
+from adcheck.explaining.mending.variations import Varier, is_typed, moves_of, redraws
 from adcheck.options import ExpectKeys
 from adcheck.problem import Argument, Problem
 from adcheck.results import Check
@@ -40,6 +40,7 @@ class Variation(NamedTuple):
     # A switch such as `save=True` may turn on what the user had turned off, so nothing may reach outside.
     is_switched: bool = False
     what: str = ""  # for an extension, how it differs
+    is_a_value: bool = False  # what differs is one number or switch, and not the kind of problem
 
 
 class _Decided(BaseException):
@@ -111,14 +112,29 @@ class Judge:
             "an unsymmetric matrix": map(
                 Variation, itertools.islice(self.varier.unsymmetric(), _MOST_SKEWED)
             ),
-            "a flag switched": (each for each in self._switches if not self._passed_before(each)),
+            "a flag switched": (
+                each._replace(is_a_value=True) for each in self._switches if not self._passed_before(each)
+            ),
             "other integer arguments": self._redraws if self._has_twin_arrays else (),
             "other integers in a global array": filter(self._moves_the_value, self._redrawn_variables()),
             "other sizes of the arrays that it reads": itertools.islice(
                 self._resized_variables(), _MOST_SIZES
             ),
         }
-        return [each._replace(what=what) for what, variations in kinds.items() for each in variations]
+        found = [each._replace(what=what) for what, variations in kinds.items() for each in variations]
+        return [*found, *itertools.islice(self._other_details(), 2 * _MOST_SETTINGS)]
+
+    def _other_details(self) -> Iterator[Variation]:
+        """A 0 or a 1 may be a switch."""
+        for name, others in itertools.islice(details(self.sandbox), 8 * _MOST_SETTINGS):
+            what = f"another value of {name}"
+            like = Variation(self.varier.problem, is_switched=True, what=what, is_a_value=True)
+            variations = (like._replace(setting=each) for each in others)
+            yield from self._first_defined(variations)
+
+    def _first_defined(self, variations: Iterable[Variation]) -> Iterator[Variation]:
+        """Unless it leaves the function's value as it is."""
+        return filter(self._moves_the_value, itertools.islice(filter(self._is_defined, variations), 1))
 
     def _redrawn_variables(self) -> Iterator[Variation]:
         """A global array may have been made from another, so a right edit need not pass at these."""
@@ -174,8 +190,16 @@ class Judge:
     @functools.cached_property
     def _switches(self) -> list[Variation]:
         """The other branches: each boolean flipped, and each mode that the code asks about."""
-        modes = self.varier.switched(_modes(self.sandbox.functions))
-        found = [Variation(each, is_switched=True) for each in modes]
+        tap, known = self.sandbox.tap, modes.by_name(self.sandbox.functions)
+        found = [Variation(each, is_switched=True) for each in self.varier.switched(known)]
+        # A string that is no argument may come from anywhere, so it is changed where it is tested.
+        passed = {(each.name, each.value) for each in self.problem.arguments if type(each.value) is str}
+        swaps = {
+            (old, new) for name, old in tap.met - passed for new in known.get(name, ()) if new is not None
+        }
+        for old, new in sorted(swaps):
+            swap = functools.partial(_assigned, [([functools.partial(setattr, tap, "modes")], {old: new})])
+            found.append(Variation(self.varier.problem, swap, is_switched=True))
         for (_, value), setters in itertools.islice(self.sandbox.state.flags.items(), 8 * _MOST_SETTINGS):
             flip = functools.partial(_assigned, [(setters, not value)])
             found.append(Variation(self.varier.problem, flip, is_switched=True))
@@ -195,12 +219,19 @@ class Judge:
                 setters.setdefault((name, value), []).append(setter)
 
         literals = self.sandbox.literals
-        moves = [
-            *(functools.partial(retyped, functions, value, moved(value)) for value, functions in literals),
-            *(functools.partial(_assigned, [(each, moved(value))]) for (_, value), each in setters.items()),
+        moves: list[list[Any]] = [
+            [functools.partial(retyped, functions, value, new) for new in moves_of(value)]
+            for value, functions in literals
         ]
-        variations = (Variation(self.varier.problem, each) for each in moves[: 8 * _MOST_SETTINGS])
-        return list(itertools.islice(filter(self._moves_the_value, variations), _MOST_SETTINGS))
+        moves += [
+            [functools.partial(_assigned, [(each, new)]) for new in moves_of(value)]
+            for (_, value), each in setters.items()
+        ]
+        found = (
+            self._first_defined(Variation(self.varier.problem, each) for each in others)
+            for others in moves[: 8 * _MOST_SETTINGS]
+        )
+        return list(itertools.islice(itertools.chain.from_iterable(found), _MOST_SETTINGS))
 
     def _checked(self, variation: Variation, codes: Codes) -> tuple[Check, Vector | None] | None:
         watched = ("gradient",) if codes and self._is_second_order_of_a_rule else ()
@@ -284,17 +315,6 @@ class Judge:
         return all(self._passes(each, codes) is not False for each in self.settings)
 
 
-def _modes(functions: Sequence[Editable]) -> dict[str, list[Any]]:
-    """For each name, the strings or the None that it is compared with. An empty string takes the `else`."""
-    found: dict[str, list[Any]] = {}
-    for node in (each for function in functions for each in function.nodes):
-        if isinstance(node, ast.Compare) and isinstance(node.left, ast.Name):
-            for each in getattr(node.comparators[0], "elts", node.comparators[:1]):
-                if isinstance(each, ast.Constant) and isinstance(each.value, str | None):
-                    found.setdefault(node.left.id, []).extend([each.value, each.value and ""])
-    return {name: list(dict.fromkeys(modes)) for name, modes in found.items()}
-
-
 def _position(items: Sequence[Any], item: Any) -> int:
     return next(at for at, each in enumerate(items) if each is item)
 
@@ -306,10 +326,6 @@ def _assigned(changes: Iterable[tuple[Setters, Any]]) -> Iterator[None]:
         for setter in setters:
             setter(value)
     yield
-
-
-def moved(setting: float) -> float:
-    return setting + 1 if isinstance(setting, int) else type(setting)(0.83 * setting or 0.13)
 
 
 def _is_finite(check: Check) -> bool:

@@ -16,25 +16,29 @@ from adcheck_engine import extend
 Literal = tuple[type, float]  # since 2 == 2.0
 
 
-def handed_literals(plain: Watch, derivative: Watch) -> Iterator[tuple[float, list[FunctionType]]]:
-    """Each with the functions that hold it. One that a formula also uses may have been derived from it."""
+def handed_literals(plain: Watch, derivative: Watch) -> Iterator[tuple[float, list[FunctionType], bool]]:
+    """Each with the functions that hold it, and whether it is sure to be a setting.
+
+    One that a formula also uses may have been derived from it.
+    """
     codes = plain.codes | derivative.codes
     callees = {name for code in codes.values() for name in code.co_qualname.split(".")}
     own = [code for code in codes.values() if not is_installed(code)]
     holders: dict[Literal, set[int]] = {}
-    in_formulas: set[Literal] = set()
+    in_formulas: dict[Literal, set[int]] = {}
     for code in own:
         with contextlib.suppress(extend.Untransformable):
             for value, is_handed in _numbers(extend.definition_of(code), callees):
                 if is_handed:
                     holders.setdefault((type(value), value), set()).add(id(code))
                 else:
-                    in_formulas.add((type(value), value))
+                    in_formulas.setdefault((type(value), value), set()).add(id(code))
     for literal, held in holders.items():
         is_in_both = held & plain.codes.keys() and held & derivative.codes.keys()
-        if is_in_both and literal not in in_formulas and is_setting(literal[1]):
+        if is_in_both and held.isdisjoint(in_formulas.get(literal, ())):
             instances = live_functions([codes[each] for each in held])
-            yield literal[1], [function for each in held for function in instances.get(each, ())]
+            functions = [function for each in held for function in instances.get(each, ())]
+            yield literal[1], functions, literal not in in_formulas and is_setting(literal[1])
 
 
 def _numbers(node: ast.AST, callees: set[str], is_handed: bool = False) -> Iterator[tuple[float, bool]]:

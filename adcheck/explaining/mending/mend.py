@@ -18,7 +18,7 @@ from adcheck.explaining.arrays import is_array
 from adcheck.explaining.mending import limits, syntax
 from adcheck.explaining.mending.functions import Candidate, Editable
 from adcheck.explaining.mending.generalising import generalised
-from adcheck.explaining.mending.judge import Judge, moved
+from adcheck.explaining.mending.judge import Judge
 from adcheck.explaining.mending.narrowing import Narrowed, frame_of, narrow
 from adcheck.explaining.mending.not_finite import Origin, origin_of
 from adcheck.explaining.mending.progress import Progress
@@ -28,12 +28,13 @@ from adcheck.explaining.mending.sites import Bench, Tapped
 from adcheck.explaining.mending.spelling import spelled
 from adcheck.explaining.mending.state import is_installed, is_installed_class
 from adcheck.explaining.mending.target import FOR_A_ROUGH_CLAIM, Target, is_right
+from adcheck.explaining.mending.variations import moves_of
 from adcheck.explaining.mending.watching import Watch
 from adcheck.problem import Problem
 from adcheck.recording.operation import Recorder
 from adcheck.results import Check, Edit
 from adcheck.tracebacks import describe
-from adcheck_engine.extend import nested_code
+from adcheck_engine.extend import nested_code, package_of
 
 # The search runs at a smaller size where it can, with no axis longer than this.
 _LONGEST_AXIS = 10
@@ -142,6 +143,8 @@ class _Mender:
         self.sandbox = sandbox = Sandbox(plain, derivative, roots, progress.count_a_run)
         if not sandbox.functions:
             return Mended(remark="No edit was tried, since the derivative's source is not at hand.")
+        if kinds := " and ".join(sorted(sandbox.state.unrestorable)):
+            return Mended(remark=f"No edit was tried, since one could write into your {kinds} for good.")
         self.stack.enter_context(sandbox.opened())
         if plain.effects:
             self.stack.callback(self._call_last, given)
@@ -173,9 +176,19 @@ class _Mender:
 
     @property
     def _suspected(self) -> list[Editable]:
-        """A library's helper serves its other callers rightly, for all that is known."""
+        """A library's helper serves its other callers rightly, for all that is known.
+
+        One that holds the data for the user's own arithmetic is no suspect either.
+        """
+        functions = self.sandbox.functions
+        own = (node for each in functions if not is_installed(each.code) for node in each.nodes)
+        loans = self.sandbox.state.loans if any(isinstance(each, ast.BinOp) for each in own) else ()
+        holders = {type(each.holder).__module__.partition(".")[0] for each in loans}
         return [
-            each for each in self.sandbox.functions if not (each.other_callers and is_installed(each.code))
+            each
+            for each in functions
+            if each.code is self.case.blamed
+            or not (is_installed(each.code) and (each.other_callers or package_of(each.namespace) in holders))
         ]
 
     @property
@@ -248,7 +261,9 @@ class _Mender:
             self.sandbox.deadline = limits.Deadline(limits.SECONDS_TO_CONFIRM)
             for each in generalised(best.edit):
                 best = (best.shortfalls and judged(each, best)) or best
-            self.sandbox.deadline = limits.Deadline(limits.SECONDS_TO_GENERALISE)
+            is_doubted = any(self.judge.extensions[at].is_a_value for at in best.shortfalls)
+            seconds = limits.SECONDS_TO_RULE_OUT_CHANCE if is_doubted else limits.SECONDS_TO_GENERALISE
+            self.sandbox.deadline = limits.Deadline(seconds)
             while best.shortfalls and (rival := next(rivals, None)):
                 best = judged(rival, best) or best
         remarks = []
@@ -332,7 +347,9 @@ class _Mender:
             return before is not None and after is not None and not is_close(after, before)
 
         floats = [
-            (setter, moved(value)) for _, value, setter in sandbox.state.settings if type(value) is not int
+            (setter, moves_of(value)[0])
+            for _, value, setter in sandbox.state.settings
+            if type(value) is not int
         ]
         return any(
             moves(target.claim, *each) and not moves(target.value, *each) for each in floats[:_MOST_TWINS]

@@ -38,7 +38,7 @@ _STORES = {
 _CHANGES_ITS_ARGUMENT = re.compile(
     r"(_|\.at|\.sort|\.fill|\.put|\.resize|copyto|fill_diagonal|backward)$|rand"
 )
-_READS = {"get", "items", "keys", "values", "set", "add", "toarray", "multiply", "apply"}
+_READS = {"get", "items", "keys", "values", "set", "add", "toarray", "to_numpy", "multiply", "apply"}
 
 
 def dotted(node: ast.AST) -> list[str]:

@@ -86,6 +86,7 @@ _REDUCTIONS = {
     "logsumexp",
 }
 _REDUCTIONS |= {"softmax", "flip", "roll"}
+_COPIES = ("copy", "deepcopy", "clone")  # no derivative is wrong for having one
 _WRAPPERS = ("sqrt", "exp", "log", "abs", "sign", "sin", "cos", "tanh", "sigmoid")
 _SLICES = [(1, None), (None, -1), (None, None), (1, -1), (2, None), (None, -2)]
 _MOST_SWAPPED = 8
@@ -229,9 +230,11 @@ class Rewriter:
                 operator is not ast.MatMult or (self._shape(node.left) and self._shape(node.right))
             ):
                 yield changed(node, op=operator()), 0.5 if rank == 0 else 1.2 if rank == 1 else 1.6
+        if isinstance(node.op, ast.FloorDiv):  # the last, partial block
+            yield syntax.expression("(a + b - 1) // b", a=node.left, b=node.right), 0.4
         if not isinstance(node.op, ast.Add | ast.Mult):
             yield changed(node, left=node.right, right=node.left), 0.75
-        yield node.left, 0.7
+        yield node.left, 1.2 if isinstance(node.op, ast.FloorDiv) else 0.7
         yield syntax.negated(node.right) if isinstance(node.op, ast.Sub) else node.right, 0.8
         if isinstance(node.op, ast.MatMult) and (self.is_misshapen or len({*self._shape(node)}) == 1):
             for a, b in itertools.permutations((node.left, node.right)):
@@ -335,7 +338,7 @@ class Rewriter:
             yield (call := changed(node, func=callee)), 0.8
             if {name, other} == {"sin", "cos"}:
                 yield syntax.negated(call), 1.2
-        if operands and name not in ("range", "len", "zip", "enumerate"):
+        if operands and name not in ("range", "len", "zip", "enumerate", *_COPIES):
             yield operands[0], 0.5 if name in ("conj", "conjugate", "t", "transpose") else 1.2
         yield from ((changed(node, args=each), 0.75) for each in _swaps(node.args))
         for keyword in node.keywords:
@@ -351,6 +354,12 @@ class Rewriter:
                     ),
                     1.1,
                 )
+        if name in ("cumsum", "cumprod") and operands and len(self._shape(node)) == 1:
+            backwards = "a.flip(0)" if self.dialect.is_torch else "a[::-1]"
+            inner = syntax.substituted(node, operands[0], syntax.expression(backwards, a=operands[0]))
+            yield syntax.expression(backwards, a=inner), 1.0
+        if name in ("scan", "associative_scan") and all(each.arg != "reverse" for each in node.keywords):
+            yield changed(node, keywords=[*node.keywords, ast.keyword("reverse", ast.Constant(True))]), 0.6
         if name in ("index_put", "index_put_"):
             yield changed(node, keywords=[ast.keyword("accumulate", ast.Constant(True))]), 0.8
         yield from brackets.moved_out_of_a_call(node, operands)
@@ -387,15 +396,29 @@ class Rewriter:
         for rank, operator in enumerate(_CONFUSED_OPERATORS.get(type(node.op), ())[:3]):
             yield changed(node, op=operator()), 1.2 if rank else 0.5
         yield ast.Assign([node.target], node.value), 0.7
+        yield from self._in_part(node)
+        yield ast.Pass(), 1.5
         if isinstance(node.op, ast.Add | ast.Sub):
             yield from self._accumulated(
                 node.target, node.value if isinstance(node.op, ast.Add) else syntax.negated(node.value)
             )
 
+    def _in_part(self, node: ast.AugAssign) -> Iterator[Rewrite]:
+        """`g[1:] += lam * w[1:]`, where a term was meant to spare an entry such as an intercept."""
+        shape = self._shape(node.value)
+        names = (each for each in ast.walk(node.value) if isinstance(each, ast.Name))
+        arrays = [each for each in names if shape and self._shape(each) == shape]
+        for part in ("a[1:]", "a[:-1]") if arrays and isinstance(node.target, ast.Name) else ():
+            value = node.value
+            for each in arrays:
+                value = syntax.substituted(value, each, syntax.expression(part, a=each))
+            target = syntax.expression(part, a=syntax.name(syntax.key(node.target)))
+            yield changed(node, target=changed(target, ctx=ast.Store()), value=value), 1.3
+
     def _accumulated(self, target: Any, value: ast.expr) -> Iterator[Rewrite]:
         """`a[i] += v` counts a repeated index once."""
         if not isinstance(target, ast.Subscript) or any(
-            isinstance(each, ast.Slice) for each in ast.walk(target.slice)
+            isinstance(each, ast.Slice) for each in getattr(target.slice, "elts", [target.slice])
         ):
             return
         add = self.dialect.callee("add")

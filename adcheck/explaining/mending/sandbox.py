@@ -12,11 +12,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from adcheck.explaining.mending import effects, limits
+from adcheck.explaining.mending import effects, limits, modes
 from adcheck.explaining.mending.functions import Change, Editable, tap_call
 from adcheck.explaining.mending.literals import handed_literals
 from adcheck.explaining.mending.purity import Purity
-from adcheck.explaining.mending.state import State
+from adcheck.explaining.mending.state import State, is_installed
 from adcheck.explaining.mending.tap import Stopped, Tap
 from adcheck.explaining.mending.watching import Watch, editables, live_functions
 from adcheck_engine.extend import nested_code, original_of, package_of
@@ -36,7 +36,9 @@ class Sandbox:
         self, plain: Watch, derivative: Watch, roots: Iterable[Any], on_run: Callable[[], None]
     ) -> None:
         self.plain, self._on_run = plain, on_run
-        self.literals = list(handed_literals(plain, derivative))
+        literals = list(handed_literals(plain, derivative))
+        self.literals = [(value, holders) for value, holders, is_sure in literals if is_sure]
+        self.doubtful_literals = [(value, holders) for value, holders, is_sure in literals if not is_sure]
         self.tap = Tap(self._vet)
         instances = live_functions(list(derivative.codes.values()))
         self.state = State([*roots, *(each for functions in instances.values() for each in functions)])
@@ -109,7 +111,12 @@ class Sandbox:
 
     def _guards_of(self, function: Editable) -> list[tuple[ast.AST, ast.AST]]:
         calls = [each for each in function.nodes if isinstance(each, ast.Call)]
-        return [
+        switches: list[tuple[ast.AST, ast.AST]] = [
+            (tested, tap_call("mode", ast.Constant(modes.name_of(tested)), tested))
+            for tested, others in modes.tests_of(function)
+            if any(others) and not is_installed(function.code)
+        ]
+        return switches + [
             (each.func, tap_call("guard", ast.Constant(id(each)), each.func))
             if each.args or each.keywords
             else (each.func, tap_call("vetted", each.func))  # `locals()` needs its caller's frame
@@ -137,7 +144,7 @@ class Sandbox:
         except (Exception, SystemExit, Stopped):
             return None
         finally:
-            self._is_sealed = False
+            self._is_sealed, self.tap.modes = False, {}
             self.tap.deadline, self.tap.actions, self.tap.is_edited = math.inf, {}, False
             self._guarded = {each for each in self.functions if self._installed and not each.is_shared}
             for function in codes:

@@ -111,16 +111,6 @@ class Site:
     def scaled(self, factor: float) -> Vector | None:
         return self.altered(lambda value, _: value * factor)
 
-    @functools.cached_property
-    def is_the_only_use(self) -> bool:
-        """Of a variable that an earlier line has computed."""
-        names = [each for each in self.function.nodes if isinstance(each, ast.Name)]
-        others = [each for each in names if each.id == getattr(self.node, "id", "") and each is not self.node]
-        return bool(others) and all(
-            isinstance(self.function.parents[each], ast.Assign) and isinstance(each.ctx, ast.Store)
-            for each in others
-        )
-
     @property
     def is_absent(self) -> bool:
         """Whether it hands back no derivative at all."""

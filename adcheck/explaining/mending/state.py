@@ -13,12 +13,21 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from types import CellType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from types import (
+    CellType,
+    CodeType,
+    FunctionType,
+    MethodType,
+    ModuleType,
+    SimpleNamespace,
+    WrapperDescriptorType,
+)
 from typing import Any
 
 import numpy as np
 
-from adcheck.explaining.arrays import is_array, is_tensor
+from adcheck.explaining.arrays import is_tensor
+from adcheck.explaining.mending import restoring
 from adcheck.tracebacks import hidden_packages
 from adcheck_engine.extend import is_infrastructure, nested_code, package_of
 
@@ -50,8 +59,30 @@ def is_installed(code: CodeType) -> bool:
 
 def is_installed_class(cls: type) -> bool:
     """Or derived from one."""
-    files = (getattr(sys.modules.get(each.__module__), "__file__", "") for each in cls.__mro__)
-    return any(_is_installed_file(str(each)) for each in files)
+    return any(_is_installed_file(_file_of(each)) for each in cls.__mro__)
+
+
+def _file_of(cls: type) -> str:
+    return str(getattr(sys.modules.get(cls.__module__), "__file__", ""))
+
+
+def _is_library_class(cls: type) -> bool:
+    return is_library(str(cls.__module__).partition(".")[0])
+
+
+def _is_a_librarys_array(cls: type) -> bool:
+    """Such as a data frame or a sparse matrix. A framework's own arrays are tensors, or cannot be changed."""
+    is_array_like = hasattr(cls, "__setitem__") and (hasattr(cls, "shape") or hasattr(cls, "__array__"))
+    return is_array_like and is_installed_class(cls) and not _is_library_class(cls)
+
+
+def _has_attributes(cls: type) -> bool:
+    return bool(cls.__dictoffset__) or hasattr(cls, "__slots__")
+
+
+def _is_compiled(cls: type) -> bool:
+    """Whether a container keeps its items where no attribute shows them."""
+    return isinstance(inspect.getattr_static(cls, "__setitem__"), WrapperDescriptorType)
 
 
 def is_setting(value: Any) -> bool:
@@ -72,12 +103,16 @@ class State:
         self._restorers: list[Callable[[], None]] = []
         self._mapped: list[np.ndarray] = []
         self._caches: list[Any] = []
+        self.loans: list[restoring.Loan] = []
+        self.unrestorable: set[str] = set()  # the types of what could be written into, and not put back
         # Each number that the functions can read without being passed it: a name, the value and a setter.
         self.settings: list[tuple[str, float, Callable[[float], None]]] = []
         # Likewise the public booleans. Those of one name and value, such as two defaults, are one flag.
         self.flags: dict[tuple[str, bool], list[Callable[[Any], None]]] = {}
         # Likewise the arrays in the user's own variables and attributes, by identity, each with its setters.
         self.arrays: dict[int, tuple[Any, list[Callable[[Any], None]]]] = {}
+        # Each of the user's own variables and attributes: a name, the value and a setter.
+        self.variables: list[tuple[str, Any, Callable[[Any], None]]] = []
         seen, pending = {}, list(roots)
         while pending:
             value = pending.pop()
@@ -92,6 +127,8 @@ class State:
     def restore(self) -> None:
         for restore in self._restorers:
             restore()
+        for loan in self.loans:
+            loan.renew()
         for cache in self._caches:
             cache.cache_clear()
 
@@ -101,9 +138,14 @@ class State:
         for array in self._mapped:
             array.flags.writeable = False
         try:
+            self.restore()
             yield
         finally:
-            self.restore()
+            try:
+                self.restore()
+            finally:
+                for loan in self.loans:
+                    loan.end()
             # A view can be made writeable only after its base.
             for array in sorted(self._mapped, key=lambda each: isinstance(each.base, np.ndarray)):
                 array.flags.writeable = True
@@ -112,10 +154,13 @@ class State:
         """Notes how to restore the value, and returns what it holds."""
         if isinstance(value, np.ndarray):
             self._keep_array(value)
-            return [getattr(value, "__dict__", None)]
+            attributes = None if isinstance(value, np.memmap) else getattr(value, "__dict__", None)
+            return [attributes, *(value.flat if value.dtype == object else ())]
         if is_tensor(value):
             self._keep_tensor(value)
             return ()
+        if _is_a_librarys_array(type(value)) and _has_attributes(type(value)):
+            return self._lend(value)
         if isinstance(value, dict):
             self._keep_contents(value, lambda: [*value, *value.values()], value.update)
             numbers = [
@@ -140,29 +185,36 @@ class State:
             return self._keep_function(value)
         if isinstance(value, staticmethod | classmethod):
             return [value.__func__]
+        if hasattr(type(value), "__setitem__") and _is_compiled(type(value)):
+            self._keep_buffer(value)
         return self._keep_object(value)
 
     def _keep_array(self, array: np.ndarray) -> None:
-        if not array.flags.writeable or array.dtype.hasobject:
-            return
-        if isinstance(array, np.memmap) or isinstance(array.base, np.memmap):
+        if array.flags.writeable and restoring.is_mapped(array):
             self._mapped.append(array)
-            return
-        plain = np.ndarray.view(array, np.ndarray)
-        saved = plain.tobytes()
-
-        def restore() -> None:
-            if plain.tobytes() != saved:
-                plain[...] = np.frombuffer(saved, plain.dtype).reshape(plain.shape)
-
-        self._restorers.append(restore)
+        elif array.flags.writeable:
+            self._restorers.append(restoring.of_ndarray(array))
 
     def _keep_tensor(self, tensor: Any) -> None:
-        if tensor.is_sparse or tensor.is_meta or tensor.is_nested or "strided" not in str(tensor.layout):
-            return
-        # Through `data`, so that the user's graph does not count it as a write.
-        data, saved = tensor.data, tensor.detach().clone()
-        self._restorers.append(lambda: None if data.equal(saved) else data.copy_(saved))
+        if "sparse" in str(tensor.layout):
+            self._restorers.append(restoring.of_sparse_tensor(tensor))
+        elif "strided" in str(tensor.layout) and not (tensor.is_meta or tensor.is_nested):
+            self._restorers.append(restoring.of_tensor(tensor))
+
+    def _keep_buffer(self, value: Any) -> None:
+        if restore := restoring.of_buffer(value):
+            self._restorers.append(restore)
+        elif restoring.is_mapped(value) or not _is_library_class(type(value)):
+            self.unrestorable.add(type(value).__name__)
+
+    def _lend(self, holder: Any) -> list[np.ndarray]:
+        try:
+            loan = restoring.Loan(holder)
+        except Exception:  # it holds a file or the like
+            self.unrestorable.add(type(holder).__name__)
+            return []
+        self.loans.append(loan)
+        return loan.arrays
 
     def _keep_contents(self, container: Any, contents: Callable[[], list[Any]], refill: Any) -> None:
         before, saved = contents(), dict(container) if isinstance(container, dict) else list(container)
@@ -184,7 +236,8 @@ class State:
             self.flags.setdefault((name, saved), []).append(write)
         return saved
 
-    def _note_array(self, value: Any, write: Callable[[Any], None]) -> None:
+    def _note_own(self, name: str, value: Any, write: Callable[[Any], None]) -> None:
+        self.variables.append((name, value, write))
         is_plain = type(value) is np.ndarray or (is_tensor(value) and not value.requires_grad)
         if is_plain and 1 < math.prod(value.shape) <= _LARGEST_SNAPSHOT:
             self.arrays.setdefault(id(value), (value, []))[1].append(write)
@@ -199,14 +252,14 @@ class State:
             write = functools.partial(setattr, cell, "cell_contents")
             yield self._keep_variable(name, functools.partial(_contents, cell), write)
             if not is_installed(code):
-                self._note_array(_contents(cell), write)
+                self._note_own(name, _contents(cell), write)
         names = {name for each in nested_code(code) for name in each.co_names}
         modules = [each for name in names if isinstance(each := namespace.get(name), ModuleType)]
         for scope in (namespace, *(vars(each) for each in modules if not is_library(package_of(vars(each))))):
             for name in names & scope.keys():
                 value = self._keep_item(scope, name)
                 if not is_installed(code) and not _is_installed_file(str(scope.get("__file__"))):
-                    self._note_array(value, functools.partial(scope.__setitem__, name))
+                    self._note_own(name, value, functools.partial(scope.__setitem__, name))
                 # Of an installed library, only the functions that were seen to run are followed.
                 if not (callable(value) and is_installed(code)):
                     yield value
@@ -223,8 +276,12 @@ class State:
         first = code.co_argcount - len(function.__defaults__ or ())
         for at, name in enumerate(code.co_varnames[max(first, 0) : code.co_argcount]):
             yield self._keep_variable(name, functools.partial(read, at), functools.partial(write, at))
+            if not is_installed(code):
+                self.variables.append((name, read(at), functools.partial(write, at)))
         for name in named:
             yield self._keep_item(named, name)
+            if not is_installed(code):
+                self.variables.append((name, named[name], functools.partial(named.__setitem__, name)))
 
     def _keep_item(self, scope: dict[str, Any], name: str) -> Any:
         read, write = functools.partial(scope.get, name), functools.partial(scope.__setitem__, name)
@@ -232,9 +289,11 @@ class State:
 
     def _keep_object(self, value: Any) -> Iterator[Any]:
         cls = value if isinstance(value, type) else type(value)
-        is_opened = not is_library(cls.__module__.partition(".")[0]) or hasattr(cls, "state_dict")
-        if isinstance(value, ModuleType) or is_array(value) or not (is_opened or cls is SimpleNamespace):
+        is_opened = not _is_library_class(cls) or hasattr(cls, "state_dict")
+        is_a_holder = cls is SimpleNamespace or cls.__module__ == "collections"
+        if isinstance(value, ModuleType) or not (is_opened or is_a_holder):
             return
+        is_own = is_a_holder or not _is_installed_file(_file_of(cls))
         if value is cls:
             names = [name for name, each in vars(cls).items() if not hasattr(each, "__get__")]
         else:
@@ -242,11 +301,19 @@ class State:
             slots = (name for items in members for name, each in items if inspect.ismemberdescriptor(each))
             names = list(slots)
             yield from (attributes := getattr(value, "__dict__", {}), cls)
-            for name, each in () if is_installed_class(cls) else attributes.items():
-                self._note_array(each, functools.partial(attributes.__setitem__, name))
+            for name, each in attributes.items():
+                write = functools.partial(attributes.__setitem__, name)
+                if not is_installed_class(cls):
+                    self._note_own(name, each, write)
+                elif is_own and not name.startswith("_"):  # the rest belong to its base class
+                    self.variables.append((name, each, write))
         for name in (each for each in names if not each.startswith("__")):
             write = functools.partial(setattr if value is cls else object.__setattr__, value, name)
-            yield self._keep_variable(name, functools.partial(getattr, value, name, _MISSING), write)
+            yield (
+                each := self._keep_variable(name, functools.partial(getattr, value, name, _MISSING), write)
+            )
+            if is_own:
+                self.variables.append((name, each, write))
 
 
 def _contents(cell: CellType) -> Any:
@@ -261,6 +328,8 @@ def snapshot(value: Any, depth: int = 3) -> Any:
     if is_tensor(value) or type(value) is np.ndarray:
         is_data = math.prod(value.shape) > _LARGEST_SNAPSHOT
         return value if is_data else value.detach().clone() if is_tensor(value) else value.copy()
+    if hasattr(type(value), "to_numpy") and hasattr(value, "copy") and hasattr(value, "shape"):
+        return value if math.prod(value.shape) > _LARGEST_SNAPSHOT else value.copy()
     if not depth:
         return value
     if type(value) is list:
@@ -268,7 +337,7 @@ def snapshot(value: Any, depth: int = 3) -> Any:
     if type(value) is dict:
         return {key: snapshot(each, depth - 1) for key, each in value.items()}
     cls: Any = type(value)
-    is_own = cls is SimpleNamespace or not is_library(cls.__module__.partition(".")[0])
+    is_own = cls is SimpleNamespace or not _is_library_class(cls)
     # A twin of an object that holds a resource would release it.
     is_plain = cls.__new__ in (object.__new__, SimpleNamespace.__new__) and not hasattr(cls, "__del__")
     if is_own and is_plain and hasattr(value, "__dict__") and not hasattr(cls, "__slots__"):

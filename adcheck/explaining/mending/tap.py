@@ -23,6 +23,8 @@ class Tap:
         self.frames: dict[str, FrameType] = {}  # the latest of each function
         self.entered: set[int] = set()  # the code that has run
         self.is_edited = False  # and not yet known to be right
+        self.modes: dict[str, str] = {}  # where a test meets one of these strings, it sees the other
+        self.met: set[tuple[str, str]] = set()  # what each test has met, by the name that it tests
         self._cells: list[CellType] = []
         self._usual: set[tuple[int, Any]] = set()  # each foreign call, with what the unedited code gave it
 
@@ -39,6 +41,12 @@ class Tap:
     def see(self, site: int, value: Any) -> Any:
         action = self.actions.get(site)
         return action(value) if action else value
+
+    def mode(self, name: str, value: Any) -> Any:
+        if type(value) is not str:
+            return value
+        self.met.add((name, value))
+        return self.modes.get(value, value)
 
     @property
     def has_guarded(self) -> bool:

@@ -37,6 +37,14 @@ def is_typed(array: np.ndarray) -> bool:
     return bool(np.allclose(np.round(array * scale), array * scale, rtol=1e-7, atol=0, equal_nan=True))
 
 
+def moves_of(number: Any) -> list[Any]:
+    """Other values, to be tried in turn. A count may have to divide a size, or to stay odd."""
+    if not isinstance(number, int | np.integer):
+        return [type(number)(0.83 * number or 0.13)]
+    others = dict.fromkeys((number + 1, 2 * number, number + 2, number - 1, number // 2))
+    return [each for each in others if each != number and (each >= 0 or number <= 0)]
+
+
 def is_sparse(value: Any) -> bool:
     return hasattr(type(value), "tocsr")
 
@@ -185,12 +193,11 @@ class Varier:
                 yield problem
 
     def counts(self) -> Iterator[Problem]:
-        """Each integer constant in turn, one higher."""
-        return self._with_each(
-            (at, array + 1)
-            for at, array in enumerate(self.given)
-            if array.dtype.kind in "iu" and not array.shape
-        )
+        """Each integer constant in turn, at the first other value that the function takes."""
+        for at, array in enumerate(self.given):
+            if array.dtype.kind in "iu" and not array.shape:
+                others = ((at, np.array(each).astype(array.dtype)) for each in moves_of(array.item()))
+                yield from itertools.islice(self._with_each(others), 1)
 
     def far(self) -> Iterator[Problem]:
         """Each scalar constant in turn, much larger. An exponent such as `2 - alpha` may change its sign."""

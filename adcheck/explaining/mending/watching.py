@@ -16,6 +16,8 @@ from adcheck_engine.extend import nested_code, original_of, package_of
 
 # Added to the cost of an edit. Of two edits that both pass, the one in the derivative itself is offered.
 _PER_CALL, _IN_A_LIBRARY, _IN_THE_FUNCTION, _IN_A_WRAPPER = 0.15, 1.0, 0.5, 2.0
+# These are the author of no derivative, and their compiled parts trust what their Python parts hand them.
+_HOLD_DATA = ("pandas",)
 
 
 class Watch:
@@ -58,7 +60,7 @@ class Watch:
                 self._note_effect(effects.stack_from(frame.f_back), module.partition(".")[0])
         if event == "call" and id(code := original_of(frame.f_code)) not in self.codes:
             package = package_of(frame.f_globals)
-            if code is self.blamed or not is_library(package):
+            if code is self.blamed or not (is_library(package) or package in _HOLD_DATA):
                 callers = [each for each, _ in effects.stack_from(frame) if id(each) in self.codes]
                 self.codes[id(code)], self.packages[id(code)] = code, package
                 self.depths[id(code)] = len(callers)

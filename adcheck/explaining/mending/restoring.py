@@ -1,0 +1,113 @@
+"""How each kind of array is put back after a trial, wholly or not at all."""
+
+import array
+import copy
+import gc
+import mmap
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+Restorer = Callable[[], None]
+
+
+def is_mapped(value: Any) -> bool:
+    """Whether a write to it reaches a file."""
+    while isinstance(value, np.ndarray | memoryview):
+        value = value.base if isinstance(value, np.ndarray) else value.obj
+    return isinstance(value, mmap.mmap)
+
+
+def of_ndarray(value: np.ndarray) -> Restorer:
+    plain = np.ndarray.view(value, np.ndarray)
+    saved = plain.copy() if plain.dtype.hasobject else None
+    numbers = b"" if plain.dtype.hasobject else plain.tobytes()
+
+    def restore() -> None:
+        if value.shape != plain.shape:
+            value.shape = plain.shape
+        if saved is not None:
+            plain[...] = saved
+        elif plain.tobytes() != numbers:
+            plain[...] = np.frombuffer(numbers, plain.dtype).reshape(plain.shape)
+
+    return restore
+
+
+def of_tensor(tensor: Any) -> Restorer:
+    # Through `data`, so that the user's graph does not count it as a write.
+    data, saved = tensor.data, tensor.detach().clone()
+
+    def restore() -> None:
+        if (tensor.shape, tensor.stride(), tensor.data_ptr()) != (data.shape, data.stride(), data.data_ptr()):
+            tensor.data = data
+        if not data.equal(saved):
+            data.copy_(saved)
+
+    return restore
+
+
+def of_sparse_tensor(tensor: Any) -> Restorer:
+    saved, version = tensor.detach().clone(), tensor._version
+
+    def restore() -> None:
+        nonlocal version
+        if tensor._version != version:
+            if tensor.is_sparse:
+                tensor.data = saved.clone()
+            else:
+                tensor.resize_as_sparse_(saved).copy_(saved)
+            version = tensor._version
+
+    return restore
+
+
+def of_buffer(value: Any) -> Restorer | None:
+    """None unless it shows all its bytes, as `bytearray` and the arrays of `array` and `ctypes` do."""
+    if isinstance(value, bytearray | array.array):  # a view would keep these from growing
+        saved: Any = value[:]
+        return lambda: None if bytes(value) == bytes(saved) else value.__setitem__(slice(None), saved)
+    try:
+        view = memoryview(value)
+        if view.readonly:
+            return lambda: None
+        return None if is_mapped(view) else of_ndarray(np.asarray(view))
+    except (TypeError, ValueError):
+        return None
+
+
+class Loan:
+    """Gives a library's table or matrix a copy of its insides for each trial, and its own back at the end.
+
+    Some of them are compiled, and could not be put back. The `arrays` among them are not copied, since the
+    user may hold views of them. They are put back like any other.
+    """
+
+    def __init__(self, holder: Any) -> None:
+        self.holder = holder
+        state: Any = object.__getstate__(holder)
+        attributes, slots = state if isinstance(state, tuple) else (state, None)
+        self._own: tuple[dict[str, Any], dict[str, Any]] = dict(attributes or {}), dict(slots or {})
+        memo: dict[int, Any] = {id(holder): holder}
+        copy.deepcopy(self._own, memo)
+        parts = (
+            *memo.get(id(memo), ()),
+            *gc.get_referents(holder),
+        )  # a compiled base class has no attributes
+        self.arrays = list({id(each): each for each in parts if isinstance(each, np.ndarray)}.values())
+
+    def renew(self, others: Mapping[int, np.ndarray] | None = None) -> None:
+        """`others` stand in for some of its arrays, by identity."""
+        shared = {id(each): each for each in (self.holder, *self.arrays)}
+        self._fill(*copy.deepcopy(self._own, {**shared, **(others or {})}))
+
+    def end(self) -> None:
+        self._fill(*self._own)
+
+    def _fill(self, attributes: dict[str, Any], slots: dict[str, Any]) -> None:
+        own = getattr(self.holder, "__dict__", {})
+        own.clear()
+        own.update(attributes)
+        for name, value in slots.items():
+            object.__setattr__(self.holder, name, value)
