@@ -2,6 +2,8 @@
 
 import dataclasses
 import functools
+import hashlib
+import pickle
 import threading
 
 import numpy as np
@@ -32,6 +34,9 @@ SPECIAL = {
     "scipy.stats.boxcox_llf": (lambda x: stats.boxcox_llf(x[0], Y), [0]),
     "Barycentric": (lambda x: interpolate.BarycentricInterpolator([0, 1, 2.0], [1, 2.0, 0])(x[0]) + 0, [1]),
     "`.data` of a sparse": (lambda x: sparse.csr_array(np.diag(x)).data.sum(), [0, 1]),
+    "`.nonzero` of a sparse": (lambda x: x[sparse.csr_array((x, ([0, 1], [1, 0]))).nonzero()[0]].sum(), [0, 1]),
+    "`.indices` of a sparse": (lambda x: x[sparse.csr_array(np.diag(x)).indices].sum(), [0, 1]),
+    "np.real_if_close": (lambda x: np.real_if_close(np.exp(1j * x)).imag.sum(), [0, 0]),
 }
 
 
@@ -67,6 +72,7 @@ HARMLESS = {
     "a zero without a slope": lambda x: np.poly1d(x[:1] ** 3)(2.0),
     "a zero that is kept": lambda x: (Polynomial(x) + 1)(2.0),
     "the order of a norm": lambda x: np.linalg.norm(Y, ord=x[1]) + np.linalg.norm(Y, ord=x[1] - 1),
+    "a product that is real": lambda x: np.real_if_close((x + 1j) * (x - 1j)).sum(),
     "a stored value": lambda x: np.sum(np.sin(x)) * (1 + 0 * (x[1] == np.float64(2))),
 }
 
@@ -176,3 +182,104 @@ def test_an_update_that_is_skipped_at_the_default_is_refused(mode):
     assert_allclose(gradient(2.0), np.exp(2))
     with pytest.raises(engine.EscapeError, match="equals a stored one"):
         gradient(1.5)
+
+
+STIFFNESS = np.array([[4.0, 1], [1, 3]])
+HAS_CONVERGED = {
+    "a norm": lambda r, load: np.linalg.norm(r) < 1e-12,
+    "a loose bound": lambda r, load: not np.abs(r).max() > 1e-3,
+    "a bound on the left": lambda r, load: np.float64(1e-20) > r @ r,
+    "each entry": lambda r, load: np.all(np.abs(r) <= 1e-10),
+    "a relative bound": lambda r, load: np.linalg.norm(r) <= 1e-10 * np.linalg.norm(load),
+    "allclose": lambda r, load: np.allclose(r, 0),
+}
+
+
+def newton(load, has_converged=HAS_CONVERGED["a norm"]):
+    u = np.zeros(2)
+    while not has_converged(r := STIFFNESS @ u + u**3 - load, load):
+        u -= np.linalg.solve(STIFFNESS + np.diag(3 * u**2), r)
+    return u.sum()
+
+
+@every_mode
+@pytest.mark.parametrize("test", HAS_CONVERGED)
+def test_an_iteration_that_starts_at_its_solution_is_refused(test, mode):
+    gradient = engine.grad(lambda load: newton(load, HAS_CONVERGED[test]), mode=mode)
+    assert_allclose(gradient(Y[2:4]), differenced(newton, Y[2:4]), rtol=1e-2)
+    with pytest.raises(engine.EscapeError, match=r"test_ties.py.*ends an iteration"):
+        gradient(np.zeros(2))
+
+
+@every_mode
+def test_an_iteration_that_ends_at_a_stroke_is_right_or_refused(mode):
+    def descent(b):
+        u, r = np.zeros(2), b
+        while r @ r > 1e-24:
+            u = u + (r @ r) / (r @ STIFFNESS @ r) * r
+            r = b - STIFFNESS @ u
+        return u.sum()
+
+    def linear(b):
+        u = np.zeros(2)
+        while np.linalg.norm(r := STIFFNESS @ u - b) > 1e-12:
+            u -= np.linalg.solve(STIFFNESS, r)
+        return u.sum()
+
+    b = np.linalg.eigh(STIFFNESS)[1][:, 0]
+    assert_allclose(engine.grad(linear, mode=mode)(b), [2 / 11, 3 / 11])
+    with pytest.raises(engine.EscapeError, match="ends an iteration"):
+        engine.grad(descent, mode=mode)(b)
+
+
+def test_a_guard_or_an_iteration_that_converges_is_still_compiled():
+    def guarded(x):
+        if abs(x.sum() - 1.2) > 1e-9:
+            raise ValueError("not normalised")
+        return newton(x)
+
+    gradient = engine.grad(guarded, mode="compiled")
+    assert_allclose(gradient(Y[2:4]), differenced(newton, Y[2:4]), rtol=1e-6)
+    assert not gradient.fallback_reason
+
+
+@every_mode
+def test_a_small_case_that_the_user_writes_out_has_the_derivative_of_its_steps(mode):
+    assert engine.grad(lambda x: 1.0 + 0 * x if abs(x) < 1e-8 else np.expm1(x) / x, mode=mode)(0.0) == 0
+
+
+FILES = {
+    "numpy": (lambda x: "%.12g.npy" % x[0], np.save, np.load),  # noqa: UP031
+    "pickle": (
+        lambda x: hashlib.md5(repr(x).encode()).hexdigest(),
+        lambda path, value: path.write_bytes(pickle.dumps(value)),
+        lambda path: pickle.loads(path.read_bytes()),
+    ),
+}
+
+
+@every_mode
+@pytest.mark.parametrize("kind", FILES)
+def test_a_cache_on_disk_is_refused(kind, mode, tmp_path):
+    name_of, save, load = FILES[kind]
+
+    def f(x):
+        if not (path := tmp_path / name_of(x)).exists():
+            save(path, np.exp(x))
+        return np.sum(load(path) + x)
+
+    f(Y)
+    with pytest.raises(engine.EscapeError, match="earlier call"):
+        engine.grad(f, mode=mode)(Y)
+    assert len(list(tmp_path.iterdir())) == 1
+
+
+@every_mode
+def test_a_file_of_constants_may_be_read_beside_a_log(mode, tmp_path):
+    np.save(path := tmp_path / "data.npy", Y)
+
+    def f(x):
+        print(f"at {x}")
+        return np.load(path) @ x**2
+
+    assert_allclose(engine.grad(f, mode=mode)(Y), 2 * Y**2)

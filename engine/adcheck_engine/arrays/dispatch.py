@@ -19,6 +19,7 @@ from ..core.values import (
     concrete,
     detached,
     has_derivative,
+    is_a_flag,
     is_differentiable,
     same_kind,
     substituted,
@@ -137,14 +138,15 @@ def call_library(function: Function, handler: Function, /, *args: Any, **kwargs:
 
 def call_discrete(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Calls a function whose derivative is zero. In a compiled gradient, its result can still vary."""
-    is_reading = context.memories is not None and function not in _ABOUT_THE_FORM
-    is_reading = is_reading and any(map(has_derivative, traced_among(args)))
+    given = args
     args, kwargs = substituted(raw if function in _ABOUT_THE_FORM else detached, (args, kwargs))
     recorder = top_tape(traced_among((*args, *kwargs.values())))
     result = function(*args, **kwargs) if recorder is None else recorder.call(function, args, kwargs)
     if result is NotImplemented:
         no_rule(name_of(function))
-    return assignable(note_reading(result) if is_reading else result)
+    if not (is_a_flag(result) or function in _ABOUT_THE_FORM) and any(map(has_derivative, traced_among(given))):
+        note_reading(result)
+    return assignable(result)
 
 
 def _without_derivative(

@@ -16,6 +16,7 @@ from ..core.packages import OWNERS, Owner
 from ..core.records import Direct, Rule, Traced, raw
 from ..core.tangents import Symbolic
 from ..core.ties import EQUALITIES
+from ..core.tolerances import may_be_a_tolerance
 from ..core.values import has_derivative
 from ..core.views import Exclusive
 from ..rules.table import HANDLERS, operand
@@ -94,7 +95,7 @@ def _discrete(name: str, ufunc: np.ufunc) -> Function:
         if (
             context.observer is not None
             or context.memories is not None
-            or (is_equality and type(right) is not int)
+            or (type(right) is not int and (is_equality or may_be_a_tolerance(raw(right), isinstance(right, Traced))))
             or OWNERS[sys._getframe(1).f_globals.get("__name__")] is _LIBRARY
         ):
             note_decision(ufunc, (left, right))

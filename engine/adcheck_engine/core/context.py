@@ -16,7 +16,7 @@ from .frames import Site
 from .memories import Memories
 from .observer import Observer
 from .records import Tape, Tie, top_tape
-from .ties import TESTS, graver, is_gravest, special_case, tie_at
+from .ties import TESTS, graver, is_gravest, special_case, tie_at, tie_at_a_file
 from .values import has_derivative, traced_among
 
 
@@ -109,7 +109,7 @@ def note_comparison(function: Function, args: tuple[object, ...]) -> None:
             refuse(error, *args)
     if function in TESTS and context.tapes and not is_gravest(context.tapes[-1].tie):
         moving = [any(map(has_derivative, traced_among([each]))) for each in args]
-        if any(moving) and (tie := tie_at(function, args, moving)):
+        if any(moving) and (tie := tie_at(function, args, moving, [each.residuals for each in context.tapes])):
             _note_tie(tie)
 
 
@@ -117,6 +117,12 @@ def note_special_case(name: str) -> None:
     """For a rule whose function has dropped differentiated entries, because they are zero."""
     if context.tapes and not is_gravest(context.tapes[-1].tie):
         _note_tie(special_case(name))
+
+
+def note_foreign_call(function: object) -> None:
+    """For a function of Python's or of a library's, which may read a file."""
+    if context.tapes and context.tapes[-1].has_read and (tie := tie_at_a_file(function)):
+        _note_tie(tie)
 
 
 def _note_tie(tie: Tie) -> None:
@@ -128,6 +134,8 @@ def note_reading(result: Any) -> Any:
     """Passes on a constant that was made from a differentiated value's numbers, and so may become a key."""
     if context.memories is not None:
         context.memories.note_reading(result)
+    for tape in context.tapes:
+        tape.has_read = True
     return result
 
 

@@ -7,7 +7,6 @@ may be one, for `recall.py` to try.
 """
 
 import contextlib
-import math
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
@@ -19,9 +18,10 @@ from .aliases import Function
 from .errors import EscapeError
 from .frames import user_line
 from .records import raw
-from .ties import EQUALITIES, ORDERINGS
+from .ties import EQUALITIES
+from .tolerances import CLOSENESS, ORDERINGS
+from .values import is_a_flag
 
-_WITHIN_A_TOLERANCE = frozenset({np.allclose, np.isclose, math.isclose})
 _TOLERANCE = 1e-3  # what is smaller may be a residual, or the change in a solution that has converged
 _LATEST = 64  # items of a container; a cache that hits has usually just been filled
 _DEPTH = 3
@@ -77,7 +77,7 @@ def _is_near(old: Any, new: Any) -> bool:
 def _may_have_converged(function: Function, args: Sequence[Any], moving: Sequence[bool]) -> bool:
     """Whether a decision finds a differentiated value to be tiny, as the end of an iteration does."""
     if function not in ORDERINGS:
-        return function in _WITHIN_A_TOLERANCE
+        return function in CLOSENESS
     # It may be on either side, and the test may be one that fails, as in `while error > tolerance`.
     left, right = map(raw, args[:2])
     if not all(isinstance(each, int | float | np.number | np.ndarray) for each in (left, right)):
@@ -127,7 +127,7 @@ class Memories:
     def note_reading(self, result: Any) -> None:
         if isinstance(result := raw(result), str):
             self._made_text = True
-        elif not (isinstance(result, bool) or getattr(result, "dtype", None) == np.bool):
+        elif not is_a_flag(result):
             self._made_numbers = True
 
     def _is_key(self, item: object) -> bool:

@@ -1,8 +1,8 @@
 """Tests that a differentiated value meets exactly, after which the steps may not give its derivative.
 
 A library trims a zero, takes a shortcut at a special value, or ends an iteration. The user's code finds a
-value equal to one that it has stored, and skips a computation. Most ties do no harm, so this only notes
-them, for `nudging.py` to try.
+value equal to one that it has stored, or a result in a file, and skips a computation; or it finds a residual
+small, and skips an iteration. Most ties do no harm, so this only notes them, for `nudging.py` to try.
 """
 
 import math
@@ -18,10 +18,11 @@ from .aliases import Function
 from .frames import user_line
 from .library_names import library_call
 from .packages import ENGINE, OWNERS, Owner, is_own, package_of
-from .records import Tie, raw
+from .records import Tie, TieKind, raw
+from .tolerances import LARGEST, ORDERINGS, Residuals, residual_of
 from .values import concrete, detached, substituted
 
-_TOLERANCE = 1e-3  # a smaller bound may be one
+_READERS = ("open", "load", "read", "fromfile", "genfromtxt", "memmap")  # how their names start
 # The modules that only pass on a test which other code makes. A rule answers for its own.
 _RELAYS = tuple(
     f"{ENGINE}.{each}" for each in ("arrays", "interception", "source", "core.context", "core.ties")
@@ -33,14 +34,13 @@ def _zero(value: Any) -> Any:
 
 
 def _negligible(value: Any, bound: Any) -> Any:
-    return np.less_equal(np.abs(value), np.real(bound)) & np.less(np.real(bound), _TOLERANCE)
+    return np.less_equal(np.abs(value), np.real(bound)) & np.less(np.real(bound), LARGEST)
 
 
 EQUALITIES: dict[Any, Function] = {
     **dict.fromkeys((np.equal, np.not_equal, np.array_equal, np.array_equiv), np.equal),
     **dict.fromkeys((np.allclose, np.isclose, math.isclose), np.isclose),
 }
-ORDERINGS = frozenset({np.less, np.less_equal, np.greater, np.greater_equal})
 _TRUTHS = frozenset({bool, np.any, np.all, np.nonzero, np.flatnonzero, np.count_nonzero, np.logical_not})
 TESTS = frozenset({*EQUALITIES, *ORDERINGS, *_TRUTHS})
 
@@ -79,8 +79,25 @@ def _finds_a_stored_value(function: Function, value: Any, constant: Any, frame: 
     return bool(outcomes.all()) or outcomes.size > np.size(substituted(raw, value))
 
 
-def tie_at(function: Function, args: Sequence[Any], moving: Sequence[bool]) -> Tie | None:
-    """For one of the `TESTS`. `moving` tells which arguments are differentiated."""
+def _ends_an_iteration(
+    function: Function, args: Sequence[Any], moving: Sequence[bool], frame: FrameType, histories: Sequence[Residuals]
+) -> Tie | None:
+    if not (residual := residual_of(function, substituted(raw, args), moving)):
+        return None
+    place = frame.f_code, frame.f_lineno
+    if not sum(each.is_sudden(place, *residual) for each in histories):
+        return None
+    return Tie(
+        f"the test at {user_line()} ends an iteration before its derivative has converged, as when it starts "
+        "at the solution. Take one more step before the test, start elsewhere, or use scipy.optimize.fsolve.",
+        TieKind.TOLERANCE,
+    )
+
+
+def tie_at(
+    function: Function, args: Sequence[Any], moving: Sequence[bool], histories: Sequence[Residuals]
+) -> Tie | None:
+    """For one of the `TESTS`. `moving` tells which arguments are differentiated. Each trace has a history."""
     if len(args) < 2 and function not in _TRUTHS:
         return None
     frame = sys._getframe(1)
@@ -88,25 +105,40 @@ def tie_at(function: Function, args: Sequence[Any], moving: Sequence[bool]) -> T
         frame = frame.f_back
     if OWNERS[frame.f_globals.get("__name__")] is Owner.LIBRARY:
         return special_case("a library") if _in_a_library(function, args, moving) else None
-    if function not in EQUALITIES or moving[0] == moving[1] or is_own(package_of(frame.f_globals)):
+    if function in _TRUTHS or is_own(package_of(frame.f_globals)):
         return None
+    tie = _ends_an_iteration(function, args, moving, frame, histories)
+    if function not in EQUALITIES or moving[0] == moving[1]:
+        return tie
     if not _finds_a_stored_value(function, args[moving[1]], args[moving[0]], frame):
-        return None
+        return tie
     return Tie(
         f"the function finds, at {user_line()}, that a differentiated value equals a stored one, as from an "
         "earlier call, and the steps that it then takes miss part of the derivative. Call it without its "
         "cache or its shortcut; if the value is meant to be constant, wrap it in adcheck.stop_gradient.",
-        is_a_librarys=False,
+        TieKind.STORED,
+    )
+
+
+def tie_at_a_file(function: object) -> Tie | None:
+    """For a call after text was made from a differentiated value, which may have become a file's name."""
+    name = getattr(function, "__name__", None)
+    if not (isinstance(name, str) and name.startswith(_READERS)):
+        return None
+    return Tie(
+        f"`{name}` at {user_line()} may read a result from an earlier call, under a name that was made from "
+        "a differentiated value, and what is in a file has no derivative. Call it without its cache.",
+        TieKind.STORED,
     )
 
 
 def graver(known: Tie | None, new: Tie | None) -> Tie | None:
     """One tie has the whole derivative confirmed, and a library's the more strictly."""
-    return new if new and not (known and known.is_a_librarys >= new.is_a_librarys) else known
+    return new if new and not (known and known.kind >= new.kind) else known
 
 
 def is_gravest(tie: Tie | None) -> bool:
-    return tie is not None and tie.is_a_librarys
+    return tie is not None and tie.kind is TieKind.LIBRARY
 
 
 def special_case(name: str) -> Tie:
@@ -116,5 +148,5 @@ def special_case(name: str) -> Tie:
         f"{name} (used at {user_line()}) treats a differentiated value as a special case, as when it drops a "
         "zero or ends an iteration, and the steps that it then takes miss part of the derivative. Move the "
         "point off that value, or write out the formula, as np.polyval and np.convolve do for polynomials.",
-        is_a_librarys=True,
+        TieKind.LIBRARY,
     )

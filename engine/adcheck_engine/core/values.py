@@ -40,6 +40,11 @@ def has_derivative(value: object) -> bool:
     return False
 
 
+def is_a_flag(value: object) -> bool:
+    """Whether it is a truth value, or an array of them."""
+    return isinstance(value, bool) or getattr(value, "dtype", None) == np.bool
+
+
 def _is_nest(value: object) -> bool:
     """Whether NumPy looks inside the value for numbers."""
     return isinstance(value, (list, tuple)) or (isinstance(value, np.ndarray) and value.dtype.kind == "O")

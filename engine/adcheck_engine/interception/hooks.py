@@ -15,7 +15,7 @@ from ..arrays.operators import SYMBOLS, arithmetic
 from ..core import registry
 from ..core.aliases import Function
 from ..core.composites import Composite
-from ..core.context import context
+from ..core.context import context, note_foreign_call
 from ..core.packages import OWNERS, Owner, owner_of
 from ..core.records import Direct, Traced
 from ..core.syntax_trees import is_copy
@@ -89,7 +89,7 @@ def _route_anew(function: Any, args: Arguments) -> tuple[Any, Arguments]:
         if owner is _USER:
             coverage.extend(body, HOOKS)
         if owner is not _LIBRARY:
-            return (function, args) if owner is _USER else _writing(function, args)
+            return (function, args) if owner is _USER else _input_or_output(function, args)
     elif kind is BuiltinFunctionType and type(function.__self__) in _CONTAINERS:
         return function, args
     elif kind is functools.partial:
@@ -111,7 +111,8 @@ def _route_anew(function: Any, args: Arguments) -> tuple[Any, Arguments]:
     return route(function, args) if route else (function, args)
 
 
-def _writing(function: Any, args: Arguments) -> tuple[Any, Arguments]:
+def _input_or_output(function: Any, args: Arguments) -> tuple[Any, Arguments]:
+    note_foreign_call(function)
     return (when_repeated(function, args) if context.repeats else function), args
 
 
@@ -169,6 +170,7 @@ def _shortened(function: Any, route: Route | None) -> Route | None:
 def _into_library(function: Any, args: Arguments) -> tuple[Any, Arguments]:
     if libraries.is_live((function, *args)):
         return stand_in_for(function, invoke) or libraries.followed(function, _copy_of), args
+    note_foreign_call(function)
     # What a callback will return cannot be known beforehand.
     if context.tapes and any(map(_is_users_callback, args)) and (stand_in := stand_in_for(function, invoke)):
         return stand_in, args
@@ -215,7 +217,7 @@ def _calling_an_option(function: Any, args: Arguments) -> tuple[Any, Arguments]:
 
 # By the id of a callee. None leaves the call as it is.
 _routes: dict[int, Route | None] = {
-    **dict.fromkeys(map(id, OUTPUT), _writing),
+    **dict.fromkeys(map(id, OUTPUT), _input_or_output),
     **dict.fromkeys(map(id, ABOUT_THE_OBJECT), _about_the_object),
     **dict.fromkeys(map(id, OF_AN_ITERABLE), _of_an_iterable),
     **dict.fromkeys(map(id, (map, filter, itertools.starmap, functools.reduce)), _calling_its_first),

@@ -12,12 +12,13 @@ import numpy as np
 from ..core.aliases import Function
 from ..core.context import context, quietly
 from ..core.errors import DifferentiationError, EscapeError
-from ..core.records import Tie, dtype_of
+from ..core.records import Tie, TieKind, dtype_of
 from ..core.values import is_differentiable
 from ..structures import float_leaves, map_leaves
 from .trials import Sweep, numbers_of, slopes_of, trial
 
 _NUDGE = 3e-5  # relative, or absolute at zero; beyond the tolerance of `np.isclose`
+_NUDGE_OF_A_RESIDUAL = 3e-3  # beyond any tolerance
 _WIDER = 10  # times, for a second nudge. A gap that comes from curvature grows with it, and a jump does not.
 _GROWTH = 4
 _SAME_SLOPE, _SAME_BESIDE_THE_LARGEST = 1e-6, 1e-9  # both relative
@@ -54,6 +55,7 @@ class _Sides:
             except Exception:
                 continue
         self.slopes, self.steps = [each.slopes for each in outcomes], {each.steps for each in outcomes}
+        self.tests = max((each.tests for each in outcomes), default=0)
 
     def gap(self, slopes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """From each slope to the middle of those beside it, and between those. NaN if unknown."""
@@ -70,9 +72,14 @@ def _is_confirmed(
 ) -> bool:
     leaves = float_leaves((tuple(args), value))
     rounding = 100 * max((float(np.finfo(dtype_of(each)).eps) for each in leaves), default=0)
-    size, seed = max(_NUDGE, rounding), next(_seeds)
+    is_a_tolerance = tie.kind is TieKind.TOLERANCE
+    size, seed = max(_NUDGE_OF_A_RESIDUAL if is_a_tolerance else _NUDGE, rounding), next(_seeds)
     again = trial(function, args, mode)  # first, since a nudge displaces a cache that cannot be put back
     near, far = _Sides(function, args, mode, size, seed), None
+    if is_a_tolerance and near.tests <= again.tests:
+        return True  # it cuts no iteration short. A case that the user writes out is theirs to check.
+    if context.tapes and context.tapes[0].compiles:
+        context.tapes[0].give_up("it meets a special case, whose derivative has to be confirmed")
 
     def agrees(slopes: np.ndarray) -> bool:
         nonlocal far
@@ -86,7 +93,7 @@ def _is_confirmed(
 
     if agrees(slopes_of(sweep, mode, args, value)):
         return True
-    if again.is_tied and not tie.is_a_librarys and near.steps == {again.steps}:
+    if again.is_tied and tie.kind is not TieKind.LIBRARY and near.steps == {again.steps}:
         return True  # the user selects by the test, and skips nothing
     # A function that draws random numbers, or counts its calls, has moved on since the traced call.
     has_moved_on = not np.array_equal(again.numbers, numbers_of(value), equal_nan=True)
@@ -97,8 +104,6 @@ def refuse_if_tie_matters(
     function: Function, args: Sequence[Any], mode: str, value: Any, sweep: Sweep, tie: Tie
 ) -> None:
     """`sweep` is that of the call that gave `value` and met the `tie`."""
-    if context.tapes and context.tapes[0].compiles:
-        context.tapes[0].give_up("it meets a special case, whose derivative has to be confirmed")
     try:
         if quietly(_is_confirmed, function, args, mode, value, sweep, tie):
             return

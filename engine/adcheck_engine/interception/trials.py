@@ -46,6 +46,7 @@ class Outcome(NamedTuple):
     numbers: np.ndarray  # of the result
     slopes: np.ndarray
     steps: int  # that lead to the result
+    tests: int  # against a tolerance
     is_tied: bool
     finding: Any
 
@@ -77,9 +78,8 @@ def trial(
         results = float_leaves(result)
         outputs = [each.node if isinstance(each, Traced) and each.tape is tape else None for each in results]
         slopes = slopes_of(functools.partial(_sweep, tape, inputs, outputs), mode, given, result)
-        return Outcome(
-            numbers_of(result), slopes, len(tape.leading_to(results)), bool(tape.tie), inspect(reach)
-        )
+        steps, tests = len(tape.leading_to(results)), tape.residuals.count
+        return Outcome(numbers_of(result), slopes, steps, tests, bool(tape.tie), inspect(reach))
     finally:
         tape.sweep = None
         close(tape)

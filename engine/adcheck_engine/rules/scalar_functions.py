@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.aliases import Array, Function
+from ..core.context import note_special_case
 from ..core.records import raw
 from ..core.rule_kinds import Elementwise
-from ..core.values import concrete
+from ..core.values import concrete, has_derivative
 from .in_place import write
 from .table import array, implements
 from .twins import differentiated_as, with_derivative_of, without_derivative
@@ -59,7 +60,11 @@ def angle(z: ArrayLike, deg: bool = False) -> Array | None:
 @implements(np.real_if_close)
 def real_if_close(a: ArrayLike, tol: float = 100) -> Array:
     a = array(a) if array(a).ndim else array(a)[...]
-    return a if np.iscomplexobj(np.real_if_close(concrete(a), tol)) else a.real
+    if np.iscomplexobj(np.real_if_close(concrete(a), tol)):
+        return a
+    if a.dtype.kind == "c" and has_derivative(a):
+        note_special_case("np.real_if_close")
+    return a.real
 
 
 def _finite(x: Array, nan: Any, posinf: Any, neginf: Any) -> Array:

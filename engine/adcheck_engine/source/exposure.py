@@ -86,6 +86,7 @@ def foreign(run: Run, function: Function, args: Any, kwargs: dict[str, Any], why
     if exposes(run, function, *args, *kwargs.values()):
         why = why or "is compiled code without a rule"
         run.refuse(f"a differentiated value into {name_of(function)}, which {why}")
+    run.note_foreign_call(function)
     return function(*args, **kwargs)
 
 
@@ -95,7 +96,8 @@ def observed(run: Run, function: Function, args: Any, kwargs: dict[str, Any]) ->
     objects = [
         each for each in (*args, *kwargs.values()) if not isinstance(each, str | np.ndarray | np.generic)
     ]
-    is_reading = run.memories is not None and exposes(run, *args, *kwargs.values())
+    is_reading = (run.memories is not None or not run.has_read) and exposes(run, *args, *kwargs.values())
+    run.has_read |= is_reading
     if _HOLDS_NOTHING.issuperset(map(type, objects)) or not exposes(run, *objects):
         result = function(*args, **kwargs)
         return note_reading(result) if is_reading else result

@@ -50,6 +50,7 @@ class _Call:
         self.run, self.wraps_constants = run, wraps_constants
         self.tape = Tape("reverse")
         self.tape.lasts_one_call = True
+        self.tape.residuals = run.residuals
         self.tape.snapshots = run.constants.snapshots
         self.keys: dict[int | None, int | None] = {None: None}  # of each node's cotangent in the run
         self.arguments: dict[int, tuple[Any, Any, int | None]] = {}  # by id: itself, traced, and its node
@@ -94,7 +95,7 @@ class _Call:
             run.fail(error)
         if tape.refusal is not None:
             run.fail(tape.refusal)
-        run.tie = graver(run.tie, tape.tie)
+        run.tie, run.has_read = graver(run.tie, tape.tie), run.has_read or tape.has_read
         keys = self.keys
         for index, step in tape.nodes.items():
             if step.rule is not INPUT:

@@ -19,7 +19,8 @@ from ..core.indices import prepared
 from ..core.memories import Memories
 from ..core.records import Loans, Node, Parents, Rule, Tape, Tie, make_node
 from ..core.rule_kinds import Elementwise
-from ..core.ties import EQUALITIES, TESTS, graver, is_gravest, tie_at
+from ..core.ties import EQUALITIES, TESTS, graver, is_gravest, tie_at, tie_at_a_file
+from ..core.tolerances import Residuals
 from ..core.views import are_outstanding
 from ..structures import is_structure, leaves
 from .generation import INTERRUPTED
@@ -84,6 +85,8 @@ class Run(abc.ABC):
         self.lost: list[tuple[Node, str]] = []  # see `core/lost.py`
         self.memories: Memories | None = None
         self.tie: Tie | None = None
+        self.residuals = Residuals()
+        self.has_read = False  # as a tape's
         self.constants = Tape("reverse")  # only for its copies of constants
 
     @abc.abstractmethod
@@ -186,10 +189,14 @@ class Run(abc.ABC):
         if is_gravest(self.tie):
             return
         if any(moving := list(map(self.is_differentiated, args))):
-            self.tie = graver(self.tie, tie_at(function, args, moving))
+            self.tie = graver(self.tie, tie_at(function, args, moving, [self.residuals]))
         elif function in EQUALITIES and len(args) > 1 and any(map(is_structure, args[:2])):
             for parts in zip(*map(_parts, args[:2]), strict=False):
                 self.note_test(function, *parts)
+
+    def note_foreign_call(self, function: object) -> None:
+        if self.has_read:
+            self.tie = graver(self.tie, tie_at_a_file(function))
 
     def note_search(self, container: object, member: object) -> None:
         if isinstance(container, list | tuple | deque) and any(map(self.is_differentiated, _parts(member))):

@@ -168,6 +168,7 @@ def _stop_gradient(run: Run, value: object) -> Any:
         if not run.is_differentiated(leaf):
             return leaf
         note_stopped_gradient()
+        run.has_read = True
         return fresh(leaf)
 
     return map_leaves(stopped, value)

@@ -24,10 +24,10 @@ from ..table import array, no_rule, operand
 from ..twins import with_derivative_of
 from .entries import Entries, of_dense, overwritten, summed
 
-_ABOUT_THE_FORM = frozenset(
-    {"shape", "ndim", "dtype", "format", "nnz", "size", "getnnz", "getformat", "get_shape", "count_nonzero"}
-    | {"indices", "indptr", "row", "col", "coords", "offsets", "nonzero", "has_canonical_format"}
-)
+_ABOUT_THE_FORM = frozenset({"shape", "ndim", "dtype", "format", "getformat", "get_shape", "has_canonical_format"})
+# These leave out the entries that SciPy has dropped, and the second kind every zero.
+_OF_THE_STORED = frozenset({"nnz", "size", "getnnz", "indices", "indptr", "row", "col", "coords", "offsets"})
+_OF_THE_NONZERO = frozenset({"nonzero", "count_nonzero"})
 # A second reference to `.data` once a copy of it is out, which a write to the matrix would not reach.
 _SHOWN = "_adcheck_shown"
 
@@ -95,8 +95,7 @@ class Sparse(Composite):
         places = np.ravel_multi_index(matrix.tocoo().coords, matrix.shape)
         if matrix.format not in ("csr", "csc", "coo") or len(np.unique(places)) != len(matrix.data):
             no_rule("`.data` of this sparse matrix", "Take `.tocsr()` first")
-        if len(self.entries().places) > len(places):
-            note_special_case("`.data` of a sparse matrix")
+        self._note_omissions("data", len(places))
         data = with_derivative_of(self.entries().at(places), matrix.data.copy())
         freeze(data)
         vars(matrix)[_SHOWN] = matrix.data
@@ -108,7 +107,17 @@ class Sparse(Composite):
         return matrix
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._matrix, name) if name in _ABOUT_THE_FORM else super().__getattr__(name)
+        if name in _OF_THE_STORED:
+            self._note_omissions(name, self._matrix.nnz)
+        elif name in _OF_THE_NONZERO:
+            self._note_omissions(name, self._matrix.copy().count_nonzero())
+        elif name not in _ABOUT_THE_FORM:
+            return super().__getattr__(name)
+        return getattr(self._matrix, name)
+
+    def _note_omissions(self, name: str, shown: int) -> None:
+        if self.is_differentiated() and len(self.entries().places) > shown:
+            note_special_case(f"`.{name}` of a sparse matrix")
 
     def __setattr__(self, name: str, value: object) -> None:
         self.refuse(f"setting `.{name}` of")
