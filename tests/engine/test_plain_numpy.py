@@ -35,6 +35,26 @@ WORKS = []
 works = cases(WORKS)
 
 
+DEFAULTS = {"weights": np.ones(4), "pair": Pair(A, A)}
+
+
+@works
+def writes_into_a_deep_copy(x):
+    settings = copy.deepcopy(DEFAULTS)
+    settings["weights"][1:] = x[1:]
+    settings["pair"].first[0] *= x
+    return np.sum(settings["pair"].second ** 2 @ settings["weights"])
+
+
+@works
+def moving_window(x):
+    window, total = collections.deque(maxlen=3), 0
+    for each in x:
+        window.append(each**2)
+        total += np.mean(window) * np.array(window)[0] + np.dot(window, window)
+    return total
+
+
 @works
 def array_of_scalars(x):
     return np.sum(np.array([[x[0] * x[1], 2], [np.sin(x[2]), x[3]]], dtype=float) ** 3)

@@ -9,6 +9,7 @@ import scipy.sparse.linalg as ssl
 from numpy.testing import assert_allclose
 from scipy import fft, integrate, interpolate, linalg, ndimage, optimize, signal, sparse, stats
 from scipy.optimize import elementwise
+from scipy.spatial import distance
 
 import adcheck_engine as engine
 
@@ -85,6 +86,8 @@ REFUSED = {
         "r"
     ],
     "`rlist` of": lambda x: integrate.quad(lambda t: x[0] * t, 0, 1, full_output=1)[2]["rlist"][0],
+    "cdist with the metric 'mahalanobis' and VI=": lambda x: distance.cdist(P, P, "mahalanobis", VI=np.diag(x)),
+    "expm_multiply of a LinearOperator": lambda x: ssl.expm_multiply(ssl.aslinearoperator(P), x),
     "holds": shared_with_an_array,
     "holds|sparse matrix": written_through_its_data,
     "`.max` of a differentiated csr_array": lambda x: (S * x[0]).max(),
@@ -102,6 +105,11 @@ def test_refused(phrase, mode):
 
 # The call, its name, and what its refusal suggests.
 EQUIVALENTS = [
+    (
+        lambda x: interpolate.PPoly(x[:, None], [0, 2]).integrate(0, 2),
+        "scipy.interpolate.PPoly.integrate",
+        lambda x: integrate.quad(interpolate.PPoly(x[:, None], [0, 2]), 0, 2)[0],
+    ),
     (
         lambda x: interpolate.make_interp_spline(T, x)(1.5),
         "scipy.interpolate.make_interp_spline",

@@ -107,3 +107,11 @@ def test_a_singular_sensitivity_is_not_taken_for_a_jump():
 
     with pytest.raises(engine.NoRuleError, match="cannot be integrated"):
         engine.grad(end)(0.0)
+
+
+def test_a_solve_that_chatters_ends():
+    def end(k):
+        return integrate.solve_ivp(lambda t, u: -k * np.sign(u), (0, 2), [1.0], atol=1e-3).y[0, -1]
+
+    with pytest.raises(engine.NoRuleError, match="cannot be integrated"):
+        engine.grad(end)(1.0)

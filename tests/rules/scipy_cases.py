@@ -174,6 +174,7 @@ SPARSE = [
         ssl.spsolve_triangular(sparse.tril(S + Z, format='csr'), u), ssl.spsolve_triangular(sparse.triu(S, format='csr'), A, False, unit_diagonal=True)  # double
         F = ssl.splu((S + Z).tocsc()); F.solve(u), F.solve(A, 'T'), F.solve(u, 'H'), ssl.factorized((S + Z).tocsc())(u)
         ssl.expm_multiply((S / 2).tocsc(), u)  # double
+        ssl.expm_multiply((S / 2).tocsc(), u, 0.5, 1, 3), ssl.expm_multiply((S / 2).tocsc(), u, start=0, stop=s * s, num=2, endpoint=False)  # double
         G = ssl.LinearOperator((3, 3), lambda y: Z @ y + s * y, dtype=float); ssl.gmres(G, u, rtol=1e-14)[0]  # double
     """)
 ]

@@ -13,6 +13,11 @@ _GIVE_IT_A_RULE = (
     "through adcheck.stop_gradient if they are meant to be constant"
 )
 _DENSE = "Take `.toarray()`, and use {}"
+_SPLINES = ("Akima1DInterpolator", "BSpline", "CubicHermiteSpline", "CubicSpline", "PchipInterpolator", "PPoly")
+_ONLY_CALL_IT = (
+    "Only a call of a spline has one: use `spline(x, nu)` for a derivative, scipy.integrate.quad of the "
+    "spline for an integral, and brentq for a root"
+)
 
 # By the start of a public name.
 _EQUIVALENTS = {
@@ -24,6 +29,7 @@ _EQUIVALENTS = {
     "statistics": "Use np.mean, np.median, or np.var and np.std with `ddof=1`",
     "pandas": "Take `.to_numpy()` of each column, and compute with the arrays",
     "scipy.interpolate": "Use np.interp or CubicSpline, or fit to np.eye(n) and multiply by the data",
+    **{f"scipy.interpolate.{spline}.": _ONLY_CALL_IT for spline in _SPLINES},
     "scipy.linalg.cholesky_banded": "Use scipy.linalg.solveh_banded",
     "scipy.linalg.ldl": "Use scipy.linalg.cholesky or lu",
     "scipy.linalg.rq": "Use scipy.linalg.qr",

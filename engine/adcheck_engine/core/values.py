@@ -1,5 +1,6 @@
 """Questions about a value that may be traced, and the ways to take its derivative off."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -47,7 +48,7 @@ def is_a_flag(value: object) -> bool:
 
 def _is_nest(value: object) -> bool:
     """Whether NumPy looks inside the value for numbers."""
-    return isinstance(value, (list, tuple)) or (isinstance(value, np.ndarray) and value.dtype.kind == "O")
+    return isinstance(value, (list, tuple, deque)) or (isinstance(value, np.ndarray) and value.dtype.kind == "O")
 
 
 def _traced_in(values: Iterable[Any]) -> Iterator[Traced]:
@@ -91,7 +92,8 @@ def substituted(replace: Callable[[Traced], object], value: Any) -> Any:
     if isinstance(value, np.ndarray):
         items = (substituted(replace, item) for item in value.flat)
         return np.fromiter(items, object, value.size).reshape(value.shape)
-    return same_kind(value, substituted(replace, list(value)))
+    listed = substituted(replace, list(value))
+    return deque(listed, value.maxlen) if isinstance(value, deque) else same_kind(value, listed)
 
 
 def same_kind(sequence: Sequence[object], items: Iterable[object]) -> Any:

@@ -5,6 +5,7 @@ import itertools
 import operator
 import sys
 from collections.abc import Callable
+from copy import deepcopy
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -24,7 +25,7 @@ from ..rules.table import HANDLERS
 from . import coverage, libraries
 from .instrumentation import Hooks, instrumented
 from .method_stand_ins import index_trick
-from .new_arrays import assignable_if_new
+from .new_arrays import assignable_if_new, deep_copy
 from .reachability import Reach
 from .repeated_calls import OUTPUT, when_repeated
 from .stand_ins import ABOUT_THE_OBJECT, OF_AN_ITERABLE, ONLY_OF_ARRAYS, plain_if_python_number, stand_in_for
@@ -189,6 +190,10 @@ def _copy_of(function: FunctionType) -> FunctionType:
     return copy
 
 
+def _copying(function: Any, args: Arguments) -> tuple[Any, Arguments]:
+    return (deep_copy if context.tapes else function), args
+
+
 def _about_the_object(function: Any, args: Arguments) -> tuple[Any, Arguments]:
     return (ABOUT_THE_OBJECT[function] if args and isinstance(args[0], Traced) else function), args
 
@@ -217,6 +222,7 @@ def _calling_an_option(function: Any, args: Arguments) -> tuple[Any, Arguments]:
 
 # By the id of a callee. None leaves the call as it is.
 _routes: dict[int, Route | None] = {
+    id(deepcopy): _copying,
     **dict.fromkeys(map(id, OUTPUT), _input_or_output),
     **dict.fromkeys(map(id, ABOUT_THE_OBJECT), _about_the_object),
     **dict.fromkeys(map(id, OF_AN_ITERABLE), _of_an_iterable),

@@ -4,6 +4,7 @@ An array is new if nothing else refers to it or to its memory. Then a traced con
 without any alias missing a later write.
 """
 
+import copy
 import sys
 from typing import Any
 
@@ -14,6 +15,7 @@ from ..core.context import context
 from ..core.ownership import has_memory_of_its_own, is_sole_holder
 from ..core.records import Direct
 from ..core.values import same_kind
+from ..structures import float_leaves
 
 _SEQUENCES = (list, tuple)
 _MOST_RESULTS = 8  # a longer tuple or list holds data, not the several results of a function
@@ -24,6 +26,16 @@ def _references(value: object) -> int:
 
 
 _SOLE = _references(np.empty(1))  # the count for an argument that nothing else holds
+
+
+def deep_copy(x: Any, memo: dict[int, Any] | None = None) -> Any:
+    """`copy.deepcopy`, whose arrays are new however deep they lie."""
+    memo = {} if memo is None else memo
+    for leaf in float_leaves(x):
+        if type(leaf) is np.ndarray and id(leaf) not in memo:
+            memo[id(leaf)] = assignable(leaf.copy("K"))
+            memo.setdefault(id(memo), []).append(leaf)  # where `copy` keeps the originals alive
+    return copy.deepcopy(x, memo)
 
 
 def assignable_if_new(value: Any) -> Any:

@@ -1,5 +1,6 @@
 """Calls the user's function while a tape is open."""
 
+from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
@@ -38,4 +39,4 @@ def run_on(tape: Tape, function: Function, args: Sequence[Any], reach: Reach, **
 def _as_output(leaf: object) -> Any:
     if isinstance(leaf, Composite):
         return leaf.as_output() if leaf.is_differentiated() else leaf.plain()
-    return settled(leaf if isinstance(leaf, Traced) or not holds_traced(leaf) else operand(leaf))
+    return settled(leaf if isinstance(leaf, Traced | deque) or not holds_traced(leaf) else operand(leaf))

@@ -5,6 +5,7 @@ traced arguments. They belong to a tape that lasts for that call alone, and no u
 """
 
 import functools
+from collections import deque
 from types import ModuleType
 from typing import Any
 
@@ -169,7 +170,7 @@ def by_rules(run: Run, function: Function, args: Any, kwargs: dict[str, Any], na
         if has_fields(each) and not isinstance(each, tuple):
             run.refuse(f"a {type(each).__name__} that is handed to {name_of(name or function)} as an array")
     call = _Call(run, wraps_constants=True)
-    args = map_leaves(call.traced, tuple(args))
+    args = map_leaves(call.traced, tuple(list(each) if type(each) is deque else each for each in args))
     kwargs = map_leaves(call.traced, kwargs) if kwargs else kwargs
     if call.others:
         called_back = any(

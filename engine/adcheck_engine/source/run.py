@@ -164,7 +164,7 @@ class Run(abc.ABC):
             place = tuple(np.asarray(each[index]) for each in places)
             unique = not place[0].shape  # windows that overlap reach one entry by several indices
         if self.loans and are_outstanding(self.loans.get(id(root), [])):
-            self.refuse("a write to an array that a sparse matrix holds")
+            self.refuse("a write to an array that SciPy overwrites, or that a sparse matrix holds")
         before = fresh(array[index])
         array[index] = value
         self.steps.append(Overwritten(root, place, before))

@@ -54,9 +54,10 @@ def _length(x: Array) -> Array:
 _SEPARATION = Nonlinear(_length, _push, _pull)
 
 
-def _between(u: Array, v: Array, metric: Any, p: float = 2, **options: Any) -> Array:
+def _between(name: str, u: Array, v: Array, metric: Any, p: float = 2, **options: Any) -> Array:
     if options or metric not in (*_ORDERS, "sqeuclidean", "minkowski", "cosine"):
-        no_rule(f"the metric {metric!r} with these options", "Write the distance out in NumPy")
+        given = "".join(f" and {option}=" for option in options)
+        no_rule(f"scipy.spatial.distance.{name} with the metric {metric!r}{given}", "Write the distance out in NumPy")
     if metric == "cosine":
         return 1 - np.sum(u * v, -1) / (np.linalg.norm(u, axis=-1) * np.linalg.norm(v, axis=-1))
     if metric == "sqeuclidean":
@@ -67,13 +68,13 @@ def _between(u: Array, v: Array, metric: Any, p: float = 2, **options: Any) -> A
 
 @twin_of(distance)
 def cdist(exact: Any, XA: ArrayLike, XB: ArrayLike, metric: Any = "euclidean", kwargs: Any = None) -> Array:
-    return _between(array(XA)[:, None], array(XB), metric, **kwargs or {})
+    return _between("cdist", array(XA)[:, None], array(XB), metric, **kwargs or {})
 
 
 @twin_of(distance)
 def pdist(exact: Any, X: ArrayLike, metric: Any = "euclidean", kwargs: Any = None) -> Array:
     first, second = np.triu_indices(len(array(X)), 1)
-    return _between(array(X)[first], array(X)[second], metric, **kwargs or {})
+    return _between("pdist", array(X)[first], array(X)[second], metric, **kwargs or {})
 
 
 @twin_of(distance)

@@ -290,9 +290,20 @@ REFUSING[linalg.lobpcg] = for_constants_only(
 
 
 @implements(linalg.expm_multiply)
-def expm_multiply(A: Any, B: Any) -> Array:
+def expm_multiply(
+    A: Any, B: Any, start: Any = None, stop: Any = None, num: Any = None, endpoint: Any = None, traceA: Any = None
+) -> Array:
     name = "scipy.sparse.linalg.expm_multiply"
     if A.shape[0] > _LARGEST_DENSE or is_sparse(B):
         no_rule(f"{name} of a sparse `B`, or of more than {_LARGEST_DENSE} unknowns,")
-    exact = _exact(linalg.expm_multiply, A, B)
-    return like(exponential(entries_of(A).dense()) @ array(B), exact, name)
+    if isinstance(A, linalg.LinearOperator):
+        no_rule(f"{name} of a LinearOperator", "Use a sparse matrix")
+    exact = _exact(linalg.expm_multiply, A, B, start, stop, num, endpoint, traceA)
+    matrix = entries_of(A).dense()
+    if all(each is None for each in (start, stop, num, endpoint)):
+        return like(exponential(matrix) @ array(B), exact, name)
+    intervals = max(len(exact) - (endpoint is None or bool(endpoint)), 1)
+    step, states = exponential((stop - start) / intervals * matrix), [exponential(start * matrix) @ array(B)]
+    for _ in range(len(exact) - 1):
+        states.append(step @ states[-1])
+    return like(np.stack(states), exact, name)

@@ -19,6 +19,8 @@ _LARGEST_DENSE = 300  # equations, for the Jacobian of an implicit method
 _OUTGROWN = 1e3  # times; by then a looser tolerance is worth the restart of the method
 _INSTANT = 1e-13  # relative; a jump in the slope cannot be placed in time much more closely
 _IDLE_STEPS = 50  # in a row that are shorter than an instant. LSODA would go on with them for ever.
+# So many evaluations that add so little to the time covered mean a slope that chatters, and would never end.
+_STALLED, _PROGRESS = 20_000, 1e-4
 _BLUR = 1e-7  # of an entry's size; if an instant matters more, the slope is singular and does not just jump
 
 
@@ -92,11 +94,16 @@ class _Path:
     def __init__(
         self, solver: Solver, slope: Function, t: float, y: Array, method: Any, options: dict[str, Any]
     ) -> None:
-        self._solver, self._slope, self._method, self._options = solver, slope, method, options
+        self._solver, self._function, self._method, self._options = solver, slope, method, options
+        self._begin, self._mark, self._evaluations = t, t, 0  # since the time was at the mark
         self.t, self._y, self._peaks = t, y, np.abs(y)
         self._blur = np.zeros(len(y))  # what an instant is worth at the jumps so far
         self._next_look, self._idle = self._peaks, 0
         self.stepper: Any = None
+
+    def _slope(self, t: float, y: Array) -> Array:
+        self._evaluations += 1
+        return self._function(t, y)
 
     def _tolerances(self) -> np.ndarray:
         return np.maximum(self._solver.absolute_tolerances(self._peaks), self._blur)
@@ -134,7 +141,9 @@ class _Path:
         self._idle = self._idle + 1 if abs(self.stepper.t - self.t) <= _INSTANT / 100 * abs(self.t) else 0
         self.t, self._y = self.stepper.t, self.stepper.y.copy()
         self._peaks = np.maximum(self._peaks, np.abs(self._y))
-        return bool(np.isfinite(self._y).all())
+        if abs(self.t - self._mark) > _PROGRESS * abs(self.t - self._begin):
+            self._mark, self._evaluations = self.t, 0
+        return self._evaluations < _STALLED and bool(np.isfinite(self._y).all())
 
     def is_sharp(self) -> bool:
         return bool(np.all(self._blur <= _BLUR * self._solver.magnitudes(self._peaks).ravel()))
