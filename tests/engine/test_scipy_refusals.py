@@ -86,7 +86,9 @@ REFUSED = {
         "r"
     ],
     "`rlist` of": lambda x: integrate.quad(lambda t: x[0] * t, 0, 1, full_output=1)[2]["rlist"][0],
-    "cdist with the metric 'mahalanobis' and VI=": lambda x: distance.cdist(P, P, "mahalanobis", VI=np.diag(x)),
+    "cdist with the metric 'mahalanobis' and VI=": lambda x: distance.cdist(
+        P, P, "mahalanobis", VI=np.diag(x)
+    ),
     "expm_multiply of a LinearOperator": lambda x: ssl.expm_multiply(ssl.aslinearoperator(P), x),
     "holds": shared_with_an_array,
     "holds|sparse matrix": written_through_its_data,

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import hashlib
 import pickle
+import shelve
 import threading
 
 import numpy as np
@@ -34,7 +35,10 @@ SPECIAL = {
     "scipy.stats.boxcox_llf": (lambda x: stats.boxcox_llf(x[0], Y), [0]),
     "Barycentric": (lambda x: interpolate.BarycentricInterpolator([0, 1, 2.0], [1, 2.0, 0])(x[0]) + 0, [1]),
     "`.data` of a sparse": (lambda x: sparse.csr_array(np.diag(x)).data.sum(), [0, 1]),
-    "`.nonzero` of a sparse": (lambda x: x[sparse.csr_array((x, ([0, 1], [1, 0]))).nonzero()[0]].sum(), [0, 1]),
+    "`.nonzero` of a sparse": (
+        lambda x: x[sparse.csr_array((x, ([0, 1], [1, 0]))).nonzero()[0]].sum(),
+        [0, 1],
+    ),
     "`.indices` of a sparse": (lambda x: x[sparse.csr_array(np.diag(x)).indices].sum(), [0, 1]),
     "np.real_if_close": (lambda x: np.real_if_close(np.exp(1j * x)).imag.sum(), [0, 0]),
 }
@@ -212,6 +216,12 @@ def test_an_iteration_that_starts_at_its_solution_is_refused(test, mode):
 
 
 @every_mode
+def test_a_load_below_the_tolerance_is_refused_as_zero_is(mode):
+    with pytest.raises(engine.EscapeError, match="ends an iteration"):
+        engine.grad(newton, mode=mode)(np.array([1e-14, -1e-30]))
+
+
+@every_mode
 def test_an_iteration_that_ends_at_a_stroke_is_right_or_refused(mode):
     def descent(b):
         u, r = np.zeros(2), b
@@ -232,13 +242,22 @@ def test_an_iteration_that_ends_at_a_stroke_is_right_or_refused(mode):
         engine.grad(descent, mode=mode)(b)
 
 
-def test_a_guard_or_an_iteration_that_converges_is_still_compiled():
+@every_mode
+def test_a_guard_or_an_iteration_that_converges_takes_no_further_call(mode):
+    weights = iter([2.0])
+
     def guarded(x):
+        if not np.allclose(x / x, 1):
+            raise ValueError("not finite")
         if abs(x.sum() - 1.2) > 1e-9:
             raise ValueError("not normalised")
-        return newton(x)
+        return next(weights) * newton(x)
 
-    gradient = engine.grad(guarded, mode="compiled")
+    assert_allclose(engine.grad(guarded, mode=mode)(Y[2:4]), 2 * differenced(newton, Y[2:4]), rtol=1e-6)
+
+
+def test_a_tolerance_that_cuts_no_iteration_short_is_still_compiled():
+    gradient = engine.grad(lambda x: newton(x) + max(0 * x[0], 1e-12), mode="compiled")
     assert_allclose(gradient(Y[2:4]), differenced(newton, Y[2:4]), rtol=1e-6)
     assert not gradient.fallback_reason
 
@@ -272,6 +291,30 @@ def test_a_cache_on_disk_is_refused(kind, mode, tmp_path):
     with pytest.raises(engine.EscapeError, match="earlier call"):
         engine.grad(f, mode=mode)(Y)
     assert len(list(tmp_path.iterdir())) == 1
+
+
+@every_mode
+def test_a_cache_on_a_shelf_is_refused(mode, tmp_path):
+    def f(x):
+        with shelve.open(str(tmp_path / "cache")) as shelf:
+            if (key := str(x)) not in shelf:
+                shelf[key] = np.sum(x**2)
+            return shelf[key]
+
+    f(Y)
+    with pytest.raises(engine.EscapeError, match="earlier call"):
+        engine.grad(f, mode=mode)(Y)
+
+
+@every_mode
+def test_a_log_may_be_written_to_a_file(mode, tmp_path):
+    def f(x):
+        line = f"at {x}"
+        with open(tmp_path / "log", "a") as log:
+            log.write(line)
+        return x @ x
+
+    assert_allclose(engine.grad(f, mode=mode)(Y), 2 * Y)
 
 
 @every_mode

@@ -30,7 +30,7 @@ ELEMENTWISE = [
         np.sinc(v / 9)
         np.i0(v * 20) / 1e15
         np.angle(v + 1j * w, deg=True)
-        np.real_if_close(v + 0j)
+        np.real_if_close(v + 0j)  # special case
         np.astype(v, complex)
         v ** ints, 2 ** v, v ** 3, v ** -2, p ** 0.5, v ** 0, ints.astype(np.int8) ** (p + 1)
         (p - 2) ** (v + 0j)  # real

@@ -144,7 +144,9 @@ def call_discrete(function: Function, args: tuple[Any, ...], kwargs: dict[str, A
     result = function(*args, **kwargs) if recorder is None else recorder.call(function, args, kwargs)
     if result is NotImplemented:
         no_rule(name_of(function))
-    if not (is_a_flag(result) or function in _ABOUT_THE_FORM) and any(map(has_derivative, traced_among(given))):
+    if not (is_a_flag(result) or function in _ABOUT_THE_FORM) and any(
+        map(has_derivative, traced_among(given))
+    ):
         note_reading(result)
     return assignable(result)
 

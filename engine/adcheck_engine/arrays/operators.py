@@ -95,7 +95,10 @@ def _discrete(name: str, ufunc: np.ufunc) -> Function:
         if (
             context.observer is not None
             or context.memories is not None
-            or (type(right) is not int and (is_equality or may_be_a_tolerance(raw(right), isinstance(right, Traced))))
+            or (
+                type(right) is not int
+                and (is_equality or may_be_a_tolerance(raw(right), isinstance(right, Traced)))
+            )
             or OWNERS[sys._getframe(1).f_globals.get("__name__")] is _LIBRARY
         ):
             note_decision(ufunc, (left, right))

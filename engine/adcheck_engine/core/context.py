@@ -109,7 +109,9 @@ def note_comparison(function: Function, args: tuple[object, ...]) -> None:
             refuse(error, *args)
     if function in TESTS and context.tapes and not is_gravest(context.tapes[-1].tie):
         moving = [any(map(has_derivative, traced_among([each]))) for each in args]
-        if any(moving) and (tie := tie_at(function, args, moving, [each.residuals for each in context.tapes])):
+        if any(moving) and (
+            tie := tie_at(function, args, moving, [each.residuals for each in context.tapes])
+        ):
             _note_tie(tie)
 
 
@@ -119,9 +121,9 @@ def note_special_case(name: str) -> None:
         _note_tie(special_case(name))
 
 
-def note_foreign_call(function: object) -> None:
+def note_foreign_call(function: object, args: tuple[object, ...]) -> None:
     """For a function of Python's or of a library's, which may read a file."""
-    if context.tapes and context.tapes[-1].has_read and (tie := tie_at_a_file(function)):
+    if context.tapes and (tie := tie_at_a_file(function, args, context.tapes[-1].has_read)):
         _note_tie(tie)
 
 

@@ -13,7 +13,14 @@ _GIVE_IT_A_RULE = (
     "through adcheck.stop_gradient if they are meant to be constant"
 )
 _DENSE = "Take `.toarray()`, and use {}"
-_SPLINES = ("Akima1DInterpolator", "BSpline", "CubicHermiteSpline", "CubicSpline", "PchipInterpolator", "PPoly")
+_SPLINES = (
+    "Akima1DInterpolator",
+    "BSpline",
+    "CubicHermiteSpline",
+    "CubicSpline",
+    "PchipInterpolator",
+    "PPoly",
+)
 _ONLY_CALL_IT = (
     "Only a call of a spline has one: use `spline(x, nu)` for a derivative, scipy.integrate.quad of the "
     "spline for an integral, and brentq for a root"

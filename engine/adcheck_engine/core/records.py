@@ -156,6 +156,7 @@ class Tie(NamedTuple):
 
     refusal: str  # should it turn out to matter
     kind: TieKind
+    tolerance: float = 0.0  # a smaller move may not change the outcome
 
 
 class CotangentStore(Protocol):

@@ -8,7 +8,7 @@ small, and skips an iteration. Most ties do no harm, so this only notes them, fo
 import math
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from types import FrameType
 from typing import Any
 
@@ -17,9 +17,9 @@ import numpy as np
 from .aliases import Function
 from .frames import user_line
 from .library_names import library_call
-from .packages import ENGINE, OWNERS, Owner, is_own, package_of
+from .packages import ENGINE, OWNERS, Owner, home_package, is_own, package_of
 from .records import Tie, TieKind, raw
-from .tolerances import LARGEST, ORDERINGS, Residuals, residual_of
+from .tolerances import LARGEST, ORDERINGS, Residuals, is_a_guard, residual_of
 from .values import concrete, detached, substituted
 
 _READERS = ("open", "load", "read", "fromfile", "genfromtxt", "memmap")  # how their names start
@@ -80,17 +80,22 @@ def _finds_a_stored_value(function: Function, value: Any, constant: Any, frame: 
 
 
 def _ends_an_iteration(
-    function: Function, args: Sequence[Any], moving: Sequence[bool], frame: FrameType, histories: Sequence[Residuals]
+    function: Function,
+    args: Sequence[Any],
+    moving: Sequence[bool],
+    frame: FrameType,
+    histories: Sequence[Residuals],
 ) -> Tie | None:
     if not (residual := residual_of(function, substituted(raw, args), moving)):
         return None
     place = frame.f_code, frame.f_lineno
-    if not sum(each.is_sudden(place, *residual) for each in histories):
+    if not sum(each.is_sudden(place, residual) for each in histories) or is_a_guard(frame):
         return None
     return Tie(
         f"the test at {user_line()} ends an iteration before its derivative has converged, as when it starts "
         "at the solution. Take one more step before the test, start elsewhere, or use scipy.optimize.fsolve.",
         TieKind.TOLERANCE,
+        residual.tolerance,
     )
 
 
@@ -120,10 +125,16 @@ def tie_at(
     )
 
 
-def tie_at_a_file(function: object) -> Tie | None:
-    """For a call after text was made from a differentiated value, which may have become a file's name."""
+def _only_writes(mode: object) -> bool:
+    return type(mode) is str and mode.strip("bt") in ("w", "a", "x")
+
+
+def tie_at_a_file(function: object, args: Iterable[object], has_read: bool) -> Tie | None:
+    """`has_read` tells whether text was made from a differentiated value. A shelf gets its key only later."""
     name = getattr(function, "__name__", None)
-    if not (isinstance(name, str) and name.startswith(_READERS)):
+    if not (isinstance(name, str) and name.startswith(_READERS)) or any(map(_only_writes, args)):
+        return None
+    if not has_read and home_package(function) != "shelve":
         return None
     return Tie(
         f"`{name}` at {user_line()} may read a result from an earlier call, under a name that was made from "

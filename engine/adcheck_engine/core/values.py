@@ -48,7 +48,9 @@ def is_a_flag(value: object) -> bool:
 
 def _is_nest(value: object) -> bool:
     """Whether NumPy looks inside the value for numbers."""
-    return isinstance(value, (list, tuple, deque)) or (isinstance(value, np.ndarray) and value.dtype.kind == "O")
+    return isinstance(value, (list, tuple, deque)) or (
+        isinstance(value, np.ndarray) and value.dtype.kind == "O"
+    )
 
 
 def _traced_in(values: Iterable[Any]) -> Iterator[Traced]:

@@ -113,7 +113,7 @@ def _route_anew(function: Any, args: Arguments) -> tuple[Any, Arguments]:
 
 
 def _input_or_output(function: Any, args: Arguments) -> tuple[Any, Arguments]:
-    note_foreign_call(function)
+    note_foreign_call(function, args)
     return (when_repeated(function, args) if context.repeats else function), args
 
 
@@ -171,7 +171,7 @@ def _shortened(function: Any, route: Route | None) -> Route | None:
 def _into_library(function: Any, args: Arguments) -> tuple[Any, Arguments]:
     if libraries.is_live((function, *args)):
         return stand_in_for(function, invoke) or libraries.followed(function, _copy_of), args
-    note_foreign_call(function)
+    note_foreign_call(function, args)
     # What a callback will return cannot be known beforehand.
     if context.tapes and any(map(_is_users_callback, args)) and (stand_in := stand_in_for(function, invoke)):
         return stand_in, args

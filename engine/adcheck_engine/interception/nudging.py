@@ -26,7 +26,8 @@ _SAME_SLOPE, _SAME_BESIDE_THE_LARGEST = 1e-6, 1e-9  # both relative
 _seeds = itertools.count()  # a cache that cannot be put back must not know the nudged points next time
 
 
-def _nudged(args: Sequence[Any], size: float, seed: int) -> Any:
+def _nudged(args: Sequence[Any], size: float, least: float, seed: int) -> Any:
+    """A number under `least` moves as far as that would."""
     random = np.random.default_rng(seed)
 
     def moved(leaf: Any) -> Any:
@@ -36,7 +37,7 @@ def _nudged(args: Sequence[Any], size: float, seed: int) -> Any:
         if np.iscomplexobj(leaf):
             move = move * (1 + 1j)
         new = np.array(leaf)
-        new += size * move * np.where((leaf == 0) | ~np.isfinite(leaf), 1, np.abs(leaf))
+        new += size * move * np.where((leaf == 0) | ~np.isfinite(leaf), 1, np.maximum(np.abs(leaf), least))
         return new if isinstance(leaf, np.ndarray) else type(leaf)(new)
 
     return map_leaves(moved, tuple(args))
@@ -45,17 +46,19 @@ def _nudged(args: Sequence[Any], size: float, seed: int) -> Any:
 class _Sides:
     """The slopes on both sides of a point. A side outside the function's domain takes those of the other."""
 
-    def __init__(self, function: Function, args: Sequence[Any], mode: str, size: float, seed: int) -> None:
+    def __init__(
+        self, function: Function, args: Sequence[Any], mode: str, size: float, least: float, seed: int
+    ) -> None:
         outcomes = []
         for sign in (1, -1):
             try:
-                outcomes.append(trial(function, _nudged(args, sign * size, seed), mode))
+                outcomes.append(trial(function, _nudged(args, sign * size, least, seed), mode))
             except DifferentiationError:
                 raise
             except Exception:
                 continue
         self.slopes, self.steps = [each.slopes for each in outcomes], {each.steps for each in outcomes}
-        self.tests = max((each.tests for each in outcomes), default=0)
+        self.tests = {each.tests for each in outcomes}
 
     def gap(self, slopes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """From each slope to the middle of those beside it, and between those. NaN if unknown."""
@@ -74,9 +77,10 @@ def _is_confirmed(
     rounding = 100 * max((float(np.finfo(dtype_of(each)).eps) for each in leaves), default=0)
     is_a_tolerance = tie.kind is TieKind.TOLERANCE
     size, seed = max(_NUDGE_OF_A_RESIDUAL if is_a_tolerance else _NUDGE, rounding), next(_seeds)
+    least = min(1, _WIDER * tie.tolerance / size)
     again = trial(function, args, mode)  # first, since a nudge displaces a cache that cannot be put back
-    near, far = _Sides(function, args, mode, size, seed), None
-    if is_a_tolerance and near.tests <= again.tests:
+    near, far = _Sides(function, args, mode, size, least, seed), None
+    if is_a_tolerance and near.tests <= {again.tests}:
         return True  # it cuts no iteration short. A case that the user writes out is theirs to check.
     if context.tapes and context.tapes[0].compiles:
         context.tapes[0].give_up("it meets a special case, whose derivative has to be confirmed")
@@ -88,7 +92,7 @@ def _is_confirmed(
         gap, kink = near.gap(slopes)
         if not (apart := gap > kink + slack).any():
             return True
-        far = far or _Sides(function, args, mode, _WIDER * size, seed)
+        far = far or _Sides(function, args, mode, _WIDER * size, least, seed)
         return bool(np.all(far.gap(slopes)[0][apart] > _GROWTH * gap[apart]))
 
     if agrees(slopes_of(sweep, mode, args, value)):

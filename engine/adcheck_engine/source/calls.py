@@ -154,7 +154,7 @@ def _python_function(run: Run, function: Any, args: tuple[Any, ...], kwargs: dic
     module, package = str(function.__globals__.get("__name__")), package_of(function.__globals__)
     if not is_users(package):
         if module in _ONLY_REGISTER or not exposes(run, function, *args, *kwargs.values()):
-            run.note_foreign_call(function)
+            run.note_foreign_call(function, *args, *kwargs.values())
             return function(*args, **kwargs)
         if module.startswith(_ONLY_REPORT):
             return observed(run, function, args, kwargs)

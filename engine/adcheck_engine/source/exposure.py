@@ -86,7 +86,7 @@ def foreign(run: Run, function: Function, args: Any, kwargs: dict[str, Any], why
     if exposes(run, function, *args, *kwargs.values()):
         why = why or "is compiled code without a rule"
         run.refuse(f"a differentiated value into {name_of(function)}, which {why}")
-    run.note_foreign_call(function)
+    run.note_foreign_call(function, *args, *kwargs.values())
     return function(*args, **kwargs)
 
 

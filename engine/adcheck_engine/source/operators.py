@@ -147,7 +147,12 @@ def _discrete(ufunc: np.ufunc, method: str) -> Helper:
     def apply(run: Run, a: Any, b: Any) -> Outcome:
         if run.memories is not None or (
             (id(a) in run.keys or id(b) in run.keys or type(a) not in SCALARS or type(b) not in SCALARS)
-            and (is_equality or may_be_a_tolerance(b, id(b) in run.keys) or may_be_a_tolerance(a, False) or OWNERS[sys._getframe(1).f_globals.get("__name__")] is Owner.LIBRARY)
+            and (
+                is_equality
+                or may_be_a_tolerance(b, id(b) in run.keys)
+                or may_be_a_tolerance(a, False)
+                or OWNERS[sys._getframe(1).f_globals.get("__name__")] is Owner.LIBRARY
+            )
         ):
             run.note_decision(ufunc, a, b)
         if type(a) in SCALARS and type(b) in SCALARS and not (overridden_numpy or method == "floordiv"):

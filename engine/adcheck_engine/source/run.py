@@ -194,9 +194,8 @@ class Run(abc.ABC):
             for parts in zip(*map(_parts, args[:2]), strict=False):
                 self.note_test(function, *parts)
 
-    def note_foreign_call(self, function: object) -> None:
-        if self.has_read:
-            self.tie = graver(self.tie, tie_at_a_file(function))
+    def note_foreign_call(self, function: object, *args: object) -> None:
+        self.tie = graver(self.tie, tie_at_a_file(function, args, self.has_read))
 
     def note_search(self, container: object, member: object) -> None:
         if isinstance(container, list | tuple | deque) and any(map(self.is_differentiated, _parts(member))):

@@ -57,7 +57,10 @@ _SEPARATION = Nonlinear(_length, _push, _pull)
 def _between(name: str, u: Array, v: Array, metric: Any, p: float = 2, **options: Any) -> Array:
     if options or metric not in (*_ORDERS, "sqeuclidean", "minkowski", "cosine"):
         given = "".join(f" and {option}=" for option in options)
-        no_rule(f"scipy.spatial.distance.{name} with the metric {metric!r}{given}", "Write the distance out in NumPy")
+        no_rule(
+            f"scipy.spatial.distance.{name} with the metric {metric!r}{given}",
+            "Write the distance out in NumPy",
+        )
     if metric == "cosine":
         return 1 - np.sum(u * v, -1) / (np.linalg.norm(u, axis=-1) * np.linalg.norm(v, axis=-1))
     if metric == "sqeuclidean":

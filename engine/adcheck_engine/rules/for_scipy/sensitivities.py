@@ -125,7 +125,9 @@ def _flow(problem: Problem, times: np.ndarray, solver: Solver, base: Function | 
 
     sizes = solver.magnitudes(np.max(np.abs(concrete(states)), 0))
     if misses_a_jump(solve, concrete(jacobian), sizes, concrete(inputs), floors):
-        fault = "of a function that jumps" if is_first_order else "to a higher order, of a function with a kink"
+        fault = (
+            "of a function that jumps" if is_first_order else "to a higher order, of a function with a kink"
+        )
         no_rule(
             f"{solver.name} {fault} where a differentiated value decides,",
             "Integrate each smooth stretch by a call of its own, or make the function smooth",

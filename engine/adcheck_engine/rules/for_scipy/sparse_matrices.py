@@ -24,7 +24,9 @@ from ..table import array, no_rule, operand
 from ..twins import with_derivative_of
 from .entries import Entries, of_dense, overwritten, summed
 
-_ABOUT_THE_FORM = frozenset({"shape", "ndim", "dtype", "format", "getformat", "get_shape", "has_canonical_format"})
+_ABOUT_THE_FORM = frozenset(
+    {"shape", "ndim", "dtype", "format", "getformat", "get_shape", "has_canonical_format"}
+)
 # These leave out the entries that SciPy has dropped, and the second kind every zero.
 _OF_THE_STORED = frozenset({"nnz", "size", "getnnz", "indices", "indptr", "row", "col", "coords", "offsets"})
 _OF_THE_NONZERO = frozenset({"nonzero", "count_nonzero"})

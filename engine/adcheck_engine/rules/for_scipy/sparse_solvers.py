@@ -291,7 +291,13 @@ REFUSING[linalg.lobpcg] = for_constants_only(
 
 @implements(linalg.expm_multiply)
 def expm_multiply(
-    A: Any, B: Any, start: Any = None, stop: Any = None, num: Any = None, endpoint: Any = None, traceA: Any = None
+    A: Any,
+    B: Any,
+    start: Any = None,
+    stop: Any = None,
+    num: Any = None,
+    endpoint: Any = None,
+    traceA: Any = None,
 ) -> Array:
     name = "scipy.sparse.linalg.expm_multiply"
     if A.shape[0] > _LARGEST_DENSE or is_sparse(B):
