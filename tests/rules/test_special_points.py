@@ -112,6 +112,8 @@ def summed(source):
     ("la.pinv(x)", np.eye(2), -np.ones((2, 2))),
     ("la.lstsq(x, np.ones(3))[0]", np.eye(3, 2), [[-1, -1], [-1, -1], [1, 1]]),
     # Unused entries
+    ("np.sqrt(np.array([0, 4.0]) / x)", [1, 1], [0, -1]),
+    ("stats.truncnorm.logpdf(x[0], 0, np.inf / x[1])", [0.5, 2], [-0.5, 0]),
     ("np.nansum(np.sqrt(x))", [-1, 4], [0, 0.25]),
     ("np.nanmean(np.log(x), 1)[1]", [[-1, -1], [-1, 2]], [[0, 0], [0, 0.5]]),
     ("np.nanmax(np.sqrt(x)) + np.nanmedian(np.sqrt(x))", [-1, 4], [0, 0.5]),
@@ -164,6 +166,7 @@ def test_gradient(source, point, expected, mode):
         ("la.eigvals(x).real", np.eye(3, k=1)),
         ("np.angle(x[0] + 1j * x[1])", [0, 0]),
         ("np.median(x)", [1, 2, nan]),
+        ("(x > 0) * np.sqrt(x)", [0]),
         ("values, vectors = la.eigh(x); (vectors * np.log(values)) @ vectors.T", np.eye(3)),
         ("values, vectors = la.eigh(x); (vectors * values ** 2) @ vectors.T", REPEATED),
         ("values, vectors = la.eig(x); ((vectors * values) @ la.inv(vectors)).real", np.eye(2)),
@@ -213,6 +216,8 @@ SINGULAR = [
     ("np.var(x * 1j)", [1, 1], [[0.5, -0.5], [-0.5, 0.5]]),
     ("np.where(x > 0, np.sqrt(x), x * x)", [-1, 1], [[2, 0], [0, -0.25]]),
     ("np.nansum(np.log(x))", [-1, 2], [[0, 0], [0, -0.25]]),
+    ("la.norm((x[:, None] - x)[..., None], axis=-1)[0, 1] ** 2", [1, 3], [[2, -2], [-2, 2]]),
+    ("np.sqrt(np.array([0, 4.0]) / x)", [1, 1], [[0, 0], [0, 1.5]]),
     *(("la.det(x)", a, permutation_hessian(a)) for a in SINGULAR),
     *(("-la.det(x * 1j).imag", a, permutation_hessian(a)) for a in SINGULAR if len(a) == 3),
 )

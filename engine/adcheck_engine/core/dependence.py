@@ -17,7 +17,7 @@ from .errors import MissingDerivativeError
 from .fitting import fit, spread
 from .records import Missing, Node, Tape, Traced, raw
 from .rule_kinds import INPUT, ITEM, Elementwise, Opaque
-from .values import concrete, detached, is_differentiable
+from .values import concrete, detached, has_derivative, is_differentiable
 
 
 def holds_nan(value: Array) -> bool:
@@ -61,9 +61,12 @@ def _marked(mask: Any, like: Any) -> Any:
     return np.where(mask, complex(np.nan, np.nan) if dtype.kind == "c" else np.nan, 0).astype(dtype)[()]
 
 
-def _used(rule: Elementwise, position: int, mask: Any, out: Array, args: Sequence[Any]) -> Array:
+def _used(rule: Elementwise, position: int, mask: Any, node: Node) -> Array:
     """The marked entries of an elementwise result that use one argument."""
-    partial = rule.partials[position]
+    partial, out, args = rule.partials[position], node.out, node.args
+    # Not so for a product: a constant factor may be `x > 0`, which is zero only just.
+    if rule.keeps_zero and position == 1 and node.parents[0] is None and not has_derivative(args[0]):
+        mask = mask & ~((concrete(args[0]) == 0) & (concrete(out) == 0) & np.isfinite(concrete(args[1])))
     if partial is not None and rule.selects:
         mask = mask & (partial(np.float64(1), concrete(out), *map(concrete, args)) != 0)
     return np.broadcast_to(mask & (partial is not None), out.shape)
@@ -76,7 +79,7 @@ def used_entries(node: Node, mask: Any, wanted: Sequence[bool]) -> list[Any]:
         return rule.used_by(mask)
     if isinstance(rule, Elementwise):
         parts: Sequence[Any] = [
-            _marked(_used(rule, k, mask, out, args), out) if want else None
+            _marked(_used(rule, k, mask, node), out) if want else None
             for k, want in enumerate(wanted[: len(rule.pulls)])
         ]
     else:
@@ -95,7 +98,7 @@ def _forward(node: Node, masks: Sequence[Any]) -> Any:
     if isinstance(rule, Opaque):
         return rule.moved_by(masks)
     if isinstance(rule, Elementwise):
-        return np.any([_used(rule, k, m, out, args) for k, m in enumerate(masks) if m is not None], axis=0)
+        return np.any([_used(rule, k, m, node) for k, m in enumerate(masks) if m is not None], axis=0)
     marks = [_marked(*pair) for pair in zip(masks, args, strict=True)]
     plain = concrete if rule.selects else _finite
     reached = rule.push(marks, plain(out), [plain(arg) for arg in args])
@@ -148,7 +151,7 @@ def sweep_used_entries_backward(
         elif isinstance(rule, Elementwise):
             reached = used_entries(node, mask, wanted)
             parts = [
-                _keep(_used(rule, k, mask, out, args), partial(g, out, *args)) if partial and want else None
+                _keep(_used(rule, k, mask, node), partial(g, out, *args)) if partial and want else None
                 for k, (partial, want) in enumerate(zip(rule.partials, wanted, strict=False))
             ]
         else:
@@ -185,7 +188,7 @@ def sweep_used_entries_forward(tape: Tape, seeds: dict[int, Any]) -> dict[int | 
         moving[index] = _forward(node, masks)
         if isinstance(rule, Elementwise):
             terms = [
-                _keep(_used(rule, k, masks[k], out, args), partial(t, out, *args))
+                _keep(_used(rule, k, masks[k], node), partial(t, out, *args))
                 for k, (partial, t) in enumerate(zip(rule.partials, tangents, strict=False))
                 if t is not None and partial is not None
             ]

@@ -246,6 +246,7 @@ class Tape:
     sweep: TangentStore | None = None  # forward mode's tangents so far
     running_rule = ""
     tie: Tie | None = None
+    singular_steps = 0  # that have no derivative at some of their entries
     has_read = False  # whether text or whole numbers were made from a differentiated value
     lasts_one_call = False  # as those of source mode do, whose values must not reach the user's code
     has_written_input = False  # whether a trace inside this one wrote to an argument that it had from here

@@ -7,11 +7,12 @@ import numpy as np
 
 from . import dependence
 from .constants import close
-from .context import quietly
+from .context import context, quietly
 from .cotangents import Cotangents
 from .fitting import fit
 from .records import Tape, Traced, settled
 from .rule_kinds import INPUT
+from .values import has_derivative
 
 
 def _sweep(tape: Tape, cotangents: Cotangents) -> None:
@@ -47,15 +48,22 @@ def pull_back(tape: Tape, seeds: Sequence[tuple[int, Any]], inputs: Sequence[int
     return quietly(_pull_back, tape, seeds, inputs)
 
 
+def _singular_steps() -> int:
+    return context.tapes[-1].singular_steps if context.tapes else 0
+
+
 def _pull_back(tape: Tape, seeds: Sequence[tuple[int, Any]], inputs: Sequence[int]) -> list[Any]:
     cotangents = Cotangents()
     known = cotangents.known
     for node, seed in seeds:
         cotangents.add(node, seed)
+    before = _singular_steps()
     _sweep(tape, cotangents)
     if cotangents.missing:
         dependence.refuse_if_missing_backward(tape, cotangents.missing, inputs)
-    if any(map(dependence.has_nan, map(known.get, inputs))):
+    # An enclosing trace would meet NaN in such a step, and could not tell an unused entry from a zero.
+    is_singular = _singular_steps() > before and not any(has_derivative(seed) for _, seed in seeds)
+    if is_singular or any(map(dependence.has_nan, map(known.get, inputs))):
         known = dependence.sweep_used_entries_backward(tape, seeds)
     return [settled(known.get(node)) for node in inputs]
 

@@ -16,6 +16,8 @@ class Elementwise(Rule):
     With `selects`, a zero partial means that the entry was not used, as in `maximum`.
     """
 
+    keeps_zero = False  # True for a quotient, in which a constant zero leaves the divisor unused
+
     def __init__(
         self,
         compute: Function,

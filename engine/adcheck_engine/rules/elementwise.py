@@ -63,7 +63,11 @@ def undefined_where(singular: ArrayLike, x: Array, name: str) -> Array:
 
     `name` is what a report calls the step.
     """
-    return x if _can_skip(singular) or not has_derivative(x) else _singular_step(name)(x, singular)
+    if _can_skip(singular) or not has_derivative(x):
+        return x
+    if context.tapes and np.any(raw(singular)):
+        context.tapes[-1].singular_steps += 1
+    return _singular_step(name)(x, singular)
 
 
 def over_length(x: Array, length: Array) -> Array:
@@ -169,6 +173,7 @@ ufunc(np.add, _same, _same, reads_constants=False)
 ufunc(np.subtract, _same, negated, reads_constants=False).pulls = (_same, _pull_subtrahend)
 ufunc(np.multiply, lambda t, y, a, b: t * b, lambda t, y, a, b: t * a)
 _DIVIDE = ufunc(np.divide, lambda t, y, a, b: t / b, lambda t, y, a, b: -t * y / b)
+_DIVIDE.keeps_zero = True
 _DIVIDE.pulls = (_DIVIDE.partials[0], _pull_divisor)
 ufunc(np.power, _power_base, _power_exponent)
 ufunc(np.float_power, _power_base, _power_exponent)

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special as sp
 
 from ...core.aliases import Array, Function
+from ...core.values import detached
 
 _LOG_ROOT_TWO_PI, _LOG_2 = math.log(2 * math.pi) / 2, math.log(2)
 
@@ -82,6 +83,7 @@ def _log1p_over(c: Array, z: Array) -> Array:
 
 def _normal_mass(a: Any, b: Any) -> Array:
     """Between two ends, of which either may be infinite. Each tail is taken where it is small."""
+    a, b = (np.where(np.isinf(end), detached(end), end) for end in (a, b))  # an infinite one does not move
     is_right = a > 0
     return sp.ndtr(np.where(is_right, -a, b)) - sp.ndtr(np.where(is_right, -b, a))
 
