@@ -1,5 +1,6 @@
 """Which operation is at fault. Each is checked on its own, at the values that it saw."""
 
+import contextlib
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -9,6 +10,7 @@ import numpy as np
 
 from adcheck.backends import registry
 from adcheck.backends.base import Backend, nothing
+from adcheck.blaming.pace import quickest
 from adcheck.checking import check_problem
 from adcheck.checking.layout import Layout
 from adcheck.checking.scene import Scene
@@ -61,7 +63,12 @@ def find_blame(scene: Scene, every_call: bool) -> Culprit:
         where = f"the operations of the {backend.name} backend are not recorded"
         return Culprit(where=where, may_be_a_rule=scene.problem.reference is None)
     backend.on_call = nothing  # the check is over, and so is its budget
-    return _Search(scene, recorder, every_call).run()
+    pace = quickest(scene)
+    with pace:
+        culprit = _Search(scene, recorder, every_call).run()
+    # A rule may be wrong only when it is compiled.
+    is_final = culprit.blame or isinstance(pace, contextlib.nullcontext)
+    return culprit if is_final else _Search(scene, recorder, every_call).run()
 
 
 def _hand_written(scene: Scene) -> Culprit:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from adcheck.backends import registry
 from adcheck.backends.base import nothing
 from adcheck.blaming.blame import SECONDS_FOR_RULES, Culprit, find_blame
+from adcheck.blaming.pace import quickest
 from adcheck.blaming.summary import has_culprit, reword
 from adcheck.checking.scene import Scene
 from adcheck.explaining import evidence
@@ -67,7 +68,8 @@ class Studies:
         if has_culprit(scene):
             reword(scene, culprit)
         shown = culprit.alone if culprit.alone and culprit.alone.ledger else scene
-        sweep, error_map = evidence.sweep(shown), evidence.error_map(shown)
+        with quickest(scene):
+            sweep, error_map = evidence.sweep(shown), evidence.error_map(shown)
         blame = _with_its_line(scene, culprit) if may_be_shown and self._tries_edits else culprit.blame
         explanation = Explanation(
             check=0,

@@ -56,3 +56,54 @@ def test_a_line_is_not_switched_off_by_assigning_to_a_temporary(module):
     """)
     blame = adcheck.check(model.f, X, gradient=model.gradient).explain().blame
     assert blame.fix.strip() == "pass"
+
+
+@pytest.mark.parametrize(
+    ("start", "part", "fix"),
+    [("i", "PAD : PAD + len(x)", "s = i * STRIDE"), ("i * STRIDE", ": len(x)", "return d[PAD:PAD + len(x)]")],
+)
+def test_a_stride_and_a_padding_are_named(module, start, part, fix):
+    model = module(f"""
+        STRIDE, PAD = 2, 1
+        def f(x):
+            return np.sum(np.sin(np.pad(x, PAD)[::STRIDE]))
+        def gradient(x):
+            p = np.pad(x, PAD)
+            d = 0 * p
+            for i, each in enumerate(p[::STRIDE]):
+                s = {start}
+                d[s] = np.cos(each)
+            return d[{part}]
+    """)
+    got = adcheck.check(model.f, X, gradient=model.gradient).explain().blame.fix
+    assert got.replace(" ", "") == fix.replace(" ", "")
+
+
+def test_a_graph_gets_no_loop_at_a_smaller_size(module):
+    model = module("""
+        def f(x, edges):
+            return np.sum(np.linalg.norm(x[edges[:, 0]] - x[edges[:, 1]], axis=1))
+        def gradient(x, edges):
+            d = x[edges[:, 0]] - x[edges[:, 1]]
+            force, g = d / np.linalg.norm(d, axis=1)[:, None], 0 * x
+            np.add.at(g, edges[:, 0], force)
+            np.add.at(g, edges[:, 1], force)
+            return g
+    """)
+    edges = np.array([[0, 1], [0, 2], [1, 2], [2, 3], [1, 3], [4, 0]])
+    result = adcheck.check(model.f, np.c_[X, X**2], constants={"edges": edges}, gradient=model.gradient)
+    assert result.explain().blame.fix.strip() == "np.add.at(g, edges[:, 1], -force)"
+
+
+def test_a_scan_that_runs_the_wrong_way(module):
+    jax = pytest.importorskip("jax")
+    model = module("""
+        import jax
+        @jax.custom_vjp
+        def total(x):
+            return jax.numpy.cumsum(x)
+        def backward(_, g):
+            return (jax.lax.scan(lambda c, each: (c + each,) * 2, 0 * g[0], g)[1],)
+        total.defvjp(lambda x: (total(x), None), backward)
+    """)
+    assert "reverse=True" in adcheck.check(model.total, jax.numpy.asarray(X[:3])).explain().blame.fix

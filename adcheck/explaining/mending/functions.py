@@ -252,7 +252,8 @@ def candidate(function: Editable, old: ast.AST, new: ast.AST, cost: float) -> Ca
     # `-outer(a, b)` reads better than `outer(-a, b)`, and `x` is better mended before it is returned.
     around = list(function.ancestors(old))
     cost += 0.03 * sum(isinstance(each, ast.Call | ast.BinOp) for each in around[:3])
-    cost += 0.25 * (isinstance(old, ast.Name) and isinstance(parent, ast.Tuple))
+    is_unpacked = isinstance(old, ast.Subscript) and isinstance(function.parents.get(parent), ast.Assign)
+    cost += 0.25 * ((isinstance(old, ast.Name) or is_unpacked) and isinstance(parent, ast.Tuple))
     return Candidate(cost + function.remoteness, (Change(function, old, new),))
 
 

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from adcheck.blaming.pace import is_quicker_eagerly
 from adcheck.checking.ledger import Ledger
 from adcheck.explaining.arrays import is_array
 from adcheck.explaining.mending import limits, syntax
@@ -115,9 +116,12 @@ class _Mender:
 
     @contextlib.contextmanager
     def _uncompiled(self, target: Target, eager: Watch) -> Iterator[None]:
-        """Runs eagerly, which is slow, if a compiled program would ignore an edit or keep it."""
+        """Runs eagerly if a compiled program would ignore an edit or keep it, or is compiled in each call."""
         recorder = self.case.recorder
-        if recorder is None or eager.codes.keys() <= self._run_each_time(target):
+        if recorder is None or (
+            eager.codes.keys() <= self._run_each_time(target)
+            and not is_quicker_eagerly(recorder, target.claim)
+        ):
             yield
             return
         recorder.forget_traces()

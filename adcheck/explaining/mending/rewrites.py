@@ -14,7 +14,7 @@ from adcheck.explaining.mending.dialect import Dialect
 from adcheck.explaining.mending.purity import full_name
 from adcheck.explaining.mending.sites import Tapped
 from adcheck.explaining.mending.syntax import changed
-from adcheck.explaining.mending.terms import Terms
+from adcheck.explaining.mending.terms import Term, Terms
 
 Rewrite = tuple[ast.AST, float]  # a new node, and its cost
 
@@ -110,6 +110,9 @@ class Rewriter:
         elif site and site.shape is not None:
             if site.kind is int and self._counts(node):
                 yield from self._off_by_one(node)
+                if isinstance(node, ast.Name) and site.runs > 1:  # a lost stride
+                    strides = (each for each in self._integers if each.scalar != 1)
+                    yield from ((syntax.product(node, [(each.node, 1)]), 0.5 + each.cost) for each in strides)
                 if isinstance(node, ast.Name | ast.Attribute) and not syntax.is_minus(site.parent):
                     yield syntax.negated(node), 0.7
             elif not isinstance(node, ast.Constant):
@@ -124,6 +127,12 @@ class Rewriter:
         site = self.tapped.site_of(self.function.parents[node])
         is_operand = isinstance(self.function.parents[node], ast.BinOp) and site and site.kind is not int
         return not is_operand and next(around, None) is not None
+
+    @property
+    def _integers(self) -> list[Term]:
+        """The variables that hold one positive count throughout."""
+        counts = (each for each in self.variables if each.scalar and each.scalar > 0)
+        return [each for each in counts if each.value(0) % 1 == 0][:_MOST_SWAPPED]
 
     def _shape(self, node: ast.AST) -> tuple[int, ...]:
         site = self.tapped.site_of(node)
@@ -234,8 +243,10 @@ class Rewriter:
             yield syntax.expression("(a + b - 1) // b", a=node.left, b=node.right), 0.4
         if not isinstance(node.op, ast.Add | ast.Mult):
             yield changed(node, left=node.right, right=node.left), 0.75
+        # Too many blocks often do no harm, so almost any larger count would pass.
         yield node.left, 1.2 if isinstance(node.op, ast.FloorDiv) else 0.7
-        yield syntax.negated(node.right) if isinstance(node.op, ast.Sub) else node.right, 0.8
+        if not isinstance(node.op, ast.FloorDiv):
+            yield syntax.negated(node.right) if isinstance(node.op, ast.Sub) else node.right, 0.8
         if isinstance(node.op, ast.MatMult) and (self.is_misshapen or len({*self._shape(node)}) == 1):
             for a, b in itertools.permutations((node.left, node.right)):
                 for left, right in itertools.product((a, syntax.flipped(a)), (b, syntax.flipped(b))):
@@ -326,6 +337,9 @@ class Rewriter:
         for ends in _SLICES:
             lower, upper = (None if each is None else syntax.literal(each) for each in ends)
             yield changed(node, lower=lower, upper=upper), 1.1
+        for offset in self._integers if node.upper and not node.lower else ():  # past a padding
+            upper = syntax.expression("a + b", a=offset.node, b=node.upper or offset.node)
+            yield changed(node, lower=offset.node, upper=upper), 0.4 + offset.cost
         yield changed(node, step=None if node.step else syntax.literal(-1)), 1.2
 
     def _call(self, node: Any) -> Iterator[Rewrite]:

@@ -133,14 +133,15 @@ class Site:
 
     def _nudge(self, times: float) -> Callable[[Any, int], Any]:
         rng, size = np.random.default_rng(0), times * _NUDGE * self.size
+        draw: Callable[[Any], Any] = functools.partial(rng.uniform, 1, 2)
+        # Fresh noise in each run of a solver's callback would make the solver take ever shorter steps.
+        draw = functools.cache(draw) if self.runs > limits.MOST_RUNS_KEPT else draw
 
         def alter(value: Any, _: int) -> Any:
             value = 0.0 if self.is_absent else value
             if not self.is_known and is_array(value):
                 return value * (1 + times * _NUDGE)  # a traced tangent has to stay linear
-            return self.shifted(
-                value, size * rng.uniform(1, 2, self._widened_to or getattr(value, "shape", ()))
-            )
+            return self.shifted(value, size * draw(self._widened_to or getattr(value, "shape", ())))
 
         return alter
 

@@ -368,7 +368,15 @@ def _for_length(array: np.ndarray, old: int, new: int) -> np.ndarray:
         return array
     if not array.shape:
         return np.array(new, array.dtype) if array == old else array
-    return np.where(array < new, array, array % new) if array.max() < old else array
+    if array.max() >= old:
+        return array
+    wrapped = np.where(array < new, array, array % new)
+    # The two ends of an edge, or the corners of a cell, stay apart.
+    for row, at in np.argwhere(array >= new) if array.ndim == 2 and array.shape[1] <= new else ():
+        others = np.delete(wrapped[row], at)
+        if wrapped[row, at] in others and len(set(array[row])) == array.shape[1]:
+            wrapped[row, at] = np.setdiff1d(np.arange(new), others)[-1]
+    return wrapped
 
 
 def _groups(axes: Sequence[Axis]) -> Iterator[tuple[Axis, ...]]:
