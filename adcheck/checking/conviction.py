@@ -87,8 +87,7 @@ class Court:
         accused &= self._shows_again(line, got, slope, accused)
         if not accused.any():
             return Outcome(reading)
-        holds_further_out = DISTINCT * np.abs(line.fit(0, 0).slope / line.span - got) < gaps
-        if learn_switch(line, reading.slope, accused & holds_further_out):
+        if self._is_a_solvers_error(line, reading.slope, got, gaps, accused):
             return self.hear(line, self.comparer.read(line, goal))
 
         outputs = np.flatnonzero(accused & np.isfinite(got))
@@ -133,18 +132,38 @@ class Court:
         holds, comparer = accused.copy(), self.comparer
         shortest = DISTINCT * slope.step * slope.error / self._gaps(got, slope)
         usual = min(float(slope.reach.min()), self.probe.first_step)
-        for _ in range(2):
-            if not holds.any():
-                break
+
+        def read(shortest: Vector) -> tuple[Slope, Vector]:
             wanted = max(float(np.minimum(shortest, slope.step)[holds].max()), usual)
             step = min(wanted, float(slope.reach[holds].min())) * comparer.rng.uniform(RATIO**-0.5, 1)
             other = comparer.line(line.entries, line.direction, step)
             again = _per_unit(comparer.read(other, Goal(wanted / RATIO, outputs=holds)))
-            gaps = self._gaps(got, again)
+            return again, self._gaps(got, again)
+
+        for _ in range(2):
+            if not holds.any():
+                break
+            again, gaps = read(shortest)
+            # An error bar that is wider by chance refutes nothing, so it gets longer steps.
+            is_blunt = (MARGIN * np.abs(again.value - slope.value) < gaps) & (
+                gaps <= CONVICTING * again.error
+            )
+            if (is_blunt & holds & (shortest < slope.step)).any():
+                again, gaps = read(shortest := DISTINCT * shortest)
             holds &= gaps > CONVICTING * np.maximum(again.error, np.abs(again.value - slope.value))
             if (gaps > BEYOND_DOUBT * np.maximum(slope.error, again.error))[holds].all():
                 break
         return holds
+
+    def _is_a_solvers_error(
+        self, line: Line, slope: Slope, got: Vector, gaps: Vector, accused: Vector
+    ) -> bool:
+        """Whether the claim is the slope at the usual step, and only noise kept the steps shorter."""
+        rung = round(rungs_in(self.probe.first_step / line.step(0)))
+        if not (accused := accused & (slope.reach < line.step(rung) / RATIO)).any():
+            return False
+        holds_there = DISTINCT * np.abs(line.fit(rung, 0).slope / line.span - got) < gaps
+        return learn_switch(line, slope, rung, accused & holds_there)
 
     def _is_the_slope_of_a_tread(self, line: Line, slope: Slope, got: Vector, accused: Vector) -> bool:
         """Jumps that were taken for rounding may be meant, if they are coarse and no floats make them.

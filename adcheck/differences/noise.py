@@ -111,7 +111,9 @@ def learn_noise(window: Window, rough: Vector, is_anchored: Vector) -> bool:
     is_tiny &= is_within_a_length | ~is_anchored | (move > 0)
     is_near = ~is_anchored & is_within_a_length
     is_moderate = is_near & (fit.misfit <= LOUDEST_NOISE * (probe.magnitude + fit.size))
-    tested = undecided = rough & ~noisy & (is_tiny | is_small | is_moderate)
+    # Far up a parabola, a wave is so fast that it looks like noise. That says nothing of the point.
+    is_far_up = fit.bend > COARSE * probe.magnitude + DISTINCT * np.abs(fit.slope) * step
+    tested = undecided = rough & ~noisy & (is_tiny | ((is_small | is_moderate) & ~is_far_up))
     on_treads, spacing = np.zeros(len(move), bool), CLOSE_TWIN * step
     if tested.any():
         # The closest twins whose rise stands out from the rounding.

@@ -14,15 +14,15 @@ from adcheck.differences.thresholds import DISTINCT, HALVINGS, ROUNDING_OF_VALUE
 from adcheck.differences.vectors import Vector
 
 
-def learn_switch(line: Line, slope: Slope, outputs: Vector) -> bool:
-    """Raises the noise of those `outputs` whose `slope` ends in a jump as small as rounding.
+def learn_switch(line: Line, slope: Slope, rung: int, outputs: Vector) -> bool:
+    """Raises the noise of those `outputs` whose `slope` ends below `rung`, in a jump as small as rounding.
 
     Returns whether there were any. A ripple or a kink, however small, has no jump.
     """
-    probe, wide, longest = line.probe, line.fit(0, 0), line.step(0)
+    probe, wide, longest = line.probe, line.fit(rung, 0), line.step(rung)
     gaps = np.abs(wide.slope - slope.value)
     rounding = ROUNDING_OF_VALUE * (probe.magnitude + np.abs(wide.slope))
-    outputs = outputs & (slope.reach < longest) & (gaps * slope.reach <= rounding)
+    outputs = outputs & (gaps * slope.reach <= rounding)
     if not outputs.any():
         return False
     at = int(np.argmax(outputs))
@@ -30,13 +30,18 @@ def learn_switch(line: Line, slope: Slope, outputs: Vector) -> bool:
     def departure(step: float) -> Vector:
         return (line.change(step) - line.change(-step)) / 2 - slope.value * step
 
-    low, high = float(slope.reach[at]), longest
-    for _ in range(HALVINGS):
-        middle = math.sqrt(low * high)
-        holds = abs(departure(middle)[at]) < gaps[at] * middle / DISTINCT
-        low, high = (middle, high) if holds else (low, middle)
-    jumps, errors = np.abs(departure(high) - departure(low)), gaps * high
-    outputs &= (jumps > DISTINCT * slope.floor + errors / DISTINCT**2) & (jumps + errors <= rounding)
-    if outputs.any():
-        probe.noise = np.where(outputs, np.maximum(probe.noise, jumps + errors), probe.noise)
-    return bool(outputs.any())
+    # The error may also change smoothly on the way, so one crossing does not always find a jump.
+    for share in (1 / DISTINCT, 1 / 2, 1 - 1 / DISTINCT):
+        low, high = float(slope.reach[at]), longest
+        for _ in range(HALVINGS):
+            middle = math.sqrt(low * high)
+            holds = abs(departure(middle)[at]) < share * gaps[at] * middle
+            low, high = (middle, high) if holds else (low, middle)
+        jumps, errors = np.abs(departure(high) - departure(low)), gaps * high
+        noisy = (
+            outputs & (jumps > DISTINCT * slope.floor + errors / DISTINCT**2) & (jumps + errors <= rounding)
+        )
+        if noisy.any():
+            probe.noise = np.where(noisy, np.maximum(probe.noise, jumps + errors), probe.noise)
+            return True
+    return False

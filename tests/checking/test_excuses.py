@@ -1,5 +1,7 @@
 """What excuses one gap must not hide another."""
 
+import zlib
+
 import numpy as np
 import pytest
 
@@ -164,3 +166,29 @@ def test_a_branch_at_a_singular_point_fails_in_the_engine():
         return p[1] * np.sum(np.log(c) if p[0] == 1 else (c ** (1 - p[0]) - 1) / (1 - p[0]))
 
     assert {each.index for each in adcheck.check(utility, np.ones(2)).mismatches} == {(0,)}
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_fast_wave_far_up_a_parabola_is_no_noise_at_the_point(seed):
+    units = np.array([2.0**-10, 2.0**18])
+
+    def function(x):
+        square = np.sum(x / units) ** 2
+        return 100 + square + np.sin(square) / 20
+
+    def gradient(x):
+        total = np.sum(x / units)
+        return 2 * total * (1 + np.cos(total**2) / 20) / units
+
+    x = np.array([0.0, -27020.0])
+    assert adcheck.check(function, x, gradient=gradient, seed=seed).status == "pass"
+    assert adcheck.check(function, x, gradient=lambda x: gradient(x) * [1, 0], seed=seed).status == "fail"
+
+
+def test_a_second_look_that_is_blunt_by_chance_does_not_acquit():
+    def function(x):
+        noise = np.random.default_rng(zlib.crc32(x.tobytes())).uniform(-1, 1, 2)
+        return (100 + np.array([0, 2048 * x[0] + x[1]])) * (1 + 1e-11 * noise)
+
+    x = np.array([-5.999772574607926e-12, -2.060255394356047])
+    assert adcheck.check(function, x, jvp=lambda x, v: v * [0, 1]).status == "fail"

@@ -107,3 +107,13 @@ def test_a_feature_as_small_that_has_no_jump_is_meant(shape, width):
         return np.exp(x) + width * shape(x / width)
 
     assert adcheck.check(function, np.zeros(1), derivative=np.exp).status == "fail"
+
+
+@pytest.mark.parametrize(("factor", "status"), [(1, "pass"), (1.01, "fail")])
+def test_a_control_that_starts_below_the_solvers_tolerance(factor, status):
+    def final(p):
+        solution = integrate.solve_ivp(lambda t, u: p[int(t)] - u, (0, 2.5), [0.0], rtol=1e-10, atol=1e-12)
+        return solution.y[0, -1]
+
+    claim = factor * np.diff(np.exp([-2.5, -1.5, -0.5, 0]))
+    assert adcheck.check(final, np.zeros(3), gradient=lambda p: claim, seed=4).status == status
