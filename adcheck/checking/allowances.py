@@ -111,7 +111,9 @@ class Allowances:
             np.nan_to_num(np.abs([line.change(sign * step)[outputs] for sign in (2, -2)])).max(0)
             for step in (1, 1 / min(line.span, 1))
         )
-        terms, distance = np.maximum(near, np.minimum(far, 1)), line.span * slope.reach[outputs]
+        # One that climbs many of their jumps within its own length was not held flat by terms that large.
+        far = np.where(near <= DISTINCT**2 * self.nudge * np.minimum(far, 1), np.minimum(far, 1), 0)
+        terms, distance = np.maximum(near, far), line.span * slope.reach[outputs]
         # Further into saturation it stays at zero, and only the other outputs show how large terms are.
         others = (self.probe.magnitude[outputs] == 0) * min(self.probe.magnitude.max(), 1)
         rounding = np.maximum(self.nudge * terms, DOUBLE_EPSILON * others)

@@ -192,3 +192,12 @@ def test_a_second_look_that_is_blunt_by_chance_does_not_acquit():
 
     x = np.array([-5.999772574607926e-12, -2.060255394356047])
     assert adcheck.check(function, x, jvp=lambda x, v: v * [0, 1]).status == "fail"
+
+
+@pytest.mark.parametrize("size", [1e-4, 1.0])
+def test_the_flat_side_of_a_kink_is_not_rounding_in_small_units(size):
+    x = np.array([1.7, -0.4 * size, -size], np.float32)
+    result = adcheck.check(
+        lambda x: np.maximum(x, 0), x, vjp=lambda x, seed: np.where(x > 0, seed, seed / 100)
+    )
+    assert {each.index for each in result.mismatches} == {(1,), (2,)}
