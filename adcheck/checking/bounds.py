@@ -44,7 +44,8 @@ def _bounds(comparer: Comparer, reading: Reading, safety: float) -> Bounds:
         return bounds
 
     hidden, is_stationary = safety * hidden, False
-    nearby = _slopes_nearby(reading)
+    # A group that was measured bluntly may owe its curvature to a few entries, and is worth splitting.
+    nearby = _slopes_nearby(reading, may_be_stationary=len(spans) == 1 or bounds.shortfall <= 1)
     if nearby.any():
         # The group's curvature or kink is shared among its entries.
         beside = float((hidden / nearby)[nearby > 0].min()) * len(spans)
@@ -65,9 +66,9 @@ def _bounds(comparer: Comparer, reading: Reading, safety: float) -> Bounds:
     return bounds._replace(blur=blur, faint_blur=faint, is_stationary=is_stationary)
 
 
-def _slopes_nearby(reading: Reading) -> Vector:
+def _slopes_nearby(reading: Reading, may_be_stationary: bool) -> Vector:
     """At a stationary point or a kink, an error counts against the slopes a short way off."""
     slope = reading.slope
     bend = slope.bend / np.maximum(slope.step, 1)
-    is_stationary = (np.abs(slope.value) <= RESOLVED * bend + slope.error).all()
+    is_stationary = may_be_stationary and (np.abs(slope.value) <= RESOLVED * bend + slope.error).all()
     return np.maximum(slope.width, bend * is_stationary)

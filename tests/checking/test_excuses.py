@@ -201,3 +201,19 @@ def test_the_flat_side_of_a_kink_is_not_rounding_in_small_units(size):
         lambda x: np.maximum(x, 0), x, vjp=lambda x, seed: np.where(x > 0, seed, seed / 100)
     )
     assert {each.index for each in result.mismatches} == {(1,), (2,)}
+
+
+@pytest.mark.parametrize("count", [60, 200])
+def test_the_curvature_of_some_entries_does_not_make_the_others_stationary(count):
+    rng = np.random.default_rng(2)
+    units, v = 2.0 ** rng.integers(-20, 21, count), rng.normal(size=count) * (rng.random(count) > 0.3)
+    data, seen = rng.normal(size=count), np.arange(count) >= count // 3
+
+    def function(x):
+        return float(f"{100 + np.sum(seen * ((x / units) ** 2 - data) ** 2):.9e}")
+
+    def gradient(x):
+        return seen * 4 * ((x / units) ** 2 - data) * x / units**2
+
+    assert adcheck.check(function, v * units, gradient=gradient).status == "pass"
+    assert adcheck.check(function, v * units, gradient=lambda x: gradient(x) * np.sign(x)).status == "fail"
