@@ -6,6 +6,7 @@ from mending import attempt
 from mutator import derivatives, slips
 
 import adcheck
+from adcheck.explaining.mending.state import State
 
 RNG = np.random.default_rng(0)
 X, SQUARE = RNG.normal(size=5), RNG.normal(size=(4, 4))
@@ -289,7 +290,31 @@ def test_a_derivative_that_pytest_has_rewritten_is_mended():
         assert x.ndim == 1
         return x
 
-    assert adcheck.check(lambda x: x @ x, X, gradient=gradient).explain().blame.fix.strip() == "return 2 * x"
+    blame = adcheck.check(lambda x: x @ x, X, gradient=gradient).explain().blame
+    assert blame.fix.strip() == "return 2 * x", blame.unmended
+
+
+def test_the_test_session_is_not_among_what_an_edit_may_vary(request):
+    def gradient(x):
+        assert request.node.name
+        return x
+
+    state = State([gradient])
+    assert not (state.settings or state.flags)
+
+
+def test_a_number_whose_class_takes_other_arguments_is_varied(module):
+    model = module("""
+        class Quantity(float):
+            def __new__(cls, value, unit):
+                return super().__new__(cls, value)
+        MASS = Quantity(2.0, "kg")
+        def f(x):
+            return MASS * np.sum(np.sin(x))
+        def gradient(x):
+            return np.cos(x)
+    """)
+    assert blame_of(model, X).fix == "    return MASS * np.cos(x)"
 
 
 @pytest.mark.parametrize(

@@ -35,12 +35,15 @@ _MISSING = object()
 _LARGEST_SNAPSHOT = 100_000  # a larger array is data, which nothing writes into
 _MOST_SETTINGS = 32  # in one dict; a larger one holds data
 _SCALARS = (int, float, complex, str, bytes, type(None), np.generic)
+# An `assert` that pytest has rewritten, or a fixture, leads to every test of the session and to its data.
+_TEST_RUNNER = ("_pytest", "pluggy")
 _CACHED = type(functools.cache(abs))
 
 
 def is_library(package: str) -> bool:
-    """Whether code is Python's, NumPy's, a framework's or adcheck's own."""
-    return package != "__main__" and (package in hidden_packages or is_infrastructure(package))
+    """Whether code is Python's, NumPy's, a framework's, pytest's or adcheck's own."""
+    is_known = package in hidden_packages or package in _TEST_RUNNER
+    return package != "__main__" and (is_known or is_infrastructure(package))
 
 
 @functools.cache

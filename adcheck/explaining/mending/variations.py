@@ -40,7 +40,8 @@ def is_typed(array: np.ndarray) -> bool:
 def moves_of(number: Any) -> list[Any]:
     """Other values, to be tried in turn. A count may have to divide a size, or to stay odd."""
     if not isinstance(number, int | np.integer):
-        return [type(number)(0.83 * number or 0.13)]
+        new = 0.83 * float(number) or 0.13
+        return [with_numbers(number, np.array(new)) if is_subclassed(number) else type(number)(new)]
     others = dict.fromkeys((number + 1, 2 * number, number + 2, number - 1, number // 2))
     return [each for each in others if each != number and (each >= 0 or number <= 0)]
 
