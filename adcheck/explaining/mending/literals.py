@@ -5,6 +5,7 @@ They are constants of the problem in all but name, so an edit has to hold for ot
 
 import ast
 import contextlib
+import dis
 from collections.abc import Iterator, Sequence
 from types import CodeType, FunctionType
 
@@ -61,7 +62,12 @@ def retyped(functions: Sequence[FunctionType], old: float, new: float) -> Iterat
             else each
             for each in code.co_consts
         )
-        return code.replace(co_consts=tuple(constants))
+        # From Python 3.14 a small integer stands in its instruction, and not among the constants.
+        steps, added = bytearray(code.co_code), len(code.co_consts)
+        for step in dis.get_instructions(code):
+            if step.opname == "LOAD_SMALL_INT" and type(old) is int and step.arg == old and added < 256:
+                steps[step.offset : step.offset + 2] = dis.opmap["LOAD_CONST"], added
+        return code.replace(co_code=bytes(steps), co_consts=(*constants, new))
 
     with contextlib.ExitStack() as undo:
         for function in functions:
