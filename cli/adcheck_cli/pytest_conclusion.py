@@ -20,6 +20,8 @@ from adcheck_reports.run_text import comparison_lines
 
 UPDATE_OPTION = "--adcheck-update-baseline"
 _OUTCOMES = ("passed", "skipped", "failed")  # from best to worst
+# These call no test, so to them every entry would seem to be gone, and an update would drop it.
+_LISTINGS = ("collectonly", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test", "cacheshow")
 
 
 class Conclusion:
@@ -49,7 +51,7 @@ class Conclusion:
             self._results[result.id] = result
 
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
-        if any(self._config.getoption(each, False) for each in ("collectonly", "setuponly", "setupplan")):
+        if any(self._config.getoption(each, False) for each in _LISTINGS):
             return
         codes = pytest.ExitCode
         is_cut_short = session.shouldfail or session.shouldstop
@@ -98,6 +100,7 @@ class Conclusion:
                 Line("text", "If the order of a set of strings matters, set PYTHONHASHSEED=0.")
             )
         is_idle = not (results or comparison.changes)
+        config.adcheck_has_compared = not is_idle  # type: ignore[attr-defined]
         self._lines.append(
             Line("inconclusive", "no gradient was checked")
             if is_idle

@@ -47,6 +47,18 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Iterator[None]
     yield
 
 
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)
+def pytest_cmdline_main(config: pytest.Config) -> Iterator[None]:
+    """Many options and plugins end a run early with 0. So with a baseline, only the gate may grant that."""
+    outcome: Any = yield
+    is_a_question = config.getoption("help", False) or config.getoption("version", False)
+    if config.getoption("adcheck_baseline") is None or is_a_question or hasattr(config, "workerinput"):
+        return
+    if not (outcome.excinfo or outcome.get_result() or getattr(config, "adcheck_has_compared", False)):
+        print("adcheck: nothing was compared with the baseline, so the exit code is 5", file=sys.stderr)
+        outcome.force_result(pytest.ExitCode.NO_TESTS_COLLECTED)
+
+
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "adcheck: a gradient check from a scenario file")
     collects = config.getoption("adcheck") or config.getini("adcheck_paths")

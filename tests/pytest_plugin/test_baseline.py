@@ -95,13 +95,25 @@ def test_an_unchanged_suite_is_green_however_it_is_run(project):
         [TWICE],
         ["--ignore=tests"],
         ["checks"],
-        ["--collect-only"],
+        ["--help"],
     ):
         assert run(*words)[0] == 0, words
-    for words in (["-q", "-n", "2", "-p", "xdist"], ["--collect-only"]):
-        assert run(UPDATE, *words)[0] == 0 and Path("b.json").read_bytes() == before, words
+    assert run(UPDATE, "-q", *XDIST)[0] == 0 and Path("b.json").read_bytes() == before
     assert project.adcheck("run", ".", "--baseline", "b.json", "--update-baseline").code == 0
     assert Path("b.json").read_bytes() == before
+
+
+def test_a_run_that_compares_nothing_is_not_green(project):
+    before = Path("b.json").read_bytes()
+    listings = (
+        "--setup-only --setup-plan --collect-only --fixtures --fixtures-per-test --cache-show --markers"
+    )
+    for words in (*([UPDATE, each] for each in listings.split()), ["--setup-only", *XDIST], ["-k", "other"]):
+        code, printed = run(*words)
+        assert (code, "nothing was compared" in printed) == (5, True), words
+        assert Path("b.json").read_bytes() == before, words
+    project.write("conftest.py", "import pytest\ndef pytest_sessionstart(): pytest.exit('no GPU', 0)")
+    assert run()[0] == 5
 
 
 @pytest.mark.parametrize("words", [(), XDIST], ids=["alone", "xdist"])
