@@ -47,7 +47,7 @@ class Allowances:
         allowed += self._claims_tread(int(line.entries[0]), outputs, got, gaps)
         solver = (got != 0) * self._solver_error(int(line.entries[0]), gaps)
         if (is_excused := (gaps > allowed) & (gaps <= allowed + solver)).any():
-            solver[is_excused & self._is_off_by_a_factor(line, reading, outputs, got)] = 0
+            solver[is_excused & self._is_a_slip(line, reading, outputs, got)] = 0
         return allowed + solver, is_isolated
 
     def _claims_own_rounding(
@@ -137,8 +137,7 @@ class Allowances:
 
         A slip in a small entry leaves the large ones exact. So the allowance is what most of them show.
         """
-        sizes, lengths = np.nan_to_num(self.claim.sizes, posinf=0), self.comparer.lengths
-        most = SOLVER_ERROR * min(norm(sizes), norm(sizes * lengths) / lengths[entry])
+        lengths, most = self.comparer.lengths, _most_from_a_solver(self.comparer, entry)
         if not (gaps <= most).any():
             return 0.0
         error, effect = self._error_in_large_entries
@@ -157,24 +156,49 @@ class Allowances:
         error, effect = np.median(shown_in_each, 0)
         return error, effect
 
-    def _is_off_by_a_factor(self, line: Line, reading: Reading, outputs: np.ndarray, got: Vector) -> Vector:
-        """A solver's error is another share of the entry at each point. A slip's is the same share."""
-        comparer, probe, entry = self.comparer, self.probe, int(line.entries[0])
+    def _is_a_slip(self, line: Line, reading: Reading, outputs: np.ndarray, got: Vector) -> Vector:
+        """Elsewhere a solver's error is as small, and is another share of the entry.
+
+        A slip's is the same share, or else grows beyond any solver's as the entry leaves saturation.
+        """
+        comparer, entry, rtol = self.comparer, int(line.entries[0]), self.comparer.tolerance.rtol
         shares, error = _shares(reading, outputs, got)
-        is_same = np.maximum(error, comparer.tolerance.rtol) < RESOLVED * np.abs(shares - 1)
-        for _ in range(2):
-            step = LONGEST_FIRST_STEP * probe.sizes * comparer.random_factors(len(probe.sizes))
-            if not is_same.any() or not (moved := comparer.at(probe.space.nearest(probe.point + step))):
-                return np.zeros(len(outputs), bool)
+        is_same = np.maximum(error, rtol) < RESOLVED * np.abs(shares - 1)
+        # An error of under 1% would be no finding even if it grew.
+        may_grow, grows = np.abs(shares - 1) > RESOLVED, np.zeros(len(outputs), bool)
+        if not (is_same | may_grow).any() or len(self._elsewhere) < 2:
+            return grows
+        for moved in self._elsewhere:
             # A linear function poses the same problem to its solver everywhere.
             is_same &= not np.allclose(moved.claim.sizes, self.claim.sizes, rtol=ADEQUATE, atol=0)
             there = moved.read(moved.line(line.entries, line.direction), Goal(FULL_STEP))
-            other, other_error = _shares(
-                there, outputs, comparer.claimed_at(moved.probe.point, entry, outputs)
+            claimed = comparer.claimed_at(moved.probe.point, entry, outputs)
+            other, other_error = _shares(there, outputs, claimed)
+            is_same &= (
+                np.abs(other - shares)
+                <= np.minimum(error + other_error, RESOLVED * np.abs(shares - 1)) + rtol
             )
-            allowed = np.minimum(error + other_error, RESOLVED * np.abs(shares - 1)) + comparer.tolerance.rtol
-            is_same &= np.abs(other - shares) <= allowed
-        return is_same
+            gaps = (np.abs(other - 1) - MARGIN * other_error) * np.abs(claimed)
+            grows |= (
+                may_grow & (gaps > DISTINCT * _most_from_a_solver(moved, entry)) & ~np.any(there.slope.width)
+            )
+        return is_same | grows
+
+    @functools.cached_property
+    def _elsewhere(self) -> list[Comparer]:
+        """At two opposite points, of which one is further from saturation."""
+        comparer, probe = self.comparer, self.probe
+        step = LONGEST_FIRST_STEP * probe.sizes * comparer.random_factors(len(probe.sizes))
+        return [
+            moved
+            for sign in (1, -1)
+            if (moved := comparer.at(probe.space.nearest(probe.point + sign * step)))
+        ]
+
+
+def _most_from_a_solver(comparer: Comparer, entry: int) -> float:
+    sizes, lengths = np.nan_to_num(comparer.claim.sizes, posinf=0), comparer.lengths
+    return SOLVER_ERROR * min(norm(sizes), norm(sizes * lengths) / lengths[entry])
 
 
 def _trend(nudges: Sequence[float], shifts: np.ndarray) -> tuple[np.ndarray, Vector]:

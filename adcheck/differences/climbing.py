@@ -18,6 +18,7 @@ from adcheck.differences.thresholds import (
     LEAST_GAIN,
     MARGIN,
     MISFITS,
+    MOST_WINDOWS,
     NEGLIGIBLE,
     RATIO,
     RESOLVED,
@@ -41,6 +42,10 @@ class Climber:
     def __init__(self, ladder: Ladder, goal: Goal) -> None:
         self.ladder, self.line, self.fits, self.goal = ladder, ladder.line, ladder.fits, goal
         self.descents = 0
+
+    def climb(self) -> None:
+        while len(self.fits) < MOST_WINDOWS and (rung := self.next_rung()) is not None:
+            self.ladder.visit(rung)
 
     def next_rung(self) -> int | None:
         ladder, line, goal, lowest = self.ladder, self.line, self.goal, min(self.fits)

@@ -54,6 +54,7 @@ class Window(NamedTuple):
 class Rises(NamedTuple):
     """For each output."""
 
+    sizes: np.ndarray  # a row for each twin
     scatter: Vector  # about a smooth trend
     is_wild: Vector  # most of them scatter as widely as the misfit
     jumps: Vector  # how many of the two stretches climb by more than the rises explain
@@ -122,16 +123,20 @@ def learn_noise(window: Window, rough: Vector, is_anchored: Vector) -> bool:
         )
         spacing = min(max(closest, 2 * grain), spacing)
     while undecided.any():
-        scatter, is_wild, jumps = _rises(window, spacing, floor)
+        rises, scatter, is_wild, jumps = _rises(window, spacing, floor)
         is_close = (is_near | (is_small & (step <= 1))) & (spacing <= CLOSE_TWIN * step)
         noisy |= undecided & is_close & is_wild & (is_tiny | is_small | (spacing <= TWIN_GROWTH * grain))
-        noisy |= undecided & is_tiny & ((jumps > 0) | (is_close & (MARGIN * scatter > fit.misfit)))
+        noisy |= undecided & is_tiny & (jumps > 0)
+        if (is_steep := undecided & ~noisy & is_tiny & is_close & (MARGIN * scatter > fit.misfit)).any():
+            # One twin straddles a jump, or stands on a steep wall, where half the way gives half the rise.
+            halves = _rises(window, spacing / 2, floor).sizes
+            noisy |= is_steep & (np.abs(2 * halves - rises).max(0) > scatter)
         on_treads |= undecided & is_small & (jumps > 1)
         undecided = undecided & (jumps == 0) & (scatter <= DISTINCT * floor) & (spacing < WIDEST_TWIN * step)
         spacing = min(spacing * TWIN_GROWTH, WIDEST_TWIN * step)
     if (on_treads & ~noisy).any():
         # Those treads may be far finer than whatever made the misfit.
-        scatter, _, jumps = _rises(window, CLOSE_TWIN * step, floor)
+        _, scatter, _, jumps = _rises(window, CLOSE_TWIN * step, floor)
         noisy |= on_treads & ((jumps > 1) | (MARGIN * scatter > fit.misfit))
 
     # An output that barely moves along this line is still rounded like the others that share its quantum.
@@ -169,7 +174,7 @@ def _rises(window: Window, spacing: float, floor: Vector) -> Rises:
         jumps += np.abs(climb - expected) > DISTINCT * (scatter + floor)
     # One twin that happens to straddle a jump shows no noise.
     middle = np.ptp(np.sort(rises, 0)[1:-1], 0)
-    return Rises(scatter, (MARGIN * scatter > misfit) & (DISTINCT * middle > misfit), jumps)
+    return Rises(rises, scatter, (MARGIN * scatter > misfit) & (DISTINCT * middle > misfit), jumps)
 
 
 def _raise_noise(probe: Probe, fit: Fit, level: Vector, noisy: Vector) -> None:

@@ -48,6 +48,7 @@ class Probe:
         self.scatter = 0.0  # the most that an output moved between identical calls
         self.was_repeated = False
         self.saw_roughness = False  # that noise does not explain
+        self.bump_widths = np.full(len(point), np.nan)  # of each entry, once looked for; infinite for none
 
     @property
     def first_step(self) -> float:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from adcheck.differences.bumps import descend_into_bump
 from adcheck.differences.climbing import Climber, Goal
 from adcheck.differences.ladder import Ladder
 from adcheck.differences.line import Line, rungs_in
@@ -16,7 +17,6 @@ from adcheck.differences.thresholds import (
     LONGEST_FIRST_STEP,
     MARGIN,
     MISFITS,
-    MOST_WINDOWS,
     NEGLIGIBLE,
     RATIO,
 )
@@ -49,10 +49,10 @@ class Slope(NamedTuple):
 def measure(line: Line, goal: Goal, side: Side = 0) -> Slope:
     ladder = Ladder(line, side)
     climber = Climber(ladder, goal)
-    rung: int | None = 0
-    while rung is not None:
-        ladder.visit(rung)
-        rung = climber.next_rung() if len(ladder.fits) < MOST_WINDOWS else None
+    ladder.visit(0)
+    climber.climb()
+    if descend_into_bump(ladder):
+        climber.climb()
     slope = _slope_from(ladder)
     if goal.outputs is not None and (slope.is_cramped & goal.outputs & (slope.reach < FULL_STEP)).any():
         # What stopped the climb may be the first of many treads, which shows only from further off.

@@ -4,14 +4,14 @@ Up to there it keeps the steps that suited the point, and its error grows smooth
 differences agree on a slope that includes that error. The jump shows them to have been below the noise.
 """
 
-import math
+import functools
 
 import numpy as np
 
 from adcheck.differences.line import Line
 from adcheck.differences.slopes import Slope
-from adcheck.differences.thresholds import DISTINCT, HALVINGS, ROUNDING_OF_VALUE
-from adcheck.differences.vectors import Vector
+from adcheck.differences.thresholds import DISTINCT, ROUNDING_OF_VALUE
+from adcheck.differences.vectors import Vector, last_to_hold
 
 
 def learn_switch(line: Line, slope: Slope, rung: int, outputs: Vector) -> bool:
@@ -30,13 +30,12 @@ def learn_switch(line: Line, slope: Slope, rung: int, outputs: Vector) -> bool:
     def departure(step: float) -> Vector:
         return (line.change(step) - line.change(-step)) / 2 - slope.value * step
 
+    def is_within(share: float, step: float) -> bool:
+        return bool(abs(departure(step)[at]) < share * gaps[at] * step)
+
     # The error may also change smoothly on the way, so one crossing does not always find a jump.
     for share in (1 / DISTINCT, 1 / 2, 1 - 1 / DISTINCT):
-        low, high = float(slope.reach[at]), longest
-        for _ in range(HALVINGS):
-            middle = math.sqrt(low * high)
-            holds = abs(departure(middle)[at]) < share * gaps[at] * middle
-            low, high = (middle, high) if holds else (low, middle)
+        low, high = last_to_hold(functools.partial(is_within, share), float(slope.reach[at]), longest)
         jumps, errors = np.abs(departure(high) - departure(low)), gaps * high
         noisy = (
             outputs & (jumps > DISTINCT * slope.floor + errors / DISTINCT**2) & (jumps + errors <= rounding)

@@ -1,9 +1,12 @@
 """Small tools for flat vectors."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+
+from adcheck.differences.thresholds import HALVINGS
 
 Vector = np.ndarray
 Index = Any  # an array of coordinates, or a slice of all of them
@@ -37,3 +40,11 @@ def weighted_sum(weights: Vector, values: Vector) -> float:
     """A value with no weight is left out, even if it is NaN."""
     total = float(weights @ values)
     return total if total == total else float(weights[weights != 0] @ values[weights != 0])
+
+
+def last_to_hold(holds: Callable[[float], bool], low: float, high: float) -> tuple[float, float]:
+    """Two steps close together, of which only the first `holds`, by halving their range on a log scale."""
+    for _ in range(HALVINGS):
+        middle = math.sqrt(low * high)
+        low, high = (middle, high) if holds(middle) else (low, middle)
+    return low, high

@@ -102,3 +102,15 @@ def test_a_tiny_slope_is_not_refuted_by_an_output_that_has_rounded_to_a_constant
         lambda x: np.log(1 / (1 + np.exp(-x))), np.array([50.0, 1]), derivative=lambda x: 1 / (1 + np.exp(x))
     )
     assert (result.status, result.checks[0].too_small) == ("pass", 1)
+
+
+def test_a_solvers_error_does_not_excuse_a_slip_in_a_saturated_entry():
+    def mismatches(slip):
+        return adcheck.check(
+            lambda x: SLOPES[:6] @ x[:6] + np.exp(8 * (x[6] - 10)),
+            np.array([*np.linspace(0.6, 1.4, 6), 8.0]),
+            gradient=lambda x: np.append(SLOPES[:6], slip(x[6]) * 8 * np.exp(8 * (x[6] - 10))) + RESIDUAL[:7],
+        ).mismatches
+
+    assert not mismatches(lambda x: 1)
+    assert [each.index for each in mismatches(lambda x: x / 7.8)] == [(6,)]

@@ -75,3 +75,9 @@ def test_neither_full_precision_nor_a_coarse_grid_is_taken_for_rounding(f):
 def test_one_twin_that_straddles_a_jump_shows_no_noise():
     node = 1.3 + line_of(np.exp, 1.3).step(0)
     assert after_looking(lambda x: x + 1e-4 * (x >= node)).noise < 1e-15
+
+
+def test_a_steep_wall_at_the_last_node_is_not_noise():
+    step = line_of(np.sin, 1.3).step(0)
+    probe = after_looking(lambda x: 1 + 1e-9 * np.maximum((x - 1.3) / step - 0.99, 0))
+    assert probe.noise < 1e-15 and probe.saw_roughness

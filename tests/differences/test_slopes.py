@@ -44,9 +44,9 @@ def test_each_output_gets_a_step_of_its_own():
     assert slope.step[0] > slope.step[2]
 
 
-def test_a_goal_that_the_first_step_meets_costs_one_stencil():
+def test_a_goal_that_the_first_step_meets_costs_one_stencil_and_one_short_step():
     line = line_of(np.exp, 0.3)
-    assert measure(line, Goal(error=1e-6)).error < 1e-6 and calls(line) == 6
+    assert measure(line, Goal(error=1e-6)).error < 1e-6 and calls(line) == 7
 
 
 def test_an_output_that_never_moves_is_followed_far_in_few_calls():
