@@ -9,6 +9,7 @@ from adcheck.checking.comparing import Comparer, Reading
 from adcheck.differences.climbing import Goal
 from adcheck.differences.line import Line
 from adcheck.differences.slopes import Slope
+from adcheck.differences.switches import jumps_nearby
 from adcheck.differences.thresholds import (
     ADEQUATE,
     BEYOND_DOUBT,
@@ -45,10 +46,23 @@ class Allowances:
             line, reading, outputs
         )
         allowed += self._claims_tread(int(line.entries[0]), outputs, got, gaps)
+        allowed += DISTINCT * self.claim.residues[line.entries[0]]
         solver = (got != 0) * self._solver_error(int(line.entries[0]), gaps)
         if (is_excused := (gaps > allowed) & (gaps <= allowed + solver)).any():
             solver[is_excused & self._is_a_slip(line, reading, outputs, got)] = 0
-        return allowed + solver, is_isolated
+        allowed += solver
+        return allowed + self._pull_of_a_start(line, outputs, gaps, gaps > allowed), is_isolated
+
+    def _pull_of_a_start(self, line: Line, outputs: np.ndarray, gaps: Vector, is_open: Vector) -> Vector:
+        """A first guess or a bracket moves a solver's result a little, and a right claim leaves that out.
+
+        Such an error jumps back whenever the solver takes one more step. A term that is missing does not.
+        """
+        most = _most_from_a_solver(self.comparer, int(line.entries[0]))
+        if not (is_open := is_open & (gaps <= most)).any():
+            return np.zeros(len(outputs))
+        jumps = jumps_nearby(line, int(outputs[is_open][0]))[outputs]
+        return np.minimum(COARSE * jumps / line.span, most)
 
     def _claims_own_rounding(
         self, reading: Reading, outputs: np.ndarray, got: Vector, gaps: Vector

@@ -110,23 +110,25 @@ class Claim:
                     self._sample[entry] = self.column(entry)
                     self.seconds_a_column = min(self.seconds_a_column, time.perf_counter() - started)
         self.sizes = self.column_sizes(np.ones(self.shape[0]))
-        if (is_residue := self._residues()).any():
-            self._count_as_zero(is_residue)
+        self.residues = self._residues()
+        if self.residues.any():
+            self._count_as_zero(self.residues > 0)
 
     def _residues(self) -> Vector:
-        """The entries whose terms cancel, as those of a bias on attention's keys do, and leave only rounding.
+        """The rounding left in entries whose terms cancel, as those of a bias on attention's keys do.
 
         A small entry that is meant stays the same when the cotangent's last bits change.
         """
         pull, sizes = self.linear.pull, np.nan_to_num(self.sizes, posinf=0)
         is_tiny = (sizes > 0) & (sizes <= thresholds.COARSE * self.probe.epsilon * sizes.max())
         if not (pull and is_tiny.any() and is_double(self.probe.epsilon)):
-            return np.zeros(len(sizes), bool)
+            return np.zeros(len(sizes))
         seed = random_weights(np.random.default_rng(0), self.shape[0]) * self.live
         samples = np.array(
             [pull(k * seed) / k for k in 1 + np.array(thresholds.NUDGES) * SINGLE_EPSILON * thresholds.RATIO]
         )
-        return is_tiny & (np.ptp(samples, 0) > thresholds.RESOLVED * np.abs(samples).max(0))
+        largest = np.abs(samples).max(0)
+        return np.where(is_tiny & (np.ptp(samples, 0) > thresholds.RESOLVED * largest), largest, 0)
 
     def _count_as_zero(self, is_residue: Vector) -> None:
         pull, push = self.linear

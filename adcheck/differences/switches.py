@@ -10,7 +10,15 @@ import numpy as np
 
 from adcheck.differences.line import Line
 from adcheck.differences.slopes import Slope
-from adcheck.differences.thresholds import DISTINCT, ROUNDING_OF_VALUE
+from adcheck.differences.thresholds import (
+    DISTINCT,
+    FEW,
+    HALVINGS,
+    RESOLVED,
+    ROUNDING_OF_VALUE,
+    SWITCH_RANGE,
+    SWITCH_SAMPLES,
+)
 from adcheck.differences.vectors import Vector, last_to_hold
 
 
@@ -44,3 +52,31 @@ def learn_switch(line: Line, slope: Slope, rung: int, outputs: Vector) -> bool:
             probe.noise = np.where(noisy, np.maximum(probe.noise, jumps + errors), probe.noise)
             return True
     return False
+
+
+def jumps_nearby(line: Line, output: int) -> Vector:
+    """Each output's jump at a place within a few lengths where `output` has one as small as rounding."""
+    probe, change = line.probe, functools.cache(line.change)
+    rounding = ROUNDING_OF_VALUE * np.maximum(probe.magnitude, 1)
+
+    def departures(places: Vector) -> np.ndarray:
+        """Of the rise between each two places, from the usual one."""
+        changes = np.array([change(place) for place in places])
+        rises = np.diff(np.where(np.abs(changes) <= rounding, changes, np.nan), axis=0)
+        is_defined = np.isfinite(rises[:, output])
+        return np.nan_to_num(np.abs(rises - (np.median(rises[is_defined], 0) if is_defined.any() else 0)))
+
+    grid = np.linspace(*SWITCH_RANGE, SWITCH_SAMPLES + 1)
+    for first in np.argsort(-departures(grid)[:, output])[:FEW]:
+        places, at = grid, first
+        # Quartering leaves three parts to tell the trend that the fourth departs from.
+        for _ in range(HALVINGS // 2):
+            found = departures(places := np.linspace(places[at], places[at + 1], 5))
+            at = np.argmax(found[:, output])
+            # A solver's error jumps by about its own size. The rounding of a term that is meant does not.
+            least = DISTINCT * probe.noise + RESOLVED * np.abs(change(places[at]))
+            if not (is_distinct := found[at] > least)[output]:
+                break
+        else:
+            return found[at] * is_distinct
+    return np.zeros(len(probe.value))

@@ -63,6 +63,8 @@ TWIN_GROWTH, WIDEST_TWIN = 300.0, 3e-2
 CLOSE_TWIN = 1e-3
 # Halving a range of steps this often leaves a millionth of a step, in which only a jump can move far.
 HALVINGS = 24
+# A solver changes its steps somewhere between these multiples of a length. The range gets this many parts.
+SWITCH_RANGE, SWITCH_SAMPLES = (-1.0, 3.0), 16
 # A line looks for noise this many times. Each look costs 5 calls or more.
 MOST_NOISE_TESTS = 3
 

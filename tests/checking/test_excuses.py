@@ -217,3 +217,18 @@ def test_the_curvature_of_some_entries_does_not_make_the_others_stationary(count
 
     assert adcheck.check(function, v * units, gradient=gradient).status == "pass"
     assert adcheck.check(function, v * units, gradient=lambda x: gradient(x) * np.sign(x)).status == "fail"
+
+
+def test_a_tiny_slope_under_the_residue_of_other_outputs_is_not_missing():
+    def f(x):
+        return np.append(np.sin(x[:12]), 1e-18 * x[12])
+
+    def vjp(x, seed):
+        residue = (
+            np.sum(seed[:12] / 3) * 3 - np.sum(seed[:12]) + np.sum(seed[:12] / 7) * 7 - np.sum(seed[:12])
+        )
+        return np.append(np.cos(x[:12]) * seed[:12], residue + 1e-18 * seed[12])
+
+    assert {adcheck.check(f, np.linspace(1, 2, 13), vjp=vjp, seed=seed).status for seed in range(6)} == {
+        "pass"
+    }

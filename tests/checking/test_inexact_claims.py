@@ -114,3 +114,22 @@ def test_a_solvers_error_does_not_excuse_a_slip_in_a_saturated_entry():
 
     assert not mismatches(lambda x: 1)
     assert [each.index for each in mismatches(lambda x: x / 7.8)] == [(6,)]
+
+
+def test_a_root_that_moves_a_little_with_its_bracket_has_no_slope_there():
+    brentq = pytest.importorskip("scipy.optimize").brentq
+
+    def root(p):
+        return brentq(lambda y: y * y - float(p[0]), 0, float(p[1]))
+
+    for p in np.random.default_rng(0).uniform([0.3, 4], [3, 9], (10, 2)):
+        assert adcheck.check(root, p, gradient=lambda p: np.array([0.5 / root(p), 0])).status == "pass"
+
+
+def test_a_smooth_term_as_faint_as_a_brackets_pull_is_still_missing():
+    result = adcheck.check(
+        lambda p: np.sqrt(p[0]) + 1e-10 * np.sin(p[1]),
+        np.array([2.0, 5.0]),
+        gradient=lambda p: np.array([0.5 / np.sqrt(p[0]), 0]),
+    )
+    assert [each.index for each in result.mismatches] == [(1,)]
