@@ -1,5 +1,7 @@
 """What autograd will do to a custom operation, beyond the one way in which it is first called."""
 
+import functools
+
 import pytest
 from torch_helpers import custom, randn, torch
 
@@ -183,3 +185,17 @@ def test_the_strides_of_labels():
 def test_explain_names_the_operation(has_plain):
     explained = check(custom(torch.sin, lambda x, g: raw(g) * x.cos()), has_plain).explain()
     assert (explained.blame.name, explained.blame.fix, explained.explanation.sweep) == ("Custom", "", None)
+
+
+def test_another_layout_may_round_a_long_product_otherwise():
+    def product(x):
+        ordered = x.flatten() if x.is_contiguous() else x.flatten().flip(0)
+        return functools.reduce(torch.mul, ordered)
+
+    def backward(x, g):
+        return (g * x.double().prod() / x).to(x.dtype)
+
+    torch.manual_seed(0)
+    x = (1 + randn(16, 16) / 20).bfloat16()
+    result = adcheck.check(custom(product, backward), x, against=torch.prod, tolerance={"rtol": 0.3})
+    assert result.status == "pass", str(result)

@@ -179,9 +179,7 @@ class Conditions:
         self, run: Pass | None, cotangents: Sequence[Tensor], layout: Layout, expected: Gradients
     ) -> Fault | None:
         """`run` is a fresh forward, if there is one."""
-        if run and (
-            len(run.outputs) != len(self.base.outputs) or not all(map(agree, run.outputs, self.base.outputs))
-        ):
+        if run and not self._has_the_same_value(run):
             return Fault("the value changes")
         try:
             pull = functools.partial(Pass.pull, cotangents=cotangents, layout=layout)
@@ -196,6 +194,24 @@ class Conditions:
             if not _gap(got[k], expected[k]) <= _SCATTERS * self._scatters[k] < math.inf:
                 return Fault(f"the gradient of {self.names[k]} {'is None' if got[k] is None else 'changes'}")
         return None
+
+    def _has_the_same_value(self, run: Pass) -> bool:
+        return len(run.outputs) == len(self.base.outputs) and all(
+            agree(got, expected) or _gap(got, expected) <= _ROUNDINGS * self._value_scatters[k] < math.inf
+            for k, (got, expected) in enumerate(zip(run.outputs, self.base.outputs, strict=True))
+        )
+
+    @functools.cached_property
+    def _value_scatters(self) -> list[float]:
+        """How far one rounding of the inputs moves each output. A long product gathers many such."""
+        outputs = self.base.outputs
+        with contextlib.suppress(Exception):  # that point may lie outside the domain
+            epsilon = max(torch.finfo(each.dtype).eps for each in self.base.primals)
+            moved, again = (self._forward({}, (), scale).outputs for scale in (1 - epsilon, 1))
+            # A function that varies by itself must not widen its own allowance.
+            if all(map(agree, again, outputs)):
+                return [_gap(*pair) for pair in zip(moved, outputs, strict=True)]
+        return [0.0] * len(outputs)
 
     @functools.cached_property
     def _scatters(self) -> list[float]:
@@ -242,4 +258,5 @@ def agree(got: Tensor | None, expected: Tensor | None) -> bool:
         return not gap
     form = torch.finfo(expected.dtype)
     share = max(_ROUNDINGS * form.eps, _LEAST_SHARES.get(form.bits, 0))
-    return gap <= share * float(expected.detach().abs().nan_to_num(0, 0, 0).max())
+    # Below the least normal number, a rounding gets no smaller.
+    return gap <= share * max(float(expected.detach().abs().nan_to_num(0, 0, 0).max()), form.tiny)
