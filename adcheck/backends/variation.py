@@ -1,11 +1,12 @@
 """How a search reads the arrays among a function's arguments, and makes others like them."""
 
-from collections.abc import Mapping, Sequence
+import contextlib
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from adcheck.backends.base import Backend
+from adcheck.backends.base import Backend, Context
 from adcheck.leaves import is_plain_numbers
 from adcheck.precision import Precision
 
@@ -41,6 +42,10 @@ class Variation:
     def with_parameters(self, model: Any, parameters: Mapping[str, Any]) -> Any:
         """A copy of the model."""
         raise NotImplementedError
+
+    def guard(self) -> Callable[[], Context]:
+        """Surrounds the first call at each point, from the given one on. It raises before an unsafe one."""
+        return contextlib.nullcontext
 
     def offers_second_order(self, backend: Backend) -> bool:
         """False if the gradient makes no pretence of being differentiable, and so misleads nobody."""

@@ -89,12 +89,16 @@ class Forward:
         return _called(self.truth)
 
 
-def _called(backend: Backend, dtype: Any = None) -> FirstOrder:
-    def widened(leaf: Any) -> Any:
-        is_array = dtype and is_differentiable(leaf) and hasattr(leaf, "dtype")
+def widened(backend: Backend, dtype: Any) -> Layout:
+    """Its inputs, in at least that precision."""
+
+    def wide(leaf: Any) -> Any:
+        is_array = is_differentiable(leaf) and hasattr(leaf, "dtype")
         return leaf.astype(np.result_type(leaf, dtype).name) if is_array else leaf
 
+    return Layout([replace(each, value=map_leaves(wide, each.value)) for each in backend.inputs])
+
+
+def _called(backend: Backend, dtype: Any = None) -> FirstOrder:
     with backend.session():
-        return FirstOrder(
-            backend, Layout([replace(each, value=map_leaves(widened, each.value)) for each in backend.inputs])
-        )
+        return FirstOrder(backend, widened(backend, dtype) if dtype else Layout(backend.inputs))

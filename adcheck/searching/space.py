@@ -47,6 +47,7 @@ class Change:
     is_tie: bool = False
     is_extreme: bool = False  # it makes an input large
     is_a_factor: bool = False  # it scales a constant number
+    is_an_array: bool = False  # as an option's value
     needs_a_witness: bool = False  # any derivative may overflow here, so only one that does not can convict
     size: int | None = None  # of an axis
 

@@ -52,13 +52,14 @@ class Trials:
         """`checks` are those at the given point. `on_trial` is told of each trial before it runs."""
         self.space, self.start, self._on_trial = space, start, on_trial
         self.deadline = float("inf")
+        self._guard = space.variation.guard()
+        self._opened(space.given)
         self._calls = limits.CALLS + limits.CALLS_PER_FIRST_CALL * max(check.calls for check in checks)
         self._missing = {check.derivative for check in checks if check.status != "pass"}
         self._modes = (
             "reverse" if space.registration.is_framework and "jvp" in self._missing else space.given.modes
         )
         self.is_custom = any(check.rules for check in checks)
-        self._claims = [check.derivative for check in checks if check.status == "pass"]
         self._resizable: set[Axis] = set()  # those that have passed at another size than their own
         self._regular: set[Axis] = set()  # and at an odd one
 
@@ -72,11 +73,15 @@ class Trials:
         self._on_trial(words_of(trial))
         return self.space.problem(point)
 
+    def _opened(self, problem: Problem) -> Forward:
+        with self._guard():
+            return Forward(problem, self.space.backend.name)
+
     def forward(self, trial: Trial) -> Forward | None:
         """None if the function does not take it."""
         problem = self._begin(trial)
         try:
-            return None if problem is None else Forward(problem, self.space.backend.name)
+            return None if problem is None else self._opened(problem)
         except Exception:
             return None
 
@@ -86,14 +91,13 @@ class Trials:
         if problem is None:
             return Outcome("void")
         try:
-            forward = Forward(problem, self.space.backend.name)
+            forward = self._opened(problem)
         except Exception as error:
             return Outcome("refused", why=f"it raises {describe(error).headline.splitlines()[0]}")
         if not forward.is_in_range(self.start):
             return Outcome("refused", why="its value is not finite, or nearly so")
-        if self._looks_right(trial, problem, forward):
-            return Outcome("pass")
-        outcome = self._checked(trial, problem, forward)
+        is_plain = self._looks_right(trial, problem, forward)
+        outcome = Outcome("pass") if is_plain else self._checked(trial, problem, forward)
         # Chance may make a number wrong, but not a NaN.
         if is_first and outcome.check and all(math.isfinite(each.got) for each in outcome.check.mismatches):
             others = (replace(problem, seed=problem.seed + k + 1) for k in range(limits.CONFIRMATIONS))
@@ -119,15 +123,23 @@ class Trials:
         )
 
     def _looks_right(self, trial: Trial, problem: Problem, forward: Forward) -> bool:
-        """A new shape or option may run other code, whose framework's conditions need the full check too."""
         given, kinds, rng = self.space.given, {each.kind for each in trial}, self.space.rng("screen")
-        if set(self._claims) & set(SECOND_ORDER):
-            return False
+        offered = [*forward.backend.derivatives, *forward.backend.second_derivatives]
+        claims = [name for name in offered if name not in self._missing]
         if problem.under != given.under:
+            if set(claims) & set(SECOND_ORDER):
+                return False
             usual = self.forward(tuple(each for each in trial if each.subject != "under"))
-            return usual is not None and looks_alike(forward, usual, self._claims, rng)
-        is_of_values = "value" in kinds and kinds <= {"value", "option"}
-        return is_of_values and not (given.against or given.rtol) and looks_right(forward, self._claims, rng)
+            return usual is not None and looks_alike(forward, usual, claims, rng)
+        # A look forgives what is immaterial, which a value in `options` at the user's own point does not.
+        if (
+            problem.against
+            or given.rtol
+            or all(each.kind == "option" and each.is_supported for each in trial)
+        ):
+            return False
+        is_new_code = "value" not in kinds and (len(trial) == 1 or "option" in kinds)
+        return looks_right(forward, claims, rng, any(each.is_special for each in trial), is_new_code)
 
     def _checked(
         self, trial: Trial, problem: Problem, forward: Forward, vets: bool = True, is_patient: bool = False
@@ -149,8 +161,8 @@ class Trials:
                 meets_a_kink = vetting.texture == "kink"
 
         name = self.space.backend.name
-        is_patient |= len(trial) == 1 and trial[0].is_tie
-        calls = self._calls + limits.CALLS_AT_A_TIE * is_patient
+        is_patient |= all(each.is_tie or not each.is_special for each in trial)
+        calls = self._calls + limits.PATIENT_CALLS * is_patient
         budget = BudgetKeys(problem.budget.calls or calls, problem.budget.seconds)
         checks = check_problem(
             replace(problem, budget=budget, modes=self._modes), name, observe, _stop_at_proof
@@ -165,7 +177,9 @@ class Trials:
         if ran_out and may_be_tied and forward.texture(self.space.rng("texture")) == "smooth":
             # Several zeros might be a tie, so a wrong claim there takes many calls to refute.
             return self._checked(trial, problem, forward, vets, is_patient=True)
-        judged = [check.status for check in checks if check.derivative not in self._missing]
+        # An option may lead to an operation that lacks a mode, which says nothing against its others.
+        offered = [check for check in checks if check.reason != "missing rule"] or checks
+        judged = [check.status for check in offered if check.derivative not in self._missing]
         if set(judged) == {"pass"}:
             return Outcome("pass")
         if "error" in judged and "pass" not in judged:
@@ -179,6 +193,8 @@ class Trials:
 
         To raise at an odd size may be meant, as by a kernel that needs whole tiles. A wrong shape never is.
         """
+        if any(each.is_an_array for each in trial) and any(each.kind == "shape" for each in trial):
+            return False  # the option kept its own shape
         axes = self._resizable if check.reason == "invalid tangent" else self._regular
         ranks = [
             [len(block.shape) for block in each.first.output.layout.blocks] for each in (forward, self.start)

@@ -1,4 +1,4 @@
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -6,11 +6,12 @@ import torch
 from torch import Tensor
 from torch.nn import Module, Parameter
 
-from adcheck.backends.base import Backend
+from adcheck.backends.base import Backend, Context
 from adcheck.backends.pytorch import tensors
 from adcheck.backends.pytorch.backend import Torch
 from adcheck.backends.pytorch.graphs import edges_behind, gradients
 from adcheck.backends.pytorch.modules import copy_module
+from adcheck.backends.pytorch.unchecked import ShapeGuard
 from adcheck.backends.variation import Variation
 
 
@@ -40,6 +41,9 @@ class TorchVariation(Variation):
     def with_parameters(self, model: Module, parameters: Mapping[str, Any]) -> Module:
         twins = {id(each): parameters[name] for name, each in model.named_parameters()}
         return copy_module(model, twins, lambda buffer: buffer)
+
+    def guard(self) -> Callable[[], Context]:
+        return ShapeGuard().watch
 
     def offers_second_order(self, backend: Backend) -> bool:
         """Not if a backward is `once_differentiable`, or its result has no graph even from its cotangent."""
