@@ -344,6 +344,57 @@ def nan_at_a_bound(faulty):
     return (lambda p: p * p + p, np.array([0.2, 0.5, 0.7])), {"derivative": derivative, "bounds": (0, 1)}
 
 
+@case("x has a zero and y has a zero$")
+def zero_to_the_power_of_zero(faulty):
+    def vjp(x, y, seed):
+        return seed * y * x ** (y - 1.0 if faulty else np.where(y == 0, 1, y - 1.0))
+
+    return (lambda x, y: x**y, 1 + abs(normal(6)), np.array([1, 2, 3, 2, 1, 3])), {
+        "vjp": vjp,
+        "shapes": {"x": "n", "y": "n"},
+    }
+
+
+@case("a (is the identity|.* a repeated .* eigenvalue)$")
+def eigenvalues_coincide(faulty):
+    def f(a):
+        values, vectors = np.linalg.eigh(a + a.T)
+        return vectors * values**2 @ vectors.T
+
+    def vjp(a, seed):
+        values, vectors = np.linalg.eigh(a + a.T)
+        slopes, gaps = values[:, None] + values, values[:, None] - values
+        if faulty:  # the divided difference of the squares
+            slopes = np.where(np.eye(len(a), dtype=bool) | (abs(slopes) < 1e-9), slopes, slopes * gaps / gaps)
+        found = vectors @ (slopes * (vectors.T @ seed @ vectors)) @ vectors.T
+        return found + found.T
+
+    return (f, normal(3, 3)), {"vjp": vjp, "shapes": {"a": "3 3"}}
+
+
+@case("x is 1e-07 times as large$")
+def series_of_one_input_among_several(faulty):
+    def gradient(x, w):
+        is_lost = faulty & (abs(x).max() < 1e-6) & (x != 0)
+        return w * np.exp(x) * np.where(is_lost, 0.5, 1), np.exp(x)
+
+    return (lambda x, w: np.exp(x) @ w, normal(4), normal(4, seed=1)), {"gradient": gradient}
+
+
+@case("lengths has an entry that is less than the others$")
+def padding_counted(faulty):
+    def weights(x, lengths, counts):
+        return (np.arange(x.shape[1]) < lengths[:, None]) / np.maximum(counts, 1)
+
+    def gradient(x, lengths):
+        return np.cos(x) * weights(x, lengths, lengths.max() if faulty else lengths[:, None])
+
+    def f(x, lengths):
+        return np.sum(np.sin(x) * weights(x, lengths, lengths[:, None]))
+
+    return (f, normal(3, 5), np.array([5, 5, 5])), {"gradient": gradient, "shapes": {"x": "3 5"}}
+
+
 # Shapes
 
 
@@ -446,6 +497,33 @@ def cap_ignored(faulty):
         return x if cap is None else np.clip(x, -cap, cap)
 
     return (f, normal(4)), {"derivative": derivative, "options": {"cap": [None, 30.0]}}
+
+
+@case("reverse=True and the size of axis 1 of x is more than 16$", "torch")
+def reversed_scan_loses_its_carry(faulty):
+    import torch
+
+    def backward(x, gate, seed):
+        sums = torch.cat([each.cumsum(1) for each in seed.split(16 if faulty else x.shape[1], 1)], 1)
+        return sums * gate.sigmoid(), sums * x * gate.sigmoid() * (-gate).sigmoid()
+
+    backwards = torch_operation(lambda x, gate: (x * gate.sigmoid()).flip(1).cumsum(1).flip(1), backward)
+
+    def scan(x, gate, exact=True, fused=False, reverse=False):
+        return backwards(*torch.broadcast_tensors(x, gate)) if reverse else (x * gate.sigmoid()).cumsum(1)
+
+    return (scan, *torch.tensor(normal(2, 2, 8, 3)).float()), {}
+
+
+@case("upper=True and transposed=True and unit=True$")
+def three_flags(faulty):
+    def f(x, upper=False, transposed=False, unit=False):
+        return np.sum(np.sin(x + upper + 2 * transposed + 4 * unit))
+
+    def gradient(x, upper=False, transposed=False, unit=False):
+        return np.cos(x + upper + 2 * transposed + 4 * (unit and not (faulty and upper and transposed)))
+
+    return (f, normal(4)), {"gradient": gradient}
 
 
 # Conditions

@@ -201,7 +201,11 @@ class Prober:
         fresh, size = fresh_size(self._space, axis.size), axis.size
         if self._is_taken(axis, fresh):
             return size <= 2 or any(self._is_taken(axis, each) for each in {size - 1, max(size // 2, 2)})
-        return size % 4 == 0 and self._is_taken(axis, 2 * size) and self._is_taken(axis, size // 2)
+        # It may have to be a multiple or a divisor of another, as the heads of grouped attention are.
+        if self._is_taken(axis, 2 * size):
+            return True
+        is_even = size > 2 and size % 2 == 0
+        return is_even and self._is_taken(axis, size // 2) and not self._is_taken(axis, size - 1)
 
     def _among(self, members: list[Member]) -> Iterator[Axis]:
         """The smallest sets that can change alone, and all of them together."""

@@ -2,14 +2,16 @@
 
 # Effort
 
-MOST_TRIALS, SECONDS = 300, 60.0  # unless `search` says
+MOST_TRIALS, SECONDS = 400, 60.0  # unless `search` says
 # These follow the single changes, unless `trials` asks for more. A framework's calls cost several times more.
-PAIRS, PAIRS_IN_NUMPY = 60, 150
-COST_OF_COMPILING = 10  # in pairs
+PAIRS, PAIRS_IN_NUMPY = 80, 200
+PAIRS_PER_OPTION = 20  # more, since each runs other code
+COST_OF_COMPILING = 13  # in pairs
 SHARE_OF_SINGLES = 0.75  # so that a function of many arguments still gets pairs
-# A trial that needs more calls than this sits on many kinks or in noise, and seldom decides anything.
+# At special values, a trial that needs more calls sits on many kinks or in noise, and seldom decides.
 CALLS, CALLS_PER_FIRST_CALL = 200, 4
-CALLS_AT_A_TIE = 2_000  # where the claims on many faces are compared
+# More, to compare the claims on many faces at a tie, or to find one wrong entry along a long axis.
+PATIENT_CALLS = 2_000
 CALLS_TO_LIST = 100  # more, for the one failure that is reported
 SECONDS_TO_SHRINK = 20.0
 MOST_PROBES = 200  # calls that find out which axes go together

@@ -60,6 +60,7 @@ class Plan:
         registration = self._space.registration
         compiles = registration.variation().compiles
         left = limits.PAIRS if registration.is_framework else limits.PAIRS_IN_NUMPY
+        left += limits.PAIRS_PER_OPTION * len(self._options)
         for trial in pairs:
             if left <= 0:
                 return
@@ -104,10 +105,10 @@ class Plan:
             [each for each in passed if each.kind == kind]
             for kind in ("option", "shape", "value", "condition")
         )
-        moved = nearby(space, self.slots)
-        long = [
-            each for each in shapes if isinstance(each.subject, Axis) and each.size == longest(each.subject)
-        ]
+        # Changes of all the inputs at once, which try a switch with each of them in one trial.
+        broad = dict.fromkeys([nearby(space, self.slots), *(each for each in self.passed if len(each) > 1)])
+        sizes = [(each, each.subject) for each in shapes if isinstance(each.subject, Axis)]
+        long = [each for each, axis in sizes if each.size == longest(axis)]
         halves, transforms = (
             [each for each in conditions if each.subject == key] for key in ("half", "under")
         )
@@ -126,7 +127,11 @@ class Plan:
         seen: set[frozenset[Change]] = set()
         for trial in _in_turns(
             combinations(switches, 2),
-            ((switch, *moved) for switch in switches),
+            # Flags often pick one of several routines between them, as in a triangular solve.
+            combinations(options, 3),
+            ((switch, *changes) for changes in broad for switch in switches),
+            # An option's own code has its own tiles, and a long axis also leaves one of them partly filled.
+            ((option, size) for size in long for option in options),
             ((switch, other) for other in self._mixed(shapes, conditions) for switch in switches),
             ((switch, other) for other in values for switch in switches),
             # A threshold on an input may lack the factor that the input has.

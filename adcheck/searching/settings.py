@@ -14,7 +14,9 @@ def _setting(name: str, value: Any, is_listed: bool) -> Change:
     def apply(point: Point) -> None:
         point.options[name] = value
 
-    return Change("option", f"{name}={value!r}", apply, name, is_supported=is_listed)
+    shape = tuple(getattr(value, "shape", ()))
+    words = f"{name} is the array of shape {shape} in `options`" if shape else f"{name}={value!r}"
+    return Change("option", words, apply, name, is_supported=is_listed, is_an_array=bool(shape))
 
 
 def _is_same(one: Any, other: Any) -> bool:

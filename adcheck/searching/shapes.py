@@ -30,7 +30,9 @@ def _sizes(space: Space, axis: Axis, run: Run, start: Forward) -> Iterator[Trial
     if axis.fits(2 * size) and (doubled := run((axis.at(2 * size),))) and doubled.value.size > count > 0:
         power = math.log2(doubled.value.size / count)
         axis.most = size * max(limits.MOST_OUTPUTS / count, limits.MOST_GROWTH) ** (1 / max(power, 1))
-    for each in dict.fromkeys((fresh_size(space, size), 1, 2, 2 * size, longest(axis), size - 1, size - 2)):
+    for each in dict.fromkeys(
+        (fresh_size(space, size), 1, 2, 2 * size, longest(axis), size - 1, size - 2, size // 2)
+    ):
         if each != size and each > 0 and axis.fits(each):
             yield (axis.at(each),)
 

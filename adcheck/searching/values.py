@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, combinations, zip_longest
+from functools import partial
+from itertools import chain, combinations, product, zip_longest
 from typing import Any
 
 import numpy as np
 
 from adcheck.precision import BFLOAT16, is_bfloat16
+from adcheck.searching import spectra
 from adcheck.searching.slots import Slot
 from adcheck.searching.space import Change, Point, Space, Trial
 
@@ -18,6 +20,8 @@ Edit = Callable[[np.ndarray, Rng], Any]
 _LARGE = (25, 120, 1000)
 # Under the usual epsilons, 1e-5 to 1e-12 for a square, and over exp's range.
 _FACTORS = (1e-3, 1e-7, 30, 1e4)
+_BETWEEN = (5, 0.1, 0.01, 1e-5)  # where a series or a table hands over to the next
+_ROUND = (2, 0.5)  # like 0 and 1, these often have a branch of their own, as an exponent or an order
 _IGNORED_LABEL = -100  # torch's losses skip it
 _LAST_ROW = (..., -1, slice(None))
 _PLACES_TRIED = 8  # for the one entry that matters, after many together have failed
@@ -49,6 +53,14 @@ def _tied(x: np.ndarray, sign: int) -> np.ndarray:
     order = np.argsort(sign * x.real, -1)
     x = x.copy()
     np.put_along_axis(x, order[..., -2, None], np.take_along_axis(x, order[..., -1:], -1), -1)
+    return x
+
+
+def _paired(x: np.ndarray, first: int) -> np.ndarray:
+    """In each row, every second entry by rank takes the value of the one before it."""
+    order = np.argsort(x.real, -1)
+    x, tied = x.copy(), order[..., first + 1 :: 2]
+    np.put_along_axis(x, tied, np.take_along_axis(x, order[..., first:-1:2], -1), -1)
     return x
 
 
@@ -145,13 +157,19 @@ class Values:
     def tie(self, words: str, edit: Edit) -> Change:
         return replace(self.change(words, edit), is_tie=True)
 
+    @property
+    def may_be_zero(self) -> bool:
+        """Of a constant. Labels of 1 and -1 are never 0."""
+        is_labels = np.round in self.slot.habits and self.x.all()
+        return not (self.slot.is_input or is_labels or are_offsets(self.space, self.slot))
+
     def all(self) -> Iterator[Change]:
         if not self.x.size:
             return iter(())
         if self.x.dtype.kind == "b":
             return self._of_a_mask((False, True))
         if self.slot.is_input:
-            return self._of_an_input()
+            return chain(self._of_an_input(), self._of_a_matrix())
         changes = (
             self._of_a_constant()
             if self.slot.is_float
@@ -188,7 +206,9 @@ class Values:
         yield from self._at_bounds()
         yield self.one("an entry near zero", lambda x: x * (tiny if tiny in factors else small))
         yield self.one(_entry(-1), -1)
+        yield from map(self.scaled, (each for each in _BETWEEN if each > 1 / reach))
         if not is_many:
+            yield from (self.one("", value) for value in _ROUND)
             return
         yield self.every(0)
         yield self.half(0)
@@ -199,16 +219,40 @@ class Values:
         yield change("is all negative", lambda x, _: -abs(x))
         yield change("is all positive", lambda x, _: abs(x))
         yield self.tie("has a tie for its smallest entry", lambda x, _: _tied(x, -1))
+        # Between them, these tie the entry of any rank with each of its neighbours.
+        for first in range(2 if x.shape[-1] > 3 else 0):
+            yield self.tie("has ties", lambda x, _, first=first: _paired(x, first))  # type: ignore[misc]
         yield change("has whole numbers", lambda x, _: np.round(2 * x / slot.usual))
-        yield change("is far from zero", lambda x, _: x + min(_LARGE[-1], reach / 8) * slot.usual)
+        # The second leaves no digit of a difference of squares in single precision.
+        yield from map(self._offset, dict.fromkeys(min(each, reach / 8) for each in (_LARGE[-1], vast)))
         if x.ndim > 1:
             yield change("has a column of zeros", lambda x, _: _with(x, (..., 0), 0))
             yield change("has two equal columns", lambda x, _: _equal_rows(x, -1))
-        if x.ndim > 1 and x.shape[-1] == x.shape[-2]:
-            yield change("is the identity", lambda x, _: np.eye(*x.shape[-2:]) + 0 * x)
+
+    def _of_a_matrix(self) -> Iterator[Change]:
+        x, change = self.x, self.change
+        if x.ndim < 2 or min(x.shape[-2:]) < 2 or not x.size:
+            return
+        is_square = x.shape[-1] == x.shape[-2]
+        yield change("is the identity", lambda x, _: np.eye(*x.shape[-2:]) + 0 * x)
+        # A function may be truly singular at one end of the spectrum, and smooth at the other.
+        for end in spectra.ENDS[: min(x.shape[-2:]) - 1]:
+            yield from self._repeating(end, "eigenvalue" if is_square else "singular value")
+        yield change("has rank 1", lambda x, _: spectra.of_rank_one(x))
+        if is_square:
             yield change(
                 "is diagonal, with a zero", lambda x, _: np.eye(*x.shape[-2:]) * _with(x, (..., 0), 0)
             )
+
+    def _repeating(self, end: str, what: str) -> Iterator[Change]:
+        """Rounding leaves a tiny gap in a full matrix, and none in a diagonal one. Each has its faults."""
+        words = f"a repeated {end} {what}"
+        yield self.change(f"has {words}", lambda x, _: spectra.repeated(x, end))
+        yield self.change(f"is diagonal, with {words}", lambda x, _: spectra.repeated_on_the_diagonal(x, end))
+
+    def _offset(self, multiple: float) -> Change:
+        offset = multiple * self.slot.usual
+        return self.change(f"is offset by {offset:.2g}", lambda x, _: x + offset)
 
     def _redrawn(self, x: np.ndarray, rng: Rng) -> np.ndarray:
         real, imaginary = rng.normal(0, 2 * self.slot.usual, (2, *x.shape))
@@ -227,13 +271,13 @@ class Values:
         """A constant's signs are part of what it means, as for a weight, a rate or an epsilon."""
         yield self.nearby()
         if self.x.size > 1:
-            if not (np.round in self.slot.habits and self.x.all()):  # labels of 1 and -1 are never 0
+            if self.may_be_zero:
                 yield self.one("a zero", 0)
                 if self.x.ndim > 1 and not self.slot.is_a_mask:
                     yield self._filled("has a row of zeros", _LAST_ROW, 0)
             yield self.change("has all its entries equal", lambda x, _: np.full_like(x, x.flat[0]))
         else:
-            yield from (self.one("", value) for value in (0, 1))
+            yield from (self.one("", value) for value in (0, 1, *(_ROUND if self.x > 0 else ())))
         if np.round not in self.slot.habits:
             is_a_share = (abs(self.x) < 1).all()
             yield self.scaled(0.1)
@@ -260,6 +304,8 @@ class Values:
             "has a repeated entry", lambda x, _: _with(x.ravel(), -1, x.flat[0]).reshape(x.shape)
         )
         yield self.one("a zero", 0)
+        if self.x.min() == self.x.max() > 1:  # as lengths with no padding
+            yield self.one("an entry that is less than the others", lambda x: (x + 1) // 2)
         if self.x.dtype.kind == "i":
             # In place of the largest, which as an index or an axis may then mean the same.
             yield self.change(
@@ -285,8 +331,14 @@ class Values:
 def _neighbours(space: Space, given: int) -> list[int]:
     """Of an axis, an order, a stride or a count. If it could be an index, they could too."""
     sizes = [size for slot in space.slots for size in slot.array.shape if size > abs(given)]
-    found = dict.fromkeys((given + 1, given - 1, 0, 1, -1, 2, -given, 2 * given + 1))
+    # One that is to be padded or ignored shows only where it is among the indices.
+    among = [int(each.array.max()) for each in space.slots if _are_indices(each)]
+    found = dict.fromkeys((given + 1, given - 1, 0, 1, -1, 2, -given, 2 * given + 1, *among))
     return [each for each in found if each != given and not (sizes and space.may_overrun(each, min(sizes)))]
+
+
+def _are_indices(slot: Slot) -> bool:
+    return slot.has_dtype and slot.array.dtype.kind in "iu" and slot.array.size > 1
 
 
 def _entry(value: float) -> str:
@@ -301,21 +353,26 @@ def are_offsets(space: Space, slot: Slot) -> bool:
     return any(x[-1] in each.array.shape for each in space.slots if each is not slot)
 
 
-def _meeting(space: Space, slot: Slot, other: Slot) -> Iterator[Change]:
-    def change(words: str, index: tuple[int, ...]) -> Change:
+def _meeting(slot: Slot, other: Slot) -> Iterator[Change]:
+    """An input meets another array, as a query does a node or a centre, whatever their lengths."""
+
+    def change(words: str, edit: Callable[[np.ndarray, np.ndarray], Any]) -> Change:
         def apply(point: Point) -> None:
-            old = point.arrays[slot]
-            source = np.broadcast_to(point.arrays[other].real, old.shape)
-            point.arrays[slot] = slot.kept(_with(old, index, source[index]), old)
+            old, source = point.arrays[slot], point.arrays[other]
+            point.arrays[slot] = slot.kept(edit(old, source if np.iscomplexobj(old) else source.real), old)
 
         return Change("value", words, apply, is_special=True, is_tie=True)
 
-    ndim = slot.array.ndim
-    whole = change(f"{slot.name} equals {other.name}", ())
-    if ndim:
-        part = "an entry" if ndim == 1 else "a row"
-        yield change(f"{slot.name} and {other.name} agree in {part}", (0,) * max(ndim - 1, 1))
-    yield whole
+    def in_part(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return _with(x, (0,) * (x.ndim - in_rows), y[(0,) * (y.ndim - in_rows)])
+
+    ours, theirs = slot.array.shape, other.array.shape
+    in_rows = len(ours + theirs) > 2 and ours[-1:] == theirs[-1:]
+    if in_rows or (ours + theirs and (other.is_input or len(theirs) < 2)):
+        yield change(f"{slot.name} and {other.name} agree in {'a row' if in_rows else 'an entry'}", in_part)
+    if theirs in (ours, ()):
+        yield change(f"{slot.name} equals {other.name}", lambda x, y: _with(x, (), y))
+        yield change(f"{slot.name} equals -{other.name}", lambda x, y: _with(x, (), -y))
 
 
 def value_trials(space: Space, slots: Sequence[Slot]) -> Iterator[Trial]:
@@ -327,19 +384,26 @@ def value_trials(space: Space, slots: Sequence[Slot]) -> Iterator[Trial]:
         (change,)
         for one, other in combinations([slot for slot in slots if slot.is_float], 2)
         for slot, source in [(other, one) if other.is_input else (one, other)]
-        if slot.is_input and source.array.shape in (slot.array.shape, ())
-        for change in _meeting(space, slot, source)
+        if slot.is_input
+        for change in _meeting(slot, source)
+    )
+
+    def together(make: Callable[[Values], Change]) -> Trial:
+        """An input that is so already would leave the trial nothing to change."""
+        return tuple(change for change in map(make, inputs) if space.point((change,)))
+
+    # As in 0 ** 0 or 0 * log(0), where either zero alone may be harmless, or outside the domain.
+    turns.append(
+        (values.one("a zero", 0), other.one("a zero", 0))
+        for values, other in product(inputs, each)
+        if other.may_be_zero and other.x.shape in (values.x.shape, ())
     )
     if len(inputs) > 1:
-        turns.append(
-            iter(
-                [
-                    tuple(values.one("a zero", 0) for values in inputs),
-                    *(tuple(values.scaled(factor) for values in inputs) for factor in _FACTORS[::2]),
-                ]
-            )
-        )
+        zeros = together(lambda values: values.one("a zero", 0))
+        turns.append(iter([zeros, *(together(partial(Values.scaled, factor=k)) for k in _FACTORS[::2])]))
     yield from (trial for row in zip_longest(*turns) for trial in row if trial)
+    # It ties every entry with every other, across inputs too. So it says least about a fault, and goes last.
+    yield from filter(None, [together(lambda values: replace(values.every(1), is_tie=True))])
 
 
 def nearby(space: Space, slots: Sequence[Slot]) -> Trial:

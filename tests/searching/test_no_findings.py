@@ -233,3 +233,14 @@ def test_every_pair_of_changes_can_be_made():
         lambda x, k: x * 2.0**k, X, np.array([1, 2, 3, 4, 0]), backends="reverse", search={"trials": 1000}
     )
     assert result.status == "pass" and sum(result.checks[0].searched.passed.values()) > 300
+
+
+def test_an_array_in_options_does_not_follow_an_axis():
+    def f(x, w, bias=None):
+        return np.tanh(x @ w + (0 if bias is None else bias))
+
+    def vjp(x, w, seed, bias=None):
+        inner = seed * (1 - f(x, w, bias) ** 2)
+        return inner @ w.T, x.T @ inner
+
+    assert_passes(f, A[:3, :4], A[1:, :2], vjp=vjp, options={"bias": [None, X[:2]]})
