@@ -14,6 +14,8 @@ Terms = dict[str, Any]
 Form = Literal["rows", "columns", "row sums", "column sums"]
 
 DOUBLE_RTOL = 1e-6
+# The start of a label under `against`. Earlier baselines lack it.
+CROSSED = "sum by rows and columns of "
 
 
 class Checksums(Struct, array_like=True):
@@ -33,7 +35,13 @@ class Fingerprint(Struct, omit_defaults=True, forbid_unknown_fields=True):
     shapes: str = ""  # of the value's arrays, where there are too many entries for `value` to name each
     form: Form = "rows"
     checksums: Checksums | None = None
-    matrix: Readings = {}  # a hand-written matrix whole, where `gradient` has only its sums
+    matrix: Readings = {}  # the derivative whole and by rows, where `gradient` is not that
+    faint: Finite = 0.0  # the derivative's small entries feel a drift as much as one of this size would
+    bits: int = 0  # a digest of its large entries
+    is_slow: bool = False  # a slower machine might not afford `matrix`, so a baseline leaves that out
+    integers: Readings = {}  # the outputs that are integer or boolean
+    auxiliary: Readings = {}  # those that are marked as not differentiable
+    is_half: bool = False  # in float16 or bfloat16
     inputs: Readings = {}
     constants: Readings = {}
     rtol: Finite = DOUBLE_RTOL  # that the check was held to

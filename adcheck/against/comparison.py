@@ -12,11 +12,11 @@ from adcheck.against.reporting import Drawing, report
 from adcheck.against.runs import PlainFailed, Runs
 from adcheck.against.sides import InNumpy, Side
 from adcheck.backends import open_backend, registry
-from adcheck.backends.arrays import Arrays
+from adcheck.backends.arrays import Array, Arrays
 from adcheck.backends.base import Backend
 from adcheck.backends.detection import framework_of
 from adcheck.backends.framework import Framework
-from adcheck.fingerprint import Fingerprint, Readings
+from adcheck.fingerprint import CROSSED, Fingerprint, Readings
 from adcheck.options import SECOND_ORDER, Mode
 from adcheck.problem import Problem
 from adcheck.results import Check
@@ -91,13 +91,21 @@ def _fingerprint(judged: Sequence[Judged], arrays: Arrays) -> Fingerprint:
         # What has cancelled to rounding differs from one machine to the next.
         is_residue = each.glance.truth <= each.glance.noise
         slack = _SLACK * (largest * math.sqrt(math.prod(rows.shape)) if is_residue else norm) + 1e-290
-        label = f"{'output' if is_value else 'derivative'} {len(readings[is_value]) // 2}"
+        label = f"{'output' if is_value else 'derivative'} {len(readings[is_value]) // 3}"
         if math.isfinite(total + slack):
             readings[is_value] |= {
                 f"norm of {label}": (norm, slack),
                 f"weighted sum of {label}": (total, slack),
+                f"{CROSSED}{label}": (_crossed(in_rows(each.truth), arrays), slack),
             }
     return Fingerprint(value=readings[True], gradient=readings[False])
+
+
+def _crossed(rows: Array, arrays: Arrays) -> float:
+    """Every entry counts in it, by its row and by its column, and so does its imaginary part."""
+    sides = (rows.sum(axis=-1), rows.reshape(-1, rows.shape[-1]).sum(axis=0))
+    sums = np.concatenate([arrays.on_host(each).ravel() for each in sides])
+    return float((sums @ np.exp(1j * np.arange(len(sums)) ** 2.0)).real)
 
 
 def _report_error(failed: PlainFailed, check: Check) -> None:

@@ -25,14 +25,14 @@ _LONE_SHARE = 1e-5
 class Jacobian:
     """Its rows (or, in forward mode, its columns), or weighted sums of them if there are many."""
 
-    def __init__(self, linear: LinearMap, inputs: Layout, outputs: Layout, *, whole: bool = False) -> None:
+    def __init__(self, linear: LinearMap, inputs: Layout, outputs: Layout) -> None:
         self._push, self.by_rows = linear.push, linear.pull is not None
         self._inputs, self._outputs = inputs, outputs
         self._seeded, self._other = (outputs, inputs) if self.by_rows else (inputs, outputs)
         size = self._seeded.size
         affordable = max(1, _MOST_ENTRIES // max(1, size, self._other.size))
         most = _MOST_ROWS if self.by_rows else _MOST_COLUMNS
-        self._count = min(size if whole or size <= most else SUMS, affordable)
+        self._count = min(size if size <= most else SUMS, affordable)
         self.is_whole = self._count == size
         self.is_listed = inputs.size * outputs.size <= LISTED
         self._weights = np.ones(size) if self.is_whole else fixed_weights(size)
@@ -86,7 +86,7 @@ class Jacobian:
         sums = np.bincount(picks.ravel(), terms.ravel(), _CHECKSUMS)
         size, entries = norm(terms.ravel()), self._inputs.size * self._outputs.size
         least = SAFETY * (norm((noise * weights).ravel()) + precision.epsilon * size)
-        least += (precision.atol + 10.0**precision.lowest_decade) * entries
+        least += precision.least * entries
         slack = least + SAFETY * precision.rtol * size
         # Where no entry shares a sum of rows with another, as on a diagonal, the readings show each.
         is_crowded = not self.is_whole and np.count_nonzero(terms) > terms.size / 2
@@ -103,11 +103,16 @@ def checksums_differ(old: Checksums, new: Checksums) -> bool:
     return moves[-1] > max(old.slack, new.slack if is_noise else min(new.slack, NOISIER * old.slack))
 
 
-def drift(old: Checksums, new: Checksums) -> float:
-    """The norm of a move that is spread over all entries, as when another BLAS solved for a constant."""
-    moves = _moves(old, new)
+def drift(old: Checksums, new: Checksums, *, is_certain: bool = False) -> float:
+    """The norm of a move that is spread over all entries, as when another BLAS solved for a constant.
+
+    Unless it `is_certain` that there is one, what the noise explains is none.
+    """
+    moves, noise = _moves(old, new), max(old.noise, new.noise)
     typical = moves[len(moves) // 2]
-    return typical * len(moves) ** 0.5 if typical > max(old.noise, new.noise) else 0.0
+    if is_certain:
+        typical = max(typical, noise / SAFETY)
+    return typical * len(moves) ** 0.5 if is_certain or typical > noise else 0.0
 
 
 def _moves(old: Checksums, new: Checksums) -> list[float]:

@@ -4,15 +4,18 @@ from collections.abc import Iterator
 
 from adcheck.baseline.arguments import changed_constants, same_inputs
 from adcheck.baseline.file import Record
+from adcheck.baseline.integers import integer_difference
 from adcheck.baseline.jacobians import checksums_differ, drift
 from adcheck.baseline.readings import difference
 from adcheck.baseline.records import FAILING, PASSING
-from adcheck.fingerprint import Fingerprint
+from adcheck.fingerprint import CROSSED, Fingerprint, Readings
+from adcheck.options import SECOND_ORDER
 
 # A known failure's error must grow this many times, and a count that is not exact must double and gain
 # this many, so that noise in a measurement is never enough.
 _MUCH_WORSE = 3
 _A_FEW = 2
+_PARTS = ("value", "gradient", "inputs", "integers", "auxiliary", "is_half", "bits")
 _EXPECTATIONS = ("unexpected value", "rule did not run", "did not raise")
 
 
@@ -34,10 +37,17 @@ def moves(old: Record, new: Record) -> Iterator[str]:
     is_mended = old.status == "inconclusive" and new.status in PASSING
     if was.shapes and now.shapes and was.shapes != now.shapes:
         yield f"the value{at} had the shape {was.shapes}, and has {now.shapes}"
-    elif was.value and (how := difference(was.value, now.value)):
+    elif was.value and (how := difference(was.value, now.value, is_half=was.is_half)):
         yield f"the value{at} moved: {how}"
-    elif _is_unrefuted(old) and _is_unrefuted(new) and not is_mended and (how := _derivative_move(was, now)):
-        yield f"{name} moved: {how}" if now.gradient else f"{name} can no longer be measured"
+    elif _is_unrefuted(old) and _is_unrefuted(new) and not is_mended:
+        if how := _derivative_move(was, now, new.derivative):
+            yield f"{name} moved: {how}" if now.gradient else f"{name} can no longer be measured"
+        elif was.matrix and not now.matrix and (old.backend, was.form) == (new.backend, now.form):
+            yield f"{name} has become too slow to take whole, so its small entries cannot be compared"
+    if how := integer_difference(was.integers, now.integers):
+        yield f"the integer or boolean outputs{at} changed: {how}"
+    if was.auxiliary and (how := difference(was.auxiliary, now.auxiliary, is_half=was.is_half)):
+        yield f"the outputs{at} that are marked as not differentiable moved: {how}"
     if how := _worsening(old, new):
         yield f"the known failure of {name} got worse: {how}"
     # As when a dispatcher falls back to the plain version, whose numbers are the same.
@@ -56,10 +66,12 @@ def moves(old: Record, new: Record) -> Iterator[str]:
 def gained(old: Record, new: Record) -> bool:
     """Whether there is now more to watch, or a sharper way to watch it."""
     was, now = old.fingerprint or Fingerprint(), new.fingerprint or Fingerprint()
-    if any(getattr(now, part) and not getattr(was, part) for part in ("value", "gradient", "inputs")):
+    if any(getattr(now, part) and not getattr(was, part) for part in _PARTS):
         return True
     return (
         now.rtol < was.rtol
+        or bool(now.matrix and was.form == now.form and not (was.matrix or now.is_slow))
+        or any(label.startswith(CROSSED) for label in now.value.keys() - was.value.keys())
         or now.is_custom > was.is_custom
         or now.constants.keys() != was.constants.keys()
         or _are_many_more(was.unresolved, now.unresolved)
@@ -74,15 +86,26 @@ def _is_unrefuted(record: Record) -> bool:
     return record.status in (*PASSING, "inconclusive")
 
 
-def _derivative_move(was: Fingerprint, now: Fingerprint) -> str:
+def _derivative_move(was: Fingerprint, now: Fingerprint, derivative: str) -> str:
     if not was.gradient:
         return ""
-    if not (was.checksums and now.checksums):
-        return difference(was.gradient, now.gradient)
-    pairs = [(was.gradient, now.gradient)] if was.form == now.form else []
-    pairs += [(was.matrix, now.matrix)] if was.matrix and now.matrix else []
-    how = next(filter(None, (difference(*pair, drift(was.checksums, now.checksums)) for pair in pairs)), "")
-    return how or ("in at least one entry" if checksums_differ(was.checksums, now.checksums) else "")
+    sums = (was.checksums, now.checksums) if was.checksums and now.checksums else None
+    is_rounded_otherwise = was.bits != now.bits
+    spread = drift(*sums, is_certain=is_rounded_otherwise) if sums else 0.0
+    faint = min(filter(None, (was.faint, now.faint)), default=0.0) if is_rounded_otherwise else 0.0
+    pairs = [(was.gradient, now.gradient)] if not sums or was.form == now.form else []
+    before, after = _whole(was, derivative), _whole(now, derivative)
+    pairs += [(before, after)] if before and after else []
+    how = next(filter(None, (difference(*pair, spread, faint, is_half=was.is_half) for pair in pairs)), "")
+    return how or ("in at least one entry" if sums and checksums_differ(*sums) else "")
+
+
+def _whole(found: Fingerprint, derivative: str) -> Readings:
+    """The readings that are of every entry, row by row, and so the same in any mode."""
+    is_scalar, is_first = len(found.value) == 1, derivative not in SECOND_ORDER
+    is_whole = {"rows": is_first or is_scalar, "columns": is_first and is_scalar}.get(found.form)
+    # Format 1 has no checksums, and does not say its form.
+    return found.matrix or (found.gradient if is_whole and found.checksums else {})
 
 
 def _worsening(old: Record, new: Record) -> str:
@@ -92,7 +115,9 @@ def _worsening(old: Record, new: Record) -> str:
     if was.reason != now.reason:
         return f"it failed for `{was.reason}`, and now for `{now.reason}`"
     # How many wrong entries are found depends on the clock, so for the same claim a count is no evidence.
-    is_same_claim = bool(old.fingerprint.gradient) and not _derivative_move(old.fingerprint, new.fingerprint)
+    is_same_claim = bool(old.fingerprint.gradient) and not _derivative_move(
+        old.fingerprint, new.fingerprint, new.derivative
+    )
     if is_same_claim and was.is_estimate:
         return ""
     if now.relative > _MUCH_WORSE * was.relative:

@@ -14,6 +14,9 @@ from adcheck.precision import SINGLE_EPSILON, is_double
 # machine would, and keeps zeros and ties as they are.
 _NUDGES = (2, -3, 4)
 _FURTHER_NUDGES = (-5, 7, -9, 11, -13)
+# In half precision a nudge is a real step. So these are short, and many enough to fit a curve to.
+_HALF_NUDGES = (1, -1, 2, -2, 3, -3, 4, -4, 5, -5, 6, -6)
+_CURVE = 3  # coefficients
 # In float64 most numbers are far steadier than their tolerance asks, which one longer nudge can show.
 _LONG_NUDGE = 61
 _STEADY = 1e-11
@@ -24,6 +27,8 @@ Again = Callable[[Vector, float], np.ndarray]  # of a nudged point, and the fact
 
 
 def rounding_noise(found: np.ndarray, again: Again, inputs: Layout, epsilon: float) -> np.ndarray:
+    if epsilon > SINGLE_EPSILON:
+        return _scatter(found, nudged(found, again, inputs, epsilon))
     sizes = np.abs(found)
     # Rounding error takes only a few values, so it can repeat itself by chance.
     has_residue = sizes[sizes < RESIDUE * epsilon * sizes.max(initial=1, where=sizes < np.inf)].any()
@@ -33,6 +38,12 @@ def rounding_noise(found: np.ndarray, again: Again, inputs: Layout, epsilon: flo
                 return noise
     repeats = _repeats(found, again, inputs, _NUDGES, epsilon)
     return _refined(found, repeats, again, inputs, epsilon, is_doubtful=bool(has_residue))
+
+
+def nudged(found: np.ndarray, again: Again, inputs: Layout, unit: float) -> dict[int, np.ndarray]:
+    """The array under every nudge."""
+    nudges = _HALF_NUDGES if unit > SINGLE_EPSILON else _NUDGES + _FURTHER_NUDGES
+    return _repeats(found, again, inputs, nudges, unit)
 
 
 def single_precision_noise(found: np.ndarray, again: Again, inputs: Layout) -> np.ndarray:
@@ -52,13 +63,14 @@ def _refined(
     is_doubtful: bool,
 ) -> np.ndarray:
     """The noise in the repeats, with more of them where it may be a jump or luck."""
-    noise, sizes = _noise(found, repeats, unit), np.abs(found)
+    noise, sizes = noise_in(found, list(repeats.values())), np.abs(found)
     # Larger than any rounding error, unless many digits have cancelled.
-    jump = unit**0.5 * sizes.max(initial=1, where=sizes < np.inf) if unit <= SINGLE_EPSILON else np.inf
-    if not (is_doubtful or (noise > jump).any()):
+    jump = unit**0.5 * sizes.max(initial=1, where=sizes < np.inf)
+    # A zero that a nudge moves is a rounding error too.
+    if not (is_doubtful or (noise > jump).any() or noise[sizes == 0].any()):
         return noise
     repeats = repeats | _repeats(found, again, inputs, _FURTHER_NUDGES, unit)
-    return _without_jumps(_noise(found, repeats, unit), repeats, jump)
+    return _without_jumps(noise_in(found, list(repeats.values())), repeats, jump)
 
 
 def _without_jumps(noise: np.ndarray, repeats: dict[int, np.ndarray], jump: float) -> np.ndarray:
@@ -83,9 +95,15 @@ def _repeats(
     return repeats
 
 
-def _noise(found: np.ndarray, repeats: dict[int, np.ndarray], unit: float) -> np.ndarray:
-    if unit > SINGLE_EPSILON and len(repeats) > 2:
-        # In half precision a nudge is a real step, and the change that follows its size is no noise.
-        trend = sum(nudge * (each - found) for nudge, each in repeats.items()) / sum(k * k for k in repeats)
-        repeats = {nudge: each - nudge * np.nan_to_num(trend) for nudge, each in repeats.items()}
-    return noise_in(found, list(repeats.values()))
+def _scatter(found: np.ndarray, repeats: dict[int, np.ndarray]) -> np.ndarray:
+    """The standard deviation about a parabola, since the change that follows a nudge's size is no noise."""
+    if len(repeats) <= _CURVE:
+        return noise_in(found, list(repeats.values()))
+    # The fit is taken from the sum of squares, so that the repeats need not be copied.
+    curves = np.linalg.qr(np.vander(np.array([0.0, *repeats]), _CURVE))[0]
+    squares, fit = np.zeros(found.shape), np.zeros((_CURVE, *found.shape))
+    for weights, repeat in zip(curves[1:], repeats.values(), strict=True):
+        gap = np.nan_to_num(repeat - found, posinf=0, neginf=0)
+        squares += gap**2
+        fit += np.multiply.outer(weights, gap)
+    return np.sqrt((squares - (fit**2).sum(0)).clip(0) / (len(curves) - _CURVE))

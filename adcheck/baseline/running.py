@@ -18,7 +18,7 @@ from adcheck.scenarios.scenario import Scenario
 
 def measured_scenario(scenario: Scenario, run: Callable[[Observer], Result]) -> Result:
     """`run` checks it. Its code then runs once more for each kind of backend, with time of its own."""
-    witness = Witness()
+    witness = Witness(scenario.timeout)
 
     def observe(scene: Scene) -> None:
         witness(scene)

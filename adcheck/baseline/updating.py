@@ -27,8 +27,14 @@ def updated_entry(result: Result, entry: Entry | None, run_by: str = "") -> Entr
         terms=result.terms or {},
         tags=sorted(result.tags),
         run_by=sorted(sorted(commands), key=len)[:_MOST_COMMANDS],
-        checks=sorted(checks, key=lambda record: record.key),
+        checks=sorted(map(_portable, checks), key=lambda record: record.key),
     )
+
+
+def _portable(record: Record) -> Record:
+    if not (record.fingerprint and record.fingerprint.is_slow):
+        return record
+    return replace(record, fingerprint=replace(record.fingerprint, matrix={}, is_slow=False))
 
 
 def _merged(result: Result, entry: Entry, fresh: list[Record]) -> list[Record]:

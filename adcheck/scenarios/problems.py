@@ -2,7 +2,6 @@
 
 import importlib
 import os
-import random
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -16,7 +15,6 @@ from msgspec.structs import replace
 
 import adcheck
 from adcheck.backends import registry
-from adcheck.backends.registration import Registration
 from adcheck.options import TYPES, WORDS
 from adcheck.problem import Argument, Problem
 from adcheck.scenarios import settings
@@ -24,10 +22,9 @@ from adcheck.scenarios.binding import bind
 from adcheck.scenarios.errors import ScenarioError
 from adcheck.scenarios.imports import SCENARIO_MODULE, import_file, scenario_imports
 from adcheck.scenarios.scenario import Named, Scenario
+from adcheck.scenarios.seeding import new_generators_seeded, seed_everything, seed_framework
 from adcheck.scenarios.values import Namespace, Recipe, make_bounds, make_value, stated_dtype
 from adcheck.spelling import suggest
-
-_SEEDS = 2**32  # as many as NumPy's global generator has
 
 
 @contextmanager
@@ -37,7 +34,7 @@ def open_problems(scenario: Scenario, backend: str) -> Iterator[Iterator[Problem
     arrays = registration.import_arrays()
     # Importing a framework takes seconds, so one is seeded only once something else has imported it.
     seeders = {
-        each.packages[0]: partial(_seed_framework, each, scenario.seed) for each in registry.frameworks()
+        each.packages[0]: partial(seed_framework, each, scenario.seed) for each in registry.frameworks()
     }
     with (
         # A framework's context may hide a change to the global setting that it overrides, until it ends.
@@ -49,6 +46,7 @@ def open_problems(scenario: Scenario, backend: str) -> Iterator[Iterator[Problem
         if scenario.device and registration.packages
         else nullcontext(),
         scenario_imports(scenario.file.folder, seeders),
+        new_generators_seeded(),
     ):
         # A real module, since dataclasses and pickle look a class's module up by name.
         module = sys.modules[SCENARIO_MODULE] = ModuleType(SCENARIO_MODULE)
@@ -62,18 +60,6 @@ def open_problems(scenario: Scenario, backend: str) -> Iterator[Iterator[Problem
             yield _problems(scenario, namespace)
         finally:
             sys.modules.pop(SCENARIO_MODULE, None)
-
-
-def seed_everything(seed: int) -> None:
-    random.seed(seed)
-    np.random.seed(seed % _SEEDS)
-    for framework in registry.frameworks():
-        _seed_framework(framework, seed)
-
-
-def _seed_framework(framework: Registration, seed: int) -> None:
-    if framework.packages[0] in sys.modules:
-        framework.seed(seed % _SEEDS)
 
 
 def _problems(scenario: Scenario, namespace: Namespace) -> Iterator[Problem]:

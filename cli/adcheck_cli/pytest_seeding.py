@@ -1,19 +1,18 @@
 """Makes the data that tests draw without a seed the same in every run, so that a baseline can compare it."""
 
-import functools
 import importlib.util
 import sys
 import zlib
 from collections.abc import Iterator
+from contextlib import ExitStack
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-import numpy as np
 import pytest
 
 from adcheck.backends import registry
-from adcheck.scenarios.problems import seed_everything
+from adcheck.scenarios.seeding import new_generators_seeded, seed_everything
 
 
 class Seeding:
@@ -23,15 +22,9 @@ class Seeding:
         self._test = ""
         self._awaited = {each.packages[0]: each for each in registry.frameworks() if not each.is_imported()}
         self._start("")
-        default_rng = np.random.default_rng
-
-        @functools.wraps(default_rng)
-        def seeded_rng(seed: Any = None) -> np.random.Generator:
-            return default_rng(self._seeds.spawn(1)[0] if seed is None else seed)
-
-        patches = pytest.MonkeyPatch()
-        patches.setattr(np.random, "default_rng", seeded_rng)
-        config.add_cleanup(patches.undo)
+        patches = ExitStack()
+        patches.enter_context(new_generators_seeded())
+        config.add_cleanup(patches.close)
         sys.meta_path.insert(0, self)
         config.add_cleanup(lambda: sys.meta_path.remove(self))
 
@@ -73,5 +66,4 @@ class Seeding:
 
     def _start(self, name: str) -> None:
         self._seed = zlib.crc32(name.encode(errors="replace"))
-        self._seeds = np.random.SeedSequence(self._seed)
         seed_everything(self._seed)

@@ -121,3 +121,11 @@ def test_files_in_format_1_still_work(project, gate, monkeypatch):
     project.write("scale.py", "FACTOR = 2.001")
     code, changes = gate("suite.yaml", baseline="baseline-1.json")
     assert (code, [name for _, name, _ in changes]) == (1, ["short", "long"])
+
+
+def test_a_baseline_that_lacks_later_fields_holds_and_gains_them(project, record, gate, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(Path(__file__).parent / "early_format_2", "early"))
+    code, changes = gate("suite.yaml", baseline="baseline.json")
+    assert code == 0 and {name for _, name, _ in changes} >= {"dense", "half", "hessians", "kernel"}
+    assert "integers" in str(record("suite.yaml", baseline="baseline.json"))
+    assert gate("suite.yaml", baseline="baseline.json") == (0, [])

@@ -1,5 +1,6 @@
 """A value or gradient that moves is a regression, and one that is only rounded differently is not."""
 
+import json
 import os
 import sys
 from pathlib import Path
@@ -116,15 +117,25 @@ def test_a_later_point(drift):
     assert 1 < len(found) < 12 and "at point" in found[-1]
 
 
-def test_unseeded_data_is_not_compared_and_says_so(project, record, gate):
-    project.write("a.yaml", "function: np.sin\ninputs: {x: {expr: np.random.default_rng().random(3)}}")
+@pytest.mark.parametrize("generator", ["default_rng()", "RandomState()", "Generator(np.random.PCG64())"])
+def test_a_generator_without_a_seed_is_watched(drift, generator):
+    before, x = f"x * W\nW = np.random.{generator}.random()", f"{{expr: np.random.{generator}.random(3)}}"
+    assert drift(before, before, x, "points: 2") == []
+    Path("b.json").unlink()
+    assert drift(before, f"1.01 * {before}", x)[0].startswith("the value moved")
+
+
+def test_data_that_no_seed_reaches_is_not_compared_and_says_so(project, record, gate):
+    project.write(
+        "a.yaml", "code: import secrets\nfunction: np.sin\ninputs: {x: {expr: secrets.randbits(30) / 1e9}}"
+    )
     assert not any("fingerprint" in check for check in record("a.yaml")["a.yaml::a"]["checks"])
     assert gate("a.yaml") == (0, [])
     assert "a baseline cannot watch" in project.adcheck("run", "a.yaml", "--json", "-").out
 
 
 def test_becoming_unrepeatable_is_a_regression(drift):
-    (found,) = drift("x * x", "x * x * W\nW = np.random.default_rng().random()", 3)
+    (found,) = drift("x * x", "x * x * W\nW = __import__('secrets').randbits(30) / 1e9", 3)
     assert "differs from run to run" in found
 
 
@@ -145,3 +156,17 @@ def test_readings_show_any_one_entry_and_ignore_noise(seed):
         with np.errstate(invalid="ignore"):
             assert difference(recorded, read(moved))
     assert difference(recorded, read(exact[::-1]))
+
+
+def test_another_blas_makes_no_difference(project):
+    """OpenBLAS has kernels for older processors, which add in another order."""
+    code = "A = np.random.default_rng(0).normal(size=(60, 60))\nB = np.linalg.inv(A)\nI = B @ A"
+    bodies = ["I @ x", "I @ np.sin(x)", "(x * x, B @ (A @ x) > x, np.argsort(A @ x))"]
+    scenarios = [{"name": f"s{k}", "function": f"lambda x: {body}"} for k, body in enumerate(bodies)]
+    scenarios.append({"name": "hessian", "function": "lambda x: x @ I @ x", "order": 2})
+    inputs = {"x": {"random": "normal", "shape": 60}}
+    project.write("a.yaml", json.dumps({"code": code, "inputs": inputs, "scenarios": scenarios}))
+    assert project.subprocess("run", "a.yaml", "--baseline=b.json", "--update-baseline").code == 0
+    for core in ("Nehalem", "Sandybridge"):
+        environment = os.environ | {"OPENBLAS_CORETYPE": core}
+        assert project.subprocess("run", "a.yaml", "--baseline=b.json", env=environment).code == 0

@@ -184,7 +184,10 @@ def test_a_scenario_that_slips_out_of_the_filter(project, record, gate, option, 
 
 def test_unseeded_data_is_named_in_the_summary(project, record):
     record(
-        project.write("a.yaml", "function: np.sin\ninputs: {x: {expr: np.random.default_rng().random(3)}}")
+        project.write(
+            "a.yaml",
+            "code: import secrets\nfunction: np.sin\ninputs: {x: {expr: secrets.randbits(30) / 1e9}}",
+        )
     )
     outcome = project.adcheck("run", "a.yaml", "--baseline", "b.json")
     assert outcome.code == 0 and "unseeded:\n  a.yaml::a" in outcome.out

@@ -1,0 +1,112 @@
+"""A function's integer and boolean outputs. Each is held exactly, unless rounding is seen to change it."""
+
+import zlib
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from adcheck.baseline.nudging import nudged
+from adcheck.baseline.readings import LISTED, fixed_weights, rounded
+from adcheck.checking.layout import Layout, Place
+from adcheck.differences.vectors import Vector
+from adcheck.fingerprint import Readings
+from adcheck.precision import SINGLE_EPSILON
+from adcheck_engine.structures import leaves, path_text
+
+Integers = dict[str, np.ndarray]  # by their paths in the value
+
+_SUMS = 7
+# If rounding decides this share of a mask, the rest is steady only by luck, or by a constant's rounding.
+_UNDECIDED = 0.25
+_ANY = 1e300  # the reach of a number that differs from run to run
+_DIGEST, _SHAPES = "digest ", "shapes"
+
+
+def integers_in(value: Any) -> Integers:
+    return {path_text(path).lstrip("."): np.array(leaf) for path, leaf in leaves(value) if _is_whole(leaf)}
+
+
+def integer_readings(
+    found: Integers, earlier: Integers, call: Callable[[Vector], Any], inputs: Layout, unit: float
+) -> Readings:
+    """Each is the middle of the range that was seen, and a reach. `earlier` is what the check got."""
+    exact = _flat(found)
+    numbers = exact.astype(np.float64)
+
+    def again(point: Vector, _: float) -> Vector:
+        return _flat(integers_in(call(point))).astype(np.float64)
+
+    repeats = nudged(numbers, again, inputs, unit)
+    low, high = _range(numbers, repeats, is_half=unit > SINGLE_EPSILON)
+    reach = high - low
+    parts = np.split(reach, np.cumsum([each.size for each in found.values()]))
+    for part, array in zip(parts, found.values(), strict=False):
+        if array.dtype == bool and unit <= SINGLE_EPSILON and part.sum() > _UNDECIDED * len(part):
+            part[:] = 1
+    for repeat in (_flat(earlier), again(inputs.point.copy(), 1.0)):
+        reach[repeat != numbers if repeat.shape == numbers.shape else ...] = _ANY
+    middle = np.where(reach < _ANY, (low + high) / 2, 0)
+
+    readings = {_SHAPES: (_crc(repr([each.shape for each in found.values()]).encode()), 0.0)}
+    if len(exact) <= LISTED:
+        labels = [str(Place(name, at, "")) for name, each in found.items() for at in np.ndindex(each.shape)]
+        readings |= dict(zip(labels, zip(middle.tolist(), reach.tolist(), strict=True), strict=True))
+    else:
+        for k in range(_SUMS):
+            weights, part = fixed_weights(len(exact))[k::_SUMS], middle[k::_SUMS]
+            slack = reach[k::_SUMS].clip(max=_ANY / 1e9) @ np.abs(weights) + 1e-9 * np.abs(part).sum() + 0.1
+            readings[f"sum {k}"] = rounded(part @ weights, _ANY if reach[k::_SUMS].max() == _ANY else slack)
+    if len(exact) > LISTED or np.abs(numbers).max(initial=0) >= 2**53:
+        # Its label says which entries it covers, so only runs that agree on those compare it.
+        label = f"{_DIGEST}{zlib.crc32(np.packbits(reach == 0).tobytes()):x}"
+        readings[label] = _crc(exact[reach == 0].tobytes()), 0.0
+    return readings
+
+
+def integer_difference(old: Readings, new: Readings) -> str:
+    """By name, and what is left by position, so that renaming an output is free."""
+    if not old:
+        return ""
+    if old.get(_SHAPES) != new.get(_SHAPES):
+        return "there are other ones, or of other shapes"
+    gone, added = (
+        [label for label in one if label not in other and not label.startswith(_DIGEST)]
+        for one, other in ((old, new), (new, old))
+    )
+    pairs = [*((label, label) for label in old if label in new), *zip(gone, added, strict=False)]
+    for earlier, label in pairs:
+        (was, old_reach), (number, reach) = old[earlier], new[label]
+        is_an_entry = not label.startswith((_DIGEST, "sum "))
+        if reach == _ANY and old_reach < 1:
+            return f"{label if is_an_entry else 'one'} now differs from run to run"
+        if abs(number - was) > old_reach + reach:
+            return f"{label} was {was:.16g} and is {number:.16g}" if is_an_entry else "in at least one entry"
+    return ""
+
+
+def _range(numbers: Vector, repeats: dict[int, Vector], *, is_half: bool) -> tuple[Vector, Vector]:
+    seen = np.stack([numbers, *repeats.values()])
+    low, high = seen.min(0), seen.max(0)
+    sides = [[each for nudge, each in repeats.items() if nudge * side > 0] for side in (1, -1)]
+    if is_half or min(map(len, sides)) < 2:
+        return low, high
+    # An input that is exactly on a threshold gives one number on each side, and the code's choice counts.
+    # In half precision too many entries land there by chance.
+    is_a_choice = (np.ptp(sides[0], axis=0) == 0) & (np.ptp(sides[1], axis=0) == 0)
+    is_a_choice &= sides[0][0] != sides[1][0]
+    return np.where(is_a_choice, numbers, low), np.where(is_a_choice, numbers, high)
+
+
+def _is_whole(leaf: Any) -> bool:
+    if isinstance(leaf, int):
+        return -(2**63) <= leaf < 2**64
+    return getattr(getattr(leaf, "dtype", None), "kind", None) in ("b", "i", "u")
+
+
+def _flat(integers: Integers) -> np.ndarray:
+    return np.concatenate([np.empty(0, "<i8"), *(each.astype("<i8").ravel() for each in integers.values())])
+
+
+def _crc(data: bytes) -> float:
+    return float(zlib.crc32(data))
