@@ -199,3 +199,12 @@ def test_another_layout_may_round_a_long_product_otherwise():
     x = (1 + randn(16, 16) / 20).bfloat16()
     result = adcheck.check(custom(product, backward), x, against=torch.prod, tolerance={"rtol": 0.3})
     assert result.status == "pass", str(result)
+
+
+def test_another_layout_may_round_otherwise_in_single_precision_inside():
+    def sums(x):
+        terms = x.float().unbind(1)
+        return sum(terms if x.is_contiguous() else terms[::-1]).to(x.dtype)
+
+    result = check(custom(sums, lambda x, g: g[:, None].expand(x.shape)), False)
+    assert result.status == "pass", str(result)

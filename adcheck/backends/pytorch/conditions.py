@@ -196,8 +196,10 @@ class Conditions:
         return None
 
     def _has_the_same_value(self, run: Pass) -> bool:
+        """To single precision, in which a kernel may compute whatever it is given."""
         return len(run.outputs) == len(self.base.outputs) and all(
-            agree(got, expected) or _gap(got, expected) <= _ROUNDINGS * self._value_scatters[k] < math.inf
+            agree(got, expected, _LEAST_SHARES[32])
+            or _gap(got, expected) <= _ROUNDINGS * self._value_scatters[k] < math.inf
             for k, (got, expected) in enumerate(zip(run.outputs, self.base.outputs, strict=True))
         )
 
@@ -252,11 +254,11 @@ def _gap(got: Tensor | None, expected: Tensor | None) -> float:
     return float((got - expected).detach().abs().masked_fill(is_equal, 0).max())
 
 
-def agree(got: Tensor | None, expected: Tensor | None) -> bool:
+def agree(got: Tensor | None, expected: Tensor | None, least: float = 0) -> bool:
     gap = _gap(got, expected)
     if not gap or expected is None:
         return not gap
     form = torch.finfo(expected.dtype)
-    share = max(_ROUNDINGS * form.eps, _LEAST_SHARES.get(form.bits, 0))
+    share = max(_ROUNDINGS * form.eps, _LEAST_SHARES.get(form.bits, 0), least)
     # Below the least normal number, a rounding gets no smaller.
     return gap <= share * max(float(expected.detach().abs().nan_to_num(0, 0, 0).max()), form.tiny)
