@@ -39,7 +39,7 @@ class Fingerprint(Struct, omit_defaults=True, forbid_unknown_fields=True):
     faint: Finite = 0.0  # the derivative's small entries feel a drift as much as one of this size would
     bits: int = 0  # a digest of its large entries
     is_slow: bool = False  # a slower machine might not afford `matrix`, so a baseline leaves that out
-    integers: Readings = {}  # the outputs that are integer or boolean
+    integers: Readings = {}  # the outputs that are integer, boolean or text
     auxiliary: Readings = {}  # those that are marked as not differentiable
     is_half: bool = False  # in float16 or bfloat16
     inputs: Readings = {}

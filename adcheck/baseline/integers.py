@@ -1,5 +1,6 @@
-"""A function's integer and boolean outputs. Each is held exactly, unless rounding is seen to change it."""
+"""Integer, boolean and text outputs. Each is held exactly, unless rounding is seen to change it."""
 
+import re
 import zlib
 from collections.abc import Callable
 from typing import Any
@@ -20,11 +21,20 @@ _SUMS = 7
 # If rounding decides this share of a mask, the rest is steady only by luck, or by a constant's rounding.
 _UNDECIDED = 0.25
 _ANY = 1e300  # the reach of a number that differs from run to run
-_DIGEST, _SHAPES = "digest ", "shapes"
+_DIGEST, _SHAPES, _TEXT = "digest ", "shapes", "the text "
+_VARYING = re.compile(r"[\d/\\]")  # a text that may hold a residual, a time or a path
 
 
 def integers_in(value: Any) -> Integers:
-    return {path_text(path).lstrip("."): np.array(leaf) for path, leaf in leaves(value) if _is_whole(leaf)}
+    """Sorted by name, since the order of a dictionary's keys means nothing."""
+    found = {}
+    for path, leaf in leaves(value):
+        name = path_text(path).lstrip(".")
+        if _is_whole(leaf):
+            found[name] = np.array(leaf)
+        elif isinstance(leaf, str) and not _VARYING.search(leaf):
+            found[f"{_TEXT}{name}"] = np.array(zlib.crc32(leaf.encode(errors="replace")))
+    return dict(sorted(found.items()))
 
 
 def integer_readings(
@@ -48,7 +58,7 @@ def integer_readings(
         reach[repeat != numbers if repeat.shape == numbers.shape else ...] = _ANY
     middle = np.where(reach < _ANY, (low + high) / 2, 0)
 
-    readings = {_SHAPES: (_crc(repr([each.shape for each in found.values()]).encode()), 0.0)}
+    readings = {_SHAPES: (_crc(repr(sorted(each.shape for each in found.values())).encode()), 0.0)}
     if len(exact) <= LISTED:
         labels = [str(Place(name, at, "")) for name, each in found.items() for at in np.ndindex(each.shape)]
         readings |= dict(zip(labels, zip(middle.tolist(), reach.tolist(), strict=True), strict=True))
@@ -81,6 +91,8 @@ def integer_difference(old: Readings, new: Readings) -> str:
         if reach == _ANY and old_reach < 1:
             return f"{label if is_an_entry else 'one'} now differs from run to run"
         if abs(number - was) > old_reach + reach:
+            if label.startswith(_TEXT):
+                return f"{label} is another one"
             return f"{label} was {was:.16g} and is {number:.16g}" if is_an_entry else "in at least one entry"
     return ""
 

@@ -45,7 +45,7 @@ def moves(old: Record, new: Record) -> Iterator[str]:
         elif was.matrix and not now.matrix and (old.backend, was.form) == (new.backend, now.form):
             yield f"{name} has become too slow to take whole, so its small entries cannot be compared"
     if how := integer_difference(was.integers, now.integers):
-        yield f"the integer or boolean outputs{at} changed: {how}"
+        yield f"the discrete outputs{at} changed: {how}"
     if was.auxiliary and (how := difference(was.auxiliary, now.auxiliary, is_half=was.is_half)):
         yield f"the outputs{at} that are marked as not differentiable moved: {how}"
     if how := _worsening(old, new):

@@ -42,17 +42,19 @@ def normal(size, dtype="float64"):
         ("xp.argsort(x)", "xp.argsort(2 * x)", "xp.argsort(-x)"),
         ("{'n': 3, 'ok': True}", "{'steps': 3, 'ok': True}", "{'n': 3, 'ok': False}"),
         ("3", "1 + 2", "None"),
+        ("{'a': x > 0, 'b': x < 0}", "{'b': x < 0, 'a': x > 0}", "{'b': x > 0, 'a': x < 0}"),
+        ("('converged', 'in 1 ms')", "('converged', 'in 2 ms')", "('failed', 'in 1 ms')"),
     ],
 )
 def test_an_integer_output(edits, before, same, other):
     found = edits("f = lambda x: (x * x, $)", before, same, other, x=normal(40))
-    assert not found[0] and "the integer or boolean outputs changed" in found[1]
+    assert not found[0] and "the discrete outputs changed" in found[1]
 
 
 @pytest.mark.parametrize("backend", ["torch", "jax"])
 def test_an_integer_output_in_a_framework(edits, backend):
     (found,) = edits("f = lambda x: (x * x, $)", "xp.argmax(x)", "xp.argmin(x)", x=[1, 2], backends=backend)
-    assert "the integer or boolean outputs changed" in found
+    assert "the discrete outputs changed" in found
 
 
 @pytest.mark.parametrize(
@@ -68,7 +70,7 @@ def test_an_integer_output_in_a_framework(edits, backend):
 @pytest.mark.parametrize("keys", [{}, {"against": "lambda x: (x**2, 0)"}], ids=["alone", "against"])
 def test_a_slight_change_to_an_integer_output(edits, before, after, keys):
     (found,) = edits("f = lambda x: (x * x, $)", before, after, x=[1, 2], **keys)
-    assert "the integer or boolean outputs changed" in found
+    assert "the discrete outputs changed" in found
 
 
 @pytest.mark.parametrize("size", [8, 400])
@@ -76,7 +78,7 @@ def test_an_integer_that_rounding_decides_is_free_and_hides_no_other(edits, size
     text = "def f(x):\n    zero, count = $\n    return x * x, zero > 0, count"
     one, other = "x * 0.1 * 3 - x * 3 * 0.1", "x * 0.7 * 3 - x * 3 * 0.7"
     found = edits(text, f"{one}, 7", f"{other}, 7", f"{one}, 8", x=normal(size))
-    assert not found[0] and "the integer or boolean outputs changed" in found[1]
+    assert not found[0] and "the discrete outputs changed" in found[1]
 
 
 def test_an_output_that_is_marked_as_not_differentiable(edits):

@@ -207,3 +207,24 @@ def test_an_update_keeps_the_entries_of_a_test_that_crashed():
 
 def test_a_junit_report_may_not_replace_the_baseline():
     assert run("--junitxml", "b.json")[0] == 4 and recorded()
+
+
+@pytest.mark.parametrize(("old", "new"), [("argmax", "argmin"), ("1e-14", "1.1e-14"), ("1.0", "1.01")])
+def test_a_fine_change_fails_its_test(project, old, new):
+    project.write(
+        "fine.py",
+        """
+        import adcheck
+        import numpy as np
+
+        def test_fine():
+            A = np.random.RandomState().normal(size=(40, 40))
+            A[3, 4] = 1e-14
+            adcheck.assert_gradients(lambda x: (A @ x, np.argmax(x)), A[0], modes="reverse")
+            adcheck.assert_gradients(lambda x: 1.0 * x * x, A[1].astype("float16"), modes="reverse")
+        """,
+    )
+    assert run("fine.py", UPDATE)[0] == run("fine.py")[0] == 0
+    edit("fine.py", old, new)
+    code, printed = run("fine.py")
+    assert (code, "regression: reverse" in printed) == (1, True)
