@@ -23,7 +23,7 @@ from .core.views import is_written
 from .custom.origins import in_place_of
 from .custom.pairing import conjugated
 from .interception.escapes import rejection
-from .interception.nudging import refuse_if_tie_matters
+from .interception.nudging import refuse_if_hidden
 from .interception.reachability import Reach
 from .interception.running import run_on
 from .interception.shared_inputs import Input, refuse_if_copies_matter
@@ -96,9 +96,11 @@ class Trace:
         self.value = map_leaves(as_value, result)
         release_numbers(reach.kept())
         refuse_if_cached(function, self.args, mode, memories, reach)
-        if tape.tie:
-            sweep = self.push if mode == "forward" else self.pull
-            refuse_if_tie_matters(function, self.args, mode, self.value, sweep, tape.tie)
+        clues, reached = tape.clues, reach.seen.values()
+        clues.conclude(reached, all(each is None for each in self.outputs))
+        if clues.ties or clues.margins or clues.parsing:
+            sweep, is_checked = self.push if mode == "forward" else self.pull, bool(context.audit or observer)
+            refuse_if_hidden(clues, function, self.args, mode, self.value, sweep, reached, is_checked)
         inputs = []
         for original, copy, traced in arrays:
             if type(original) is np.ndarray:

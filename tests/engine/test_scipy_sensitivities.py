@@ -115,3 +115,78 @@ def test_a_solve_that_chatters_ends():
 
     with pytest.raises(engine.NoRuleError, match="cannot be integrated"):
         engine.grad(end)(1.0)
+
+
+@pytest.mark.parametrize("height", [1e-3, 2e-5])
+def test_a_small_jump_that_moves_is_refused(height):
+    def area(k):
+        return integrate.quad(lambda x: np.exp(k * x) + height * (x > k), 0, 1)[0]
+
+    def end(k):
+        return integrate.solve_ivp(lambda t, u: height * (t > k) - k * u, (0, 1), [1.0], **TIGHT).y[0, -1]
+
+    for function in (area, end):
+        with pytest.raises(engine.NoRuleError, match="jumps"):
+            engine.grad(function)(0.6)
+
+
+def test_a_slight_kink_that_moves_refuses_a_second_derivative():
+    def area(k):
+        return integrate.quad(lambda x: np.exp(k * x) + 1e-4 * max(x - k, 0), 0, 1)[0]
+
+    with pytest.raises(engine.NoRuleError, match="kink"):
+        engine.hessian(area)(0.6)
+
+
+@pytest.mark.parametrize("mode", SWEEPS)
+def test_a_limit_may_move_beyond_a_fixed_kink(mode):
+    def area(ends):
+        return integrate.quad(lambda x: abs(x - 0.3) * x, *ends)[0]
+
+    def end(t):
+        return integrate.solve_ivp(lambda t, u: abs(t - 0.3) * t, (0, t), [0.0], **TIGHT).y[0, -1]
+
+    assert_allclose(engine.hessian(area, mode=mode)(np.array([0.1, 1])), np.diag([-0.1, 1.7]), atol=1e-7)
+    assert_allclose(engine.hessian(end, mode=mode)(1.0), 1.7, rtol=1e-7)
+
+
+def test_a_limit_may_move_beyond_a_fixed_jump():
+    gradient = engine.grad(lambda b: integrate.quad(lambda x: b * (x > 0.3), 0, b)[0])
+    assert_allclose(gradient(1.0), 1.7, rtol=1e-7)
+
+
+PULSES = {
+    "box": (lambda t: 1.0 * (3.31 < t < 3.33), 0.02),
+    "bell": (lambda t: np.exp(-(((t - 6.1) / 0.004) ** 2)), 0.004 * np.sqrt(np.pi)),
+    "train": (lambda t: 1.0 * (0.5 < t % 2 < 0.52), 0.1),
+}
+
+
+@each_method
+@pytest.mark.parametrize("height", [0.0, 0.5])
+@pytest.mark.parametrize("name", PULSES)
+def test_a_short_pulse(name, height, method):
+    pulse, area = PULSES[name]
+
+    def end(a):
+        return integrate.solve_ivp(lambda t, u: [a * pulse(t) + np.cos(t)], (0, 10), [1.0], method).y[0, -1]
+
+    assert_allclose(engine.grad(end)(height), area, rtol=1e-6)
+
+
+@pytest.mark.parametrize("name", PULSES)
+def test_a_narrow_peak_in_an_integral(name):
+    pulse, area = PULSES[name]
+    gradient = engine.grad(lambda a: integrate.quad(lambda t: 1 + a * pulse(t / 3 + 3.2), 0, 9)[0])
+    assert_allclose(gradient(0.0), 3 * (0.02 if name == "train" else area), rtol=1e-6)
+
+
+def test_a_pulse_of_any_length_counts_if_the_call_meets_it():
+    times = []
+    integrate.solve_ivp(lambda t, u: times.append(t) or [0.0], (0, 10), [1.0])
+    middle = times[-4]
+
+    def end(a):
+        return integrate.solve_ivp(lambda t, u: [a * (abs(t - middle) < 1e-4)], (0, 10), [1.0]).y[0, -1]
+
+    assert_allclose(engine.grad(end)(0.0), 2e-4, rtol=1e-4)

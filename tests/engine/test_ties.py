@@ -103,11 +103,6 @@ def test_a_harmless_tie_beside_chance_and_a_kink_or_a_bound_leaves_no_mark(is_bo
     assert (len(calls), random.normal()) == (1, draws[1])
 
 
-@every_mode
-def test_a_case_that_the_user_writes_out_has_the_derivative_of_its_steps(mode):
-    assert engine.grad(lambda x: 1.0 + 0 * x if x == 0.0 else np.expm1(x) / x, mode=mode)(0.0) == 0
-
-
 def in_lists():
     keys, values = [], []
 
@@ -263,8 +258,12 @@ def test_a_tolerance_that_cuts_no_iteration_short_is_still_compiled():
 
 
 @every_mode
-def test_a_small_case_that_the_user_writes_out_has_the_derivative_of_its_steps(mode):
-    assert engine.grad(lambda x: 1.0 + 0 * x if abs(x) < 1e-8 else np.expm1(x) / x, mode=mode)(0.0) == 0
+@pytest.mark.parametrize("is_special", [lambda x: x == 0.0, lambda x: abs(x) < 1e-8])
+def test_a_case_that_the_user_writes_out_needs_the_right_slope(is_special, mode):
+    gradient = engine.grad(lambda x, slope: 1 + slope * x if is_special(x) else np.expm1(x) / x, mode=mode)
+    assert gradient(0.0, 0.5) == 0.5
+    with pytest.raises(engine.EscapeError, match="special case"):
+        gradient(0.0, 0.0)
 
 
 FILES = {

@@ -11,7 +11,7 @@ from .. import rules
 from ..core import indexing, registry
 from ..core.aliases import Function
 from ..core.constants import CONSTANTS, Closed, assignable
-from ..core.context import context, note_decision, note_reading, quietly
+from ..core.context import context, note_decision, note_reading, note_sign, quietly
 from ..core.frames import name_of
 from ..core.library_names import public_name
 from ..core.records import Direct, Traced, dtype_of, raw, settled, top_tape
@@ -155,7 +155,9 @@ def _without_derivative(
     function: Function, args: tuple[Any, ...], kwargs: dict[str, Any], method: str
 ) -> Any:
     if function in DISCRETE:
-        note_decision(function, args)
+        note_decision(function, args, kwargs)
+        if function is np.signbit:
+            note_sign(args[0])
     elif not getattr(top_tape(traced_among((*args, *kwargs.values()))), "compiles", False):
         no_rule(public_name(function) + ("" if method == "__call__" else f".{method}"))
     return call_discrete(_bound(function, method), args, kwargs)

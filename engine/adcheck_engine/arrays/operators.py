@@ -15,8 +15,8 @@ from ..core.context import context, note_decision
 from ..core.packages import OWNERS, Owner
 from ..core.records import Direct, Rule, Traced, raw
 from ..core.tangents import Symbolic
-from ..core.ties import EQUALITIES
-from ..core.tolerances import may_be_a_tolerance
+from ..core.ties import EQUALITIES, note_inequality, note_ordering
+from ..core.tolerances import ORDERINGS, may_be_a_tolerance
 from ..core.values import has_derivative
 from ..core.views import Exclusive
 from ..rules.table import HANDLERS, operand
@@ -84,7 +84,8 @@ def _general(ufunc: np.ufunc, rule: Rule) -> Function:
 
 def _discrete(name: str, ufunc: np.ufunc) -> Function:
     # Not the ufunc: Python floats compare to Python's booleans, which add up as integers.
-    compute, is_equality = getattr(operator, f"__{name}__"), ufunc in EQUALITIES
+    compute = getattr(operator, f"__{name}__")
+    is_equality, is_ordering = ufunc in EQUALITIES, ufunc in ORDERINGS
 
     def apply(left: Any, right: Any) -> Any:
         is_common = type(left) is Direct and type(right) in shortcuts.SCALARS and type(left.value) in _PLAIN
@@ -92,16 +93,25 @@ def _discrete(name: str, ufunc: np.ufunc) -> Function:
             return NotImplemented
         if ufunc in registry.overridden_numpy:
             return ufunc(left, right)
-        if (
-            context.observer is not None
+        frame = sys._getframe(1)
+        if is_equality and is_common and context.observer is context.memories is None:
+            if np.count_nonzero(left.value == right):
+                note_decision(ufunc, (left, right))
+            elif OWNERS[frame.f_globals.get("__name__")] is Owner.USER:
+                for clues in context.clues:
+                    note_inequality(clues, frame)
+        elif (
+            is_equality
+            or context.observer is not None
             or context.memories is not None
-            or (
-                type(right) is not int
-                and (is_equality or may_be_a_tolerance(raw(right), isinstance(right, Traced)))
-            )
-            or OWNERS[sys._getframe(1).f_globals.get("__name__")] is _LIBRARY
+            or (type(right) is not int and may_be_a_tolerance(raw(right), isinstance(right, Traced)))
+            or OWNERS[frame.f_globals.get("__name__")] is _LIBRARY
         ):
             note_decision(ufunc, (left, right))
+        elif is_ordering and (is_common or has_derivative(left) or has_derivative(right)):
+            value, bound = (left, right) if is_common or has_derivative(left) else (right, left)
+            for clues in context.clues:
+                note_ordering(clues, frame, raw(value), raw(bound))
         if is_common and name in _COMPARISONS:
             return assignable(compute(left.value, right))
         return dispatch.call_discrete(compute, (left, right), {})

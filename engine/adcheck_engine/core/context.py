@@ -5,18 +5,20 @@ import contextvars
 import enum
 import operator
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple, NoReturn, Protocol
 
 import numpy as np
 
 from .aliases import Function
+from .clues import Clues, TieKind
 from .errors import DifferentiationError
-from .frames import Site
+from .frames import Site, user_line
 from .memories import Memories
 from .observer import Observer
-from .records import Tape, Tie, top_tape
-from .ties import TESTS, graver, is_gravest, special_case, tie_at, tie_at_a_file
+from .records import Tape, raw, top_tape
+from .stores import opens_a_store, parses_numbers
+from .ties import TESTS, note_ordering, note_test, special_case, testing_frame
 from .values import has_derivative, traced_among
 
 
@@ -56,6 +58,7 @@ class _Context(threading.local):
         self.tapes: tuple[Tape, ...] = ()
         self.call: Function = operator.call  # how a rule calls back into the user's code, or into a library
         self.memories: Memories | None = None
+        self.clues: tuple[Clues, ...] = ()  # of each call of the user's function that is under way
         self.repeats = False  # whether the user's code is running in a call that a plain run would not make
         self.promise: Promise | None = None
         self.enclosing_promises: tuple[Promise | None, ...] = ()
@@ -96,53 +99,62 @@ def quietly(function: Function, *args: object) -> Any:
     return contextvars.copy_context().run(_ignoring_errors, function, args)
 
 
-def note_decision(function: Function, args: tuple[object, ...]) -> None:
+def note_decision(function: Function, args: tuple[object, ...], options: Mapping[str, Any] = {}) -> None:
     if context.observer is not None and any(moving := list(map(has_derivative, args))):
         context.observer.decided(function, args, moving)
-    note_comparison(function, args)
+    note_comparison(function, args, options)
 
 
-def note_comparison(function: Function, args: tuple[object, ...]) -> None:
+def note_comparison(function: Function, args: tuple[object, ...], options: Mapping[str, Any] = {}) -> None:
     """Refuses where a function without a derivative recognises an earlier point, and notes a tie."""
     if context.memories is not None and any(moving := list(map(has_derivative, args))):  # noqa: SIM102
         if error := context.memories.objection(function, args, moving):
             refuse(error, *args)
-    if function in TESTS and context.tapes and not is_gravest(context.tapes[-1].tie):
-        moving = [any(map(has_derivative, traced_among([each]))) for each in args]
-        if any(moving) and (
-            tie := tie_at(function, args, moving, [each.residuals for each in context.tapes])
-        ):
-            _note_tie(tie)
+    if function in TESTS and any(moving := [any(map(has_derivative, traced_among([each]))) for each in args]):
+        for clues in context.clues:
+            note_test(clues, function, args, options, moving)
+
+
+def note_sign(value: object) -> None:
+    """For a rule that takes the sign of a real value, by which a bisection may go."""
+    if has_derivative(value):
+        frame = testing_frame(2)
+        for clues in context.clues:
+            note_ordering(clues, frame, raw(value), 0)
 
 
 def note_special_case(name: str) -> None:
     """For a rule whose function has dropped differentiated entries, because they are zero."""
-    if context.tapes and not is_gravest(context.tapes[-1].tie):
-        _note_tie(special_case(name))
+    for clues in context.clues:
+        if TieKind.LIBRARY not in clues.ties:
+            clues.note(special_case(name))
 
 
 def note_foreign_call(function: object, args: tuple[object, ...]) -> None:
-    """For a function of Python's or of a library's, which may read a file."""
-    if context.tapes and (tie := tie_at_a_file(function, args, context.tapes[-1].has_read)):
-        _note_tie(tie)
-
-
-def _note_tie(tie: Tie) -> None:
-    for tape in context.tapes:
-        tape.tie = graver(tape.tie, tie)
+    """For a function of Python's or of a library's, which may open a store or parse text."""
+    if context.clues and opens_a_store(function, args):
+        for clues in context.clues:
+            clues.note_store(function)
+    for clues in context.clues:
+        if clues.text and not clues.parsing and parses_numbers(function, args):
+            clues.parsing = user_line()
 
 
 def note_reading(result: Any) -> Any:
     """Passes on a constant that was made from a differentiated value's numbers, and so may become a key."""
     if context.memories is not None:
         context.memories.note_reading(result)
-    for tape in context.tapes:
-        tape.has_read = True
+    for clues in context.clues:
+        clues.reading = clues.reading or user_line()
+        if type(result) is str:
+            clues.text = clues.text or user_line()
     return result
 
 
 def note_stopped_gradient() -> None:
     note_reading(0.0)
+    for clues in context.clues:
+        clues.has_stopped = True
     if context.audit is not None:
         context.audit.stopped_gradient = True
     if context.observer is not None:

@@ -7,7 +7,6 @@ its rule, and a rule is called with values.
 from __future__ import annotations
 
 import copy
-import enum
 import itertools
 import operator
 import weakref
@@ -19,12 +18,12 @@ import numpy as np
 
 from . import registry
 from .aliases import Function
+from .clues import Clues
 from .errors import DifferentiationError
 from .fitting import fit
 from .frames import name_of
 from .snapshots import ALWAYS_COPY_BELOW, Snapshots, shared_snapshot
 from .tangents import NotImplementedTangent
-from .tolerances import Residuals
 
 Parents = tuple[int | None, ...]  # the node of each argument, or None for a constant
 Lens = Callable[[Any], Any]  # derives a view from the array that it views
@@ -143,22 +142,6 @@ class Missing(NamedTuple):
     rule: str
 
 
-class TieKind(enum.IntEnum):
-    """In the order of how strictly the derivative is then confirmed."""
-
-    TOLERANCE = enum.auto()
-    STORED = enum.auto()
-    LIBRARY = enum.auto()
-
-
-class Tie(NamedTuple):
-    """A test that a differentiated value has met exactly; see `ties.py`."""
-
-    refusal: str  # should it turn out to matter
-    kind: TieKind
-    tolerance: float = 0.0  # a smaller move may not change the outcome
-
-
 class CotangentStore(Protocol):
     """What a rule may do with the state of a reverse sweep, which is `cotangents.Cotangents`."""
 
@@ -245,9 +228,7 @@ class Tape:
     refusal: DifferentiationError | None = None
     sweep: TangentStore | None = None  # forward mode's tangents so far
     running_rule = ""
-    tie: Tie | None = None
     singular_steps = 0  # that have no derivative at some of their entries
-    has_read = False  # whether text or whole numbers were made from a differentiated value
     lasts_one_call = False  # as those of source mode do, whose values must not reach the user's code
     has_written_input = False  # whether a trace inside this one wrote to an argument that it had from here
 
@@ -260,7 +241,7 @@ class Tape:
         self.traced_class: type[Traced] = Traced if registry.overridden_numpy else Direct
         self.snapshots: Snapshots = {}
         self.lost: dict[Any, str] = {}  # by node, why the result must not depend on it; see `lost.py`
-        self.residuals = Residuals()
+        self.clues = Clues()
 
     def record(self, rule: Rule, parents: Parents, args: tuple[Any, ...], out: Any) -> Any:
         """Adds a node, and returns its traced result. Every operation comes here, so it calls no helper."""

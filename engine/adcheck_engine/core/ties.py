@@ -1,32 +1,35 @@
 """Tests that a differentiated value meets exactly, after which the steps may not give its derivative.
 
-A library trims a zero, takes a shortcut at a special value, or ends an iteration. The user's code finds a
-value equal to one that it has stored, or a result in a file, and skips a computation; or it finds a residual
-small, and skips an iteration. Most ties do no harm, so this only notes them, for `nudging.py` to try.
+A library trims a zero, takes a shortcut at a special value, or ends an iteration. The user's code does the
+like, or finds a value equal to one that it has stored. Most ties do no harm, so this only notes them, for
+`nudging.py` to try.
 """
 
-import math
+import functools
 import sys
 import traceback
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from types import FrameType
 from typing import Any
 
 import numpy as np
 
 from .aliases import Function
-from .frames import user_line
+from .bisections import STEPS, Margins, margin_of
+from .clues import Clues, Tie, TieKind, place_of
+from .frames import site_of, user_line, user_stack
 from .library_names import library_call
-from .packages import ENGINE, OWNERS, Owner, home_package, is_own, package_of
-from .records import Tie, TieKind, raw
-from .tolerances import LARGEST, ORDERINGS, Residuals, is_a_guard, residual_of
-from .values import concrete, detached, substituted
+from .packages import ENGINE, OWNERS, Owner, is_own, package_of
+from .records import Traced, peek, raw
+from .statements import ends_a_loop, is_a_guard
+from .tolerances import CLOSENESS, LARGEST, ORDERINGS, absolute_tolerance, is_solved, may_be_a_tolerance
+from .values import concrete, detached, substituted, traced_among
 
-_READERS = ("open", "load", "read", "fromfile", "genfromtxt", "memmap")  # how their names start
 # The modules that only pass on a test which other code makes. A rule answers for its own.
 _RELAYS = tuple(
     f"{ENGINE}.{each}" for each in ("arrays", "interception", "source", "core.context", "core.ties")
 )
+_HELPERS = 2  # the user's frames in which the test of a loop is looked for
 
 
 def _zero(value: Any) -> Any:
@@ -37,11 +40,16 @@ def _negligible(value: Any, bound: Any) -> Any:
     return np.less_equal(np.abs(value), np.real(bound)) & np.less(np.real(bound), LARGEST)
 
 
+def _within(value: Any, bound: Any) -> Any:
+    return np.all(np.less_equal(np.abs(value), bound))
+
+
 EQUALITIES: dict[Any, Function] = {
     **dict.fromkeys((np.equal, np.not_equal, np.array_equal, np.array_equiv), np.equal),
-    **dict.fromkeys((np.allclose, np.isclose, math.isclose), np.isclose),
+    **dict.fromkeys(CLOSENESS, np.isclose),
 }
 _TRUTHS = frozenset({bool, np.any, np.all, np.nonzero, np.flatnonzero, np.count_nonzero, np.logical_not})
+_OF_THE_WHOLE = frozenset({np.any, np.array_equal, np.array_equiv, np.allclose})
 TESTS = frozenset({*EQUALITIES, *ORDERINGS, *_TRUTHS})
 
 
@@ -52,9 +60,12 @@ def _outcomes(test: Function, args: Sequence[Any]) -> np.ndarray:
         return np.zeros(0, bool)
 
 
-def _is_met(test: Function, *args: Any) -> bool:
+def _is_met(test: Function, *args: Any, by: Function = np.any) -> bool:
     """For any entry. A compiled gradient guards the answer, since it does not guard a selection."""
-    return bool(_outcomes(test, args).size and concrete(np.any(test(*substituted(detached, args)))))
+    outcomes = _outcomes(test, args)
+    if not any(each.tape.compiles or isinstance(peek(each), Traced) for each in traced_among(args)):
+        return bool(outcomes.size and (outcomes.any() if by is np.any else outcomes.all()))
+    return bool(outcomes.size and concrete(by(test(*substituted(detached, args)))))
 
 
 def _in_a_library(function: Function, args: Sequence[Any], moving: Sequence[bool]) -> bool:
@@ -69,7 +80,6 @@ def _in_a_library(function: Function, args: Sequence[Any], moving: Sequence[bool
 
 
 def _finds_a_stored_value(function: Function, value: Any, constant: Any, frame: FrameType) -> bool:
-    """A literal marks a case that the user has written out, and whose derivative is theirs to check."""
     if type(constant) in (int, bool) or any(constant is each for each in frame.f_code.co_consts):
         return False
     outcomes = _outcomes(EQUALITIES[function], (value, constant))
@@ -79,85 +89,137 @@ def _finds_a_stored_value(function: Function, value: Any, constant: Any, frame: 
     return bool(outcomes.all()) or outcomes.size > np.size(substituted(raw, value))
 
 
-def _ends_an_iteration(
-    function: Function,
-    args: Sequence[Any],
-    moving: Sequence[bool],
-    frame: FrameType,
-    histories: Sequence[Residuals],
-) -> Tie | None:
-    if not (residual := residual_of(function, substituted(raw, args), moving)):
-        return None
-    place = frame.f_code, frame.f_lineno
-    if not sum(each.is_sudden(place, residual) for each in histories) or is_a_guard(frame):
-        return None
-    return Tie(
-        f"the test at {user_line()} ends an iteration before its derivative has converged, as when it starts "
-        "at the solution. Take one more step before the test, start elsewhere, or use scipy.optimize.fsolve.",
-        TieKind.TOLERANCE,
-        residual.tolerance,
-    )
+def _is_a_loops() -> bool:
+    return any(map(ends_a_loop, user_stack()[-_HELPERS:]))
 
 
-def tie_at(
-    function: Function, args: Sequence[Any], moving: Sequence[bool], histories: Sequence[Residuals]
-) -> Tie | None:
-    """For one of the `TESTS`. `moving` tells which arguments are differentiated. Each trace has a history."""
-    if len(args) < 2 and function not in _TRUTHS:
-        return None
-    frame = sys._getframe(1)
+def _note_case(clues: Clues, frame: FrameType, kind: TieKind, tolerance: float = 0.0) -> None:
+    known = clues.ties.get(kind)
+    if (known and known.tolerance >= tolerance) or is_a_guard(site_of(frame, frame.f_lineno)):
+        return
+    clues.note(Tie(user_line(), kind, tolerance, is_faint=kind is TieKind.CASE))
+    if _is_a_loops():
+        clues.note(Tie(user_line(), TieKind.ITERATION, tolerance))
+
+
+def note_inequality(clues: Clues, frame: FrameType) -> None:
+    """For a test of equality that no entry meets, which is only counted."""
+    clues.count_a_test()
+    clues.residuals.is_first(place_of(frame))
+
+
+def _note_equality(clues: Clues, frame: FrameType, function: Function, left: Any, right: Any) -> None:
+    clues.residuals.is_first(place_of(frame))
+    if _is_met(np.equal, left, right, by=np.all if function in _OF_THE_WHOLE else np.any):
+        _note_case(clues, frame, TieKind.CASE)
+
+
+def _note_tolerance(clues: Clues, frame: FrameType, value: Any, bound: Any) -> None:
+    place, plain = place_of(frame), substituted(raw, value)
+    if not _outcomes(np.abs, [plain]).size:
+        return
+    # An array's later tests are those of an iteration, whose steps have been taken for every entry.
+    has_a_case = clues.residuals.is_first(place) and _is_met(_zero, value)
+    if clues.residuals.is_sudden(place, np.abs(plain).max(), _is_met(_within, value, bound)) or has_a_case:
+        _note_case(clues, frame, TieKind.TOLERANCE, float(raw(bound)))
+
+
+def _note_closeness(
+    clues: Clues, frame: FrameType, function: Function, args: Sequence[Any], options: Mapping[str, Any]
+) -> None:
+    place, test = place_of(frame), functools.partial(function, **options)
+    if not (distances := np.abs(_outcomes(np.subtract, args[:2]))).size:
+        return
+    is_met = _outcomes(test, args).all()
+    has_a_case = clues.residuals.is_first(place) and function is np.isclose and _is_met(test, *args)
+    if clues.residuals.is_sudden(place, distances.max(), bool(is_met), fall=1) or has_a_case:
+        tolerance = absolute_tolerance(function, substituted(raw, args), options)
+        _note_case(clues, frame, TieKind.TOLERANCE, tolerance)
+
+
+def note_ordering(clues: Clues, frame: FrameType, value: Any, bound: Any) -> None:
+    """For plain operands, of which the first is differentiated. Every ordering comes here, so it is brief."""
+    clues.count_a_test()
+    if (margin := margin_of(value, bound)) is None:
+        return
+    if (margins := clues.margins.get(instruction := (id(frame.f_code), frame.f_lasti))) is None:
+        margins = clues.margins[instruction] = Margins()
+        margins.is_own, margins.place = is_own(package_of(frame.f_globals)), place_of(frame)
+    is_sudden = margin[-1] <= 0 and not (margins and margins[-1][-1] > 0)
+    margins.append(margin)
+    if len(margins) == STEPS and not margins.is_own:
+        margins.line = user_line()
+    if (
+        is_sudden
+        and not margins.is_tried
+        and is_solved(value, bound)
+        and not may_be_a_tolerance(bound, False)
+    ):
+        margins.is_tried = True
+        if not margins.is_own and _is_a_loops():
+            margins.line, margins.solved, margins.bound = user_line(), len(margins) - 1, float(bound)
+
+
+def testing_frame(depth: int = 0) -> FrameType:
+    """That of the code which makes a test, from `depth` frames above the caller."""
+    frame = sys._getframe(1 + depth)
     while frame.f_back and str(frame.f_globals.get("__name__")).startswith(_RELAYS):
         frame = frame.f_back
+    return frame
+
+
+def note_test(
+    clues: Clues, function: Function, args: Sequence[Any], options: Mapping[str, Any], moving: Sequence[bool]
+) -> None:
+    """For one of the `TESTS`. `moving` tells which arguments are differentiated."""
+    if len(args) < 2 and function not in _TRUTHS:
+        return
+    frame = testing_frame()
+    if function in ORDERINGS:
+        value, bound = args[:2] if moving[0] else args[1::-1]
+        note_ordering(
+            clues, frame, *(each[()] if _is_0d(each) else each for each in map(raw, (value, bound)))
+        )
+    else:
+        clues.count_a_test()
     if OWNERS[frame.f_globals.get("__name__")] is Owner.LIBRARY:
-        return special_case("a library") if _in_a_library(function, args, moving) else None
-    if function in _TRUTHS or is_own(package_of(frame.f_globals)):
-        return None
-    tie = _ends_an_iteration(function, args, moving, frame, histories)
-    if function not in EQUALITIES or moving[0] == moving[1]:
-        return tie
-    if not _finds_a_stored_value(function, args[moving[1]], args[moving[0]], frame):
-        return tie
-    return Tie(
-        f"the function finds, at {user_line()}, that a differentiated value equals a stored one, as from an "
-        "earlier call, and the steps that it then takes miss part of the derivative. Call it without its "
-        "cache or its shortcut; if the value is meant to be constant, wrap it in adcheck.stop_gradient.",
-        TieKind.STORED,
-    )
+        if TieKind.LIBRARY not in clues.ties and _in_a_library(function, args, moving):
+            clues.note(special_case("a library"))
+    elif is_own(package_of(frame.f_globals)):
+        return
+    elif function in _TRUTHS:
+        _note_equality(clues, frame, function, args[0], 0)
+    elif function in ORDERINGS:
+        if may_be_a_tolerance(raw(bound), all(moving)):
+            _note_tolerance(clues, frame, value, bound)
+    elif args[0] is not args[1]:
+        _note_likeness(clues, frame, function, args, options, moving)
 
 
-def _only_writes(mode: object) -> bool:
-    return type(mode) is str and mode.strip("bt") in ("w", "a", "x")
+def _is_0d(value: object) -> bool:
+    return type(value) is np.ndarray and not value.shape  # as a ufunc hands on a NumPy number
 
 
-def tie_at_a_file(function: object, args: Iterable[object], has_read: bool) -> Tie | None:
-    """`has_read` tells whether text was made from a differentiated value. A shelf gets its key only later."""
-    name = getattr(function, "__name__", None)
-    if not (isinstance(name, str) and name.startswith(_READERS)) or any(map(_only_writes, args)):
-        return None
-    if not has_read and home_package(function) != "shelve":
-        return None
-    return Tie(
-        f"`{name}` at {user_line()} may read a result from an earlier call, under a name that was made from "
-        "a differentiated value, and what is in a file has no derivative. Call it without its cache.",
-        TieKind.STORED,
-    )
-
-
-def graver(known: Tie | None, new: Tie | None) -> Tie | None:
-    """One tie has the whole derivative confirmed, and a library's the more strictly."""
-    return new if new and not (known and known.kind >= new.kind) else known
-
-
-def is_gravest(tie: Tie | None) -> bool:
-    return tie is not None and tie.kind is TieKind.LIBRARY
+def _note_likeness(
+    clues: Clues,
+    frame: FrameType,
+    function: Function,
+    args: Sequence[Any],
+    options: Mapping[str, Any],
+    moving: Sequence[bool],
+) -> None:
+    if moving[0] != moving[1]:
+        if _finds_a_stored_value(function, args[moving[1]], args[moving[0]], frame):
+            clues.note(Tie(user_line(), TieKind.STORED))
+    elif len({getattr(raw(each), "shape", ()) for each in args[:2]}) > 1:
+        return  # as in `x == x.max()`, which always holds somewhere
+    if function in CLOSENESS:
+        _note_closeness(clues, frame, function, args, options)
+    else:
+        _note_equality(clues, frame, function, *args[:2])
 
 
 def special_case(name: str) -> Tie:
     """A tie in a library's call. `name` is for one that is not written in Python."""
     name = library_call(frame for frame, _ in reversed([*traceback.walk_stack(sys._getframe())])) or name
-    return Tie(
-        f"{name} (used at {user_line()}) treats a differentiated value as a special case, as when it drops a "
-        "zero or ends an iteration, and the steps that it then takes miss part of the derivative. Move the "
-        "point off that value, or write out the formula, as np.polyval and np.convolve do for polynomials.",
-        TieKind.LIBRARY,
-    )
+    return Tie(user_line(), TieKind.LIBRARY, name=name)

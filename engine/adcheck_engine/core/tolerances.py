@@ -5,29 +5,20 @@ vanishes at a stroke, ends the iteration before the derivative has converged.
 """
 
 import math
-import re
-from collections.abc import Sequence
-from types import FrameType
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from .aliases import Function
 
-LARGEST = 1e-3  # a bound up to this may be a tolerance
+LARGEST = 1e-3  # a bound up to this may be a tolerance wherever it stands
+_LOOSEST = 0.1  # and up to this, where it ends a loop
 _VANISHED = 1e-10  # times the residual before it; no iteration that is still far off converges so fast
-_OF_NUMPY = 1e-8  # the absolute tolerance of `np.isclose`
 _FLOATS = (float, np.floating)
-_GUARD = r"\s*(assert\b|if .*:\s+raise \w+Error\b)"
 
 CLOSENESS = frozenset({np.allclose, np.isclose, math.isclose})
 ORDERINGS = frozenset({np.less, np.less_equal, np.greater, np.greater_equal})
-
-
-class Residual(NamedTuple):
-    size: float
-    is_met: bool
-    tolerance: float
 
 
 def may_be_a_tolerance(value: Any, is_moving: bool) -> bool:
@@ -37,39 +28,45 @@ def may_be_a_tolerance(value: Any, is_moving: bool) -> bool:
     return isinstance(value, _FLOATS) and bool(0 <= value <= LARGEST and (is_moving or value))
 
 
-def residual_of(function: Function, args: Sequence[Any], moving: Sequence[bool]) -> Residual | None:
-    """None if the test, on these plain values, is no such."""
-    try:
-        if function in CLOSENESS:
-            return Residual(np.abs(np.subtract(*args[:2])).max(), bool(np.all(function(*args))), _OF_NUMPY)
-        value, bound = args[:2] if moving[0] else args[1::-1]
-        if function in ORDERINGS and may_be_a_tolerance(bound, all(moving)):
-            return Residual(size := np.abs(value).max(), bool(size <= bound), float(bound))
-    except (TypeError, ValueError):  # they are not arrays of one kind, or are empty
-        pass
-    return None
+def is_solved(residual: Any, bound: Any) -> bool:
+    """Whether a plain value would count as a solution's residual, if a loop ended by a bound of any size."""
+    if type(residual) is np.ndarray:
+        if not (residual.size and residual.dtype.kind == "f" and is_solved(residual.item(-1), bound)):
+            return False
+        return is_solved(residual.min(), bound) and is_solved(residual.max(), bound)
+    if not (isinstance(residual, _FLOATS) and isinstance(bound, float | int)):
+        return False
+    return bool(0 <= residual <= (bound if bound <= _LOOSEST else LARGEST * bound))
 
 
-def is_a_guard(frame: FrameType) -> bool:
-    """Whether the running test can only raise an error, and so skips nothing. Without source, it may not."""
-    import linecache  # start-up does not pay for it
-
-    lines = linecache.getlines(frame.f_code.co_filename)[frame.f_lineno - 1 : frame.f_lineno + 1]
-    return re.match(_GUARD, "".join(lines)) is not None
+def absolute_tolerance(function: Function, args: Sequence[Any], options: Mapping[str, Any]) -> float:
+    """Of a test of `CLOSENESS` on plain values, with its relative tolerance counted in."""
+    if function is math.isclose:
+        relative, absolute = options.get("rel_tol", 1e-9), options.get("abs_tol", 0)
+    else:
+        given = {**dict(zip(("rtol", "atol"), args[2:], strict=False)), **options}
+        relative, absolute = given.get("rtol", 1e-5), given.get("atol", 1e-8)
+    return float(np.max(absolute + relative * np.abs(args[1]).min()))
 
 
 class Residuals:
     """Those that one call has tested."""
 
-    def __init__(self) -> None:
-        self.count = 0
-        self._unmet: dict[object, float] = {}  # by its place in the code, if the last test there was not met
+    __slots__ = ("_unmet", "counts")
 
-    def is_sudden(self, place: object, residual: Residual) -> bool:
+    def __init__(self) -> None:
+        self.counts: dict[Any, int] = {}  # by the place in the code
+        self._unmet: dict[object, float] = {}  # likewise, if the last test there was not met
+
+    def is_first(self, place: object) -> bool:
+        """Counts a test."""
+        self.counts[place] = self.counts.get(place, 0) + 1
+        return self.counts[place] == 1
+
+    def is_sudden(self, place: object, size: float, is_met: bool, fall: float = _VANISHED) -> bool:
         """Takes note of a test, and tells whether it is met without steps that have led up to that."""
-        self.count += 1
-        if not residual.is_met:
-            self._unmet[place] = residual.size
+        if not is_met:
+            self._unmet[place] = size
             return False
         before = self._unmet.pop(place, None)
-        return before is None or (before > LARGEST and residual.size <= _VANISHED * before)
+        return before is None or (before > LARGEST and size <= fall * before)

@@ -19,10 +19,12 @@ from ..core.composites import Composite
 from ..core.context import context, note_foreign_call
 from ..core.packages import OWNERS, Owner, owner_of
 from ..core.records import Direct, Traced
+from ..core.stores import is_of_a_database
 from ..core.syntax_trees import is_copy
 from ..core.values import HOLD_NOTHING, holds_traced
 from ..rules.table import HANDLERS
 from . import coverage, libraries
+from .extremes import extreme
 from .instrumentation import Hooks, instrumented
 from .method_stand_ins import index_trick
 from .new_arrays import assignable_if_new, deep_copy
@@ -104,6 +106,8 @@ def _route_anew(function: Any, args: Arguments) -> tuple[Any, Arguments]:
     route: Route | None = _into_library
     if stand_in:
         route = _through(stand_in)
+    elif owner is Owner.INFRASTRUCTURE and is_of_a_database(function):
+        route = _input_or_output
     elif owner is Owner.INFRASTRUCTURE:
         route = _reading_buffers if libraries.may_read_buffers(function) else None
     if _lasts(function):
@@ -136,6 +140,8 @@ def _through(stand_in: Function) -> Route:
         for arg in args:
             if type(arg) not in HOLD_NOTHING and (holds_traced(arg) or isinstance(arg, Composite)):
                 return stand_in, args
+        if args and type(args[0]) is str:
+            note_foreign_call(function, args)
         return function, args
 
     return route
@@ -220,6 +226,14 @@ def _calling_an_option(function: Any, args: Arguments) -> tuple[Any, Arguments]:
     return function, _with_callback(positions[0], args) if len(positions) == 1 and positions[0] else args
 
 
+def _of_an_extreme(function: Any, args: Arguments) -> tuple[Any, Arguments]:
+    if not context.tapes or HOLD_NOTHING.issuperset(map(type, args)):
+        return function, args
+    if any(map(callable, args)):
+        return _calling_an_option(function, args)
+    return functools.partial(extreme, function), args
+
+
 # By the id of a callee. None leaves the call as it is.
 _routes: dict[int, Route | None] = {
     id(deepcopy): _copying,
@@ -227,7 +241,8 @@ _routes: dict[int, Route | None] = {
     **dict.fromkeys(map(id, ABOUT_THE_OBJECT), _about_the_object),
     **dict.fromkeys(map(id, OF_AN_ITERABLE), _of_an_iterable),
     **dict.fromkeys(map(id, (map, filter, itertools.starmap, functools.reduce)), _calling_its_first),
-    **dict.fromkeys(map(id, (sorted, min, max, itertools.accumulate)), _calling_an_option),
+    **dict.fromkeys(map(id, (sorted, itertools.accumulate)), _calling_an_option),
+    **dict.fromkeys(map(id, (min, max)), _of_an_extreme),
 }
 _routed: list[object] = []  # holds the other callees, so that no id is used twice
 

@@ -9,10 +9,11 @@ import numpy as np
 from ..arrays import dispatch
 from ..arrays.methods import to_number
 from ..core.aliases import Array, Function
-from ..core.context import note_comparison
+from ..core.context import note_comparison, note_sign
 from ..core.records import raw
 from ..core.rule_kinds import Elementwise, Linear
 from ..core.values import holds_traced
+from ..rules.elementwise import COPYSIGN
 from ..rules.reductions import FILL
 from ..rules.table import HANDLERS, operand
 from .conversions import to_float
@@ -32,7 +33,7 @@ def math_function(name: str) -> Function | None:
 
 def _discrete(original: Function) -> Function:
     def call(*args: object, **kwargs: object) -> Any:
-        note_comparison(original, args)
+        note_comparison(original, args, kwargs)
         return dispatch.call_discrete(original, args, kwargs)
 
     return call
@@ -47,6 +48,11 @@ def _on_floats(rule: Elementwise) -> Function:
 def _log(x: object, base: object = None) -> Any:
     log = _on_floats(HANDLERS[np.log].computed_by(math.log))  # type: ignore[attr-defined]
     return log(x) if base is None else log(x) / log(base)
+
+
+def _copysign(x: object, sign: object) -> Any:
+    note_sign(sign)
+    return _on_floats(COPYSIGN.computed_by(math.copysign))(x, sign)
 
 
 def _hypot(*sides: object) -> Any:
@@ -90,6 +96,7 @@ _MATH_PARTIALS: dict[str, Function] = {
 }
 _MATH_COMPOSITES: dict[str, Function] = {
     "log": _log,
+    "copysign": _copysign,
     "modf": _modf,
     "hypot": _hypot,
     "dist": _distance,

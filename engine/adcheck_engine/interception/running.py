@@ -22,6 +22,8 @@ from .reachability import Reach
 def run_on(tape: Tape, function: Function, args: Sequence[Any], reach: Reach, **changes: Any) -> Any:
     """Calls the function with `tape` open. A refusal is raised even if something caught it on the way."""
     changes.update(tapes=(*context.tapes, tape), call=invoke)
+    if tape.differentiates:
+        changes.setdefault("clues", (*context.clues, tape.clues))
     try:
         result = covered(reach, within, changes, call_user, invoke, function, *args)
     except Exception as error:

@@ -1,12 +1,14 @@
 """Further calls of the function being differentiated, which leave no mark, and the slopes that they show."""
 
 import functools
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..core.aliases import Function
+from ..core.clues import Place
 from ..core.constants import close
 from ..core.errors import EscapeError
 from ..core.forward import ForwardSweep
@@ -22,17 +24,38 @@ from .reachability import Reach
 from .running import run_on
 
 Sweep = Callable[[list[Any]], list[Any]]  # as `Trace.push` and `Trace.pull` are
+_GROUPS = 8  # of the inputs, each of which takes a forward sweep
+
+
+def _flat(leaves: Iterable[Any]) -> np.ndarray:
+    return np.concatenate([[], *map(raw, leaves)], axis=None)
+
+
+def _filled(slopes: Sequence[Any], leaves: Sequence[Any]) -> np.ndarray:
+    return _flat(np.zeros_like(raw(each)) if s is None else s for s, each in zip(slopes, leaves, strict=True))
+
+
+def _weights(leaves: Sequence[Any]) -> list[Any]:
+    random = np.random.default_rng(0)
+    return [random.uniform(1, 2, np.shape(each)).astype(dtype_of(each))[()] for each in map(raw, leaves)]
+
+
+def _groups(weights: Sequence[Any]) -> Iterator[list[Any]]:
+    """The entries, dealt out in turn. In one sum, one input's kink would excuse another's wrong slope."""
+    starts = np.cumsum([0, *map(np.size, weights)])
+    for group in range(min(_GROUPS, starts[-1])):
+        yield [
+            each * (np.arange(start, start + each.size).reshape(each.shape) % _GROUPS == group)
+            for each, start in zip(weights, starts, strict=False)
+        ]
 
 
 def slopes_of(sweep: Sweep, mode: str, args: Sequence[Any], value: Any) -> np.ndarray:
-    """One product with the Jacobian, in a fixed direction, by the sweep that the user's rules are for."""
-    random = np.random.default_rng(0)
-    sources, targets = ([raw(leaf) for leaf in float_leaves(each)] for each in (tuple(args), value))
+    """Products with the Jacobian, in fixed directions, by the sweep that the user's rules are for."""
+    inputs, results = float_leaves(tuple(args)), float_leaves(value)
     if mode != "forward":
-        sources, targets = targets, sources
-    slopes = sweep([random.uniform(1, 2, np.shape(each)).astype(dtype_of(each))[()] for each in sources])
-    filled = (np.zeros_like(each) if s is None else raw(s) for s, each in zip(slopes, targets, strict=True))
-    return np.concatenate([[], *filled], axis=None)
+        return _filled(sweep(_weights(results)), inputs)
+    return _flat(_filled(sweep(group), results) for group in _groups(_weights(inputs)))
 
 
 def _sweep(tape: Tape, inputs: list[Any], outputs: list[Any], seeds: list[Any]) -> list[Any]:
@@ -46,13 +69,18 @@ class Outcome(NamedTuple):
     numbers: np.ndarray  # of the result
     slopes: np.ndarray
     steps: int  # that lead to the result
-    tests: int  # against a tolerance
+    tests: dict[Place, int]  # see `Clues.tests`
+    all_tests: int
+    outcomes: list[bytes]  # of the comparisons that close in on a point
     is_tied: bool
+    height: float  # a weighted sum of the result's numbers
+    scale: float  # that of their sizes
+    rise: float  # its derivative along the `moves`
     finding: Any
 
 
 def numbers_of(value: Any) -> np.ndarray:
-    return np.concatenate([[], *map(raw, float_leaves(value))], axis=None)
+    return _flat(float_leaves(value))
 
 
 def trial(
@@ -61,9 +89,12 @@ def trial(
     mode: str,
     prepare: Callable[[Variables], object] = lambda variables: None,
     inspect: Callable[[Reach], object] = lambda reach: None,
+    moves: Sequence[Any] = (),
+    patience: float = math.inf,
 ) -> Outcome:
     """`prepare` may change the function's variables, and `inspect` sees them before they are put back."""
     tape = Tape(mode)
+    tape.clues.patience = patience
     tape.sweep = ForwardSweep(tape, {})  # for the user's forward rules
     args = map_leaves(
         lambda leaf: tape.record_any(INPUT, (), (), copied(leaf)) if is_differentiable(leaf) else leaf,
@@ -74,12 +105,33 @@ def trial(
     hidden = HiddenState(variables.unopened)
     try:
         prepare(variables)
-        result = run_on(tape, function, args, reach, observer=None, memories=None, audit=None, repeats=True)
-        results = float_leaves(result)
+        # Its clues are its own, and say nothing of an enclosing call.
+        clues, changes = tape.clues, {"observer": None, "memories": None, "audit": None, "repeats": True}
+        result = run_on(tape, function, args, reach, clues=(clues,), **changes)
+        clues.conclude((), False)
+        results, numbers = float_leaves(result), numbers_of(result)
         outputs = [each.node if isinstance(each, Traced) and each.tape is tape else None for each in results]
-        slopes = slopes_of(functools.partial(_sweep, tape, inputs, outputs), mode, given, result)
-        steps, tests = len(tape.leading_to(results)), tape.residuals.count
-        return Outcome(numbers_of(result), slopes, steps, tests, bool(tape.tie), inspect(reach))
+        sweep = functools.partial(_sweep, tape, inputs, outputs)
+        slopes, weights = slopes_of(sweep, mode, given, result), _flat(_weights(results))
+        if not moves:
+            rise = 0.0
+        elif mode == "forward":
+            rise = weights @ _filled(sweep(list(moves)), results)
+        else:
+            rise = np.vdot(slopes, _flat(moves))
+        return Outcome(
+            numbers,
+            slopes,
+            len(tape.leading_to(results)),
+            clues.tests(),
+            clues.count,
+            [each.outcomes() for each in clues.margins.values() if each.close_in()],
+            bool(clues.ties or clues.reading),
+            np.real(weights @ numbers),
+            np.abs(weights) @ np.abs(numbers),
+            np.real(rise),
+            inspect(reach),
+        )
     finally:
         tape.sweep = None
         close(tape)

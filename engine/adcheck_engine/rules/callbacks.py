@@ -1,5 +1,6 @@
 """Functions that a library calls back, and the differentiated values that they close over."""
 
+import contextlib
 import functools
 import operator
 from collections.abc import Callable, Sequence
@@ -158,9 +159,11 @@ class Linearized:
         inputs = [tape.record_any(INPUT, (), (), each) for each in values]
         self.inputs = [each.node for each in inputs]
         try:
-            result = within(
-                {"tapes": (*context.tapes, tape), "observer": None, "memories": None}, function, *inputs
-            )
+            with contextlib.ExitStack() as stack:
+                for clues in context.clues:
+                    stack.enter_context(clues.in_a_callback())
+                changes = {"tapes": (*context.tapes, tape), "observer": None, "memories": None}
+                result = within(changes, function, *inputs)
             if tape.lost:
                 refuse_if_used(tape, [result])
             self.output = result.node if isinstance(result, Traced) and result.tape is tape else None

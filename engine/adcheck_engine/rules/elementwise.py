@@ -10,7 +10,7 @@ import numpy as np
 from numpy import count_nonzero
 
 from ..core.aliases import Array, Function
-from ..core.context import context, note_reading
+from ..core.context import context, note_reading, note_sign
 from ..core.dependence import holds_nan
 from ..core.fitting import fit
 from ..core.nonlinear import Nonlinear
@@ -226,7 +226,6 @@ for _function in (np.rad2deg, np.degrees):
 
 for _function in (np.maximum, np.minimum, np.fmax, np.fmin):
     ufunc(_function, _chosen_first, _chosen_second, selects=True)
-ufunc(np.copysign, lambda t, y, x, sign: t * np.sign(x) * np.sign(y), None)
 ufunc(np.heaviside, None, lambda t, y, x, at_zero: t * (x == 0), selects=True)
 ufunc(np.nextafter, unchanged, None)
 
@@ -262,7 +261,19 @@ _SIGN = Nonlinear(
 
 @implements(np.sign)
 def sign(x: ArrayLike) -> Array:
-    return _SIGN(x if is_complex(x) else detached(x))
+    if is_complex(x):
+        return _SIGN(x)
+    note_sign(x)
+    return _SIGN(detached(x))
+
+
+COPYSIGN = Elementwise(np.copysign, lambda t, y, x, sign: t * np.sign(x) * np.sign(y), None)
+
+
+@implements(np.copysign)
+def copysign(x: ArrayLike, sign: ArrayLike) -> Array:
+    note_sign(sign)
+    return COPYSIGN(x, sign)
 
 
 @implements(np.clip)

@@ -117,6 +117,10 @@ class Solve:
         """Of the solver's own calls."""
         return len(self._calls)
 
+    def arguments(self, position: int) -> list[Any]:
+        """What each of the solver's own calls was given there."""
+        return [point[position] for _, point, _ in self._calls]
+
     @property
     def has_effects(self) -> bool:
         return self._left is not None

@@ -11,6 +11,7 @@ import numpy as np
 from ..arrays.inbounds import inbounds
 from ..core.aliases import Function
 from ..core.composites import Composite
+from ..core.context import note_foreign_call
 from ..core.packages import ENGINE, is_users, package_of
 from ..core.rule_kinds import Elementwise
 from ..core.syntax_trees import code_of
@@ -95,6 +96,7 @@ def invoke(run: Run, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any
         return _compiled_method(run, function, args, kwargs)
     if stand_in := stand_in_for(function, loads=False):
         if not exposes(run, *args, *kwargs.values()):
+            note_foreign_call(function, args)
             return function(*args, **kwargs)
         return library.by_rules(run, stand_in, args, kwargs, function)
     if kind is FunctionType:
@@ -154,7 +156,7 @@ def _python_function(run: Run, function: Any, args: tuple[Any, ...], kwargs: dic
     module, package = str(function.__globals__.get("__name__")), package_of(function.__globals__)
     if not is_users(package):
         if module in _ONLY_REGISTER or not exposes(run, function, *args, *kwargs.values()):
-            run.note_foreign_call(function, *args, *kwargs.values())
+            note_foreign_call(function, (*args, *kwargs.values()))
             return function(*args, **kwargs)
         if module.startswith(_ONLY_REPORT):
             return observed(run, function, args, kwargs)

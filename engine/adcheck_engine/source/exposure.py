@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..core.aliases import Function
-from ..core.context import note_reading
+from ..core.context import note_foreign_call, note_reading
 from ..core.frames import name_of
 from ..core.records import Direct, Traced
 from ..structures.walker import Namespace, Walker, member_names
@@ -86,7 +86,7 @@ def foreign(run: Run, function: Function, args: Any, kwargs: dict[str, Any], why
     if exposes(run, function, *args, *kwargs.values()):
         why = why or "is compiled code without a rule"
         run.refuse(f"a differentiated value into {name_of(function)}, which {why}")
-    run.note_foreign_call(function, *args, *kwargs.values())
+    note_foreign_call(function, (*args, *kwargs.values()))
     return function(*args, **kwargs)
 
 
@@ -96,8 +96,7 @@ def observed(run: Run, function: Function, args: Any, kwargs: dict[str, Any]) ->
     objects = [
         each for each in (*args, *kwargs.values()) if not isinstance(each, str | np.ndarray | np.generic)
     ]
-    is_reading = (run.memories is not None or not run.has_read) and exposes(run, *args, *kwargs.values())
-    run.has_read |= is_reading
+    is_reading = (run.memories is not None or not run.clues.reading) and exposes(run, *args, *kwargs.values())
     if _HOLDS_NOTHING.issuperset(map(type, objects)) or not exposes(run, *objects):
         result = function(*args, **kwargs)
         return note_reading(result) if is_reading else result

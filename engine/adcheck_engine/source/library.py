@@ -20,7 +20,6 @@ from ..core.errors import DifferentiationError, HiddenValueError
 from ..core.frames import definition, name_of, user_line
 from ..core.records import Tape, Traced, View, dtype_of, settled
 from ..core.rule_kinds import INPUT
-from ..core.ties import graver
 from ..core.values import is_differentiable
 from ..core.views import loans_of
 from ..custom.calls import ReverseCall, opt_out
@@ -51,7 +50,6 @@ class _Call:
         self.run, self.wraps_constants = run, wraps_constants
         self.tape = Tape("reverse")
         self.tape.lasts_one_call = True
-        self.tape.residuals = run.residuals
         self.tape.snapshots = run.constants.snapshots
         self.keys: dict[int | None, int | None] = {None: None}  # of each node's cotangent in the run
         self.arguments: dict[int, tuple[Any, Any, int | None]] = {}  # by id: itself, traced, and its node
@@ -96,7 +94,6 @@ class _Call:
             run.fail(error)
         if tape.refusal is not None:
             run.fail(tape.refusal)
-        run.tie, run.has_read = graver(run.tie, tape.tie), run.has_read or tape.has_read
         keys = self.keys
         for index, step in tape.nodes.items():
             if step.rule is not INPUT:

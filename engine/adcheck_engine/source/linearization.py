@@ -15,7 +15,7 @@ from ..core.records import Node, Root, Traced, as_numpy, make_node, raw, settled
 from ..core.rule_kinds import INPUT
 from ..core.values import is_differentiable
 from ..custom.pairing import conjugated
-from ..interception.nudging import refuse_if_tie_matters
+from ..interception.nudging import refuse_if_hidden
 from ..interception.reachability import Reach
 from ..interception.shared_inputs import Input, refuse_if_copies_matter
 from ..rules.table import operand
@@ -63,7 +63,8 @@ class Linearization:
             _make_plain(Variables([function, *given]))
         run.memories = Memories(reach.kept()) or None
         try:
-            result = within({"memories": run.memories}, call_user, run.invoke, function, given, {})
+            changes = {"memories": run.memories, "clues": (run.clues,)}
+            result = within(changes, call_user, run.invoke, function, given, {})
         except Exception as error:
             if run.refusal is None or isinstance(error, DifferentiationError):
                 raise
@@ -81,8 +82,10 @@ class Linearization:
         self._backward = Backward(
             run.steps, self.inputs + [node for node, _ in run.lost], list(run.written.values())
         )
-        if run.tie:
-            refuse_if_tie_matters(function, self.args, "reverse", self.value, self.pull, run.tie)
+        run.clues.conclude(reached := reach.seen.values(), all(each is None for each in self.outputs))
+        refuse_if_hidden(
+            run.clues, function, self.args, "reverse", self.value, self.pull, reached, bool(context.audit)
+        )
 
     def _as_input(self, leaf: object) -> Any:
         if not is_differentiable(leaf):

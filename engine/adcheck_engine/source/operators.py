@@ -13,8 +13,8 @@ from ..core.packages import OWNERS, Owner
 from ..core.records import Node, Rule, as_numpy
 from ..core.registry import overridden_numpy
 from ..core.rule_kinds import Elementwise
-from ..core.ties import EQUALITIES
-from ..core.tolerances import may_be_a_tolerance
+from ..core.ties import EQUALITIES, note_ordering
+from ..core.tolerances import ORDERINGS, may_be_a_tolerance
 from ..rules import method_handler
 from ..rules.table import HANDLERS
 from . import construction, iteration, library
@@ -142,7 +142,7 @@ def _entrywise(rule: Elementwise, method: str) -> Helper:
 
 
 def _discrete(ufunc: np.ufunc, method: str) -> Helper:
-    compute, is_equality = _compute(method), ufunc in EQUALITIES
+    compute, is_equality, is_ordering = _compute(method), ufunc in EQUALITIES, ufunc in ORDERINGS
 
     def apply(run: Run, a: Any, b: Any) -> Outcome:
         if run.memories is not None or (
@@ -155,6 +155,10 @@ def _discrete(ufunc: np.ufunc, method: str) -> Helper:
             )
         ):
             run.note_decision(ufunc, a, b)
+        elif is_ordering and run.is_differentiated(a):
+            note_ordering(run.clues, sys._getframe(1), a, b)
+        elif is_ordering and run.is_differentiated(b):
+            note_ordering(run.clues, sys._getframe(1), b, a)
         if type(a) in SCALARS and type(b) in SCALARS and not (overridden_numpy or method == "floordiv"):
             return compute(a, b), None
         return run.collecting(_binary, method, a, b)

@@ -12,15 +12,15 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from ..core.aliases import Function
+from ..core.clues import Clues
 from ..core.errors import DifferentiationError, SourceModeError
 from ..core.frames import user_line
 from ..core.indexing import ASSIGN, READ
 from ..core.indices import prepared
 from ..core.memories import Memories
-from ..core.records import Loans, Node, Parents, Rule, Tape, Tie, make_node
+from ..core.records import Loans, Node, Parents, Rule, Tape, make_node
 from ..core.rule_kinds import Elementwise
-from ..core.ties import EQUALITIES, TESTS, graver, is_gravest, tie_at, tie_at_a_file
-from ..core.tolerances import Residuals
+from ..core.ties import EQUALITIES, TESTS, note_test
 from ..core.views import are_outstanding
 from ..structures import is_structure, leaves
 from .generation import INTERRUPTED
@@ -84,9 +84,7 @@ class Run(abc.ABC):
         self.refusal: DifferentiationError | None = None
         self.lost: list[tuple[Node, str]] = []  # see `core/lost.py`
         self.memories: Memories | None = None
-        self.tie: Tie | None = None
-        self.residuals = Residuals()
-        self.has_read = False  # as a tape's
+        self.clues = Clues()
         self.constants = Tape("reverse")  # only for its copies of constants
 
     @abc.abstractmethod
@@ -186,16 +184,11 @@ class Run(abc.ABC):
 
     def note_test(self, function: Function, *args: object) -> None:
         """Notes a tie. Containers and dataclasses are compared part by part."""
-        if is_gravest(self.tie):
-            return
         if any(moving := list(map(self.is_differentiated, args))):
-            self.tie = graver(self.tie, tie_at(function, args, moving, [self.residuals]))
+            note_test(self.clues, function, args, {}, moving)
         elif function in EQUALITIES and len(args) > 1 and any(map(is_structure, args[:2])):
             for parts in zip(*map(_parts, args[:2]), strict=False):
                 self.note_test(function, *parts)
-
-    def note_foreign_call(self, function: object, *args: object) -> None:
-        self.tie = graver(self.tie, tie_at_a_file(function, args, self.has_read))
 
     def note_search(self, container: object, member: object) -> None:
         if isinstance(container, list | tuple | deque) and any(map(self.is_differentiated, _parts(member))):

@@ -17,6 +17,7 @@ from ..core.aliases import Function
 from ..core.composites import Composite
 from ..core.context import note_stopped_gradient
 from ..interception.conversions import to_float
+from ..interception.extremes import shared, tied_with
 from ..interception.stand_ins import OF_AN_ITERABLE
 from ..structures import map_leaves
 from . import attributes, items, iteration, library, operators
@@ -103,6 +104,21 @@ def _moving_items(function: Function, iterables: slice, takes_function: bool = F
     return call
 
 
+def _extreme(function: Function) -> Function:
+    with_a_key = _moving_items(function, slice(1))
+
+    def call(run: Run, /, *args: Any, **kwargs: Any) -> Any:
+        if kwargs.get("key") is not None:
+            return with_a_key(run, *args, **kwargs)
+        items = list(iteration.followed(run, args[0]) if len(args) == 1 else args)
+        chosen = function(items, **kwargs) if len(args) == 1 else function(*args, **kwargs)
+        if len(tied := tied_with(chosen, items)) > 1 and any(map(run.is_differentiated, tied)):
+            return library.by_rules(run, shared, (chosen, *tied), {})
+        return chosen
+
+    return call
+
+
 def _folding(name: str, neutral: int) -> Function:
     def fold(run: Run, values: object, /, start: Any = neutral) -> Any:
         total, values = start, list(iteration.followed(run, values))
@@ -168,7 +184,6 @@ def _stop_gradient(run: Run, value: object) -> Any:
         if not run.is_differentiated(leaf):
             return leaf
         note_stopped_gradient()
-        run.has_read = True
         return fresh(leaf)
 
     return map_leaves(stopped, value)
@@ -201,7 +216,7 @@ def _has_attribute(run: Run, owner: object, name: str) -> bool:
 def functions() -> dict[int, Function]:
     """By the id of a function, what takes `(run, *args, **kwargs)` in its place."""
     first, every, but_first = slice(1), slice(None), slice(1, None)
-    of_first: tuple[Any, ...] = (list, tuple, sorted, min, max, any, all, next, enumerate, collections.deque)
+    of_first: tuple[Any, ...] = (list, tuple, sorted, any, all, next, enumerate, collections.deque)
     of_first += (itertools.islice, itertools.pairwise, itertools.combinations, itertools.permutations)
     table: dict[Any, Function] = {
         **{f: _moving_items(f, first) for f in of_first},
@@ -214,6 +229,7 @@ def functions() -> dict[int, Function]:
         **{f: lambda run, *a, _f=f, **k: observed(run, _f, a, k) for f in _WITHOUT_DERIVATIVE},
         **{f: lambda run, *a, _f=f, **k: _refused(run, _f, *a, **k) for f in _READ_THEIR_CALLER},
         **{f: _of_a_list(f) for f in (math.fsum, np.fromiter)},
+        **{f: _extreme(f) for f in (min, max)},
         **{f: _copying(f) for f in (copy.copy, copy.deepcopy)},
         **{f: lambda run, *a, _h=h: run.taken(_h(run, *a)) for f, h in operators.BY_FUNCTION.items()},
         functools.reduce: _moving_items(functools.reduce, slice(1, 2), takes_function=True),

@@ -77,6 +77,9 @@ class HiddenState:
         if kind is np.ndarray:
             return hash(value.tobytes())
         package = home_package(kind)  # a logger leads to every other, and the added calls do not log
+        if package == "sqlite3":  # a query leaves no mark that matters
+            with contextlib.suppress(Exception):  # it is closed, or no connection
+                return getattr(value, "connection", value).total_changes
         if not depth or isinstance(value, _LEAD_EVERYWHERE) or is_own(package) or package == "logging":
             return kind
         if isinstance(value, list | tuple | dict | set | deque) and len(value) > _ITEMS:

@@ -15,6 +15,7 @@ from ..callbacks import Callback, Linearized, without_traces
 from ..side_effects import Solve, calling_back
 from ..table import array, implements, no_rule
 from ..twins import with_derivative_of
+from .pulses import pulse_times
 from .sensitivities import Problem, breaks_at, states_at
 from .stepping import Solver
 from .twins import like, refined, signature_of
@@ -25,6 +26,7 @@ _SAME_PATH = 0.2
 _DEFAULT_ATOL, _DEFAULT_ATOL_OF_ODEINT = 1e-6, 1.5e-8  # SciPy's own
 # At rest nothing else limits a step, which could pass over a pulse. An explicit one samples a dozen times.
 _FEWEST_STEPS, _FEWEST_STIFF_STEPS = 16, 100
+_SCANNED = 1025  # times, in search of shorter pulses
 
 
 def _as_accurate(states: Array, exact: Array, solver: Solver) -> Array:
@@ -47,6 +49,13 @@ def _solver(name: str, is_stiff: bool, times: Any, states: Array, max_step: Any,
     """For a call that has reached these times and states."""
     longest = np.ptp(times) / (_FEWEST_STIFF_STEPS if is_stiff else _FEWEST_STEPS) or np.inf
     return Solver(name, is_stiff, _sizes(states, atol), min(max_step, longest), atol)
+
+
+def _around_pulses(solver: Solver, problem: Problem, times: Any, sampled: Any, states: Array) -> Solver:
+    grid = np.linspace(np.min(times), np.max(times), _SCANNED)
+    state = np.take_along_axis(states, np.argmax(np.abs(states), 0)[None], 0)[0].astype(float)
+    found = quietly(pulse_times, problem.slope_given, problem.parameters, grid, sampled, state, solver.sizes)
+    return solver._replace(breaks=(*solver.breaks, *found))
 
 
 def _slope_given(callback: Callback, adapt: Function) -> Function:
@@ -156,6 +165,7 @@ def solve_ivp(
     solver = _solver(name, method not in _EXPLICIT, times, reached, concrete(max_step), atol)
     slope_given = _slope_given(callback, lambda f, t, y: f(t, y[:, None] if vectorized else y))
     problem, result = Problem(slope_given, callback.parameters, y0), copy.copy(result)
+    solver = _around_pulses(solver, problem, times, solve.arguments(0), reached)
     if watched:
         _with_events(result, watched, problem, begin, solver)
     if t_eval is not None:
@@ -209,7 +219,7 @@ def odeint(
     atol = np.asarray(_DEFAULT_ATOL_OF_ODEINT if options.get("atol") is None else options["atol"])
     solver = _solver(name, True, concrete(t), exact, options.get("hmax") or np.inf, atol)
     solver = solver._replace(breaks=breaks_at(options.get("tcrit")))
-    states = _as_accurate(
-        states_at(Problem(slope_given, callback.parameters, y0), np.append(t[0], t), solver), exact, solver
-    )
+    problem = Problem(slope_given, callback.parameters, y0)
+    solver = _around_pulses(solver, problem, concrete(t), solve.arguments(0 if tfirst else 1), exact)
+    states = _as_accurate(states_at(problem, np.append(t[0], t), solver), exact, solver)
     return (states, *result[1:]) if isinstance(result, tuple) else states

@@ -12,14 +12,38 @@ from .stepping import TOLERANCE
 _NUDGE, _CONFIRMED = 1e-4, 1e-3
 _FAINT = 0.1  # of the unknowns' size; an input that is worth less may hide a jump from a relative move
 _STEADY = 0.1  # relative, between the slopes over two moves
+# A smaller gap is followed up with solves to a tighter tolerance, down to the digits that a check asks for.
+_CONFIRMED_CLOSELY, _TIGHTER = 1e-6, 1e-12
+_DRIFT = 30  # times the error of the states, which is as much as their sensitivities may have
 
 
-def _slack(predicted: Array, step: float) -> float:
-    return _CONFIRMED * np.max(np.abs(predicted), initial=0) + 100 * TOLERANCE / step
+class JumpError(Exception):
+    """The sensitivities lack a term. Its argument says for what kind of function."""
 
 
-def misses_a_jump(solve: Function, jacobian: Array, sizes: Array, inputs: Array, floors: Array) -> bool:
-    """`solve(move)` gives the states, or None. Moves, and the Jacobian, are in units of each input's scale.
+def _slack(predicted: Array, step: float, share: float = _CONFIRMED, tolerance: float = TOLERANCE) -> float:
+    return share * np.max(np.abs(predicted), initial=0) + 100 * tolerance / step
+
+
+def _has_a_steady_gap(solve: Function, states: Array, predicted: Array, step: float) -> bool:
+    """What noise or curvature adds changes with the move, and what a jump adds does not."""
+    slack, gaps = _slack(predicted, step, _CONFIRMED_CLOSELY, _TIGHTER), []
+    for each in (step, 3 * step):
+        if (above := solve(each)) is None or (below := solve(-each)) is None:
+            return False
+        gaps.append((above - below) / (2 * each) - predicted)
+        if not np.any(np.abs(gaps[0]) > slack):
+            return False
+    if (middle := solve(0.0)) is None:
+        return False
+    slack += _DRIFT * np.max(np.abs(middle - states)) * _NUDGE / step
+    return bool(np.any((np.abs(gaps[0]) > slack) & (np.abs(gaps[1] - gaps[0]) < _STEADY * np.abs(gaps[0]))))
+
+
+def misses_a_jump(
+    solve: Function, states: Array, jacobian: Array, sizes: Array, inputs: Array, floors: Array
+) -> bool:
+    """`solve(move, tolerance)` gives the states, or None. Moves and the Jacobian are per input's scale.
 
     `sizes` has a row for each block of the state, and `floors` are the blocks' that these inputs add.
     """
@@ -32,7 +56,15 @@ def misses_a_jump(solve: Function, jacobian: Array, sizes: Array, inputs: Array,
     above, below = solve(step * direction), solve(-step * direction)
     if above is None or below is None:
         return False
-    if np.any(np.abs((above - below) / (2 * step) / sizes - predicted) > _slack(predicted, step)):
+    gap = np.abs((above - below) / (2 * step) / sizes - predicted)
+    if np.any(gap > _slack(predicted, step)):
+        return True
+
+    def closely(distance: float) -> Array | None:
+        return None if (moved := solve(distance * direction, _TIGHTER)) is None else moved / sizes
+
+    is_doubtful = np.any(gap > _slack(predicted, step, _CONFIRMED_CLOSELY, _TIGHTER))
+    if is_doubtful and _has_a_steady_gap(closely, states / sizes, predicted, step):
         return True
     # An input near zero is moved by more than itself, and away from zero, which may be a bound.
     worth = np.maximum(np.max(np.abs(jacobian), (0, 1), initial=0), floors)

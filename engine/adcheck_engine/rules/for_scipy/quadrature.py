@@ -13,8 +13,9 @@ from ...core.values import concrete, has_derivative
 from ..callbacks import Callback, without_traces
 from ..side_effects import Solve, calling_back
 from ..table import REFUSING, array, implements, no_rule
+from .pulses import pulse_times
 from .searches import for_constants_only
-from .sensitivities import Problem, breaks_at, states_at
+from .sensitivities import Problem, across_the_unit_interval, between, breaks_at
 from .stepping import TOLERANCE, Solver
 from .twins import like, signature_of
 
@@ -22,6 +23,7 @@ _PANELS = (16, 32, 64)  # of Fejér's rules, each of which has the points of the
 _MOST_INTERVALS = 100  # of an adaptive quadrature; enough to close in on a kink or two
 _SMALLEST = 1e-3  # of the largest entry of an integral; a smaller one may be a sum that cancels
 _LONGEST_STEP = 0.1  # one as long as the interval could pass over the whole of a peak
+_SCANNED = 257  # points, in search of a narrower one
 # Closing in on a kink takes hundreds of evaluations. So many with so little progress mean a singularity.
 _STALLED, _PROGRESS = 4000, 1e-3
 
@@ -62,7 +64,7 @@ class _Quadrature(Solver):
                 lambda s: flat(s) / units,
                 *times,
                 epsabs=1,
-                epsrel=TOLERANCE,
+                epsrel=self.tolerance,
                 norm="max",
                 limit=_MOST_INTERVALS,
                 points=breaks,
@@ -79,6 +81,8 @@ class _Quadrature(Solver):
             nonlocal mark, count
             mark, count = (s, 0) if abs(s - mark) > _PROGRESS else (mark, count + 1)
             if count > _STALLED:
+                if self.tolerance < TOLERANCE:
+                    return np.full(len(state), np.nan)  # it only seeks a closer look, and may give up
                 no_rule(
                     f"{self.name}, where the integrand's derivative is too singular or noisy to integrate,",
                     "Remove the singularity by a change of variable",
@@ -122,20 +126,32 @@ def _unit_position(t: float, low: float, high: float) -> float:
     return 0.5 + np.sign(high) * t / (2 * (2 + np.hypot(t, 2)))
 
 
-def _integral(
-    kind: type[Solver], callback: Callback, limits: list[Any], points: Any, sizes: np.ndarray
-) -> Array:
+def _integral(is_easy: bool, callback: Callback, limits: list[Any], points: Any, sizes: np.ndarray) -> Array:
     def slope_given(parameters: list[Any]) -> Function:
         integrand = callback.given(parameters[:-2])
         return lambda s, y: _over_the_unit_interval(integrand, s, *parameters[-2:])
 
-    low, high = map(concrete, limits)
-    breaks = (_unit_position(t, low, high) for t in breaks_at(points) if min(low, high) < t < max(low, high))
-    solver = kind(
-        callback.name, False, sizes, _LONGEST_STEP, breaks=tuple(breaks), is_inner=callback.solve.is_inner
-    )
-    problem = Problem(slope_given, [*callback.parameters, *limits], np.zeros(len(sizes)))
-    return states_at(problem, [0.0, 1.0], solver)
+    def stretch(low: Any, high: Any, start: Array) -> Array:
+        ends, solve = (concrete(low), concrete(high)), callback.solve
+
+        def positions(times: Any) -> list[float]:
+            return [_unit_position(t, *ends) for t in times if min(ends) < t < max(ends)]
+
+        breaks = positions(breaks_at(points))
+        if ends[0] != ends[1] and not solve.is_inner:  # or the cost of the scan would be multiplied
+            grid, sampled = np.linspace(0, 1, _SCANNED)[1:-1], positions(solve.arguments(0))
+            breaks += pulse_times(
+                lambda parameters: slope_given([*parameters, *ends]),
+                *(callback.parameters, grid, sampled, np.zeros(len(sizes)), sizes),
+            )
+        kind = _SmoothQuadrature if is_easy and not breaks else _Quadrature
+        solver = kind(
+            callback.name, False, sizes, _LONGEST_STEP, breaks=tuple(breaks), is_inner=solve.is_inner
+        )
+        problem = Problem(slope_given, [*callback.parameters, low, high], np.zeros(len(sizes)))
+        return start + across_the_unit_interval(problem, solver)
+
+    return between(limits[0], limits[1], stretch, np.zeros(len(sizes)), callback.name)
 
 
 @implements(integrate.quad)
@@ -159,9 +175,9 @@ def quad(
     if solve.confirm(any(map(has_derivative, (*callback.parameters, *limits)))):
         if options.get("weight") or options.get("complex_func"):
             no_rule(f"{name} with weight= or complex_func=", "Put the weight in the integrand")
-        kind = _SmoothQuadrature if solve.count < _PANELS[-1] and points is None else _Quadrature
+        is_easy = solve.count < _PANELS[-1] and points is None
         sizes = np.array([max(abs(exact), 1e6 * rest[0]) or 1.0])
-        exact = like(_integral(kind, callback, limits, points, sizes), exact, name)
+        exact = like(_integral(is_easy, callback, limits, points, sizes), exact, name)
         rest = list(map(solve.report, rest))
     return exact, *rest
 
@@ -182,7 +198,7 @@ def quad_vec(
             no_rule(f"{solve.name} of complex numbers", "Split them into real and imaginary parts")
         sizes = np.abs(np.ravel(exact)).astype(float)
         sizes = np.maximum(sizes, max(_SMALLEST * sizes.max(), 1e6 * error) or 1.0)
-        exact = like(_integral(_Quadrature, callback, limits, given.get("points"), sizes), exact, solve.name)
+        exact = like(_integral(False, callback, limits, given.get("points"), sizes), exact, solve.name)
         for report in (rest := list(map(copy.copy, rest))):
             vars(report).update(solve.report(vars(report)))
     return exact, error, *rest

@@ -4,10 +4,11 @@ For `y' = f(t, y, p)`, the Jacobian `S` of `y` by `p` obeys `S' = f_y S + f_p`. 
 `y`, to a tolerance of its own, so that it is right even where `y` alone is easy, as at an equilibrium.
 """
 
+import contextlib
 import functools
 import itertools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -19,8 +20,8 @@ from ...core.rule_kinds import Rule
 from ...core.values import concrete, has_derivative
 from ..callbacks import Linearized, units
 from ..table import array, no_rule
-from .jumps import misses_a_jump
-from .stepping import Solver
+from .jumps import JumpError, misses_a_jump
+from .stepping import TOLERANCE, Solver
 
 _SMALLEST_SCALE = 1e-40  # or the products of several would underflow
 
@@ -118,19 +119,15 @@ def _flow(problem: Problem, times: np.ndarray, solver: Solver, base: Function | 
     )
     states, jacobian = both[:, :size], np.swapaxes(both[:, size:].reshape(len(both), -1, size), 1, 2)
 
-    def solve(move: np.ndarray) -> Array | None:
+    def solve(move: np.ndarray, tolerance: float = TOLERANCE) -> Array | None:
         *parameters, start = _moved(values, chosen, scales * move)
         slope = problem.slope_given(parameters)
-        return solver(slope, start, times, slope if is_first_order else base)
+        return solver._replace(tolerance=tolerance)(slope, start, times, slope if is_first_order else base)
 
     sizes = solver.magnitudes(np.max(np.abs(concrete(states)), 0))
-    if misses_a_jump(solve, concrete(jacobian), sizes, concrete(inputs), floors):
-        fault = (
+    if misses_a_jump(solve, concrete(states), concrete(jacobian), sizes, concrete(inputs), floors):
+        raise JumpError(
             "of a function that jumps" if is_first_order else "to a higher order, of a function with a kink"
-        )
-        no_rule(
-            f"{solver.name} {fault} where a differentiated value decides,",
-            "Integrate each smooth stretch by a call of its own, or make the function smooth",
         )
     return _FIRST_ORDER(settled(states), settled(jacobian / scales), inputs)
 
@@ -150,15 +147,55 @@ def _rescaled(slope_given: Function, parameters: list[Any]) -> Function:
     return lambda s, y: settled((end - begin) * slope(begin + s * (end - begin), y))
 
 
+def between(begin: Any, end: Any, stretch: Function, start: Array, name: str) -> Array:
+    """Carries `start` from one time to another by `stretch(begin, end, start)`, or refuses a jump that moves.
+
+    An interval that stretches with its ends keeps a singularity at an end in place, but moves a kink that is
+    fixed in time. For that the interval is held still, and each end gets a stretch of no length.
+    """
+    try:
+        return quietly(stretch, begin, end, start)
+    except JumpError as error:
+        (fault,) = error.args
+    if has_derivative(begin) or has_derivative(end):
+        stops = [concrete(begin), concrete(end)]
+        stops = [begin] * has_derivative(begin) + stops + [end] * has_derivative(end)
+        with contextlib.suppress(JumpError, ArithmeticError, ValueError):  # the function may fail at an end
+            for ends in itertools.pairwise(stops):
+                start = quietly(stretch, *ends, start)
+            return start
+    _refuse_a_jump(name, fault)
+
+
+def _refuse_a_jump(name: str, fault: str) -> NoReturn:
+    no_rule(
+        f"{name} {fault} where a differentiated value decides,",
+        "Integrate each smooth stretch by a call of its own, or make the function smooth",
+    )
+
+
+def across_the_unit_interval(problem: Problem, solver: Solver) -> Array:
+    """The last state. It may raise `JumpError`, for `between`."""
+    return _flow(problem, np.array([0.0, 1.0]), solver)[0]
+
+
 def states_at(problem: Problem, times: Any, solver: Solver) -> Array:
     """The states at `times[1:]`, as rows, where the times too may be differentiated."""
     problem = problem._replace(start=array(problem.start).reshape(-1).astype(np.float64))
     if not has_derivative(times := array(times)):
-        return quietly(_flow, problem, np.asarray(concrete(times), float), solver)
-    states, unit = [problem.start], np.array([0.0, 1.0])
-    for ends in itertools.pairwise(times):
+        try:
+            return quietly(_flow, problem, np.asarray(concrete(times), float), solver)
+        except JumpError as error:
+            (fault,) = error.args
+        _refuse_a_jump(solver.name, fault)
+
+    def stretch(begin: Any, end: Any, start: Array) -> Array:
         piece = Problem(
-            functools.partial(_rescaled, problem.slope_given), [*problem.parameters, *ends], states[-1]
+            functools.partial(_rescaled, problem.slope_given), [*problem.parameters, begin, end], start
         )
-        states.append(quietly(_flow, piece, unit, solver.over_the_unit_interval(*map(concrete, ends)))[0])
+        return across_the_unit_interval(piece, solver.over_the_unit_interval(concrete(begin), concrete(end)))
+
+    states = [problem.start]
+    for begin, end in itertools.pairwise(times):
+        states.append(between(begin, end, stretch, states[-1], solver.name))
     return np.stack(states[1:])

@@ -33,6 +33,7 @@ class Solver(NamedTuple):
     breaks: tuple[float, ...] = ()  # the times that the call names as critical, which no step passes
     is_inner: bool = False  # whether it runs for each evaluation that another solver makes
     floors: np.ndarray = np.ones(1)  # of each block: the smallest size that matters, beside the unknowns'
+    tolerance: float = TOLERANCE
 
     def _levels(self, peaks: np.ndarray) -> np.ndarray:
         return np.clip(np.max(peaks / self.sizes, 1), self.floors, 1)[:, None]
@@ -45,7 +46,7 @@ class Solver(NamedTuple):
     def absolute_tolerances(self, peaks: np.ndarray) -> np.ndarray:
         """A small unknown may be the rounding error of a large one, unless the call's tolerance says not."""
         sizes = self.magnitudes(peaks)
-        ours = np.maximum(TOLERANCE * sizes, 100 * _ROUNDING * sizes.max(1, keepdims=True))
+        ours = np.maximum(self.tolerance * sizes, 100 * _ROUNDING * sizes.max(1, keepdims=True))
         return np.clip(self.atol * self._levels(sizes), _ROUNDING * sizes, ours).ravel()
 
     def _method(self, base: Function) -> tuple[Any, dict[str, Any]]:
@@ -110,7 +111,8 @@ class _Path:
 
     def _restart(self, end: float) -> None:
         self._atol, self._idle = self._tolerances(), 0
-        options = {"rtol": TOLERANCE, "atol": self._atol, "max_step": self._solver.max_step, **self._options}
+        options = {"rtol": self._solver.tolerance, "atol": self._atol, "max_step": self._solver.max_step}
+        options.update(self._options)
         if self.stepper is not None:  # its own guess could be lost in the rounding of the time
             length = max(self.stepper.step_size or 0, 1e3 * _INSTANT * abs(self.t))
             options["first_step"] = min(length, abs(end - self.t)) or None
