@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from adcheck.against.blocks import Squares, in_rows, squared
+from adcheck.against.blocks import Means, Squares, in_rows, squared
 from adcheck.against.thresholds import (
     CHANCE,
     CLEAR,
@@ -22,6 +22,7 @@ from adcheck.against.thresholds import (
     PERSISTENT,
     POOLED,
     SCATTER,
+    USUAL_SCATTER,
     Limits,
 )
 from adcheck.backends.arrays import Array, Arrays
@@ -212,7 +213,16 @@ class Tally:
                 unit = units(*(each.pooled(rows) for each in parts))[kind]
                 share = max(share, (errors.in_rows(rows) / unit).max() / limits.entry**2)
             shares.append(math.sqrt(max(share, 0)))
-        return Excess(max(shares[0], self._steady_factor()), shares[1])
+        usual = self._usual_scatter(scatters.means, noises.means)
+        return Excess(max(shares[0], self._steady_factor()), max(shares[1], usual))
+
+    def _usual_scatter(self, scatter: Means, noise: Means) -> float:
+        """In the median row or column. A kink makes a few so noisy that their mean would excuse the rest."""
+        if min(scatter.rows.size, len(scatter.columns)) < FEW:
+            return 0.0
+        parts = zip(scatter, noise, self._truth.means, strict=True)
+        share = max(np.median(errors / self._allowed(noises, truths)) for errors, noises, truths in parts)
+        return math.sqrt(max(share, 0)) / USUAL_SCATTER
 
     def _steady_factor(self) -> float:
         """Where the truth changes between looks, a wrong factor's error does too, but the factor stays."""

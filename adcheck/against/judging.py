@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
+import numpy as np
+
 from adcheck.against.blocks import Squares, squared
 from adcheck.against.errors import Excess, Glance, Storage, Tally, glance, storage_of
 from adcheck.against.runs import Key, PlainFailed, Point, Runs, Tensors
@@ -17,6 +19,7 @@ from adcheck.against.thresholds import (
     LIKE_PLAIN,
     MOST_LOOKS,
     OTHER_FORMULA,
+    ROW_DRAWS,
     SENSITIVE,
     UNMODELLED,
 )
@@ -59,6 +62,7 @@ class Judge:
         self.judged: dict[Key, Judged] = {}
         self._scales: dict[Key, float] = {}
         self._residues: dict[Key, float] = {}
+        self._allowed_for: set[Key] = set()
 
     def run(self) -> list[Judged]:
         runs, judged = self.runs, self.judged
@@ -158,7 +162,7 @@ class Judge:
             open_keys = [
                 key
                 for key, excess in zip(open_keys, excesses, strict=True)
-                if excess > ACQUITTED and not self._is_beyond_doubt(key, excess, look)
+                if excess > ACQUITTED and not self._is_beyond_doubt(key, tallies[key])
             ]
             if not open_keys or look == MOST_LOOKS:
                 break
@@ -175,32 +179,57 @@ class Judge:
             for key in keys:
                 self.judged[key] = _after(self.judged[key], tallies[key])
 
-    def _is_beyond_doubt(self, key: Key, excess: float, looks: int) -> bool:
+    def _is_beyond_doubt(self, key: Key, tally: Tally) -> bool:
         """A few errors of a loss, or of another tiny tensor, may be alike by chance."""
-        return looks >= FEWEST_LOOKS and excess > CONVICTED and math.prod(self.truth[key].shape) >= FEW
+        if tally.looks < FEWEST_LOOKS or math.prod(self.truth[key].shape) < FEW:
+            return False
+        if max(self._excess(tally)) > CONVICTED:
+            self._allow_for_saved_results(key, tally)
+        return max(self._excess(tally)) > CONVICTED
+
+    def _excess(self, tally: Tally) -> Excess:
+        with self.arrays.context():
+            return tally.excess
+
+    def _allow_for_saved_results(self, key: Key, tally: Tally) -> None:
+        """Before a conviction for an error that stays, since their roundings may stay too."""
+        runs = self.runs
+        if not runs.is_half or key in self._allowed_for or self._excess(tally).persistent <= 1:
+            return
+        self._allowed_for.add(key)
+        squares = self._mean_square(key, runs.unmoved, runs.origin, tally.add_unmoved)
+        squares = self._with_rows(key, tally, squares)
+        single = runs.unrounded(runs.origin)[key]
+        with self.arrays.context():
+            tally.allow_for(
+                squares + squared(self.xp, OTHER_FORMULA * self._gap(key, single, self.truth[key]))
+            )
 
     def _draw_more_noise(self, tallies: dict[Key, Tally], worst: dict[Key, Point]) -> None:
         """Before any conviction, since all of the noise so far may have come from one lucky rounding."""
-        runs = self.runs
         for key, tally in tallies.items():
-            with self.arrays.context():
-                persistent, scatter = tally.excess
-            if persistent > 1 and runs.is_half:
-                squares = self._mean_square(key, runs.unmoved, runs.origin, tally.add_unmoved)
-                single = runs.unrounded(runs.origin)[key]
-                with self.arrays.context():
-                    own = squared(self.xp, OTHER_FORMULA * self._gap(key, single, self.truth[key]))
-                    tally.allow_for(squares + own)
-                    persistent, scatter = tally.excess
+            self._allow_for_saved_results(key, tally)
+            persistent, scatter = self._excess(tally)
             if scatter > 1 >= persistent:
-                squares = self._mean_square(key, runs.noisy, worst[key])
+                squares = self._with_rows(key, tally, self._mean_square(key, self.runs.noisy, worst[key]))
                 with self.arrays.context():
                     tally.use_noise(self.xp.maximum(tally.noise, squares))
 
+    def _with_rows(self, key: Key, tally: Tally, squares: Array) -> Array:
+        """Adds the rounding of whole rows, where offsets make it the larger part and most rows show it."""
+        runs = self.runs
+        if key[0] or not (runs.is_half and runs.plain.rounds_saved_results):
+            return squares
+        rows = self._mean_square(key, runs.with_rows_moved, runs.origin, draws=ROW_DRAWS)
+        with self.arrays.context():
+            usual, shown = float(rows.mean()), np.median(Squares(self.arrays, tally.error).means.rows)
+            is_shown = min(usual, shown * SENSITIVE**2) > LIKE_PLAIN * float(squares.mean())
+            # Each row is then one sample, and any of them may be far out by chance.
+            return squares + SENSITIVE**2 * usual if is_shown else squares
+
     def _allow_for_plain(self, key: Key, tally: Tally) -> None:
         """The plain version in half precision also rounds its gradients on the way, and a kernel may too."""
-        with self.arrays.context():
-            persistent, scatter = tally.excess
+        persistent, scatter = self._excess(tally)
         if not scatter > 1 >= persistent:
             return
         try:
@@ -218,13 +247,14 @@ class Judge:
         run: Callable[[Point], Tensors],
         point: Point,
         on_error: Callable[[Array], None] = lambda error: None,
+        draws: int = EXTRA_DRAWS,
     ) -> Array:
         truth, total = (self.truth if point is self.runs.origin else self.runs.truth(point))[key], 0
-        for _ in range(EXTRA_DRAWS):
+        for _ in range(draws):
             found = run(point)[key]
             with self.arrays.context():
                 on_error(error := self._gap(key, found, truth))
-                total = total + squared(self.xp, error) / EXTRA_DRAWS
+                total = total + squared(self.xp, error) / draws
         return total
 
     def _discount_sensitivity(self, tallies: dict[Key, Tally]) -> None:
@@ -256,7 +286,9 @@ class Judge:
             others = max(share for other, share in shown.items() if other != key)
             credit = max(SENSITIVE**2 * others, sensitive[key].stored / sensitive[key].noise)
             if credit < min(shown[key], 1):
-                squares = self._mean_square(key, runs.with_exact_inputs, runs.origin)
+                squares = self._with_rows(
+                    key, tallies[key], self._mean_square(key, runs.with_exact_inputs, runs.origin)
+                )
                 with self.arrays.context():
                     tallies[key].use_noise(UNMODELLED * squares + credit * tallies[key].noise)
 

@@ -1,5 +1,6 @@
 """The given point with its random seeds, and others beside it that round differently."""
 
+import itertools
 import math
 import zlib
 from collections.abc import Sequence
@@ -7,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from adcheck.against.thresholds import HALF_PRECISION, SHRINK
+from adcheck.against.thresholds import HALF_PRECISION, ROW_ROUNDING, SHRINK
 from adcheck.backends.arrays import Array, Arrays, Rounding
 from adcheck.precision import EPSILONS, Precision
 from adcheck.problem import Argument, Structure
@@ -49,7 +50,7 @@ class Mover:
         self.working: Precision = "float32" if self.is_half else precision
         # Whole numbers throughout may be a mask or labels, which no kernel rounds.
         self.is_exact = [self._is_whole(each.value) for each in inputs]
-        self._draws = 0
+        self._draws, self._row_seeds = 0, itertools.count()
 
     def _is_whole(self, array: Array) -> bool:
         flat = self.arrays.xp.real(array).reshape(-1)
@@ -69,6 +70,20 @@ class Mover:
                 return xp.where(xp.isinf(moved), array, moved) if self.precision == "float16" else moved
 
         return rounded
+
+    def rounding_of_rows(self) -> Rounding:
+        """Like that of one number which a whole row hangs on.
+
+        Flash attention has one: the product of its rounded output with the cotangent.
+        """
+        arrays, seed, most = self.arrays, next(self._row_seeds), ROW_ROUNDING * EPSILONS[self.precision]
+
+        def moved(array: Array) -> Array:
+            with arrays.context():
+                factors = 1 + most * arrays.random(array[..., :1] if array.ndim else array, seed)
+                return array * arrays.cast(factors, arrays.precision(array))
+
+        return moved
 
     def beside(self, origin: Point, look: int) -> Point:
         """Scaling keeps zeros, signs and ties, and gives every operation other digits to round."""

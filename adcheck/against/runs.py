@@ -75,6 +75,10 @@ class Runs:
         """With only the saved results moved, which leaves the errors that a kernel cannot avoid."""
         return self._of_plain(point, self._mover.working, saving=self._mover.rounding())
 
+    def with_rows_moved(self, point: Point) -> Tensors:
+        """With only each row of the saved results moved, as a whole."""
+        return self._of_plain(point, self._mover.working, saving=self._mover.rounding_of_rows())
+
     def unrounded(self, point: Point) -> Tensors:
         """With nothing moved, which leaves the errors of single precision itself."""
         return self._of_plain(point, self._mover.working)

@@ -39,6 +39,8 @@ FACTOR = 0.6
 # Scatter is a fault beyond this many times the plain version's, with its inputs moved by one rounding. A row
 # may hang on one large product, whose own rounding is several times what its small terms pass on.
 SCATTER = Limits(2.0, 6.0, 12.0)
+# In the median row, chance plays little part, so the limit is near that of the whole.
+USUAL_SCATTER = 3.0
 # The plain version's own error in half precision counts as noise if it is at most this many times that. A
 # larger one says nothing: on a CPU, or across a kink, it can be 70 times a good kernel's.
 LIKE_PLAIN = 3.0
@@ -58,6 +60,8 @@ ACQUITTED, CONVICTED = 0.75, 4.0
 SHRINK = 1.6
 # Before a conviction, the noise is drawn this many more times. A kink is crossed only now and then.
 EXTRA_DRAWS = 12
+# This many more draws move each row of a saved result by up to this many epsilons, which is one rounding.
+ROW_DRAWS, ROW_ROUNDING = 4, 0.4
 # A tensor is sensitive to its inputs if its noise is this many times the error of storing it.
 SENSITIVE = 2.0
 # Without the inputs' noise, a backward may have this many roundings for each that is measured.

@@ -103,3 +103,24 @@ def test_a_tolerance_allows_for_coarser_products():
 def test_the_block_is_named(fault, block):
     result = checked("torch", BY_NAME["swiglu"], "float16", with_fault(2, fault, 0.2))
     assert result.checks[0].block == block and block in result.message and result.checks[0].multiple > 100
+
+
+def offset_heads(*offsets):
+    def inputs(rng, n, d):
+        return [offset + rng.normal(size=(2, 200, 16)) for offset in offsets]
+
+    return BY_NAME["attention"]._replace(inputs=inputs)
+
+
+@pytest.mark.parametrize("name", ["torch", "jax"])
+@pytest.mark.parametrize("offsets", [(0, 3, 10), (3, 3, 10)])
+def test_flash_attention_may_reuse_its_rounded_output_where_keys_and_values_are_offset(name, offsets):
+    assert checked(name, offset_heads(*offsets), "float16").status == "pass"
+    assert checked(name, offset_heads(*offsets), "float16", with_fault(2, "factor", 0.05)).status == "fail"
+
+
+@pytest.mark.parametrize("precision", ["float16", "bfloat16"])
+def test_a_few_rows_beside_a_kink_do_not_excuse_noise_in_the_rest(precision):
+    noisy = with_fault(1, "noise", 2.2 * kernels.EPSILONS[precision])
+    result = checked("torch", BY_NAME["linear and relu"], precision, noisy, seed=2)
+    assert (result.status, result.checks[0].reason) == ("fail", "less precise than plain")
