@@ -142,6 +142,7 @@ class Court:
             again = _per_unit(comparer.read(other, Goal(wanted / RATIO, outputs=holds)))
             return again, self._gaps(got, again)
 
+        is_repeated = self._gaps(got, slope) < MARGIN * slope.error
         for _ in range(2):
             if not holds.any():
                 break
@@ -153,9 +154,11 @@ class Court:
             if (is_blunt & holds & (shortest < slope.step)).any():
                 again, gaps = read(shortest := DISTINCT * shortest)
             holds &= gaps > CONVICTING * np.maximum(again.error, np.abs(again.value - slope.value))
+            is_repeated &= np.isclose(again.value * again.step, slope.value * slope.step, atol=0)
             if (gaps > BEYOND_DOUBT * np.maximum(slope.error, again.error))[holds].all():
                 break
-        return holds
+        # Steps that land on the same wide treads give the same values, and are no second look.
+        return holds & ~is_repeated
 
     def _is_a_solvers_error(
         self, line: Line, slope: Slope, got: Vector, gaps: Vector, accused: Vector

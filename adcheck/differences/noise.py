@@ -29,6 +29,7 @@ from adcheck.differences.thresholds import (
     MANY,
     MARGIN,
     MISFITS,
+    RESIDUE,
     ROUNDING_OF_MOVE,
     ROUNDING_OF_VALUE,
     TREADS,
@@ -99,7 +100,7 @@ def learn_noise(window: Window, rough: Vector, is_anchored: Vector) -> bool:
     probe, fit, step = line.probe, line.fit(rung, side), line.step(rung)
     move = np.maximum(np.abs(fit.slope) - STENCILS[side].gain * MISFITS * fit.misfit / step, 0)
     quantum = line.quantum(rung, side)
-    rough = rough & ~_is_a_count(quantum, probe.magnitude)
+    rough = rough & ~_is_a_count(quantum, probe)
     # A function that scales its input rounds it too.
     grain = line.grain + probe.space.epsilon * step
     floor = probe.noise + probe.epsilon * fit.size + grain * move
@@ -149,8 +150,13 @@ def learn_noise(window: Window, rough: Vector, is_anchored: Vector) -> bool:
     return bool(tested.any())
 
 
-def _is_a_count(quantum: Vector, magnitude: Vector) -> Vector:
+def _is_a_count(quantum: Vector, probe: Probe) -> Vector:
     """Jumps of 1, as from `floor`, are meant, unless single or half precision is that coarse there."""
+    magnitude = probe.magnitude
+    if np.mean(probe.noise > COARSE * probe.epsilon * magnitude + RESIDUE) > 1 / 2:
+        return np.zeros(
+            len(quantum), bool
+        )  # most outputs are rounded inside, and large units make that whole
     # A few whole numbers may all be even by chance.
     is_whole = (quantum >= 1) & (quantum < DISTINCT)
     return is_whole & (quantum > ROUNDING_OF_VALUE * magnitude) & (quantum < HALF_EPSILON / 2 * magnitude)

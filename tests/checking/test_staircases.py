@@ -117,3 +117,14 @@ def test_a_control_that_starts_below_the_solvers_tolerance(factor, status):
 
     claim = factor * np.diff(np.exp([-2.5, -1.5, -0.5, 0]))
     assert adcheck.check(final, np.zeros(3), gradient=lambda p: claim, seed=4).status == status
+
+
+@pytest.mark.parametrize("unit", [1.0, 2.0**18])
+def test_rounding_that_large_units_make_whole_is_no_count(unit):
+    scales = np.where(np.arange(60) % 3 == 0, unit, 1.0)
+
+    def f(x):
+        return scales * np.diff(np.cumsum(np.float32([40, *x]))).astype(float)
+
+    x = np.random.default_rng(0).uniform(0.01, 0.05, 60)
+    assert adcheck.check(f, x, jvp=lambda x, t: scales * t).status == "pass"
