@@ -1,6 +1,5 @@
 """Which operation is at fault. Each is checked on its own, at the values that it saw."""
 
-import contextlib
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -63,12 +62,10 @@ def find_blame(scene: Scene, every_call: bool) -> Culprit:
         where = f"the operations of the {backend.name} backend are not recorded"
         return Culprit(where=where, may_be_a_rule=scene.problem.reference is None)
     backend.on_call = nothing  # the check is over, and so is its budget
-    pace = quickest(scene)
-    with pace:
+    with quickest(scene) as is_eager:
         culprit = _Search(scene, recorder, every_call).run()
     # A rule may be wrong only when it is compiled.
-    is_final = culprit.blame or isinstance(pace, contextlib.nullcontext)
-    return culprit if is_final else _Search(scene, recorder, every_call).run()
+    return culprit if culprit.blame or not is_eager else _Search(scene, recorder, every_call).run()
 
 
 def _hand_written(scene: Scene) -> Culprit:

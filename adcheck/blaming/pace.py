@@ -2,8 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
 
 from adcheck.backends import registry
 from adcheck.checking.scene import Scene
@@ -26,14 +25,17 @@ def is_quicker_eagerly(recorder: Recorder, run: Callable[[], object]) -> bool:
     return False
 
 
-def quickest(scene: Scene) -> contextlib.AbstractContextManager[Any]:
+@contextlib.contextmanager
+def quickest(scene: Scene) -> Iterator[bool]:
+    """Yields whether the program now runs eagerly."""
     backend, first = scene.backend, scene.first
-    if backend is None or first is None or registry.get(backend.name).is_hand_written:
-        return contextlib.nullcontext()
-    recorder = registry.get(backend.name).recorder(backend, scene.check.derivative)
-    if recorder and is_quicker_eagerly(recorder, lambda: backend.function(*first.values())):
-        return recorder.eagerly()
-    return contextlib.nullcontext()
+    if backend and first and not (registration := registry.get(backend.name)).is_hand_written:
+        recorder = registration.recorder(backend, scene.check.derivative)
+        if recorder and is_quicker_eagerly(recorder, lambda: backend.function(*first.values())):
+            with recorder.eagerly():
+                yield True
+            return
+    yield False
 
 
 def _seconds(run: Callable[[], object]) -> float:
