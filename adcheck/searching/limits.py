@@ -6,6 +6,7 @@ MOST_TRIALS, SECONDS = 400, 60.0  # unless `search` says
 # These follow the single changes, unless `trials` asks for more. A framework's calls cost several times more.
 PAIRS, PAIRS_IN_NUMPY = 80, 200
 PAIRS_PER_OPTION = 20  # more, since each runs other code
+UNLIKELY_PAIRS = 8  # of each kind, on a framework
 COST_OF_COMPILING = 13  # in pairs
 SHARE_OF_SINGLES = 0.75  # so that a function of many arguments still gets pairs
 # At special values, a trial that needs more calls sits on many kinks or in noise, and seldom decides.

@@ -7,7 +7,7 @@ import numpy as np
 
 from adcheck.options import SearchKeys
 from adcheck.searching import limits
-from adcheck.searching.axes import Axis, Prober, stated_axes
+from adcheck.searching.axes import Axis, Prober, fresh_size, stated_axes
 from adcheck.searching.settings import condition_trials, option_trials
 from adcheck.searching.shapes import longest, shape_trials
 from adcheck.searching.slots import Slot
@@ -118,15 +118,12 @@ class Plan:
             for slot in self.slots
             if slot.is_input and slot.array.size > 1
         ]
-        switches = (
-            options
-            + [each for each in values if each.subject]
-            + [each for each in conditions if each.subject == "order"]
-        )
+        switches = options + [each for each in values if each.subject]
+        twice = [each for each in conditions if each.subject == "order"]
         factors = [each for each in values if each.is_a_factor]
         seen: set[frozenset[Change]] = set()
         for trial in _in_turns(
-            combinations(switches, 2),
+            combinations(switches + twice, 2),
             # Flags often pick one of several routines between them, as in a triangular solve.
             combinations(options, 3),
             ((switch, *changes) for changes in broad for switch in switches),
@@ -141,12 +138,20 @@ class Plan:
             ((half, value) for value, half in product(large, halves) if self._overflows_a_kernel(half)),
             # Under a transform, code cannot branch on values, and so takes a path with fewer guards.
             ((transform, value) for value in [*huge, *values[: 2 * len(huge)]] for transform in transforms),
-            self._drawn(shapes),
-            self._drawn([each for each in passed if each.is_special or each.kind != "value"]),
+            self._some((each, *other) for other in [*broad, *zip(shapes)] for each in twice),
+            # Two axes often meet in one offset, which a batch of one or a whole tile hides.
+            combinations([each for each, axis in sizes if each.size == fresh_size(space, axis.size)], 2),
+            self._some(self._drawn(shapes)),
+            self._some(self._drawn([each for each in passed if each.is_special or each.kind != "value"])),
         ):
             if frozenset(trial) not in seen:
                 seen.add(frozenset(trial))
                 yield trial
+
+    def _some(self, pairs: Iterable[Trial]) -> Iterable[Trial]:
+        """Of a kind that seldom finds anything, unless trials are cheap or were asked for."""
+        is_dear = self._space.registration.is_framework and not self._asked
+        return islice(filter(_go_together, pairs), limits.UNLIKELY_PAIRS if is_dear else None)
 
     def _overflows_a_kernel(self, half: Change) -> bool:
         """A framework's own operations overflow float16 too, and nobody expects otherwise of them."""

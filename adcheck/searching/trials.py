@@ -123,7 +123,7 @@ class Trials:
         )
 
     def _looks_right(self, trial: Trial, problem: Problem, forward: Forward) -> bool:
-        given, kinds, rng = self.space.given, {each.kind for each in trial}, self.space.rng("screen")
+        given, rng = self.space.given, self.space.rng("screen")
         offered = [*forward.backend.derivatives, *forward.backend.second_derivatives]
         claims = [name for name in offered if name not in self._missing]
         if problem.under != given.under:
@@ -138,8 +138,18 @@ class Trials:
             or all(each.kind == "option" and each.is_supported for each in trial)
         ):
             return False
-        is_new_code = "value" not in kinds and (len(trial) == 1 or "option" in kinds)
-        return looks_right(forward, claims, rng, any(each.is_special for each in trial), is_new_code)
+        return looks_right(
+            forward, claims, rng, any(each.is_special for each in trial), self._is_new_code(trial)
+        )
+
+    def _is_new_code(self, trial: Trial) -> bool:
+        """Whether it may take another path through a kernel. A size of 1 and an odd one stand for all."""
+        return all(
+            each.size in (1, fresh_size(self.space, each.subject.size))
+            if isinstance(each.subject, Axis)
+            else each.kind != "value"
+            for each in trial
+        ) and (len(trial) == 1 or any(each.kind == "option" for each in trial))
 
     def _checked(
         self, trial: Trial, problem: Problem, forward: Forward, vets: bool = True, is_patient: bool = False

@@ -403,7 +403,7 @@ def value_trials(space: Space, slots: Sequence[Slot]) -> Iterator[Trial]:
         turns.append(iter([zeros, *(together(partial(Values.scaled, factor=k)) for k in _FACTORS[::2])]))
     yield from (trial for row in zip_longest(*turns) for trial in row if trial)
     # It ties every entry with every other, across inputs too. So it says least about a fault, and goes last.
-    yield from filter(None, [together(lambda values: replace(values.every(1), is_tie=True))])
+    yield from filter(None, [together(lambda values: values.every(1))])
 
 
 def nearby(space: Space, slots: Sequence[Slot]) -> Trial:

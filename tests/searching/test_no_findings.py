@@ -244,3 +244,8 @@ def test_an_array_in_options_does_not_follow_an_axis():
         return inner @ w.T, x.T @ inner
 
     assert_passes(f, A[:3, :4], A[1:, :2], vjp=vjp, options={"bias": [None, X[:2]]})
+
+
+def test_a_quantile_may_take_any_face_where_all_entries_tie():
+    torch = pytest.importorskip("torch")
+    assert_passes(lambda x: x.quantile(0.3), torch.tensor(X), modes="reverse")
