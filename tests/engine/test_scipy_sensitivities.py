@@ -130,6 +130,11 @@ def test_a_small_jump_that_moves_is_refused(height):
             engine.grad(function)(0.6)
 
 
+def test_a_small_jump_is_refused_where_the_input_is_worth_little():
+    with pytest.raises(engine.NoRuleError, match="jumps"):
+        engine.grad(lambda k: integrate.quad(lambda x: np.exp(k * x) + 1e-4 * (x > k), -1, 2)[0])(0.01)
+
+
 def test_a_slight_kink_that_moves_refuses_a_second_derivative():
     def area(k):
         return integrate.quad(lambda x: np.exp(k * x) + 1e-4 * max(x - k, 0), 0, 1)[0]

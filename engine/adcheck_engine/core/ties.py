@@ -41,7 +41,7 @@ def _negligible(value: Any, bound: Any) -> Any:
 
 
 def _within(value: Any, bound: Any) -> Any:
-    return np.all(np.less_equal(np.abs(value), bound))
+    return np.less_equal(np.abs(value), bound)
 
 
 EQUALITIES: dict[Any, Function] = {
@@ -115,12 +115,13 @@ def _note_equality(clues: Clues, frame: FrameType, function: Function, left: Any
 
 
 def _note_tolerance(clues: Clues, frame: FrameType, value: Any, bound: Any) -> None:
-    place, plain = place_of(frame), substituted(raw, value)
-    if not _outcomes(np.abs, [plain]).size:
+    place = place_of(frame)
+    if not (sizes := _outcomes(np.abs, [value])).size:
         return
     # An array's later tests are those of an iteration, whose steps have been taken for every entry.
     has_a_case = clues.residuals.is_first(place) and _is_met(_zero, value)
-    if clues.residuals.is_sudden(place, np.abs(plain).max(), _is_met(_within, value, bound)) or has_a_case:
+    is_met = _is_met(_within, value, bound, by=np.all)
+    if clues.residuals.is_sudden(place, sizes.max(), is_met) or has_a_case:
         _note_case(clues, frame, TieKind.TOLERANCE, float(raw(bound)))
 
 

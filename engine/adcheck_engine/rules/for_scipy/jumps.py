@@ -14,6 +14,7 @@ _FAINT = 0.1  # of the unknowns' size; an input that is worth less may hide a ju
 _STEADY = 0.1  # relative, between the slopes over two moves
 # A smaller gap is followed up with solves to a tighter tolerance, down to the digits that a check asks for.
 _CONFIRMED_CLOSELY, _TIGHTER = 1e-6, 1e-12
+_FURTHEST = 0.03  # relative; those solves go both ways, so they must stay clear of zero
 _DRIFT = 30  # times the error of the states, which is as much as their sensitivities may have
 
 
@@ -60,11 +61,15 @@ def misses_a_jump(
     if np.any(gap > _slack(predicted, step)):
         return True
 
-    def closely(distance: float) -> Array | None:
-        return None if (moved := solve(distance * direction, _TIGHTER)) is None else moved / sizes
+    def on_a_closer_look(gap: Array, direction: Array, step: float) -> bool:
+        def closely(distance: float) -> Array | None:
+            return None if (moved := solve(distance * direction, _TIGHTER)) is None else moved / sizes
 
-    is_doubtful = np.any(gap > _slack(predicted, step, _CONFIRMED_CLOSELY, _TIGHTER))
-    if is_doubtful and _has_a_steady_gap(closely, states / sizes, predicted, step):
+        predicted = jacobian @ direction
+        is_doubtful = np.any(gap > _slack(predicted, step, _CONFIRMED_CLOSELY, _TIGHTER))
+        return bool(is_doubtful) and _has_a_steady_gap(closely, states / sizes, predicted, step)
+
+    if on_a_closer_look(gap, direction, step):
         return True
     # An input near zero is moved by more than itself, and away from zero, which may be a bound.
     worth = np.maximum(np.max(np.abs(jacobian), (0, 1), initial=0), floors)
@@ -76,6 +81,8 @@ def misses_a_jump(
         return False
     slope = (near - middle) / _NUDGE / sizes
     error = np.abs(slope - predicted)
+    if on_a_closer_look(error, np.clip(direction, -_FURTHEST / _NUDGE, _FURTHEST / _NUDGE), _NUDGE):
+        return True
     if (
         not (wrong := error > _slack(predicted, _NUDGE)).any()
         or (far := solve(4 * _NUDGE * direction)) is None
