@@ -149,14 +149,17 @@ class Vetting:
         size = typical(sizes) if output is None else sizes[output]
         size = max(size, typical(np.nan_to_num(np.abs(self.start.value), posinf=0)))
         entry = self._entry(first.inputs, mismatch)
-        length = next((slot.usual for slot in self.space.slots if slot.name == mismatch.input), 1.0)
-        length = max(length, 0 if entry is None else abs(first.inputs.point[entry]))
+        usual = next((slot.usual for slot in self.space.slots if slot.name == mismatch.input), 1.0)
+        length = max(usual, 0 if entry is None else abs(first.inputs.point[entry]))
         is_large = gap >= limits.MATERIAL * max(abs(mismatch.got), abs(mismatch.expected))
         # A difference with the largest input keeps that input's rounding.
         point = first.inputs.point
         epsilon = min(max(first.inputs.epsilon, suspected_epsilon(point, first.value)), SINGLE_EPSILON)
-        share = max(limits.NEGLIGIBLE, limits.ROUNDINGS * epsilon * np.abs(point).max() / length)
-        return is_large and gap * length >= share * size
+        # The function bends over the distances between most entries, however large this one is.
+        own = (point[each.start : each.stop] for each in first.inputs.blocks if each.name == mismatch.input)
+        bend = min(length, max(usual, typical(np.abs(next(own, point)))))
+        rounding = limits.ROUNDINGS * epsilon * np.abs(point).max() / bend / bend
+        return is_large and gap >= max(limits.NEGLIGIBLE / length, rounding) * size
 
     @staticmethod
     def _output(outputs: Layout, mismatch: Mismatch) -> int | None:
