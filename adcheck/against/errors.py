@@ -214,7 +214,11 @@ class Tally:
                 share = max(share, (errors.in_rows(rows) / unit).max() / limits.entry**2)
             shares.append(math.sqrt(max(share, 0)))
         usual = self._usual_scatter(scatters.means, noises.means)
-        return Excess(max(shares[0], self._steady_factor()), max(shares[1], usual))
+        # Scatter widens the limit for what persists, so the two together need a limit as well.
+        total = persists.means.blocks + scatters.means.blocks
+        unit = in_blocks[1] + self._other_formula * self._unmoved.means.blocks
+        both = math.sqrt(max((total / unit).max(), 0)) / SCATTER.entry
+        return Excess(max(shares[0], self._steady_factor()), max(shares[1], usual, both))
 
     def _usual_scatter(self, scatter: Means, noise: Means) -> float:
         """In the median row or column. A kink makes a few so noisy that their mean would excuse the rest."""

@@ -124,3 +124,20 @@ def test_a_few_rows_beside_a_kink_do_not_excuse_noise_in_the_rest(precision):
     noisy = with_fault(1, "noise", 2.2 * kernels.EPSILONS[precision])
     result = checked("torch", BY_NAME["linear and relu"], precision, noisy, seed=2)
     assert (result.status, result.checks[0].reason) == ("fail", "less precise than plain")
+
+
+def test_a_wide_scatter_does_not_excuse_an_error_that_stays():
+    def kernel(low, scale, x):
+        def pullback(dy):
+            noise = np.random.default_rng(int(np.float32(x.sum()).view(np.uint32))).normal(size=2)
+            return (dy * x).sum(0) * (1.1 + 0.02 * noise), dy * scale
+
+        return scale * x, pullback
+
+    case = Case(
+        "scale",
+        kernel,
+        lambda ops, scale, x: scale * x,
+        lambda rng, n, d: [rng.normal(size=2), rng.normal(size=(n, 2))],
+    )
+    assert {checked("torch", case, "bfloat16", seed=seed).status for seed in range(8)} == {"fail"}
