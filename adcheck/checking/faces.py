@@ -35,7 +35,7 @@ def search_faces(comparer: Comparer, line: Line, reading: Reading, outputs: np.n
     is_found, columns, are_many = np.zeros(len(outputs), bool), [], False
     # Around a stationary point the claims are all tiny, and differ smoothly. They are no faces.
     size = abs(comparer.claim.signature(line.entries)[0])
-    for tried, moved in enumerate(_points_around(comparer, distance)):
+    for tried, moved in enumerate(points_around(comparer, distance)):
         # Two faces are those of the entry's own kink.
         columns.append(moved.claim.signature(line.entries)[0])
         are_many = int(np.sum(np.diff(np.sort(columns)) > RESOLVED * max(np.abs(columns).max(), size))) > 1
@@ -60,7 +60,7 @@ def search_faces(comparer: Comparer, line: Line, reading: Reading, outputs: np.n
     return Faces(None, are_many)
 
 
-def _points_around(comparer: Comparer, distance: float) -> Iterator[Comparer]:
+def points_around(comparer: Comparer, distance: float) -> Iterator[Comparer]:
     probe, count = comparer.probe, len(comparer.lengths)
     # Most code breaks a tie by the entries' order, so those faces come first.
     ramp = (np.arange(count) + comparer.rng.uniform(1 / 2, 1, count)) / count * comparer.lengths.min()

@@ -10,13 +10,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from adcheck.checking.comparing import Comparer, Reading
+from adcheck.checking.faces import points_around
 from adcheck.checking.ledger import Ledger, WrongEntry
 from adcheck.differences.climbing import Goal
 from adcheck.differences.slopes import from_both_sides
 from adcheck.differences.thresholds import (
     ADEQUATE,
     DISTINCT,
-    FACES_TRIED,
     FULL_STEP,
     MARGIN,
     RESOLVED,
@@ -81,9 +81,9 @@ class Surroundings:
     def points_along(self, members: np.ndarray, direction: Vector) -> Iterator[Comparer]:
         step = np.zeros(len(self.entries))
         step[members] = DISTINCT * direction
-        return filter(
-            None, (self._moved(scale * step + self._jitter()) for scale in (1, -1, *[0] * FACES_TRIED))
-        )
+        yield from filter(None, (self._moved(sign * step + self._jitter()) for sign in (1, -1)))
+        # An entry that is flat along its own axis may still be part of the tie, as in a quantile.
+        yield from points_around(self.comparer, self.distance)
 
     def _dependent(self) -> tuple[np.ndarray, Vector]:
         """The entries whose claim depends on how far the others move; and the least change that is a jump."""

@@ -164,3 +164,18 @@ def test_a_tie_in_a_pullback_that_is_built_whole():
         lambda x: x.astype(np.float32).max(1), x, vjp=lambda x, v: v[:, None] * winners(x, False)
     )
     assert {each.index for each in result.mismatches} == {(5, 0), (5, 2)}
+
+
+@pytest.mark.parametrize("count", [5, 40])
+def test_a_quantile_of_equal_entries_may_take_any_face(count):
+    rank, share = divmod(0.3 * (count - 1), 1)
+
+    def status(total):
+        def gradient(x):
+            found = np.zeros(count)
+            found[np.argsort(x, kind="stable")[int(rank) :][:2]] = total * (1 - share), total * share
+            return found
+
+        return adcheck.check(lambda x: np.quantile(x, 0.3), np.ones(count), gradient=gradient).status
+
+    assert status(1) == "pass" and status(2) != "pass"
