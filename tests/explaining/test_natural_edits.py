@@ -107,3 +107,54 @@ def test_a_scan_that_runs_the_wrong_way(module):
         total.defvjp(lambda x: (total(x), None), backward)
     """)
     assert "reverse=True" in adcheck.check(model.total, jax.numpy.asarray(X[:3])).explain().blame.fix
+
+
+@pytest.mark.parametrize(
+    ("value", "lines", "fix"),
+    [
+        ("np.sum(3e7 * x**2)", "return 3e7 * x", "return 6e7 * x"),
+        (
+            "np.sum(np.sin(np.sin(np.sin(x) + x[::-1]) + (np.sin(x) + x[::-1])[::-1]))",
+            "us = [x, np.sin(x) + x[::-1]]; g = np.cos(np.sin(us[1]) + us[1][::-1]); for u in us:"
+            ";     g = g * np.cos(u) + g[::-1]; return g",
+            "for u in reversed(us):",
+        ),
+        (
+            "np.sum(np.diff(x) ** 2)",
+            "g = 0 * x; d = np.diff(x); g[1:] += 2 * d; g[:-2] -= 2 * d[:-1]; return g",
+            "g[:-1] -= 2 * d",
+        ),
+    ],
+    ids=["exponent", "order of steps", "ends of slices"],
+)
+def test_an_edit_is_spelled_as_its_author_would(module, value, lines, fix):
+    body = "\n    ".join(lines.split("; "))
+    model = module(f"def f(x):\n    return {value}\ndef gradient(x):\n    {body}")
+    assert adcheck.check(model.f, X, gradient=model.gradient).explain().blame.fix.strip() == fix
+
+
+def test_the_matrix_is_conjugated_and_not_its_product(module):
+    model = module("""
+        A = np.array([[1, 2j], [0.5 + 1j, -1]])
+        def f(z):
+            return np.sum(np.abs(A @ z) ** 2)
+        def gradient(z):
+            return 2 * A.T @ (A @ z)
+    """)
+    blame = adcheck.check(model.f, np.array([0.5 + 1j, 2 - 1j]), gradient=model.gradient).explain().blame
+    assert blame.fix.strip() == "return 2 * A.conj().T @ (A @ z)"
+
+
+def test_a_smaller_size_at_which_the_claim_breaks_is_not_searched(module):
+    model = module("""
+        def f(a, group):
+            return np.sum(a[group] ** 2 / np.bincount(group)[group])
+        def gradient(a, group):
+            count = np.bincount(group)
+            return np.bincount(group, 2 * a[group])
+    """)
+    groups = {"group": np.repeat(np.arange(3), 4)}
+    assert (
+        "count"
+        in adcheck.check(model.f, X[:3], constants=groups, gradient=model.gradient).explain().blame.fix
+    )

@@ -287,3 +287,16 @@ def test_edited_code_may_call_what_computes_and_nothing_else(module):
     with contextlib.closing(model.store):
         assert set(map(effects.stranger, model.own)) == {""}
         assert list(map(effects.stranger, model.others)) == ["sqlite3", "logging", "ctypes"]
+
+
+def test_a_file_that_the_derivative_saves_is_left_as_at_the_given_point(module, tmp_path):
+    path = tmp_path / "last.npy"
+    model = module(f"""
+        def f(x):
+            return np.sum(x**2)
+        def gradient(x):
+            np.save({str(path)!r}, x)
+            return 3 * x
+    """)
+    assert blame_of(model).fix
+    assert np.array_equal(np.load(path), X)

@@ -231,3 +231,16 @@ def test_a_long_search_shows_what_is_known(module, monkeypatch):
     blame_of(module(HELPER))
     assert any("trying edits" in str(each) and "gradient is wrong for x" in str(each) for each in shown)
     assert shown[-1] is None
+
+
+def test_a_right_edit_is_not_doubted_for_labels_that_no_longer_sum_to_one(module):
+    pytest.importorskip("scipy")
+    model = module("""
+        from scipy.special import log_softmax, softmax
+        def f(z, T):
+            return -np.sum(T * log_softmax(z, axis=1))
+        def gradient(z, T):
+            return softmax(z, axis=0) - T
+    """)
+    blame = blame_of(model, np.random.default_rng(1).normal(size=(3, 3)), constants={"T": np.eye(3)})
+    assert (blame.fix.strip(), blame.fails_with) == ("return softmax(z, axis=1) - T", [])

@@ -73,13 +73,28 @@ def _others(value: Any) -> list[Any]:
         return moves_of(value) if math.isfinite(value) and is_typed(np.array(float(value))) else []
     is_plain = type(value) is np.ndarray or not getattr(value, "requires_grad", isinstance(value, np.ndarray))
     if is_plain and hasattr(value, "device") and (array := to_numpy(value)) is not None:
-        new = _moved_rows(array) if array.dtype.kind == "f" else None
+        new = _moved_rows(array) if array.dtype.kind == "f" else _with_gaps(array)
         return [] if new is None else [like(new, value)]
     return []
 
 
+def _with_gaps(array: np.ndarray) -> np.ndarray | None:
+    """Of a mask or of counts that are all 1, or a mask that is all false."""
+    is_level = array.size > 1 and ((array == 1).all() or (array.dtype.kind == "b" and not array.any()))
+    return (np.arange(array.size) % 3 != 1).reshape(array.shape).astype(array.dtype) if is_level else None
+
+
+def _uneven(shape: tuple[int, ...]) -> np.ndarray:
+    """Factors below 1. Those of a square matrix are symmetric."""
+    factors = np.random.default_rng(0).uniform(0.6, 0.9, shape)
+    return (factors + factors.mT) / 2 if len(shape) > 1 and shape[-1] == shape[-2] else factors
+
+
 def _moved_rows(array: np.ndarray) -> np.ndarray | None:
-    """With the rows that a person may have typed made smaller, so that an index stays in range."""
+    """With the rows that a person may have typed made smaller, so that an index stays in range.
+
+    Equal floats are moved apart, since one factor on all of them cancels in a weighted mean, and leaves a 0.
+    """
     if array.dtype.kind not in "fiu" or not array.size or type(array) is not np.ndarray:
         return None
     rows = np.atleast_1d(array).reshape(-1, array.shape[-1] if array.shape else 1)
@@ -87,7 +102,9 @@ def _moved_rows(array: np.ndarray) -> np.ndarray | None:
     if array.dtype.kind == "f":
         is_labels = np.isin(rows, (-1, 0, 1)).all(1) & ~is_level
         chosen = (is_level | (rows.shape[1] <= _MOST_ITEMS)) & ~is_labels
-        new = np.where(chosen[:, None], moves_of(1.0)[0] * rows, rows)
+        is_flat = is_level & (rows.shape[1] > 1 or (rows == rows[0]).all())
+        apart = np.where(rows == 0, moves_of(0.0)[0], rows) * _uneven(array.shape).reshape(rows.shape)
+        new = np.where(is_flat[:, None], apart, np.where(chosen[:, None], moves_of(1.0)[0] * rows, rows))
     else:
         chosen = is_level & (rows[:, 0] > 1) & (rows.shape[1] > 1)
         new = rows - chosen[:, None]

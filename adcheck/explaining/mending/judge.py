@@ -5,7 +5,7 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
@@ -17,10 +17,21 @@ from adcheck.checking.scene import Scene
 from adcheck.checking.subject import FirstOrder
 from adcheck.differences.vectors import Vector
 from adcheck.explaining.mending import modes
+from adcheck.explaining.mending.branches import Branches
 from adcheck.explaining.mending.details import details
+from adcheck.explaining.mending.gates import Side
 from adcheck.explaining.mending.literals import retyped
 from adcheck.explaining.mending.sandbox import Codes, Sandbox, is_close
-from adcheck.explaining.mending.variations import Varier, is_typed, moves_of, redraws
+from adcheck.explaining.mending.target import Target
+from adcheck.explaining.mending.variations import (
+    Setters,
+    Variation,
+    Varier,
+    assigned,
+    is_typed,
+    moves_of,
+    redraws,
+)
 from adcheck.options import ExpectKeys
 from adcheck.problem import Argument, Problem
 from adcheck.results import Check
@@ -30,17 +41,6 @@ _REACHES = ("near", "drawn", "larger", "mirrored", "smaller")
 _FEWEST_POINTS = 3
 _MOST_SIZES, _MOST_COUNTS, _MOST_SETTINGS, _MOST_REDRAWS, _MOST_SKEWED = 6, 4, 8, 8, 3
 _MOST_VARIABLES = 6
-Setters = Sequence[Callable[[Any], None]]
-
-
-class Variation(NamedTuple):
-    problem: Problem
-    # Within it, a value that the function reads from elsewhere than its arguments is another.
-    setting: Callable[[], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext
-    # A switch such as `save=True` may turn on what the user had turned off, so nothing may reach outside.
-    is_switched: bool = False
-    what: str = ""  # for an extension, how it differs
-    is_a_value: bool = False  # what differs is one number or switch, and not the kind of problem
 
 
 class _Decided(BaseException):
@@ -121,8 +121,32 @@ class Judge:
                 self._resized_variables(), _MOST_SIZES
             ),
         }
+        if self.varier.has_unit_sums:  # the function may then take another axis for the one that sums to 1
+            kinds[""] = kinds.pop("one more axis")
         found = [each._replace(what=what) for what, variations in kinds.items() for each in variations]
-        return [*found, *itertools.islice(self._other_details(), 2 * _MOST_SETTINGS)]
+        far = (each for each, _ in self._far_points)
+        return [*far, *found, *itertools.islice(self._other_details(), 2 * _MOST_SETTINGS)]
+
+    @functools.cached_property
+    def _branches(self) -> Branches:
+        def claim(variation: Variation) -> Vector:
+            with variation.setting(), contextlib.ExitStack() as sessions:
+                return Target(variation.problem, self.backend, self.derivative, None, sessions).claim()
+
+        return Branches(self.sandbox, self.varier, self._variables, claim)
+
+    @functools.cached_property
+    def _far_points(self) -> list[tuple[Variation, Side]]:
+        """A branch may only guard against overflow, and the derivative be meant to ignore it."""
+        return [
+            (each._replace(what=str(side), is_a_value=True, is_a_branch=True), side)
+            for each, side in self._branches.beyond([self._given, *self.variations], self._is_defined)
+        ]
+
+    def untried(self, codes: Codes) -> list[Side]:
+        """The branches in which the edit got no verdict."""
+        undecided = [side for each, side in self._far_points if self._passes(each, codes) is None]
+        return [*undecided, *self._branches.untaken]
 
     def _other_details(self) -> Iterator[Variation]:
         """A 0 or a 1 may be a switch."""
@@ -143,7 +167,7 @@ class Judge:
         )
         for array, setters in itertools.islice(integers, _MOST_REDRAWS):
             for new in itertools.islice(redraws(array, self.varier.rng), 1):
-                yield Variation(self.varier.problem, functools.partial(_assigned, [(setters, new)]))
+                yield Variation(self.varier.problem, functools.partial(assigned, [(setters, new)]))
 
     @functools.cached_property
     def _variables(self) -> list[tuple[Any, Setters]]:
@@ -160,7 +184,7 @@ class Judge:
             pairs = zip(variables, whole.arguments[count:], strict=True)
             changes = [(setters, new.value) for (old, setters), new in pairs if new.value is not old]
             own = replace(whole, arguments=whole.arguments[:count])
-            return Variation(own, functools.partial(_assigned, changes)) if changes else None
+            return Variation(own, functools.partial(assigned, changes)) if changes else None
 
         def runs(whole: Problem) -> bool:
             return (variation := split(whole)) is not None and self._moves_the_value(variation)
@@ -198,10 +222,10 @@ class Judge:
             (old, new) for name, old in tap.met - passed for new in known.get(name, ()) if new is not None
         }
         for old, new in sorted(swaps):
-            swap = functools.partial(_assigned, [([functools.partial(setattr, tap, "modes")], {old: new})])
+            swap = functools.partial(assigned, [([functools.partial(setattr, tap, "modes")], {old: new})])
             found.append(Variation(self.varier.problem, swap, is_switched=True))
         for (_, value), setters in itertools.islice(self.sandbox.state.flags.items(), 8 * _MOST_SETTINGS):
-            flip = functools.partial(_assigned, [(setters, not value)])
+            flip = functools.partial(assigned, [(setters, not value)])
             found.append(Variation(self.varier.problem, flip, is_switched=True))
         return list(itertools.islice(filter(self._moves_the_value, found), _MOST_SETTINGS))
 
@@ -224,7 +248,7 @@ class Judge:
             for value, functions in literals
         ]
         moves += [
-            [functools.partial(_assigned, [(each, new)]) for new in moves_of(value)]
+            [functools.partial(assigned, [(each, new)]) for new in moves_of(value)]
             for (_, value), each in setters.items()
         ]
         found = (
@@ -306,6 +330,13 @@ class Judge:
         """The positions of the `extensions` that the edit fails at."""
         return {at for at, each in enumerate(self.extensions) if self._passes(each, codes) is False}
 
+    def doubts(self, shortfalls: set[int]) -> set[int]:
+        """Those that suggest a coincidence."""
+        return {at for at in shortfalls if self.extensions[at].is_a_value}
+
+    def is_better(self, shortfalls: set[int], than: set[int]) -> bool:
+        return shortfalls < than or self.doubts(shortfalls) < self.doubts(than)
+
     def is_finite_anywhere(self) -> bool:
         """Whether the unedited claim is, at any of the variations."""
         checks = (found[0] for each in self.variations if (found := self._checked(each, {})))
@@ -317,15 +348,6 @@ class Judge:
 
 def _position(items: Sequence[Any], item: Any) -> int:
     return next(at for at, each in enumerate(items) if each is item)
-
-
-@contextlib.contextmanager
-def _assigned(changes: Iterable[tuple[Setters, Any]]) -> Iterator[None]:
-    """The sandbox puts the old values back."""
-    for setters, value in changes:
-        for setter in setters:
-            setter(value)
-    yield
 
 
 def _is_finite(check: Check) -> bool:

@@ -15,8 +15,9 @@ SECONDS_TO_CONFIRM = 30.0
 SECONDS_TO_NARROW = 5.0
 # For a more general edit, once one passes that needs the given symmetry or number of axes.
 SECONDS_TO_GENERALISE = 1.0
-# And once one passes that needs a given value or switch, which is likelier to be a coincidence.
+# And once one passes that needs a given value, switch or branch, which is likelier to be a coincidence.
 SECONDS_TO_RULE_OUT_CHANCE = 4.0
+SECONDS_TO_REACH_A_BRANCH = 2.0
 SECONDS_IN_ALL = CLOCK_FACTOR * (SECONDS_TO_SEARCH + SECONDS_TO_CONFIRM + 2 * SECONDS_TO_NARROW)
 # A trial is stopped once it has taken this many times as long as the unedited code, or a second if longer.
 SLOWEST_TRIAL, LEAST_SECONDS_FOR_A_TRIAL = 20, 1.0

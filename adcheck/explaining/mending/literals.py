@@ -23,13 +23,17 @@ def handed_literals(plain: Watch, derivative: Watch) -> Iterator[tuple[float, li
     One that a formula also uses may have been derived from it.
     """
     codes = plain.codes | derivative.codes
-    callees = {name for code in codes.values() for name in code.co_qualname.split(".")}
     own = [code for code in codes.values() if not is_installed(code)]
     holders: dict[Literal, set[int]] = {}
     in_formulas: dict[Literal, set[int]] = {}
     for code in own:
         with contextlib.suppress(extend.Untransformable):
-            for value, is_handed in _numbers(extend.definition_of(code), callees):
+            tree = extend.definition_of(code)
+            # In a formula, a library's function is a tool, and its `axis=1` is part of the formula.
+            is_a_formula = any(isinstance(each, ast.BinOp) for each in ast.walk(tree))
+            called = own if is_a_formula else codes.values()
+            callees = {name for each in called for name in each.co_qualname.split(".")}
+            for value, is_handed in _numbers(tree, callees):
                 if is_handed:
                     holders.setdefault((type(value), value), set()).add(id(code))
                 else:

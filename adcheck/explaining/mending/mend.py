@@ -18,18 +18,19 @@ from adcheck.checking.ledger import Ledger
 from adcheck.explaining.arrays import is_array
 from adcheck.explaining.mending import limits, syntax
 from adcheck.explaining.mending.functions import Candidate, Editable
-from adcheck.explaining.mending.generalising import generalised
+from adcheck.explaining.mending.gates import Side
 from adcheck.explaining.mending.judge import Judge
 from adcheck.explaining.mending.narrowing import Narrowed, frame_of, narrow
 from adcheck.explaining.mending.not_finite import Origin, origin_of
 from adcheck.explaining.mending.progress import Progress
+from adcheck.explaining.mending.refining import Passed, Refiner
 from adcheck.explaining.mending.sandbox import Codes, OutOfTime, Sandbox, is_close
 from adcheck.explaining.mending.search import Search
 from adcheck.explaining.mending.sites import Bench, Tapped
 from adcheck.explaining.mending.spelling import spelled
 from adcheck.explaining.mending.state import is_installed, is_installed_class
 from adcheck.explaining.mending.target import FOR_A_ROUGH_CLAIM, Target, is_right
-from adcheck.explaining.mending.variations import moves_of
+from adcheck.explaining.mending.variations import Variation, moves_of
 from adcheck.explaining.mending.watching import Watch
 from adcheck.problem import Problem
 from adcheck.recording.operation import Recorder
@@ -40,11 +41,9 @@ from adcheck_engine.extend import nested_code, package_of
 # The search runs at a smaller size where it can, with no axis longer than this.
 _LONGEST_AXIS = 10
 _MOST_TWINS = 32
-# How much costlier a more general edit may be: by about one more slip. Beyond that it is a rewrite.
-_FOR_GENERALITY = 1.6
 # Where a derivative runs more functions than this, as in a library, the nearest few are tried first.
 _MANY_FUNCTIONS, _NEAREST = 8, 4
-_CALLERS_NAMED = 3
+_CALLERS_NAMED = _BRANCHES_NAMED = 3
 _COUNTING = {"mean", "nanmean", "average", "var", "std", *syntax.SIZES}
 
 
@@ -54,12 +53,6 @@ class Mended(NamedTuple):
     narrowed: Narrowed = Narrowed([])
     remark: str = ""  # why there is no edit, or what the edit could not be confirmed for
     fails_with: Sequence[str] = ()  # what the function takes, and the edited derivative does not
-
-
-class _Passed(NamedTuple):
-    edit: Candidate
-    points: int
-    shortfalls: set[int]
 
 
 class Case(NamedTuple):
@@ -150,8 +143,8 @@ class _Mender:
         if kinds := " and ".join(sorted(sandbox.state.unrestorable)):
             return Mended(remark=f"No edit was tried, since one could write into your {kinds} for good.")
         self.stack.enter_context(sandbox.opened())
-        if plain.effects:
-            self.stack.callback(self._call_last, given)
+        if plain.effects or derivative.effects:
+            self.stack.callback(sandbox.run_as_written, self._call_last)
         self.judge = Judge(sandbox, self.problem, case.check, keeps_ties=bool(self.shares))
         why_not, origin = "No edit that passes was found.", None
         if case.blamed and not any(case.blamed in nested_code(each.code) for each in sandbox.functions):
@@ -206,10 +199,13 @@ class _Mender:
             return origin_of([Tapped(each, bench) for each in self._nearest_first])
         return None
 
-    def _call_last(self, given: Target) -> None:
-        """A file that the function overwrites is left as a call at the user's own point leaves it."""
-        self.sandbox.deadline = limits.Deadline(limits.SECONDS_TO_CONFIRM)
-        self.sandbox.run(given.value, {}, seconds=np.inf)
+    def _call_last(self) -> None:
+        """A file that the user's code overwrites is left as a call at their own point leaves it."""
+        case = self.case
+        with contextlib.ExitStack() as sessions:
+            Target(
+                case.whole or case.problem, case.check.backend, case.check.derivative, None, sessions
+            ).claim()
 
     def _silence(self, given: Target) -> bool:
         """At two points, since at one a file that is no longer written still holds the right numbers."""
@@ -232,6 +228,14 @@ class _Mender:
             bench = Bench(self.sandbox, given)
         yield bench
 
+    def _bench_at(self, variation: Variation) -> Bench | None:
+        def target() -> Target:
+            with variation.setting():
+                return self._target(variation.problem, [])
+
+        made = self.sandbox.run(target, {}, seconds=math.inf, is_sealed=variation.is_switched)
+        return Bench(self.sandbox, made, variation) if made else None
+
     def _edits(self, bench: Bench, only_plain: bool) -> Iterator[tuple[Search, Candidate]]:
         if len(self._suspected) > _MANY_FUNCTIONS:
             nearest = Search(bench, self._nearest_first[:_NEAREST])
@@ -240,12 +244,17 @@ class _Mender:
         yield from ((search, each) for each in (search.plain_edits() if only_plain else search.edits()))
 
     def _search(self, given: Target, only_plain: bool) -> Mended | None:
-        bench = next((each for each in self._benches(given) if not is_right(each.unedited)), None)
+        # A claim may raise at another point or size for a reason that is no slip.
+        runs = functools.cache(lambda: self.sandbox.run(given.claim, {}) is not None)
+        wrong = (each for each in self._benches(given) if not is_right(each.unedited))
+        bench = next(
+            (each for each in wrong if each.unedited is not None or each.target is given or not runs()), None
+        )
         if bench is None:
             return None
         second = functools.cache(lambda: Bench(self.sandbox, self._target(self.problem, None)))
 
-        def judged(candidate: Candidate, best: _Passed | None = None) -> _Passed | None:
+        def judged(candidate: Candidate, best: Passed | None = None) -> Passed | None:
             # A second point turns away most coincidences, at a fraction of the checker's cost.
             codes = self.sandbox.compiled(candidate.changes)
             residual = second().run(codes) if codes else None
@@ -258,33 +267,45 @@ class _Mender:
         if not (first := next(passed, None)):
             return None
         search, best = first
-        # Where it fails though the function is defined, a rival that holds there too is better.
-        cost = best.edit.cost + _FOR_GENERALITY
-        rivals = itertools.takewhile(lambda each: each.cost <= cost, (each for _, each in edits))
-        with contextlib.suppress(OutOfTime):
-            self.sandbox.deadline = limits.Deadline(limits.SECONDS_TO_CONFIRM)
-            for each in generalised(best.edit):
-                best = (best.shortfalls and judged(each, best)) or best
-            is_doubted = any(self.judge.extensions[at].is_a_value for at in best.shortfalls)
-            seconds = limits.SECONDS_TO_RULE_OUT_CHANCE if is_doubted else limits.SECONDS_TO_GENERALISE
-            self.sandbox.deadline = limits.Deadline(seconds)
-            while best.shortfalls and (rival := next(rivals, None)):
-                best = judged(rival, best) or best
-        remarks = []
+        rivals, elsewhere = itertools.tee(each for _, each in edits)
+        refiner, remarks = Refiner(best, self.judge, judged), []
+        refiner.rule_out_chance(self._bench_at, self._suspected)
+        refiner.try_rivals(rivals)
+        if untried := self._untried(refiner.best.edit):
+            named = list(dict.fromkeys(map(str, untried)))[:_BRANCHES_NAMED]
+            remarks.append(f"It was not confirmed with {' or '.join(named)}.")
+            if inner := refiner.leave_the_branch(bench, untried, elsewhere):
+                remarks.append(f"`{_line_of(inner)}` passes too, and differs only there.")
+        if uncounted := refiner.count_the_mask(search):
+            remarks.append(f"`{_line_of(uncounted)}` passes too, since the mask kept every entry.")
+        best = refiner.best
         if sized := self._with_a_size(search, best, judged):
             best, other = (sized, best) if self._is_likelier(sized.edit) else (best, sized)
-            line = " ".join(spelled(other.edit.changes)[0].new.split())
-            remarks.append(f"`{line}` passes too, since that size could not be varied.")
+            remarks.append(f"`{_line_of(other.edit)}` passes too, since that size could not be varied.")
         for function in dict.fromkeys(each.function for each in best.edit.changes):
             remarks += self._unconfirmed(function)
         fails_with = dict.fromkeys(self.judge.extensions[at].what for at in sorted(best.shortfalls))
         return Mended(
-            spelled(best.edit.changes), best.points, remark=" ".join(remarks), fails_with=list(fails_with)
+            spelled(best.edit.changes),
+            best.points,
+            remark=" ".join(remarks),
+            fails_with=list(filter(None, fails_with)),
         )
 
+    def _untried(self, edit: Candidate) -> list[Side]:
+        """A library's other functions have many branches that the edit has no part in."""
+        self.sandbox.deadline = limits.Deadline(limits.SECONDS_TO_CONFIRM)
+        edited = {each.function for each in edit.changes}
+        sides = self.judge.untried(self.sandbox.compiled(edit.changes) or {})
+        return [
+            each
+            for each in sides
+            if each.gate.function in edited or not is_installed(each.gate.function.code)
+        ]
+
     def _with_a_size(
-        self, search: Search, best: _Passed, judged: Callable[[Candidate], _Passed | None]
-    ) -> _Passed | None:
+        self, search: Search, best: Passed, judged: Callable[[Candidate], Passed | None]
+    ) -> Passed | None:
         """An edit that has a size for the number in `best`, if no variation tells the two apart."""
         if best.edit.adds_a_size or not best.edit.changes_a_number:
             return None
@@ -311,13 +332,13 @@ class _Mender:
         if is_installed_class(type(owner)) and any(map(is_array, getattr(owner, "__dict__", {}).values())):
             yield f"It was tried on this one {type(owner).__name__}, whose own arrays were not varied."
 
-    def _judged(self, candidate: Candidate, codes: Codes, best: _Passed | None) -> _Passed | None:
+    def _judged(self, candidate: Candidate, codes: Codes, best: Passed | None) -> Passed | None:
         """None unless it passes, and in more of the judge's extensions than `best` does."""
         sandbox = self.sandbox
         deadline, sandbox.deadline = sandbox.deadline, limits.Deadline(limits.SECONDS_TO_CONFIRM)
         try:
             shortfalls = self.judge.shortfalls(codes) if best else None
-            if best and shortfalls is not None and not shortfalls < best.shortfalls:
+            if best and shortfalls is not None and not self.judge.is_better(shortfalls, best.shortfalls):
                 return None
             if not (points := self.judge.points_passed(codes)):
                 return None
@@ -329,7 +350,7 @@ class _Mender:
             )
             if not is_sound:
                 return None
-            return _Passed(
+            return Passed(
                 candidate, points, self.judge.shortfalls(codes) if shortfalls is None else shortfalls
             )
         finally:
@@ -365,6 +386,10 @@ class _Mender:
             target = self._target(self.problem, self.wrong, is_itemised=True)
             return narrow(Bench(self.sandbox, target), self._nearest_first)
         return Narrowed([])
+
+
+def _line_of(edit: Candidate) -> str:
+    return " ".join(spelled(edit.changes)[0].new.split())
 
 
 def _roots(problem: Problem) -> list[object]:

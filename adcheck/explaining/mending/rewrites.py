@@ -105,6 +105,8 @@ class Rewriter:
     def of(self, node: Any) -> Iterator[Rewrite]:
         if method := getattr(self, f"_{type(node).__name__.lower()}", None):
             yield from method(node)
+        if getattr(self.function.parents[node], "iter", None) is node:
+            yield from self._backwards(node)
         if (site := self.tapped.site_of(node)) and site.is_absent:
             yield from ((term.node, term.cost) for term in self.variables)
         elif site and site.shape is not None:
@@ -146,6 +148,11 @@ class Rewriter:
         ):
             yield from ((_stepped(node, step), 0.9) for step in (1, -1))
 
+    def _backwards(self, steps: Any) -> Iterator[Rewrite]:
+        """An adjoint goes through the steps of a loop from the last to the first."""
+        is_lazy = syntax.callee_name(steps) in ("zip", "enumerate")
+        yield syntax.expression("reversed(list(a))" if is_lazy else "reversed(a)", a=steps), 1.2
+
     def _value(self, node: Any, shape: tuple[int, ...], kind: str | bool) -> Iterator[Rewrite]:
         parent: Any = self.function.parents[node]
         if not syntax.is_operation(parent, ast.Mult, ast.Div) and not syntax.is_minus(parent) and kind != "b":
@@ -158,7 +165,8 @@ class Rewriter:
         ):
             yield self.dialect.transposed(node, len(shape)), 0.8
         if kind == "c":
-            yield syntax.expression("a.conj()", a=node), 0.7
+            # `2 * A.conj().T` reads better than `(2 * A.T).conj()`.
+            yield syntax.expression("a.conj()", a=node), 0.7 + 0.1 * (not isinstance(node, ast.Name))
             yield syntax.expression("a.real", a=node), 1.2
         if not (syntax.is_operation(parent, ast.Pow) and parent.left is node) and not syntax.is_operation(
             node, ast.Pow
@@ -359,15 +367,11 @@ class Rewriter:
             yield changed(node, keywords=[each for each in node.keywords if each is not keyword]), 1.0
         if name in _REDUCTIONS and operands:
             yield from self._other_axes(node, len(self._shape(operands[0])), len(operands) > 1)
-        if name == "range":
-            yield syntax.expression("reversed(a)", a=node), 1.2
-            if len(node.args) < 3:
-                yield (
-                    changed(
-                        node, args=[ast.Constant(1), *node.args] if len(node.args) == 1 else node.args[1:]
-                    ),
-                    1.1,
-                )
+        if name == "range" and len(node.args) < 3:
+            yield (
+                changed(node, args=[ast.Constant(1), *node.args] if len(node.args) == 1 else node.args[1:]),
+                1.1,
+            )
         if name in ("cumsum", "cumprod") and operands and len(self._shape(node)) == 1:
             backwards = "a.flip(0)" if self.dialect.is_torch else "a[::-1]"
             inner = syntax.substituted(node, operands[0], syntax.expression(backwards, a=operands[0]))
@@ -405,12 +409,14 @@ class Rewriter:
             for operator, cost in ((ast.Add, 0.6), (ast.Sub, 0.9), (ast.Mult, 1.0)):
                 yield ast.AugAssign(target, operator(), node.value), cost  # type: ignore[arg-type]
             yield from self._accumulated(target, node.value)
+            yield from _moved_ends(node)
 
     def _augassign(self, node: ast.AugAssign) -> Iterator[Rewrite]:
         for rank, operator in enumerate(_CONFUSED_OPERATORS.get(type(node.op), ())[:3]):
             yield changed(node, op=operator()), 1.2 if rank else 0.5
         yield ast.Assign([node.target], node.value), 0.7
         yield from self._in_part(node)
+        yield from _moved_ends(node)
         yield ast.Pass(), 1.5
         if isinstance(node.op, ast.Add | ast.Sub):
             yield from self._accumulated(
@@ -469,6 +475,24 @@ def _stepped(node: Any, step: int) -> ast.expr:
         total = (last if isinstance(node.op, ast.Add) else -last) + step
         return syntax.plus(node.left, syntax.literal(total)) if total else node.left
     return syntax.plus(node, syntax.literal(step))
+
+
+def _moved_ends(statement: ast.stmt) -> Iterator[Rewrite]:
+    """One end of each slice, a step in or out. They must move together, or the shapes would not fit."""
+    subscripts = (each for each in ast.walk(statement) if isinstance(each, ast.Subscript))
+    parts: list[Any] = [each for each in subscripts if isinstance(each.slice, ast.Slice)]
+    for (end, inwards), step in itertools.product((("lower", 1), ("upper", -1)), (1, -1)):
+        given = [syntax.number_in(getattr(each.slice, end) or ast.Constant(0)) for each in parts]
+        moved = [each + step for each in given if each is not None and (each + step) * inwards >= 0]
+        if len(moved) == len(parts) > 1:
+            edited = statement
+            for part, at in zip(parts, moved, strict=True):
+                new = changed(part.slice, **{end: syntax.literal(at) if at else None})
+                is_whole = not (new.lower or new.upper or new.step) and isinstance(part.ctx, ast.Load)
+                edited = syntax.substituted(
+                    edited, part, part.value if is_whole else changed(part, slice=new)
+                )
+            yield edited, 1.5
 
 
 def _other_subscripts(subscripts: str) -> Iterator[str]:

@@ -151,6 +151,14 @@ class Sandbox:
                 function.install(self._installed.get(function, function.code))
             self.state.restore()
 
+    def run_as_written(self, work: Callable[[], object]) -> None:
+        """With no statement left out and nothing refused. No trial may follow."""
+        for function in self._installed:
+            function.install(function.code)
+        self._guarded = set()
+        with contextlib.suppress(Exception):
+            work()
+
     def ran(self, codes: Codes) -> bool:
         """Whether the latest run reached each edited function."""
         return all(id(each) in self.tap.entered for each in codes.values())

@@ -69,6 +69,16 @@ class Search:
         ranked = sorted(near, key=lambda each: (not each.reads_nothing_new, _rank(each)))
         return (each for each in ranked if is_right(self._residual(each)[0]))
 
+    def with_a_count(self) -> Iterator[Candidate]:
+        """The edits that are right here with the count of a mask as their factor, where it equals a size."""
+        found: list[Candidate] = []
+        for site in self.suspects:
+            for count in self.terms_at(site).counts if (fit := self._scale(site)) else ():
+                assert fit is not None
+                edits = fitting.rescaled(site, fit, Coefficients([count]))
+                found += (each for each in edits if count.node in ast.walk(each.changes[0].new))
+        return (each for each in sorted(found, key=_rank) if is_right(self._residual(each)[0]))
+
     def edits(self) -> Iterator[Candidate]:
         """Those that are right here, in the order that they should be offered."""
         unsuspected = functools.cache(lambda: list(self._rewrites(suspected=False)))
@@ -300,7 +310,7 @@ class Search:
         for one in np.flatnonzero(stops > starts):
             for other in order[starts[one] : stops[one]][:_MOST_PAIRS]:
                 (a, change_a), (b, change_b) = results[one], results[other]
-                if one < other and _are_apart(a, b) and is_right(unedited + change_a + change_b):
+                if one < other and are_apart(a, b) and is_right(unedited + change_a + change_b):
                     found.append(Candidate(a.cost + b.cost + _FOR_TWO_SLIPS, a.changes + b.changes))
         yield from heapq.nsmallest(_MOST_PAIRS, found, key=_rank)
 
@@ -309,9 +319,9 @@ def _own_cost(edit: Candidate) -> float:
     return edit.cost - edit.changes[0].function.remoteness
 
 
-def _are_apart(a: Candidate, b: Candidate) -> bool:
-    (one,), (other,) = a.changes, b.changes
-    return one.old not in ast.walk(other.old) and other.old not in ast.walk(one.old)
+def are_apart(a: Candidate, b: Candidate) -> bool:
+    pairs = itertools.product(a.changes, b.changes)
+    return not any(one.old in ast.walk(other.old) or other.old in ast.walk(one.old) for one, other in pairs)
 
 
 def _rank(edit: Candidate) -> float:

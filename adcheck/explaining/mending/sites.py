@@ -1,6 +1,7 @@
 """The expressions that an edit may change, and what the claim does when their values are changed."""
 
 import ast
+import contextlib
 import functools
 import sys
 from collections.abc import Callable, Iterator
@@ -17,6 +18,7 @@ from adcheck.explaining.mending.purity import dotted, global_value
 from adcheck.explaining.mending.sandbox import Codes, Sandbox, is_close
 from adcheck.explaining.mending.state import snapshot
 from adcheck.explaining.mending.target import Target, is_right
+from adcheck.explaining.mending.variations import Variation
 from adcheck_engine import NoTangent, ZeroTangent
 
 Scope = dict[str, Any]
@@ -32,8 +34,11 @@ _NUDGE = 0.1
 class Bench:
     """Runs the claim with a change, and gives its residual; or None if it raises."""
 
-    def __init__(self, sandbox: Sandbox, target: Target) -> None:
+    def __init__(self, sandbox: Sandbox, target: Target, variation: Variation | None = None) -> None:
+        """`variation` is the one that `target` was made in."""
         self.sandbox, self.target = sandbox, target
+        self._setting = variation.setting if variation else contextlib.nullcontext
+        self._is_sealed = bool(variation and variation.is_switched)
         self.unedited: Vector | None = self.run({})
         if self.unedited is not None and target.allow_for(self.unedited):
             self.unedited = self.run({})
@@ -43,14 +48,42 @@ class Bench:
         if claim is None:
             return None
         if not self.target.is_measured:
-            self.target.measure(self.sandbox.tick)
-            self.sandbox.state.restore()
+            self._measure()
+        if not self.target.is_measured:
+            return None
         return self.target.residual(claim) if len(claim) == self.target.size else None  # a value was reshaped
+
+    def _measure(self) -> None:
+        def measure() -> None:
+            with self._setting():
+                self.target.measure(self.sandbox.tick)
+
+        if self._is_sealed:
+            self.sandbox.run(measure, {}, seconds=np.inf, is_sealed=True)
+            return
+        try:
+            measure()
+        finally:
+            self.sandbox.state.restore()
 
     def _guarded(self, work: Callable[[], Vector], codes: Codes) -> Vector | None:
         # Where the unedited code raises, it has not shown what its later calls are given.
         self.sandbox.tap.is_edited = bool(codes) and self.unedited is not None
-        return self.sandbox.run(work, codes)
+
+        def varied() -> Vector:
+            with self._setting():
+                return work()
+
+        return self.sandbox.run(varied, codes, is_sealed=self._is_sealed)
+
+    def credit(self, edit: Candidate) -> bool:
+        """From now on, a residual is as if the edit's effect were added. False if that is not known."""
+        edited = self.run(self.sandbox.compiled(edit.changes))
+        if edited is None or self.unedited is None or not np.isfinite(edited - self.unedited).all():
+            return False
+        self.target.expect_less(self.unedited - edited)
+        self.unedited = edited
+        return True
 
     def keeps_the_value(self, codes: Codes) -> bool:
         value = self._guarded(self.target.value, codes)

@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from adcheck.explaining.mending import syntax
 from adcheck.explaining.mending.functions import Change, Editable
 from adcheck.results import Edit
@@ -25,6 +27,7 @@ _OPERATORS: dict[type, tuple[str, int]] = {
     ast.Pow: ("**", _POWER),
 }
 _TIGHT_PRODUCT, _SPACED_POWER = re.compile(r"[\w)\]][*/][\w(]"), re.compile(r"\w \*\* \w")
+_EXPONENT = re.compile(r"\b\d[\d.]*[eE][-+]?\d")
 
 
 class _Splice(NamedTuple):
@@ -62,11 +65,14 @@ class _Writer:
         around = "".join(function.lines[old.lineno - 1 : old.end_lineno])
         self.is_tight = bool(_TIGHT_PRODUCT.search(around))
         self.spaces_powers = bool(_SPACED_POWER.search(around))
+        self.has_exponents = bool(_EXPONENT.search(around))
 
     def text(self, node: Any) -> str:
         spelling = getattr(node, "spelling", "")
         if spelling and ("\n" not in spelling or node in self.own):
             return spelling
+        if isinstance(node, ast.Constant) and type(node.value) is float:
+            return self._number(node.value)
         if isinstance(node, ast.BinOp) and type(node.op) in _OPERATORS:
             symbol, level = _OPERATORS[type(node.op)]
             left, right = (self._child(node, field) for field in ("left", "right"))
@@ -75,6 +81,12 @@ class _Writer:
             is_tight |= level == _POWER and is_short and not self.spaces_powers
             return f"{left}{symbol}{right}" if is_tight else f"{left} {symbol} {right}"
         return ast.unparse(ast.fix_missing_locations(self._with_texts(node)))
+
+    def _number(self, value: float) -> str:
+        """With an exponent if that is much shorter, or shorter and used on the line already."""
+        short = np.format_float_scientific(value, trim="-", exp_digits=1).replace("+", "")
+        saved = len(repr(value)) - len(short)
+        return short if saved > (0 if self.has_exponents or "e" in repr(value) else 3) else repr(value)
 
     def _child(self, parent: Any, field: str) -> str:
         child = getattr(parent, field)

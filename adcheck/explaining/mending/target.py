@@ -180,6 +180,10 @@ class Target:
             self._truth[row] += residual[row] * self._slack[row] + shift
             self._slack[row] = _LEAST_SLACK * abs(shift) or self._slack[row]
 
+    def expect_less(self, residual: Vector) -> None:
+        """Takes that much off every later residual."""
+        self._truth += residual * self._slack
+
     def allow_for(self, residual: Vector) -> bool:
         """Widens the slack if some entries only just miss it, as those of a claim made by differences do."""
         misses = np.abs(residual[np.abs(residual) > 1])

@@ -66,6 +66,7 @@ class Term:
         """`value` gives its value in one run of the line. Most terms are never needed as a tree."""
         self._node, self.cost, self.value, self.runs = node, cost, functools.cache(value), runs
         self.shape = self.value(0).shape
+        self.is_a_mask = False
 
     @functools.cached_property
     def node(self) -> ast.expr:
@@ -80,12 +81,14 @@ class Term:
 
 
 def _known(node: ast.expr, cost: float, values: Sequence[np.ndarray]) -> Term:
-    return Term(
+    term = Term(
         lambda: node,
         cost,
         lambda run: 1.0 * values[run].astype(np.result_type(values[run], float)),
         len(values),
     )
+    term.is_a_mask = values[0].dtype.kind == "b" and bool(term.shape)
+    return term
 
 
 def _derived(template: str, compute: Callable[..., Any], cost: float, *parts: Term) -> Iterator[Term]:
@@ -228,6 +231,12 @@ class Terms:
                     is_tensor(self.scopes[0].get(getattr(each.node, "id", ""))) or self.dialect.is_torch
                 )
                 yield syntax.expression("a.numel()" if is_torch else "a.size", a=each.node), 1.3
+
+    @property
+    def counts(self) -> list[Term]:
+        """Of the masks that keep every entry, which so equal a size."""
+        masks = (each for each in self.variables if each.is_a_mask and each.value(0).all())
+        return [count for each in masks for count in _derived("a.sum()", np.sum, 0.2, each)]
 
     def _entries(self) -> Iterator[tuple[ast.expr, float]]:
         """Of what the code indexes already, at the indices that it uses."""

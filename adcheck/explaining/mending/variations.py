@@ -4,10 +4,11 @@ An edit that fits by coincidence, such as `/ 4` where `len(y)` is 4, fails one o
 structure shows to be meant is kept: a symmetric matrix, rows that sum to 1, labels, a sorted grid.
 """
 
+import contextlib
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -19,6 +20,7 @@ from adcheck.leaves import is_subclassed, with_numbers
 from adcheck.problem import Argument, Problem
 from adcheck_engine.structures import Path, children, leaves, map_leaves
 
+Setters = Sequence[Callable[[Any], None]]
 Numbers = list[np.ndarray]  # one for each numeric leaf of the arguments
 Axis = tuple[int, int]  # a leaf, and one of its axes
 
@@ -30,6 +32,26 @@ _LARGER = 2.5
 _REDRAWS, _DRAWS_TRIED = 2, 12
 # If a move leaves the function's domain, it is cut down to these shares in turn.
 _SHARES = (1.0, 0.25, 0.02)
+
+
+class Variation(NamedTuple):
+    problem: Problem
+    # Within it, a value that the function reads from elsewhere than its arguments is another.
+    setting: Callable[[], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext
+    # A switch such as `save=True` may turn on what the user had turned off, so nothing may reach outside.
+    is_switched: bool = False
+    what: str = ""  # for an extension, how it differs. Without that, a failure there is not reported.
+    is_a_value: bool = False  # what differs is one number or switch, and not the kind of problem
+    is_a_branch: bool = False
+
+
+@contextlib.contextmanager
+def assigned(changes: Iterable[tuple[Setters, Any]]) -> Iterator[None]:
+    """The sandbox puts the old values back."""
+    for setters, value in changes:
+        for setter in setters:
+            setter(value)
+    yield
 
 
 def is_typed(array: np.ndarray) -> bool:
@@ -108,7 +130,7 @@ class Varier:
 
     # Other points
 
-    def _moved(self, at: int, array: np.ndarray, reach: str, share: float) -> np.ndarray:
+    def _moved(self, at: int, array: np.ndarray, reach: str, share: float, factor: float = 1) -> np.ndarray:
         finite, rng = np.isfinite(array), self.rng
         values = np.where(finite, array, 0)
         size = typical(np.abs(values[values != 0])) or 1.0
@@ -124,7 +146,7 @@ class Varier:
         if is_input and reach == "scaled":  # equal entries stay equal
             goal = values * 1.37
         elif is_input:
-            goal = goal * {"near": 1, "larger": _LARGER, "smaller": 0.35, "mirrored": -1}.get(reach, 1)
+            goal = goal * {"larger": _LARGER, "smaller": 0.35, "mirrored": -1}.get(reach, factor)
             if reach == "drawn":
                 signs = rng.permutation(np.resize([1, -1], array.size)).reshape(array.shape)
                 goal = goal * signs * rng.uniform(0.4, 1.6, array.shape)
@@ -161,6 +183,17 @@ class Varier:
             return None
         return self._first_that_runs(self._elsewhere(self.given, reach))
 
+    def scaled(self, factor: float) -> Problem:
+        """With the inputs that many times as large, as far as their bounds allow. It has not been run."""
+        return self._problem(
+            [
+                self._restructured(at, self._moved(at, array, "near", 1, factor))
+                if self._is_movable(at, False)
+                else array
+                for at, array in enumerate(self.given)
+            ]
+        )
+
     def _restructured(self, at: int, array: np.ndarray) -> np.ndarray:
         given, owner = self.given[at], self.owners[at]
         if _is_permutation(given):
@@ -177,16 +210,15 @@ class Varier:
             return array
         if given.ndim == 1 and len(given) > 2 and given.dtype.kind == "f" and (np.diff(given) > 0).all():
             array = np.sort(array)
-        for axis in range(given.ndim)[::-1]:
-            if (given.real >= 0).all() and np.allclose(given.sum(axis), 1, rtol=1e-6, atol=0):
-                # A one-hot row may have lost its 1.
-                array = np.where(
-                    array.sum(axis, keepdims=True) == 0, np.indices(array.shape)[axis] == 0, array
-                )
-                return array / array.sum(axis, keepdims=True)
-        return array
+        return _with_the_sums_of(given, array)
 
     # Other constants
+
+    def is_data(self, at: int) -> bool:
+        return not self.owners[at].differentiated and at not in self._held
+
+    def replaced(self, at: int, array: np.ndarray) -> Problem:
+        return self._problem([*self.given[:at], array, *self.given[at + 1 :]])
 
     def _with_each(self, changes: Iterable[tuple[int, np.ndarray]]) -> Iterator[Problem]:
         for at, array in changes:
@@ -227,7 +259,8 @@ class Varier:
         def skewed(array: np.ndarray) -> np.ndarray:
             if array.dtype.kind not in "fc":
                 return np.tril(array)
-            return array + np.triu(self.rng.uniform(0.05, 0.2, array.shape), 1) * np.abs(array).mean()
+            added = np.triu(self.rng.uniform(0.05, 0.2, array.shape), 1) * np.abs(array).mean()
+            return _with_the_sums_of(array, array + added)
 
         return self._with_each(
             (at, skewed(array))
@@ -239,7 +272,7 @@ class Varier:
         """Each boolean flipped, and each constant set to the `modes` under its name. None has been run."""
         for at, array in enumerate(self.given):
             if array.dtype.kind == "b" and not array.shape:
-                yield self._problem([*self.given[:at], ~array, *self.given[at + 1 :]])
+                yield self.replaced(at, ~array)
         arguments = self.problem.arguments
         for at, each in enumerate(arguments):
             for mode in () if each.differentiated else modes.get(each.name, ()):
@@ -305,6 +338,11 @@ class Varier:
     def has_equal_axes(self) -> bool:
         return any(len(set(each.shape)) < each.ndim for each in self.given)
 
+    @property
+    def has_unit_sums(self) -> bool:
+        data = (each for at, each in enumerate(self.given) if self.is_data(at) and each.ndim > 1)
+        return any(_unit_axis(each) is not None for each in data)
+
     def stacked(self) -> Problem | None:
         """With one more axis in front, on the largest input and the arrays that go with it."""
         free = [at for at, array in enumerate(self.given) if array.size > 1 and at not in self._held]
@@ -333,6 +371,20 @@ class Varier:
         return self._first_that_runs(self._resized(lengths)) if lengths else None
 
 
+def _unit_axis(array: np.ndarray) -> int | None:
+    """The last along which its entries are shares of 1."""
+    axes = range(array.ndim)[::-1] if (array.real >= 0).all() else ()
+    return next((axis for axis in axes if np.allclose(array.sum(axis), 1, rtol=1e-6, atol=0)), None)
+
+
+def _with_the_sums_of(given: np.ndarray, array: np.ndarray) -> np.ndarray:
+    if (axis := _unit_axis(given)) is None:
+        return array
+    # A one-hot row may have lost its 1.
+    array = np.where(array.sum(axis, keepdims=True) == 0, np.indices(array.shape)[axis] == 0, array)
+    return array / array.sum(axis, keepdims=True)
+
+
 def _is_square(array: np.ndarray) -> bool:
     return array.ndim > 1 and array.shape[-1] == array.shape[-2]
 
@@ -356,6 +408,8 @@ def redraws(array: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarray]
     for _ in range(_DRAWS_TRIED):
         if (count := array.max()) > 1 and array.min() == count:
             new = rng.integers(count - count // 2, count, array.shape, array.dtype, endpoint=True)
+        elif array.dtype.kind == "b" and array.min() == count:  # a mask that happens to keep all, or none
+            new = rng.permutation(np.arange(array.size) % 3 > 0).reshape(array.shape)
         else:
             chosen = np.r_[: len(rows), rng.integers(len(rows), size=len(array) - len(rows))]
             new = rows[np.sort(chosen) if is_sorted else rng.permutation(chosen)]
