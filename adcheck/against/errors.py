@@ -17,6 +17,7 @@ from adcheck.against.thresholds import (
     FEWEST_LOOKS,
     FINEST_EPSILON,
     HALF_PRECISION,
+    MANY,
     OTHER_FORMULA,
     OTHER_ORDER,
     PERSISTENT,
@@ -114,6 +115,7 @@ class Tally:
         self._epsilon = EPSILONS[precision]
         is_half = self._epsilon > HALF_PRECISION
         self._factors: list[float] = []  # at each look, the share of the truth that is in the error
+        self._rests: list[float] = []  # and the mean square of what that leaves
         self.arrays, self.xp, self.storage = arrays, arrays.xp, storage
         self._first_truth = truth
         self._unmoved_factors = [self._factor(unmoved_error, truth)]
@@ -133,7 +135,8 @@ class Tally:
         self._unmoved_factors.append(self._factor(error, self._first_truth))
 
     def add(self, error: Array, noise: Array, truth: Array) -> None:
-        self._factors.append(self._factor(error, truth))
+        self._factors.append(factor := self._factor(error, truth))
+        self._rests.append(float(squared(self.xp, error - factor * truth).mean()))
         self._sum = self._sum + in_rows(error)
         self._squares = self._squares + squared(self.xp, error)
         self._noises = self._noises + squared(self.xp, noise)
@@ -163,7 +166,8 @@ class Tally:
 
     def _own(self, scatter: Array, truth: Array, unmoved: Array) -> Array:
         """What a right kernel's errors may persist at."""
-        stored = self.storage.of(truth)
+        # In fine precision another formula has roundings of its own, which may outlast a few looks.
+        stored, scatter = self.storage.of(truth), self._other_formula * scatter
         return (scatter + stored + abs(scatter - stored)) / 2 + self._other_formula * unmoved
 
     def _allowed(self, noise: Array, truth: Array) -> Array:
@@ -198,7 +202,8 @@ class Tally:
             scatter: np.ndarray, truth: np.ndarray, unmoved: np.ndarray, noise: np.ndarray
         ) -> np.ndarray:
             # Where a result has saturated, its errors persist, and only other blocks show their size.
-            floor = POOLED * np.maximum(np.minimum(noise, usual_own), self._unmoved.means.whole)
+            usual = np.minimum(self._other_order * noise, usual_own)
+            floor = POOLED * np.maximum(usual, self._unmoved.means.whole)
             own = np.maximum(self._own(scatter, truth, unmoved), floor)
             return np.array([own, np.maximum(self._allowed(noise, truth), POOLED * usual_allowed)])
 
@@ -236,6 +241,9 @@ class Tally:
         size = max(truth, self.storage.least)
         # Roundings that differ from entry to entry make no factor, however large they are.
         coherent = (PERSISTENT.entry / PERSISTENT.whole) ** 2 * np.mean(np.square(self._unmoved_factors))
+        # Nor do they leave each of many entries off by just the same share.
+        rest = np.mean(self._rests) / size if math.prod(self._first_truth.shape) >= MANY else math.inf
+        coherent = min(coherent, PERSISTENT.whole**2 * rest)
         unavoidable = min(self._unmoved.means.whole / size, coherent) + self.storage.of(truth) / size
         limit = max(FACTOR * self._epsilon, PERSISTENT.whole * math.sqrt(unavoidable))
         factor, spread = abs(float(np.mean(self._factors))), float(np.std(self._factors, ddof=1))

@@ -16,7 +16,9 @@ from adcheck.against.thresholds import (
     EXTRA_DRAWS,
     FEW,
     FEWEST_LOOKS,
+    FITS,
     LIKE_PLAIN,
+    MANY,
     MOST_LOOKS,
     OTHER_FORMULA,
     ROW_DRAWS,
@@ -74,12 +76,23 @@ class Judge:
             # Terms that cancel exactly in the plain version leave no trace of their size. The others tell it.
             largest = max((each.size for (is_value, _), each in judged.items() if not is_value), default=0)
             for key in self._in_doubt():
-                if not key[0] and judged[key].glance.truth <= judged[key].glance.noise:
+                is_lost = judged[key].glance.truth <= judged[key].glance.noise
+                if not key[0] and is_lost and not self._follows_the_truth(key):
                     self._residues[key] = CLEAR.whole * EPSILONS[runs.precision] * largest
                     judged[key] = self._first_look(key, noisy[key])
         if self._in_doubt() and not any(each.fault == "not finite" for each in judged.values()):
             self._look_further(self._in_doubt(), noisy)
         return list(judged.values())
+
+    def _follows_the_truth(self, key: Key) -> bool:
+        """In many entries, up to a factor. The kernel's tensor is then no residue of terms that cancel."""
+        got, truth = (
+            self._gap(key, self.arrays.cast(self.runs.first[key], "float64")),
+            self._gap(key, self.truth[key]),
+        )
+        along = float(self.xp.abs((self.xp.conj(truth) * got).sum())) ** 2
+        sizes = math.prod(float(squared(self.xp, each).sum()) for each in (got, truth))
+        return math.prod(truth.shape) >= MANY and along > (1 - FITS**2) * sizes
 
     def _in_doubt(self) -> list[Key]:
         return [key for key, each in self.judged.items() if not each.fault and each.glance.doubt > 1]

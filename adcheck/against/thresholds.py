@@ -15,6 +15,8 @@ class Limits(NamedTuple):
 
 
 FEW = 8
+# In this many entries, no rounding looks like one factor by chance.
+MANY = 32
 # The limit for a whole tensor grows by this share over the square root of its entries.
 CHANCE = 1.5
 # One sample of the noise may be small by chance, so no block is held below this share of the tensor's.

@@ -141,3 +141,19 @@ def test_a_wide_scatter_does_not_excuse_an_error_that_stays():
         lambda rng, n, d: [rng.normal(size=2), rng.normal(size=(n, 2))],
     )
     assert {checked("torch", case, "bfloat16", seed=seed).status for seed in range(8)} == {"fail"}
+
+
+@pytest.mark.parametrize(("offset", "factor"), [(8, -1), (8, 2), (6, 1.25), (4, 1.06)])
+def test_a_factor_is_seen_where_rounding_a_saved_gate_would_hide_it(offset, factor):
+    def gate(low, a, x):
+        s = 1 / (1 + np.exp(-a))
+        return s * x, lambda dy: (dy * x * s * (1 - s), dy * s)
+
+    case = Case(
+        "gate",
+        gate,
+        lambda ops, a, x: ops.like(ops.single(a).sigmoid() * x, x),
+        lambda rng, n, d: [offset + rng.normal(size=(n, d)) / 2, rng.normal(size=(n, d))],
+    )
+    assert checked("torch", case, "bfloat16").status == "pass"
+    assert checked("torch", case, "bfloat16", with_fault(1, "factor", factor - 1)).status == "fail"
