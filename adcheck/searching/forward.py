@@ -53,7 +53,7 @@ class Forward:
                 }
         return {}
 
-    def is_in_range(self, start: "Forward") -> bool:
+    def is_in_range(self, start: "Forward", may_be_large: bool = False) -> bool:
         """Beyond it, the square of the value overflows. An output of -inf may be usual, as under a mask."""
         sizes = [np.abs(part[np.isfinite(part) | np.isfinite(start.value).all()]) for part in self.parts]
         blocks = self.first.output.layout.blocks
@@ -61,7 +61,7 @@ class Forward:
             (
                 each
                 <= max(
-                    largest(block.dtype) ** 0.5,
+                    largest(block.dtype) ** (0.8 if may_be_large else 0.5),
                     4 * np.abs(start.value[np.isfinite(start.value)]).max(initial=0),
                 )
             ).all()

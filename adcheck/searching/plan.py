@@ -135,7 +135,11 @@ class Plan:
             ((factor, other) for other in values if other.is_extreme for factor in factors),
             # A sum that is kept in half precision shows along a long axis.
             ((half, size) for size, half in product(long, halves)),
-            ((half, value) for value, half in product(large, halves) if self._overflows_a_kernel(half)),
+            (
+                (*half, value)
+                for value, half in product(large, [(), *zip(halves)])
+                if self._overflows_a_kernel(half)
+            ),
             # Under a transform, code cannot branch on values, and so takes a path with fewer guards.
             ((transform, value) for value in [*huge, *values[: 2 * len(huge)]] for transform in transforms),
             self._some((each, *other) for other in [*broad, *zip(shapes)] for each in twice),
@@ -153,9 +157,9 @@ class Plan:
         is_dear = self._space.registration.is_framework and not self._asked
         return islice(filter(_go_together, pairs), limits.UNLIKELY_PAIRS if is_dear else None)
 
-    def _overflows_a_kernel(self, half: Change) -> bool:
+    def _overflows_a_kernel(self, half: Trial) -> bool:
         """A framework's own operations overflow float16 too, and nobody expects otherwise of them."""
-        point, space = self._space.point((half,)), self._space
+        point, space = self._space.point(half), self._space
         is_narrow = point and any(each.dtype == np.float16 for each in point.arrays.values())
         return bool(is_narrow and (space.given.against or space.given.derivatives or self._trials.is_custom))
 

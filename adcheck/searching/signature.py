@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from adcheck.backends.base import Function, parameters_of
 from adcheck.backends.detection import with_real_parameters
+from adcheck.backends.variation import are_integers
 from adcheck.options import FUNCTION_KEYS
 from adcheck.problem import Problem
 
@@ -34,12 +35,14 @@ class Signature:
         """The values that a parameter's annotation lists."""
         return _choices(self.parameters[name].annotation) if name in self.parameters else []
 
-    def numeric_defaults(self) -> dict[str, float]:
+    def numeric_defaults(self) -> dict[str, Any]:
         passed = {each.name for each in self.given.arguments}
         return {
             name: value
             for name, value in self.settable.items()
-            if type(value) in (int, float) and name not in passed and not self.choices(name)
+            if (type(value) in (int, float) or are_integers(value))
+            and name not in passed
+            and not self.choices(name)
         }
 
 

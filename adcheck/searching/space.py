@@ -46,6 +46,7 @@ class Change:
     is_supported: bool = False  # the user says that the function takes this, so its derivative may not raise
     is_tie: bool = False
     is_extreme: bool = False  # it makes an input large
+    overflows_half: bool = False  # squares do, which a kernel should take in single precision
     is_a_factor: bool = False  # it scales a constant number
     is_an_array: bool = False  # as an option's value
     needs_a_witness: bool = False  # any derivative may overflow here, so only one that does not can convict

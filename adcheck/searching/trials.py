@@ -94,7 +94,7 @@ class Trials:
             forward = self._opened(problem)
         except Exception as error:
             return Outcome("refused", why=f"it raises {describe(error).headline.splitlines()[0]}")
-        if not forward.is_in_range(self.start):
+        if not forward.is_in_range(self.start, any(each.overflows_half for each in trial)):
             return Outcome("refused", why="its value is not finite, or nearly so")
         is_plain = self._looks_right(trial, problem, forward)
         outcome = Outcome("pass") if is_plain else self._checked(trial, problem, forward)

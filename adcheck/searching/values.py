@@ -152,7 +152,8 @@ class Values:
     def overflowing_half(self) -> Change:
         """float16 holds these, but not their squares."""
         factor = _LARGE[1] / self.slot.usual
-        return self.change(f"has entries of about {_LARGE[1]}", lambda x, _: x * factor, is_special=False)
+        change = self.change(f"has entries of about {_LARGE[1]}", lambda x, _: x * factor, is_special=False)
+        return replace(change, overflows_half=True)
 
     def tie(self, words: str, edit: Edit) -> Change:
         return replace(self.change(words, edit), is_tie=True)
@@ -315,6 +316,10 @@ class Values:
                 yield self.one(_entry(_IGNORED_LABEL), _IGNORED_LABEL)
         yield self.change("has all its entries equal", lambda x, _: np.full_like(x, x.max()))
         yield self.change("is in another order", lambda x, _: np.flip(x, -1))
+        if self.x.ndim == 1 and np.array_equal(np.sort(self.x), np.arange(len(self.x))):
+            yield self.change(
+                "is a permutation that is not its own inverse", lambda x, _: np.roll(np.sort(x), 1)
+            )
         yield self.every(0)
 
     def _of_a_mask(self, values: tuple[int, int]) -> Iterator[Change]:
