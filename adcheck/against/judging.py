@@ -1,29 +1,21 @@
 """From runs to a verdict on each tensor. A first look clears most, and the others get further looks."""
 
 import math
-from collections.abc import Callable
 from typing import Literal, NamedTuple
 
-import numpy as np
-
+from adcheck.against.allowances import Allowances
 from adcheck.against.blocks import Squares, squared
 from adcheck.against.errors import Excess, Glance, Storage, Tally, glance, storage_of
-from adcheck.against.runs import Key, PlainFailed, Point, Runs, Tensors
+from adcheck.against.runs import Key, Point, Runs, Tensors
 from adcheck.against.thresholds import (
     ACQUITTED,
     CLEAR,
     CONVICTED,
-    EXTRA_DRAWS,
     FEW,
     FEWEST_LOOKS,
     FITS,
-    LIKE_PLAIN,
     MANY,
     MOST_LOOKS,
-    OTHER_FORMULA,
-    ROW_DRAWS,
-    SENSITIVE,
-    UNMODELLED,
 )
 from adcheck.backends.arrays import Array
 from adcheck.precision import EPSILONS, Precision
@@ -64,7 +56,7 @@ class Judge:
         self.judged: dict[Key, Judged] = {}
         self._scales: dict[Key, float] = {}
         self._residues: dict[Key, float] = {}
-        self._allowed_for: set[Key] = set()
+        self._allowances = Allowances(runs, self.truth, self._gap)
 
     def run(self) -> list[Judged]:
         runs, judged = self.runs, self.judged
@@ -184,10 +176,15 @@ class Judge:
                 got, truth, noisy = runs.of_kernel(point), runs.truth(point), runs.noisy(point)
             except Exception:
                 break  # that point lies outside the function's domain
-        self._draw_more_noise(tallies, {key: point for key, (_, point) in worst.items()})
-        self._discount_sensitivity(tallies)
+        self._allowances.draw_more_noise(tallies, {key: point for key, (_, point) in worst.items()})
+        with self.arrays.context():
+            seen_in = self.judged | {key: _after(self.judged[key], tallies[key]) for key in keys}
+        if not any(each.fault for each in seen_in.values()):
+            self._allowances.discount_sensitivity(
+                tallies, {key: each.glance for key, each in seen_in.items()}
+            )
         for key in keys if runs.is_half else ():
-            self._allow_for_plain(key, tallies[key])
+            self._allowances.allow_for_plain(key, tallies[key])
         with self.arrays.context():
             for key in keys:
                 self.judged[key] = _after(self.judged[key], tallies[key])
@@ -196,114 +193,9 @@ class Judge:
         """A few errors of a loss, or of another tiny tensor, may be alike by chance."""
         if tally.looks < FEWEST_LOOKS or math.prod(self.truth[key].shape) < FEW:
             return False
-        if max(self._excess(tally)) > CONVICTED:
-            self._allow_for_saved_results(key, tally)
-        return max(self._excess(tally)) > CONVICTED
-
-    def _excess(self, tally: Tally) -> Excess:
-        with self.arrays.context():
-            return tally.excess
-
-    def _allow_for_saved_results(self, key: Key, tally: Tally) -> None:
-        """Before a conviction for an error that stays, since their roundings may stay too."""
-        runs = self.runs
-        if not runs.is_half or key in self._allowed_for or self._excess(tally).persistent <= 1:
-            return
-        self._allowed_for.add(key)
-        squares = self._mean_square(key, runs.unmoved, runs.origin, tally.add_unmoved)
-        squares = self._with_rows(key, tally, squares)
-        single = runs.unrounded(runs.origin)[key]
-        with self.arrays.context():
-            tally.allow_for(
-                squares + squared(self.xp, OTHER_FORMULA * self._gap(key, single, self.truth[key]))
-            )
-
-    def _draw_more_noise(self, tallies: dict[Key, Tally], worst: dict[Key, Point]) -> None:
-        """Before any conviction, since all of the noise so far may have come from one lucky rounding."""
-        for key, tally in tallies.items():
-            self._allow_for_saved_results(key, tally)
-            persistent, scatter = self._excess(tally)
-            if scatter > 1 >= persistent:
-                squares = self._with_rows(key, tally, self._mean_square(key, self.runs.noisy, worst[key]))
-                with self.arrays.context():
-                    tally.use_noise(self.xp.maximum(tally.noise, squares))
-
-    def _with_rows(self, key: Key, tally: Tally, squares: Array) -> Array:
-        """Adds the rounding of whole rows, where offsets make it the larger part and most rows show it."""
-        runs = self.runs
-        if key[0] or not (runs.is_half and runs.plain.rounds_saved_results):
-            return squares
-        rows = self._mean_square(key, runs.with_rows_moved, runs.origin, draws=ROW_DRAWS)
-        with self.arrays.context():
-            usual, shown = float(rows.mean()), np.median(Squares(self.arrays, tally.error).means.rows)
-            is_shown = min(usual, shown * SENSITIVE**2) > LIKE_PLAIN * float(squares.mean())
-            # Each row is then one sample, and any of them may be far out by chance.
-            return squares + SENSITIVE**2 * usual if is_shown else squares
-
-    def _allow_for_plain(self, key: Key, tally: Tally) -> None:
-        """The plain version in half precision also rounds its gradients on the way, and a kernel may too."""
-        persistent, scatter = self._excess(tally)
-        if not scatter > 1 >= persistent:
-            return
-        try:
-            own = self.runs.in_own_precision(self.runs.origin)[key]
-        except PlainFailed:
-            return
-        with self.arrays.context():
-            error = squared(self.xp, self._gap(key, own, self.truth[key]))
-            if error.mean() <= LIKE_PLAIN**2 * tally.noise.mean():
-                tally.use_noise(self.xp.maximum(tally.noise, error))
-
-    def _mean_square(
-        self,
-        key: Key,
-        run: Callable[[Point], Tensors],
-        point: Point,
-        on_error: Callable[[Array], None] = lambda error: None,
-        draws: int = EXTRA_DRAWS,
-    ) -> Array:
-        truth, total = (self.truth if point is self.runs.origin else self.runs.truth(point))[key], 0
-        for _ in range(draws):
-            found = run(point)[key]
-            with self.arrays.context():
-                on_error(error := self._gap(key, found, truth))
-                total = total + squared(self.xp, error) / draws
-        return total
-
-    def _discount_sensitivity(self, tallies: dict[Key, Tally]) -> None:
-        """Offset inputs and kinks make noise enough to hide a sum in low precision.
-
-        But a kernel that passes a rounding of its inputs on does so in each tensor that is sensitive to it.
-        So that noise counts for one tensor only as far as some other shows it.
-        """
-        runs = self.runs
-        if not (runs.is_half and runs.plain.rounds_saved_results):
-            return
-        with self.arrays.context():
-            seen = {
-                key: _after(each, tallies[key]) if key in tallies else each
-                for key, each in self.judged.items()
-            }
-        sensitive = {
-            key: each.glance
-            for key, each in seen.items()
-            if each.glance.noise > SENSITIVE**2 * each.glance.stored
-        }
-        shown = {
-            key: max(each.error - SENSITIVE**2 * each.stored, 0) / each.noise
-            for key, each in sensitive.items()
-        }
-        if any(each.fault for each in seen.values()) or len(sensitive) < 2:
-            return
-        for key in [key for key in tallies if shown.get(key) and not key[0]]:
-            others = max(share for other, share in shown.items() if other != key)
-            credit = max(SENSITIVE**2 * others, sensitive[key].stored / sensitive[key].noise)
-            if credit < min(shown[key], 1):
-                squares = self._with_rows(
-                    key, tallies[key], self._mean_square(key, runs.with_exact_inputs, runs.origin)
-                )
-                with self.arrays.context():
-                    tallies[key].use_noise(UNMODELLED * squares + credit * tallies[key].noise)
+        if max(self._allowances.excess(tally)) > CONVICTED:
+            self._allowances.allow_for_saved_results(key, tally)
+        return max(self._allowances.excess(tally)) > CONVICTED
 
 
 def _after(judged: Judged, tally: Tally) -> Judged:

@@ -1,0 +1,120 @@
+"""Further runs of the plain version, which widen or narrow what a kernel's roundings may explain."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from adcheck.against.blocks import Squares, squared
+from adcheck.against.errors import Excess, Glance, Tally
+from adcheck.against.runs import Key, PlainFailed, Point, Runs, Tensors
+from adcheck.against.thresholds import (
+    EXTRA_DRAWS,
+    LIKE_PLAIN,
+    OTHER_FORMULA,
+    ROW_DRAWS,
+    SENSITIVE,
+    UNMODELLED,
+)
+from adcheck.backends.arrays import Array
+
+
+class Allowances:
+    def __init__(self, runs: Runs, truth: Tensors, gap: Callable[[Key, Array, Array], Array]) -> None:
+        """`gap` gives a tensor's distance from the truth, in the units of its tally."""
+        self.runs, self.arrays, self.xp = runs, runs.arrays, runs.arrays.xp
+        self.truth, self._gap = truth, gap
+        self._allowed_for: set[Key] = set()
+
+    def excess(self, tally: Tally) -> Excess:
+        with self.arrays.context():
+            return tally.excess
+
+    def allow_for_saved_results(self, key: Key, tally: Tally) -> None:
+        """Before a conviction for an error that stays, since their roundings may stay too."""
+        runs = self.runs
+        if not runs.is_half or key in self._allowed_for or self.excess(tally).persistent <= 1:
+            return
+        self._allowed_for.add(key)
+        squares = self._mean_square(key, runs.unmoved, runs.origin, tally.add_unmoved)
+        squares = self._with_rows(key, tally, squares)
+        single = runs.unrounded(runs.origin)[key]
+        with self.arrays.context():
+            tally.allow_for(
+                squares + squared(self.xp, OTHER_FORMULA * self._gap(key, single, self.truth[key]))
+            )
+
+    def draw_more_noise(self, tallies: dict[Key, Tally], worst: dict[Key, Point]) -> None:
+        """Before any conviction, since all of the noise so far may have come from one lucky rounding."""
+        for key, tally in tallies.items():
+            self.allow_for_saved_results(key, tally)
+            persistent, scatter = self.excess(tally)
+            if scatter > 1 >= persistent:
+                squares = self._with_rows(key, tally, self._mean_square(key, self.runs.noisy, worst[key]))
+                with self.arrays.context():
+                    tally.use_noise(self.xp.maximum(tally.noise, squares))
+
+    def _with_rows(self, key: Key, tally: Tally, squares: Array) -> Array:
+        """Adds the rounding of whole rows, where offsets make it the larger part and most rows show it."""
+        runs = self.runs
+        if key[0] or not (runs.is_half and runs.plain.rounds_saved_results):
+            return squares
+        rows = self._mean_square(key, runs.with_rows_moved, runs.origin, draws=ROW_DRAWS)
+        with self.arrays.context():
+            usual, shown = float(rows.mean()), np.median(Squares(self.arrays, tally.error).means.rows)
+            is_shown = min(usual, shown * SENSITIVE**2) > LIKE_PLAIN * float(squares.mean())
+            # Each row is then one sample, and any of them may be far out by chance.
+            return squares + SENSITIVE**2 * usual if is_shown else squares
+
+    def allow_for_plain(self, key: Key, tally: Tally) -> None:
+        """The plain version in half precision also rounds its gradients on the way, and a kernel may too."""
+        persistent, scatter = self.excess(tally)
+        if not scatter > 1 >= persistent:
+            return
+        try:
+            own = self.runs.in_own_precision(self.runs.origin)[key]
+        except PlainFailed:
+            return
+        with self.arrays.context():
+            error = squared(self.xp, self._gap(key, own, self.truth[key]))
+            if error.mean() <= LIKE_PLAIN**2 * tally.noise.mean():
+                tally.use_noise(self.xp.maximum(tally.noise, error))
+
+    def _mean_square(
+        self,
+        key: Key,
+        run: Callable[[Point], Tensors],
+        point: Point,
+        on_error: Callable[[Array], None] = lambda error: None,
+        draws: int = EXTRA_DRAWS,
+    ) -> Array:
+        truth, total = (self.truth if point is self.runs.origin else self.runs.truth(point))[key], 0
+        for _ in range(draws):
+            found = run(point)[key]
+            with self.arrays.context():
+                on_error(error := self._gap(key, found, truth))
+                total = total + squared(self.xp, error) / draws
+        return total
+
+    def discount_sensitivity(self, tallies: dict[Key, Tally], seen: dict[Key, Glance]) -> None:
+        """Offset inputs and kinks make noise enough to hide a sum in low precision.
+
+        But a kernel that passes a rounding of its inputs on does so in each tensor that is sensitive to it.
+        So that noise counts for one tensor only as far as some other shows it.
+        """
+        runs = self.runs
+        sensitive = {key: each for key, each in seen.items() if each.noise > SENSITIVE**2 * each.stored}
+        shown = {
+            key: max(each.error - SENSITIVE**2 * each.stored, 0) / each.noise
+            for key, each in sensitive.items()
+        }
+        if not (runs.is_half and runs.plain.rounds_saved_results) or len(sensitive) < 2:
+            return
+        for key in [key for key in tallies if shown.get(key) and not key[0]]:
+            others = max(share for other, share in shown.items() if other != key)
+            credit = max(SENSITIVE**2 * others, sensitive[key].stored / sensitive[key].noise)
+            if credit < min(shown[key], 1):
+                squares = self._with_rows(
+                    key, tallies[key], self._mean_square(key, runs.with_exact_inputs, runs.origin)
+                )
+                with self.arrays.context():
+                    tallies[key].use_noise(UNMODELLED * squares + credit * tallies[key].noise)
