@@ -12,7 +12,11 @@ Readings = dict[str, tuple[Finite, Finite]]
 Terms = dict[str, Any]
 # Which products of a Jacobian its readings come from, once it is too large to list.
 Form = Literal["rows", "columns", "row sums", "column sums"]
+# For "inputs", "value" and other parts with several arrays: their names, in the order of the readings.
+Names = dict[str, list[str]]
 
+# Raised when more is looked for, so that an empty part tells "there was none" from "nobody looked".
+EDITION = 1
 DOUBLE_RTOL = 1e-6
 # The start of a label under `against`. Earlier baselines lack it.
 CROSSED = "sum by rows and columns of "
@@ -41,6 +45,14 @@ class Fingerprint(Struct, omit_defaults=True, forbid_unknown_fields=True):
     is_slow: bool = False  # a slower machine might not afford `matrix`, so a baseline leaves that out
     integers: Readings = {}  # the outputs that are integer, boolean or text
     auxiliary: Readings = {}  # those that are marked as not differentiable
+    objects: Readings = {}  # the floats inside returned objects that no backend opens
+    choices: Readings = {}  # the rest of what those hold, such as an `Enum`'s member
+    misfit: Readings = {}  # a derivative of the wrong shape, as it was returned
+    errors: Readings = {}  # of each array of a kernel that is known to fail under `against`
+    refused: list[str] = []  # the conditions that went unchecked, since the function raises under them
+    trials: dict[str, int] = {}  # a search's `taken`
+    names: Names = {}
+    edition: int = 0
     is_half: bool = False  # in float16 or bfloat16
     inputs: Readings = {}
     constants: Readings = {}

@@ -1,7 +1,7 @@
 """Values that are more than plain floats: which are kept as they are, which refused, and which left out."""
 
 import copy
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -106,12 +106,14 @@ def refuse_units(subject: str, value: Any) -> None:
             )
 
 
-def unopened(name: str, leaves: Iterable[tuple[Path, Any]]) -> list[str]:
+def unopened(
+    name: str, leaves: Iterable[tuple[Path, Any]], inside: Callable[[Any], Any] = lambda leaf: None
+) -> list[str]:
     """A note for each of these leaves that hides floats. None of them is differentiated."""
     return [
         f"not checked, since adcheck cannot open {described(leaf)}: {(name + path_text(path)).lstrip('.')}"
         for path, leaf in leaves
-        if _hides_floats(leaf, {})
+        if _hides_floats(leaf, {}) or _hides_floats(inside(leaf), {})
     ]
 
 

@@ -104,6 +104,8 @@ class Searched(Struct, kw_only=True):
     passed: dict[str, int] = {}  # trials, by kind: "value", "shape", "option", "condition" or "pair"
     refused: int = 0  # trials that the function does not take
     undecided: int = 0  # trials that are no evidence, as at a kink or in noise
+    # The single changes that the function took, by kind, and those "refused". Empty if time ran out.
+    taken: dict[str, int] = {}
     left_out: list[str] = []  # what was asked for or is usual, and went untried
 
 

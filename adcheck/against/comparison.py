@@ -1,6 +1,7 @@
 """One derivative of a kernel, compared with the plain implementation's."""
 
 import contextlib
+import itertools
 import math
 from collections.abc import Sequence
 
@@ -9,10 +10,10 @@ import numpy as np
 from adcheck.against.blocks import in_rows
 from adcheck.against.judging import Judge, Judged
 from adcheck.against.reporting import Drawing, report
-from adcheck.against.runs import PlainFailed, Runs
+from adcheck.against.runs import Ordering, PlainFailed, Runs
 from adcheck.against.sides import InNumpy, Side
 from adcheck.backends import open_backend, registry
-from adcheck.backends.arrays import Array, Arrays
+from adcheck.backends.arrays import Array, Arrays, cotangent_name
 from adcheck.backends.base import Backend
 from adcheck.backends.detection import framework_of
 from adcheck.backends.framework import Framework
@@ -24,20 +25,26 @@ from adcheck.tracebacks import describe
 
 # A baseline lets the truth move by this share of its norm. Its casts inside may hold it to single precision.
 _SLACK = 1e-5
+# And a known failure's error by this share if it is steady, or else this many times, beside its rounding.
+_STEADY_SLACK, _UNSTEADY_SLACK, _ROUNDINGS = 0.01, 2, 8
 
 
-def compare_with_plain(problem: Problem, backend: Backend, check: Check) -> Drawing | None:
+def compare_with_plain(
+    problem: Problem, backend: Backend, check: Check, ordering: Ordering = lambda kind, names: list(names)
+) -> Drawing | None:
     """Fills `check` in. Returns a map of the wrong entries, if there are any."""
     if isinstance(backend, Framework):
-        return _compare(problem, backend, backend, check)
+        return _compare(problem, backend, backend, check, ordering)
     kernel = InNumpy(backend)
-    drawing = _compare(problem, backend, kernel, check)
+    drawing = _compare(problem, backend, kernel, check, ordering)
     if check.status == "pass" and kernel.has_two_products:
-        return _compare(problem, backend, InNumpy(backend, prefers_push=True), check)
+        return _compare(problem, backend, InNumpy(backend, prefers_push=True), check, ordering)
     return drawing
 
 
-def _compare(problem: Problem, backend: Backend, kernel: Side, check: Check) -> Drawing | None:
+def _compare(
+    problem: Problem, backend: Backend, kernel: Side, check: Check, ordering: Ordering
+) -> Drawing | None:
     opened: list[Backend] = []
 
     def open_plain(is_pushed: bool) -> tuple[Side, str]:
@@ -48,7 +55,7 @@ def _compare(problem: Problem, backend: Backend, kernel: Side, check: Check) -> 
         return side, "hessian" if check.derivative in SECOND_ORDER else plain.derivatives[0]
 
     with contextlib.ExitStack() as sessions:
-        runs = Runs(problem, kernel, check.derivative, open_plain)
+        runs = Runs(problem, kernel, check.derivative, open_plain, ordering)
         try:
             judged = Judge(runs).run()
         except PlainFailed as failed:
@@ -56,7 +63,11 @@ def _compare(problem: Problem, backend: Backend, kernel: Side, check: Check) -> 
             return None
     with runs.arrays.context():
         drawing = report(judged, runs, check)
+        judged = _in_order(judged, runs)
         check.fingerprint = _fingerprint(judged, runs.arrays)
+        check.fingerprint.names = runs.names | {"compared": [each.key[1] for each in judged if each.key[0]]}
+        if check.status == "fail" or backend.is_lenient:
+            check.fingerprint.errors = _errors(judged, runs.arrays)
     if trusted := opened[0].custom_rules():
         check.notes.append(f"`against` has custom operations too, which were trusted: {', '.join(trusted)}")
     return drawing
@@ -77,6 +88,40 @@ def plain_backend(problem: Problem, kernel: Backend, is_pushed: bool) -> Backend
     given = [argument.value for argument in problem.arguments]
     name = kernel.name if isinstance(kernel, Framework) else framework_of(given)
     return open_backend(name or registry.defaults(False, [mode])[0], plain)
+
+
+def _in_order(judged: Sequence[Judged], runs: Runs) -> list[Judged]:
+    outputs = runs.names["value"]
+    derivatives = outputs if runs.is_pushed else [*runs.names["inputs"], *map(cotangent_name, outputs)]
+    keys = [*((True, name) for name in outputs), *((False, name) for name in derivatives)]
+    places = {key: k for k, key in enumerate(keys)}
+    return sorted(judged, key=lambda each: places.get(each.key, len(places)))
+
+
+def _errors(judged: Sequence[Judged], arrays: Arrays) -> Readings:
+    """Of the kernel, whose one verdict no longer vouches for any of its arrays."""
+    readings: Readings = {}
+    counts = {True: itertools.count(), False: itertools.count()}
+    for each in judged:
+        label = f"{'output' if each.key[0] else 'derivative'} {next(counts[each.key[0]])}"
+        glance, got = each.glance, arrays.on_host(arrays.cast(each.got, "float64"))
+        finite = got[np.isfinite(got)]
+        error = math.sqrt(glance.error) * each.scale
+        slack = (_STEADY_SLACK if each.fault == "persistent" else _UNSTEADY_SLACK) * error
+        slack += _ROUNDINGS * math.sqrt(glance.noise + glance.stored) * each.scale
+        found = {
+            "error": (error, slack),
+            "size": (float(np.linalg.norm(finite / each.scale)) * each.scale / math.sqrt(got.size), slack),
+            "count of NaN and infinities": (got.size - finite.size, _STEADY_SLACK * (got.size - finite.size)),
+            # One that was in doubt may be judged either way on another machine.
+            "count of faults": (bool(each.fault), bool(each.fault) or glance.doubt > 1),
+        }
+        readings |= {
+            f"the {what} of {label}": (float(number), float(reach) + 1e-290)
+            for what, (number, reach) in found.items()
+            if math.isfinite(number + reach)
+        }
+    return readings
 
 
 def _fingerprint(judged: Sequence[Judged], arrays: Arrays) -> Fingerprint:

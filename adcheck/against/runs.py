@@ -1,7 +1,7 @@
 """Runs of the kernel and of the plain version, with their results under the kernel's names."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from adcheck.against.matching import UnlikeValues, input_order, output_names
 from adcheck.against.points import Mover, Point, free_part, random_seed
@@ -14,6 +14,8 @@ from adcheck.problem import InvalidProblem, Problem
 # A tensor is known by whether it is part of the value, and by the kernel's name for it.
 Key = tuple[bool, str]
 Tensors = dict[Key, Array]
+# Sorts the names of the "inputs" or of the "value", for a baseline that recorded them in another order.
+Ordering = Callable[[str, Sequence[str]], list[str]]
 
 
 class PlainFailed(Exception):
@@ -27,9 +29,11 @@ class Runs:
         kernel: Side,
         derivative: str,
         open_plain: Callable[[bool], tuple[Side, str]],
+        ordering: Ordering,
     ) -> None:
         """`open_plain` is told whether the kernel's product is a push, and names the same one of its own."""
         self.problem, self.kernel, self.arrays, self._derivative = problem, kernel, kernel.arrays, derivative
+        self._ordering = ordering
         self._inputs = kernel.native_inputs()
         self._structures = {each.name: each.structure for each in self._inputs}
         self.origin = Point([each.value for each in self._inputs], {})
@@ -41,6 +45,10 @@ class Runs:
         self.is_pushed = derivative not in SECOND_ORDER and any(
             kind == "tangent" for kind, _ in self.origin.seeds
         )
+        self.names = {
+            "inputs": ordering("inputs", list(self._structures)),
+            "value": ordering("value", list(sample.values)),
+        }
         self.first = self._keyed(sample)
         precisions = map(self.arrays.precision, (*self.origin.primals, *sample.values.values()))
         self._mover = Mover(self.arrays, self._inputs, max(precisions, key=EPSILONS.__getitem__))
@@ -102,7 +110,10 @@ class Runs:
     def _draw_seeds(self, kind: str, likes: dict[str, Array]) -> list[Array]:
         arrays, seeds = self.arrays, self.origin.seeds
         # By position, so that a baseline outlives a renaming.
-        for position, (name, like) in enumerate(likes.items()):
+        for position, name in enumerate(
+            self._ordering("inputs" if kind == "tangent" else "value", list(likes))
+        ):
+            like = likes[name]
             with arrays.context():
                 drawn = random_seed(
                     arrays, like, f"{self.problem.seed} {self.problem.point} {kind} {position}"

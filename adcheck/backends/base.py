@@ -45,6 +45,10 @@ class Backend:
     differentiates_cotangent = False  # whether `linearize` takes "cotangent", for the second order
     only_forward = False  # then `linearize_again` takes tangents, and not cotangents
 
+    # For a baseline, which wants the numbers of a derivative that is known to break a rule or to misfit.
+    is_lenient = False
+    latest_claim: Any = None  # what a hand-written derivative returned, while `is_lenient`
+
     def __init__(self, name: str, problem: Problem) -> None:
         self.name, self.problem = name, problem
         self.notes: list[str] = []
@@ -88,6 +92,10 @@ class Backend:
 
     def check_contract(self, derivative: str) -> list[str]:
         """Notes on a claim that passed. Raises `BrokenCondition` if it breaks a rule of its framework."""
+        return []
+
+    def refusals(self) -> list[tuple[str, str]]:
+        """The conditions of the contract under which the function raises, as an input and its state."""
         return []
 
     def custom_rules(self) -> list[str]:

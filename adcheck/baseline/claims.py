@@ -31,7 +31,7 @@ class Claim(NamedTuple):
     layer: Callable[[Vector, int], LinearMap]
 
 
-def claim_of(first: FirstOrder, derivative: str) -> Claim:
+def claim_of(first: FirstOrder, derivative: str, start: Vector | None = None) -> Claim:
     inputs, is_second = first.inputs, derivative in SECOND_ORDER
     outputs = inputs if is_second else first.output.layout
 
@@ -41,7 +41,7 @@ def claim_of(first: FirstOrder, derivative: str) -> Claim:
         found = first.backend.linearize(derivative, first.values(point), first.output.example)
         return first.output.linear_map(inputs, found), found.dtypes
 
-    linear, dtypes = at(inputs.point)
+    linear, dtypes = at(inputs.point if start is None else start)
     is_a_matrix = (
         derivative in ("jacobian", "hessian")
         and registry.get(first.backend.name).is_hand_written

@@ -1,6 +1,5 @@
 """The part of a fingerprint that is of the derivative."""
 
-import copy
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -8,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from adcheck.backends import open_backend, registry
+from adcheck.backends import registry
 from adcheck.baseline.claims import Claim, claim_of
 from adcheck.baseline.jacobians import Jacobian
 from adcheck.baseline.matrices import Matrix
@@ -40,9 +39,6 @@ class Derivatives:
 
     def added_to(self, found: Fingerprint, first: FirstOrder, check: Check) -> Fingerprint:
         problem, inputs = self._problem, first.inputs
-        if check.backend != first.backend.name:
-            first = copy.copy(first)
-            first.backend = open_backend(check.backend, problem)
         claim = claim_of(first, check.derivative)
         epsilon = max(inputs.epsilon, first.output.layout.epsilon, *map(epsilon_of, claim.dtypes))
         rtol = watched_rtol(first, epsilon, claim.dtypes) if problem.rtol is None else problem.rtol

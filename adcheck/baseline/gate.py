@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from adcheck.baseline.changes import changes_in
 from adcheck.baseline.file import Baseline, Entry, read_baseline, write_baseline
+from adcheck.baseline.ordering import Recorded, recorded_names
 from adcheck.baseline.places import Places
 from adcheck.baseline.updating import updated_entry
 from adcheck.results import Result
@@ -34,6 +35,9 @@ class Gate:
     def changes_in(self, result: Result, stored_id: str | None = None) -> list[Change]:
         return changes_in(result, self.baseline.get(stored_id or self.places.stored(result.id)))
 
+    def names_of(self, stored_id: str) -> Recorded:
+        return recorded_names(self.baseline.get(stored_id))
+
     def require_a_known_file(self) -> None:
         if self.baseline and not any(map(self.places.exists, self.baseline)):
             raise UnusableFile(
@@ -56,7 +60,6 @@ class Gate:
             if updated:
                 self.baseline = self._read()  # another shard may have written since this one started
             absent = list(absences(self.baseline))
-            absent += self._without_a_file(results, absent)
             changes = [change for result in results for change in self.changes_in(result)]
             changes += [
                 Change(kind="regression", id=self.places.shown(each.id), message=each.message)
@@ -73,21 +76,6 @@ class Gate:
             unwatched=[result.id for result in results if _is_unwatched(result)],
             outside=len(self.baseline.keys() - met),
         )
-
-    def _without_a_file(self, results: Sequence[Result], absent: Sequence[Absence]) -> list[Absence]:
-        """A run of some paths answers for those alone, unless a file may have been renamed or globbed away.
-
-        That is so if it meets a file that the baseline lacks, or has several and all that are left of them.
-        """
-        ran = {self.places.stored(result.id) for result in results}
-        files, recorded = ({id.partition("::")[0] for id in ids} for ids in (ran, self.baseline))
-        gone = {file for file in recorded - files if not self.places.exists(file)}
-        is_whole = len(files) > 1 and recorded - gone <= files
-        # Merged reports may come without any of the files.
-        if not ((files - recorded or is_whole) and any(map(self.places.exists, files))):
-            return []
-        others = sorted(self.baseline.keys() - {each.id for each in absent})
-        return [Absence(id, "vanished with its file") for id in others if id.partition("::")[0] in gone]
 
     def _read(self) -> Baseline:
         is_new = self._updating and not os.path.lexists(self.path)

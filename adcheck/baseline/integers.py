@@ -2,7 +2,7 @@
 
 import re
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from adcheck.baseline.nudging import nudged
 from adcheck.baseline.readings import LISTED, fixed_weights, rounded
 from adcheck.checking.layout import Layout, Place
+from adcheck.contents import Label
 from adcheck.differences.vectors import Vector
 from adcheck.fingerprint import Readings
 from adcheck.precision import SINGLE_EPSILON
@@ -26,26 +27,29 @@ _VARYING = re.compile(r"[\d/\\]")  # a text that may hold a residual, a time or 
 
 
 def integers_in(value: Any) -> Integers:
+    return integers_among((path_text(path).lstrip("."), leaf) for path, leaf in leaves(value))
+
+
+def integers_among(named: Iterable[tuple[str, Any]]) -> Integers:
     """Sorted by name, since the order of a dictionary's keys means nothing."""
     found = {}
-    for path, leaf in leaves(value):
-        name = path_text(path).lstrip(".")
+    for name, leaf in named:
         if _is_whole(leaf):
-            found[name] = np.array(leaf)
+            found[f"{_TEXT}{name}" if isinstance(leaf, Label) else name] = np.array(leaf)
         elif isinstance(leaf, str) and not _VARYING.search(leaf):
-            found[f"{_TEXT}{name}"] = np.array(zlib.crc32(leaf.encode(errors="replace")))
+            found[f"{_TEXT}{name}"] = np.array(Label.of(leaf))
     return dict(sorted(found.items()))
 
 
 def integer_readings(
-    found: Integers, earlier: Integers, call: Callable[[Vector], Any], inputs: Layout, unit: float
+    found: Integers, earlier: Integers, call: Callable[[Vector], Integers], inputs: Layout, unit: float
 ) -> Readings:
     """Each is the middle of the range that was seen, and a reach. `earlier` is what the check got."""
     exact = _flat(found)
     numbers = exact.astype(np.float64)
 
     def again(point: Vector, _: float) -> Vector:
-        return _flat(integers_in(call(point))).astype(np.float64)
+        return _flat(call(point)).astype(np.float64)
 
     repeats = nudged(numbers, again, inputs, unit)
     low, high = _range(numbers, repeats, is_half=unit > SINGLE_EPSILON)
@@ -76,8 +80,6 @@ def integer_readings(
 
 def integer_difference(old: Readings, new: Readings) -> str:
     """By name, and what is left by position, so that renaming an output is free."""
-    if not old:
-        return ""
     if old.get(_SHAPES) != new.get(_SHAPES):
         return "there are other ones, or of other shapes"
     gone, added = (

@@ -1,11 +1,14 @@
 """How one check differs from its record, beyond its status. Each finding is a regression."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from adcheck.baseline.arguments import changed_constants, same_inputs
+from adcheck.baseline.coverage import lost_coverage
 from adcheck.baseline.file import Record
 from adcheck.baseline.integers import integer_difference
 from adcheck.baseline.jacobians import checksums_differ, drift
+from adcheck.baseline.ordering import are_in_order
 from adcheck.baseline.readings import difference
 from adcheck.baseline.records import FAILING, PASSING
 from adcheck.fingerprint import CROSSED, Fingerprint, Readings
@@ -15,7 +18,7 @@ from adcheck.options import SECOND_ORDER
 # this many, so that noise in a measurement is never enough.
 _MUCH_WORSE = 3
 _A_FEW = 2
-_PARTS = ("value", "gradient", "inputs", "integers", "auxiliary", "is_half", "bits")
+_PARTS = ("value", "gradient", "inputs", "integers", "auxiliary", "is_half", "bits", "edition", "trials")
 _EXPECTATIONS = ("unexpected value", "rule did not run", "did not raise")
 
 
@@ -33,6 +36,12 @@ def moves(old: Record, new: Record) -> Iterator[str]:
         return
     for constant in changed_constants(was.constants, now.constants):
         yield f"the constant `{constant}`{at} is not the recorded one"
+    if not are_in_order(was.names, now.names) and not _is_listed_by_name(was, now):
+        yield (
+            f"the inputs or outputs{at} come in another order, so its numbers can be compared only if "
+            "`adcheck run` is given this baseline"
+        )
+        return
     both_pass = old.status in PASSING and new.status in PASSING
     is_mended = old.status == "inconclusive" and new.status in PASSING
     if was.shapes and now.shapes and was.shapes != now.shapes:
@@ -44,12 +53,14 @@ def moves(old: Record, new: Record) -> Iterator[str]:
             yield f"{name} moved: {how}" if now.gradient else f"{name} can no longer be measured"
         elif was.matrix and not now.matrix and (old.backend, was.form) == (new.backend, now.form):
             yield f"{name} has become too slow to take whole, so its small entries cannot be compared"
-    if how := integer_difference(was.integers, now.integers):
-        yield f"the discrete outputs{at} changed: {how}"
-    if was.auxiliary and (how := difference(was.auxiliary, now.auxiliary, is_half=was.is_half)):
-        yield f"the outputs{at} that are marked as not differentiable moved: {how}"
+    elif not _worsening(old, new) and (how := _move_of_a_failure(old, new)):
+        yield f"{name} is a known failure, but its numbers moved: {how}"
+    if was.value:
+        yield from _other_outputs(was, now, at)
     if how := _worsening(old, new):
         yield f"the known failure of {name} got worse: {how}"
+    if old.backend == new.backend and both_pass:
+        yield from (f"{name} {how}" for how in lost_coverage(was, now))
     # As when a dispatcher falls back to the plain version, whose numbers are the same.
     if old.backend == new.backend and both_pass and was.is_custom and not now.is_custom:
         yield f"{name} no longer runs any custom rule, so none is checked"
@@ -74,13 +85,64 @@ def gained(old: Record, new: Record) -> bool:
         or any(label.startswith(CROSSED) for label in now.value.keys() - was.value.keys())
         or now.is_custom > was.is_custom
         or now.constants.keys() != was.constants.keys()
+        or bool(set(was.refused) - set(now.refused))
         or _are_many_more(was.unresolved, now.unresolved)
         or bool(_worsening(new, old))
     )
 
 
+def _is_listed_by_name(was: Fingerprint, now: Fingerprint) -> bool:
+    """Then no order matters."""
+    labels = {*was.value, *was.gradient, *was.auxiliary, *was.objects}
+    is_summed = was.checksums or "entries" in labels or any(each.startswith(CROSSED) for each in labels)
+    return not is_summed and labels == {*now.value, *now.gradient, *now.auxiliary, *now.objects}
+
+
+def _other_outputs(was: Fingerprint, now: Fingerprint, at: str) -> Iterator[str]:
+    """A first one is a change too, unless the record is from before they were looked for."""
+    floats = partial(difference, is_half=was.is_half)
+    for before, after, compare, words in (
+        (was.integers, now.integers, integer_difference, f"the discrete outputs{at} changed"),
+        (
+            was.auxiliary,
+            now.auxiliary,
+            floats,
+            f"the outputs{at} that are marked as not differentiable moved",
+        ),
+        (was.choices, now.choices, integer_difference, f"a returned object{at} changed"),
+        (was.objects, now.objects, floats, f"a returned object{at} changed"),
+    ):
+        if (before or was.edition) and (how := compare(before, after)):
+            yield f"{words}: {how}"
+
+
+def _move_of_a_failure(old: Record, new: Record) -> str:
+    """A verdict of "wrong" vouches for no entry. So only those that are recorded as wrong may move."""
+    was, now = old.fingerprint, new.fingerprint
+    # Forward mode runs other rules than the modes that it may stand in for.
+    if not (was and now and old.severity and new.severity) or (old.backend == "forward") != (
+        new.backend == "forward"
+    ):
+        return ""
+    if was.misfit:
+        return difference(was.misfit, now.misfit, is_half=was.is_half)
+    for label, (number, slack) in was.errors.items():
+        if label in now.errors and abs(now.errors[label][0] - number) > slack:
+            return f"{label} was {number:.3g} and is {now.errors[label][0]:.3g}"
+    if not (how := _derivative_move(was, now, new.derivative)):
+        return ""
+    wrong = set(old.severity.at)
+    if was.checksums:  # of a scalar's gradient, the check itself has named every wrong entry
+        is_gradient = len(was.value) == 1 and new.derivative not in SECOND_ORDER
+        return "" if is_gradient and new.severity.at and wrong.issuperset(new.severity.at) else how
+    before, after = (
+        {key: pair for key, pair in each.gradient.items() if key not in wrong} for each in (was, now)
+    )
+    return difference(before, after, is_half=was.is_half)
+
+
 def _is_unrefuted(record: Record) -> bool:
-    """A check may fail for an expectation alone. A derivative that is wrong is watched by its error."""
+    """A check may fail for an expectation alone."""
     if record.status in FAILING:
         return bool(record.severity and record.severity.reason in _EXPECTATIONS)
     return record.status in (*PASSING, "inconclusive")

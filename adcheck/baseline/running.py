@@ -6,6 +6,7 @@ from collections.abc import Callable
 from adcheck import api
 from adcheck.backends import registry
 from adcheck.baseline.measuring import Witness, give_up
+from adcheck.baseline.ordering import Recorded
 from adcheck.baseline.terms import terms_of
 from adcheck.blaming.summary import name_the_culprit
 from adcheck.checking.scene import Observer, Scene
@@ -16,9 +17,9 @@ from adcheck.scenarios.problems import open_problems
 from adcheck.scenarios.scenario import Scenario
 
 
-def measured_scenario(scenario: Scenario, run: Callable[[Observer], Result]) -> Result:
+def measured_scenario(scenario: Scenario, run: Callable[[Observer], Result], recorded: Recorded) -> Result:
     """`run` checks it. Its code then runs once more for each kind of backend, with time of its own."""
-    witness = Witness(scenario.timeout)
+    witness = Witness(scenario.timeout, recorded)
 
     def observe(scene: Scene) -> None:
         witness(scene)
@@ -44,8 +45,8 @@ def measured_scenario(scenario: Scenario, run: Callable[[Observer], Result]) -> 
     return result
 
 
-def measured_call(check: Callable[[], Result]) -> Result:
-    witness, outer = Witness(), api.observer.get()
+def measured_call(check: Callable[[], Result], recorded: Recorded) -> Result:
+    witness, outer = Witness(recorded=recorded), api.observer.get()
     problems: list[Problem] = []
 
     def observe(scene: Scene) -> None:

@@ -38,7 +38,8 @@ def absences(report: Report, places: Places, baseline: Baseline) -> Iterator[Abs
             continue
         seers = [k for k, scope in enumerate(report.scopes) if _would_have_run(id, entry, scope, places)]
         if seers and id not in left_out:
-            yield Absence(id)
+            is_named = any(_is_named(id, scope, places) for scope in report.scopes)
+            yield Absence(id) if is_named else Absence(id, "vanished with its file")
         elif now := next((filtered[k][id] for k in seers if id in filtered[k]), None):
             # It is still there, but with other tags or backends, so this run would never see it again.
             checks = [record for record in entry.checks if record.backend in now.backends]
@@ -65,10 +66,22 @@ def _refuse_a_stranger(gate: Gate, scopes: Sequence[Scope], ids: Sequence[str]) 
 def _would_have_run(id: str, entry: Entry, scope: Scope, places: Places) -> bool:
     own = [record.backend for record in entry.checks]
     return (
-        any(_is_under(id, places.stored(target), places.home) for target in scope.targets)
+        (_is_named(id, scope, places) or _is_gone(id, scope, places))
         and is_wanted(places.shown(id), entry.tags, scope.keywords, scope.tags)
         and bool(kept_backends(own, scope.backends))
     )
+
+
+def _is_named(id: str, scope: Scope, places: Places) -> bool:
+    return any(_is_under(id, places.stored(target), places.home) for target in scope.targets)
+
+
+def _is_gone(id: str, scope: Scope, places: Places) -> bool:
+    """A shell's pattern drops a deleted path unseen, so any run of paths may have meant this one."""
+    if id.partition("::")[0].endswith(".py") or places.exists(id):  # pytest answers for its own tests
+        return False
+    # Merged reports may come without any of the files.
+    return any("::" not in target and places.exists(places.stored(target)) for target in scope.targets)
 
 
 def _is_under(id: str, target: str, home: Path) -> bool:

@@ -76,5 +76,6 @@ def _steadied(new: Record, old: Record | None) -> Record:
     """Numbers that still match stay as they are, so that neither a diff nor a drift builds up."""
     if old is None or old.status != new.status or any(moves(old, new)) or gained(old, new):
         return new
-    is_looser = old.fingerprint and new.fingerprint and new.fingerprint.rtol > old.fingerprint.rtol
-    return new if is_looser else replace(old, stands_in=new.stands_in)
+    was, now = old.fingerprint, new.fingerprint
+    is_outdated = was and now and (now.rtol > was.rtol or now.names != was.names)
+    return new if is_outdated else replace(old, stands_in=new.stands_in)

@@ -124,6 +124,7 @@ class Layout:
         """
         self.arguments = arguments
         self.blocks: list[Block] = []
+        self._in_order = self.blocks  # of their coordinates
         self.size = 0
         limits: list[tuple[Block, Any]] = []
         for argument in arguments:
@@ -144,6 +145,19 @@ class Layout:
         self.high: Vector | None = None
         if limits:
             self._set_bounds(limits)
+
+    def arrange(self, names: Sequence[str]) -> None:
+        """Puts the blocks' coordinates in this order. Lists of arrays keep the order of the leaves."""
+        places = {name: k for k, name in enumerate(names)}
+        self._in_order = sorted(self.blocks, key=lambda block: places[block.name])
+        moved = np.concatenate([np.arange(block.start, block.stop) for block in self._in_order])
+        start = 0
+        for block in self._in_order:
+            block.start, block.stop = start, start + block.stop - block.start
+            start = block.stop
+        for vector in (self.point, self.low, self.high):
+            if vector is not None:
+                vector[:] = vector[moved]
 
     def nearest(self, point: Vector) -> Vector:
         """The nearest point within the bounds that the precisions can hold."""
@@ -211,5 +225,5 @@ class Layout:
         return values
 
     def place(self, coordinate: int) -> Place:
-        position = bisect.bisect_right(self.blocks, coordinate, key=lambda block: block.stop)
-        return self.blocks[position].place(coordinate)
+        position = bisect.bisect_right(self._in_order, coordinate, key=lambda block: block.stop)
+        return self._in_order[position].place(coordinate)

@@ -9,6 +9,7 @@ from adcheck.backends.base import Backend, Derivative, Leaves
 from adcheck.backends.detection import advice, framework_of
 from adcheck.checking.claim import LinearMap
 from adcheck.checking.layout import Layout
+from adcheck.contents import contents
 from adcheck.differences.vectors import Vector
 from adcheck.leaves import is_subclassed, mask_of, refuse_wrapped_units, unit_of, unopened
 from adcheck.problem import Argument, InvalidProblem
@@ -63,7 +64,9 @@ class Output:
         found = leaves(value)
         self.paths = [path for path, leaf in found if is_differentiable(leaf)]
         self._units = [unit_of(leaf) for _, leaf in found if is_differentiable(leaf)]
-        self.notes = unopened("the value", (each for each in found if not is_differentiable(each[1])))
+        self.notes = unopened(
+            "the value", (each for each in found if not is_differentiable(each[1])), contents
+        )
         if masked := sum(block.base.size - block.entries for block in self.layout.blocks):
             self.notes.append(f"left out {masked:,} of the outputs, which are masked")
         if not self.paths:

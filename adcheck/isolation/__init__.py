@@ -3,9 +3,9 @@
 `run_isolated` runs any picklable job on one scenario, and `run_all` a whole suite.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from adcheck.baseline.terms import terms_of
 from adcheck.blaming.summary import name_the_culprit
@@ -17,6 +17,9 @@ from adcheck.scenarios.progress import Trying, during
 from adcheck.scenarios.running import backends_to_run, located, run_scenario, salvage
 from adcheck.scenarios.scenario import Scenario
 from adcheck.verdicts import conclude
+
+if TYPE_CHECKING:
+    from adcheck.baseline.ordering import Recorded
 
 Value = TypeVar("Value")
 
@@ -41,9 +44,13 @@ def run_all(
     backends: Sequence[str] = (),
     jobs: int = 1,
     fingerprints: bool = False,
+    recorded: Mapping[str, "Recorded"] | None = None,
     on_wait: OnWait = lambda running: None,
 ) -> None:
-    """Give each scenario's position and result to `on_result`, as they finish."""
+    """Give each scenario's position and result to `on_result`, as they finish.
+
+    `recorded` has, by id, the order in which a baseline wants the fingerprints taken.
+    """
 
     def deliver(position: int, finished: Finished[Result]) -> None:
         result = result_of(finished, scenarios[position], backends)
@@ -51,7 +58,9 @@ def run_all(
             result.terms = terms_of(scenarios[position])
         on_result(position, result)
 
-    job = partial(_run_and_measure if fingerprints else run_in_worker, chosen=backends)
+    job = partial(run_in_worker, chosen=backends)
+    if fingerprints:
+        job = partial(_run_and_measure, chosen=backends, recorded=recorded or {})
     run_jobs(job, scenarios, jobs, deliver, on_wait=on_wait)
 
 
@@ -60,7 +69,7 @@ def run_in_worker(scenario: Scenario, chosen: Sequence[str], observer: Observer 
     return run_scenario(scenario, chosen, observer, send_interim)
 
 
-def _run_and_measure(scenario: Scenario, chosen: Sequence[str]) -> Result:
+def _run_and_measure(scenario: Scenario, chosen: Sequence[str], recorded: Mapping[str, "Recorded"]) -> Result:
     from adcheck.baseline.running import measured_scenario
 
     def run(observer: Observer) -> Result:
@@ -68,7 +77,7 @@ def _run_and_measure(scenario: Scenario, chosen: Sequence[str]) -> Result:
         restart_timer()  # asking for a report must not make a slow scenario time out
         return result
 
-    return measured_scenario(scenario, run)
+    return measured_scenario(scenario, run, recorded.get(scenario.id, {}))
 
 
 def result_of(finished: Finished[Result], scenario: Scenario, backends: Sequence[str] = ()) -> Result:

@@ -45,6 +45,7 @@ class Plan:
         self.passed: list[Trial] = []  # its caller adds to this
         self.notes: list[str] = []
         self.slots: list[Slot] = []
+        self.has_begun_pairs = False
 
     def __iter__(self) -> Iterator[Trial]:
         most, count = self._asked or limits.MOST_TRIALS, 0
@@ -53,6 +54,7 @@ class Plan:
         for trial in islice(singles, max(round(most * limits.SHARE_OF_SINGLES), 1)):
             count += 1
             yield trial
+        self.has_begun_pairs = True
         pairs = filter(_go_together, self._pairs([each[0] for each in self.passed if len(each) == 1]))
         yield from islice(_in_turns(pairs if self._asked else self._affordable(pairs), singles), most - count)
 

@@ -74,12 +74,15 @@ class _Search:
         """Notes on `passed` what was tried, if nothing is found."""
         searched = Searched(left_out=self._plan.notes)
         kinds: Counter[str] = Counter()
+        taken: Counter[str] = Counter()
         unsupported: dict[str, str] = {}  # the first example of each way
         try:
             for trial in self._plan:
                 outcome = self._trials.run(trial)
                 if outcome.status == "fail":
                     return self._reported(trial, outcome, observer)
+                if outcome.status != "void" and not self._plan.has_begun_pairs:
+                    taken["refused" if outcome.status == "refused" else trial[0].kind] += 1
                 if outcome.status == "pass":
                     self._plan.passed.append(trial)
                     kinds[_kind_of(trial)] += 1
@@ -106,6 +109,7 @@ class _Search:
         ]
         if not kinds:
             searched.left_out.append("no trial of the search could be decided")
+        searched.taken = dict(sorted(taken.items())) if self._plan.has_begun_pairs else {}
         searched.passed, passed.searched = dict(kinds), searched
         return None
 

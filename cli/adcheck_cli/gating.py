@@ -19,6 +19,7 @@ from adcheck_reports import run_text
 
 if TYPE_CHECKING:
     from adcheck.baseline.gate import Gate
+    from adcheck.baseline.ordering import Recorded
 
 
 @dataclass
@@ -53,11 +54,13 @@ class Judge:
         self._backends = [backend for scope in scopes[:1] for backend in scope.backends]
         self._problems = 0
         self._gate: Gate | None = None
+        self.recorded: dict[str, Recorded] = {}
         if requested.baseline:
             from adcheck.baseline.scopes import open_gate
 
             with refusing_unusable_files():
                 self._gate = open_gate(requested.baseline, scopes, ids, updating=requested.update_baseline)
+            self.recorded = {id: self._gate.names_of(self._gate.places.stored(id)) for id in ids}
             self._recording = shlex.join([*command, "--baseline", requested.baseline, "--update-baseline"])
 
     def show(self, result: Result) -> None:

@@ -101,6 +101,9 @@ class Census:
         globs = config.getoption("ignore_glob") or ()
         if any(fnmatch(str(place), os.path.abspath(here / each)) for each in globs for place in lineage):
             return False
+        # A shell's pattern drops a deleted path unseen, so any run of paths may have meant this one.
+        if not path.exists() and any("::" not in each for each in config.args):
+            return True
         return any(self._is_under(path, name, each) for each in config.args)
 
     def _is_under(self, path: Path, name: str, argument: str) -> bool:

@@ -112,13 +112,18 @@ class Judging:
         if self._test is None:
             self._strays += 1
             return check()
-        self._fresh.append(result := measured_call(check))
+        id = f"{self._test}{CALL_MARK}{self._calls + len(self._fresh) + 1}"
+        self._fresh.append(result := measured_call(check, self._gate.names_of(id)))
         return result
 
     def _run_scenario(self, scenario: Scenario) -> Result:
         asserting.supervisors.append(lambda check: check())  # its code's own calls are part of it
         try:
-            result = measured_scenario(scenario, lambda observer: run_scenario(scenario, observer=observer))
+            result = measured_scenario(
+                scenario,
+                lambda observer: run_scenario(scenario, observer=observer),
+                self._gate.names_of(self._test or ""),
+            )
         finally:
             asserting.supervisors.pop()
         self._fresh.append(result)

@@ -119,6 +119,7 @@ def _run(
                 backends=backends,
                 jobs=jobs,
                 fingerprints=fingerprints,
+                recorded=judge.recorded,
                 on_wait=lambda running: show_progress(len(results), running),
             )
     except KeyboardInterrupt:

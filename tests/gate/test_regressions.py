@@ -97,12 +97,13 @@ def test_a_dropped_backend_is_a_regression_and_a_filtered_one_is_not(project, re
     [
         (["s"], ["p[n=2]", "q", "gone"]),
         (["."], ["p[n=2]", "q", "gone"]),
-        (["s/a.yaml"], ["p[n=2]", "q"]),
+        (["s/a.yaml"], ["p[n=2]", "q", "gone"]),
         (["s/a.yaml::p"], ["p[n=2]"]),
         (["s/a.yaml::p[n=1]"], []),
         (["s", "-k", "n=1"], []),
         (["s", "--tag", "quick"], ["p[n=2]"]),
-        (["s2"], []),
+        (["s2"], ["gone"]),
+        (["s2/other.yaml", "-k", "other"], []),
     ],
 )
 def test_what_vanished_from_a_path_that_was_run(project, record, gate, arguments, vanished):
@@ -115,7 +116,8 @@ def test_what_vanished_from_a_path_that_was_run(project, record, gate, arguments
     assert gate(*arguments) == GREEN
     project.write("s/a.yaml", RIGHT + "scenarios: [{name: p, tags: quick, parameters: {n: [1]}}]")
     os.remove("s/gone.yaml")
-    assert gate(*arguments) == (bool(vanished), [("regression", name, "vanished") for name in vanished])
+    code, changes = gate(*arguments)
+    assert (code, [name for _, name, said in changes if "vanished" in said]) == (bool(vanished), vanished)
     assert record(*arguments) == {id: e for id, e in before.items() if id.partition("::")[2] not in vanished}
 
 

@@ -146,6 +146,26 @@ def test_a_test_that_checks_less_is_red_until_recorded(old, new, said, words):
     assert run(UPDATE, *words)[0] == run(*words)[0] == 0
 
 
+def test_a_file_that_a_pattern_no_longer_matches_is_red():
+    Path("tests/test_more.py").write_text("import adcheck\ndef test_it(): adcheck.assert_gradients(abs, 1.5)")
+    assert run(UPDATE, "tests/test_it.py", "tests/test_more.py")[0] == 0
+    os.remove("tests/test_it.py")
+    assert run("tests/test_more.py::test_it")[0] == 0
+    assert run("tests/test_more.py")[0] == 1
+
+
+def test_each_call_is_taken_in_its_recorded_order():
+    Path("tests/test_more.py").write_text(
+        "import adcheck, numpy as np\ndef test_it():\n    adcheck.assert_gradients(abs, 1.5)\n"
+        "    adcheck.assert_gradients(lambda x: dict(a=x, b=x * x), np.arange(9.0))"
+    )
+    assert run(UPDATE)[0] == 0
+    edit("tests/test_more.py", "a=x, b=x * x", "b=x * x, a=x")
+    assert run()[0] == run(*XDIST)[0] == 0
+    edit("tests/test_more.py", "b=x * x, a=x", "a=x * x, b=x")
+    assert run()[0] == 1
+
+
 def test_a_deleted_file_is_red():
     os.remove("tests/test_it.py")
     assert run()[0] == 1

@@ -89,7 +89,7 @@ class Manual(Backend):
                 "a gradient belongs to a real scalar, and the function does not return one. Give `jacobian`, "
                 "`vjp` or an elementwise `derivative`; or `gradient: returned` for (value, gradient)"
             )
-        given = self._calls.claim("gradient", values)
+        given = self._claim("gradient", values)
         gradient = self._like_inputs(given, values, "gradient")
 
         def pull(cotangents: Leaves) -> Leaves:
@@ -103,7 +103,7 @@ class Manual(Backend):
             raise InvalidTangentError(
                 "an elementwise `derivative` needs arrays in and an array out; give `vjp`"
             )
-        given = self._calls.claim("derivative", values)
+        given = self._claim("derivative", values)
         result, inputs, slopes = np.asarray(output), [np.asarray(value) for value in values], []
         for x, slope, name in self._each_input(given, inputs, "derivative"):
             if not _broadcasts(x.shape, result.shape):
@@ -134,7 +134,7 @@ class Manual(Backend):
         rows = outputs[0].shape if not is_structure(output) else (_size(output),)
 
         def blocks() -> list[Block]:
-            given = self._calls.claim("jacobian", values)
+            given = self._claim("jacobian", values)
             if is_operator(given):
                 return [Block(WHOLE, WHOLE, as_matrix(given, rows, (_size(values),), "the Jacobian"))]
             matrices = [
@@ -149,7 +149,7 @@ class Manual(Backend):
 
     def _vjp(self, values: Sequence[Any], output: Any) -> Derivative:
         def product(cotangents: Leaves) -> Any:
-            return self._calls.claim("vjp", values, dense_tangent(output, cotangents))
+            return self._claim("vjp", values, dense_tangent(output, cotangents))
 
         def pull(cotangents: Leaves) -> Leaves:
             return self._like_inputs(product(cotangents), values, "vjp")
@@ -158,7 +158,7 @@ class Manual(Backend):
 
     def _jvp(self, values: Sequence[Any], output: Any) -> Derivative:
         def push(tangents: Leaves) -> Leaves:
-            given = self._calls.claim("jvp", values, *dense_tangent(tuple(values), tangents))
+            given = self._claim("jvp", values, *dense_tangent(tuple(values), tangents))
             self._leave_out(unchecked_claims("the value", output, given))
             return tangents_of(output, given, "the jvp")
 
@@ -168,7 +168,7 @@ class Manual(Backend):
         inputs = _arrays(values)
 
         def blocks() -> list[Block]:
-            given = self._calls.claim("hessian", values, after=self._first_derivative(values))
+            given = self._claim("hessian", values, after=self._first_derivative(values))
             if len(inputs) == 1 or not _is_square_of_blocks(given, len(inputs)):
                 shape = inputs[0].shape if len(inputs) == 1 else (_size(values),)
                 return [Block(WHOLE, WHOLE, as_matrix(given, shape, shape, "the Hessian"))]
@@ -184,7 +184,7 @@ class Manual(Backend):
     def _hessp(self, values: Sequence[Any]) -> Derivative:
         def product(tangents: Leaves) -> Any:
             vectors = dense_tangent(tuple(values), tangents)
-            return self._calls.claim("hessp", values, *vectors, after=self._first_derivative(values))
+            return self._claim("hessp", values, *vectors, after=self._first_derivative(values))
 
         def push(tangents: Leaves) -> Leaves:
             return self._like_inputs(product(tangents), values, "hessp")
@@ -193,6 +193,13 @@ class Manual(Backend):
         return Derivative(push=push, dtypes=dtypes)
 
     # What the forms share.
+
+    def _claim(
+        self, key: str, values: Sequence[Any], *seeds: Any, after: Callable[[], object] | None = None
+    ) -> Any:
+        given = self._calls.claim(key, values, *seeds, after=after)
+        self.latest_claim = given if self.is_lenient else None
+        return given
 
     def _first_derivative(self, values: Sequence[Any]) -> Callable[[], None] | None:
         """A second derivative may use what the first stored too, such as an adjoint state."""

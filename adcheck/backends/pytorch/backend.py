@@ -270,7 +270,9 @@ class Torch(Framework):
             }
 
         def pull(cotangents: Leaves) -> Leaves:
-            if is_first and self._contract and not nested:
+            if self.is_lenient:
+                cotangents = [each.clone() for each in cotangents]
+            if is_first and self._contract and not (nested or self.is_lenient):
                 found = self._contract.pull(cotangents)
             else:
                 found = gradients(outputs, primals, cotangents, nested, surroundings.widens_backward)
@@ -344,6 +346,9 @@ class Torch(Framework):
             with self.context():
                 self._vjp(self._flat_function(None), self._own_primals())
         return self._contract.check(derivative) if self._contract else []
+
+    def refusals(self) -> list[tuple[str, str]]:
+        return self._contract.refusals if self._contract else []
 
     def _own_primals(self) -> Leaves:
         return [self._as_primal(each).requires_grad_() for each in self.originals]

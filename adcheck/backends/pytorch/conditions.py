@@ -63,6 +63,7 @@ class Conditions:
         self.base, self.names, self.cotangents = base, base.names, cotangents
         self._forward, self._found, self._is_spent = forward, found, False
         self.notes: list[str] = []
+        self.refusals: list[tuple[str, str]] = []  # an input, or "" for the constants, and its layout
 
     @functools.cached_property
     def found(self) -> Gradients:
@@ -158,6 +159,8 @@ class Conditions:
         for part in whole.parts():
             if (fault := self._fault(part)) and fault.is_refusal and part.inputs:
                 refused += part.inputs
+                names = dict(enumerate(self.names))
+                self.refusals += [(names.get(k, ""), _WORDS[layout]) for k, layout in part.inputs]
                 self.notes.append(f"not checked when {self._described(part)}, since {fault.what}")
             elif fault:
                 raise BrokenCondition(f"when {self._described(part)}, {fault.what}") from fault.error

@@ -42,6 +42,7 @@ class Contract:
         self.runner, self.base, self.surroundings = runner, base, surroundings
         self.is_custom = surroundings.has_custom_backward
         self.unreached: set[str] = set()
+        self.refusals: list[tuple[str, str]] = []
         self._is_random = self.is_custom and surroundings.has_drawn()
         self._pulled: tuple[Sequence[Tensor], Gradients] | None = None
         self._generator = torch.Generator().manual_seed(surroundings.seed + 1)
@@ -92,6 +93,7 @@ class Contract:
         laid_out = [k for k, each in enumerate(base.primals) if k not in sparse and is_strided(each)]
         laid_out = [] if self._is_random else laid_out + [CONSTANTS] * self.runner.has_constant_tensors
         conditions.check(self.is_custom, laid_out)
+        self.refusals = conditions.refusals
         for k in sparse if self.is_custom else ():
             if tensors.is_sparse(originals[k]):
                 name, function = (

@@ -42,6 +42,8 @@ class ShapeHint(enum.Enum):
 class InvalidTangentError(DifferentiationError):
     """A tangent or cotangent does not fit the value it belongs to."""
 
+    given: object = None  # the tangent, where it is at hand
+
     def __init__(self, message: str = "", hint: ShapeHint | None = None) -> None:
         super().__init__(f"{message}; {hint.value}" if hint else message)
         self.hint = hint

@@ -75,9 +75,13 @@ def leaf_tangents(primal: object, tangent: object, wanted: Iterable[bool], subje
     """
     found = []
     opened: dict[Path, Any] = {}
-    for (path, leaf), want in zip(leaves(primal), wanted, strict=True):
-        part = _part_at(primal, tangent, path, subject, opened) if want else ZeroTangent()
-        found.append(_as_leaf(part, leaf, _at(subject, path)))
+    try:
+        for (path, leaf), want in zip(leaves(primal), wanted, strict=True):
+            part = _part_at(primal, tangent, path, subject, opened) if want else ZeroTangent()
+            found.append(_as_leaf(part, leaf, _at(subject, path)))
+    except InvalidTangentError as error:
+        error.given = tangent
+        raise
     return found
 
 

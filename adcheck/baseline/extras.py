@@ -1,0 +1,127 @@
+"""The numbers that lie outside the value and the derivative which a check compares."""
+
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from adcheck.backends.framework import Framework
+from adcheck.baseline.claims import claim_of
+from adcheck.baseline.derivatives import watched_rtol
+from adcheck.baseline.integers import Integers, integer_readings, integers_among, integers_in
+from adcheck.baseline.nudging import rounding_noise
+from adcheck.baseline.ordering import Order
+from adcheck.baseline.readings import Precision, fixed_weights, readings_of
+from adcheck.checking.layout import Layout
+from adcheck.checking.subject import FirstOrder
+from adcheck.contents import contents
+from adcheck.differences.vectors import Vector
+from adcheck.fingerprint import Fingerprint, Readings
+from adcheck.options import SECOND_ORDER
+from adcheck.problem import Argument
+from adcheck_engine import InvalidTangentError
+from adcheck_engine.structures import leaves, path_text
+
+_Named = dict[str, Any]
+
+
+class Extras:
+    def __init__(self, first: FirstOrder, order: Order) -> None:
+        self._first, self._backend, self._order = first, first.backend, order
+
+    def add_outputs(
+        self, found: Fingerprint, earlier: Integers, unit: float, compared: Collection[str]
+    ) -> None:
+        """`earlier` is what the check got. The outputs in `compared` are watched by their verdict."""
+        first, backend = self._first, self._backend
+        if whole := integers_in(first.output.example):
+            found.integers = self._whole(
+                "integers", whole, earlier, lambda at: integers_in(self._call(at)), unit
+            )
+        if isinstance(backend, Framework) and (marked := backend.auxiliary.difference(compared)):
+
+            def auxiliary(point: Vector) -> _Named:
+                returned = backend.to_numpy(backend.call(backend.native_arguments(first.values(point))))
+                named = ((path_text(path).lstrip("."), leaf) for path, leaf in leaves(returned))
+                return {name: leaf for name, leaf in named if name in marked}
+
+            found.auxiliary = self._floats("auxiliary", auxiliary)
+        if held := self._contents(first.output.example):
+
+            def again(point: Vector) -> _Named:
+                return self._contents(self._call(point))
+
+            found.objects = self._floats("objects", again)
+            if whole := integers_among(held.items()):
+                found.choices = self._whole(
+                    "choices", whole, {}, lambda at: integers_among(again(at).items()), unit
+                )
+
+    def misfit(self, derivative: str) -> Readings:
+        """What a derivative of the wrong form returns, as it is."""
+        first = self._first
+
+        def returned(point: Vector) -> _Named:
+            try:
+                linear = claim_of(first, derivative, point).linear
+                seeded = (
+                    first.inputs if derivative in SECOND_ORDER or not linear.pull else first.output.layout
+                )
+                product = linear.pull or linear.push
+                assert product is not None
+                product(seeded.rounded(fixed_weights(seeded.size).copy(), slice(None)))
+            except InvalidTangentError as error:
+                claim = first.backend.latest_claim
+                return {"": error.given if claim is None else claim}
+            return {}
+
+        return self._floats("", returned)
+
+    def _call(self, point: Vector) -> Any:
+        return self._backend.function(*self._first.values(point))
+
+    def _contents(self, value: Any) -> _Named:
+        found, backend = {}, self._backend
+        for name, leaf in contents(value).items():
+            with suppress(Exception):  # NumPy has no form for a sparse tensor or a random key
+                found[name] = backend.to_numpy(leaf) if isinstance(backend, Framework) else leaf
+        return found
+
+    def _whole(
+        self, kind: str, found: Integers, earlier: Integers, at: Callable[[Vector], Integers], unit: float
+    ) -> Readings:
+        places = {name: k for k, name in enumerate(self._order.of(kind, list(found)))}
+
+        def arranged(integers: Integers) -> Integers:
+            return dict(sorted(integers.items(), key=lambda item: places.get(item[0], len(places))))
+
+        return integer_readings(
+            arranged(found),
+            arranged(earlier or found),
+            lambda point: arranged(at(point)),
+            self._first.inputs,
+            unit,
+        )
+
+    def _floats(self, kind: str, at: Callable[[Vector], _Named]) -> Readings:
+        first = self._first
+
+        def laid_out(point: Vector, order: Order) -> Layout:
+            named = [Argument(name=name, value=leaf) for name, leaf in at(point).items()]
+            return order.arrange(kind, Layout(named, steppable_only=False))
+
+        order = self._order if kind else Order({})
+        found = laid_out(first.inputs.point, order)
+        if not found.size:
+            return {}
+        epsilon = max(first.inputs.epsilon, first.output.layout.epsilon, found.epsilon)
+
+        def again(point: Vector, _: float) -> np.ndarray:
+            return laid_out(point, Order(order.names)).point
+
+        noise = rounding_noise(found.point, again, first.inputs, epsilon)
+        rtol = watched_rtol(first, epsilon, [block.dtype for block in found.blocks])
+        return readings_of(
+            found.point, noise, Precision.held_to(rtol, 0.0, epsilon), lambda k: str(found.place(k))
+        )
