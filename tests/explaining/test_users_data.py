@@ -55,6 +55,19 @@ def gradient(x):
     assert [model.Y[i] for i in range(3)] == [1, 2, 5]
 
 
+def test_a_pandas_index_of_names_prevents_no_edit(module):
+    model = module("""
+        import pandas as pd
+        NAMES = pd.DataFrame(columns=["a", "b", "c"]).columns
+        def f(x):
+            return np.sum(x[: len(NAMES)] ** 3)
+        def gradient(x):
+            return 3 * x[: len(NAMES)]
+    """)
+    assert "** 2" in blame_of(model).fix.replace("**2", "** 2")
+    assert list(model.NAMES) == ["a", "b", "c"]
+
+
 @pytest.mark.parametrize("is_constant", [False, True])
 def test_a_data_frame_keeps_its_columns(module, is_constant):
     parameter = ", df" * is_constant

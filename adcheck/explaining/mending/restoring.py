@@ -89,17 +89,33 @@ class Loan:
         state: Any = object.__getstate__(holder)
         attributes, slots = state if isinstance(state, tuple) else (state, None)
         self._own: tuple[dict[str, Any], dict[str, Any]] = dict(attributes or {}), dict(slots or {})
-        memo: dict[int, Any] = {id(holder): holder}
-        copy.deepcopy(self._own, memo)
+        self._shared = [holder]
+        if not (memo := self._copied(self._own)):
+            # Where the entries can be copied, the rest is bookkeeping, as in a pandas index.
+            insides = [each for part in self._own for each in part.values()]
+            entries = (each for each in insides if getattr(each, "shape", None) == holder.shape)
+            if not any(map(self._copied, entries)):
+                raise TypeError("its entries cannot be copied")
+            self._shared += [each for each in insides if not self._copied(each)]
+            memo = self._copied(self._own)
         parts = (
             *memo.get(id(memo), ()),
             *gc.get_referents(holder),
         )  # a compiled base class has no attributes
         self.arrays = list({id(each): each for each in parts if isinstance(each, np.ndarray)}.values())
 
+    def _copied(self, value: Any) -> dict[int, Any]:
+        """The memo of a deep copy, which is empty if none can be made."""
+        memo = {id(each): each for each in self._shared}
+        try:
+            copy.deepcopy(value, memo)
+        except Exception:
+            return {}
+        return memo
+
     def renew(self, others: Mapping[int, np.ndarray] | None = None) -> None:
         """`others` stand in for some of its arrays, by identity."""
-        shared = {id(each): each for each in (self.holder, *self.arrays)}
+        shared = {id(each): each for each in (*self._shared, *self.arrays)}
         self._fill(*copy.deepcopy(self._own, {**shared, **(others or {})}))
 
     def end(self) -> None:
