@@ -113,3 +113,14 @@ def test_an_attribute_that_is_one_number_throughout_is_varied(module, weights, v
     model = module(source_of(value, lines).replace("w", "W.w") + "\nclass Weights: pass\nW = Weights()")
     model.W.w = weights
     assert new_lines(blame_of(model)) == [fix.replace("w", "W.w")]
+
+
+def test_counts_that_are_all_zero_are_varied(module):
+    model = module("""
+        COUNTS = np.zeros(4, int)
+        def f(x):
+            return np.sum((COUNTS + 1) * np.sin(x))
+        def gradient(x):
+            return np.cos(x) * COUNTS
+    """)
+    assert "COUNTS" in adcheck.check(model.f, X, gradient=model.gradient).explain().blame.fix

@@ -38,7 +38,7 @@ def details(sandbox: Sandbox) -> Iterator[Detail]:
     alike: dict[tuple[str, Any], tuple[list[Any], list[Write]]] = {}
     for variable, whole, write_whole in sandbox.state.variables:
         for name, value, write in () if is_setting(whole) else _parts(variable, whole, write_whole, _DEEPEST):
-            if news := _others(value):
+            if news := _others(value, sandbox.tap.has_guarded):
                 key = name, value if np.isscalar(value) else id(value)
                 alike.setdefault(key, (news, []))[1].append(write)
     for (name, _), (news, writes) in alike.items():
@@ -68,19 +68,20 @@ def _parts(name: str, value: Any, write: Write, depth: int) -> Iterator[tuple[st
                 yield from _parts(f"{name}[{key!r}]", item, write_entry, depth - 1)
 
 
-def _others(value: Any) -> list[Any]:
+def _others(value: Any, trusts_indices: bool) -> list[Any]:
     if isinstance(value, float | np.floating | np.integer) or type(value) is int:
         return moves_of(value) if math.isfinite(value) and is_typed(np.array(float(value))) else []
     is_plain = type(value) is np.ndarray or not getattr(value, "requires_grad", isinstance(value, np.ndarray))
     if is_plain and hasattr(value, "device") and (array := to_numpy(value)) is not None:
-        new = _moved_rows(array) if array.dtype.kind == "f" else _with_gaps(array)
+        new = _moved_rows(array) if array.dtype.kind == "f" else _with_gaps(array, trusts_indices)
         return [] if new is None else [like(new, value)]
     return []
 
 
-def _with_gaps(array: np.ndarray) -> np.ndarray | None:
-    """Of a mask or of counts that are all 1, or a mask that is all false."""
-    is_level = array.size > 1 and ((array == 1).all() or (array.dtype.kind == "b" and not array.any()))
+def _with_gaps(array: np.ndarray, trusts_indices: bool) -> np.ndarray | None:
+    """Of a mask or of counts that are all 0 or all 1. In compiled code, an index of 1 may be out of range."""
+    may_rise = array.dtype.kind == "b" or not trusts_indices
+    is_level = array.size > 1 and ((array == 1).all() or (may_rise and not array.any()))
     return (np.arange(array.size) % 3 != 1).reshape(array.shape).astype(array.dtype) if is_level else None
 
 
