@@ -10,12 +10,14 @@ import sys
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator
+from importlib.metadata import distributions
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import yaml
+from packaging.requirements import Requirement
 
 FOLDER = Path(__file__).parent.parent / "scenarios" / "16-released-libraries"
 STEP = 1e-4
@@ -97,13 +99,20 @@ def wrong_entry(scenario: Scenario) -> tuple[float, float] | None:
     return (claim.flat[worst], truth.flat[worst]) if is_wrong.any() else None
 
 
+def is_installed(text: str) -> bool:
+    wanted = Requirement(text)
+    if not wanted.specifier:
+        return find_spec(wanted.name) is not None
+    return any(each.version in wanted.specifier for each in distributions(name=wanted.name))
+
+
 def main(text: str = "") -> int:
     warnings.simplefilter("ignore")
     counts: Counter[str] = Counter()
     for name, scenario in scenarios():
         if text not in name:
             continue
-        if not all(find_spec(package) for package in np.atleast_1d(scenario["requires"])):
+        if not all(map(is_installed, np.atleast_1d(scenario["requires"]))):
             verdict, numbers = "skipped", ""
         elif entry := wrong_entry(scenario):
             verdict, numbers = "confirmed", "{:.4g} for {:.4g}".format(*entry)

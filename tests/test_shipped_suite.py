@@ -5,6 +5,7 @@ import re
 import shutil
 from pathlib import Path
 
+import confirm_library_faults
 import pytest
 import yaml
 
@@ -89,3 +90,8 @@ def test_every_scenario_is_described():
 def test_the_contents_list_every_folder():
     listed = re.findall(r"^\| \[(.+?)\]", (SUITE / "README.md").read_text(encoding="utf-8"), re.MULTILINE)
     assert listed == sorted({path.parent.name for path in FILES})
+
+
+@pytest.mark.parametrize(("release", "is_there"), [("numpy", True), ("numpy>1", True), ("numpy==0.1", False)])
+def test_the_script_that_confirms_faults_reads_a_pinned_release(release, is_there):
+    assert confirm_library_faults.is_installed(release) == is_there
