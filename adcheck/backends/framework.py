@@ -21,7 +21,7 @@ from adcheck.precision import Precision
 from adcheck.problem import Argument, InvalidProblem, Problem
 from adcheck_engine import InvalidTangentError, MissingRuleError
 from adcheck_engine.extend import is_differentiable
-from adcheck_engine.structures import Path, leaves, map_leaves, path_text
+from adcheck_engine.structures import Path, leaves, map_leaves, path_name, path_text
 
 Wide = Precision | None
 Flat = Callable[[Leaves], Leaves]  # from a list of the framework's arrays to another
@@ -143,7 +143,7 @@ class Framework(Backend):
         function, inputs = self._flat_function(wide), dict(zip(self.names, primals, strict=True))
 
         def by_name(outputs: Leaves) -> dict[str, Any]:
-            return dict(zip(map(self._output_name, self._paths), map(self._detached, outputs), strict=True))
+            return dict(zip(map(path_name, self._paths), map(self._detached, outputs), strict=True))
 
         if derivative == "jvp":
             tangents = seeds("tangent", inputs)
@@ -285,13 +285,10 @@ class Framework(Backend):
                 whole = (
                     path for path, leaf in returned if hasattr(leaf, "dtype") and path not in self._paths
                 )
-                self._leave_out([uncompared(self._output_name(path)) for path in whole])
+                self._leave_out([uncompared(path_name(path)) for path in whole])
             return [self._as_output(leaf) for _, leaf in found]
 
         return function
-
-    def _output_name(self, path: Path) -> str:
-        return path_text(path).lstrip(".")
 
     def _value(self, outputs: Leaves) -> Any:
         return _nested(self._paths, self._arrays(outputs)) if outputs else None

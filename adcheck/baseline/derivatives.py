@@ -31,16 +31,16 @@ class _Taken(NamedTuple):
 class Derivatives:
     """Those of one problem. A function `is_numb` if it takes float64 and computes in float32."""
 
-    def __init__(self, problem: Problem, is_numb: bool, seconds: float) -> None:
-        """`seconds` may go to taking a large one whole, once."""
-        self._problem, self._is_numb, self._seconds = problem, is_numb, seconds
+    def __init__(self, problem: Problem, is_numb: bool) -> None:
+        self._problem, self._is_numb = problem, is_numb
         # The latest that was taken whole. The next mode usually claims the same.
         self._latest: tuple[_Taken, Precision, Fingerprint] | None = None
 
-    def added_to(self, found: Fingerprint, first: FirstOrder, check: Check) -> Fingerprint:
+    def added_to(self, found: Fingerprint, first: FirstOrder, check: Check, seconds: float) -> Fingerprint:
+        """`seconds` may go to taking a large one whole, once."""
         problem, inputs = self._problem, first.inputs
         claim = claim_of(first, check.derivative)
-        epsilon = max(inputs.epsilon, first.output.layout.epsilon, *map(epsilon_of, claim.dtypes))
+        epsilon = max([first.coarsest, *map(epsilon_of, claim.dtypes)])
         rtol = watched_rtol(first, epsilon, claim.dtypes) if problem.rtol is None else problem.rtol
         precision = Precision.held_to(rtol, problem.atol, epsilon)
         jacobian = Jacobian(claim.linear, inputs, claim.outputs)
@@ -70,7 +70,7 @@ class Derivatives:
             found.faint, found.bits = faint_and_bits(taken.matrix)
         if not jacobian.is_whole or claim.is_summed:
             with suppress(Exception):  # if a baseline has it, it will miss it
-                found = self._with_whole(found, claim, inputs, precision)
+                found = self._with_whole(found, claim, inputs, precision, seconds)
         elif found.form == "columns" and claim.outputs.size > 1 and not precision.is_half:
             found = _with_matrix(found, taken, precision)
         if jacobian.is_whole and not is_own_code:
@@ -78,12 +78,12 @@ class Derivatives:
         return found
 
     def _with_whole(
-        self, found: Fingerprint, claim: Claim, inputs: Layout, precision: Precision
+        self, found: Fingerprint, claim: Claim, inputs: Layout, precision: Precision, seconds: float
     ) -> Fingerprint:
         if precision.is_half and not claim.is_a_matrix:  # the noise of so many entries would hide each
             return found
         whole = Matrix(claim, inputs)
-        if (is_slow := whole.is_slow(self._seconds)) is None:
+        if (is_slow := whole.is_slow(seconds)) is None:
             return found
         taken = self._take(whole.at(inputs.point, 1.0), whole.at, inputs, precision.epsilon)
         return _with_matrix(replace(found, is_slow=is_slow), taken, precision)

@@ -21,7 +21,7 @@ from adcheck.fingerprint import Fingerprint, Readings
 from adcheck.options import SECOND_ORDER
 from adcheck.problem import Argument
 from adcheck_engine import InvalidTangentError
-from adcheck_engine.structures import leaves, path_text
+from adcheck_engine.structures import leaves, path_name
 
 _Named = dict[str, Any]
 
@@ -43,7 +43,7 @@ class Extras:
 
             def auxiliary(point: Vector) -> _Named:
                 returned = backend.to_numpy(backend.call(backend.native_arguments(first.values(point))))
-                named = ((path_text(path).lstrip("."), leaf) for path, leaf in leaves(returned))
+                named = ((path_name(path), leaf) for path, leaf in leaves(returned))
                 return {name: leaf for name, leaf in named if name in marked}
 
             found.auxiliary = self._floats("auxiliary", auxiliary)
@@ -115,7 +115,7 @@ class Extras:
         found = laid_out(first.inputs.point, order)
         if not found.size:
             return {}
-        epsilon = max(first.inputs.epsilon, first.output.layout.epsilon, found.epsilon)
+        epsilon = max(first.coarsest, found.epsilon)
 
         def again(point: Vector, _: float) -> np.ndarray:
             return laid_out(point, Order(order.names)).point

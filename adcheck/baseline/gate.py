@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from adcheck.baseline.changes import changes_in
 from adcheck.baseline.file import Baseline, Entry, read_baseline, write_baseline
-from adcheck.baseline.ordering import Recorded, recorded_names
 from adcheck.baseline.places import Places
+from adcheck.baseline.recorded import Recorded, recorded_in
 from adcheck.baseline.updating import updated_entry
 from adcheck.results import Result
 from adcheck.runs import Change, Comparison
@@ -35,8 +35,8 @@ class Gate:
     def changes_in(self, result: Result, stored_id: str | None = None) -> list[Change]:
         return changes_in(result, self.baseline.get(stored_id or self.places.stored(result.id)))
 
-    def names_of(self, stored_id: str) -> Recorded:
-        return recorded_names(self.baseline.get(stored_id))
+    def recorded_for(self, stored_id: str) -> Recorded:
+        return recorded_in(self.baseline.get(stored_id))
 
     def require_a_known_file(self) -> None:
         if self.baseline and not any(map(self.places.exists, self.baseline)):
@@ -94,4 +94,6 @@ def _is_unwatched(result: Result) -> bool:
     passes = (
         check for check in result.checks if check.status == "pass" and check.reason != "raised as expected"
     )
-    return not all(check.fingerprint and check.fingerprint.value for check in passes)
+    return not all(
+        check.fingerprint and check.fingerprint.value and check.fingerprint.gradient for check in passes
+    )

@@ -14,7 +14,7 @@ from adcheck.contents import Label
 from adcheck.differences.vectors import Vector
 from adcheck.fingerprint import Readings
 from adcheck.precision import SINGLE_EPSILON
-from adcheck_engine.structures import leaves, path_text
+from adcheck_engine.structures import leaves, path_name
 
 Integers = dict[str, np.ndarray]  # by their paths in the value
 
@@ -27,7 +27,7 @@ _VARYING = re.compile(r"[\d/\\]")  # a text that may hold a residual, a time or 
 
 
 def integers_in(value: Any) -> Integers:
-    return integers_among((path_text(path).lstrip("."), leaf) for path, leaf in leaves(value))
+    return integers_among((path_name(path), leaf) for path, leaf in leaves(value))
 
 
 def integers_among(named: Iterable[tuple[str, Any]]) -> Integers:

@@ -16,7 +16,7 @@ from adcheck.differences.vectors import Vector
 _MOST_ENTRIES = 2**21
 _MOST_PRODUCTS = 4096
 _TIMED = 8  # products
-# What is recorded must still be affordable on a machine that is this many times slower.
+# What is recorded should still be affordable on a machine that is this many times slower.
 _HEADROOM = 4
 
 
@@ -35,12 +35,12 @@ class Matrix:
             return None
         products = self._products(self._inputs.point, 1.0)
         next(products)  # it may compile
-        started, ends = time.process_time(), [time.perf_counter()]
-        ends += [time.perf_counter() for _ in itertools.islice(products, _TIMED)]
+        ends = [_clocks(), *(_clocks() for _ in itertools.islice(products, _TIMED))]
         if len(ends) == 1:
             return False
-        # Load and fewer threads add to the one clock, and more threads to the other.
-        costs = float(np.diff(ends).min()), (time.process_time() - started) / (len(ends) - 1)
+        # Load and fewer threads add to the one clock, and more threads to the other. A pause adds to both,
+        # but not in every product.
+        costs = np.diff(ends, axis=0).min(0).tolist()
         return None if self._count * min(costs) > seconds else self._count * max(costs) > seconds / _HEADROOM
 
     def at(self, point: Vector, factor: float) -> np.ndarray:
@@ -58,3 +58,7 @@ class Matrix:
                 seed = np.zeros(self._seeded.size)
                 seed[position] = factor
                 yield product(self._seeded.rounded(seed, slice(None)))
+
+
+def _clocks() -> tuple[float, float]:
+    return time.perf_counter(), time.process_time()

@@ -20,8 +20,9 @@ from adcheck.baseline.derivatives import Derivatives, usual_rtol, watched_rtol
 from adcheck.baseline.extras import Extras
 from adcheck.baseline.integers import Integers, integers_in
 from adcheck.baseline.nudging import RESIDUE, rounding_noise, single_precision_noise
-from adcheck.baseline.ordering import Order, Recorded
+from adcheck.baseline.ordering import Order
 from adcheck.baseline.readings import LISTED, SAFETY, Precision, noise_in, readings_of, rounded
+from adcheck.baseline.recorded import Recorded
 from adcheck.baseline.records import PASSING
 from adcheck.checking.layout import Layout
 from adcheck.checking.scene import Scene
@@ -33,7 +34,8 @@ from adcheck.problem import Argument, Problem
 from adcheck.results import Check
 
 _UNREPEATABLE = "it differs from run to run; seed its random generators"
-# A large derivative is taken whole if that takes this long at most. Its noise needs it several times over.
+# A large derivative that no baseline has whole is taken so if that takes this long at most. Its noise needs
+# it several times over.
 _MOST_SECONDS, _MOST_TIMES = 3.0, 10
 # A derivative that fails for one of these still has numbers.
 _BREACHES = ("broken condition", "broken contract", "broken promise")
@@ -85,9 +87,14 @@ class Witness:
         if not checks:
             return
         seen = [self._seen[_key(check)] for check in checks]
-        seconds = min(_MOST_SECONDS, self._timeout / _MOST_TIMES / len(self._seen))
-        wanted = _group(checks[0].backend), problem.point
-        names = (each for (name, point), each in self._recorded.items() if (_group(name), point) == wanted)
+        spare = min(_MOST_SECONDS, self._timeout / _MOST_TIMES / len(self._seen))
+        whole = {key for key, each in self._recorded.items() if each.is_whole}
+        seconds = [np.inf if _key(check) in whole else spare for check in checks]
+        names = (
+            each.names
+            for (name, _, point), each in self._recorded.items()
+            if each.names and (_group(name), point) == (_group(checks[0].backend), problem.point)
+        )
         order = Order(next(names, {}))
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
             try:
@@ -128,7 +135,8 @@ class _Point:
         self._problem, self._backend, self._order = problem, backend, order
         self._is_numb = False
 
-    def measure(self, checks: Sequence[Check], seen: Sequence[_Seen], seconds: float) -> None:
+    def measure(self, checks: Sequence[Check], seen: Sequence[_Seen], seconds: Sequence[float]) -> None:
+        """Each check's `seconds` may go to taking its derivative whole, once."""
         shared = Fingerprint(
             inputs=input_readings(self._backend.inputs),
             constants=constant_readings(self._problem, self._backend),
@@ -144,18 +152,16 @@ class _Point:
         if earlier := [each.value for each in seen if each.value is not None]:
             first = self._first(earlier[0])
             value = self._value(first, earlier[0])
-            shared.is_half = _epsilon(first) > SINGLE_EPSILON
+            shared.is_half = first.coarsest > SINGLE_EPSILON
         if first or any(supplied):
             with suppress(Exception):  # if a baseline has them, it will miss them
                 called = first or self._first()
-                unit = (
-                    SINGLE_EPSILON if self._is_numb else _epsilon(first) if first else called.inputs.epsilon
-                )
+                unit = SINGLE_EPSILON if self._is_numb else first.coarsest if first else called.inputs.epsilon
                 compared = {name for each in supplied if each for name in each.names.get("compared", ())}
                 integers = next((each.integers for each in seen if each.integers), {})
                 Extras(called, self._order).add_outputs(shared, integers, unit, compared)
-        derivatives = Derivatives(self._problem, self._is_numb, seconds)
-        for check, own, given in zip(checks, seen, supplied, strict=True):
+        derivatives = Derivatives(self._problem, self._is_numb)
+        for check, own, given, spare in zip(checks, seen, supplied, seconds, strict=True):
             rtol = next(each for each in (own.rtol, self._problem.rtol, DOUBLE_RTOL) if each is not None)
             found = replace(shared, rtol=rtol, unresolved=check.too_small if check.status in PASSING else 0)
             if given:
@@ -169,7 +175,7 @@ class _Point:
                     found.shapes = ", ".join("x".join(map(str, each.shape)) or "()" for each in blocks)
                 if check.status != "error" and (not check.failure or check.reason in _BREACHES):
                     with suppress(Exception):  # if a baseline has its numbers, it will miss them
-                        found = derivatives.added_to(found, self._for(check, first), check)
+                        found = derivatives.added_to(found, self._for(check, first), check, spare)
             if check.reason == _MISFIT:
                 with suppress(Exception):  # likewise
                     called = self._for(check, first or self._first())
@@ -228,7 +234,7 @@ class _Point:
 
     def _value(self, first: FirstOrder, earlier: Vector) -> Readings:
         inputs, outputs, value = first.inputs, first.output.layout, first.value
-        epsilon = _epsilon(first)
+        epsilon = first.coarsest
 
         def again(point: Vector, _: float) -> Vector:
             return first.output.vector(first.backend.function(*inputs.values(point)))
@@ -249,10 +255,6 @@ class _Point:
         rtol = min(watched_rtol(first, epsilon), np.inf if self._problem.rtol is None else self._problem.rtol)
         precision = Precision.held_to(rtol, 0.0, epsilon)
         return readings_of(value, noise, precision, lambda at: str(outputs.place(at)))
-
-
-def _epsilon(first: FirstOrder) -> float:
-    return max(first.inputs.epsilon, first.output.layout.epsilon)
 
 
 def _tidied(readings: Readings) -> Readings:

@@ -52,7 +52,10 @@ def moves(old: Record, new: Record) -> Iterator[str]:
         if how := _derivative_move(was, now, new.derivative):
             yield f"{name} moved: {how}" if now.gradient else f"{name} can no longer be measured"
         elif was.matrix and not now.matrix and (old.backend, was.form) == (new.backend, now.form):
-            yield f"{name} has become too slow to take whole, so its small entries cannot be compared"
+            yield (
+                f"{name} was not taken whole, so its small entries can be compared only if "
+                "`adcheck run` is given this baseline"
+            )
     elif not _worsening(old, new) and (how := _move_of_a_failure(old, new)):
         yield f"{name} is a known failure, but its numbers moved: {how}"
     if was.value:
@@ -81,7 +84,6 @@ def gained(old: Record, new: Record) -> bool:
         return True
     return (
         now.rtol < was.rtol
-        or bool(now.matrix and was.form == now.form and not (was.matrix or now.is_slow))
         or any(label.startswith(CROSSED) for label in now.value.keys() - was.value.keys())
         or now.is_custom > was.is_custom
         or now.constants.keys() != was.constants.keys()

@@ -7,21 +7,10 @@ one that was left free. Then reordering and renaming change no number, and swapp
 import re
 from collections.abc import Iterable, Sequence
 
-from adcheck.baseline.file import Entry
 from adcheck.checking.layout import Layout
 from adcheck.fingerprint import Names
 
-Recorded = dict[tuple[str, int], Names]  # by backend and point
-
 _ITEM, _ITEMS = re.compile(r"(.*)\[(\d+)\]"), re.compile(r"(.*)\[(\d+):(\d+)\]")
-
-
-def recorded_names(entry: Entry | None) -> Recorded:
-    return {
-        (record.backend, record.point): record.fingerprint.names
-        for record in (entry.checks if entry else ())
-        if record.fingerprint and record.fingerprint.names
-    }
 
 
 class Order:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from adcheck import api
 from adcheck.backends import registry
 from adcheck.baseline.measuring import Witness, give_up
-from adcheck.baseline.ordering import Recorded
+from adcheck.baseline.recorded import Recorded
 from adcheck.baseline.terms import terms_of
 from adcheck.blaming.summary import name_the_culprit
 from adcheck.checking.scene import Observer, Scene

@@ -77,8 +77,7 @@ class Court:
             step=max(needed, FULL_STEP if needed > slope.step.min() / RATIO else self.probe.first_step),
             outputs=gaps > slope.error,
         )
-        # A bump may have been lost among the other entries of a group.
-        self.probe.bump_widths[line.entries[np.isinf(self.probe.bump_widths[line.entries])]] = np.nan
+        self.probe.reopen_bump(entry)
         reading = self.comparer.read(line, goal)
         slope = _per_unit(reading)
         got = self.claim.disputed_column(entry, slope, reading.gap, most=FEW)

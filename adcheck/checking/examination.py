@@ -5,14 +5,13 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
-from msgspec.structs import replace
 
 from adcheck.checking.agreement import Passed, agrees
 from adcheck.checking.claim import Claim
 from adcheck.checking.comparing import Comparer
 from adcheck.checking.gross_errors import gross_error
 from adcheck.checking.inquiry import Watcher, inquire
-from adcheck.checking.layout import Layout
+from adcheck.checking.layout import Layout, widened
 from adcheck.checking.ledger import Ledger, Tolerance
 from adcheck.checking.own_precision import in_own_precision
 from adcheck.checking.subject import Subject
@@ -24,8 +23,7 @@ from adcheck.differences.probe import Probe, natural_lengths
 from adcheck.differences.vectors import Vector, random_weights
 from adcheck.precision import BFLOAT16_EPSILON, DOUBLE_EPSILON, SINGLE_EPSILON, epsilon_of, is_double
 from adcheck.problem import Problem
-from adcheck_engine.extend import default_rtol, is_differentiable
-from adcheck_engine.structures import map_leaves
+from adcheck_engine.extend import default_rtol
 
 
 class Examined(NamedTuple):
@@ -194,10 +192,7 @@ class Examiner:
     def _in_double_precision(self, subject: Subject) -> Subject | None:
         """The subject at the same point in float64, if it then returns float64 and about the same value."""
         try:
-            arguments = subject.inputs.arguments
-            wide = self.remake(
-                Layout([replace(each, value=map_leaves(_widened, each.value)) for each in arguments])
-            )
+            wide = self.remake(widened(subject.inputs.arguments))
         except Exception:
             return None
         if not is_double(wide.outputs.epsilon) or wide.value.shape != subject.value.shape:
@@ -210,8 +205,3 @@ class Examiner:
         # Terms that cancel, as in exp(x) - 1, leave the rounding of numbers near 1.
         is_alike = gap <= thresholds.MOST_DIFFERENT * scale + thresholds.CLEAN * SINGLE_EPSILON
         return wide if is_alike else None
-
-
-def _widened(leaf: Any) -> Any:
-    is_array = is_differentiable(leaf) and hasattr(leaf, "dtype")
-    return leaf.astype(np.result_type(leaf, np.float64)) if is_array else leaf

@@ -5,13 +5,14 @@ from collections.abc import Iterable, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from adcheck.differences.vectors import Index, Vector
 from adcheck.leaves import is_subclassed, mask_of, with_numbers
 from adcheck.precision import DOUBLE_EPSILON, epsilon_of, rounded_to
 from adcheck.problem import Argument, InvalidProblem
 from adcheck_engine.extend import is_differentiable
-from adcheck_engine.structures import is_structure, leaves, map_leaves, path_text
+from adcheck_engine.structures import is_structure, leaves, map_leaves, path_name
 
 Part = Literal["", "real", "imag"]
 
@@ -130,7 +131,7 @@ class Layout:
         for argument in arguments:
             for path, leaf in leaves(argument.value):
                 if is_differentiable(leaf):
-                    name = (argument.name + path_text(path)).lstrip(".")
+                    name = path_name(path, argument.name)
                     structure = argument.structure if not path or np.ndim(leaf) > 1 else None
                     hidden = mask_of(leaf) if unmasked_only else None
                     self.blocks.append(Block(name, leaf, self.size, structure, steppable_only, hidden))
@@ -227,3 +228,13 @@ class Layout:
     def place(self, coordinate: int) -> Place:
         position = bisect.bisect_right(self._in_order, coordinate, key=lambda block: block.stop)
         return self._in_order[position].place(coordinate)
+
+
+def widened(arguments: Sequence[Argument], dtype: Any = np.float64) -> Layout:
+    """Of the same inputs, in at least that precision."""
+
+    def wide(leaf: Any) -> Any:
+        is_array = is_differentiable(leaf) and hasattr(leaf, "dtype")
+        return leaf.astype(np.result_type(leaf, dtype).name) if is_array else leaf
+
+    return Layout([replace(each, value=map_leaves(wide, each.value)) for each in arguments])

@@ -165,6 +165,11 @@ class FirstOrder:
         if backend.reference is not backend.function:
             self.reference_value = self.evaluate(inputs.point.copy())
 
+    @property
+    def coarsest(self) -> float:
+        """The epsilon of the least precise input or output."""
+        return max(self.inputs.epsilon, self.output.layout.epsilon)
+
     def values(self, point: Vector | None = None) -> list[Any]:
         return self.inputs.values((self.inputs.point if point is None else point).copy())
 

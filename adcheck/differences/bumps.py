@@ -48,8 +48,7 @@ def _bump_width(ladder: Ladder) -> float:
     """As a step. It is infinite if no output has a bump, and NaN if some could not tell."""
     line, probe, lowest = ladder.line, ladder.line.probe, min(ladder.fits)
     fit, step, sign = ladder.fits[lowest], line.step(lowest), ladder.side or 1
-    floor = ladder.floor(fit)
-    is_clean = fit.misfit <= CLEAN * floor
+    floor, is_clean = ladder.floor(fit), ladder.is_clean(fit)
     nothing = math.inf if is_clean.all() else math.nan
     # An input of zero counts as rounded like one of its length, so that a guard such as `+ 1e-30` is no bump.
     noise = CLEAN * MISFITS * (floor + max(line.grain, probe.space.epsilon) * np.abs(fit.slope))

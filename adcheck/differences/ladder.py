@@ -46,18 +46,20 @@ class Ladder:
         # Many entries cannot all take exact steps.
         return floor if line.is_single else floor + line.grain / 4 * np.abs(fit.slope)
 
+    def is_clean(self, fit: Fit) -> Vector:
+        return fit.misfit <= CLEAN * self.floor(fit)
+
     def visit(self, rung: int) -> None:
         fit = self.fits[rung] = self.line.fit(rung, self.side)
-        floor, window, probe = self.floor(fit), Window(self.line, rung, self.side), self.line.probe
-        clean = fit.misfit <= CLEAN * floor
+        window, probe, clean = Window(self.line, rung, self.side), self.line.probe, self.is_clean(fit)
         # A random function never fits, so only one that does not is called again at its own point.
         if not (probe.was_repeated or clean.all()) and (fit.is_rough & ~clean).any() and probe.repeat(1):
-            clean = fit.misfit <= CLEAN * (floor := self.floor(fit))
+            clean = self.is_clean(fit)
         if len(self.fits) == 1 and clean.all():
-            self.best, self.is_anchored, self.top[:] = self._interval(rung, floor), clean, rung
+            self.best, self.is_anchored, self.top[:] = self._interval(rung, self.floor(fit)), clean, rung
             return
         if not clean.all() and learn_quantum(window):
-            clean = fit.misfit <= CLEAN * self.floor(fit)
+            clean = self.is_clean(fit)
         rough = ~clean & fit.is_rough
         if len(self.fits) > 1 and rung == min(self.fits):
             above = min(each for each in self.fits if each > rung)
@@ -83,10 +85,10 @@ class Ladder:
         low, high = self.top.copy(), self.ceiling.copy()
         for rung in sorted(self.fits):
             fit = self.fits[rung]
-            interval = value, error, _, floor, _ = self._interval(rung, self.floor(fit))
+            interval = value, error, *_ = self._interval(rung, self.floor(fit))
             below, above, is_open = value - MARGIN * error, value + MARGIN * error, np.isinf(self.ceiling)
             overlaps = is_open & (above >= low) & (below <= high) & np.isfinite(error)
-            clean = overlaps & (fit.misfit <= CLEAN * floor)
+            clean = overlaps & self.is_clean(fit)
             # The error bar allows for a smooth function's truncation, so the ceiling itself may be best.
             is_sharper = (clean | (overlaps & self.is_anchored & ~fit.is_rough)) & (error < best[1])
             is_first = ~self.is_anchored & (clean | (np.isinf(best[1]) & np.isfinite(error)))

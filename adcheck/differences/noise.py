@@ -153,10 +153,9 @@ def learn_noise(window: Window, rough: Vector, is_anchored: Vector) -> bool:
 def _is_a_count(quantum: Vector, probe: Probe) -> Vector:
     """Jumps of 1, as from `floor`, are meant, unless single or half precision is that coarse there."""
     magnitude = probe.magnitude
+    # Where most outputs are rounded inside, large units make that rounding whole.
     if np.mean(probe.noise > COARSE * probe.epsilon * magnitude + RESIDUE) > 1 / 2:
-        return np.zeros(
-            len(quantum), bool
-        )  # most outputs are rounded inside, and large units make that whole
+        return np.zeros(len(quantum), bool)
     # A few whole numbers may all be even by chance.
     is_whole = (quantum >= 1) & (quantum < DISTINCT)
     return is_whole & (quantum > ROUNDING_OF_VALUE * magnitude) & (quantum < HALF_EPSILON / 2 * magnitude)

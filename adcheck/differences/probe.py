@@ -50,6 +50,11 @@ class Probe:
         self.saw_roughness = False  # that noise does not explain
         self.bump_widths = np.full(len(point), np.nan)  # of each entry, once looked for; infinite for none
 
+    def reopen_bump(self, entry: int) -> None:
+        """One that was not found may have been lost among the other entries of a group."""
+        if self.bump_widths[entry] == np.inf:
+            self.bump_widths[entry] = np.nan
+
     @property
     def first_step(self) -> float:
         return min(FIRST_STEP * self.relative_noise ** (1 / 5), LONGEST_FIRST_STEP)

@@ -19,7 +19,7 @@ from adcheck.scenarios.scenario import Scenario
 from adcheck.verdicts import conclude
 
 if TYPE_CHECKING:
-    from adcheck.baseline.ordering import Recorded
+    from adcheck.baseline.recorded import Recorded
 
 Value = TypeVar("Value")
 
@@ -49,7 +49,7 @@ def run_all(
 ) -> None:
     """Give each scenario's position and result to `on_result`, as they finish.
 
-    `recorded` has, by id, the order in which a baseline wants the fingerprints taken.
+    `recorded` has, by id, how a baseline wants the fingerprints taken.
     """
 
     def deliver(position: int, finished: Finished[Result]) -> None:

@@ -5,19 +5,16 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from msgspec.structs import replace
 
 from adcheck.against.comparison import plain_backend
 from adcheck.backends import open_backend
 from adcheck.backends.base import Backend
-from adcheck.checking.layout import Layout
+from adcheck.checking.layout import Layout, widened
 from adcheck.checking.subject import FirstOrder
 from adcheck.differences.vectors import Vector
 from adcheck.problem import Problem
 from adcheck.searching.smoothness import Texture, texture
 from adcheck.searching.values import largest
-from adcheck_engine.extend import is_differentiable
-from adcheck_engine.structures import map_leaves
 
 
 class Forward:
@@ -71,7 +68,7 @@ class Forward:
     @property
     def epsilon(self) -> float:
         """Of the sharpest truth."""
-        return max(self.sharpest.inputs.epsilon, self.sharpest.output.layout.epsilon)
+        return self.sharpest.coarsest
 
     def texture(self, rng: np.random.Generator, entry: int | None = None) -> Texture:
         truth = self.sharpest
@@ -89,16 +86,6 @@ class Forward:
         return _called(self.truth)
 
 
-def widened(backend: Backend, dtype: Any) -> Layout:
-    """Its inputs, in at least that precision."""
-
-    def wide(leaf: Any) -> Any:
-        is_array = is_differentiable(leaf) and hasattr(leaf, "dtype")
-        return leaf.astype(np.result_type(leaf, dtype).name) if is_array else leaf
-
-    return Layout([replace(each, value=map_leaves(wide, each.value)) for each in backend.inputs])
-
-
 def _called(backend: Backend, dtype: Any = None) -> FirstOrder:
     with backend.session():
-        return FirstOrder(backend, widened(backend, dtype) if dtype else Layout(backend.inputs))
+        return FirstOrder(backend, widened(backend.inputs, dtype) if dtype else Layout(backend.inputs))

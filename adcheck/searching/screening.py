@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from adcheck.checking.layout import Layout
+from adcheck.checking.layout import Layout, widened
 from adcheck.checking.second_order import second_order
 from adcheck.checking.subject import Subject
 from adcheck.differences.noise import suspected_epsilon
@@ -17,7 +17,7 @@ from adcheck.differences.vectors import Vector, random_weights, typical
 from adcheck.options import SECOND_ORDER
 from adcheck.precision import SINGLE_EPSILON, is_double
 from adcheck.searching import limits
-from adcheck.searching.forward import Forward, widened
+from adcheck.searching.forward import Forward
 from adcheck.searching.smoothness import lengths_at
 from adcheck_engine.extend import Audit, auditing
 
@@ -119,7 +119,7 @@ class _Look:
         ):
             return False
         inputs, weights = (
-            widened(own.backend, np.float64) if self._is_narrow else own.inputs,
+            widened(own.backend.inputs) if self._is_narrow else own.inputs,
             self._weights(claims[0]),
         )
         truth = _Truth(inputs, lambda point: own.output.vector(own.backend.reference(*inputs.values(point))))

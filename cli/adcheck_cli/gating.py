@@ -19,7 +19,7 @@ from adcheck_reports import run_text
 
 if TYPE_CHECKING:
     from adcheck.baseline.gate import Gate
-    from adcheck.baseline.ordering import Recorded
+    from adcheck.baseline.recorded import Recorded
 
 
 @dataclass
@@ -60,7 +60,7 @@ class Judge:
 
             with refusing_unusable_files():
                 self._gate = open_gate(requested.baseline, scopes, ids, updating=requested.update_baseline)
-            self.recorded = {id: self._gate.names_of(self._gate.places.stored(id)) for id in ids}
+            self.recorded = {id: self._gate.recorded_for(self._gate.places.stored(id)) for id in ids}
             self._recording = shlex.join([*command, "--baseline", requested.baseline, "--update-baseline"])
 
     def show(self, result: Result) -> None:

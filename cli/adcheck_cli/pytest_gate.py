@@ -113,7 +113,7 @@ class Judging:
             self._strays += 1
             return check()
         id = f"{self._test}{CALL_MARK}{self._calls + len(self._fresh) + 1}"
-        self._fresh.append(result := measured_call(check, self._gate.names_of(id)))
+        self._fresh.append(result := measured_call(check, self._gate.recorded_for(id)))
         return result
 
     def _run_scenario(self, scenario: Scenario) -> Result:
@@ -122,7 +122,7 @@ class Judging:
             result = measured_scenario(
                 scenario,
                 lambda observer: run_scenario(scenario, observer=observer),
-                self._gate.names_of(self._test or ""),
+                self._gate.recorded_for(self._test or ""),
             )
         finally:
             asserting.supervisors.pop()

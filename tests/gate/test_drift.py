@@ -134,6 +134,14 @@ def test_data_that_no_seed_reaches_is_not_compared_and_says_so(project, record, 
     assert "a baseline cannot watch" in project.adcheck("run", "a.yaml", "--json", "-").out
 
 
+def test_a_pass_whose_derivative_could_not_be_taken_is_named(project, record, monkeypatch):
+    monkeypatch.setenv("ADCHECK_START_METHOD", "fork")
+    monkeypatch.setattr("adcheck.baseline.derivatives.Derivatives.added_to", lambda *_: 1 / 0)
+    record(project.write("a.yaml", "function: np.sin\ninputs: {x: 1.0}"))
+    said = project.adcheck("run", "a.yaml", "--baseline", "b.json").out
+    assert "a.yaml::a" in said.partition("numbers cannot be watched")[2]
+
+
 def test_becoming_unrepeatable_is_a_regression(drift):
     (found,) = drift("x * x", "x * x * W\nW = __import__('secrets').randbits(30) / 1e9", 3)
     assert "differs from run to run" in found

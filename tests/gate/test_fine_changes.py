@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from adcheck.baseline import matrices
+from adcheck.baseline import measuring
 
 GREEN = (0, [])
 
@@ -151,16 +151,20 @@ def test_the_hessian_of_a_small_output(edits, mode, size):
     assert not found[0] and "the hessian moved" in found[1]
 
 
-@pytest.mark.parametrize(("is_slow", "code"), [(True, 0), (False, 1)])
-def test_a_jacobian_that_can_no_longer_be_taken_whole(project, record, gate, monkeypatch, is_slow, code):
-    """That is red, so one that was close to it is not recorded."""
+@pytest.mark.parametrize(("then", "now"), [(1e9, 0), (0, 1e9)], ids=["slower", "faster"])
+def test_the_clock_has_no_say_once_a_jacobian_is_recorded(project, record, gate, monkeypatch, then, now):
+    def write(entry):
+        code = DENSE.replace("$", f"A[17, 123] = {entry}")
+        project.write("a.yaml", json.dumps({"code": code, "inputs": {"x": normal(200)}, "timeout": 1000}))
+
     monkeypatch.setenv("ADCHECK_START_METHOD", "fork")
-    project.write("a.yaml", json.dumps({"code": DENSE.replace("$", ""), "inputs": {"x": normal(200)}}))
-    monkeypatch.setattr(matrices.Matrix, "is_slow", lambda *_: is_slow)
+    monkeypatch.setattr(measuring, "_MOST_SECONDS", then)
+    write(1e-20)
     record("a.yaml")
+    monkeypatch.setattr(measuring, "_MOST_SECONDS", now)
     assert gate("a.yaml") == GREEN
-    monkeypatch.setattr(matrices.Matrix, "is_slow", lambda *_: None)
-    assert gate("a.yaml")[0] == code
+    write(2e-20)  # which shows only in the whole
+    assert gate("a.yaml")[0] == bool(then)
 
 
 @pytest.mark.parametrize(

@@ -76,8 +76,7 @@ def test_one_small_entry_of_a_dense_jacobian(project, record, gate, shape, entry
     record("a.yaml")
     assert Path("b.json").stat().st_size < 1_500
     write(entry, "1e-12")  # as another BLAS would, in an ill-conditioned solve
-    # The clock decides whether the largest is also taken whole, which may add a note.
-    assert gate("a.yaml")[0] == 0
+    assert gate("a.yaml") == GREEN
     write(entry * 1.01)
     assert is_red(gate("a.yaml"), "moved: in at least one")
 

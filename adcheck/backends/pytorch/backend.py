@@ -37,7 +37,7 @@ from adcheck.problem import Argument, InvalidProblem
 from adcheck.results import Mismatch
 from adcheck_engine import MissingRuleError
 from adcheck_engine.extend import is_differentiable
-from adcheck_engine.structures import Path, leaves, map_leaves, path_text
+from adcheck_engine.structures import Path, leaves, map_leaves, path_name, path_text
 
 
 class _ParameterName(str):
@@ -212,14 +212,14 @@ class Torch(Framework):
                 self._find_auxiliary_outputs()
         if not self.auxiliary or self.problem.against is not None:
             return found
-        return [(path, leaf) for path, leaf in found if self._output_name(path) not in self.auxiliary]
+        return [(path, leaf) for path, leaf in found if path_name(path) not in self.auxiliary]
 
     def _find_auxiliary_outputs(self) -> None:
         given, primals = self._given, self._own_primals()
         with self.context():
             returned, marked = marked_tensors(lambda: self._apply(self._assemble(primals, None)))
         self._given = given
-        names = [self._output_name(path) for path, leaf in self._leaves(returned) if id(leaf) in marked]
+        names = [path_name(path) for path, leaf in self._leaves(returned) if id(leaf) in marked]
         self.auxiliary.update(names)
         self._leave_out(
             [f"output {name} is marked as not differentiable, so it is left out" for name in names]
@@ -264,7 +264,7 @@ class Torch(Framework):
             if not surroundings.is_wide:
                 self._contract = Contract(self, self._pass(primals, outputs), surroundings)
             self._detached_outputs = {
-                self._output_name(path)
+                path_name(path)
                 for path, each in zip(self._paths, outputs, strict=True)
                 if not each.requires_grad
             }

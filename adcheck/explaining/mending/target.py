@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from adcheck.backends import open_backend
 from adcheck.checking.examination import probe_of
-from adcheck.checking.layout import Layout
+from adcheck.checking.layout import Layout, widened
 from adcheck.checking.ledger import WrongEntry
 from adcheck.checking.second_order import second_order
 from adcheck.checking.subject import FirstOrder, Subject
@@ -25,8 +25,6 @@ from adcheck.differences.vectors import Vector, norm, random_weights, typical
 from adcheck.explaining.mending.limits import MIXTURES, MOST_ENTRIES
 from adcheck.precision import SINGLE_EPSILON, epsilon_of, is_double
 from adcheck.problem import Problem
-from adcheck_engine.extend import is_differentiable
-from adcheck_engine.structures import map_leaves
 
 # The relative error allowed to a claim: well above its rounding, and below what any slip leaves.
 _LEAST_SLACK, _SLACK_EXPONENT = 1e-7, 0.6
@@ -64,8 +62,7 @@ class Target:
         self._own_epsilon = inputs.epsilon
         if not is_double(inputs.epsilon):
             with contextlib.suppress(Exception):
-                wide = [replace(each, value=map_leaves(_widened, each.value)) for each in inputs.arguments]
-                return FirstOrder(self.backend, Layout(wide))
+                return FirstOrder(self.backend, widened(inputs.arguments))
         return FirstOrder(self.backend, inputs)
 
     def _open(self) -> Subject:
@@ -194,11 +191,6 @@ class Target:
     def residual(self, claim: Vector) -> Vector:
         """In units of the slack, so that a right claim leaves nothing above 1."""
         return (claim[self._is_known] - self._truth) / self._slack
-
-
-def _widened(leaf: Any) -> Any:
-    is_array = is_differentiable(leaf) and hasattr(leaf, "dtype")
-    return leaf.astype(np.result_type(leaf, np.float64)) if is_array else leaf
 
 
 def is_right(residual: Vector | None) -> bool:

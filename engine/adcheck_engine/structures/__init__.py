@@ -208,3 +208,8 @@ def cell_contents(cell: types.CellType) -> Any:
 def path_text(path: Path) -> str:
     """`.layers[0].weight`. Dict keys that are names are written like fields."""
     return "".join(f".{key}" if isinstance(key, str) and key.isidentifier() else f"[{key!r}]" for key in path)
+
+
+def path_name(path: Path, root: str = "") -> str:
+    """`params.layers[0].weight`, or without a `root`, `layers[0].weight`."""
+    return (root + path_text(path)).lstrip(".")
