@@ -1,18 +1,17 @@
 """How far a right claim may be off in one entry, through its own rounding or a solver that stops early."""
 
 import functools
-from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from adcheck.checking.claim_rounding import ClaimRounding
 from adcheck.checking.comparing import Comparer, Reading
 from adcheck.differences.climbing import Goal
 from adcheck.differences.line import Line
 from adcheck.differences.slopes import Slope
-from adcheck.differences.switches import jumps_nearby
+from adcheck.differences.switches import jumps_of_a_pull
 from adcheck.differences.thresholds import (
     ADEQUATE,
-    BEYOND_DOUBT,
     CLEAN,
     COARSE,
     CONVICTING,
@@ -20,12 +19,9 @@ from adcheck.differences.thresholds import (
     FULL_STEP,
     LONGEST_FIRST_STEP,
     MARGIN,
-    NUDGES,
-    RESIDUE,
     RESOLVED,
     SAMPLE,
     SOLVER_ERROR,
-    STEADINESS_SAMPLES,
     TREADS,
 )
 from adcheck.differences.vectors import Vector, norm
@@ -35,76 +31,35 @@ from adcheck.precision import DOUBLE_EPSILON, SINGLE_EPSILON
 class Allowances:
     def __init__(self, comparer: Comparer) -> None:
         self.comparer, self.probe, self.claim = comparer, comparer.probe, comparer.claim
-        self.nudge = comparer.claim.rounding
+        self.nudge, self.rounding = comparer.claim.rounding, ClaimRounding(comparer)
 
     def for_entry(
         self, line: Line, reading: Reading, outputs: np.ndarray, got: Vector, gaps: Vector
     ) -> tuple[Vector, Vector]:
         """In each of these outputs; and whether the claim there is off at the point alone."""
-        allowed, is_isolated = self._claims_own_rounding(reading, outputs, got, gaps)
+        allowed, is_isolated = self.rounding.at(reading, outputs, got, gaps)
         allowed += self._residue(line, reading.slope)[outputs] + self._lost_in_rounding(
             line, reading, outputs
         )
-        allowed += self._claims_tread(int(line.entries[0]), outputs, got, gaps)
-        allowed += DISTINCT * self.claim.residues[line.entries[0]]
-        solver = (got != 0) * self._solver_error(int(line.entries[0]), gaps)
+        entry = int(line.entries[0])
+        allowed += DISTINCT * self.claim.residues[entry]
+        most = _most_from_a_solver(self.comparer, entry)
+        solver = (got != 0) * self._solver_error(entry, gaps, most)
         if (is_excused := (gaps > allowed) & (gaps <= allowed + solver)).any():
             solver[is_excused & self._is_a_slip(line, reading, outputs, got)] = 0
         allowed += solver
-        return allowed + self._pull_of_a_start(line, outputs, gaps, gaps > allowed), is_isolated
+        is_open = (gaps > allowed) & (np.abs(got) + gaps <= DISTINCT * most)
+        return allowed + self._pull_of_a_start(line, outputs, is_open, most), is_isolated
 
-    def _pull_of_a_start(self, line: Line, outputs: np.ndarray, gaps: Vector, is_open: Vector) -> Vector:
+    def _pull_of_a_start(self, line: Line, outputs: np.ndarray, is_open: Vector, most: float) -> Vector:
         """A first guess or a bracket moves a solver's result a little, and a right claim leaves that out.
 
         Such an error jumps back whenever the solver takes one more step. A term that is missing does not.
         """
-        most = _most_from_a_solver(self.comparer, int(line.entries[0]))
-        if not (is_open := is_open & (gaps <= most)).any():
+        if not is_open.any():
             return np.zeros(len(outputs))
-        jumps = jumps_nearby(line, int(outputs[is_open][0]))[outputs]
-        return np.minimum(COARSE * jumps / line.span, most)
-
-    def _claims_own_rounding(
-        self, reading: Reading, outputs: np.ndarray, got: Vector, gaps: Vector
-    ) -> tuple[Vector, Vector]:
-        """How far the claim scatters when the point moves in its last bits; and where only the point is off.
-
-        Scaling the point keeps its zeros and ties. A claim that is wrong at one special value differs from
-        its neighbours too, but they agree with each other.
-        """
-        if not len(outputs):
-            return np.zeros(0), np.zeros(0, bool)
-        probe, entry, length = self.probe, int(reading.entries[0]), float(reading.direction[0])
-        # A function that rounds inside has coarser last bits, but a nudge stays far short of a step.
-        shortest = (
-            float(reading.slope.reach[outputs].min()) * length / probe.sizes[entry] * ADEQUATE / NUDGES[-1]
-        )
-        unit, samples = max(self.nudge, min(2 * probe.precision, shortest)), []
-
-        def shift_at(nudge: float) -> Vector:
-            point = probe.point * (1 + nudge * unit)
-            point[entry] = point[entry] or nudge * RESIDUE**0.5 * length
-            return self.comparer.claimed_at(point, entry, outputs) - got
-
-        for nudge in NUDGES:
-            samples.append(shift_at(nudge))
-            if len(samples) > 1 and (BEYOND_DOUBT * np.abs(samples) <= gaps).all():
-                return np.zeros(len(outputs)), np.zeros(len(outputs), bool)
-        (offset, rise), scatter = _trend(NUDGES, np.nan_to_num(samples, posinf=0, neginf=0))
-        allowed = DISTINCT * (2 * scatter + np.abs(rise) * self.nudge / unit / MARGIN)
-        is_plain = gaps * length <= COARSE * self.nudge * (probe.magnitude + self.comparer.moves)[outputs]
-        is_doubted = (gaps <= allowed) & ~is_plain & (COARSE * NUDGES[-1] * unit < RESOLVED)
-        is_singular = _fades(shift_at, scatter, is_doubted)
-        return np.where(is_singular, 0, allowed), is_singular | (np.abs(offset) > gaps / 2)
-
-    def _claims_tread(self, entry: int, outputs: np.ndarray, got: Vector, gaps: Vector) -> Vector:
-        """A claim whose terms cancel, as in `tanh(x)**2 - 1`, moves in jumps. Those are its rounding."""
-        most = np.minimum(CLEAN * self.nudge, RESOLVED * np.abs(got))
-        jumps, nudge = np.zeros(len(got)), self.nudge
-        while ((jumps == 0) & (gaps <= most)).any() and (nudge := nudge * TREADS) < RESOLVED:
-            shifts = np.abs(self.comparer.claimed_at(self.probe.point * (1 + nudge), entry, outputs) - got)
-            jumps = np.where((jumps == 0) & (shifts > CLEAN * self.nudge * np.abs(got)), shifts, jumps)
-        return np.minimum(CONVICTING * jumps, most)
+        jumps = jumps_of_a_pull(line, int(outputs[is_open][0]))[outputs]
+        return np.maximum(np.minimum(COARSE * jumps / line.span, most), TREADS * jumps / line.span)
 
     def _residue(self, line: Line, slope: Slope) -> Vector:
         """Where terms cancel to a slope of zero, a claim keeps the rounding of the output's other slopes."""
@@ -146,16 +101,15 @@ class Allowances:
         changes = [self.probe.change(slice(None), times * step) for times in (2, -2)]
         return np.minimum(np.nan_to_num(np.abs(changes)).max(0), max(self.probe.magnitude.max(), 1))
 
-    def _solver_error(self, entry: int, gaps: Vector) -> float:
+    def _solver_error(self, entry: int, gaps: Vector, most: float) -> float:
         """An iterative solver leaves an error of one size in every entry, large and small.
 
         A slip in a small entry leaves the large ones exact. So the allowance is what most of them show.
         """
-        lengths, most = self.comparer.lengths, _most_from_a_solver(self.comparer, entry)
         if not (gaps <= most).any():
             return 0.0
         error, effect = self._error_in_large_entries
-        return min(most, TREADS * min(error, effect / lengths[entry]))
+        return min(most, TREADS * min(error, effect / self.comparer.lengths[entry]))
 
     @functools.cached_property
     def _error_in_large_entries(self) -> tuple[float, float]:
@@ -213,31 +167,6 @@ class Allowances:
 def _most_from_a_solver(comparer: Comparer, entry: int) -> float:
     sizes, lengths = np.nan_to_num(comparer.claim.sizes, posinf=0), comparer.lengths
     return SOLVER_ERROR * min(norm(sizes), norm(sizes * lengths) / lengths[entry])
-
-
-def _trend(nudges: Sequence[float], shifts: np.ndarray) -> tuple[np.ndarray, Vector]:
-    """The straight line through each output's shifts, and how far they scatter about it."""
-    trend = np.polynomial.polynomial.polyfit(nudges, shifts, 1)
-    return trend, np.abs(shifts - np.polynomial.polynomial.polyval(nudges, trend).T).max(0)
-
-
-def _fades(shift_at: Callable[[float], Vector], scatter: Vector, is_doubted: Vector) -> Vector:
-    """Whether the scatter is gone a few thousand floats away. Rounding at the point would not be.
-
-    It then comes from a formula that is singular at the point, as `expm1(k) / k` is at zero. The point has
-    a case of its own, which that rounding does not excuse.
-    """
-    nudges: list[float] = []
-    shifts = []
-    for nudge in COARSE * np.geomspace(NUDGES[0], NUDGES[-1], STEADINESS_SAMPLES):
-        if not is_doubted.any():
-            break
-        nudges.append(nudge)
-        shifts.append(shift_at(nudge))
-        is_doubted = is_doubted & np.isfinite(shifts[-1])
-        if len(shifts) > 2:
-            is_doubted &= TREADS * _trend(nudges, np.where(is_doubted, shifts, 0))[1] < scatter
-    return is_doubted
 
 
 def _shares(reading: Reading, outputs: np.ndarray, got: Vector) -> tuple[Vector, Vector]:

@@ -99,6 +99,8 @@ class Court:
         tested = outputs[~is_steady]
         is_steady[~is_steady] = self._is_steady(entry, reading, tested, got[tested], gaps[tested])
         claim_jumps = is_isolated[is_large].any() or not is_steady.all()
+        tested = outputs[~is_steady]
+        is_steady[~is_steady] = self.allowances.rounding.breaks_down(reading, tested, gaps[tested])
         if len(outputs) == np.count_nonzero(accused) > 0 and (claim_jumps or np.any(slope.width)):
             faces = search_faces(self.comparer, line, reading, outputs, got)
             if faces.widened:
@@ -109,7 +111,9 @@ class Court:
         unsteady = outputs[~is_steady]
         accused[unsteady] = False
         moves = np.maximum(self.comparer.moves, np.abs(reading.slope.value))
-        is_unexplained = (gaps * line.span > RESOLVED * moves + reading.slope.floor)[unsteady].any()
+        # An entry may be tiny by chance, so a slope that it does have counts over the others' size.
+        effects = np.maximum(gaps * line.span, np.minimum(gaps, np.abs(slope.value)) * self.probe.sizes.max())
+        is_unexplained = (effects > RESOLVED * moves + reading.slope.floor)[unsteady].any()
         if accused.any() and self._is_the_slope_of_a_tread(line, reading.slope, got, accused):
             return Outcome(reading, doubt="staircase")
         on_stairs = self._is_the_slope_of_binary_stairs(line, slope, got, accused)

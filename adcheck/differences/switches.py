@@ -9,11 +9,13 @@ import functools
 import numpy as np
 
 from adcheck.differences.line import Line
+from adcheck.differences.probe import Probe
 from adcheck.differences.slopes import Slope
 from adcheck.differences.thresholds import (
     DISTINCT,
     FEW,
     HALVINGS,
+    LONGEST_FIRST_STEP,
     RESOLVED,
     ROUNDING_OF_VALUE,
     SWITCH_RANGE,
@@ -54,10 +56,30 @@ def learn_switch(line: Line, slope: Slope, rung: int, outputs: Vector) -> bool:
     return False
 
 
-def jumps_nearby(line: Line, output: int) -> Vector:
-    """Each output's jump at a place within a few lengths where `output` has one as small as rounding."""
-    probe, change = line.probe, functools.cache(line.change)
+def jumps_of_a_pull(line: Line, output: int) -> Vector:
+    """Each output's jump at a place within a few lengths where `output` has one as small as rounding.
+
+    Any input may change the solver's steps, so all move: together, and against the entry of `line`.
+    """
+    step, spread = np.zeros(len(line.probe.point)), line.probe.point / (SWITCH_RANGE[1] + 1)
+    step[line.entries] = line.direction
+    for way in (step, spread, np.where(step, -spread, 2 * spread)):
+        if (jumps := _jumps_along(line.probe, way, LONGEST_FIRST_STEP * step, output)).any():
+            break
+    return jumps
+
+
+def _jumps_along(probe: Probe, way: Vector, step: Vector, output: int) -> Vector:
+    """Only the effect of `step` is followed, which leaves out the large trend that would hide a jump."""
     rounding = ROUNDING_OF_VALUE * np.maximum(probe.magnitude, 1)
+
+    @functools.cache
+    def change_at(place: float) -> Vector:
+        return probe.change(slice(None), place * way)
+
+    @functools.cache
+    def change(place: float) -> Vector:
+        return probe.change(slice(None), place * way + step) - change_at(place)
 
     def departures(places: Vector) -> np.ndarray:
         """Of the rise between each two places, from the usual one."""
@@ -74,7 +96,8 @@ def jumps_nearby(line: Line, output: int) -> Vector:
             found = departures(places := np.linspace(places[at], places[at + 1], 5))
             at = np.argmax(found[:, output])
             # A solver's error jumps by about its own size. The rounding of a term that is meant does not.
-            least = DISTINCT * probe.noise + RESOLVED * np.abs(change(places[at]))
+            noise = probe.noise + probe.relative_noise * np.abs(change_at(places[at]))
+            least = DISTINCT * noise + RESOLVED * np.abs(change(places[at]))
             if not (is_distinct := found[at] > least)[output]:
                 break
         else:

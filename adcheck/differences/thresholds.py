@@ -115,6 +115,8 @@ FACES_TRIED = 250
 TIE_TRIALS = 12
 # Nudges of the point, in units of rounding, that roll the claim's own rounding errors afresh.
 NUDGES = (3.0, 7.0, 13.0, 22.0, 31.0)
+# Between these many floats from a tie, its rounding has faded. The first is short of the usual guard, 1e-12.
+BESIDE_A_TIE = (300.0, 30_000.0)
 
 # Cost
 

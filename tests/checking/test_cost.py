@@ -135,7 +135,7 @@ def test_an_entry_that_is_claimed_to_be_zero_is_followed_apart_from_the_rest():
         np.float32(np.geomspace(1e-12, 2, 70)),
         jacobian=lambda x: np.diag(-2 * x * np.exp(-(x**2)) * (np.arange(70) > 0)),
     ).checks
-    assert check.status == "fail" and check.calls <= 550
+    assert check.status == "fail" and check.calls <= 1200  # over 3,000 otherwise
 
 
 def test_a_wholly_random_function_is_given_up_on_at_once():

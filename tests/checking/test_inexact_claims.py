@@ -116,14 +116,25 @@ def test_a_solvers_error_does_not_excuse_a_slip_in_a_saturated_entry():
     assert [each.index for each in mismatches(lambda x: x / 7.8)] == [(6,)]
 
 
-def test_a_root_that_moves_a_little_with_its_bracket_has_no_slope_there():
+@pytest.mark.parametrize("xtol", [2e-12, 1e-8])
+def test_a_root_that_moves_a_little_with_its_bracket_has_no_slope_there(xtol):
     brentq = pytest.importorskip("scipy.optimize").brentq
 
     def root(p):
-        return brentq(lambda y: y * y - float(p[0]), 0, float(p[1]))
+        return brentq(lambda y: y * y - float(p[0]), 0, float(p[1]), xtol=xtol)
 
     for p in np.random.default_rng(0).uniform([0.3, 4], [3, 9], (10, 2)):
         assert adcheck.check(root, p, gradient=lambda p: np.array([0.5 / root(p), 0])).status == "pass"
+
+
+def test_a_solver_may_change_its_steps_only_with_another_input():
+    brentq = pytest.importorskip("scipy.optimize").brentq
+
+    def root(p):
+        return brentq(lambda y: np.expm1(y) - float(p[0]), 0, float(p[1]), xtol=1e-8)
+
+    for p in np.random.default_rng(2).uniform([0.3, 4], [3, 9], (15, 2)):
+        assert adcheck.check(root, p, gradient=lambda p: np.array([np.exp(-root(p)), 0])).status == "pass"
 
 
 def test_a_smooth_term_as_faint_as_a_brackets_pull_is_still_missing():

@@ -77,3 +77,11 @@ def test_a_function_that_is_off_in_one_call_of_several_does_not_pass(period):
         lambda x: x @ x + 0.3 * (next(count) % period == 0), np.linspace(1, 2, 3), gradient=double
     )
     assert (result.status, result.checks[0].reason) == ("inconclusive", "random")
+
+
+def test_an_unsettled_gap_in_a_tiny_entry_is_no_pass():
+    def gradient(x):
+        return np.array([2 * x[0], 3 - 3 * np.cos(x[1] * 1e15) ** 2])
+
+    point = np.array([1.3, 1e-17])
+    assert adcheck.check(lambda x: x[0] ** 2 + 3 * x[1], point, gradient=gradient).status == "inconclusive"
