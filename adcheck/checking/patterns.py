@@ -209,7 +209,8 @@ def _entry_by_entry(got: np.ndarray, expected: np.ndarray, slack: np.ndarray) ->
         is_simple = abs(factor - simple) * abs(expected[0]) <= slack[0] < 1e-3 * abs(expected[0])
         fits = (np.abs(got - factor * expected) <= 2 * max(abs(factor), 1) * slack).all()
         if (are_varied or is_simple) and fits and _is_clear(got - expected, slack):
-            return Pattern("factor", f"is {factor:.{_digits(factor - 1)}g} times what it should be")
+            digits = _digits(factor, float(slack[sharpest] / abs(expected[sharpest])))
+            return Pattern("factor", f"is {factor:.{digits}g} times what it should be")
     gap = got - expected
     if are_varied and np.ptp(gap) <= 2 * slack.max() and _is_clear(gap, slack):
         known_digits = int(np.clip(np.log10(abs(gap.mean()) / slack.min()), 2, 5))
@@ -223,8 +224,10 @@ def _is_clear(gap: np.ndarray, slack: np.ndarray) -> bool:
     return bool(np.abs(gap).max() > 10 * slack[np.abs(gap).argmax()])
 
 
-def _digits(departure: float) -> int:
-    return max(5, 2 - int(np.log10(abs(departure) or 1)))
+def _digits(factor: float, error: float) -> int:
+    """As many as the relative `error` supports, up to 5, but enough to tell the factor from 1."""
+    supported = int(-np.log10(max(error, 1e-5)))
+    return max(supported, 2 - int(np.log10(min(abs(factor - 1), 1) or 1)))
 
 
 def _of_wrong_entries(wrong: Sequence[WrongEntry], rtol: float) -> Pattern | None:

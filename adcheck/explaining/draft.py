@@ -17,6 +17,7 @@ from adcheck.backends import registry
 from adcheck.checking.scene import Scene
 from adcheck.explaining.arrays import is_array, to_numpy
 from adcheck.explaining.expressions import CannotWrite, Writer, array_text
+from adcheck.explaining.tables import is_table
 from adcheck.leaves import is_subclassed
 from adcheck.options import SECOND_ORDER, SETTING_KEYS, Options, keys_of
 from adcheck.precision import is_bfloat16
@@ -62,7 +63,9 @@ class Draft:
 
 def _as_array(value: Any) -> np.ndarray | None:
     # A subclass's numbers alone would not behave as it does, and neither would bfloat16's as float32.
-    is_plain = is_array(value) and not (is_subclassed(value) or isinstance(value, np.generic))
+    is_plain = is_array(value) and not (
+        is_subclassed(value) or is_table(value) or isinstance(value, np.generic)
+    )
     return to_numpy(value) if is_plain and not _is_bfloat16(value) else None
 
 

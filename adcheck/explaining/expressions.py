@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from adcheck.explaining.tables import is_table, table_text
 from adcheck.leaves import is_subclassed
 from adcheck.scenarios.imports import SCENARIO_MODULE
 from adcheck_engine.structures import children, has_fields, is_structure
@@ -52,9 +53,9 @@ class Writer:
             members = vars(value).items() if isinstance(value, ModuleType) else ()
             if name := next((name for name, member in members if member is target), ""):
                 return f"{alias}.{name}"
-        raise CannotWrite(
-            f"{qualified or type(target).__name__} has no name outside the function that made it"
-        )
+        if not (isinstance(qualified, str) and qualified):
+            raise CannotWrite(f"a value of type {type(target).__name__} cannot be written out")
+        raise CannotWrite(f"{qualified} has no name outside the function that made it")
 
     def _in_module(self, module: ModuleType, qualified: str) -> str:
         if module.__name__ == SCENARIO_MODULE:
@@ -83,6 +84,9 @@ class Writer:
     def literal(self, leaf: Any) -> str:
         if is_subclassed(leaf):
             return self.name(leaf)
+        if is_table(leaf):
+            self.preamble["import pandas\n"] = None
+            return table_text(leaf, self.text)
         if isinstance(leaf, np.ndarray) and leaf.dtype.kind in "biufc":
             return array_text(leaf)
         if isinstance(leaf, np.number | np.bool_) or (

@@ -16,6 +16,7 @@ from adcheck.explaining import draft
 from adcheck.explaining.arrays import is_array, is_tensor, to_numpy
 from adcheck.explaining.expressions import CannotWrite, Writer, array_text
 from adcheck.explaining.mending.state import is_library
+from adcheck.explaining.tables import is_table
 from adcheck.leaves import is_plain_numbers, is_subclassed
 from adcheck.options import keys_of
 from adcheck_engine import extend
@@ -57,7 +58,7 @@ class SourceWriter(Writer):
         return super().name(target)
 
     def literal(self, leaf: Any) -> str:
-        if not is_array(leaf) or is_plain_numbers(leaf) or is_subclassed(leaf):
+        if not is_array(leaf) or is_plain_numbers(leaf) or is_subclassed(leaf) or is_table(leaf):
             return super().literal(leaf)
         if (numbers := to_numpy(leaf)) is None:
             raise CannotWrite(f"a {type(leaf).__name__} cannot be written out")

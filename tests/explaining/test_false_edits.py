@@ -231,7 +231,7 @@ def test_an_edit_says_what_it_does_not_hold_for(module):
     explained = adcheck.check(
         model.f, X, constants={"K": np.outer(X, X) + np.eye(4)}, gradient=model.gradient
     ).explain()
-    assert "an unsymmetric matrix" in explained.blame.fails_with
+    assert "an unsymmetric `K`" in explained.blame.fails_with
     assert "still wrong with" in str(explained) and "2 * K @ x" in explained.blame.fix
 
 

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 
@@ -109,3 +111,11 @@ def test_a_mask_used_as_positions_is_named(adds_up):
 def test_entries_that_are_all_alike_prove_no_factor_or_term():
     result = adcheck.check(lambda x: 1.5 * x, X, derivative=lambda x: 1.87 + 0 * x)
     assert (result.status, result.checks[0].pattern) == ("fail", "")
+
+
+def test_a_factor_has_no_more_digits_than_were_measured():
+    x = np.array([0.7, -1.3, 0.4, 1.9], np.float32)
+    result = adcheck.check(
+        lambda x: np.sum(np.sin(x.astype(np.float32))) + np.float32(100), x, gradient=lambda x: np.cos(x) / 3
+    )
+    assert re.search(r"is 0\.3{2,4} times", str(result))

@@ -9,7 +9,7 @@ import numpy as np
 
 from adcheck.explaining.arrays import like, to_numpy
 from adcheck.explaining.mending import limits
-from adcheck.explaining.mending.gates import Gates, Side
+from adcheck.explaining.mending.gates import SIGNS, Gates, Side
 from adcheck.explaining.mending.sandbox import Sandbox
 from adcheck.explaining.mending.variations import Setters, Variation, Varier, assigned
 
@@ -34,7 +34,7 @@ class Branches:
         claim: Callable[[Variation], object],
     ) -> None:
         self.varier, self.variables, self._claim = varier, variables, claim
-        self._gates, self._taken = Gates(sandbox), set[Side]()
+        self._gates, self._taken = Gates.of_source(sandbox), set[Side]()
         # Compiled code may trust an index.
         self._kinds = "f" if sandbox.tap.has_guarded else "fi"
 
@@ -89,6 +89,8 @@ class Branches:
             if others and np.array_equal(operand, array):
                 values = [others[0] + step * (abs(others[0]) or 1) for step in (1, -1)]
                 values = values if side.gate.is_ordered else others
+            elif side.gate.test in SIGNS and np.array_equal(operand, array):
+                values = [-np.abs(array).max() or -1, np.abs(array).max() or 1]
             elif len(operands) == 1 and operand.shape == array.shape and array.dtype.kind == "f":
                 values = [np.nan, np.inf]
             else:

@@ -1,55 +1,120 @@
-"""The numbers that a function reads and that are no plain settings: `self.spacing[1]`, `pad = 1`, a column.
+"""Each piece of data that a function can read, with the variations in which that alone is another.
 
-Any of them may equal a number in an edit. But the derivative may be written for just that value, so an edit
-that fails with another is not refused. A better one is looked for, and failing that, the output says so.
+An edit may fit only this data: 5 for the size of each group, `d` for `d**2`. But the derivative may be
+written for just such data, so an edit that fails with other data is not refused. A better one is looked for,
+and failing that, the output says so.
 """
 
 import contextlib
+import copy
 import functools
-import math
+import itertools
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
-from adcheck.explaining.arrays import like, to_numpy
+from adcheck.explaining.arrays import is_array
 from adcheck.explaining.mending.literals import retyped
 from adcheck.explaining.mending.restoring import Loan
 from adcheck.explaining.mending.sandbox import Sandbox
-from adcheck.explaining.mending.state import is_setting
-from adcheck.explaining.mending.variations import is_typed, moves_of
+from adcheck.explaining.mending.scrambling import UNVARIED, Scramble, scrambles
+from adcheck.explaining.mending.state import is_installed_class
+from adcheck.explaining.mending.variations import Variation, foreign_holder, is_sparse
+from adcheck.problem import Problem
+from adcheck_engine.structures import leaves, map_leaves, path_name
 
-Setting = Callable[[], contextlib.AbstractContextManager[Any]]
 Write = Callable[[Any], None]
-_MOST_ITEMS = 8  # a longer sequence is data, unless it is one number throughout
+Part = tuple[str, Any, Write]
+_MOST_ITEMS, _MOST_KEYS = 8, 32  # a longer sequence of numbers is varied as an array
 _DEEPEST = 3
 
 
 class Detail(NamedTuple):
     name: str
-    others: list[Setting]  # within each, it has another value
+    scramble: Scramble  # its values are variations
+
+    @property
+    def what(self) -> str:
+        return self.scramble.what.format(self.name)
 
 
-def details(sandbox: Sandbox) -> Iterator[Detail]:
-    for value, functions in sandbox.doubtful_literals:
-        others: list[Setting] = [functools.partial(retyped, functions, value, new) for new in moves_of(value)]
-        yield Detail(f"the argument {value}", others)
-    # Those of one name and value, such as two defaults, are one number.
-    alike: dict[tuple[str, Any], tuple[list[Any], list[Write]]] = {}
-    for variable, whole, write_whole in sandbox.state.variables:
-        for name, value, write in () if is_setting(whole) else _parts(variable, whole, write_whole, _DEEPEST):
-            if news := _others(value, sandbox.tap.has_guarded):
-                key = name, value if np.isscalar(value) else id(value)
-                alike.setdefault(key, (news, []))[1].append(write)
-    for (name, _), (news, writes) in alike.items():
-        yield Detail(f"`{name}`", [functools.partial(_written, writes, new) for new in news])
-    for loan in sandbox.state.loans:
-        yield from _columns(loan)
+@dataclass
+class _Place:
+    name: str
+    value: Any
+    writes: list[Write]
+    positions: set[int]  # among the leaves of the arguments
+    is_structured: bool = False  # by the user's declaration
 
 
-def _parts(name: str, value: Any, write: Write, depth: int) -> Iterator[tuple[str, Any, Write]]:
+def details(sandbox: Sandbox, problem: Problem) -> Iterator[Detail]:
+    # A 0 or a 1 may be a switch.
+    like, trusts_indices = Variation(problem, is_switched=True), sandbox.tap.has_guarded
+    for value, functions, call in sandbox.doubtful_literals:
+        for each in scrambles(value, trusts_indices):
+            settings = each.through(functools.partial(functools.partial, retyped, functions, value))
+            yield Detail(f"the {value} in `{call}`", settings.through(lambda new: like._replace(setting=new)))
+    loans = {id(each.holder): each for each in sandbox.state.loans}
+    for place in _places(sandbox, problem):
+        if id(place.value) not in loans:
+            found = scrambles(place.value, trusts_indices) if _is_data(place.value) else _shut(place.value)
+            found = (each for each in found if each.is_a_value or not place.is_structured)
+            vary = functools.partial(_varied, like, place)
+            yield from (Detail(f"`{place.name}`", each.through(vary)) for each in found)
+        else:
+            yield from _of_loan(place.name, loans[id(place.value)], like, trusts_indices)
+
+
+def _places(sandbox: Sandbox, problem: Problem) -> list[_Place]:
+    """Those of one name and value, such as two defaults, are one. So are all the names of a lent array."""
+    found: dict[tuple[str, Any], _Place] = {}
+    lent = {id(each.holder): each.holder for each in sandbox.state.loans}
+
+    def place(name: str, value: Any) -> _Place:
+        short = "" if id(value) in lent else name.rpartition(".")[2]
+        key = short, value if np.isscalar(value) and not isinstance(value, np.void) else id(value)
+        return found.setdefault(key, _Place(name, value, [], set()))
+
+    positions = itertools.count()
+    for argument in problem.arguments:
+        for (path, leaf), position in zip(leaves(argument.value), positions, strict=False):
+            if argument.differentiated:
+                continue
+            if (holder := foreign_holder(argument.value, path)) is not None:
+                place(argument.name, holder)
+            elif id(leaf) in lent or (is_array(leaf) and leaf.shape):  # the `Varier` moves each scalar
+                passed = place(path_name(path, argument.name), leaf)
+                passed.positions.add(position)
+                passed.is_structured = bool(argument.structure)
+    for variable in sandbox.state.variables:
+        for name, value, write in _parts(*variable, _DEEPEST):
+            place(name, value).writes.append(write)
+    for holder in lent.values():
+        place(type(holder).__name__, holder)
+    return list(found.values())
+
+
+def _is_numbers(value: Any) -> bool:
+    is_long = type(value) in (list, tuple) and len(value) > _MOST_ITEMS
+    return is_long and all(isinstance(each, int | float | np.number) for each in value)
+
+
+def _is_data(value: Any) -> bool:
+    return is_array(value) or isinstance(value, int | float | complex) or _is_numbers(value)
+
+
+def _shut(value: Any) -> list[Scramble]:
+    """Compiled code may trust the arrays in a library's object, so they are left as they are."""
+    is_foreign = is_installed_class(type(value)) and not isinstance(value, type)
+    return [UNVARIED] * (is_foreign and any(map(is_array, getattr(value, "__dict__", {}).values())))
+
+
+def _parts(name: str, value: Any, write: Write, depth: int) -> Iterator[Part]:
     yield name, value, write
-    if isinstance(value, tuple | list) and depth and len(value) <= _MOST_ITEMS:
+    if isinstance(value, tuple | list) and depth and not _is_numbers(value):
 
         def write_item(at: int, new: Any) -> None:
             if isinstance(value, list):
@@ -58,71 +123,58 @@ def _parts(name: str, value: Any, write: Write, depth: int) -> Iterator[tuple[st
                 write(tuple.__new__(type(value), [*value[:at], new, *value[at + 1 :]]))
 
         fields = getattr(value, "_fields", ())
-        for at, item in enumerate(value):
+        for at, item in enumerate(value[:_MOST_KEYS]):
             place = f"{name}.{fields[at]}" if fields else f"{name}[{at}]"
             yield from _parts(place, item, functools.partial(write_item, at), depth - 1)
-    elif type(value) is dict and depth and len(value) <= 4 * _MOST_ITEMS:
-        for key, item in value.items():
-            if not (isinstance(key, str) and is_setting(item)):
-                write_entry = functools.partial(value.__setitem__, key)
-                yield from _parts(f"{name}[{key!r}]", item, write_entry, depth - 1)
+    elif isinstance(value, dict) and depth:
+        for key, item in itertools.islice(value.items(), _MOST_KEYS):
+            yield from _parts(f"{name}[{key!r}]", item, functools.partial(value.__setitem__, key), depth - 1)
 
 
-def _others(value: Any, trusts_indices: bool) -> list[Any]:
-    if isinstance(value, float | np.floating | np.integer) or type(value) is int:
-        return moves_of(value) if math.isfinite(value) and is_typed(np.array(float(value))) else []
-    is_plain = type(value) is np.ndarray or not getattr(value, "requires_grad", isinstance(value, np.ndarray))
-    if is_plain and hasattr(value, "device") and (array := to_numpy(value)) is not None:
-        new = _moved_rows(array) if array.dtype.kind == "f" else _with_gaps(array, trusts_indices)
-        return [] if new is None else [like(new, value)]
-    return []
+def _varied(like: Variation, place: _Place, new: Any) -> Variation:
+    positions = itertools.count()
+    arguments = [
+        replace(
+            each, value=map_leaves(lambda old: new if next(positions) in place.positions else old, each.value)
+        )
+        for each in like.problem.arguments
+    ]
+    setting = functools.partial(_written, place.writes, new)
+    return like._replace(problem=replace(like.problem, arguments=arguments), setting=setting)
 
 
-def _with_gaps(array: np.ndarray, trusts_indices: bool) -> np.ndarray | None:
-    """Of a mask or of counts that are all 0 or all 1. In compiled code, an index of 1 may be out of range."""
-    may_rise = array.dtype.kind == "b" or not trusts_indices
-    is_level = array.size > 1 and ((array == 1).all() or (may_rise and not array.any()))
-    return (np.arange(array.size) % 3 != 1).reshape(array.shape).astype(array.dtype) if is_level else None
+def _of_loan(name: str, loan: Loan, like: Variation, trusts_indices: bool) -> Iterator[Detail]:
+    holder = loan.holder
 
+    def detail(label: str, scramble: Scramble, write: Write = loan.imitate) -> Detail:
+        def vary(new: Any) -> Variation:
+            return like._replace(setting=functools.partial(_written, [write], new))
 
-def _uneven(shape: tuple[int, ...]) -> np.ndarray:
-    """Factors below 1. Those of a square matrix are symmetric."""
-    factors = np.random.default_rng(0).uniform(0.6, 0.9, shape)
-    return (factors + factors.mT) / 2 if len(shape) > 1 and shape[-1] == shape[-2] else factors
+        return Detail(f"`{label}`", scramble.through(vary))
 
+    def with_column(at: int, column: Any) -> Any:
+        twin = holder.copy(deep=False)
+        twin.isetitem(at, column.array)
+        return twin
 
-def _moved_rows(array: np.ndarray) -> np.ndarray | None:
-    """With the rows that a person may have typed made smaller, so that an index stays in range.
-
-    Equal floats are moved apart, since one factor on all of them cancels in a weighted mean, and leaves a 0.
-    """
-    if array.dtype.kind not in "fiu" or not array.size or type(array) is not np.ndarray:
-        return None
-    rows = np.atleast_1d(array).reshape(-1, array.shape[-1] if array.shape else 1)
-    is_level = (rows == rows[:, :1]).all(1)
-    if array.dtype.kind == "f":
-        is_labels = np.isin(rows, (-1, 0, 1)).all(1) & ~is_level
-        chosen = (is_level | (rows.shape[1] <= _MOST_ITEMS)) & ~is_labels
-        is_flat = is_level & (rows.shape[1] > 1 or (rows == rows[0]).all())
-        apart = np.where(rows == 0, moves_of(0.0)[0], rows) * _uneven(array.shape).reshape(rows.shape)
-        new = np.where(is_flat[:, None], apart, np.where(chosen[:, None], moves_of(1.0)[0] * rows, rows))
+    if hasattr(holder, "isetitem"):  # a data frame
+        for at, label in enumerate(holder.columns):
+            for each in scrambles(holder.iloc[:, at], trusts_indices):
+                yield detail(f"{name}[{label!r}]", each.through(functools.partial(with_column, at)))
+    elif is_sparse(holder) or hasattr(holder, "iloc"):
+        yield from (detail(name, each) for each in scrambles(holder, trusts_indices))
     else:
-        chosen = is_level & (rows[:, 0] > 1) & (rows.shape[1] > 1)
-        new = rows - chosen[:, None]
-    is_moved = chosen.any() and is_typed(1.0 * rows[chosen & is_level if is_level.any() else chosen])
-    return new.astype(array.dtype).reshape(array.shape) if is_moved else None
-
-
-def _columns(loan: Loan) -> Iterator[Detail]:
-    for array in loan.arrays:
-        if (new := _moved_rows(array)) is not None:
-            name = f"the entries of your {type(loan.holder).__name__}"
-            yield Detail(name, [functools.partial(_written, [loan.renew], {id(array): new})])
+        for array in (each for each in loan.arrays if each.dtype.kind == "f"):
+            for each in scrambles(array, trusts_indices):
+                yield detail(name, each, functools.partial(loan.renew_with, array))
+    if hasattr(holder, "iloc"):
+        yield detail(name, Scramble("fewer rows in {}", lambda: [holder.iloc[1:].copy()]))
 
 
 @contextlib.contextmanager
 def _written(writes: list[Write], value: Any) -> Iterator[None]:
-    """The sandbox puts the old value back."""
+    """The sandbox puts the old value back. A trial may write into the new one, so each gets a copy."""
+    value = copy.deepcopy(value) if writes and is_array(value) else value
     for write in writes:
         write(value)
     yield

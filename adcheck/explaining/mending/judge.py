@@ -18,8 +18,10 @@ from adcheck.checking.subject import FirstOrder
 from adcheck.differences.vectors import Vector
 from adcheck.explaining.mending import modes
 from adcheck.explaining.mending.branches import Branches
+from adcheck.explaining.mending.data import Data
 from adcheck.explaining.mending.details import details
-from adcheck.explaining.mending.gates import Side
+from adcheck.explaining.mending.functions import Candidate
+from adcheck.explaining.mending.gates import Gates, Side
 from adcheck.explaining.mending.literals import retyped
 from adcheck.explaining.mending.sandbox import Codes, Sandbox, is_close
 from adcheck.explaining.mending.target import Target
@@ -30,7 +32,6 @@ from adcheck.explaining.mending.variations import (
     assigned,
     is_typed,
     moves_of,
-    redraws,
 )
 from adcheck.options import ExpectKeys
 from adcheck.problem import Argument, Problem
@@ -39,7 +40,7 @@ from adcheck_engine.structures import leaves
 
 _REACHES = ("near", "drawn", "larger", "mirrored", "smaller")
 _FEWEST_POINTS = 3
-_MOST_SIZES, _MOST_COUNTS, _MOST_SETTINGS, _MOST_REDRAWS, _MOST_SKEWED = 6, 4, 8, 8, 3
+_MOST_SIZES, _MOST_COUNTS, _MOST_SETTINGS, _MOST_REDRAWS = 6, 4, 8, 8
 _MOST_VARIABLES = 6
 
 
@@ -109,14 +110,9 @@ class Judge:
         stacked = None if self.sandbox.tap.has_guarded else varier.stacked()
         kinds: dict[str, Iterable[Variation]] = {
             "one more axis": [Variation(stacked)] if stacked else [],
-            "an unsymmetric matrix": map(
-                Variation, itertools.islice(self.varier.unsymmetric(), _MOST_SKEWED)
-            ),
             "a flag switched": (
                 each._replace(is_a_value=True) for each in self._switches if not self._passed_before(each)
             ),
-            "other integer arguments": self._redraws if self._has_twin_arrays else (),
-            "other integers in a global array": filter(self._moves_the_value, self._redrawn_variables()),
             "other sizes of the arrays that it reads": itertools.islice(
                 self._resized_variables(), _MOST_SIZES
             ),
@@ -125,15 +121,15 @@ class Judge:
             kinds[""] = kinds.pop("one more axis")
         found = [each._replace(what=what) for what, variations in kinds.items() for each in variations]
         far = (each for each, _ in self._far_points)
-        return [*far, *found, *itertools.islice(self._other_details(), 2 * _MOST_SETTINGS)]
+        return [*far, *found, *self._data.variations]
+
+    def _claim(self, variation: Variation) -> Vector:
+        with variation.setting(), contextlib.ExitStack() as sessions:
+            return Target(variation.problem, self.backend, self.derivative, None, sessions).claim()
 
     @functools.cached_property
     def _branches(self) -> Branches:
-        def claim(variation: Variation) -> Vector:
-            with variation.setting(), contextlib.ExitStack() as sessions:
-                return Target(variation.problem, self.backend, self.derivative, None, sessions).claim()
-
-        return Branches(self.sandbox, self.varier, self._variables, claim)
+        return Branches(self.sandbox, self.varier, self._variables, self._claim)
 
     @functools.cached_property
     def _far_points(self) -> list[tuple[Variation, Side]]:
@@ -148,26 +144,43 @@ class Judge:
         undecided = [side for each, side in self._far_points if self._passes(each, codes) is None]
         return [*undecided, *self._branches.untaken]
 
-    def _other_details(self) -> Iterator[Variation]:
-        """A 0 or a 1 may be a switch."""
-        for name, others in itertools.islice(details(self.sandbox), 8 * _MOST_SETTINGS):
-            what = f"another value of {name}"
-            like = Variation(self.varier.problem, is_switched=True, what=what, is_a_value=True)
-            variations = (like._replace(setting=each) for each in others)
-            yield from self._first_defined(variations)
+    @functools.cached_property
+    def _data(self) -> Data:
+        """Near the given point, where an input of 0 may hide the data, or a cache hold the value."""
+        points = (
+            Variation(each, is_switched=True) for each in (self.varier.scaled(1.0), self.varier.problem)
+        )
+        base = next(filter(self._is_defined, points), self._given)
+        found = details(self.sandbox, base.problem)
+        return Data(found, base, lambda each: self._value(each) if self._is_defined(each) else None)
+
+    def unvaried(self) -> list[str]:
+        """The data that could not be varied."""
+        return self._data.unvaried
+
+    def twin(self, codes: Codes) -> str:
+        """Data that the derivative reads, both with the edit and without, and the function does not."""
+
+        def claim(codes: Codes, variation: Variation) -> Vector | None:
+            return self.sandbox.run(lambda: self._claim(variation), codes, is_sealed=True)
+
+        return self._data.twin(*(functools.partial(claim, each) for each in ({}, codes)))
+
+    def takes_both_ways(self, edit: Candidate, codes: Codes) -> bool:
+        """Whether each test that the edit brings in comes out both ways, at points where it passes."""
+        gates = Gates.of_edit(self.sandbox, edit)
+        taken: set[Side] = set()
+        for each in (self._given, *self.variations, *self.settings, *self.extensions) if gates.gates else ():
+            sides = gates.taken(functools.partial(self._claim, each), each.is_switched)
+            if sides - taken and self._passes(each, codes):
+                taken |= sides
+            if len(taken) == 2 * len(gates.gates):
+                break
+        return all(Side(gate, outcome) in taken for gate in gates.met for outcome in (True, False))
 
     def _first_defined(self, variations: Iterable[Variation]) -> Iterator[Variation]:
         """Unless it leaves the function's value as it is."""
         return filter(self._moves_the_value, itertools.islice(filter(self._is_defined, variations), 1))
-
-    def _redrawn_variables(self) -> Iterator[Variation]:
-        """A global array may have been made from another, so a right edit need not pass at these."""
-        integers = (
-            each for each in self._variables if type(each[0]) is np.ndarray and each[0].dtype.kind in "iu"
-        )
-        for array, setters in itertools.islice(integers, _MOST_REDRAWS):
-            for new in itertools.islice(redraws(array, self.varier.rng), 1):
-                yield Variation(self.varier.problem, functools.partial(assigned, [(setters, new)]))
 
     @functools.cached_property
     def _variables(self) -> list[tuple[Any, Setters]]:

@@ -17,8 +17,8 @@ from adcheck_engine import extend
 Literal = tuple[type, float]  # since 2 == 2.0
 
 
-def handed_literals(plain: Watch, derivative: Watch) -> Iterator[tuple[float, list[FunctionType], bool]]:
-    """Each with the functions that hold it, and whether it is sure to be a setting.
+def handed_literals(plain: Watch, derivative: Watch) -> Iterator[tuple[float, list[FunctionType], str, bool]]:
+    """Each with the functions that hold it, a call that it is in, and whether it is sure to be a setting.
 
     One that a formula also uses may have been derived from it.
     """
@@ -26,6 +26,7 @@ def handed_literals(plain: Watch, derivative: Watch) -> Iterator[tuple[float, li
     own = [code for code in codes.values() if not is_installed(code)]
     holders: dict[Literal, set[int]] = {}
     in_formulas: dict[Literal, set[int]] = {}
+    calls: dict[Literal, str] = {}
     for code in own:
         with contextlib.suppress(extend.Untransformable):
             tree = extend.definition_of(code)
@@ -33,8 +34,9 @@ def handed_literals(plain: Watch, derivative: Watch) -> Iterator[tuple[float, li
             is_a_formula = any(isinstance(each, ast.BinOp) for each in ast.walk(tree))
             called = own if is_a_formula else codes.values()
             callees = {name for each in called for name in each.co_qualname.split(".")}
-            for value, is_handed in _numbers(tree, callees):
-                if is_handed:
+            for value, call in _numbers(tree, callees):
+                if call:
+                    calls.setdefault((type(value), value), syntax.key(call))
                     holders.setdefault((type(value), value), set()).add(id(code))
                 else:
                     in_formulas.setdefault((type(value), value), set()).add(id(code))
@@ -43,16 +45,19 @@ def handed_literals(plain: Watch, derivative: Watch) -> Iterator[tuple[float, li
         if is_in_both and held.isdisjoint(in_formulas.get(literal, ())):
             instances = live_functions([codes[each] for each in held])
             functions = [function for each in held for function in instances.get(each, ())]
-            yield literal[1], functions, literal not in in_formulas and is_setting(literal[1])
+            yield literal[1], functions, calls[literal], literal not in in_formulas and is_setting(literal[1])
 
 
-def _numbers(node: ast.AST, callees: set[str], is_handed: bool = False) -> Iterator[tuple[float, bool]]:
+def _numbers(
+    node: ast.AST, callees: set[str], call: ast.AST | None = None
+) -> Iterator[tuple[float, ast.AST | None]]:
+    """Each with the call of one of `callees` that it is handed to, if it is."""
     if (value := syntax.number_in(node)) is not None:
-        yield value, is_handed
+        yield value, call
         return
-    is_handed = syntax.callee_name(node) in callees or (is_handed and isinstance(node, ast.keyword))
+    call = node if syntax.callee_name(node) in callees else call if isinstance(node, ast.keyword) else None
     for child in ast.iter_child_nodes(node):
-        yield from _numbers(child, callees, is_handed)
+        yield from _numbers(child, callees, call)
 
 
 @contextlib.contextmanager

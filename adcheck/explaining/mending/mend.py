@@ -43,7 +43,7 @@ _LONGEST_AXIS = 10
 _MOST_TWINS = 32
 # Where a derivative runs more functions than this, as in a library, the nearest few are tried first.
 _MANY_FUNCTIONS, _NEAREST = 8, 4
-_CALLERS_NAMED = _BRANCHES_NAMED = 3
+_CALLERS_NAMED = _DOUBTS_NAMED = 3
 _COUNTING = {"mean", "nanmean", "average", "var", "std", *syntax.SIZES}
 
 
@@ -272,8 +272,7 @@ class _Mender:
         refiner.rule_out_chance(self._bench_at, self._suspected)
         refiner.try_rivals(rivals)
         if untried := self._untried(refiner.best.edit):
-            named = list(dict.fromkeys(map(str, untried)))[:_BRANCHES_NAMED]
-            remarks.append(f"It was not confirmed with {' or '.join(named)}.")
+            remarks.append(f"It was not confirmed with {_either(untried)}.")
             if inner := refiner.leave_the_branch(bench, untried, elsewhere):
                 remarks.append(f"`{_line_of(inner)}` passes too, and differs only there.")
         if uncounted := refiner.count_the_mask(search):
@@ -284,13 +283,26 @@ class _Mender:
             remarks.append(f"`{_line_of(other.edit)}` passes too, since that size could not be varied.")
         for function in dict.fromkeys(each.function for each in best.edit.changes):
             remarks += self._unconfirmed(function)
-        fails_with = dict.fromkeys(self.judge.extensions[at].what for at in sorted(best.shortfalls))
+        failed = [self.judge.extensions[at] for at in sorted(best.shortfalls)]
+        if unvaried := self.judge.unvaried():
+            remarks.append(f"It was not confirmed with {_either(unvaried)}, which could not be tried.")
+        if (data := [each.what for each in failed if each.is_other_data]) and (twin := self._twin(best.edit)):
+            failed = [each for each in failed if not each.is_other_data]
+            remarks.append(
+                f"It was not confirmed with {_either(data)}, since only the derivative reads {twin}, "
+                "which may have to change along with that."
+            )
+        fails_with = dict.fromkeys(each.what for each in failed)
         return Mended(
             spelled(best.edit.changes),
             best.points,
             remark=" ".join(remarks),
             fails_with=list(filter(None, fails_with)),
         )
+
+    def _twin(self, edit: Candidate) -> str:
+        self.sandbox.deadline = limits.Deadline(limits.SECONDS_TO_CONFIRM)
+        return self.judge.twin(self.sandbox.compiled(edit.changes) or {})
 
     def _untried(self, edit: Candidate) -> list[Side]:
         """A library's other functions have many branches that the edit has no part in."""
@@ -348,7 +360,7 @@ class _Mender:
             is_sound = self.judge.holds_for_other_settings(codes) or (
                 not candidate.changes_a_number and self._reads_a_twin()
             )
-            if not is_sound:
+            if not (is_sound and self.judge.takes_both_ways(candidate, codes)):
                 return None
             return Passed(
                 candidate, points, self.judge.shortfalls(codes) if shortfalls is None else shortfalls
@@ -386,6 +398,10 @@ class _Mender:
             target = self._target(self.problem, self.wrong, is_itemised=True)
             return narrow(Bench(self.sandbox, target), self._nearest_first)
         return Narrowed([])
+
+
+def _either(doubts: Iterable[object]) -> str:
+    return " or ".join(list(dict.fromkeys(map(str, doubts)))[:_DOUBTS_NAMED])
 
 
 def _line_of(edit: Candidate) -> str:

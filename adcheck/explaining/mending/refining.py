@@ -21,6 +21,7 @@ from adcheck.explaining.mending.variations import Variation
 _FOR_GENERALITY = 1.6
 # And how much costlier the same edit is, a line or a bracket further out.
 _FOR_ANOTHER_PLACE = 0.4
+_MOST_DOUBTS = 4
 
 
 class Passed(NamedTuple):
@@ -64,8 +65,10 @@ class Refiner:
         self, bench_at: Callable[[Variation], Bench | None], functions: Sequence[Editable]
     ) -> None:
         """Searches anew where it fails for one value or branch, since the right terms stand out there."""
-        with self._within(limits.SECONDS_TO_RULE_OUT_CHANCE):
-            for at in sorted(self.judge.doubts(self.best.shortfalls)):
+        doubts = sorted(self.judge.doubts(self.best.shortfalls))
+        for at in itertools.islice((each for each in doubts if each in self.best.shortfalls), _MOST_DOUBTS):
+            # Each has a share of the time, since no edit removes one that the derivative rightly assumes.
+            with self._within(limits.SECONDS_TO_RULE_OUT_CHANCE / min(len(doubts), _MOST_DOUBTS)):
                 edits = self._edits_at(self.judge.extensions[at], bench_at, functions)
                 self._try(edits, lambda: at not in self.best.shortfalls)  # noqa: B023
 

@@ -4,7 +4,7 @@ import array
 import copy
 import gc
 import mmap
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -77,6 +77,13 @@ def of_buffer(value: Any) -> Restorer | None:
         return None
 
 
+def _insides(holder: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Its attributes and its slots."""
+    state: Any = object.__getstate__(holder)
+    attributes, slots = state if isinstance(state, tuple) else (state, None)
+    return dict(attributes or {}), dict(slots or {})
+
+
 class Loan:
     """Gives a library's table or matrix a copy of its insides for each trial, and its own back at the end.
 
@@ -86,9 +93,7 @@ class Loan:
 
     def __init__(self, holder: Any) -> None:
         self.holder = holder
-        state: Any = object.__getstate__(holder)
-        attributes, slots = state if isinstance(state, tuple) else (state, None)
-        self._own: tuple[dict[str, Any], dict[str, Any]] = dict(attributes or {}), dict(slots or {})
+        self._own = _insides(holder)
         self._shared = [holder]
         if not (memo := self._copied(self._own)):
             # Where the entries can be copied, the rest is bookkeeping, as in a pandas index.
@@ -113,10 +118,18 @@ class Loan:
             return {}
         return memo
 
-    def renew(self, others: Mapping[int, np.ndarray] | None = None) -> None:
-        """`others` stand in for some of its arrays, by identity."""
-        shared = {id(each): each for each in (*self._shared, *self.arrays)}
-        self._fill(*copy.deepcopy(self._own, {**shared, **(others or {})}))
+    def renew(self) -> None:
+        self._fill(*copy.deepcopy(self._own, self._kept()))
+
+    def renew_with(self, old: np.ndarray, new: np.ndarray) -> None:
+        self._fill(*copy.deepcopy(self._own, self._kept() | {id(old): new}))
+
+    def imitate(self, twin: Any) -> None:
+        """Until it is renewed, it has the entries of another of its class."""
+        self._fill(*copy.deepcopy(_insides(twin), self._kept()))
+
+    def _kept(self) -> dict[int, Any]:
+        return {id(each): each for each in (*self._shared, *self.arrays)}
 
     def end(self) -> None:
         self._fill(*self._own)

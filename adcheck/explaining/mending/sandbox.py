@@ -37,8 +37,8 @@ class Sandbox:
     ) -> None:
         self.plain, self._on_run = plain, on_run
         literals = list(handed_literals(plain, derivative))
-        self.literals = [(value, holders) for value, holders, is_sure in literals if is_sure]
-        self.doubtful_literals = [(value, holders) for value, holders, is_sure in literals if not is_sure]
+        self.literals = [(value, holders) for value, holders, _, is_sure in literals if is_sure]
+        self.doubtful_literals = [each[:3] for each in literals if not each[3]]
         self.tap = Tap(self._vet)
         instances = live_functions(list(derivative.codes.values()))
         self.state = State([*roots, *(each for functions in instances.values() for each in functions)])

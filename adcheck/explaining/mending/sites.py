@@ -37,7 +37,7 @@ class Bench:
     def __init__(self, sandbox: Sandbox, target: Target, variation: Variation | None = None) -> None:
         """`variation` is the one that `target` was made in."""
         self.sandbox, self.target = sandbox, target
-        self._setting = variation.setting if variation else contextlib.nullcontext
+        self.setting = variation.setting if variation else contextlib.nullcontext
         self._is_sealed = bool(variation and variation.is_switched)
         self.unedited: Vector | None = self.run({})
         if self.unedited is not None and target.allow_for(self.unedited):
@@ -55,7 +55,7 @@ class Bench:
 
     def _measure(self) -> None:
         def measure() -> None:
-            with self._setting():
+            with self.setting():
                 self.target.measure(self.sandbox.tick)
 
         if self._is_sealed:
@@ -71,7 +71,7 @@ class Bench:
         self.sandbox.tap.is_edited = bool(codes) and self.unedited is not None
 
         def varied() -> Vector:
-            with self._setting():
+            with self.setting():
                 return work()
 
         return self.sandbox.run(varied, codes, is_sealed=self._is_sealed)

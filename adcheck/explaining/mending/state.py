@@ -76,6 +76,7 @@ def _is_library_class(cls: type) -> bool:
 def _is_a_librarys_array(cls: type) -> bool:
     """Such as a data frame or a sparse matrix. A framework's own arrays are tensors, or cannot be changed."""
     is_array_like = hasattr(cls, "__setitem__") and (hasattr(cls, "shape") or hasattr(cls, "__array__"))
+    is_array_like = is_array_like or hasattr(cls, "tocsr")  # some sparse formats cannot be indexed
     return is_array_like and is_installed_class(cls) and not _is_library_class(cls)
 
 

@@ -148,7 +148,7 @@ class Terms:
         new = [(node, cost) for node, cost in nodes if not self._is_repeat(node)]
 
         def evaluate_all() -> None:
-            with getattr(bench.target.backend, "context", contextlib.nullcontext)():
+            with bench.setting(), getattr(bench.target.backend, "context", contextlib.nullcontext)():
                 for node, cost in new:
                     with contextlib.suppress(Exception):
                         code = compile(syntax.key(node), "<term>", "eval")

@@ -43,6 +43,7 @@ class Variation(NamedTuple):
     what: str = ""  # for an extension, how it differs. Without that, a failure there is not reported.
     is_a_value: bool = False  # what differs is one number or switch, and not the kind of problem
     is_a_branch: bool = False
+    is_other_data: bool = False
 
 
 @contextlib.contextmanager
@@ -72,7 +73,7 @@ def is_sparse(value: Any) -> bool:
     return hasattr(type(value), "tocsr")
 
 
-def _foreign_holder(value: Any, path: Path) -> Any:
+def foreign_holder(value: Any, path: Path) -> Any:
     """The outermost object on the way to a leaf that is of an installed library's class, if any is."""
     for key in path:
         if not isinstance(value, tuple | list | dict) and is_installed_class(type(value)):
@@ -94,7 +95,7 @@ class Varier:
         self._held: set[int] = set()
         for owner in problem.arguments:
             for path, leaf in leaves(owner.value):
-                array, holder = to_numpy(leaf), _foreign_holder(owner.value, path)
+                array, holder = to_numpy(leaf), foreign_holder(owner.value, path)
                 if array is not None and holder is not None:
                     is_free = array.dtype.kind in "fc" and (owner.differentiated or is_sparse(holder))
                     self._held.update([len(self.given)] * is_free)
@@ -204,13 +205,13 @@ class Varier:
             array = np.tril(array) if owner.structure != "upper" else array
             array = np.triu(array) if owner.structure != "lower" else array
         is_meant = owner.structure == "symmetric" or not owner.differentiated
-        if is_meant and _is_symmetric(given) and _is_square(array):
+        if is_meant and is_symmetric(given) and is_square(array):
             array = (array + array.mT.conj()) / 2
         if owner.differentiated:
             return array
         if given.ndim == 1 and len(given) > 2 and given.dtype.kind == "f" and (np.diff(given) > 0).all():
             array = np.sort(array)
-        return _with_the_sums_of(given, array)
+        return with_the_sums_of(given, array)
 
     # Other constants
 
@@ -248,24 +249,9 @@ class Varier:
         return self._with_each(
             (at, new)
             for at, array in enumerate(self.given)
-            if array.size > 1 and at not in self._held and not _is_square(array)
+            if array.size > 1 and at not in self._held and not is_square(array)
             if array.dtype.kind in "biu" or self._is_labels(at)
             for new in itertools.islice(redraws(array, self.rng), _REDRAWS)
-        )
-
-    def unsymmetric(self) -> Iterator[Problem]:
-        """Each constant matrix that is symmetric, and is not declared to be."""
-
-        def skewed(array: np.ndarray) -> np.ndarray:
-            if array.dtype.kind not in "fc":
-                return np.tril(array)
-            added = np.triu(self.rng.uniform(0.05, 0.2, array.shape), 1) * np.abs(array).mean()
-            return _with_the_sums_of(array, array + added)
-
-        return self._with_each(
-            (at, skewed(array))
-            for at, (array, owner) in enumerate(zip(self.given, self.owners, strict=True))
-            if not (owner.differentiated or owner.structure) and array.size > 1 and _is_symmetric(array)
         )
 
     def switched(self, modes: Mapping[str, Iterable[Any]]) -> Iterator[Problem]:
@@ -377,7 +363,7 @@ def _unit_axis(array: np.ndarray) -> int | None:
     return next((axis for axis in axes if np.allclose(array.sum(axis), 1, rtol=1e-6, atol=0)), None)
 
 
-def _with_the_sums_of(given: np.ndarray, array: np.ndarray) -> np.ndarray:
+def with_the_sums_of(given: np.ndarray, array: np.ndarray) -> np.ndarray:
     if (axis := _unit_axis(given)) is None:
         return array
     # A one-hot row may have lost its 1.
@@ -385,12 +371,12 @@ def _with_the_sums_of(given: np.ndarray, array: np.ndarray) -> np.ndarray:
     return array / array.sum(axis, keepdims=True)
 
 
-def _is_square(array: np.ndarray) -> bool:
+def is_square(array: np.ndarray) -> bool:
     return array.ndim > 1 and array.shape[-1] == array.shape[-2]
 
 
-def _is_symmetric(array: np.ndarray) -> bool:
-    return _is_square(array) and np.allclose(array, array.mT.conj(), rtol=1e-6, atol=0)
+def is_symmetric(array: np.ndarray) -> bool:
+    return is_square(array) and np.allclose(array, array.mT.conj(), rtol=1e-6, atol=0)
 
 
 def _is_permutation(array: np.ndarray) -> bool:

@@ -1,0 +1,63 @@
+"""Which of the details matter to the function, and which of those cannot be varied."""
+
+import itertools
+from collections.abc import Callable, Iterable
+
+from adcheck.differences.vectors import Vector
+from adcheck.explaining.mending.details import Detail
+from adcheck.explaining.mending.sandbox import is_close
+from adcheck.explaining.mending.variations import Variation
+
+# Each that is looked at costs a call of the function, and each that is varied a check of every edit.
+_MOST_LOOKED_AT, _MOST_VARIED = 256, 24
+Reading = Callable[[Variation], Vector | None]
+
+
+class Data:
+    """`value` gives the function's, or None where it is not defined. `details` are variations of `base`."""
+
+    def __init__(self, details: Iterable[Detail], base: Variation, value: Reading) -> None:
+        self._base, self._value = base, value
+        self.variations: list[Variation] = []
+        self.unvaried: list[str] = []
+        self._ignored: list[tuple[str, Variation]] = []  # by the function
+        for at, detail in enumerate(details):
+            if at < _MOST_LOOKED_AT:
+                self._add(detail)
+            else:
+                self.unvaried.append("the rest of its data varied")
+                break
+
+    def _add(self, detail: Detail) -> None:
+        scramble = detail.scramble
+        defined = (each for each in scramble.values() if self._value(each) is not None)
+        first = next(defined, None)
+        if first is None:
+            self.unvaried += [detail.what] * scramble.is_owed
+        elif not _differ(self._value, first, self._base):
+            self._ignored.append((detail.name, first))
+        elif scramble.needs_a_quantity and not _differ(self._value, first, next(defined, self._base)):
+            return
+        elif len(self.variations) == _MOST_VARIED:
+            self.unvaried.append(detail.what)
+        else:
+            self.variations.append(
+                first._replace(what=detail.what, is_a_value=scramble.is_a_value, is_other_data=True)
+            )
+
+    def twin(self, *claims: Reading) -> str:
+        """The name of data that all `claims` read and the function does not, such as `XT` beside `X`.
+
+        It may have been made from the function's, so that a right derivative fails when only that is varied.
+        """
+        read = (
+            name
+            for name, variation in itertools.islice(self._ignored, _MOST_VARIED)
+            if all(_differ(each, variation, self._base) for each in claims)
+        )
+        return next(read, "")
+
+
+def _differ(read: Reading, one: Variation, other: Variation) -> bool:
+    a, b = read(one), read(other)
+    return a is not None and b is not None and not is_close(a, b)

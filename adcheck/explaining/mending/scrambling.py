@@ -1,0 +1,184 @@
+"""Other values for one piece of data, in which whatever was special about it is gone.
+
+A property that a derivative often relies on is given up in a step of its own, so that the output can name it.
+"""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from adcheck.explaining.arrays import like, to_numpy
+from adcheck.explaining.mending.restoring import is_mapped
+from adcheck.explaining.mending.variations import (
+    is_sparse,
+    is_square,
+    is_symmetric,
+    moves_of,
+    redraws,
+    with_the_sums_of,
+)
+from adcheck.leaves import is_subclassed, with_numbers
+
+# If a move leaves the function's domain, it is cut down to the next of these.
+_SHARES = (1.0, 0.1, 0.01)
+_ENTRIES, _UNSYMMETRIC, _NOT_SKEW = "other entries in {}", "an unsymmetric {}", "{} not skew-symmetric"
+
+
+class Scramble(NamedTuple):
+    what: str  # with `{}` for the name of the data
+    values: Callable[[], Iterable[Any]]  # to be tried in turn, until the function takes one
+    is_a_value: bool = True  # and not another kind of problem
+    is_owed: bool = False  # if the function takes none of them, the output says so
+    # It makes quantities of whole numbers, which is senseless where the function takes them for labels.
+    needs_a_quantity: bool = False
+
+    def through(self, convert: Callable[[Any], Any]) -> "Scramble":
+        return self._replace(values=lambda: map(convert, self.values()))
+
+
+UNVARIED = Scramble(_ENTRIES, tuple, is_owed=True)
+
+
+def scrambles(value: Any, trusts_indices: bool) -> Iterator[Scramble]:
+    """`trusts_indices` says that compiled code runs, in which a larger index may be out of range."""
+    if isinstance(value, float | np.floating | np.integer) or type(value) is int:
+        if math.isfinite(value):
+            yield Scramble("another value of {}", functools.partial(moves_of, value))
+    elif isinstance(value, complex):
+        yield Scramble("another value of {}", lambda: [(value or 1) * (0.7 + 0.3j)])
+    elif is_sparse(value):
+        yield from _of_sparse(value)
+    elif hasattr(value, "iloc"):
+        yield from _of_column(value, trusts_indices)
+    elif type(value) in (list, tuple):
+        array = np.array(value)
+        yield from (
+            each.through(lambda new: type(value)(new.tolist())) for each in _of_array(array, trusts_indices)
+        )
+    elif is_mapped(value):
+        yield UNVARIED
+    elif isinstance(value, np.ndarray) and value.dtype.names:
+        for field in value.dtype.names:
+            for each in scrambles(value[field], trusts_indices):
+                yield each.through(functools.partial(_with_field, value, field))
+    elif not getattr(value, "requires_grad", False) and (numbers := to_numpy(value)) is not None:
+        convert = functools.partial(_like, numbers, value)
+        yield from (each.through(convert) for each in _of_array(numbers, trusts_indices))
+
+
+def _with_field(records: np.ndarray, field: str, new: np.ndarray) -> np.ndarray:
+    twin = records.copy()
+    twin[field] = new
+    return twin
+
+
+def _like(old: np.ndarray, value: Any, new: np.ndarray) -> Any:
+    if is_subclassed(value):
+        return with_numbers(value, new)
+    return like(new, value if new.dtype.kind == old.dtype.kind else value * 1.0)
+
+
+def _of_array(array: np.ndarray, trusts_indices: bool) -> Iterator[Scramble]:
+    kind = array.dtype.kind
+    if not array.size or kind not in "biufc":
+        return
+    is_labels = bool(np.isin(array, (-1, 0, 1)).all())
+    if (kind in "biu" or (is_labels and np.ptp(array))) and array.size > 1 and not is_square(array):
+        yield Scramble(_ENTRIES, lambda: itertools.islice(_recounted(array, trusts_indices), len(_SHARES)))
+    if kind != "b":
+        is_whole = kind in "iu" or bool(array.size > 1 and (array == array.round()).all())
+        what = "fractions in {}" if is_whole and np.ptp(array) else _ENTRIES
+        yield Scramble(what, lambda: (_moved(array, each) for each in _SHARES), True, not is_whole, is_whole)
+    if array.size > 1 and is_symmetric(array):
+        yield Scramble(_UNSYMMETRIC, lambda: [_lopsided(array)], is_a_value=False)
+    elif kind != "b" and _is_skew(array):
+        yield Scramble(_NOT_SKEW, lambda: [_lopsided(array)])
+
+
+def _recounted(array: np.ndarray, trusts_indices: bool) -> Iterator[np.ndarray]:
+    """Indices, counts or labels, of which each occurs another number of times if any repeats."""
+    if (array == 1).all() or (not array.any() and (array.dtype.kind == "b" or not trusts_indices)):
+        yield (np.arange(array.size) % 3 != 1).reshape(array.shape).astype(array.dtype)
+        return
+    repeats = len(np.unique(array, axis=0)) < len(array)
+    for new in redraws(array, np.random.default_rng(0)):
+        if not repeats or new.sum() != array.sum():
+            yield new
+
+
+def _factors(shape: tuple[int, ...], share: float) -> np.ndarray:
+    """Below 1, so that a probability stays one. They differ, since one factor on all cancels in a ratio."""
+    return 1 - share * np.random.default_rng(0).uniform(0.1, 0.4, shape)
+
+
+def _moved(array: np.ndarray, share: float) -> np.ndarray:
+    """It keeps its signs, its order, a symmetry and sums of 1, and its zeros unless it has nothing else."""
+    factors = _factors(array.shape, share)
+    if is_symmetric(array) or _is_skew(array):  # a positive definite matrix stays so
+        factors = np.sqrt(factors[..., :1] * factors[..., :1].mT)
+    elif array.dtype.kind == "c":
+        factors = factors * np.exp(1j * (1 - factors))
+    new = factors * (array if array.any() else moves_of(0.0)[0])
+    if array.ndim == 1 and array.dtype.kind != "c" and (array[1:] > array[:-1]).all():
+        new = np.sort(new)
+    new = with_the_sums_of(array, new) if array.size > 1 else new
+    return new.astype(array.dtype if array.dtype.kind in "fc" else float)
+
+
+def _is_skew(array: np.ndarray) -> bool:
+    return is_square(array) and bool(array.any()) and np.allclose(array, -array.mT, rtol=1e-6, atol=0)
+
+
+def _lopsided(array: np.ndarray) -> np.ndarray:
+    if array.dtype.kind not in "fc":
+        return np.tril(array)
+    added = np.triu(1 - _factors(array.shape, 0.5), 1) * np.abs(array).mean()
+    return with_the_sums_of(array, array + added)
+
+
+def _of_sparse(matrix: Any) -> Iterator[Scramble]:
+    """Its pattern stays as it is."""
+    entries = matrix.tocoo()
+    if entries.dtype.kind == "b" or not entries.nnz:
+        return
+
+    def times(factors: np.ndarray) -> Any:
+        new = entries.copy()
+        new.data = (new.data * factors).astype(new.dtype if new.dtype.kind in "fc" else float)
+        return new.asformat(matrix.format)
+
+    def is_its_transpose(sign: int) -> bool:
+        is_alike = entries.shape == entries.shape[::-1] and len(entries.shape) == 2
+        return is_alike and bool(abs(entries - sign * entries.T).max() <= 1e-6 * abs(entries.data).max())
+
+    def unevenly() -> Iterator[Any]:
+        return (times(_factors(entries.data.shape, each)) for each in _SHARES)
+
+    def on_both_sides() -> Iterator[Any]:
+        sides = (np.sqrt(_factors(entries.shape[:1], each)) for each in _SHARES)
+        return (times(each[entries.row] * each[entries.col]) for each in sides)
+
+    is_even, is_odd = map(is_its_transpose, (1, -1))
+    yield Scramble(_ENTRIES, on_both_sides if is_even or is_odd else unevenly, is_owed=True)
+    if is_even or is_odd:
+        yield Scramble(_NOT_SKEW if is_odd else _UNSYMMETRIC, unevenly, is_a_value=is_odd)
+
+
+def _of_column(column: Any, trusts_indices: bool) -> Iterator[Scramble]:
+    def labelled(values: Any) -> Any:
+        return type(column)(values, index=column.index, name=column.name)
+
+    if (numbers := to_numpy(column)) is not None and column.dtype.name != "category":
+        yield from (each.through(labelled) for each in _of_array(numbers, trusts_indices))
+        return
+
+    def regrouped() -> Iterator[Any]:
+        _, firsts, codes = np.unique(np.array(column, str), return_index=True, return_inverse=True)
+        for new in itertools.islice(_recounted(codes, trusts_indices=True), 1):
+            yield labelled(column.array.take(firsts[new]))
+
+    yield Scramble(_ENTRIES, regrouped)

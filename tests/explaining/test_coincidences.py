@@ -1,0 +1,225 @@
+"""An edit does not lean on what happens to hold for the user's data, wherever that data is kept."""
+
+from fractions import Fraction
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+
+import adcheck
+
+X = np.random.default_rng(1).normal(size=12)
+RANDOM = "np.random.default_rng(0).normal"
+SKEW = f"(lambda a: a - a.T)({RANDOM}(size=(12, 12)))"
+FRAME = f"pd.DataFrame({{'d': %s, 'y': {RANDOM}(size=%d)}})"
+SINES = "return np.cos(x)"
+
+
+@pytest.fixture
+def blame(module):
+    """`D` is the data. It is a global, or else passed as a constant."""
+
+    def run(data, value, lines, is_passed=False, start=""):
+        for prefix, package in (("pd", "pandas"), ("sp", "scipy.sparse")):
+            if f"{prefix}." in data:
+                pytest.importorskip(package)
+                start += f"\nimport {package} as {prefix}"
+        parameters, body = "x, D" if is_passed else "x", "\n    ".join(lines.split("; "))
+        model = module(
+            f"{start}\nD = {data}\ndef f({parameters}):\n    return {value}\n"
+            f"def gradient({parameters}):\n    {body}"
+        )
+        before, constants = repr(model.D), {"D": model.D} if is_passed else {}
+        found = adcheck.check(model.f, X, constants=constants, gradient=model.gradient).explain().blame
+        assert repr(model.D) == before
+        return found
+
+    return run
+
+
+COINCIDENCES = {
+    "balanced panel": (
+        FRAME % ("np.repeat(range(12), 5)", 60),
+        "np.sum(np.bincount(D['d'], (x[D['d']] - D['y']) ** 2) / np.bincount(D['d']))",
+        "n = np.bincount(D['d']); s = np.bincount(D['d'], x[D['d']] - D['y']); return 2 * s",
+        "return 2 * s / n",
+    ),
+    "balanced names": (
+        FRAME % ("np.repeat(list('abcdefghijkl'), 2)", 24),
+        "np.sum(D.groupby('d').size().values * np.sin(x))",
+        "n = D.groupby('d').size().values; " + SINES,
+        "return np.cos(x) * n",
+    ),
+    "uniform mesh": (
+        "np.linspace(0, 1, 13)",
+        "np.sum(np.sin(x) / np.diff(D))",
+        "h = np.diff(D); " + SINES,
+        "return np.cos(x) / h",
+    ),
+    **{
+        f"half are {kind}": (
+            FRAME % (f"(np.arange(12) % 2).astype({kind})", 12),
+            "D['d'].sum() * np.sum(np.sin(x))",
+            SINES,
+            "return D['d'].sum() * np.cos(x)",
+        )
+        for kind in ("int", "float", "bool")
+    },
+    **{
+        f"mean of 2 in {name}": (
+            data,
+            f"{w}.mean() * np.sum(np.sin(x))",
+            SINES,
+            f"return {w}.mean() * np.cos(x)",
+        )
+        for name, data, w in [
+            ("a column", FRAME % ("np.tile([1.0, 2, 3], 4)", 12), "D['d']"),
+            ("a series", "pd.Series(np.tile([1, 2, 3], 4))", "D"),
+            ("a dict", "{'w': np.tile([1.0, 2, 3], 4)}", "D['w']"),
+        ]
+    },
+    **{
+        f"skew-symmetric {kind}": (
+            f"{kind}({SKEW})",
+            "np.sum(np.sin(D @ x))",
+            "return D @ np.cos(D @ x)",
+            "return np.cos(D @ x) @ D",
+        )
+        for kind in ("np.array", "sp.csr_array", "sp.dia_matrix")
+    },
+    "doses of 0 and 1": (
+        FRAME % ("np.arange(12) % 2", 12),
+        "np.sum(D['d'].values ** 2 * np.sin(x))",
+        "d = D['d'].values; " + SINES,
+        "return np.cos(x) * d**2",
+    ),
+    "signs": ("np.resize([1.0, -1, -1], 12)", "np.sum(np.sin(x) / D)", SINES, "return np.cos(x) / D"),
+    "positive": (
+        "np.exp(np.arange(12) / 7)",
+        "np.sum(np.abs(D) * np.sin(x))",
+        SINES,
+        "return np.cos(x) * np.abs(D)",
+    ),
+    "palindrome": (
+        "np.hanning(14)[1:-1]",
+        "np.sum(D[::-1] * np.sin(x))",
+        SINES,
+        "return np.cos(x) * D[::-1]",
+    ),
+    "long list": ("[2.0] * 12", "np.sum(np.array(D) * np.sin(x))", SINES, "return np.cos(x) * np.array(D)"),
+    "records": (
+        "np.array([(2.0, 1)] * 12, [('w', float), ('k', int)])",
+        "np.sum(D['w'] * np.sin(x))",
+        SINES,
+        "return np.cos(x) * D['w']",
+    ),
+    "complex": ("2 + 0j", "np.sum(abs(D) * np.sin(x))", SINES, "return abs(D) * np.cos(x)"),
+}
+
+
+@pytest.mark.parametrize("is_passed", [False, True], ids=["global", "passed"])
+@pytest.mark.parametrize(("data", "value", "lines", "fix"), COINCIDENCES.values(), ids=COINCIDENCES)
+def test_an_edit_holds_for_other_data(blame, data, value, lines, fix, is_passed):
+    found = blame(data, value, lines, is_passed)
+    assert (found.fix.strip(), found.unmended) == (fix, "")
+    assert not any("`D" in each for each in found.fails_with)
+
+
+@pytest.mark.parametrize("data", ["np.pi / 7", "np.exp(np.arange(12) / 7)"])
+def test_equal_globals_are_told_apart(blame, data):
+    found = blame(
+        "C", "np.sum(C * x**2 + np.sin(x) / D)", "return 2 * C * x + np.cos(x)", start=f"C = {data}"
+    )
+    assert found.fix.strip() == "return 2 * C * x + np.cos(x) / D"
+
+
+def test_a_test_that_never_comes_out_the_other_way_is_not_offered(blame):
+    found = blame("1.5", "np.sum(np.exp(x) + D)", "s = np.exp(x) + D; return np.exp(x) * (s < 0)")
+    assert found.fix.strip() == "return np.exp(x)"
+
+
+def test_a_test_that_comes_out_both_ways_is_offered(blame):
+    found = blame("0.1", "np.sum(D * np.maximum(x, 0) ** 2)", "return 2 * D * x")
+    assert found.fix.strip() == "return 2 * D * x * (x > 0)"
+
+
+def test_data_that_cannot_be_varied_is_named(blame):
+    start = "def checked(w):\n    assert w.sum() == 18\n    return w"
+    found = blame(
+        "np.full(12, 1.5) + np.resize([1, -1], 12)",
+        "np.sum(checked(D) * np.sin(x))",
+        "return -D * np.cos(x)",
+        start=start,
+    )
+    assert found.fix.strip() == "return D * np.cos(x)"
+    assert "not confirmed with other entries in `D`" in found.unmended
+
+
+def test_data_that_was_made_from_other_data_is_not_called_wrong(blame):
+    start = f"A = {RANDOM}(size=(5, 12))"
+    found = blame("A.T.copy()", "np.sum(np.sin(A @ x))", "return -D @ np.cos(A @ x)", start=start)
+    assert found.fix.strip() == "return D @ np.cos(A @ x)"
+    assert not any("`A`" in each for each in found.fails_with)
+    assert "only the derivative reads `D`" in found.unmended
+
+
+def test_labels_that_are_only_compared_stay_labels(blame):
+    value = "np.sum(np.logaddexp(0, np.where(D == 1, -x, x)))"
+    found = blame("np.arange(12) % 2", value, "return 1 / (1 + np.exp(-x)) + D", is_passed=True)
+    assert (found.fix.strip(), found.fails_with, found.unmended) == (
+        "return 1 / (1 + np.exp(-x)) - D",
+        [],
+        "",
+    )
+
+
+def test_a_number_that_is_typed_into_a_call_is_named_with_it(module):
+    model = module("""
+        def energy(x, p):
+            return np.sum(np.sin(x) ** p)
+        def force(x, p):
+            return -np.cos(x)
+        f = lambda x: energy(x, 1)
+        gradient = lambda x: force(x, 1)
+    """)
+    found = adcheck.check(model.f, X, gradient=model.gradient).explain().blame
+    assert "another value of the 1 in `energy(x, 1)`" in found.fails_with
+
+
+MIXED = """pd.DataFrame(
+    {
+        "w": np.where(np.arange(12) == 3, np.nan, np.arange(12) / 7),
+        "name": list("abc") * 4,
+        "kind": pd.Categorical(list("xy") * 6),
+        "count": pd.array([1, None, 3] * 4, dtype="Int64"),
+        "flag": pd.array([True, None, False] * 4, dtype="boolean"),
+        "day": pd.date_range("2020-01-01", periods=12),
+        "thing": pd.array([None, 1, "a"] * 4, dtype=object),
+    },
+    index=pd.MultiIndex.from_product([list("pqrs"), range(3)], names=["unit", "time"]),
+)"""
+
+
+def test_a_frame_of_any_columns_is_varied_and_reproduced(module, tmp_path):
+    pd = pytest.importorskip("pandas")
+    model = module(
+        f"import pandas as pd\nD = {MIXED}\n"
+        "def f(x, D):\n    return np.sum(D['w'].fillna(1).values * np.sin(x))\n"
+        "def gradient(x, D):\n    return -D['w'].fillna(1).values * np.cos(x)"
+    )
+    result = adcheck.check(model.f, X, constants={"D": model.D}, gradient=model.gradient)
+    explained = result.explain(repro=tmp_path / "small.yaml")
+    assert (explained.blame.fix.strip(), explained.blame.unmended) == (
+        "return D['w'].fillna(1).values * np.cos(x)",
+        "",
+    )
+    written = yaml.safe_load(Path(explained.explanation.repro).read_text(encoding="utf-8"))
+    pd.testing.assert_frame_equal(eval(written["constants"]["D"]["expr"], {"np": np, "pandas": pd}), model.D)
+
+
+def test_a_value_that_has_no_source_is_called_that(module, tmp_path):
+    model = module("def f(x, D):\n    return np.sum(np.sin(x))\ndef gradient(x, D):\n    return -np.cos(x)")
+    result = adcheck.check(model.f, X, constants={"D": Fraction(1, 3)}, gradient=model.gradient)
+    summary = result.explain(repro=tmp_path / "small.yaml").explanation.repro_summary
+    assert summary == "a value of type Fraction cannot be written out"
