@@ -1,12 +1,14 @@
 """Further runs of the plain version, which widen or narrow what a kernel's roundings may explain."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 
 from adcheck.against.blocks import Squares, squared
-from adcheck.against.errors import Excess, Glance, Tally
+from adcheck.against.errors import Glance
 from adcheck.against.runs import Key, PlainFailed, Point, Runs, Tensors
+from adcheck.against.tally import Excess, Tally
 from adcheck.against.thresholds import (
     EXTRA_DRAWS,
     LIKE_PLAIN,
@@ -24,6 +26,7 @@ class Allowances:
         self.runs, self.arrays, self.xp = runs, runs.arrays, runs.arrays.xp
         self.truth, self._gap = truth, gap
         self._allowed_for: set[Key] = set()
+        self._of_rows: dict[Key, float] = {}
 
     def excess(self, tally: Tally) -> Excess:
         with self.arrays.context():
@@ -40,14 +43,14 @@ class Allowances:
         single = runs.unrounded(runs.origin)[key]
         with self.arrays.context():
             tally.allow_for(
-                squares + squared(self.xp, OTHER_FORMULA * self._gap(key, single, self.truth[key]))
+                squares, squared(self.xp, OTHER_FORMULA * self._gap(key, single, self.truth[key]))
             )
 
     def draw_more_noise(self, tallies: dict[Key, Tally], worst: dict[Key, Point]) -> None:
         """Before any conviction, since all of the noise so far may have come from one lucky rounding."""
         for key, tally in tallies.items():
             self.allow_for_saved_results(key, tally)
-            persistent, scatter = self.excess(tally)
+            persistent, scatter, _ = self.excess(tally)
             if scatter > 1 >= persistent:
                 squares = self._with_rows(key, tally, self._mean_square(key, self.runs.noisy, worst[key]))
                 with self.arrays.context():
@@ -58,16 +61,27 @@ class Allowances:
         runs = self.runs
         if key[0] or not (runs.is_half and runs.plain.rounds_saved_results):
             return squares
-        rows = self._mean_square(key, runs.with_rows_moved, runs.origin, draws=ROW_DRAWS)
+        self._of_rows = self._of_rows or self._rounding_of_rows()
         with self.arrays.context():
-            usual, shown = float(rows.mean()), np.median(Squares(self.arrays, tally.error).means.rows)
+            usual, shown = self._of_rows[key], np.median(Squares(self.arrays, tally.error).means.rows)
             is_shown = min(usual, shown * SENSITIVE**2) > LIKE_PLAIN * float(squares.mean())
             # Each row is then one sample, and any of them may be far out by chance.
             return squares + SENSITIVE**2 * usual if is_shown else squares
 
+    def _rounding_of_rows(self) -> dict[Key, float]:
+        """The mean square that it makes in each derivative."""
+        means = {key: 0.0 for key, truth in self.truth.items() if not key[0] and math.prod(truth.shape)}
+        for _ in range(ROW_DRAWS):
+            found = self.runs.with_rows_moved(self.runs.origin)
+            with self.arrays.context():
+                for key in means:
+                    error = self._gap(key, found[key], self.truth[key])
+                    means[key] += float(squared(self.xp, error).mean()) / ROW_DRAWS
+        return means
+
     def allow_for_plain(self, key: Key, tally: Tally) -> None:
         """The plain version in half precision also rounds its gradients on the way, and a kernel may too."""
-        persistent, scatter = self.excess(tally)
+        persistent, scatter, _ = self.excess(tally)
         if not scatter > 1 >= persistent:
             return
         try:
@@ -85,14 +99,13 @@ class Allowances:
         run: Callable[[Point], Tensors],
         point: Point,
         on_error: Callable[[Array], None] = lambda error: None,
-        draws: int = EXTRA_DRAWS,
     ) -> Array:
         truth, total = (self.truth if point is self.runs.origin else self.runs.truth(point))[key], 0
-        for _ in range(draws):
+        for _ in range(EXTRA_DRAWS):
             found = run(point)[key]
             with self.arrays.context():
                 on_error(error := self._gap(key, found, truth))
-                total = total + squared(self.xp, error) / draws
+                total = total + squared(self.xp, error) / EXTRA_DRAWS
         return total
 
     def discount_sensitivity(self, tallies: dict[Key, Tally], seen: dict[Key, Glance]) -> None:

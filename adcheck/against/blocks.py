@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from adcheck.against.thresholds import MANY
 from adcheck.backends.arrays import Array, Arrays
 
 
@@ -18,9 +19,14 @@ def in_rows(array: Array) -> Array:
     return array.reshape((1,) * (2 - len(sizes)) + sizes)
 
 
+def in_blocks(array: Array) -> Array:
+    """A tiny tensor is one row, so that each of its entries is a column, and a block of its own."""
+    return array.reshape(1, -1) if math.prod(array.shape) < MANY else in_rows(array)
+
+
 def squared(xp: ModuleType, array: Array) -> Array:
     array = xp.abs(array) if "complex" in str(array.dtype) else array
-    return in_rows(array * array)
+    return in_blocks(array * array)
 
 
 class Means(NamedTuple):
@@ -54,6 +60,10 @@ def _means(xp: ModuleType, squares: Array) -> tuple[Array, Array]:
     return squares.mean(axis=-1), squares.reshape(-1, squares.shape[-1]).mean(axis=0)
 
 
+def row_and_column_means(arrays: Arrays, entries: Array) -> list[np.ndarray]:
+    return [arrays.on_host(each) for each in arrays.fused(_means)(arrays.xp, entries)]
+
+
 def _largest(xp: ModuleType, squares: Array) -> Array:
     return xp.amax(squares, axis=-1)
 
@@ -63,9 +73,7 @@ class Squares:
 
     def __init__(self, arrays: Arrays, entries: Array) -> None:
         self.arrays, self.entries = arrays, entries
-        self.means = Means(
-            *(arrays.on_host(each).astype(np.float64) for each in arrays.fused(_means)(arrays.xp, entries))
-        )
+        self.means = Means(*(each.astype(np.float64) for each in row_and_column_means(arrays, entries)))
 
     def rows_beyond(self, limits: np.ndarray) -> np.ndarray:
         """Those with an entry above their limit. Only they need be looked at entry by entry."""

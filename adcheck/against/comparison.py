@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from adcheck.against.blocks import in_rows
+from adcheck.against.blocks import in_rows, row_and_column_means
 from adcheck.against.judging import Judge, Judged
 from adcheck.against.reporting import Drawing, report
 from adcheck.against.runs import Ordering, PlainFailed, Runs
@@ -148,8 +148,8 @@ def _fingerprint(judged: Sequence[Judged], arrays: Arrays) -> Fingerprint:
 
 def _crossed(rows: Array, arrays: Arrays) -> float:
     """Every entry counts in it, by its row and by its column, and so does its imaginary part."""
-    sides = (rows.sum(axis=-1), rows.reshape(-1, rows.shape[-1]).sum(axis=0))
-    sums = np.concatenate([arrays.on_host(each).ravel() for each in sides])
+    means, size = row_and_column_means(arrays, rows), math.prod(rows.shape)
+    sums = np.concatenate([each.ravel() * (size // each.size) for each in means])
     return float((sums @ np.exp(1j * np.arange(len(sums)) ** 2.0)).real)
 
 

@@ -4,9 +4,11 @@ import math
 from typing import Literal, NamedTuple
 
 from adcheck.against.allowances import Allowances
-from adcheck.against.blocks import Squares, squared
-from adcheck.against.errors import Excess, Glance, Storage, Tally, glance, storage_of
+from adcheck.against.blocks import Means, Squares, squared
+from adcheck.against.errors import Glance, Storage, glance, storage_of
+from adcheck.against.resolving import parts_off
 from adcheck.against.runs import Key, Point, Runs, Tensors
+from adcheck.against.tally import Tally
 from adcheck.against.thresholds import (
     ACQUITTED,
     CLEAR,
@@ -20,8 +22,9 @@ from adcheck.against.thresholds import (
 from adcheck.backends.arrays import Array
 from adcheck.precision import EPSILONS, Precision
 
-# What is wrong with a tensor. It is "undefined" where the truth is NaN.
-Fault = Literal["", "not finite", "persistent", "scatter", "undefined"]
+# What is wrong with a tensor. It is "undefined" where the truth is NaN, and "undecided" where a material
+# error stays that the rounding of a saved result would make too.
+Fault = Literal["", "not finite", "persistent", "scatter", "undefined", "undecided"]
 
 _LARGEST: dict[Precision, float] = {
     "float16": 65504,
@@ -38,6 +41,8 @@ class Judged(NamedTuple):
     got: Array
     truth: Array
     glance: Glance
+    errors: Means
+    truths: Means
     scale: float = 1.0  # that the tensor was divided by
     fault: Fault = ""
     excess: float = 0.0  # as a share of the limit
@@ -65,16 +70,28 @@ class Judge:
             for key in runs.first:
                 if key in self.truth and math.prod(self.truth[key].shape):
                     judged[key] = self._first_look(key, noisy[key])
-            # Terms that cancel exactly in the plain version leave no trace of their size. The others tell it.
-            largest = max((each.size for (is_value, _), each in judged.items() if not is_value), default=0)
-            for key in self._in_doubt():
-                is_lost = judged[key].glance.truth <= judged[key].glance.noise
-                if not key[0] and is_lost and not self._follows_the_truth(key):
-                    self._residues[key] = CLEAR.whole * EPSILONS[runs.precision] * largest
-                    judged[key] = self._first_look(key, noisy[key])
+        self._allow_for_residues(noisy)
         if self._in_doubt() and not any(each.fault == "not finite" for each in judged.values()):
             self._look_further(self._in_doubt(), noisy)
         return list(judged.values())
+
+    def _allow_for_residues(self, noisy: Tensors) -> None:
+        """Terms that cancel exactly in the plain version leave no trace of their size. The others tell it."""
+        runs, derivatives = self.runs, {key: each for key, each in self.judged.items() if not key[0]}
+        keys = [key for key in self._in_doubt() if key in derivatives]
+        if not (
+            keys := [key for key in keys if derivatives[key].glance.truth <= derivatives[key].glance.noise]
+        ):
+            return
+        # A derivative that single precision resolves is merely small, whatever half precision does to it.
+        single = runs.unrounded(runs.origin) if runs.is_half else noisy
+        largest = max(each.size for each in derivatives.values())
+        with self.arrays.context():
+            for key in keys:
+                lost = float(squared(self.xp, self._gap(key, single[key], self.truth[key])).mean())
+                if derivatives[key].glance.truth <= lost and not self._follows_the_truth(key):
+                    self._residues[key] = CLEAR.whole * EPSILONS[runs.precision] * largest
+                    self.judged[key] = self._first_look(key, noisy[key])
 
     def _follows_the_truth(self, key: Key) -> bool:
         """In many entries, up to a factor. The kernel's tensor is then no residue of terms that cancel."""
@@ -87,7 +104,22 @@ class Judge:
         return math.prod(truth.shape) >= MANY and along > (1 - FITS**2) * sizes
 
     def _in_doubt(self) -> list[Key]:
-        return [key for key, each in self.judged.items() if not each.fault and each.glance.doubt > 1]
+        return [
+            key
+            for key, each in self.judged.items()
+            if not each.fault and (each.glance.doubt > 1 or self._is_partly_off(each))
+        ]
+
+    def _is_partly_off(self, judged: Judged) -> bool:
+        """Before a derivative is called unresolved, it gets further looks in case a fault shows."""
+        if judged.key[0] or not self.runs.is_half:
+            return False
+        parts = parts_off(judged.errors, judged.truths, self.runs.material)
+        return parts is not None or self._is_material(judged.key, judged.glance.error)
+
+    def _is_material(self, key: Key, error: float) -> bool:
+        """Of the mean square of a whole derivative's errors."""
+        return not key[0] and error > self.runs.material**2 * self.judged[key].glance.truth > 0
 
     def _storage(self, key: Key) -> Storage:
         runs, arrays, got = self.runs, self.arrays, self.runs.first[key]
@@ -111,17 +143,17 @@ class Judge:
     def _first_look(self, key: Key, noisy: Array) -> Judged:
         xp, got, truth = self.xp, self.runs.first[key], self.truth[key]
 
-        def look(*parts: Array) -> Glance:
+        def look(*parts: Array) -> Judged:
             error, size, noise = map(self._squares, parts)
-            return glance(error, size, noise, self._storage(key), self.runs.is_half)
+            seen = glance(error, size, noise, self._storage(key), self.runs.is_half)
+            return Judged(key, got, truth, seen, error.means, size.means, self._scales.get(key, 1.0))
 
         if key not in self._scales:
-            seen = look(got - truth, truth, noisy - truth)
-            if all(map(math.isfinite, seen)) and _RANGE[0] < seen.truth < _RANGE[1]:
-                return Judged(key, got, truth, seen)
+            judged = look(got - truth, truth, noisy - truth)
+            if all(map(math.isfinite, judged.glance)) and _RANGE[0] < judged.glance.truth < _RANGE[1]:
+                return judged
             self._scales[key] = float(xp.abs(self._gap(key, truth)).max()) or 1.0
-        seen = look(self._gap(key, got, truth), self._gap(key, truth), self._gap(key, noisy, truth))
-        judged = Judged(key, got, truth, seen, self._scales[key])
+        judged = look(self._gap(key, got, truth), self._gap(key, truth), self._gap(key, noisy, truth))
         # Beyond the range of its type, a number is rightly stored as infinity.
         is_beyond = xp.abs(truth) >= _LARGEST[self.arrays.precision(got)]
         is_beyond = is_beyond & xp.isinf(got) & (xp.real(got * truth) > 0)
@@ -163,12 +195,8 @@ class Judge:
                     )
                     if (size := float(self.xp.abs(error).max())) >= worst.get(key, (0, point))[0]:
                         worst[key] = size, point
-                excesses = [max(tallies[key].excess) if look > 1 else 1 for key in open_keys]
-            open_keys = [
-                key
-                for key, excess in zip(open_keys, excesses, strict=True)
-                if excess > ACQUITTED and not self._is_beyond_doubt(key, tallies[key])
-            ]
+                open_keys = [key for key in open_keys if not self._is_acquitted(key, tallies[key])]
+            open_keys = [key for key in open_keys if not self._is_beyond_doubt(key, tallies[key])]
             if not open_keys or look == MOST_LOOKS:
                 break
             point = runs.beside(look)
@@ -178,35 +206,43 @@ class Judge:
                 break  # that point lies outside the function's domain
         self._allowances.draw_more_noise(tallies, {key: point for key, (_, point) in worst.items()})
         with self.arrays.context():
-            seen_in = self.judged | {key: _after(self.judged[key], tallies[key]) for key in keys}
-        if not any(each.fault for each in seen_in.values()):
+            verdicts = self.judged | {key: self._verdict(key, tally) for key, tally in tallies.items()}
+        # One tensor may show how far another's noise counts, but not if it is wrong itself.
+        if not any(each.fault for each in verdicts.values()):
             self._allowances.discount_sensitivity(
-                tallies, {key: each.glance for key, each in seen_in.items()}
+                tallies, {key: each.glance for key, each in verdicts.items()}
             )
         for key in keys if runs.is_half else ():
             self._allowances.allow_for_plain(key, tallies[key])
         with self.arrays.context():
             for key in keys:
-                self.judged[key] = _after(self.judged[key], tallies[key])
+                self.judged[key] = self._verdict(key, tallies[key])
 
     def _is_beyond_doubt(self, key: Key, tally: Tally) -> bool:
         """A few errors of a loss, or of another tiny tensor, may be alike by chance."""
         if tally.looks < FEWEST_LOOKS or math.prod(self.truth[key].shape) < FEW:
             return False
-        if max(self._allowances.excess(tally)) > CONVICTED:
+        if self._allowances.excess(tally).worst > CONVICTED:
             self._allowances.allow_for_saved_results(key, tally)
-        return max(self._allowances.excess(tally)) > CONVICTED
+        return self._allowances.excess(tally).worst > CONVICTED
 
+    def _is_acquitted(self, key: Key, tally: Tally) -> bool:
+        if tally.looks < 2 or tally.excess.worst > ACQUITTED:
+            return False
+        # Only every look can tell whether a material error stays.
+        return not (self.runs.is_half and self._is_material(key, float(tally.error.mean())))
 
-def _after(judged: Judged, tally: Tally) -> Judged:
-    excess: Excess = tally.excess
-    if max(excess) <= 1:
-        seen = judged.glance._replace(error=float(tally.error.mean()), noise=float(tally.noise.mean()))
-        return judged._replace(glance=seen, excess=max(excess))
-    is_persistent = excess.persistent > 1
-    return judged._replace(
-        fault="persistent" if is_persistent else "scatter",
-        excess=excess.persistent if is_persistent else excess.scatter,
-        error=tally.error,
-        unit=tally.unit(is_persistent),
-    )
+    def _verdict(self, key: Key, tally: Tally) -> Judged:
+        judged, excess = self.judged[key], tally.excess
+        if excess.worst <= 1:
+            errors = Squares(self.arrays, tally.error).means
+            seen = judged.glance._replace(error=errors.whole, noise=float(tally.noise.mean()))
+            fault: Fault = "undecided" if excess.unexcused > 1 and self._is_material(key, seen.error) else ""
+            return judged._replace(glance=seen, errors=errors, fault=fault, excess=excess.worst)
+        is_persistent = excess.persistent > 1
+        return judged._replace(
+            fault="persistent" if is_persistent else "scatter",
+            excess=excess.persistent if is_persistent else excess.scatter,
+            error=tally.error,
+            unit=tally.unit(is_persistent),
+        )

@@ -38,6 +38,12 @@ def bounding_box(error: np.ndarray, unit: np.ndarray) -> Box:
     return tuple(box)
 
 
+def box_around(is_marked: np.ndarray) -> Box:
+    axes = range(is_marked.ndim)
+    hits = (np.flatnonzero(is_marked.any(tuple(set(axes) - {axis}))) for axis in axes)
+    return tuple(slice(int(each[0]), int(each[-1]) + 1) for each in hits)
+
+
 def worst_row(error: np.ndarray, unit: np.ndarray) -> Box:
     """For a fault that is too small to show in any slice."""
     ratios = error.sum(-1) / unit.sum(-1)

@@ -7,11 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from adcheck.against.judging import Judged
-from adcheck.against.locating import Box, bounding_box, worst_row, written, wrong_entries
+from adcheck.against.locating import Box, bounding_box, box_around, worst_row, written, wrong_entries
+from adcheck.against.resolving import parts_off, resolution
 from adcheck.against.runs import Runs
-from adcheck.against.thresholds import CLEAR, FITS, RESOLVED_EPSILONS, SCATTER
-from adcheck.differences.thresholds import RESOLVED
-from adcheck.precision import EPSILONS
+from adcheck.against.thresholds import FITS, SCATTER
 from adcheck.results import Check, Mismatch
 
 _LISTED = 8  # entries of each tensor
@@ -38,7 +37,7 @@ class _Wrong:
         seed = "tangent" if runs.is_pushed else "cotangent"
         self.note = "" if self.is_value or runs.weight else f"for a random {seed}"
         self.is_output = self.is_value or runs.is_pushed
-        self.name = f"output {self.own_name}".rstrip().replace(" [", "[") if self.is_output else self.own_name
+        self.name = _name(judged, runs)
         self.got, self.truth = (
             arrays.on_host(arrays.cast(each, "float64")) for each in (judged.got, judged.truth)
         )
@@ -100,11 +99,7 @@ class _Wrong:
 
     @property
     def subject(self) -> str:
-        if self.is_value:
-            return "the value" if self.block == "output" else f"the value of {self.block}"
-        return f"the {self.check.derivative}" + (
-            "" if self.block == "output" and self.is_output else f" of {self.block}"
-        )
+        return _subject(self.judged, self.block, self.is_output, self.check)
 
     def described(self) -> tuple[str, str]:
         """The pattern, and a sentence."""
@@ -131,6 +126,16 @@ class _Wrong:
         return "", f"{self.subject} differs from that of `against` by {size}"
 
 
+def _name(judged: Judged, runs: Runs) -> str:
+    is_value, name = judged.key
+    return f"output {name}".rstrip().replace(" [", "[") if is_value or runs.is_pushed else name
+
+
+def _subject(judged: Judged, block: str, is_output: bool, check: Check) -> str:
+    what = "value" if judged.key[0] else check.derivative
+    return f"the {what}" if is_output and block == "output" else f"the {what} of {block}"
+
+
 def _factor(got: np.ndarray, truth: np.ndarray) -> float:
     return float(np.vdot(truth, got).real / np.vdot(truth, truth).real)
 
@@ -152,15 +157,29 @@ def report(judged: Sequence[Judged], runs: Runs, check: Check) -> Drawing | None
     )
     if failed:
         return _report_failure([_Wrong(each, runs, check) for each in failed], check)
-    if undefined := [_Wrong(each, runs, check) for each in judged if each.fault]:
+    if undefined := [_Wrong(each, runs, check) for each in judged if each.fault == "undefined"]:
         check.status, check.reason = "inconclusive", "not finite"
         check.message = (
             f"in `against`, {undefined[0].subject} is NaN, so there is nothing to match. "
             "Check at a point inside its domain"
         )
-        return None
-    _report_pass(judged, runs, check)
+    elif undecided := [each for each in judged if each.fault == "undecided"]:
+        _report_undecided(undecided[0], runs, check)
+    else:
+        _report_pass(judged, runs, check)
     return None
+
+
+def _report_undecided(judged: Judged, runs: Runs, check: Check) -> None:
+    subject = _subject(judged, _name(judged, runs), runs.is_pushed, check)
+    share = math.sqrt(judged.errors.whole / judged.truths.whole)
+    error = f"is off by about {_rounded(100 * share)}%" if judged.got.any() else "is zero, and should not be"
+    check.status, check.reason = "inconclusive", "noise"
+    check.message = (
+        f"{subject} {error}. A wrong backward would do that, and so would a right one that reads a result "
+        f"saved in {runs.precision}. Compute that result anew in float32, or check at inputs where less "
+        "saturates or cancels"
+    )
 
 
 def _report_failure(wrong: list[_Wrong], check: Check) -> Drawing:
@@ -184,20 +203,25 @@ def _report_pass(judged: Sequence[Judged], runs: Runs, check: Check) -> None:
     check.multiple = max(
         (math.sqrt(each.error / (each.noise + each.stored)) for each in glances), default=0.0
     )
-    # A gradient that cancels to zero is all rounding, so no error is relative to it.
-    shares = [
-        (
-            each,
-            CLEAR.whole * math.sqrt(max(each.glance.error, each.glance.stored) / each.glance.truth)
-            if each.glance.truth
-            else 0.0,
-        )
-        for each in judged
-        if not each.key[0]
-    ]
-    coarsest = max(RESOLVED, RESOLVED_EPSILONS * EPSILONS[runs.precision], 2 * (runs.problem.rtol or 0))
-    check.too_small = sum(math.prod(each.got.shape) for each, share in shares if share > coarsest)
-    check.resolution = max((share for _, share in shares if share < 1), default=None)
+    derivatives = [each for each in judged if not each.key[0]]
+    shares = (resolution(each.glance) for each in derivatives)
+    check.resolution = max((share for share in shares if share < 1), default=None)
+    for each in derivatives:
+        _report_unresolved(each, runs, check)
     check.message = (
         f"it matches `against`, with an error of {check.multiple:.2g} times what {runs.precision} explains"
     )
+
+
+def _report_unresolved(judged: Judged, runs: Runs, check: Check) -> None:
+    block, shape, part = _name(judged, runs), tuple(judged.got.shape), ""
+    if resolution(judged.glance) > runs.material:
+        check.too_small += math.prod(shape)
+    elif (is_off := parts_off(judged.errors, judged.truths, runs.material)) is not None:
+        check.too_small += int(is_off.sum())
+        box = box_around(is_off := is_off.reshape(shape))
+        block, part = written(block, box, shape), "" if is_off[box].all() else "parts of "
+    else:
+        return
+    subject = _subject(judged, block, runs.is_pushed, check)
+    check.notes.append(f"in {runs.precision}, an error of {runs.material:.0%} could hide in {part}{subject}")

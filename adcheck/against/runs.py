@@ -6,7 +6,9 @@ from collections.abc import Callable, Sequence
 from adcheck.against.matching import UnlikeValues, input_order, output_names
 from adcheck.against.points import Mover, Point, free_part, random_seed
 from adcheck.against.sides import Side
+from adcheck.against.thresholds import RESOLVED_EPSILONS
 from adcheck.backends.arrays import Array, Rounding, Sample, cotangent_name
+from adcheck.differences.thresholds import RESOLVED
 from adcheck.options import SECOND_ORDER
 from adcheck.precision import EPSILONS, Precision
 from adcheck.problem import InvalidProblem, Problem
@@ -53,6 +55,9 @@ class Runs:
         precisions = map(self.arrays.precision, (*self.origin.primals, *sample.values.values()))
         self._mover = Mover(self.arrays, self._inputs, max(precisions, key=EPSILONS.__getitem__))
         self.precision, self.is_half = self._mover.precision, self._mover.is_half
+
+        # An error of this share of the truth is one that a pass must not hide.
+        self.material = max(RESOLVED, RESOLVED_EPSILONS * EPSILONS[self.precision], 2 * (problem.rtol or 0))
 
         self.plain, self._plain_derivative = open_plain(self.is_pushed)
         theirs = self.plain.native_inputs()

@@ -13,7 +13,7 @@ from adcheck.leaves import is_subclassed, with_numbers
 from adcheck.options import SECOND_ORDER
 from adcheck.problem import Argument
 from adcheck_engine.extend import is_differentiable
-from adcheck_engine.structures import leaves, map_leaves, path_text
+from adcheck_engine.structures import leaves, map_leaves, path_name, path_text
 
 
 class Side(Protocol):
@@ -95,9 +95,7 @@ class InNumpy:
 
 
 def _by_name(value: Any) -> dict[str, np.ndarray]:
-    return {
-        path_text(path).lstrip("."): np.array(leaf) for path, leaf in leaves(value) if is_differentiable(leaf)
-    }
+    return {path_name(path): np.array(leaf) for path, leaf in leaves(value) if is_differentiable(leaf)}
 
 
 def _fresh(arrays: Sequence[np.ndarray]) -> Leaves:

@@ -15,7 +15,7 @@ class Limits(NamedTuple):
 
 
 FEW = 8
-# In this many entries, no rounding looks like one factor by chance.
+# In this many entries, no rounding looks like one factor by chance. In fewer, each entry is a block.
 MANY = 32
 # The limit for a whole tensor grows by this share over the square root of its entries.
 CHANCE = 1.5
@@ -36,7 +36,7 @@ FINEST_EPSILON = 1e-13
 
 # An error that stays when the roundings change is a fault beyond this many times the kernel's own scatter.
 PERSISTENT = Limits(2.5, 2.8, 8.0)
-# So is a factor that is the same at every look, beyond this many epsilons. A rounded constant gives 0.5.
+# So is a block's factor, if the same at every look, beyond this many epsilons. A rounded constant gives 0.5.
 FACTOR = 0.6
 # Scatter is a fault beyond this many times the plain version's, with its inputs moved by one rounding. A row
 # may hang on one large product, whose own rounding is several times what its small terms pass on.
@@ -51,6 +51,8 @@ LIKE_PLAIN = 3.0
 OTHER_ORDER = 100.0
 # And another formula for a constant or an angle may leave this many times the plain version's own error.
 OTHER_FORMULA = 4.0
+# A result that is computed anew may be off by this many roundings, as exp(s - lse) is for scores this large.
+LARGEST_ARGUMENT = 2000.0
 
 # Further looks
 
@@ -66,12 +68,12 @@ EXTRA_DRAWS = 12
 ROW_DRAWS, ROW_ROUNDING = 4, 0.4
 # A tensor is sensitive to its inputs if its noise is this many times the error of storing it.
 SENSITIVE = 2.0
-# Without the inputs' noise, a backward may have this many roundings for each that is measured.
+# A backward may have this many roundings for each that is measured, or that most of its rows show.
 UNMODELLED = 3.0
 
 # What a pass leaves open
 
-# A tensor is unresolved if an error of 1% and of this many epsilons could hide in it.
+# An error is material beyond 1% and this many epsilons. A block in which one could hide is unresolved.
 RESOLVED_EPSILONS = 4.0
 
 # Naming the block

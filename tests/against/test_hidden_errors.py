@@ -1,0 +1,192 @@
+"""Inputs at which rounding could hide a wrong backward, or make a right one look wrong."""
+
+import functools
+
+import kernels
+import numpy as np
+import pytest
+from kernel_cases import normalised
+
+import adcheck
+
+
+def checked(name, precision, kernel, plain, inputs, seed=0):
+    pytest.importorskip(name)
+    framework = kernels.FRAMEWORKS[name]()
+    function, keywords = framework.opaque(kernel, precision)
+    arrays = [framework.array(each, precision) for each in inputs]
+    plain = functools.partial(plain, framework.ops)
+    return adcheck.check(function, *arrays, against=plain, seed=seed, **keywords)
+
+
+def is_plain_pass(result):
+    return result.status == "pass" and not result.checks[0].too_small
+
+
+def divergence(weights=1.0, saved=np.asarray, gap=0.1, spread=3):
+    """A student near its teacher. `weights` spoil the student's gradient."""
+
+    def kernel(student, teacher):
+        log_s, log_t = np.log(normalised(student)), np.log(normalised(teacher))
+
+        def pullback(seed):
+            s, t = saved(log_s), saved(log_t)
+            each = (np.exp(t) * (t - s)).sum(-1, keepdims=True)
+            return seed * (np.exp(s) - np.exp(t)) * weights, seed * np.exp(t) * (t - s - each)
+
+        return (np.exp(log_t) * (log_t - log_s)).sum(), pullback
+
+    def plain(ops, student, teacher):
+        log_s, log_t = student.float().log_softmax(-1), teacher.float().log_softmax(-1)
+        return (log_t.exp() * (log_t - log_s)).sum()
+
+    teacher, apart = np.random.default_rng(0).normal(size=(2, 16, 200))
+    return checked("torch", "bfloat16", kernel, plain, [spread * teacher + gap * apart, spread * teacher])
+
+
+@pytest.mark.parametrize("inputs", [{"gap": 0.1, "spread": 3}, {"gap": 0.03, "spread": 1}])
+def test_a_right_divergence_passes(inputs):
+    assert is_plain_pass(divergence(**inputs))
+    rounded = divergence(saved=functools.partial(kernels.low, "bfloat16"), **inputs)
+    assert rounded.status == "pass"
+    assert "in bfloat16, an error of 3% could hide in the gradient of student" in rounded.checks[0].notes
+
+
+@pytest.mark.parametrize("inputs", [{"gap": 0.1, "spread": 3}, {"gap": 0.03, "spread": 1}])
+@pytest.mark.parametrize("block", [np.s_[3], np.s_[:, -1]], ids=["row", "column"])
+def test_a_kernel_that_is_exact_elsewhere_has_no_excuse_in_one_block(block, inputs):
+    weights = np.ones((16, 200))
+    weights[block] = 1.1
+    result = divergence(weights, **inputs)
+    assert (result.status, result.mismatches[0].input) == ("fail", "student")
+    assert weights[result.mismatches[0].index] == 1.1
+
+
+def test_an_error_throughout_that_a_saved_result_could_make_is_no_pass():
+    weights = 1 + 0.08 * np.random.default_rng(1).choice([-1, 1], (16, 200))
+    result = divergence(weights, gap=0.03, spread=1)
+    assert result.status == "inconclusive" and "the gradient of student is off by about" in result.message
+
+
+def gated(name, precision, weight, shape):
+    def kernel(x, gate):
+        s = 1 / (1 + np.exp(-gate))
+        return x * s, lambda seed: (seed * s, weight * seed * x * s * (1 - s))
+
+    def plain(ops, x, gate):
+        wide = ops.single(gate)
+        return ops.like(x * (wide.sigmoid() if name == "torch" else 1 / (1 + ops.xp.exp(-wide))), x)
+
+    x, gate = np.random.default_rng(0).normal(size=(2, *shape))
+    return checked(name, precision, kernel, plain, [x, 8 + 0.3 * gate])
+
+
+@pytest.mark.parametrize(
+    ("name", "precision", "shape", "status"),
+    [
+        ("torch", "bfloat16", (16, 32), "inconclusive"),  # a sigmoid that is saved in it is 1
+        ("torch", "bfloat16", (4,), "inconclusive"),
+        ("torch", "float16", (16, 32), "fail"),
+        ("jax", "bfloat16", (16, 32), "fail"),
+        ("numpy", "float16", (16, 32), "fail"),
+    ],
+)
+def test_a_small_gradient_may_not_be_zero(name, precision, shape, status):
+    assert is_plain_pass(gated(name, precision, 1, shape))
+    result = gated(name, precision, 0, shape)
+    assert result.status == status and "of gate is zero" in result.message
+
+
+def test_nor_may_its_last_rows():
+    result = gated("torch", "bfloat16", np.arange(16)[:, None] < 13, (16, 32))
+    assert (result.status, result.checks[0].block) == ("fail", "gate[13:16, :]")
+
+
+def scanned(name, precision, weights, seed):
+    def kernel(x, decay, start):
+        states = [start]
+        for row, rate in zip(x, decay, strict=True):
+            states.append(rate * states[-1] + row)
+
+        def pullback(seed):
+            dx, carry = np.empty_like(x), 0
+            for t in reversed(range(len(x))):
+                dx[t] = seed[t] + carry
+                carry = dx[t] * decay[t]
+            return dx, dx * np.array(states[:-1]), carry * weights
+
+        return np.array(states[1:]), pullback
+
+    def plain(ops, x, decay, start):
+        states = [ops.single(start)]
+        for t in range(len(x)):
+            states.append(ops.single(decay[t]) * states[-1] + ops.single(x[t]))
+        return ops.like(ops.xp.stack(states[1:]), x)
+
+    rng = np.random.default_rng([seed, 7])
+    inputs = rng.normal(size=(32, 2, 2)), rng.uniform(0.5, 0.99, (32, 2, 2)), rng.normal(size=(2, 2))
+    return checked(name, precision, kernel, plain, inputs, seed)
+
+
+@pytest.mark.parametrize(("name", "precision"), [("torch", "bfloat16"), ("numpy", "float16")])
+def test_each_entry_of_a_tiny_input_counts(name, precision):
+    for seed in range(6):
+        assert scanned(name, precision, 1, seed).status == "pass"
+        result = scanned(name, precision, np.array([[1.1, 1], [1, 1]]), seed)
+        assert (result.status, result.mismatches[0].input) == ("fail", "start")
+
+
+def flash(name, offset, seed, from_output=True, factor=1.0):
+    """Causal attention in float32, whose backward computes the probabilities anew from their logsumexp."""
+    mask, scale = np.float32(np.triu(np.full((64, 64), -np.inf), 1)), np.float32(1 / 8)
+
+    def kernel(q, k, v):
+        scores = q @ k.mT * scale + mask
+        top = scores.max(-1, keepdims=True)
+        out, lse = normalised(scores) @ v, top + np.log(np.exp(scores - top).sum(-1, keepdims=True))
+
+        def pullback(seed):
+            p, dp = np.exp(scores - lse), seed @ v.mT
+            ds = p * (dp - (seed * out if from_output else p * dp).sum(-1, keepdims=True))
+            return ds @ k * scale, factor * ds.mT @ q * scale, p.mT @ seed
+
+        return out, pullback
+
+    def plain(ops, q, k, v):
+        return ops.softmax(q @ k.mT / 8 + ops.xp.asarray(mask)) @ v
+
+    q, k, v = np.random.default_rng(seed).normal(size=(3, 1, 2, 64, 64))
+    return checked(name, "float32", kernel, plain, [q + offset, k + offset, v], seed)
+
+
+@pytest.mark.parametrize("name", ["torch", "numpy"])
+@pytest.mark.parametrize(("offset", "from_output"), [(3, False), (4, False), (10, True)])
+def test_a_backward_in_float32_may_compute_probabilities_anew(name, offset, from_output):
+    assert {flash(name, offset, seed, from_output).status for seed in range(6)} == {"pass"}
+    assert flash(name, offset, 0, from_output, factor=1.01).status == "fail"
+
+
+@pytest.mark.parametrize("offset", [3, 10])
+def test_torchs_own_attention_in_float32_at_offset_inputs(offset):
+    torch = pytest.importorskip("torch")
+    for seed in range(6):
+        q, k, v = torch.tensor(np.random.default_rng(seed).normal(size=(3, 1, 2, 64, 64))).float()
+        adcheck.assert_gradients(
+            lambda q, k, v: torch.nn.functional.scaled_dot_product_attention(q, k, v),
+            *(q + offset, k + offset, v),
+            against=lambda q, k, v: (q @ k.mT / 8).softmax(-1) @ v,
+            modes="reverse",
+            seed=seed,
+        )
+
+
+@pytest.mark.parametrize(("factor", "status"), [(1, "pass"), (1.01, "fail")])
+def test_rows_that_are_all_rounding_in_float32_excuse_no_other(factor, status):
+    def kernel(x):
+        return np.tanh(x), lambda seed: (factor * seed * (1 - np.tanh(x) ** 2),)
+
+    x = np.random.default_rng(0).normal(size=(16, 32))
+    x[4:] = 8 + x[4:] / 10
+    result = checked("torch", "float32", kernel, lambda ops, x: x.tanh(), [x])
+    assert result.status == status
+    assert status == "fail" or "could hide in the gradient of x[4:16, :]" in result.checks[0].notes[0]
