@@ -223,3 +223,41 @@ def test_a_value_that_has_no_source_is_called_that(module, tmp_path):
     result = adcheck.check(model.f, X, constants={"D": Fraction(1, 3)}, gradient=model.gradient)
     summary = result.explain(repro=tmp_path / "small.yaml").explanation.repro_summary
     assert summary == "a value of type Fraction cannot be written out"
+
+
+def test_the_defaults_of_a_library_are_not_the_users_data(blame):
+    pytest.importorskip("scipy")
+    found = blame(
+        "0",
+        "np.sum(norm.cdf(x))",
+        "return -np.exp(-x**2 / 2) * norm.pdf(0)",
+        start="from scipy.stats import norm",
+    )
+    assert (found.fix.strip(), found.fails_with, found.unmended) == (
+        "return np.exp(-x**2 / 2) * norm.pdf(0)",
+        [],
+        "",
+    )
+
+
+@pytest.mark.parametrize("is_passed", [False, True], ids=["global", "passed"])
+def test_a_librarys_object_that_holds_arrays_is_named(blame, is_passed):
+    pytest.importorskip("scipy")
+    start = "from scipy.interpolate import CubicSpline"
+    found = blame("CubicSpline([0, 1, 2], [2, 2, 2])", "D(0.5) * np.sum(np.sin(x))", SINES, is_passed, start)
+    assert "not confirmed with other entries in `D`" in found.unmended
+
+
+@pytest.mark.parametrize("package", ["torch", "jax.numpy"])
+def test_a_frameworks_global_array_is_varied(module, package):
+    xp = pytest.importorskip(package)
+    model = module(f"""
+        import {package} as xp
+        DOSE = xp.asarray(np.arange(12) % 2)
+        def f(x):
+            return xp.sum(DOSE**2 * xp.sin(x))
+        def gradient(x):
+            return xp.cos(x)
+    """)
+    fix = adcheck.check(model.f, xp.asarray(X), gradient=model.gradient).explain().blame.fix
+    assert "DOSE**2" in fix

@@ -158,3 +158,21 @@ def test_a_smaller_size_at_which_the_claim_breaks_is_not_searched(module):
         "count"
         in adcheck.check(model.f, X[:3], constants=groups, gradient=model.gradient).explain().blame.fix
     )
+
+
+@pytest.mark.parametrize(
+    ("right", "value", "slip", "claim"),
+    [
+        ("(x - 1) / 3", "np.sum(e**2)", "x - 1", "2 * e / 3"),
+        ("x * y", "np.sum(e**2)", "1.0 * x", "2 * e * y"),
+        ("y[1] - y[0]", "np.sum(np.sin(x)) / e", "y[0] - y[1]", "np.cos(x) / e"),
+    ],
+)
+def test_a_variable_that_the_function_defines_otherwise_is_mended_there(module, right, value, slip, claim):
+    model = module(
+        f"def f(x, y):\n    e = {right}\n    return {value}\n"
+        f"def gradient(x, y):\n    e = {slip}\n    return {claim}"
+    )
+    x = np.array([0.7, -1.3, 0.4])
+    result = adcheck.check(model.f, x, constants={"y": np.exp(x)}, gradient=model.gradient)
+    assert result.explain().blame.fix.strip() == f"e = {right}"

@@ -58,9 +58,13 @@ def details(sandbox: Sandbox, problem: Problem) -> Iterator[Detail]:
             settings = each.through(functools.partial(functools.partial, retyped, functions, value))
             yield Detail(f"the {value} in `{call}`", settings.through(lambda new: like._replace(setting=new)))
     loans = {id(each.holder): each for each in sandbox.state.loans}
-    for place in _places(sandbox, problem):
+    places = _places(sandbox, problem)
+    known = {id(each.value) for each in places}
+    for place in places:
         if id(place.value) not in loans:
-            found = scrambles(place.value, trusts_indices) if _is_data(place.value) else _shut(place.value)
+            found = (
+                scrambles(place.value, trusts_indices) if _is_data(place.value) else _shut(place.value, known)
+            )
             found = (each for each in found if each.is_a_value or not place.is_structured)
             vary = functools.partial(_varied, like, place)
             yield from (Detail(f"`{place.name}`", each.through(vary)) for each in found)
@@ -106,10 +110,11 @@ def _is_data(value: Any) -> bool:
     return is_array(value) or isinstance(value, int | float | complex) or _is_numbers(value)
 
 
-def _shut(value: Any) -> list[Scramble]:
+def _shut(value: Any, known: set[int]) -> list[Scramble]:
     """Compiled code may trust the arrays in a library's object, so they are left as they are."""
-    is_foreign = is_installed_class(type(value)) and not isinstance(value, type)
-    return [UNVARIED] * (is_foreign and any(map(is_array, getattr(value, "__dict__", {}).values())))
+    insides = (leaf for _, leaf in leaves(value) if id(leaf) not in known)
+    is_foreign = is_installed_class(type(value)) and not isinstance(value, tuple | list | dict)
+    return [UNVARIED] * (is_foreign and any(is_array(each) and each.shape for each in insides))
 
 
 def _parts(name: str, value: Any, write: Write, depth: int) -> Iterator[Part]:

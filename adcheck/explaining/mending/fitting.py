@@ -7,7 +7,7 @@ subexpression would give, and one run for each of its entries shows what any val
 import ast
 import functools
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
 from typing import Any, Literal, NamedTuple
 
@@ -127,6 +127,16 @@ def rescaled(site: Site, fit: tuple[float, float], coefficients: Coefficients) -
         if abs(short - scale * literal) <= error * abs(short) and error < 1e-5:
             is_whole = isinstance(literal, int) and short.is_integer()
             yield site.edit(syntax.literal(int(short) if is_whole else short), 1.5 if is_whole else 2.5)
+
+
+def effect_of(form: Form, term: Term, power: int, coefficient: Coefficient) -> Callable[[Any, int], Any]:
+    """What `edit_of` that term does to a site's value in each run. The coefficient is a plain number."""
+
+    def alter(value: np.ndarray, run: int) -> np.ndarray:
+        new = float(coefficient.number) * term.value(run) ** power
+        return value * new if form == "factor" else value + new if form == "term" else new
+
+    return alter
 
 
 class Response(NamedTuple):

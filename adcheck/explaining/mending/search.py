@@ -45,7 +45,8 @@ class Search:
         }
         self._terms: dict[Any, Terms] = {}
         self._tried: dict[Any, Vector | None] = {}
-        self._results: list[tuple[Candidate, Vector]] = []  # of the edits that ran, and were not right
+        # Of the single edits that ran. Most are never needed as a tree.
+        self._results: list[tuple[Callable[[], Candidate], Vector]] = []
         self._waiting: list[Candidate] = []
         self._coefficients = functools.cache(lambda terms: Coefficients(terms.plain))
         self.response = functools.cache(fitting.response_of)
@@ -54,7 +55,7 @@ class Search:
 
     def plain_edits(self) -> Iterator[Candidate]:
         """Those of `edits` that undo an everyday slip."""
-        return self._up_to(_PLAIN, self._rescalings(), self._rewrites(suspected=True))
+        return self._up_to(_PLAIN, self._redefinitions(), self._rescalings(), self._rewrites(suspected=True))
 
     def with_a_size(self, edit: Candidate) -> Iterator[Candidate]:
         """The edits of the same statement that are right here too, with a size as their factor."""
@@ -114,7 +115,7 @@ class Search:
             return self._tried[key], False
         residual = self._tried[key] = self.bench.run(self.sandbox.compiled(edit.changes))
         if residual is not None and len(edit.changes) == 1 and np.isfinite(residual).all():
-            self._results.append((edit, residual))
+            self._results.append((lambda: edit, residual))
         return residual, True
 
     def _right(self, edits: Iterable[Candidate]) -> Iterator[Candidate]:
@@ -221,6 +222,21 @@ class Search:
                     rewrites = Rewriter(tapped, self._dialects[tapped], terms).of(node)
                     yield from (candidate(function, node, new, cost) for new, cost in rewrites)
 
+    def _redefinitions(self) -> Iterator[Candidate]:
+        """Where the function gives a name another value, that line is the slip, and not a later use of it."""
+        purity = self.sandbox.purity
+        definitions = [
+            (name, node.value)
+            for function in self.sandbox.functions
+            for node in (function.nodes if function.is_shared else ())
+            if isinstance(node, ast.Assign) and (name := _defined_by(node))
+            if purity.is_repeatable(function, node.value)
+        ]
+        for site in (each for each in self.suspects if not each.function.is_shared):
+            for name, value in definitions:
+                if name == _defined_by(site.parent) and syntax.key(value) != syntax.key(site.node):
+                    yield site.edit(value, 0.0)
+
     def _rescalings(self) -> Iterator[Candidate]:
         for site in self.suspects:
             if fit := self._scale(site):
@@ -281,10 +297,17 @@ class Search:
         ]
         at_zero = functools.cache(lambda site: site.scaled(0.0))
         for _, site, term, (form, power, sign) in sorted(trials, key=lambda each: each[0]):
-            residual, is_new = self._residual(edit := fitting.edit_of(site, form, [(term, power)], sign))
+            edit = functools.cache(functools.partial(fitting.edit_of, site, form, [(term, power)], sign))
+            # Writing and compiling an edit takes longer than a small claim does, so its values go first.
+            is_plain = site.runs == 1 and site.kind is np.ndarray and site.is_known
+            residual = site.altered(fitting.effect_of(form, term, power, sign)) if is_plain else None
+            if not is_plain or is_right(residual):
+                residual, is_new = self._residual(edit())
+            elif residual is not None and np.isfinite(residual).all():
+                self._results.append((edit, residual))
             start = self.bench.unedited if form == "term" else at_zero(site)
             if is_right(residual):
-                yield from [edit] * is_new
+                yield from [edit()] * is_new
             elif residual is not None and start is not None and sign is _ONE and site.is_affine:
                 fit = fitting.multiple(residual - start, -start)
                 readings = self.coefficients_at(site).of(*fit) if fit else []
@@ -309,10 +332,15 @@ class Search:
         found = []
         for one in np.flatnonzero(stops > starts):
             for other in order[starts[one] : stops[one]][:_MOST_PAIRS]:
-                (a, change_a), (b, change_b) = results[one], results[other]
-                if one < other and are_apart(a, b) and is_right(unedited + change_a + change_b):
+                (first, change_a), (second, change_b) = results[one], results[other]
+                adds_up = one < other and is_right(unedited + change_a + change_b)
+                if adds_up and are_apart(a := first(), b := second()):
                     found.append(Candidate(a.cost + b.cost + _FOR_TWO_SLIPS, a.changes + b.changes))
         yield from heapq.nsmallest(_MOST_PAIRS, found, key=_rank)
+
+
+def _defined_by(node: ast.AST) -> str:
+    return getattr(node.targets[0], "id", "") if isinstance(node, ast.Assign) else ""
 
 
 def _own_cost(edit: Candidate) -> float:

@@ -278,13 +278,15 @@ class State:
 
         code, named = function.__code__, function.__kwdefaults__ or {}
         first = code.co_argcount - len(function.__defaults__ or ())
+        # A library may generate a function outside any module, as SciPy does for `loc` and `scale`.
+        is_own = not is_installed(code) and "__name__" in function.__globals__
         for at, name in enumerate(code.co_varnames[max(first, 0) : code.co_argcount]):
             yield self._keep_variable(name, functools.partial(read, at), functools.partial(write, at))
-            if not is_installed(code):
+            if is_own:
                 self.variables.append((name, read(at), functools.partial(write, at)))
         for name in named:
             yield self._keep_item(named, name)
-            if not is_installed(code):
+            if is_own:
                 self.variables.append((name, named[name], functools.partial(named.__setitem__, name)))
 
     def _keep_item(self, scope: dict[str, Any], name: str) -> Any:
