@@ -66,6 +66,8 @@ class Factors:
         limits[0] = PERSISTENT.whole * np.sqrt(explained[0])
         spread = PERSISTENT.entry * np.std(self._of_kernel, 0, ddof=1)
         shares = abs(factors) / np.maximum(limits, spread).clip(FACTOR * self._epsilon)
+        # A part that is all lost may be a saturated result, which only the size of its error can tell.
+        shares[(abs(factors + 1) < FITS) & (self._sizes < self._sizes[0])] = 0
         # Among many blocks, some factor is the same at a few looks by chance.
         needed = np.where(self._sizes == self._sizes[0], FEWEST_LOOKS, MOST_LOOKS)
         return np.where(looks >= needed, shares, np.minimum(shares, 1))

@@ -174,7 +174,9 @@ class Tally:
         )
         shares = []
         for kind, (errors, limits) in enumerate(((persists, PERSISTENT), (scatters, SCATTER))):
-            share = (errors.means.blocks / of_blocks[kind] / squared_limits(limits, errors.means.sizes)).max()
+            sizes = errors.means.sizes
+            ratios = errors.means.blocks / of_blocks[kind] / squared_limits(limits, sizes)
+            share = ratios[(sizes > 1) | (sizes[0] == 1)].max()  # an entry is pooled with its neighbours
             if len(rows := errors.rows_beyond(limits.entry**2 * of_rows[kind])):
                 unit = units(*(each.pooled(rows) for each in parts))[kind]
                 share = max(share, (errors.in_rows(rows) / unit).max() / limits.entry**2)

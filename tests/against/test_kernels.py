@@ -53,6 +53,11 @@ def test_a_backward_may_read_its_rounded_result(case):
     }
 
 
+def test_one_saturated_entry_of_a_tiny_tensor_is_unresolved_and_no_wrong_factor():
+    result = checked("jax", BY_NAME["tanh, offset by 2"], "bfloat16", size="tiny")
+    assert result.status == "pass" and result.checks[0].too_small
+
+
 def test_a_factor_is_seen_where_one_rounding_of_the_inputs_would_hide_it():
     result = checked("torch", BY_NAME["layer norm, offset by 30"], "bfloat16", with_fault(2, "factor", 0.02))
     assert (result.status, result.mismatches[0].input, result.checks[0].reason) == (
