@@ -18,8 +18,6 @@ Names = dict[str, list[str]]
 # Raised when more is looked for, so that an empty part tells "there was none" from "nobody looked".
 EDITION = 1
 DOUBLE_RTOL = 1e-6
-# The start of a label under `against`. Earlier baselines lack it.
-CROSSED = "sum by rows and columns of "
 
 
 class Checksums(Struct, array_like=True):

@@ -7,25 +7,23 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from adcheck.against.blocks import in_rows, row_and_column_means
 from adcheck.against.judging import Judge, Judged
 from adcheck.against.reporting import Drawing, report
 from adcheck.against.runs import Ordering, PlainFailed, Runs
 from adcheck.against.sides import InNumpy, Side
 from adcheck.backends import open_backend, registry
-from adcheck.backends.arrays import Array, Arrays, cotangent_name
+from adcheck.backends.arrays import Arrays, cotangent_name
 from adcheck.backends.base import Backend
 from adcheck.backends.detection import framework_of
 from adcheck.backends.framework import Framework
-from adcheck.fingerprint import CROSSED, Fingerprint, Readings
+from adcheck.fingerprint import Fingerprint, Readings
 from adcheck.options import SECOND_ORDER, Mode
 from adcheck.problem import Problem
 from adcheck.results import Check
 from adcheck.tracebacks import describe
 
-# A baseline lets the truth move by this share of its norm. Its casts inside may hold it to single precision.
-_SLACK = 1e-5
-# And a known failure's error by this share if it is steady, or else this many times, beside its rounding.
+# A baseline lets a known failure's error move by this share if it is steady, or else this many times,
+# beside its rounding.
 _STEADY_SLACK, _UNSTEADY_SLACK, _ROUNDINGS = 0.01, 2, 8
 
 
@@ -63,11 +61,9 @@ def _compare(
             return None
     with runs.arrays.context():
         drawing = report(judged, runs, check)
-        judged = _in_order(judged, runs)
-        check.fingerprint = _fingerprint(judged, runs.arrays)
-        check.fingerprint.names = runs.names | {"compared": [each.key[1] for each in judged if each.key[0]]}
+        check.fingerprint = Fingerprint(names=runs.names)
         if check.status == "fail" or backend.is_lenient:
-            check.fingerprint.errors = _errors(judged, runs.arrays)
+            check.fingerprint.errors = _errors(_in_order(judged, runs), runs.arrays)
     if trusted := opened[0].custom_rules():
         check.notes.append(f"`against` has custom operations too, which were trusted: {', '.join(trusted)}")
     return drawing
@@ -122,35 +118,6 @@ def _errors(judged: Sequence[Judged], arrays: Arrays) -> Readings:
             if math.isfinite(number + reach)
         }
     return readings
-
-
-def _fingerprint(judged: Sequence[Judged], arrays: Arrays) -> Fingerprint:
-    """Of the truth, which is the same on every device."""
-    readings: dict[bool, Readings] = {True: {}, False: {}}
-    largest = max((each.size for each in judged), default=0)
-    for each in judged:
-        is_value, rows = each.key[0], in_rows(arrays.xp.real(each.truth))
-        # Along a row of a softmax's gradient, a plain sum is always zero.
-        sums = arrays.on_host(rows[..., ::2].sum(axis=-1)).ravel()
-        total, norm = float(sums @ np.cos(np.arange(len(sums)))), each.size * math.sqrt(math.prod(rows.shape))
-        # What has cancelled to rounding differs from one machine to the next.
-        is_residue = each.glance.truth <= each.glance.noise
-        slack = _SLACK * (largest * math.sqrt(math.prod(rows.shape)) if is_residue else norm) + 1e-290
-        label = f"{'output' if is_value else 'derivative'} {len(readings[is_value]) // 3}"
-        if math.isfinite(total + slack):
-            readings[is_value] |= {
-                f"norm of {label}": (norm, slack),
-                f"weighted sum of {label}": (total, slack),
-                f"{CROSSED}{label}": (_crossed(in_rows(each.truth), arrays), slack),
-            }
-    return Fingerprint(value=readings[True], gradient=readings[False])
-
-
-def _crossed(rows: Array, arrays: Arrays) -> float:
-    """Every entry counts in it, by its row and by its column, and so does its imaginary part."""
-    means, size = row_and_column_means(arrays, rows), math.prod(rows.shape)
-    sums = np.concatenate([each.ravel() * (size // each.size) for each in means])
-    return float((sums @ np.exp(1j * np.arange(len(sums)) ** 2.0)).real)
 
 
 def _report_error(failed: PlainFailed, check: Check) -> None:

@@ -108,7 +108,7 @@ def usual_rtol(first: FirstOrder, dtypes: Sequence[Any] = ()) -> float:
 
 def watched_rtol(first: FirstOrder, epsilon: float, dtypes: Sequence[Any] = ()) -> float:
     """Half precision has no digits to spare, so there a number may move by its rounding alone."""
-    return epsilon if epsilon > SINGLE_EPSILON else usual_rtol(first, dtypes)
+    return epsilon if epsilon > SINGLE_EPSILON else max(usual_rtol(first, dtypes), RESIDUE * epsilon)
 
 
 def _residues(taken: _Taken, jacobian: Jacobian, epsilon: float) -> int:

@@ -1,6 +1,6 @@
 """The numbers that lie outside the value and the derivative which a check compares."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -30,16 +30,14 @@ class Extras:
     def __init__(self, first: FirstOrder, order: Order) -> None:
         self._first, self._backend, self._order = first, first.backend, order
 
-    def add_outputs(
-        self, found: Fingerprint, earlier: Integers, unit: float, compared: Collection[str]
-    ) -> None:
-        """`earlier` is what the check got. The outputs in `compared` are watched by their verdict."""
+    def add_outputs(self, found: Fingerprint, earlier: Integers, unit: float) -> None:
+        """`earlier` is what the check got."""
         first, backend = self._first, self._backend
         if whole := integers_in(first.output.example):
             found.integers = self._whole(
                 "integers", whole, earlier, lambda at: integers_in(self._call(at)), unit
             )
-        if isinstance(backend, Framework) and (marked := backend.auxiliary.difference(compared)):
+        if isinstance(backend, Framework) and (marked := backend.auxiliary):
 
             def auxiliary(point: Vector) -> _Named:
                 returned = backend.to_numpy(backend.call(backend.native_arguments(first.values(point))))

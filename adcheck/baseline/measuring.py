@@ -16,14 +16,14 @@ from msgspec.structs import replace
 from adcheck.backends import open_backend, registry
 from adcheck.backends.base import Backend
 from adcheck.baseline.arguments import are_repeated, constant_readings, input_readings
-from adcheck.baseline.derivatives import Derivatives, usual_rtol, watched_rtol
+from adcheck.baseline.derivatives import Derivatives
 from adcheck.baseline.extras import Extras
 from adcheck.baseline.integers import Integers, integers_in
-from adcheck.baseline.nudging import RESIDUE, rounding_noise, single_precision_noise
 from adcheck.baseline.ordering import Order
-from adcheck.baseline.readings import LISTED, SAFETY, Precision, noise_in, readings_of, rounded
+from adcheck.baseline.readings import rounded
 from adcheck.baseline.recorded import Recorded
 from adcheck.baseline.records import PASSING
+from adcheck.baseline.values import Unrepeatable, Value, value_of
 from adcheck.checking.layout import Layout
 from adcheck.checking.scene import Scene
 from adcheck.checking.subject import FirstOrder
@@ -67,7 +67,7 @@ class Witness:
             return
         self._seen[key] = _Seen(
             scene.backend.inputs,
-            scene.first.value.copy() if scene.first and not check.fingerprint else None,
+            scene.first.value.copy() if scene.first and scene.problem.against is None else None,
             scene.tolerance.rtol if scene.tolerance else None,
             integers_in(scene.first.output.example) if scene.first else {},
             scene.backend.refusals(),
@@ -102,7 +102,7 @@ class Witness:
                 backend.is_lenient = any(each.reason in (*_BREACHES, _MISFIT) for each in checks)
                 with backend.session():
                     _Point(problem, backend, order).measure(checks, seen, seconds)
-            except _Unrepeatable:
+            except Unrepeatable:
                 give_up(checks, _UNREPEATABLE)
             except Exception as error:
                 give_up(checks, f"measuring it ended in {type(error).__name__}")
@@ -124,16 +124,13 @@ def give_up(checks: Sequence[Check], reason: str) -> None:
             check.notes = [*check.notes, f"a baseline cannot watch this value, since {reason}"]
 
 
-class _Unrepeatable(Exception):
-    pass
-
-
 class _Point:
     """One problem, and what its checks' fingerprints share."""
 
     def __init__(self, problem: Problem, backend: Backend, order: Order) -> None:
         self._problem, self._backend, self._order = problem, backend, order
-        self._is_numb = False
+        # The function's own arrays are the ones in the readings, unless those are the plain version's.
+        self._whose = "" if problem.against is None else "kernel "
 
     def measure(self, checks: Sequence[Check], seen: Sequence[_Seen], seconds: Sequence[float]) -> None:
         """Each check's `seconds` may go to taking its derivative whole, once."""
@@ -143,36 +140,32 @@ class _Point:
             edition=EDITION,
         )
         if not are_repeated(seen[0].inputs, self._backend.inputs):
-            raise _Unrepeatable
-        first, value = None, {}
-        supplied = [
-            self._supplied(check) if own.value is None else None
-            for check, own in zip(checks, seen, strict=True)
-        ]
+            raise Unrepeatable
+        first, value, plain = None, Value({}, "", is_half=False, is_numb=False), None
         if earlier := [each.value for each in seen if each.value is not None]:
             first = self._first(earlier[0])
-            value = self._value(first, earlier[0])
-            shared.is_half = first.coarsest > SINGLE_EPSILON
-        if first or any(supplied):
+            value = value_of(first, earlier[0], self._problem.rtol)
+            shared.is_half = value.is_half
+        elif any(map(self._was_compared, checks)):
+            from adcheck.baseline.plain import Plain
+
+            plain = Plain(self._problem, self._backend, self._order)
+        if first or plain:
             with suppress(Exception):  # if a baseline has them, it will miss them
                 called = first or self._first()
-                unit = SINGLE_EPSILON if self._is_numb else first.coarsest if first else called.inputs.epsilon
-                compared = {name for each in supplied if each for name in each.names.get("compared", ())}
+                unit = SINGLE_EPSILON if value.is_numb else called.coarsest
                 integers = next((each.integers for each in seen if each.integers), {})
-                Extras(called, self._order).add_outputs(shared, integers, unit, compared)
-        derivatives = Derivatives(self._problem, self._is_numb)
-        for check, own, given, spare in zip(checks, seen, supplied, seconds, strict=True):
+                Extras(called, self._order).add_outputs(shared, integers, unit)
+        derivatives = Derivatives(self._problem, value.is_numb)
+        for check, own, spare in zip(checks, seen, seconds, strict=True):
             rtol = next(each for each in (own.rtol, self._problem.rtol, DOUBLE_RTOL) if each is not None)
-            found = replace(shared, rtol=rtol, unresolved=check.too_small if check.status in PASSING else 0)
-            if given:
-                found.value, found.gradient, found.errors = map(
-                    _tidied, (given.value, given.gradient, given.errors)
-                )
+            found = replace(shared, rtol=rtol)
+            unresolved = check.too_small if check.status in PASSING else 0
+            if plain and self._was_compared(check):
+                found = plain.added_to(found, check, spare)
+                found = replace(found, errors=self._errors(check), unresolved=unresolved)
             elif first and own.value is not None:
-                found.value, outputs = value, first.output.layout
-                if outputs.size > LISTED:
-                    blocks = sorted(outputs.blocks, key=lambda block: (block.start, block.stop))
-                    found.shapes = ", ".join("x".join(map(str, each.shape)) or "()" for each in blocks)
+                found = replace(found, value=value.readings, shapes=value.shapes, unresolved=unresolved)
                 if check.status != "error" and (not check.failure or check.reason in _BREACHES):
                     with suppress(Exception):  # if a baseline has its numbers, it will miss them
                         found = derivatives.added_to(found, self._for(check, first), check, spare)
@@ -190,10 +183,11 @@ class _Point:
 
     def _first(self, earlier: Vector | None = None) -> FirstOrder:
         """Laid out in the recorded order. So is the `earlier` value, in place."""
-        first = FirstOrder(self._backend, self._order.arrange("inputs", Layout(self._backend.inputs)))
+        inputs = self._order.arrange(f"{self._whose}inputs", Layout(self._backend.inputs))
+        first = FirstOrder(self._backend, inputs)
         outputs = first.output.layout
         parts = [slice(block.start, block.stop) for block in outputs.blocks]
-        self._order.arrange("value", outputs)
+        self._order.arrange(f"{self._whose}value", outputs)
         if earlier is not None and len(parts) > 1 and len(earlier) == outputs.size:
             given = earlier.copy()
             for block, part in zip(outputs.blocks, parts, strict=True):
@@ -206,56 +200,36 @@ class _Point:
             first.backend = open_backend(check.backend, self._problem)
         return first
 
-    def _supplied(self, check: Check) -> Fingerprint | None:
-        """A check under `against` brings its own numbers, unless it broke off or had another order."""
-        given = check.fingerprint
-        if given:
-            named = [(kind, given.names[kind]) for kind in ("inputs", "value") if kind in given.names]
-            if [self._order.of(kind, names) for kind, names in named] == [names for _, names in named]:
-                return given
-        elif self._problem.against is None or check.reason not in _BREACHES:
-            return None
-        from adcheck.against.comparison import compare_with_plain
+    def _in_order(self, kind: str, names: Sequence[str]) -> list[str]:
+        return self._order.of(self._whose + kind, names)
 
-        again = Check(backend=check.backend, status="pass", derivative=check.derivative, point=check.point)
-        with suppress(Exception):  # if a baseline has its numbers, it will miss them
-            is_own = check.backend == self._backend.name
-            backend = self._backend if is_own else open_backend(check.backend, self._problem)
-            compare_with_plain(self._problem, backend, again, self._order.of)
-        return again.fingerprint
+    def _was_compared(self, check: Check) -> bool:
+        is_judged = bool(check.fingerprint) or check.reason in (*_BREACHES, _MISFIT)
+        return self._problem.against is not None and is_judged
+
+    def _errors(self, check: Check) -> Readings:
+        """A failing kernel's check brings them, unless it broke off or had another order."""
+        given = check.fingerprint
+        if given and not (given.errors or self._backend.is_lenient):
+            return {}
+        if not (given and all(self._in_order(kind, names) == names for kind, names in given.names.items())):
+            from adcheck.against.comparison import compare_with_plain
+
+            again = Check(
+                backend=check.backend, status="pass", derivative=check.derivative, point=check.point
+            )
+            with suppress(Exception):  # if a baseline has its numbers, it will miss them
+                is_own = check.backend == self._backend.name
+                backend = self._backend if is_own else open_backend(check.backend, self._problem)
+                compare_with_plain(self._problem, backend, again, self._in_order)
+            given = again.fingerprint
+        errors = given.errors if given else {}
+        return {label: rounded(number, max(slack, 1e-290)) for label, (number, slack) in errors.items()}
 
     def _refused(self, refusals: Sequence[tuple[str, str]]) -> list[str]:
         """By position, so that renaming an input is free."""
-        names = self._order.of("inputs", [each.name for each in self._backend.inputs]) if refusals else []
+        names = self._in_order("inputs", [each.name for each in self._backend.inputs]) if refusals else []
         return sorted(
             f"{f'input {names.index(name)}' if name in names else 'a constant'} is {state}"
             for name, state in refusals
         )
-
-    def _value(self, first: FirstOrder, earlier: Vector) -> Readings:
-        inputs, outputs, value = first.inputs, first.output.layout, first.value
-        epsilon = first.coarsest
-
-        def again(point: Vector, _: float) -> Vector:
-            return first.output.vector(first.backend.function(*inputs.values(point)))
-
-        noise = rounding_noise(value, again, inputs, epsilon)
-        self._is_numb = epsilon < SINGLE_EPSILON and not noise.any()
-        if self._is_numb:
-            noise = single_precision_noise(value, again, inputs)
-        usual = usual_rtol(first)
-        if earlier.tobytes() != value.tobytes():
-            # Threads may add up in another order, but more than rounding is randomness.
-            rounding = usual / 4 * np.abs(value[np.isfinite(value)]).max(initial=0) + RESIDUE * epsilon
-            slack = usual / 4 * np.abs(value) + np.minimum(SAFETY * noise, rounding)
-            if earlier.shape != value.shape or not np.allclose(earlier, value, 0, np.nan_to_num(slack), True):
-                raise _Unrepeatable
-            noise = np.maximum(noise, noise_in(value, [earlier]))
-        # A tolerance is for the derivative, so it can only tighten this.
-        rtol = min(watched_rtol(first, epsilon), np.inf if self._problem.rtol is None else self._problem.rtol)
-        precision = Precision.held_to(rtol, 0.0, epsilon)
-        return readings_of(value, noise, precision, lambda at: str(outputs.place(at)))
-
-
-def _tidied(readings: Readings) -> Readings:
-    return {label: rounded(number, max(slack, 1e-290)) for label, (number, slack) in readings.items()}

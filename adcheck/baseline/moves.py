@@ -11,7 +11,7 @@ from adcheck.baseline.jacobians import checksums_differ, drift
 from adcheck.baseline.ordering import are_in_order
 from adcheck.baseline.readings import difference
 from adcheck.baseline.records import FAILING, PASSING
-from adcheck.fingerprint import CROSSED, Fingerprint, Readings
+from adcheck.fingerprint import Fingerprint, Readings
 from adcheck.options import SECOND_ORDER
 
 # A known failure's error must grow this many times, and a count that is not exact must double and gain
@@ -84,7 +84,6 @@ def gained(old: Record, new: Record) -> bool:
         return True
     return (
         now.rtol < was.rtol
-        or any(label.startswith(CROSSED) for label in now.value.keys() - was.value.keys())
         or now.is_custom > was.is_custom
         or now.constants.keys() != was.constants.keys()
         or bool(set(was.refused) - set(now.refused))
@@ -96,7 +95,7 @@ def gained(old: Record, new: Record) -> bool:
 def _is_listed_by_name(was: Fingerprint, now: Fingerprint) -> bool:
     """Then no order matters."""
     labels = {*was.value, *was.gradient, *was.auxiliary, *was.objects}
-    is_summed = was.checksums or "entries" in labels or any(each.startswith(CROSSED) for each in labels)
+    is_summed = was.checksums or "entries" in labels
     return not is_summed and labels == {*now.value, *now.gradient, *now.auxiliary, *now.objects}
 
 

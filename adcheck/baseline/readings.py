@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from adcheck.differences.vectors import Vector, norm
-from adcheck.fingerprint import CROSSED, Readings
+from adcheck.fingerprint import Readings
 from adcheck.precision import HALF_EPSILON, SINGLE_EPSILON, smallest_number
 
 LISTED = 16
@@ -202,7 +202,7 @@ def sizes_and_slacks(readings: Readings) -> Iterator[tuple[float, float]]:
 
 
 def _fixed_labels(readings: Readings) -> set[str]:
-    return {label for label in readings if not label.startswith((*_SUMS, _MEAN, CROSSED))}
+    return {label for label in readings if not label.startswith((*_SUMS, _MEAN))}
 
 
 def _without_names(readings: Readings) -> list[object]:

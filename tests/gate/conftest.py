@@ -1,4 +1,5 @@
 import json
+import textwrap
 
 import pytest
 
@@ -24,3 +25,27 @@ def record(project):
             return json.load(stream)["scenarios"]
 
     return run
+
+
+@pytest.fixture
+def edited(project, record, gate):
+    """Records a model. Gives what judges one edit of it, as the exit code and the regressions' words."""
+
+    def start(suite, code):
+        for framework in ("torch", "jax"):
+            if framework in code:
+                pytest.importorskip(framework)
+        code = f"import numpy as np\n{textwrap.dedent(code)}"
+        project.write("model.py", code)
+        record(project.write("a.yaml", suite))
+        assert gate("a.yaml") == (0, [])
+
+        def judge(old, new):
+            assert old in code
+            project.write("model.py", code.replace(old, new))
+            status, changes = gate("a.yaml")
+            return status, "; ".join(said for kind, _, said in changes if kind == "regression")
+
+        return judge
+
+    return start

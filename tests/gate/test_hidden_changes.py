@@ -2,7 +2,6 @@
 
 import json
 import os
-import textwrap
 from pathlib import Path
 
 import pytest
@@ -12,30 +11,6 @@ LONG = "function: model:f\ninputs: {x: {random: normal, shape: [40]}}\n"
 SHORT = "function: model:f\ninputs: {x: [0.5, 1.2, 2]}\n"
 SINGLE = "function: model:f\ninputs: {x: {random: normal, shape: [4, 8], dtype: float32}}\n"
 TORCH = "backends: torch\n"
-
-
-@pytest.fixture
-def edited(project, record, gate):
-    """Records a model. Gives what judges one edit of it, as the exit code and the regressions' words."""
-
-    def start(suite, code):
-        for framework in ("torch", "jax"):
-            if framework in code:
-                pytest.importorskip(framework)
-        code = f"import numpy as np\n{textwrap.dedent(code)}"
-        project.write("model.py", code)
-        record(project.write("a.yaml", suite))
-        assert gate("a.yaml") == GREEN
-
-        def judge(old, new):
-            assert old in code
-            project.write("model.py", code.replace(old, new))
-            status, changes = gate("a.yaml")
-            return status, "; ".join(said for kind, _, said in changes if kind == "regression")
-
-        return judge
-
-    return start
 
 
 def is_red(found, words):
