@@ -195,7 +195,7 @@ def backward_from_a_detached_output(faulty):
     return (lambda x: operation(x), torch.tensor(normal(4))), {}
 
 
-@case("entries of about 120 and the inputs are float16$", "torch")
+@case("entries of up to 400 and the inputs are float16$", "torch")
 def squares_overflow_half(faulty):
     import torch
 

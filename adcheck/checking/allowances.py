@@ -65,6 +65,9 @@ class Allowances:
         """Where terms cancel to a slope of zero, a claim keeps the rounding of the output's other slopes."""
         distance = np.clip(slope.reach * line.span, line.span, max(line.span, self.probe.sizes.max()))
         is_zero = np.abs(slope.value) <= CONVICTING * slope.error
+        # An output that is itself what rounding left of a zero has such slopes too.
+        size = self.probe.magnitude
+        is_zero |= (size > 0) & (size <= CLEAN * self.nudge * np.minimum(self.comparer.moves, size.max()))
         return is_zero * CLEAN * self.nudge * np.fmin(self.comparer.moves / distance, self.claim.sizes.max())
 
     def _lost_in_rounding(self, line: Line, reading: Reading, outputs: np.ndarray) -> Vector:

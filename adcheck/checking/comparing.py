@@ -9,7 +9,7 @@ from adcheck.checking.claim import Claim, Gap, LinearMap
 from adcheck.checking.ledger import Tolerance
 from adcheck.differences.climbing import Goal
 from adcheck.differences.line import Line
-from adcheck.differences.probe import Probe, natural_lengths
+from adcheck.differences.probe import Probe, hints_at_a_length, natural_lengths
 from adcheck.differences.slopes import Slope, measure, measure_one_entry
 from adcheck.differences.stencils import Side
 from adcheck.differences.thresholds import CONVICTING, RESIDUE, STEEPEST
@@ -55,14 +55,19 @@ class Comparer:
         lengths, slopes = natural_lengths(probe.sizes), claim.sizes
         if claim.is_sampled:
             return lengths
+        hinted = hints_at_a_length(probe.sizes)
+        # Where rounding has left residues in the inputs, it has left them in the outputs and slopes too.
+        has_residues = (~hinted & (probe.sizes > RESIDUE)).any()
+        counts = hints_at_a_length if has_residues else lambda sizes: sizes > 0
         if len(probe.value) > 1:
-            sized = probe.magnitude > 0
+            sized = counts(probe.magnitude)
             slopes = claim.column_sizes(
                 np.where(sized, probe.magnitude, typical(probe.magnitude[sized]) or 1)
             )
         moving = (slopes > 0) & (slopes < np.inf)
-        hinted = moving & (probe.sizes > RESIDUE)
-        effect = typical((slopes * probe.sizes)[hinted]) or typical((slopes * lengths)[moving])
+        effects = np.where(moving, slopes * lengths, 0)
+        shows = counts(effects)
+        effect = typical((slopes * probe.sizes)[shows & hinted]) or typical(effects[shows])
         return np.where(moving, np.clip(STEEPEST * effect / slopes, probe.sizes, lengths), lengths)
 
     def at(self, point: Vector) -> "Comparer | None":

@@ -17,7 +17,7 @@ from adcheck.checking.ledger import Doubt, WrongEntry
 from adcheck.differences.climbing import Goal
 from adcheck.differences.line import Line, rungs_in
 from adcheck.differences.slopes import Slope
-from adcheck.differences.switches import learn_switch
+from adcheck.differences.switches import ends_in_a_jump, learn_switch
 from adcheck.differences.thresholds import (
     BEYOND_DOUBT,
     COARSE,
@@ -117,6 +117,7 @@ class Court:
         if accused.any() and self._is_the_slope_of_a_tread(line, reading.slope, got, accused):
             return Outcome(reading, doubt="staircase")
         on_stairs = self._is_the_slope_of_binary_stairs(line, slope, got, accused)
+        on_stairs |= self._is_the_slope_beyond_cancellation(line, reading.slope, got, accused)
         if on_stairs.any() and not (accused := accused & ~on_stairs).any():
             return Outcome(reading, doubt="staircase")
 
@@ -209,6 +210,24 @@ class Court:
             quantum < 1
         )
         return on_tread & is_coarse & (MARGIN * np.abs(fit.slope - claimed) < np.abs(claimed))
+
+    def _is_the_slope_beyond_cancellation(
+        self, line: Line, slope: Slope, got: Vector, accused: Vector
+    ) -> Vector:
+        """At a tiny input, terms near 1 that cancel leave a coarse staircase, as in `(1 - cos(x)) / x`.
+
+        The slope of the stairs then shows only over the steps that an input of 1 would take.
+        """
+        step = self.probe.first_step / line.span
+        accused = accused & (slope.reach < step / RATIO) & (got != 0) & (step > 1)
+        if not accused.any():
+            return accused
+        rung, claimed = round(rungs_in(step / line.step(0))), got * line.span
+        gaps = np.abs(claimed - slope.value)
+        accused &= np.abs(line.fit(rung, 0).slope - claimed) < RESOLVED * np.minimum(gaps, np.abs(claimed))
+        for output in np.flatnonzero(accused)[:1]:
+            accused &= ends_in_a_jump(line, slope, output, gaps[output], line.step(rung))
+        return accused
 
     def _is_steady(
         self, entry: int, reading: Reading, outputs: np.ndarray, got: Vector, gaps: Vector

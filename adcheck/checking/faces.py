@@ -12,7 +12,7 @@ from adcheck.checking.comparing import Comparer, Reading
 from adcheck.differences.climbing import Goal
 from adcheck.differences.line import Line
 from adcheck.differences.slopes import measure_one_entry
-from adcheck.differences.thresholds import ADEQUATE, DISTINCT, FACES_TRIED, MOST_LISTED, RESOLVED
+from adcheck.differences.thresholds import ADEQUATE, DISTINCT, FACES_TRIED, FEW, MOST_LISTED, RESOLVED
 from adcheck.differences.vectors import Vector
 
 
@@ -43,7 +43,10 @@ def search_faces(comparer: Comparer, line: Line, reading: Reading, outputs: np.n
             break
         # The claim there says cheaply which faces are worth measuring.
         claimed = moved.claim.entries_of(moved.claim.linear, int(line.entries[0]), outputs) * line.span
-        if (is_likely := (shares(claimed) > 1 - ADEQUATE) & ~is_found).any():
+        is_likely = (shares(claimed) > 1 - ADEQUATE) & ~is_found
+        # Claims that differ around the point are faces only if the function has those slopes.
+        is_sample = are_many and tried < FEW and (np.abs(shares(claimed)) > RESOLVED).any()
+        if is_likely.any() or is_sample:
             # The more entries there are, the nearer the next kink may be.
             step = distance / DISTINCT / len(point)
             there = measure_one_entry(
@@ -52,6 +55,11 @@ def search_faces(comparer: Comparer, line: Line, reading: Reading, outputs: np.n
             )
             doubt = there.error[outputs] / np.abs(offsets)
             if (is_likely & (shares(there.value[outputs]) + doubt < 1 - ADEQUATE)).any():
+                return Faces()
+            is_flat = (
+                DISTINCT * (np.abs(shares(there.value[outputs])) + doubt) < np.abs(shares(claimed))
+            ).any()
+            if is_sample and is_flat:
                 return Faces()
             is_found |= is_likely & (doubt < 1 / DISTINCT)
         if is_found.all():

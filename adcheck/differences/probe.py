@@ -6,9 +6,9 @@ from typing import Protocol
 
 import numpy as np
 
-from adcheck.differences.thresholds import FAINTEST_FEATURE, FIRST_STEP, LONGEST_FIRST_STEP, RESIDUE
+from adcheck.differences.thresholds import CLEAN, FAINTEST_FEATURE, FIRST_STEP, LONGEST_FIRST_STEP, RESIDUE
 from adcheck.differences.vectors import Index, Vector, typical
-from adcheck.precision import smallest_number
+from adcheck.precision import DOUBLE_EPSILON, smallest_number
 
 _REPEATS_TO_SIZE_SCATTER = 8
 
@@ -26,9 +26,14 @@ class Space(Protocol):
     def nearest(self, point: Vector) -> Vector: ...
 
 
+def hints_at_a_length(sizes: Vector) -> Vector:
+    """A zero does not, and nor does what rounding leaves of one, as in `Q @ Q.T`."""
+    return sizes > max(RESIDUE, CLEAN * DOUBLE_EPSILON * sizes.max(initial=0))
+
+
 def natural_lengths(sizes: Vector) -> Vector:
     """A guess at the distance over which each input acts. A tiny input need not have a tiny range."""
-    return np.maximum(sizes, typical(sizes[sizes > RESIDUE]) or 1.0)
+    return np.maximum(sizes, typical(sizes[hints_at_a_length(sizes)]) or 1.0)
 
 
 class Probe:

@@ -56,6 +56,18 @@ def learn_switch(line: Line, slope: Slope, rung: int, outputs: Vector) -> bool:
     return False
 
 
+def ends_in_a_jump(line: Line, slope: Slope, output: int, gap: float, longest: float) -> bool:
+    """Whether `slope` is that of one tread. The mean slope over the `longest` step is off it by `gap`."""
+
+    def departure(step: float) -> float:
+        return float((line.change(step) - slope.value * step)[output])
+
+    shortest = float(slope.step[output]) / DISTINCT
+    low, high = last_to_hold(lambda step: abs(departure(step)) < gap * step / DISTINCT**2, shortest, longest)
+    jump = abs(departure(high) - departure(low))
+    return bool(jump > gap * high / DISTINCT**2 + DISTINCT * slope.floor[output])
+
+
 def jumps_of_a_pull(line: Line, output: int) -> Vector:
     """Each output's jump at a place within a few lengths where `output` has one as small as rounding.
 

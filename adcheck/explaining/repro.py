@@ -95,7 +95,7 @@ def _is_alike(check: Check, goal: Check) -> bool:
         return (
             each.status,
             each.derivative,
-            pattern,
+            "" if goal.trigger and not goal.pattern else pattern,  # a search lists too little to see one
             each.failure and each.failure.kinds[0],
             bool(each.mismatches),
         )

@@ -13,6 +13,7 @@ SHARE_OF_SINGLES = 0.75  # so that a function of many arguments still gets pairs
 CALLS, CALLS_PER_FIRST_CALL = 200, 4
 # More, to compare the claims on many faces at a tie, or to find one wrong entry along a long axis.
 PATIENT_CALLS = 2_000
+CALLS_FOR_A_SUSPECT = 20_000  # more, where a look at a tie or another seed has already shown a gap
 CALLS_TO_LIST = 100  # more, for the one failure that is reported
 SECONDS_TO_SHRINK = 20.0
 MOST_PROBES = 200  # calls that find out which axes go together

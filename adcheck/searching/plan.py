@@ -22,6 +22,7 @@ def _in_turns(*streams: Iterable[Trial]) -> Iterator[Trial]:
 
 def _go_together(trial: Trial) -> bool:
     subjects = [each.subject for each in trial if each.subject is not None]
+    subjects += [("scale", each.scales) for each in trial if each.scales]
     conditions = [each.subject for each in trial if each.kind == "condition"]
     is_special = any(each.is_special for each in trial)
     # Special values are often kinks of the gradient, and half precision has no digits to lose at them.
@@ -92,7 +93,15 @@ class Plan:
         yield from filter(None, [nearby(space, self.slots)])
         # There are several times as many changes of value as of any other kind.
         values = value_trials(space, self.slots)
-        yield from _in_turns(self._options, values, condition_trials(space), values, values, self._shapes())
+        yield from _in_turns(
+            self._options,
+            values,
+            condition_trials(space),
+            values,
+            values,
+            self._shapes(),
+            self._overflowing(()),
+        )
 
     def _shapes(self) -> Iterator[Trial]:
         space, trials = self._space, self._trials
@@ -115,11 +124,6 @@ class Plan:
             [each for each in conditions if each.subject == key] for key in ("half", "under")
         )
         huge = [Values(space, slot).huge() for slot in self.slots if slot.is_input and slot.array.size > 2]
-        large = [
-            Values(space, slot).overflowing_half()
-            for slot in self.slots
-            if slot.is_input and slot.array.size > 1
-        ]
         switches = options + [each for each in values if each.subject]
         twice = [each for each in conditions if each.subject == "order"]
         factors = [each for each in values if each.is_a_factor]
@@ -137,11 +141,7 @@ class Plan:
             ((factor, other) for other in values if other.is_extreme for factor in factors),
             # A sum that is kept in half precision shows along a long axis.
             ((half, size) for size, half in product(long, halves)),
-            (
-                (*half, value)
-                for value, half in product(large, [(), *zip(halves)])
-                if self._overflows_a_kernel(half)
-            ),
+            (trial for half in zip(halves) for trial in self._overflowing(half)),
             # Under a transform, code cannot branch on values, and so takes a path with fewer guards.
             ((transform, value) for value in [*huge, *values[: 2 * len(huge)]] for transform in transforms),
             self._some((each, *other) for other in [*broad, *zip(shapes)] for each in twice),
@@ -159,11 +159,14 @@ class Plan:
         is_dear = self._space.registration.is_framework and not self._asked
         return islice(filter(_go_together, pairs), limits.UNLIKELY_PAIRS if is_dear else None)
 
-    def _overflows_a_kernel(self, half: Trial) -> bool:
-        """A framework's own operations overflow float16 too, and nobody expects otherwise of them."""
+    def _overflowing(self, half: Trial) -> Iterator[Trial]:
+        """Only for a kernel: a framework's own operations overflow float16 too, as everyone expects."""
         point, space = self._space.point(half), self._space
         is_narrow = point and any(each.dtype == np.float16 for each in point.arrays.values())
-        return bool(is_narrow and (space.given.against or space.given.derivatives or self._trials.is_custom))
+        if is_narrow and (space.given.against or space.given.derivatives or self._trials.is_custom):
+            for slot in self.slots:
+                if slot.is_input and slot.array.size > 1:
+                    yield from ((*half, each) for each in Values(space, slot).overflowing_half())
 
     @staticmethod
     def _mixed(*groups: Sequence[Change]) -> list[Change]:

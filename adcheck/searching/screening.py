@@ -75,6 +75,15 @@ def looks_right(
     return not audit.faults
 
 
+def looks_wrong_at_a_tie(forward: Forward, derivatives: Sequence[str], rng: np.random.Generator) -> bool:
+    """Scaling a point keeps its ties, of entries or of eigenvalues, so every valid claim has that slope."""
+    first = [name for name in derivatives if name not in SECOND_ORDER]
+    with contextlib.suppress(Exception), forward.backend.session():
+        is_fine = forward.first.inputs.epsilon <= SINGLE_EPSILON
+        return is_fine and not _Look(forward, rng, is_special=True, scales=True).agrees(first)
+    return False
+
+
 def looks_alike(
     forward: Forward, other: Forward, derivatives: Sequence[str], rng: np.random.Generator
 ) -> bool:
@@ -102,8 +111,11 @@ def looks_alike(
 class _Look:
     """The claims stay in the point's own precision. Differences are in float64, if the function takes it."""
 
-    def __init__(self, forward: Forward, rng: np.random.Generator, is_special: bool) -> None:
-        self._forward, self._own, self._rng = forward, forward.first, rng
+    def __init__(
+        self, forward: Forward, rng: np.random.Generator, is_special: bool, scales: bool = False
+    ) -> None:
+        """If it `scales`, its direction is that of the point itself."""
+        self._forward, self._own, self._rng, self._scales = forward, forward.first, rng, scales
         self._is_narrow = not is_double(self._own.inputs.epsilon)
         self._gauge = _OF_A_NARROW_CLAIM if self._is_narrow else _AT_SPECIAL_VALUES if is_special else _FINE
 
@@ -161,6 +173,7 @@ class _Look:
         def measure(truth: _Truth, gauge: _Gauge) -> tuple[bool, float]:
             step, move = _balanced_step(truth.inputs, pulled[0], size, gauge)
             step, allowed = step * random_weights(self._rng, len(step)), gauge.share * move
+            step = gauge.step * truth.inputs.point if self._scales else step
             gaps, epsilon = gaps_along(truth, step, gauge.step)
             if not (np.abs(gaps) <= allowed).all():
                 # This cancels curvature, whose part of a gap falls with the cube of the step.

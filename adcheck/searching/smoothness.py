@@ -20,6 +20,7 @@ _FIRST_STEP, _RATIO = 2.0**-5, 4
 _LAST_STEP = 0.6  # as a power of the epsilon. Shorter steps show only rounding.
 _ROUNDINGS = 30  # a bend must exceed this many
 _LEAST_KINK = 1e-4  # as a share of the move, in double precision
+_FALL = _RATIO**-6  # of a smooth function's bend, over three steps
 _DRAWS = 4
 _EDGE = 3  # if this many of the shortest steps leave the domain, the point is on its edge
 
@@ -70,10 +71,18 @@ def _along(
     # Noise above the floor looks rough too, but only after the bend has fallen as it should.
     turns = (bends + floor) / lengths
     is_rough &= turns.min(0) > turns[0] * _LEAST_KINK * _RATIO
+    is_rough &= ~_loses_digits(bends + floor)
     slopes = moves / lengths
     if (is_rough & (slopes[last] > _RATIO * slopes[0])).any():
         return "singular"
     return "kink" if is_rough.any() else "smooth"
+
+
+def _loses_digits(bends: np.ndarray) -> Vector:
+    """Whether the bend fell and then rose, as for `(exp(x) - 1) / x` at zero. At no kink or jump does it."""
+    bends = np.maximum(bends[1:], bends[:-1])  # one may be small by chance
+    least = np.minimum.accumulate(bends)
+    return (least[-1] < _FALL * bends[0]) & (bends > _ROUNDINGS * least).any(0)
 
 
 def _directions(

@@ -47,6 +47,7 @@ class Change:
     is_tie: bool = False
     is_extreme: bool = False  # it makes an input large
     overflows_half: bool = False  # squares do, which a kernel should take in single precision
+    scales: Slot | None = None  # as a whole; twice would go beyond the range that is meant
     is_a_factor: bool = False  # it scales a constant number
     is_an_array: bool = False  # as an option's value
     needs_a_witness: bool = False  # any derivative may overflow here, so only one that does not can convict

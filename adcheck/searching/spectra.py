@@ -35,3 +35,10 @@ def repeated_on_the_diagonal(x: np.ndarray, end: str) -> np.ndarray:
 def of_rank_one(x: np.ndarray) -> np.ndarray:
     left, values, right = _factors(x)
     return left[..., :1] * values[..., None, :1] @ right[..., :1, :]
+
+
+def defective(x: np.ndarray) -> np.ndarray:
+    """Triangular, with a Jordan block in its first two rows."""
+    found = np.triu(x)
+    found[..., 1, 1] = found[..., 0, 0]
+    return found

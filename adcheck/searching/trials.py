@@ -18,7 +18,7 @@ from adcheck.results import Check
 from adcheck.searching import limits
 from adcheck.searching.axes import Axis, fresh_size
 from adcheck.searching.forward import Forward
-from adcheck.searching.screening import looks_alike, looks_right
+from adcheck.searching.screening import looks_alike, looks_right, looks_wrong_at_a_tie
 from adcheck.searching.space import Space, Trial, words_of
 from adcheck.searching.values import Values
 from adcheck.searching.vetting import Vetting
@@ -101,7 +101,10 @@ class Trials:
         # Chance may make a number wrong, but not a NaN.
         if is_first and outcome.check and all(math.isfinite(each.got) for each in outcome.check.mismatches):
             others = (replace(problem, seed=problem.seed + k + 1) for k in range(limits.CONFIRMATIONS))
-            if not any(self._checked(trial, each, forward, vets=False).status == "fail" for each in others):
+            again = (
+                self._checked(trial, each, forward, False, limits.CALLS_FOR_A_SUSPECT) for each in others
+            )
+            if not any(each.status == "fail" for each in again):
                 return Outcome("undecided")
             nearby = (self._fails_nearby(trial, draw) for draw in range(limits.CONFIRMATIONS))
             if any(each.subject == "half" for each in trial) and not any(nearby):
@@ -122,10 +125,12 @@ class Trials:
             not (forward and problem) or self._checked(moved, problem, forward, vets=False).status == "fail"
         )
 
-    def _looks_right(self, trial: Trial, problem: Problem, forward: Forward) -> bool:
-        given, rng = self.space.given, self.space.rng("screen")
+    def _claims(self, forward: Forward) -> list[str]:
         offered = [*forward.backend.derivatives, *forward.backend.second_derivatives]
-        claims = [name for name in offered if name not in self._missing]
+        return [name for name in offered if name not in self._missing]
+
+    def _looks_right(self, trial: Trial, problem: Problem, forward: Forward) -> bool:
+        given, rng, claims = self.space.given, self.space.rng("screen"), self._claims(forward)
         if problem.under != given.under:
             if set(claims) & set(SECOND_ORDER):
                 return False
@@ -152,7 +157,7 @@ class Trials:
         ) and (len(trial) == 1 or any(each.kind == "option" for each in trial))
 
     def _checked(
-        self, trial: Trial, problem: Problem, forward: Forward, vets: bool = True, is_patient: bool = False
+        self, trial: Trial, problem: Problem, forward: Forward, vets: bool = True, spare_calls: int = 0
     ) -> Outcome:
         findings: list[Check] = []
         meets_a_kink = False
@@ -171,8 +176,8 @@ class Trials:
                 meets_a_kink = vetting.texture == "kink"
 
         name = self.space.backend.name
-        is_patient |= all(each.is_tie or not each.is_special for each in trial)
-        calls = self._calls + limits.PATIENT_CALLS * is_patient
+        is_patient = all(each.is_tie or not each.is_special for each in trial)
+        calls = self._calls + (spare_calls or limits.PATIENT_CALLS * is_patient)
         budget = BudgetKeys(problem.budget.calls or calls, problem.budget.seconds)
         checks = check_problem(
             replace(problem, budget=budget, modes=self._modes), name, observe, _stop_at_proof
@@ -183,10 +188,13 @@ class Trials:
             # The plain version's choice there binds nobody, but differences can show a tie counted twice.
             return self._checked(trial, replace(problem, against=None), forward)
         ran_out = any(check.reason == "out of budget" for check in checks) and not problem.budget.calls
-        may_be_tied = len(trial) == 1 and trial[0].is_special and not is_patient
-        if ran_out and may_be_tied and forward.texture(self.space.rng("texture")) == "smooth":
-            # Several zeros might be a tie, so a wrong claim there takes many calls to refute.
-            return self._checked(trial, problem, forward, vets, is_patient=True)
+        if ran_out and not spare_calls and len(trial) == 1 and trial[0].is_special:
+            rng, texture = self.space.rng("texture"), forward.texture(self.space.rng("texture"))
+            if texture == "smooth" and not is_patient:
+                # Several zeros might be a tie, so a wrong claim there takes many calls to refute.
+                return self._checked(trial, problem, forward, vets, limits.PATIENT_CALLS)
+            if texture == "kink" and looks_wrong_at_a_tie(forward, self._claims(forward), rng):
+                return self._checked(trial, problem, forward, vets, limits.CALLS_FOR_A_SUSPECT)
         # An option may lead to an operation that lacks a mode, which says nothing against its others.
         offered = [check for check in checks if check.reason != "missing rule"] or checks
         judged = [check.status for check in offered if check.derivative not in self._missing]

@@ -18,6 +18,7 @@ Edit = Callable[[np.ndarray, Rng], Any]
 
 # One saturates a sigmoid or a softmax, and the others overflow exp in single and in double precision.
 _LARGE = (25, 120, 1000)
+_BEYOND_A_HALF_SQUARE = (400, 2000)  # the first leaves room for a product in the value
 # Under the usual epsilons, 1e-5 to 1e-12 for a square, and over exp's range.
 _FACTORS = (1e-3, 1e-7, 30, 1e4)
 _BETWEEN = (5, 0.1, 0.01, 1e-5)  # where a series or a table hands over to the next
@@ -118,7 +119,12 @@ class Values:
         words = f"is {factor:g} times as large"
         milder = [self.scaled(each) for each in (0.1, 10) if 0 < np.log(each) / np.log(factor) < 1]
         change, is_input = self.change(words, lambda x, _: x * factor, *milder), self.slot.is_input
-        return replace(change, is_extreme=is_input and factor > 1, is_a_factor=not (is_input or self.x.ndim))
+        return replace(
+            change,
+            scales=self.slot,
+            is_extreme=is_input and factor > 1,
+            is_a_factor=not (is_input or self.x.ndim),
+        )
 
     def nearby(self) -> Change:
         slot = self.slot
@@ -149,11 +155,15 @@ class Values:
             self.change("has zeros and entries whose product overflows", edit), needs_a_witness=True
         )
 
-    def overflowing_half(self) -> Change:
+    def overflowing_half(self) -> Iterator[Change]:
         """float16 holds these, but not their squares."""
-        factor = _LARGE[1] / self.slot.usual
-        change = self.change(f"has entries of about {_LARGE[1]}", lambda x, _: x * factor, is_special=False)
-        return replace(change, overflows_half=True)
+        for size in _BEYOND_A_HALF_SQUARE:
+            change = self.change(
+                f"has entries of up to {size}",
+                lambda x, _, size=size: x * (size / (abs(x).max() or 1)),  # type: ignore[misc]
+                is_special=False,
+            )
+            yield replace(change, overflows_half=True)
 
     def tie(self, words: str, edit: Edit) -> Change:
         return replace(self.change(words, edit), is_tie=True)
@@ -244,6 +254,7 @@ class Values:
             yield change(
                 "is diagonal, with a zero", lambda x, _: np.eye(*x.shape[-2:]) * _with(x, (..., 0), 0)
             )
+            yield change("is defective, with too few eigenvectors", lambda x, _: spectra.defective(x))
 
     def _repeating(self, end: str, what: str) -> Iterator[Change]:
         """Rounding leaves a tiny gap in a full matrix, and none in a diagonal one. Each has its faults."""

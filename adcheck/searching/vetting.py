@@ -134,6 +134,8 @@ class Vetting:
         largest = max(abs(each.expected) for each in self.check.mismatches if each.input == mismatch.input)
         may_cancel = self.is_special or any(each.size for each in self.trial)
         usual = (self.start if may_cancel else self.forward).usual_slopes.get(mismatch.input, 0.0)
+        if mismatch.derivative == "value" and may_cancel:
+            usual = typical(np.nan_to_num(np.abs(self.start.value), posinf=0))
         if any(each.size for each in self.trial) and self.start.value.size == 1:
             usual *= min(self.start.first.inputs.size / self.forward.first.inputs.size, 1)  # as for a mean
         return not abs(mismatch.got - mismatch.expected) < limits.MATERIAL_IN_HALF_PRECISION * max(

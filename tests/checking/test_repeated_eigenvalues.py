@@ -51,3 +51,17 @@ def test_the_search_finds_the_tie(tie, status):
     factor = np.random.default_rng(2).normal(size=(3, 3))
     result = adcheck.check(function, factor @ factor.T + np.eye(3), gradient=gradient, search=True)
     assert result.status == status
+
+
+def test_a_broadened_gap_is_no_kink():
+    def function(matrix):
+        values, vectors = np.linalg.eigh((matrix + matrix.T) / 2)
+        return vectors * np.exp(values) @ vectors.T
+
+    def vjp(matrix, g):
+        values, vectors = np.linalg.eigh((matrix + matrix.T) / 2)
+        gaps, powers = values[:, None] - values, np.exp(values)
+        quotients = (powers[:, None] - powers) * gaps / (gaps**2 + 1e-12) + np.diag(powers)
+        return vectors @ (quotients * (vectors.T @ (g + g.T) / 2 @ vectors)) @ vectors.T
+
+    assert adcheck.check(function, np.eye(3), vjp=vjp).status == "fail"

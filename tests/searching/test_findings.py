@@ -52,7 +52,7 @@ def test_squares_that_overflow_float16_are_found_where_the_value_is_large_too(dt
         x = torch.tensor(np.random.default_rng(0).normal(size=(3, 8))).to(getattr(torch, dtype))
         return adcheck.check(Norm.apply, x, against=lambda x: x.norm(dim=-1), search=True).trigger
 
-    assert "entries of about 120" in trigger(lambda x: x)
+    assert "entries of up to 400" in trigger(lambda x: x)
     assert not trigger(lambda x: x.float())
 
 

@@ -1,0 +1,156 @@
+"""Ties, removable singularities and overflows: the faults there are found, and right claims pass."""
+
+import numpy as np
+import pytest
+
+import adcheck
+
+MATRIX = np.random.default_rng(6).normal(size=(3, 3))
+VECTOR = np.random.default_rng(5).normal(size=5)
+
+
+@pytest.mark.parametrize("shares", [False, True])
+def test_a_repeated_eigenvalue_must_share_its_slope(shares):
+    def gradient(a):
+        values, vectors = np.linalg.eigh((a + a.T) / 2)
+        top = vectors[:, np.isclose(values, values[-1], rtol=1e-12, atol=0)]
+        return top @ top.T / (top.shape[1] if shares else 1)
+
+    def largest(a):
+        return np.linalg.eigvalsh((a + a.T) / 2)[-1]
+
+    result = adcheck.check(largest, MATRIX @ MATRIX.T, gradient=gradient, search=True)
+    assert result.status == ("pass" if shares else "fail")
+
+
+def test_a_sort_that_gives_tied_entries_one_cotangent():
+    def vjp(x, g):
+        return g[np.searchsorted(np.sort(x), x)]
+
+    assert "tie" in adcheck.check(lambda x: np.sort(x), MATRIX.ravel()[:6], vjp=vjp, search=True).trigger
+
+
+CANCELLING = {
+    "exp": (lambda x: np.exp(x) - 1, 1, lambda x: (np.exp(x) - np.expm1(x) / x) / x, lambda x: 0.5 + x / 3),
+    "cos": (
+        lambda x: 1 - np.cos(x),
+        0,
+        lambda x: np.sin(x) / x - np.sinc(x / 2 / np.pi) ** 2 / 2,
+        lambda x: 0.5 - x * x / 8,
+    ),
+}
+
+
+def quotient(name, has_the_limit=True):
+    rise, limit, far, near = CANCELLING[name]
+
+    def function(x):
+        return np.where(x == 0, limit, rise(x) / np.where(x == 0, 1, x))
+
+    def derivative(x):
+        return np.where(abs(x) < 1e-4, near(x), far(np.where(x == 0, 1, x))) * (has_the_limit | (x != 0))
+
+    return function, derivative
+
+
+@pytest.mark.parametrize("name", CANCELLING)
+@pytest.mark.parametrize("has_the_limit", [False, True])
+def test_lost_digits_neither_hide_nor_make_a_fault_at_zero(name, has_the_limit):
+    function, derivative = quotient(name, has_the_limit)
+    result = adcheck.check(function, VECTOR, derivative=derivative, search=True)
+    assert result.trigger == ("" if has_the_limit else "fails when x has a zero")
+
+
+@pytest.mark.parametrize("name", CANCELLING)
+def test_a_tread_that_cancellation_leaves_refutes_nothing(name):
+    function, derivative = quotient(name)
+    assert adcheck.check(function, 1e-12 * VECTOR, derivative=derivative).status != "fail"
+
+
+@pytest.mark.parametrize("term", [np.tanh, lambda x: np.clip(x, -2, 2)], ids=["smooth", "kinked"])
+def test_a_term_that_acts_only_at_a_tiny_scale_is_still_missing(term):
+    result = adcheck.check(lambda x: x + 1e-9 * term(x * 1e9), 1e-9 * VECTOR, derivative=np.ones_like)
+    assert result.status == "fail"
+
+
+def polar(a):
+    left, _, right = np.linalg.svd(a)
+    return left @ right
+
+
+def polar_vjp(a, g):
+    left, values, right = np.linalg.svd(a)
+    inner = left.T @ g @ right.T
+    return left @ ((inner - inner.T) / (values[:, None] + values)) @ right
+
+
+@pytest.mark.parametrize("factor", [1, 1.01])
+def test_what_rounding_left_of_a_zero_sets_no_step(factor):
+    a = np.array([[4.8751313, 1.29241945e-16], [-5.83995218e-17, 4.8751313]])
+    result = adcheck.check(polar, a, vjp=lambda a, g: factor * polar_vjp(a, g))
+    assert result.status == ("pass" if factor == 1 else "fail")
+
+
+def test_a_formula_that_needs_a_basis_of_eigenvectors():
+    linalg = pytest.importorskip("scipy.linalg")
+
+    def by_eigenvectors(a, g):
+        values, vectors = np.linalg.eig(a.T)
+        gaps, inverse = values[:, None] - values, np.linalg.inv(vectors)
+        ratios = np.where(gaps.real > 0, -gaps, gaps)
+        ratios = np.where(gaps == 0, 1, np.expm1(ratios) / np.where(gaps == 0, 1, ratios))
+        larger = np.where(gaps.real > 0, values[:, None], values)
+        return (vectors @ (np.exp(larger) * ratios * (inverse @ g @ vectors)) @ inverse).real
+
+    def search(vjp, **keys):
+        return adcheck.check(lambda a: linalg.expm(a), MATRIX, vjp=vjp, search=True, **keys)
+
+    def frechet(a, g):
+        return linalg.expm_frechet(a.T, g)[1]
+
+    assert "defective" in search(by_eigenvectors, shapes={"a": "n n"}).trigger
+    assert search(frechet, shapes={"a": "n n"}).status == "pass"
+    assert "say so with `shapes`" in str(search(frechet))
+
+
+@pytest.mark.parametrize("wide", [False, True])
+def test_the_square_of_a_divisor_overflows_float16(wide):
+    torch = pytest.importorskip("torch")
+
+    class Divide(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x, y):
+            ctx.save_for_backward(x, y)
+            return x / y
+
+        @staticmethod
+        @torch.autograd.function.once_differentiable
+        def backward(ctx, g):
+            x, y = (each.double() if wide else each for each in ctx.saved_tensors)
+            return (g / y).to(g.dtype), (-g * x / (y * y)).to(g.dtype)
+
+    x, y = torch.tensor(np.random.default_rng(16).normal(size=(2, 16))).half()
+    result = adcheck.check(Divide.apply, x, y.abs() + 1, against=lambda x, y: x / y, search=True)
+    assert result.trigger == ("" if wide else "fails when y has entries of up to 400")
+
+
+def test_a_value_that_cancels_at_a_width_of_one_is_no_finding():
+    torch = pytest.importorskip("torch")
+
+    def norm(x):
+        return torch.nn.functional.layer_norm(x, x.shape[-1:])
+
+    x = torch.tensor(np.random.default_rng(36).normal(size=(4, 32))).half()
+    assert adcheck.check(norm, x, against=norm, search=True, modes="reverse").status == "pass"
+
+
+def test_a_finding_is_reproduced_although_a_full_check_sees_a_pattern(tmp_path):
+    def function(x, axes):
+        return np.transpose(x**2, axes)
+
+    def vjp(x, axes, g):
+        return 2 * x * np.transpose(g, np.argsort(axes))
+
+    x = np.random.default_rng(9).normal(size=(3, 3, 3))
+    adcheck.check(function, x, (1, 2, 0), vjp=vjp, search=True).explain(repro=tmp_path / "repro.yaml")
+    assert "(1, -1, 0)" in (tmp_path / "repro.yaml").read_text()
