@@ -108,9 +108,20 @@ def test_a_formula_that_needs_a_basis_of_eigenvectors():
     def frechet(a, g):
         return linalg.expm_frechet(a.T, g)[1]
 
-    assert "defective" in search(by_eigenvectors, shapes={"a": "n n"}).trigger
+    assert search(by_eigenvectors, shapes={"a": "n n"}).status == "fail"
     assert search(frechet, shapes={"a": "n n"}).status == "pass"
     assert "say so with `shapes`" in str(search(frechet))
+
+
+def test_a_defective_matrix_is_tried():
+    def gradient(a):
+        is_defective = np.linalg.cond(np.linalg.eig(a)[1]) > 1e12 and a.diagonal().all()
+        return 2 * a * (not is_defective)
+
+    result = adcheck.check(
+        lambda a: np.sum(a**2), MATRIX, gradient=gradient, search=True, shapes={"a": "3 3"}
+    )
+    assert "defective" in result.trigger
 
 
 @pytest.mark.parametrize("wide", [False, True])
