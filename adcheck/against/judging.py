@@ -18,6 +18,7 @@ from adcheck.against.thresholds import (
     FITS,
     MANY,
     MOST_LOOKS,
+    OTHER_ORDER,
 )
 from adcheck.backends.arrays import Array
 from adcheck.precision import EPSILONS, Precision
@@ -90,7 +91,9 @@ class Judge:
             for key in keys:
                 lost = float(squared(self.xp, self._gap(key, single[key], self.truth[key])).mean())
                 if derivatives[key].glance.truth <= lost and not self._follows_the_truth(key):
-                    self._residues[key] = CLEAR.whole * EPSILONS[runs.precision] * largest
+                    self._residues[key] = (
+                        (CLEAR.whole if runs.is_half else OTHER_ORDER) * EPSILONS[runs.precision] * largest
+                    )
                     self.judged[key] = self._first_look(key, noisy[key])
 
     def _follows_the_truth(self, key: Key) -> bool:

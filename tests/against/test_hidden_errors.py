@@ -190,3 +190,30 @@ def test_rows_that_are_all_rounding_in_float32_excuse_no_other(factor, status):
     result = checked("torch", "float32", kernel, lambda ops, x: x.tanh(), [x])
     assert result.status == status
     assert status == "fail" or "could hide in the gradient of x[4:16, :]" in result.checks[0].notes[0]
+
+
+@pytest.mark.parametrize("leak", [0, 1e-2])
+def test_the_residue_of_attention_over_one_token_is_no_fault(leak):
+    torch = pytest.importorskip("torch")
+
+    def plain(q, k, v):
+        return torch.softmax(q @ k.mT / 4, -1) @ v
+
+    class Attention(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, q, k, v):
+            p = torch.softmax(q @ k.mT / 4, -1)
+            ctx.save_for_backward(q, k, v, p)
+            return p @ v
+
+        @staticmethod
+        def backward(ctx, g):
+            q, k, v, p = ctx.saved_tensors
+            ds = p * (g @ v.mT - (1 - leak) * (g * (p @ v)).sum(-1, keepdim=True)) / 4
+            return ds @ k, ds.mT @ q, p.mT @ g
+
+    for seed in range(18):
+        shape = (3, 2, 1, (8, 16, 64)[seed % 3])
+        inputs = torch.tensor(np.random.default_rng(seed).normal(size=shape)).float()
+        status = adcheck.check(Attention.apply, *inputs, against=plain, seed=seed).status
+        assert status == ("fail" if leak else "pass")

@@ -192,7 +192,7 @@ class Conditions:
         except Exception as error:
             return Fault(f"the backward raises {type(error).__name__}", error)
         for k, primal in enumerate((run or self.base).primals):
-            if not primal.requires_grad or agree(got[k], expected[k]):
+            if not primal.requires_grad or agree(got[k], expected[k]) or _is_a_residue(got[k], k, expected):
                 continue
             if not _gap(got[k], expected[k]) <= _SCATTERS * self._scatters[k] < math.inf:
                 return Fault(f"the gradient of {self.names[k]} {'is None' if got[k] is None else 'changes'}")
@@ -255,6 +255,14 @@ def _gap(got: Tensor | None, expected: Tensor | None) -> float:
         return math.inf
     is_equal = (got == expected) | (got.isnan() & expected.isnan())
     return float((got - expected).detach().abs().masked_fill(is_equal, 0).max())
+
+
+def _is_a_residue(got: Tensor | None, position: int, expected: Gradients) -> bool:
+    """Terms that cancel exactly in one order of summing do not in another. The other gradients size them."""
+    if got is None or _gap(expected[position], None):
+        return False
+    form, largest = torch.finfo(got.dtype), max(_gap(each, None) for each in expected)
+    return _gap(got, None) <= max(_ROUNDINGS * form.eps, _LEAST_SHARES.get(form.bits, 0)) * largest < math.inf
 
 
 def agree(got: Tensor | None, expected: Tensor | None, least: float = 0) -> bool:
