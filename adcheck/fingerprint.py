@@ -50,10 +50,14 @@ class Fingerprint(Struct, omit_defaults=True, forbid_unknown_fields=True):
     refused: list[str] = []  # the conditions that went unchecked, since the function raises under them
     trials: dict[str, int] = {}  # a search's `taken`
     names: Names = {}
+    types: Names = {}  # the outputs of each dtype, unless all have 64 bits
+    tuples: list[str] = []  # the fields of the named tuples among them
+    layouts: Names = {}  # the arguments' arrays by their layout in memory, unless all are contiguous
     edition: int = 0
     is_half: bool = False  # in float16 or bfloat16
     inputs: Readings = {}
     constants: Readings = {}
+    overrides: list[str] = []  # the constants that stand in place of another default
     rtol: Finite = DOUBLE_RTOL  # that the check was held to
     unresolved: int = 0  # the check's `too_small`, less the entries that are only rounding error
     is_custom: bool = False  # a custom rule or operation had a part in the derivative

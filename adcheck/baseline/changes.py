@@ -53,14 +53,14 @@ def backend_changes(result: Result, entry: Entry, backend: str, now: list[Record
         ):
             yield "regression", "no longer among its backends"
         return
-    status, model = worst(record.status for record in now), model_for(backend, entry.checks)
+    status, model = _status_of(now), model_for(backend, entry.checks)
     before = [record for record in entry.checks if record.backend == model]
     if model != backend and (model is None or backend in result.backends):
         kind: ChangeKind = "regression" if status in _UNMARKED_TROUBLE else "new"
         yield kind, f"a new backend, with the status {status}"
         yield from (("regression", moved) for old, new in _pairs(before, now) for moved in moves(old, new))
         return
-    was = worst(record.status for record in before)
+    was = _status_of(before)
     if was == "skipped" and _only_lacks_rules(result, entry, backend):
         return
     overall = _status_change(was, status, entry)
@@ -79,6 +79,11 @@ def backend_changes(result: Result, entry: Entry, backend: str, now: list[Record
             yield "new", "there is more to watch than is recorded"
     if not (is_worse and status in ("error", "skipped")):  # which says why checks are missing
         yield from _coverage_changes(before, now, entry)
+
+
+def _status_of(records: Sequence[Record]) -> Status:
+    """Of a backend. A mode that it lacks says nothing beside one that ran."""
+    return worst([record.status for record in records if record.status != "skipped"] or ["skipped"])
 
 
 def _pairs(before: Sequence[Record], now: Sequence[Record]) -> Iterator[tuple[Record, Record]]:

@@ -9,6 +9,7 @@ import numpy as np
 from adcheck.backends.framework import Framework
 from adcheck.baseline.claims import claim_of
 from adcheck.baseline.derivatives import watched_rtol
+from adcheck.baseline.forms import tuples_in, types_of
 from adcheck.baseline.integers import Integers, integer_readings, integers_among, integers_in
 from adcheck.baseline.nudging import rounding_noise
 from adcheck.baseline.ordering import Order
@@ -33,7 +34,10 @@ class Extras:
     def add_outputs(self, found: Fingerprint, earlier: Integers, unit: float) -> None:
         """`earlier` is what the check got."""
         first, backend = self._first, self._backend
+        dtypes = {block.name: block.dtype for block in first.output.layout.blocks}
+        found.tuples = self._tuples()
         if whole := integers_in(first.output.example):
+            dtypes |= {name: each.dtype for name, each in whole.items()}
             found.integers = self._whole(
                 "integers", whole, earlier, lambda at: integers_in(self._call(at)), unit
             )
@@ -45,6 +49,8 @@ class Extras:
                 return {name: leaf for name, leaf in named if name in marked}
 
             found.auxiliary = self._floats("auxiliary", auxiliary)
+            dtypes |= {name: np.asarray(each).dtype for name, each in auxiliary(first.inputs.point).items()}
+        found.types = types_of(dtypes)
         if held := self._contents(first.output.example):
 
             def again(point: Vector) -> _Named:
@@ -75,6 +81,15 @@ class Extras:
             return {}
 
         return self._floats("", returned)
+
+    def _tuples(self) -> list[str]:
+        backend, value = self._backend, self._first.output.example
+        # A framework's value comes as dicts, so only a call of its own shows which names are of tuples.
+        if isinstance(backend, Framework) and any(
+            isinstance(key, str) for path, _ in leaves(value) for key in path
+        ):
+            value = backend.call(backend.native_arguments(self._first.values()))
+        return tuples_in(value)
 
     def _call(self, point: Vector) -> Any:
         return self._backend.function(*self._first.values(point))

@@ -28,6 +28,7 @@ class Severity(Struct, omit_defaults=True, forbid_unknown_fields=True):
     relative: Finite = 0.0  # the largest error, beside the right number
     absolute: Finite = 0.0
     at: list[str] = []  # the wrong entries, where they are few
+    claims: dict[str, tuple[Finite, Finite, Finite]] = {}  # of those: what is claimed, the truth and a slack
 
 
 class Record(Struct, omit_defaults=True, forbid_unknown_fields=True):

@@ -9,8 +9,9 @@ from adcheck.baseline.changes import changes_in
 from adcheck.baseline.file import Baseline, Entry, read_baseline, write_baseline
 from adcheck.baseline.places import Places
 from adcheck.baseline.recorded import Recorded, recorded_in
+from adcheck.baseline.records import FAILING
 from adcheck.baseline.updating import updated_entry
-from adcheck.results import Result
+from adcheck.results import Check, Result
 from adcheck.runs import Change, Comparison
 from adcheck.stored import UnusableFile
 from adcheck.writing import locked, require_writable
@@ -90,10 +91,14 @@ class Gate:
 
 
 def _is_unwatched(result: Result) -> bool:
-    """Whether a check passes, and yet a change in its numbers would not be seen."""
-    passes = (
-        check for check in result.checks if check.status == "pass" and check.reason != "raised as expected"
-    )
-    return not all(
-        check.fingerprint and check.fingerprint.value and check.fingerprint.gradient for check in passes
-    )
+    """Whether a check is recorded by its status alone, so that a change in its numbers would not be seen."""
+    return not all(map(_is_watched, result.checks))
+
+
+def _is_watched(check: Check) -> bool:
+    if check.status in ("error", "skipped") or check.reason == "raised as expected":
+        return True
+    found = check.fingerprint
+    if check.status in FAILING:  # it may have no numbers, as when it raises
+        return bool(found or check.failure)
+    return bool(found and found.value and found.gradient)

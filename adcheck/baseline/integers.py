@@ -31,14 +31,13 @@ def integers_in(value: Any) -> Integers:
 
 
 def integers_among(named: Iterable[tuple[str, Any]]) -> Integers:
-    """Sorted by name, since the order of a dictionary's keys means nothing."""
     found = {}
     for name, leaf in named:
         if _is_whole(leaf):
             found[f"{_TEXT}{name}" if isinstance(leaf, Label) else name] = np.array(leaf)
         elif isinstance(leaf, str) and not _VARYING.search(leaf):
             found[f"{_TEXT}{name}"] = np.array(Label.of(leaf))
-    return dict(sorted(found.items()))
+    return found
 
 
 def integer_readings(

@@ -5,9 +5,11 @@ budget, and it shows whether the numbers are the same from run to run.
 """
 
 import copy
+import random
 import warnings
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,9 +17,11 @@ from msgspec.structs import replace
 
 from adcheck.backends import open_backend, registry
 from adcheck.backends.base import Backend
-from adcheck.baseline.arguments import are_repeated, constant_readings, input_readings
+from adcheck.baseline.arguments import are_repeated, input_readings
+from adcheck.baseline.constants import Constants
 from adcheck.baseline.derivatives import Derivatives
 from adcheck.baseline.extras import Extras
+from adcheck.baseline.forms import layouts_of
 from adcheck.baseline.integers import Integers, integers_in
 from adcheck.baseline.ordering import Order
 from adcheck.baseline.readings import rounded
@@ -32,6 +36,7 @@ from adcheck.fingerprint import DOUBLE_RTOL, EDITION, Fingerprint, Readings
 from adcheck.precision import SINGLE_EPSILON
 from adcheck.problem import Argument, Problem
 from adcheck.results import Check
+from adcheck.scenarios.seeding import seed_everything
 
 _UNREPEATABLE = "it differs from run to run; seed its random generators"
 # A large derivative that no baseline has whole is taken so if that takes this long at most. Its noise needs
@@ -100,12 +105,26 @@ class Witness:
             try:
                 backend = open_backend(checks[0].backend, problem)
                 backend.is_lenient = any(each.reason in (*_BREACHES, _MISFIT) for each in checks)
-                with backend.session():
-                    _Point(problem, backend, order).measure(checks, seen, seconds)
+                is_random = any(each.reason == "random" for each in checks)
+                with backend.session(), _same_draws(backend, problem) if is_random else nullcontext():
+                    _Point(problem, backend, order, is_random).measure(checks, seen, seconds)
             except Unrepeatable:
                 give_up(checks, _UNREPEATABLE)
             except Exception as error:
                 give_up(checks, f"measuring it ended in {type(error).__name__}")
+
+
+@contextmanager
+def _same_draws(backend: Backend, problem: Problem) -> Iterator[None]:
+    """Seeds the generators before each call. A test that goes on finds the global ones as it left them."""
+    states = random.getstate(), np.random.get_state()
+    # Not the seed itself, or a function's random numbers could be the very ones in its inputs.
+    backend.on_call = partial(seed_everything, problem.seed + 1)
+    try:
+        yield
+    finally:
+        random.setstate(states[0])
+        np.random.set_state(states[1])
 
 
 def _group(backend: str) -> str:
@@ -120,23 +139,26 @@ def _key(check: Check) -> tuple[str, str, int]:
 def give_up(checks: Sequence[Check], reason: str) -> None:
     for check in checks:
         check.fingerprint = None
-        if check.status in PASSING:
+        if check.status != "error":
             check.notes = [*check.notes, f"a baseline cannot watch this value, since {reason}"]
 
 
 class _Point:
     """One problem, and what its checks' fingerprints share."""
 
-    def __init__(self, problem: Problem, backend: Backend, order: Order) -> None:
-        self._problem, self._backend, self._order = problem, backend, order
+    def __init__(self, problem: Problem, backend: Backend, order: Order, is_random: bool) -> None:
+        """A function that `is_random` now draws the same in every call, and so not what the check got."""
+        self._problem, self._backend, self._order, self._is_random = problem, backend, order, is_random
         # The function's own arrays are the ones in the readings, unless those are the plain version's.
         self._whose = "" if problem.against is None else "kernel "
 
     def measure(self, checks: Sequence[Check], seen: Sequence[_Seen], seconds: Sequence[float]) -> None:
         """Each check's `seconds` may go to taking its derivative whole, once."""
+        constants = Constants(self._problem, self._backend)
         shared = Fingerprint(
             inputs=input_readings(self._backend.inputs),
-            constants=constant_readings(self._problem, self._backend),
+            layouts=layouts_of(self._problem),
+            overrides=constants.overrides(),
             edition=EDITION,
         )
         if not are_repeated(seen[0].inputs, self._backend.inputs):
@@ -144,7 +166,7 @@ class _Point:
         first, value, plain = None, Value({}, "", is_half=False, is_numb=False), None
         if earlier := [each.value for each in seen if each.value is not None]:
             first = self._first(earlier[0])
-            value = value_of(first, earlier[0], self._problem.rtol)
+            value = value_of(first, None if self._is_random else earlier[0], self._problem.rtol)
             shared.is_half = value.is_half
         elif any(map(self._was_compared, checks)):
             from adcheck.baseline.plain import Plain
@@ -154,9 +176,10 @@ class _Point:
             with suppress(Exception):  # if a baseline has them, it will miss them
                 called = first or self._first()
                 unit = SINGLE_EPSILON if value.is_numb else called.coarsest
-                integers = next((each.integers for each in seen if each.integers), {})
+                integers = next((each.integers for each in seen if each.integers and not self._is_random), {})
                 Extras(called, self._order).add_outputs(shared, integers, unit)
         derivatives = Derivatives(self._problem, value.is_numb)
+        fingerprints = []
         for check, own, spare in zip(checks, seen, seconds, strict=True):
             rtol = next(each for each in (own.rtol, self._problem.rtol, DOUBLE_RTOL) if each is not None)
             found = replace(shared, rtol=rtol)
@@ -173,11 +196,14 @@ class _Point:
                 with suppress(Exception):  # likewise
                     called = self._for(check, first or self._first())
                     found.misfit = Extras(called, self._order).misfit(check.derivative)
+            fingerprints.append(replace(found, refused=self._refused(own.refusals)))
+        steady = constants.steady()
+        for check, found in zip(checks, fingerprints, strict=True):
             check.fingerprint = replace(
                 found,
+                constants=steady,
                 is_custom=bool(check.rules),
                 names=self._order.names,
-                refused=self._refused(own.refusals),
                 trials=check.searched.taken if check.searched else {},
             )
 
@@ -198,6 +224,7 @@ class _Point:
         if check.backend != first.backend.name:
             first = copy.copy(first)
             first.backend = open_backend(check.backend, self._problem)
+            first.backend.on_call = self._backend.on_call
         return first
 
     def _in_order(self, kind: str, names: Sequence[str]) -> list[str]:

@@ -3,12 +3,16 @@
 from collections.abc import Iterator
 from functools import partial
 
-from adcheck.baseline.arguments import changed_constants, same_inputs
+from msgspec.structs import replace
+
+from adcheck.baseline.arguments import REDRAWN, same_inputs
+from adcheck.baseline.constants import constant_changes
 from adcheck.baseline.coverage import lost_coverage
-from adcheck.baseline.file import Record
+from adcheck.baseline.file import Record, Severity
+from adcheck.baseline.forms import layout_changes, output_changes
 from adcheck.baseline.integers import integer_difference
 from adcheck.baseline.jacobians import checksums_differ, drift
-from adcheck.baseline.ordering import are_in_order
+from adcheck.baseline.ordering import are_in_order, relabelled
 from adcheck.baseline.readings import difference
 from adcheck.baseline.records import FAILING, PASSING
 from adcheck.fingerprint import Fingerprint, Readings
@@ -32,16 +36,20 @@ def moves(old: Record, new: Record) -> Iterator[str]:
             yield f"the value{at} can no longer be measured, or differs from run to run"
         return
     if was.inputs and not same_inputs(was.inputs, now.inputs):
-        yield f"the inputs{at} are not the recorded ones, so its numbers cannot be compared"
+        hint = REDRAWN if was.inputs.keys() == now.inputs.keys() else ""
+        yield f"the inputs{at} are not the recorded ones, so its numbers cannot be compared{hint}"
         return
-    for constant in changed_constants(was.constants, now.constants):
-        yield f"the constant `{constant}`{at} is not the recorded one"
+    yield from dict.fromkeys(constant_changes(was, now, at))
+    if was.edition:
+        yield from layout_changes(was, now, at)
     if not are_in_order(was.names, now.names) and not _is_listed_by_name(was, now):
         yield (
             f"the inputs or outputs{at} come in another order, so its numbers can be compared only if "
             "`adcheck run` is given this baseline"
         )
         return
+    was = _under_new_names(was, now, new.derivative)
+    old = replace(old, fingerprint=was)
     both_pass = old.status in PASSING and new.status in PASSING
     is_mended = old.status == "inconclusive" and new.status in PASSING
     if was.shapes and now.shapes and was.shapes != now.shapes:
@@ -60,6 +68,8 @@ def moves(old: Record, new: Record) -> Iterator[str]:
         yield f"{name} is a known failure, but its numbers moved: {how}"
     if was.value:
         yield from _other_outputs(was, now, at)
+    if was.value and was.edition:
+        yield from output_changes(was, now, at)
     if how := _worsening(old, new):
         yield f"the known failure of {name} got worse: {how}"
     if old.backend == new.backend and both_pass:
@@ -88,7 +98,23 @@ def gained(old: Record, new: Record) -> bool:
         or now.constants.keys() != was.constants.keys()
         or bool(set(was.refused) - set(now.refused))
         or _are_many_more(was.unresolved, now.unresolved)
+        or (now.tuples, now.types, now.layouts) != (was.tuples, was.types, was.layouts)
         or bool(_worsening(new, old))
+        or bool(old.severity and new.severity and _has_improved(old.severity, new.severity))
+    )
+
+
+def _under_new_names(was: Fingerprint, now: Fingerprint, derivative: str) -> Fingerprint:
+    if was.names == now.names:
+        return was
+    rows = "inputs" if derivative in SECOND_ORDER else "value"
+    return replace(
+        was,
+        gradient=relabelled(was.gradient, was.names, now.names, rows, "inputs"),
+        **{
+            part: relabelled(getattr(was, part), was.names, now.names, part)
+            for part in ("value", "auxiliary", "objects")
+        },
     )
 
 
@@ -118,7 +144,7 @@ def _other_outputs(was: Fingerprint, now: Fingerprint, at: str) -> Iterator[str]
 
 
 def _move_of_a_failure(old: Record, new: Record) -> str:
-    """A verdict of "wrong" vouches for no entry. So only those that are recorded as wrong may move."""
+    """A verdict of "wrong" vouches for no entry. Only those recorded as wrong may move, towards the truth."""
     was, now = old.fingerprint, new.fingerprint
     # Forward mode runs other rules than the modes that it may stand in for.
     if not (was and now and old.severity and new.severity) or (old.backend == "forward") != (
@@ -132,14 +158,32 @@ def _move_of_a_failure(old: Record, new: Record) -> str:
             return f"{label} was {number:.3g} and is {now.errors[label][0]:.3g}"
     if not (how := _derivative_move(was, now, new.derivative)):
         return ""
-    wrong = set(old.severity.at)
+    if strayed := _straying(old.severity, new.severity):
+        return strayed
+    # An entry that the check no longer names is right, provided that it has named them all.
+    is_named = bool(new.severity.at) and len(new.severity.claims) == len(new.severity.at)
+    wrong = set(old.severity.claims if is_named else ())
     if was.checksums:  # of a scalar's gradient, the check itself has named every wrong entry
         is_gradient = len(was.value) == 1 and new.derivative not in SECOND_ORDER
-        return "" if is_gradient and new.severity.at and wrong.issuperset(new.severity.at) else how
+        return "" if is_gradient and wrong and wrong.issuperset(new.severity.at) else how
     before, after = (
         {key: pair for key, pair in each.gradient.items() if key not in wrong} for each in (was, now)
     )
     return difference(before, after, is_half=was.is_half)
+
+
+def _straying(was: Severity, now: Severity) -> str:
+    """A wrong entry that is no longer between what was claimed and the truth."""
+    for label, (claimed, truth, slack) in was.claims.items():
+        number = now.claims[label][0] if label in now.claims else truth
+        if not min(claimed, truth) - slack <= number <= max(claimed, truth) + slack:
+            return f"{label} was {claimed:.6g} and is {number:.6g}, where the truth is {truth:.6g}"
+    return ""
+
+
+def _has_improved(was: Severity, now: Severity) -> bool:
+    """Then an update records it, so that a return to the old error is seen."""
+    return bool(now.claims) and (not was.claims or bool(_straying(now, was)))
 
 
 def _is_unrefuted(record: Record) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from adcheck.backends import registry
 from adcheck.baseline.file import Record, Severity
+from adcheck.baseline.readings import rounded
 from adcheck.results import Check, Mismatch, Result
 
 PASSING, FAILING = ("pass", "fixed"), ("broken", "fail")
@@ -60,7 +61,20 @@ def _severity(check: Check) -> Severity:
         ),
         _largest([gap for gap, _ in gaps]),
         sorted(set(map(_place, check.mismatches))) if is_whole else [],
+        _claims(check) if is_whole else {},
     )
+
+
+def _claims(check: Check) -> dict[str, tuple[float, float, float]]:
+    """A kernel's mismatches are of one product, and so of no entry that its fingerprint has."""
+    found, claims = check.fingerprint, {}
+    if found is None or found.errors:
+        return {}
+    for each in check.mismatches:
+        slack = found.rtol * max(abs(each.got), abs(each.expected)) + _CLEAR * each.uncertainty + 1e-290
+        if each.derivative != "value" and abs(each.got) + abs(each.expected) + slack < _LARGEST:
+            claims[_place(each)] = (rounded(each.got, slack)[0], *rounded(each.expected, slack))
+    return dict(sorted(claims.items()))
 
 
 def _largest(errors: Sequence[float]) -> float:

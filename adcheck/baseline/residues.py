@@ -8,8 +8,9 @@ import zlib
 
 import numpy as np
 
-from adcheck.differences.vectors import norm
-from adcheck.precision import DOUBLE_EPSILON
+from adcheck.checking.layout import Layout
+from adcheck.differences.vectors import Vector, norm
+from adcheck.precision import DOUBLE_EPSILON, is_double
 
 _SMALL = 1e-3  # beside the largest entry in its row, and that in its column
 _LEAST_RESIDUE, _MOST_RESIDUE = 1e-3 * DOUBLE_EPSILON, 1e3 * DOUBLE_EPSILON  # likewise
@@ -34,3 +35,15 @@ def cast_residues(matrix: np.ndarray) -> np.ndarray:
 def _sizes_and_scale(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     sizes = np.abs(np.nan_to_num(matrix, posinf=0, neginf=0))
     return sizes, np.minimum.outer(sizes.max(1, initial=0), sizes.max(0, initial=0))
+
+
+def part_residues(value: Vector, outputs: Layout, epsilon: float) -> Vector:
+    """A complex number is rounded beside its modulus, as `exp(1j * pi)` is. So a part that small is noise."""
+    noise = np.zeros(len(value))
+    for block in outputs.blocks:
+        if block.is_complex and is_double(epsilon):
+            sizes = np.abs(value[block.start : block.stop]).reshape(-1, 2)
+            noise[block.start : block.stop] = np.where(
+                sizes < _MOST_RESIDUE * sizes[:, ::-1], sizes, 0
+            ).ravel()
+    return noise

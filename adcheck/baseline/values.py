@@ -7,6 +7,7 @@ import numpy as np
 from adcheck.baseline.derivatives import usual_rtol, watched_rtol
 from adcheck.baseline.nudging import RESIDUE, rounding_noise, single_precision_noise
 from adcheck.baseline.readings import LISTED, SAFETY, Precision, noise_in, readings_of
+from adcheck.baseline.residues import part_residues
 from adcheck.checking.subject import FirstOrder
 from adcheck.differences.vectors import Vector
 from adcheck.fingerprint import Readings
@@ -36,6 +37,7 @@ def value_of(first: FirstOrder, earlier: Vector | None, rtol: float | None) -> V
     noise = rounding_noise(value, again, inputs, epsilon)
     if is_numb := bool(epsilon < SINGLE_EPSILON and not noise.any()):
         noise = single_precision_noise(value, again, inputs)
+    noise = np.maximum(noise, part_residues(value, outputs, epsilon))
     if earlier.tobytes() != value.tobytes():
         # Threads may add up in another order, but more than rounding is randomness.
         usual = usual_rtol(first)

@@ -48,7 +48,7 @@ def test_an_improvement_hides_no_regression_on_the_same_backend():
 def test_a_mode_that_is_no_longer_defined_is_a_regression():
     before = result(check("torch"), check("torch", derivative="jvp"))
     now = result(check("torch"), not_checked=[NotChecked("torch jvp", "no rule")])
-    assert regressions(before, now) == ["torch: was pass, now skipped"]
+    assert regressions(before, now) == ["torch: the jvp was pass, now skipped"]
 
 
 def test_a_move_that_one_mode_records_holds_for_the_other():
@@ -84,21 +84,13 @@ def test_another_shape_or_another_kind_of_infinity_is_a_move(before, now):
     assert difference(old, new) and not difference(old, old)
 
 
-def supplying(numbers, x=1.0):
-    """The result of a check that has no first call for the gate to repeat, and may bring its own numbers."""
-    problem = Problem(function=np.sin, arguments=[Argument(name="x", value=np.array([x]))])
-    made, witness = Check(backend="reverse", status="pass", fingerprint=numbers), Witness()
-    witness(Scene(problem, made, open_backend("reverse", problem)))
-    witness.measure(problem, [made])
-    return result(made)
+def test_a_check_that_has_no_numbers_still_has_its_inputs():
+    def measured(x):
+        problem = Problem(function=np.sin, arguments=[Argument(name="x", value=np.array([x]))])
+        made, witness = Check(backend="reverse", status="pass"), Witness()
+        witness(Scene(problem, made, open_backend("reverse", problem)))
+        witness.measure(problem, [made])
+        return result(made)
 
-
-def test_a_check_may_supply_its_own_numbers():
-    def norms(value, gradient):
-        return supplying(Fingerprint({"norm": (value, 1e-6)}, {"norm": (gradient, 1e-6)}))
-
-    assert regressions(norms(1, 2), norms(1 + 1e-7, 2)) == []
-    assert regressions(norms(1, 2), norms(1, 3)) == ["reverse: the gradient moved: norm was 2 and is 3"]
-    assert "can no longer be measured" in regressions(norms(1, 2), supplying(None))[0]
-    assert regressions(supplying(None), supplying(None)) == []
-    assert "the inputs are not" in regressions(supplying(None), supplying(None, x=2.0))[0]
+    assert regressions(measured(1.0), measured(1.0)) == []
+    assert "the inputs are not" in regressions(measured(1.0), measured(2.0))[0]

@@ -157,6 +157,24 @@ def test_the_few_entries_that_are_known_to_be_wrong_may_improve(edited, size):
     )
     assert judge("0.5", "0.3") == (0, "")
     assert judge("== 1", "== 2")[0] == 1
+    assert is_red(judge("0.5", "0.6"), "where the truth is")
+    assert is_red(judge("0.5", "-0.5"), "where the truth is")
+
+
+def test_each_wrong_entry_is_held_to_its_own_error(edited, record):
+    judge = edited(
+        SHORT + "gradient: model:g", "f = lambda x: np.sum(x**2)\ng = lambda x: 2 * x * [2, 1.001, 1]"
+    )
+    assert is_red(judge("1.001", "2"), "d/dx[1] was 2.4024 and is 4.8, where the truth is 2.4")
+    assert judge("[2,", "[1.9,") == (0, "")
+    record("a.yaml")
+    assert judge("[2,", "[2,")[0] == 1
+
+
+def test_a_wrong_hessian_that_becomes_zero(edited):
+    judge = edited(SHORT + "hessian: model:h", "f = lambda x: np.sum(x**3)\nh = lambda x: np.diag(3 * x)")
+    assert judge("3 * x", "4 * x") == (0, "")
+    assert is_red(judge("3 * x", "0 * x"), "where the truth is")
 
 
 KERNEL = """
@@ -221,3 +239,33 @@ def test_a_deleted_file_under_a_pattern_and_a_tag(project, record, gate):
     os.remove("b.yaml")
     assert gate("a.yaml", "c.yaml", "--tag", "fast") == (1, [("regression", "b", "vanished with its file")])
     assert gate("a.yaml", "c.yaml", "--tag", "slow") == GREEN
+
+
+def test_a_backward_that_breaks_beside_a_missing_jvp(edited):
+    judge = edited(PAIR + TORCH, KERNEL.format("dy * b, dy * a"))
+    assert judge("dy * b", "1.1 * dy * b") == (1, "was pass, now fail")
+
+
+@pytest.mark.parametrize("keys", ["derivative: model:g", ""])
+@pytest.mark.parametrize("source", ["np.random", "np.random.default_rng()"])
+def test_a_random_function_is_watched_under_the_seed(edited, keys, source):
+    judge = edited(SHORT + keys, f"f = lambda x: 2 * x + {source}.normal(size=3)\ng = lambda x: 2 + 0 * x")
+    assert is_red(judge("2 * x +", "2 * x + 0.01 +"), "the value moved")
+    assert not keys or is_red(judge("2 + 0", "-2 + 0"), "the derivative moved")
+
+
+def test_a_random_function_that_no_seed_reaches_is_named(project, edited):
+    edited(SHORT, "draw = np.random.default_rng(0)\nf = lambda x: x + draw.normal(size=3)")
+    report = json.loads(project.adcheck("run", "a.yaml", "--baseline", "b.json", "--json", "-").out)
+    assert report["comparison"]["unwatched"] == ["a.yaml::a"]
+
+
+@pytest.mark.parametrize("size", [4, 8, 32, 100])
+@pytest.mark.parametrize("ways", [("np.fft.fft(x)", "F @ x"), ("F @ x", "np.fft.fft(x)")])
+def test_a_part_of_a_complex_number_that_is_only_rounding_error(edited, size, ways):
+    judge = edited(
+        f"function: model:f\ninputs: {{x: {{random: normal, shape: [{size}]}}}}",
+        f"k = np.arange({size})\nF = np.exp(-2j * np.pi * np.outer(k, k) / len(k))\nf = lambda x: {ways[0]}",
+    )
+    assert judge(*ways) == (0, "")
+    assert judge(ways[0], f"np.conj({ways[1]})")[0] == 1

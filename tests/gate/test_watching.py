@@ -299,7 +299,17 @@ def test_one_mode_does_not_record_a_kink_for_another(project, record):
     assert record("a.yaml", "--backend", "reverse")["a.yaml::a"]["checks"][0] == before
 
 
+JAX_KERNEL = """
+        import jax
+        square = jax.{0}(lambda x: x * x)
+        square.{1}
+        kernel = {2}
+        """
+BY_VJP = "custom_vjp", "defvjp(lambda x: (x * x, x), lambda x, dy: (2 * x * dy,))"
 FALLING_BACK = {
+    "jax": JAX_KERNEL.format(*BY_VJP, "jax.jit(square)"),
+    "jax by jvp": JAX_KERNEL.format("custom_jvp", "defjvps(lambda dx, y, x: 2 * x * dx)", "square"),
+    "jax with a branch": JAX_KERNEL.format(*BY_VJP, "lambda x: square(x) if x[0] > 0 else x"),
     "reverse": """
         kernel = adcheck.primitive(lambda x: x * x)
         adcheck.rrule(kernel)(lambda x: (kernel(x), lambda dy: (2 * x * dy,)))
@@ -323,13 +333,13 @@ FALLING_BACK = {
 
 
 @pytest.mark.parametrize("against", [None, "lambda x: x**2"])
-@pytest.mark.parametrize("backend", FALLING_BACK)
-def test_a_kernel_that_falls_back_to_plain_code_is_no_longer_checked(project, record, gate, backend, against):
-    if backend == "torch":
-        pytest.importorskip("torch")
+@pytest.mark.parametrize("kind", FALLING_BACK)
+def test_a_kernel_that_falls_back_to_plain_code_is_no_longer_checked(project, record, gate, kind, against):
+    if (backend := kind.split()[0]) in ("torch", "jax"):
+        pytest.importorskip(backend)
 
     def write(body):
-        keys = {"code": textwrap.dedent(FALLING_BACK[backend]), "function": f"lambda x: {body}"}
+        keys = {"code": textwrap.dedent(FALLING_BACK[kind]), "function": f"lambda x: {body}"}
         keys |= {"inputs": {"x": [1, 2]}, "backends": backend, "modes": "reverse", "against": against}
         project.write("a.yaml", json.dumps(keys))
 

@@ -10,9 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from adcheck.backends.arrays import Rounding
-from adcheck.backends.base import Context, Function, Leaves
+from adcheck.backends.base import Context, Function, Leaves, nothing
 from adcheck.backends.framework import Flat, Framework, Wide, too_coarse
 from adcheck.backends.jax_arrays.arrays import JaxArrays
+from adcheck.backends.jax_arrays.custom_calls import custom_functions
 from adcheck.leaves import is_subclassed
 from adcheck.precision import BFLOAT16, is_bfloat16
 from adcheck.problem import InvalidProblem
@@ -40,6 +41,7 @@ class Jax(Framework):
             if (part.differentiated or isinstance(leaf, jax.Array)) and self._is_float(leaf)
             if hasattr(leaf, "dtype")
         ]
+        self._custom_rules: list[str] | None = None
         self._placed = device_named(self.problem.device) if self.problem.device else None
         # Python's floats take the precision of the arrays beside them, as in JAX itself.
         self._is_double = not arrays or any(jnp.finfo(leaf.dtype).bits == 64 for leaf in arrays)
@@ -50,6 +52,18 @@ class Jax(Framework):
 
     def context(self, wide: Wide = None, backward: bool = False) -> Context:
         return jax.enable_x64(True) if wide == "float64" or self._is_double else contextlib.nullcontext()
+
+    def custom_rules(self) -> list[str]:
+        if self._custom_rules is None:
+            # The call comes after a check, and is no part of its budget.
+            on_call, self.on_call = self.on_call, nothing
+            try:
+                with self.context():
+                    primals = [self._as_primal(each) for each in self.originals]
+                    self._custom_rules = custom_functions(self._flat_function(None), primals)
+            finally:
+                self.on_call = on_call
+        return self._custom_rules
 
     def _leaves(self, value: Any) -> list[tuple[Path, Any]]:
         """A registered pytree decides what its leaves are. Other objects open as on any backend."""

@@ -6,25 +6,21 @@ import re
 import traceback
 from collections.abc import Sequence
 from typing import Any
-from unittest import mock
 
 import jax
 import numpy as np
 
 from adcheck.backends.base import Backend, Context
+from adcheck.backends.jax_arrays.custom_calls import is_jaxs_own, spying
 from adcheck.recording.operation import Operation, Recorder, stack_outside
 from adcheck.recording.places import at_call
 from adcheck.results import Blame
-from adcheck_engine.extend import Site, float_leaves, name_of, package_of
+from adcheck_engine.extend import Site, float_leaves, name_of
 from adcheck_engine.structures import leaves, map_leaves
 
 
 def _is_traced(leaf: Any) -> bool:
     return isinstance(leaf, jax.core.Tracer)
-
-
-def _is_jaxs_own(function: Any) -> bool:
-    return package_of(getattr(inspect.unwrap(function), "__globals__", {})) == "jax"
 
 
 class JaxRecorder(Recorder):
@@ -40,22 +36,11 @@ class JaxRecorder(Recorder):
     def _calls(self, values: Sequence[Any], of_jax: bool) -> list[Operation]:
         found: list[Operation] = []
 
-        def spy_on(cls: type) -> Any:
-            original = cls.__call__
+        def note(target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+            if is_jaxs_own(target.fun) == of_jax:
+                _note(found, target, args, kwargs)
 
-            def call(target: Any, *args: Any, **kwargs: Any) -> Any:
-                if _is_jaxs_own(target.fun) == of_jax:
-                    _note(found, target, args, kwargs)
-                return original(target, *args, **kwargs)
-
-            return mock.patch.object(cls, "__call__", call)
-
-        with (
-            spy_on(jax.custom_vjp),
-            spy_on(jax.custom_jvp),
-            jax.disable_jit(),
-            contextlib.suppress(Exception),
-        ):
+        with spying(note), contextlib.suppress(Exception):
             self.backend.linearize(self.derivative, values, None)
             jax.effects_barrier()
         return found
@@ -103,7 +88,7 @@ def _note(found: list[Operation], target: Any, args: tuple[Any, ...], kwargs: di
     if not any(flags):
         return
     rule, stack = target.bwd if isinstance(target, jax.custom_vjp) else target.jvp, stack_outside("jax")
-    rule = target.fun if rule is None or _is_jaxs_own(rule) else rule
+    rule = target.fun if rule is None or is_jaxs_own(rule) else rule
 
     def keep(*arrays: Any) -> None:
         remaining = iter(arrays)
