@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from adcheck.backends import registry
 from adcheck.baseline.claims import Claim, claim_of
-from adcheck.baseline.jacobians import Jacobian
+from adcheck.baseline.jacobians import MOST_ENTRIES, Jacobian
 from adcheck.baseline.matrices import Matrix
 from adcheck.baseline.nudging import RESIDUE, Again, rounding_noise, single_precision_noise
 from adcheck.baseline.readings import SAFETY, Precision, readings_of
@@ -31,8 +31,9 @@ class _Taken(NamedTuple):
 class Derivatives:
     """Those of one problem. A function `is_numb` if it takes float64 and computes in float32."""
 
-    def __init__(self, problem: Problem, is_numb: bool) -> None:
-        self._problem, self._is_numb = problem, is_numb
+    def __init__(self, problem: Problem, is_numb: bool, most_entries: int = MOST_ENTRIES) -> None:
+        """The products that are taken of a large Jacobian hold up to `most_entries` together."""
+        self._problem, self._is_numb, self._most_entries = problem, is_numb, most_entries
         # The latest that was taken whole. The next mode usually claims the same.
         self._latest: tuple[_Taken, Precision, Fingerprint] | None = None
 
@@ -43,7 +44,7 @@ class Derivatives:
         epsilon = max([first.coarsest, *map(epsilon_of, claim.dtypes)])
         rtol = watched_rtol(first, epsilon, claim.dtypes) if problem.rtol is None else problem.rtol
         precision = Precision.held_to(rtol, problem.atol, epsilon)
-        jacobian = Jacobian(claim.linear, inputs, claim.outputs)
+        jacobian = Jacobian(claim.linear, inputs, claim.outputs, self._most_entries)
 
         def again(point: np.ndarray, factor: float) -> np.ndarray:
             return jacobian.matrix(claim.linearize(point), factor)

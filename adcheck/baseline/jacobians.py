@@ -14,7 +14,7 @@ from adcheck.precision import is_double
 _MOST_ROWS = 32
 _MOST_COLUMNS = 128
 SUMS = 8
-_MOST_ENTRIES = 20_000_000
+MOST_ENTRIES = 20_000_000
 _CHECKSUMS = 7  # a prime, so that a row, a column and a band each reach all of them
 # Another BLAS or algorithm moves every checksum a little. So one that moves this many times further than
 # most do has a changed entry in it, and is held to this share of the tolerance.
@@ -25,12 +25,14 @@ _LONE_SHARE = 1e-5
 class Jacobian:
     """Its rows (or, in forward mode, its columns), or weighted sums of them if there are many."""
 
-    def __init__(self, linear: LinearMap, inputs: Layout, outputs: Layout) -> None:
+    def __init__(
+        self, linear: LinearMap, inputs: Layout, outputs: Layout, most_entries: int = MOST_ENTRIES
+    ) -> None:
         self._push, self.by_rows = linear.push, linear.pull is not None
         self._inputs, self._outputs = inputs, outputs
         self._seeded, self._other = (outputs, inputs) if self.by_rows else (inputs, outputs)
         size = self._seeded.size
-        affordable = max(1, _MOST_ENTRIES // max(1, size, self._other.size))
+        affordable = max(1, most_entries // max(1, size, self._other.size))
         most = _MOST_ROWS if self.by_rows else _MOST_COLUMNS
         self._count = min(size if size <= most else SUMS, affordable)
         self.is_whole = self._count == size

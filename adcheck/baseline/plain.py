@@ -20,6 +20,9 @@ from adcheck.precision import SINGLE_EPSILON, is_double, rounded_to
 from adcheck.problem import Problem
 from adcheck.results import Check
 
+# A kernel's check takes only a few products, so its baseline takes fewer of large arrays too.
+_MOST_ENTRIES = 2**20
+
 
 class _Widened(Layout):
     """Arrays in float64 whose data was made in less, so that another machine may round it otherwise."""
@@ -51,7 +54,7 @@ class Plain:
             first = self._first(plain)
             if self._shared is None:
                 value = value_of(first, None, None)
-                self._shared = value, Derivatives(plain.problem, value.is_numb)
+                self._shared = value, Derivatives(plain.problem, value.is_numb, _MOST_ENTRIES)
             value, derivatives = self._shared
             found = replace(found, value=value.readings, shapes=value.shapes, is_half=value.is_half)
             derivative = "hessian" if is_second else plain.derivatives[0]
