@@ -16,6 +16,7 @@ from adcheck.differences.thresholds import (
     CLEAN,
     DISTINCT,
     FAR_FROM_FORMULA,
+    FULL_STEP,
     LONGEST_FIRST_STEP,
     MARGIN,
     MISFITS,
@@ -144,15 +145,17 @@ def _by_entry(
 ) -> _Gaps:
     relative, departure = np.zeros((2, subject.inputs.size))
     is_suspect, scales = relative > 0, np.where(np.isfinite(wide.value), ledger.scales, np.inf)
+    # An entry that is tiny by chance was measured over steps far beyond its length.
+    ranges = np.clip(ledger.spans / FULL_STEP, ledger.lengths, ledger.lengths.max())
     for weights in weightings(scales, subject.outputs, rng):
         gaps, sizes = _gaps(subject, wide, weights, atol)
         if len(weights) > 1 and (gaps > ADEQUATE * sizes).any():
             # A weighted sum can be small by chance.
             other = subject.outputs.rounded(weights * random_weights(rng, len(weights)) / 2, slice(None))
             gaps, sizes = np.maximum((gaps, sizes), _gaps(subject, wide, other, atol))
-        effects = sizes * ledger.lengths
-        usual = typical(effects[effects > 0]) / ledger.lengths
-        largest = np.nan_to_num(effects).max() / ledger.lengths
+        effects = sizes * ranges
+        usual = typical(effects[effects > 0]) / ranges
+        largest = np.nan_to_num(effects).max() / ranges
         departure = np.maximum(
             departure, np.where(gaps <= SINGLE_EPSILON * largest, 0, gaps / (sizes + usual))
         )

@@ -59,6 +59,10 @@ class Planner:
 
     def follow_up(self, task: Task, reading: Reading, bounds: Bounds) -> None:
         entries, is_open = task.entries, ~self.is_resolved(task.entries, bounds)
+        if bounds.is_stationary and len(entries) > 1:
+            # The group's curvature says nothing of an entry whose steps were far shorter than the others'.
+            lengths = self.comparer.lengths[entries]
+            is_open |= OTHER_UNITS * lengths < lengths.max()
         if self.is_gradient and not is_open.any():
             return
         if task.kind != "further" and len(entries) > 1:

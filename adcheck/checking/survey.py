@@ -128,7 +128,9 @@ class Survey:
             None if self.accuser.accusations(readings).any() else self._if_one_direction_will_do(task, first)
         )
         if bounds is None:
-            step, longest = float(slope.reach.min()), float(slope.step.max())
+            # Far up a parabola, a step may be clean and still much blunter than the best one.
+            longest = float(slope.step.max())
+            step = min(float(slope.reach.min()), longest)
             other = comparer.line(where, direction * comparer.random_factors(count), step)
             readings.append(comparer.read(other, goal._replace(step=longest), like=first.gap))
             if (accusations := self.accuser.accusations(readings)).any():

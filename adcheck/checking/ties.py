@@ -36,15 +36,14 @@ def check_together(comparer: Comparer, kinks: list[Reading], ledger: Ledger) -> 
     # The claim may have been built whole, and must be compared in the same form as those around it.
     comparer = comparer.at(comparer.probe.point) or comparer
     around = Surroundings(comparer, np.concatenate([kink.entries for kink in kinks]))
-    for tie in around.ties():
-        for members, direction in around.telling_directions(tie):
-            line = comparer.line(around.entries[members], direction)
-            reading = comparer.beside(line, from_both_sides(line, _GOAL))
-            is_outside, is_saddle = _outside(comparer, reading, around.points_along(members, direction))
-            if (is_wrong := is_outside & ~is_saddle).any():
-                return ledger.convict(_shares(comparer, reading, int(np.argmax(is_wrong))))
-            if is_outside.any():
-                ledger.doubts[int(around.entries[members[0]])] = "unsteady"
+    for members, direction in around.directions():
+        line = comparer.line(around.entries[members], direction)
+        reading = comparer.beside(line, from_both_sides(line, _GOAL))
+        is_outside, is_saddle = _outside(comparer, reading, around.points_along(members, direction))
+        if (is_wrong := is_outside & ~is_saddle).any():
+            return ledger.convict(_shares(comparer, reading, int(np.argmax(is_wrong))))
+        if is_outside.any():
+            ledger.doubts[int(around.entries[members[0]])] = "unsteady"
 
 
 class Surroundings:
@@ -97,6 +96,16 @@ class Surroundings:
         least = RESOLVED * np.ptp(claims, axis=0) + DISTINCT**2 * self.distance * np.abs(claims).max(0)
         return np.flatnonzero(changes > least), least
 
+    def directions(self) -> Iterator[tuple[np.ndarray, Vector]]:
+        """Those along which the claim may be no slope of the function, with who moves."""
+        for tie in self.ties():
+            yield from self.telling_directions(tie)
+        # A repeated eigenvalue has endless faces, which no sample surrounds. Scaling keeps it repeated, and
+        # a claim that counts it twice overshoots in its own direction.
+        for shape in (self.comparer.probe.point[self.entries] / self.lengths, self.here):
+            if len(members := np.flatnonzero(np.abs(shape) > ADEQUATE * np.abs(shape).max())) > 1:
+                yield members, shape[members] / np.abs(shape).max() * self.lengths[members]
+
     def ties(self) -> list[np.ndarray]:
         """The sets of entries in which moving one makes the claim of another jump."""
         (dependent, least), jitter = self._dependent(), self._jitter()
@@ -141,9 +150,18 @@ def _outside(comparer: Comparer, reading: Reading, around: Iterator[Comparer]) -
     is_outside, side = gap.excess > allowed, np.sign(gap.claimed - gap.measured)
     is_saddle = np.zeros(len(side), bool)
     while is_outside.any() and (face := next(around, None)):
-        there = face.claim.compare(*line, face.claim.weighed_like(gap))
-        is_outside &= side * (gap.claimed - there.claimed) > allowed
-        is_saddle |= there.excess > allowed + RESOLVED * gap.excess
+        like = face.claim.weighed_like(gap)
+        there = face.claim.compare(*line, like)
+        excuses = is_outside & ~(side * (gap.claimed - there.claimed) > allowed)
+        is_beyond = is_outside & ~is_saddle & (there.excess > allowed + RESOLVED * gap.excess)
+        if (excuses | is_beyond).any():
+            # A claim that takes a near tie for a tie is as wrong there, and shows no face.
+            distance = face.probe.space.epsilon ** (1 / 2)
+            slope = from_both_sides(face.line(*line[:2], distance / DISTINCT**2), Goal(distance))
+            own = face.claim.compare(*line[:2], slope, like)
+            is_real = ~(own.excess > DISTINCT * own.error + there.excess / 2)
+            is_outside &= ~(excuses & is_real)
+            is_saddle |= is_beyond & is_real
     return is_outside, is_saddle
 
 

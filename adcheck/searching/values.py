@@ -109,7 +109,7 @@ class Values:
             return _with(x, tuple(self._places(x, rng)[side::2].T), value)
 
         words = f"has several entries of {value:g}" if value else "has several zeros"
-        return self.change(words, edit, *self._ones(_entry(value), value), draw="half")
+        return self.change(words, edit, *self._ones(_entry(value), value), *self._ties(), draw="half")
 
     def every(self, value: float) -> Change:
         words = f"is all {value:g}" if value else "is all zero"
@@ -168,6 +168,13 @@ class Values:
     def tie(self, words: str, edit: Edit) -> Change:
         return replace(self.change(words, edit), is_tie=True)
 
+    def _ties(self) -> Iterator[Change]:
+        yield self.tie("has a tie for its largest entry", lambda x, _: _tied(x, 1))
+        yield self.tie("has a tie for its smallest entry", lambda x, _: _tied(x, -1))
+        # Between them, these tie the entry of any rank with each of its neighbours.
+        for first in range(2 if self.x.shape[-1] > 3 else 0):
+            yield self.tie("has ties", lambda x, _, first=first: _paired(x, first))  # type: ignore[misc]
+
     @property
     def may_be_zero(self) -> bool:
         """Of a constant. Labels of 1 and -1 are never 0."""
@@ -197,6 +204,7 @@ class Values:
         small, tiny, large, vast = _FACTORS
         factors = [each for each in (large, small, vast, tiny) if 1 / reach < each < reach]
         sizes = [sign * each for each in _LARGE if each < reach for sign in (1, -1)]
+        ties = self._ties()
         yield self.one("a zero", 0)
         yield change(
             "has its signs flipped", lambda x, _: -x, *self._ones("a negative entry", lambda x: -abs(x))[:2]
@@ -204,7 +212,7 @@ class Values:
         yield from map(self.scaled, factors[:2])
         if is_many:
             yield change("has other values", self._redrawn, is_special=False)
-            yield self.tie("has a tie for its largest entry", lambda x, _: _tied(x, 1))
+            yield next(ties)
         if x.ndim > 1:
             yield self._filled("has a row of zeros", _LAST_ROW, 0)
             yield change("has two equal rows", lambda x, _: _equal_rows(x, -2))
@@ -229,10 +237,7 @@ class Values:
         yield change("has all its entries equal", lambda x, _: np.full_like(x, x.flat[0]))
         yield change("is all negative", lambda x, _: -abs(x))
         yield change("is all positive", lambda x, _: abs(x))
-        yield self.tie("has a tie for its smallest entry", lambda x, _: _tied(x, -1))
-        # Between them, these tie the entry of any rank with each of its neighbours.
-        for first in range(2 if x.shape[-1] > 3 else 0):
-            yield self.tie("has ties", lambda x, _, first=first: _paired(x, first))  # type: ignore[misc]
+        yield from ties
         yield change("has whole numbers", lambda x, _: np.round(2 * x / slot.usual))
         # The second leaves no digit of a difference of squares in single precision.
         yield from map(self._offset, dict.fromkeys(min(each, reach / 8) for each in (_LARGE[-1], vast)))

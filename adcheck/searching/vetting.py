@@ -40,6 +40,12 @@ def _coordinate(layout: Layout, name: str, index: tuple[int, ...], part: str) ->
     return None
 
 
+def _overshoots(mismatch: Mismatch) -> bool:
+    """Beyond the steeper side of a kink, as when both branches count. No convention gives that."""
+    expected = mismatch.expected
+    return abs(expected) > _DISTINCT * mismatch.uncertainty and 1 < mismatch.got / expected < math.inf
+
+
 class Vetting:
     """For one check, while its scene is still open."""
 
@@ -184,6 +190,8 @@ class Vetting:
             return wrong[0].derivative not in SECOND_ORDER
         if not_finite and self.is_special and self.forward.epsilon > SINGLE_EPSILON:
             return False  # half precision is too coarse to show a kink
+        if self.texture == "kink" and not self.scene.problem.against and any(map(_overshoots, wrong)):
+            return True
         if self.texture == "kink":
             # An entry that has no slope of its own may rightly take that of a face nearby.
             suspects = not_finite if self.scene.problem.against else wrong

@@ -168,3 +168,13 @@ def test_slopes_nearby_do_not_confirm_a_zero_that_departs_from_its_formula():
         lambda x: np.sum((1e3 * x) ** 3 + np.tanh(1e3 * x)), np.zeros(1, "f"), gradient=gradient
     )
     assert result.status != "pass"
+
+
+def test_a_claim_that_cancels_at_tiny_inputs_is_no_pass_beside_an_ordinary_one():
+    def derivative(x):
+        return (x * np.exp(x) - np.expm1(x)) / x**2
+
+    result = adcheck.check(
+        lambda x: np.expm1(x) / x, np.float32([1e-8, 2e-8, -1e-8, 1]), derivative=derivative
+    )
+    assert result.status in ("inconclusive", "fail")

@@ -1,5 +1,7 @@
 """A small entry is held to its own size, whatever stands beside it."""
 
+import zlib
+
 import numpy as np
 import pytest
 
@@ -186,3 +188,22 @@ def test_a_slope_that_a_large_constant_buries(place):
         ).status
 
     assert (verdict(1e-9), verdict(0.0)) == ("pass", "fail")
+
+
+@pytest.mark.parametrize("seed", [24, 43, 59, 71, 91, 109])
+def test_a_tiny_input_among_stationary_ones_is_followed_over_its_own_range(seed):
+    point = np.array([-1.043, 1.4e-8, 1.139, 5.8e-10, -1.689, -1.945, 0.3038, 6.1e-9])
+    mask, target = np.arange(8) > 1, np.linspace(-0.6, 0.8, 8) * (np.arange(8) != 2)
+
+    def misfit(x):
+        noise = 1e-11 * np.random.default_rng(zlib.crc32(x.tobytes())).uniform(-1, 1)
+        return (100 + np.sum(mask * (x * np.roll(x, -1) - target) ** 2) / 2) * (1 + noise)
+
+    def status(weights):
+        def gradient(x):
+            residual = weights * (x * np.roll(x, -1) - target)
+            return residual * np.roll(x, -1) + np.roll(residual * x, 1)
+
+        return adcheck.check(misfit, point, gradient=gradient, seed=seed).status
+
+    assert (status(mask), status(1)) == ("pass", "fail")

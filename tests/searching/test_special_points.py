@@ -165,3 +165,18 @@ def test_a_finding_is_reproduced_although_a_full_check_sees_a_pattern(tmp_path):
     x = np.random.default_rng(9).normal(size=(3, 3, 3))
     adcheck.check(function, x, (1, 2, 0), vjp=vjp, search=True).explain(repro=tmp_path / "repro.yaml")
     assert "(1, -1, 0)" in (tmp_path / "repro.yaml").read_text()
+
+
+@pytest.mark.parametrize(("at_zero", "status"), [(1.25, "fail"), (0.625, "pass"), (0.0, "pass")])
+def test_a_kink_takes_any_convention_but_both_branches_at_once(at_zero, status):
+    def derivative(x):
+        return np.where(x == 0, at_zero, np.where(x > 0, 1, 0.25))
+
+    result = adcheck.check(lambda x: np.maximum(x, x / 4), VECTOR, derivative=derivative, search=True)
+    assert result.status == status
+
+
+def test_a_tie_is_named_as_such_and_not_by_its_value():
+    x = np.array([0.7, -1.3, 0.4, 1.9, -0.6])
+    result = adcheck.check(lambda x: x.min(), x, gradient=lambda x: 1.0 * (x == x.min()), search=True)
+    assert result.trigger == "fails when x has a tie for its smallest entry"
