@@ -1,7 +1,7 @@
 """What is found out about each check while its function is still at hand."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -13,10 +13,14 @@ from adcheck.blaming.pace import quickest
 from adcheck.blaming.summary import has_culprit, reword
 from adcheck.checking.scene import Scene
 from adcheck.explaining import evidence
+from adcheck.explaining.arrays import to_numpy
 from adcheck.explaining.mending import limits
 from adcheck.explaining.mending.mend import Case, Mended, mend
+from adcheck.options import ExpectKeys
+from adcheck.problem import Problem
 from adcheck.recording.places import code_of
 from adcheck.results import STATUSES, Blame, Check, Explanation, Result
+from adcheck_engine.structures import leaves
 
 SECONDS_TO_STUDY = SECONDS_FOR_RULES + limits.SECONDS_IN_ALL
 
@@ -145,4 +149,26 @@ def _mended(scene: Scene, culprit: Culprit) -> Mended:
     searched = "jvp" if is_transposed else check.derivative
     blamed = code_of(culprit.rule) if culprit.rule else None
     where = culprit.blame.why if culprit.blame else check.message
-    return mend(Case(problem, whole, check, searched, blamed, ledger, recorder, where))
+    others = list(_other_inputs(scene, culprit))
+    return mend(Case(problem, whole, check, searched, blamed, ledger, recorder, others, where))
+
+
+def _other_inputs(scene: Scene, culprit: Culprit) -> Iterator[Problem]:
+    """The blamed rule as a function of each real constant that it is given. Failing that, the program."""
+    problem, operation = scene.problem, culprit.operation
+    if operation and culprit.alone:
+        given = [leaf for arg in operation.args for _, leaf in leaves(arg)]
+        for at, (leaf, is_input) in enumerate(zip(given, operation.differentiated, strict=True)):
+            if not is_input and _is_real(leaf):
+                only = operation._replace(differentiated=[each == at for each in range(len(given))])
+                yield only.alone(problem, culprit.alone.problem.order)
+    elif not problem.derivatives:
+        for constant in problem.arguments:
+            if not constant.differentiated and _is_real(constant.value):
+                arguments = [replace(each, differentiated=each is constant) for each in problem.arguments]
+                yield replace(problem, arguments=arguments, expect=ExpectKeys())
+
+
+def _is_real(value: Any) -> bool:
+    numbers = to_numpy(value)
+    return numbers is not None and numbers.dtype.kind in "fc"

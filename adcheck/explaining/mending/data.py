@@ -1,5 +1,6 @@
 """Which of the details matter to the function, and which of those cannot be varied."""
 
+import functools
 import itertools
 from collections.abc import Callable, Iterable
 
@@ -21,8 +22,13 @@ class Data:
         self.variations: list[Variation] = []
         self.unvaried: list[str] = []
         self._ignored: list[tuple[str, Variation]] = []  # by the function
-        for at, detail in enumerate(details):
-            if at < _MOST_LOOKED_AT:
+        self._probes: list[Detail] = []
+        self._settled: set[str] = set()  # the names of what is varied, or named in any case
+        looked_at = itertools.count()
+        for detail in details:
+            if detail.scramble.is_a_probe:
+                self._probes.append(detail)
+            elif next(looked_at) < _MOST_LOOKED_AT:
                 self._add(detail)
             else:
                 self.unvaried.append("the rest of its data varied")
@@ -32,6 +38,7 @@ class Data:
         scramble = detail.scramble
         defined = (each for each in scramble.values() if self._value(each) is not None)
         first = next(defined, None)
+        self._settled.update([detail.name] * (first is not None or scramble.is_owed))
         if first is None:
             self.unvaried += [detail.what] * scramble.is_owed
         elif not _differ(self._value, first, self._base):
@@ -44,6 +51,17 @@ class Data:
             self.variations.append(
                 first._replace(what=detail.what, is_a_value=scramble.is_a_value, is_other_data=True)
             )
+
+    @functools.cached_property
+    def frozen(self) -> list[str]:
+        """What no variation changes, and the function cannot do without."""
+        probes = (each for each in self._probes if each.name not in self._settled)
+        return [
+            detail.what
+            for detail in itertools.islice(probes, _MOST_VARIED)
+            for each in detail.scramble.values()
+            if self._value(each) is None or _differ(self._value, each, self._base)
+        ]
 
     def twin(self, *claims: Reading) -> str:
         """The name of data that all `claims` read and the function does not, such as `XT` beside `X`.

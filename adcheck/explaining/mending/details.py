@@ -9,20 +9,25 @@ import contextlib
 import copy
 import functools
 import itertools
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from numbers import Number
+from types import NoneType, SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
 from adcheck.explaining.arrays import is_array
+from adcheck.explaining.mending import syntax
+from adcheck.explaining.mending.axes import is_an_order
 from adcheck.explaining.mending.literals import retyped
 from adcheck.explaining.mending.restoring import Loan
 from adcheck.explaining.mending.sandbox import Sandbox
-from adcheck.explaining.mending.scrambling import UNVARIED, Scramble, scrambles
-from adcheck.explaining.mending.state import is_installed_class
-from adcheck.explaining.mending.variations import Variation, foreign_holder, is_sparse
+from adcheck.explaining.mending.scrambling import TAKEN_AWAY, UNVARIED, Scramble, scrambles, stretched
+from adcheck.explaining.mending.state import is_installed_class, is_library
+from adcheck.explaining.mending.variations import Variation, foreign_holder, is_sparse, reorderings
 from adcheck.problem import Problem
 from adcheck_engine.structures import leaves, map_leaves, path_name
 
@@ -30,6 +35,7 @@ Write = Callable[[Any], None]
 Part = tuple[str, Any, Write]
 _MOST_ITEMS, _MOST_KEYS = 8, 32  # a longer sequence of numbers is varied as an array
 _DEEPEST = 3
+_VARIED_IN_PARTS = (Number, np.bool_, str, bytes, NoneType, tuple, list, dict, SimpleNamespace)
 
 
 class Detail(NamedTuple):
@@ -60,16 +66,39 @@ def details(sandbox: Sandbox, problem: Problem) -> Iterator[Detail]:
     loans = {id(each.holder): each for each in sandbox.state.loans}
     places = _places(sandbox, problem)
     known = {id(each.value) for each in places}
+    # Otherwise an index only aligns rows, which another one would spoil.
+    reads_an_index = any("index" in each.co_names for each in sandbox.plain.codes.values())
     for place in places:
         if id(place.value) not in loans:
-            found = (
-                scrambles(place.value, trusts_indices) if _is_data(place.value) else _shut(place.value, known)
-            )
+            found = _scrambles(place.value, trusts_indices, known)
             found = (each for each in found if each.is_a_value or not place.is_structured)
+            found = itertools.chain(found, [TAKEN_AWAY] * _may_be_data(place, sandbox))
             vary = functools.partial(_varied, like, place)
             yield from (Detail(f"`{place.name}`", each.through(vary)) for each in found)
         else:
-            yield from _of_loan(place.name, loans[id(place.value)], like, trusts_indices)
+            yield from _of_loan(place.name, loans[id(place.value)], like, trusts_indices, reads_an_index)
+
+
+def _scrambles(value: Any, trusts_indices: bool, known: set[int]) -> Iterable[Scramble]:
+    if type(value) in (tuple, list) and len(value) <= _MOST_ITEMS and is_an_order(value):
+        return [Scramble("another order in {}", lambda: map(type(value), reorderings(value)))]
+    return scrambles(value, trusts_indices) if _is_data(value) else _shut(value, known)
+
+
+def _may_be_data(place: _Place, sandbox: Sandbox) -> bool:
+    """An array, a value of any type that is compared by its contents, or a function in a variable."""
+    value, name = place.value, place.name.rpartition(".")[2]
+    if is_array(value):
+        return math.prod(value.shape) > 1
+    if callable(value) and not isinstance(value, type):
+        # Under its own name it is code, and so is the user's function in a wrapper.
+        package = str(getattr(value, "__module__", type(value).__module__)).partition(".")[0]
+        is_renamed = getattr(value, "__name__", name).rpartition(".")[2] not in (name, "<lambda>")
+        callers = (each for each in sandbox.functions if name in map(syntax.callee_name, each.nodes))
+        return is_renamed and any(is_library(package) or not each.only_hands_on([name]) for each in callers)
+    cls: Any = type(value)
+    is_opaque = is_installed_class(cls) or is_library(cls.__module__.partition(".")[0])
+    return is_opaque and cls.__eq__ is not object.__eq__ and not isinstance(value, _VARIED_IN_PARTS)
 
 
 def _places(sandbox: Sandbox, problem: Problem) -> list[_Place]:
@@ -89,7 +118,9 @@ def _places(sandbox: Sandbox, problem: Problem) -> list[_Place]:
                 continue
             if (holder := foreign_holder(argument.value, path)) is not None:
                 place(argument.name, holder)
-            elif id(leaf) in lent or (is_array(leaf) and leaf.shape):  # the `Varier` moves each scalar
+            elif (
+                id(leaf) in lent or not _is_data(leaf) or (is_array(leaf) and leaf.shape)
+            ):  # the `Varier` moves each scalar
                 passed = place(path_name(path, argument.name), leaf)
                 passed.positions.add(position)
                 passed.is_structured = bool(argument.structure)
@@ -148,7 +179,9 @@ def _varied(like: Variation, place: _Place, new: Any) -> Variation:
     return like._replace(problem=replace(like.problem, arguments=arguments), setting=setting)
 
 
-def _of_loan(name: str, loan: Loan, like: Variation, trusts_indices: bool) -> Iterator[Detail]:
+def _of_loan(
+    name: str, loan: Loan, like: Variation, trusts_indices: bool, reads_an_index: bool
+) -> Iterator[Detail]:
     holder = loan.holder
 
     def detail(label: str, scramble: Scramble, write: Write = loan.imitate) -> Detail:
@@ -159,12 +192,12 @@ def _of_loan(name: str, loan: Loan, like: Variation, trusts_indices: bool) -> It
 
     def with_column(at: int, column: Any) -> Any:
         twin = holder.copy(deep=False)
-        twin.isetitem(at, column.array)
+        twin.isetitem(at, getattr(column, "array", column))
         return twin
 
     if hasattr(holder, "isetitem"):  # a data frame
         for at, label in enumerate(holder.columns):
-            for each in scrambles(holder.iloc[:, at], trusts_indices):
+            for each in (*scrambles(holder.iloc[:, at], trusts_indices), TAKEN_AWAY):
                 yield detail(f"{name}[{label!r}]", each.through(functools.partial(with_column, at)))
     elif is_sparse(holder) or hasattr(holder, "iloc"):
         yield from (detail(name, each) for each in scrambles(holder, trusts_indices))
@@ -174,6 +207,9 @@ def _of_loan(name: str, loan: Loan, like: Variation, trusts_indices: bool) -> It
                 yield detail(name, each, functools.partial(loan.renew_with, array))
     if hasattr(holder, "iloc"):
         yield detail(name, Scramble("fewer rows in {}", lambda: [holder.iloc[1:].copy()]))
+        unlabelled = TAKEN_AWAY.through(lambda nothing: [nothing] * len(holder))
+        for each in (stretched(holder.index), unlabelled) if reads_an_index else ():
+            yield detail(f"{name}.index", each.through(holder.set_axis))
 
 
 @contextlib.contextmanager

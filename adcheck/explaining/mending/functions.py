@@ -98,7 +98,8 @@ class Editable:
     def only_hands_on(self, names: Iterable[str]) -> bool:
         """Whether it calls one of the functions named, and does no arithmetic of its own."""
         called = set(map(syntax.callee_name, self.nodes))
-        computes = called & _PRODUCTS or any(isinstance(each, ast.BinOp) for each in self.nodes)
+        signs = (each for each in self.nodes if syntax.is_minus(each) and syntax.number_in(each) is None)
+        computes = called & _PRODUCTS or any(signs) or any(isinstance(each, ast.BinOp) for each in self.nodes)
         return not called.isdisjoint(names) and not computes
 
     def compiled(self, changes: Iterable[tuple[ast.AST, ast.AST]] = ()) -> CodeType:
@@ -214,6 +215,32 @@ class Candidate(NamedTuple):
             }
 
         return all(names(each.new) <= names(each.function.statement_of(each.old)) for each in self.changes)
+
+    @property
+    def may_freeze_data(self) -> bool:
+        """Whether it brings in a number, a size or a function, or drops a variable from its statement."""
+
+        def fixed(tree: ast.AST) -> Counter[Any]:
+            literals = (each.value for each in ast.walk(tree) if isinstance(each, ast.Constant))
+            return Counter([*literals, *filter(None, map(syntax.callee_name, ast.walk(tree)))])
+
+        def names(tree: ast.AST) -> set[str]:
+            return {each.id for each in ast.walk(tree) if isinstance(each, ast.Name)} - fixed(tree).keys()
+
+        for function, old, new in self.changes:
+            before = function.statement_of(old)
+            if fixed(new) - fixed(old) or names(before) - names(syntax.substituted(before, old, new)):
+                return True
+        return self.adds_a_size
+
+    @property
+    def reads_another_local(self) -> bool:
+        """Whether it brings in a variable that its function computes."""
+
+        def names(tree: ast.AST) -> Counter[str]:
+            return Counter(each.id for each in ast.walk(tree) if isinstance(each, ast.Name))
+
+        return any(function.assigned & {*(names(new) - names(old))} for function, old, new in self.changes)
 
     @property
     def changes_a_number(self) -> bool:

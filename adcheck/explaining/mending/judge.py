@@ -49,7 +49,14 @@ class _Decided(BaseException):
 
 
 class Judge:
-    def __init__(self, sandbox: Sandbox, problem: Problem, like: Check, keeps_ties: bool) -> None:
+    def __init__(
+        self,
+        sandbox: Sandbox,
+        problem: Problem,
+        like: Check,
+        keeps_ties: bool,
+        other_inputs: Sequence[Problem],
+    ) -> None:
         self.sandbox, self.problem = sandbox, problem
         self.backend, self.derivative = like.backend, like.derivative
         self._is_second_order_of_a_rule = (
@@ -57,8 +64,8 @@ class Judge:
         )
         self._reaches = ("scaled", *_REACHES) if keeps_ties else _REACHES
         self._values: dict[int, tuple[Variation, Vector | None]] = {}
-        self._unedited: dict[int, bool] = {}
-        self._given = Variation(problem)
+        self._unedited: dict[tuple[int, int], bool] = {}
+        self._given, self._other_problems = Variation(problem), other_inputs
         self.varier = Varier(
             replace(problem, expect=ExpectKeys()), lambda each: self._is_defined(Variation(each))
         )
@@ -92,11 +99,12 @@ class Judge:
         others = [
             *itertools.islice(varier.sizes(), _MOST_SIZES),
             *itertools.islice(varier.counts(), _MOST_COUNTS),
+            *itertools.islice(varier.orders(), _MOST_COUNTS),
             *itertools.islice(varier.far(), _MOST_COUNTS),
         ]
         return [
             *map(Variation, (*points[:1], *others, *points[1:])),
-            *(each for each in self._switches if self._passed_before(each)),
+            *(each for each in (*self._other_inputs, *self._switches) if self._passed_before(each)),
             *(() if self._has_twin_arrays else self._redraws),
         ]
 
@@ -110,9 +118,6 @@ class Judge:
         stacked = None if self.sandbox.tap.has_guarded else varier.stacked()
         kinds: dict[str, Iterable[Variation]] = {
             "one more axis": [Variation(stacked)] if stacked else [],
-            "a flag switched": (
-                each._replace(is_a_value=True) for each in self._switches if not self._passed_before(each)
-            ),
             "other sizes of the arrays that it reads": itertools.islice(
                 self._resized_variables(), _MOST_SIZES
             ),
@@ -121,7 +126,20 @@ class Judge:
             kinds[""] = kinds.pop("one more axis")
         found = [each._replace(what=what) for what, variations in kinds.items() for each in variations]
         far = (each for each, _ in self._far_points)
-        return [*far, *found, *self._data.variations]
+        named = (each for each in (*self._other_inputs, *self._switches) if each.what)
+        wrong = (each._replace(is_a_value=True) for each in named if not self._passed_before(each))
+        return [*far, *wrong, *found, *self._data.variations]
+
+    @functools.cached_property
+    def _other_inputs(self) -> list[Variation]:
+        """A rule also answers for the arguments that this program keeps constant."""
+        found = (
+            Variation(problem, what=f"`{each.name}` as the input", is_another_input=True)
+            for problem in self._other_problems
+            for each in problem.arguments
+            if each.differentiated
+        )
+        return list(filter(self._is_defined, found))
 
     def _claim(self, variation: Variation) -> Vector:
         with variation.setting(), contextlib.ExitStack() as sessions:
@@ -154,9 +172,9 @@ class Judge:
         found = details(self.sandbox, base.problem)
         return Data(found, base, lambda each: self._value(each) if self._is_defined(each) else None)
 
-    def unvaried(self) -> list[str]:
-        """The data that could not be varied."""
-        return self._data.unvaried
+    def unvaried(self, edit: Candidate) -> list[str]:
+        """The data that could not be varied, and that the edit may lean on."""
+        return [*self._data.unvaried, *(self._data.frozen if edit.may_freeze_data else ())]
 
     def twin(self, codes: Codes) -> str:
         """Data that the derivative reads, both with the edit and without, and the function does not."""
@@ -226,26 +244,42 @@ class Judge:
 
     @functools.cached_property
     def _switches(self) -> list[Variation]:
-        """The other branches: each boolean flipped, and each mode that the code asks about."""
+        """The other branches: each boolean flipped, and each mode that the code asks about.
+
+        A flag inside a library that is only a tool has no `what`, since the user never meets it.
+        """
         tap, known = self.sandbox.tap, modes.by_name(self.sandbox.functions)
-        found = [Variation(each, is_switched=True) for each in self.varier.switched(known)]
+        found = [
+            Variation(each, is_switched=True, what=f"`{name}` set to {value!r}")
+            for name, value, each in self.varier.switched(known)
+        ]
         # A string that is no argument may come from anywhere, so it is changed where it is tested.
         passed = {(each.name, each.value) for each in self.problem.arguments if type(each.value) is str}
         swaps = {
-            (old, new) for name, old in tap.met - passed for new in known.get(name, ()) if new is not None
+            (old, new): name
+            for name, old in sorted(tap.met - passed)
+            for new in known.get(name, ())
+            if new is not None
         }
-        for old, new in sorted(swaps):
+        for (old, new), name in sorted(swaps.items()):
             swap = functools.partial(assigned, [([functools.partial(setattr, tap, "modes")], {old: new})])
-            found.append(Variation(self.varier.problem, swap, is_switched=True))
-        for (_, value), setters in itertools.islice(self.sandbox.state.flags.items(), 8 * _MOST_SETTINGS):
+            found.append(
+                Variation(self.varier.problem, swap, is_switched=True, what=f"`{name}` set to {new!r}")
+            )
+        own = {name for name, _, _ in self.sandbox.state.variables}
+        for each in self.sandbox.functions:
+            own.update(each.code.co_varnames, each.code.co_names)
+        for (name, value), setters in itertools.islice(self.sandbox.state.flags.items(), 8 * _MOST_SETTINGS):
             flip = functools.partial(assigned, [(setters, not value)])
-            found.append(Variation(self.varier.problem, flip, is_switched=True))
+            what = f"`{name}` set to {not value}" if name in own else ""
+            found.append(Variation(self.varier.problem, flip, is_switched=True, what=what))
         return list(itertools.islice(filter(self._moves_the_value, found), _MOST_SETTINGS))
 
     def _passed_before(self, variation: Variation) -> bool:
-        if id(variation) not in self._unedited:
-            self._unedited[id(variation)] = bool(self._passes(variation, {}))
-        return self._unedited[id(variation)]
+        key = id(variation.problem), id(variation.setting)
+        if key not in self._unedited:
+            self._unedited[key] = bool(self._passes(variation, {}))
+        return self._unedited[key]
 
     @functools.cached_property
     def settings(self) -> list[Variation]:
@@ -306,6 +340,9 @@ class Judge:
             return value is not None and expected is not None and is_close(value, expected)
         if check.status == "inconclusive":
             return None
+        gives_none = not check.failure and not any(each.got for each in check.mismatches)
+        if variation.is_another_input and gives_none and codes and not self._passed_before(variation):
+            return None  # a rule need not have a derivative for its data
         # The derivative may be written for one size or one domain only. Then it breaks as it did before.
         if check.failure or not _is_finite(check):
             before, _ = self._checked(variation, {}) or (check, None)

@@ -63,6 +63,7 @@ class Case(NamedTuple):
     blamed: CodeType | None
     ledger: Ledger | None  # of `problem`
     recorder: Recorder | None
+    other_inputs: Sequence[Problem]  # each differentiates one constant of a rule instead
     where: str  # what is known already, to show meanwhile
 
 
@@ -145,7 +146,7 @@ class _Mender:
         self.stack.enter_context(sandbox.opened())
         if plain.effects or derivative.effects:
             self.stack.callback(sandbox.run_as_written, self._call_last)
-        self.judge = Judge(sandbox, self.problem, case.check, keeps_ties=bool(self.shares))
+        self.judge = Judge(sandbox, self.problem, case.check, bool(self.shares), case.other_inputs)
         why_not, origin = "No edit that passes was found.", None
         if case.blamed and not any(case.blamed in nested_code(each.code) for each in sandbox.functions):
             why_not += (
@@ -267,7 +268,7 @@ class _Mender:
         if not (first := next(passed, None)):
             return None
         search, best = first
-        rivals, elsewhere = itertools.tee(each for _, each in edits)
+        rivals, elsewhere, by_name = itertools.tee((each for _, each in edits), 3)
         refiner, remarks = Refiner(best, self.judge, judged), []
         refiner.rule_out_chance(self._bench_at, self._suspected)
         refiner.try_rivals(rivals)
@@ -277,6 +278,8 @@ class _Mender:
                 remarks.append(f"`{_line_of(inner)}` passes too, and differs only there.")
         if uncounted := refiner.count_the_mask(search):
             remarks.append(f"`{_line_of(uncounted)}` passes too, since the mask kept every entry.")
+        if fixed := refiner.prefer_a_variable(by_name):
+            remarks.append(f"`{_line_of(fixed)}` passes too.")
         best = refiner.best
         if sized := self._with_a_size(search, best, judged):
             best, other = (sized, best) if self._is_likelier(sized.edit) else (best, sized)
@@ -284,7 +287,8 @@ class _Mender:
         for function in dict.fromkeys(each.function for each in best.edit.changes):
             remarks += self._unconfirmed(function)
         failed = [self.judge.extensions[at] for at in sorted(best.shortfalls)]
-        if unvaried := self.judge.unvaried():
+        self.sandbox.deadline = limits.Deadline(limits.SECONDS_TO_CONFIRM)
+        if unvaried := self.judge.unvaried(fixed or best.edit):
             remarks.append(f"It was not confirmed with {_either(unvaried)}, which could not be tried.")
         if (data := [each.what for each in failed if each.is_other_data]) and (twin := self._twin(best.edit)):
             failed = [each for each in failed if not each.is_other_data]

@@ -126,6 +126,18 @@ class Refiner:
                     return sized.edit
         return None
 
+    def prefer_a_variable(self, rivals: Iterable[Candidate]) -> Candidate | None:
+        """To a constant that may stand for data that could not be varied. Returns the edit displaced."""
+        with self._within(limits.SECONDS_TO_RULE_OUT_CHANCE):
+            is_in_doubt = self.best.edit.may_freeze_data and self.judge.unvaried(self.best.edit)
+            for rival in self._near(rivals) if is_in_doubt else ():
+                is_general = rival.reads_another_local and not rival.may_freeze_data
+                passed = self._judged(rival, None) if is_general else None
+                if passed and passed.shortfalls <= self.best.shortfalls:
+                    fixed, self.best = self.best, passed
+                    return fixed.edit
+        return None
+
 
 def _acts_on(side: Side, edit: Candidate, bench: Bench) -> bool:
     """Whether the edit changes the claim when the test is made to come out the other way."""

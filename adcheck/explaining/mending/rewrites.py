@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from adcheck.explaining.mending import brackets, syntax
+from adcheck.explaining.mending import axes, brackets, syntax
 from adcheck.explaining.mending.dialect import Dialect
 from adcheck.explaining.mending.purity import full_name
 from adcheck.explaining.mending.sites import Tapped
 from adcheck.explaining.mending.syntax import changed
 from adcheck.explaining.mending.terms import Term, Terms
+from adcheck.explaining.mending.variations import is_sparse
 
 Rewrite = tuple[ast.AST, float]  # a new node, and its cost
 
@@ -71,21 +72,7 @@ _CONFUSED_FUNCTIONS = [
     ("index_copy", "index_add"),
     ("index_copy_", "index_add_"),
 ]
-_REDUCTIONS = {
-    "sum",
-    "mean",
-    "prod",
-    "max",
-    "min",
-    "amax",
-    "amin",
-    "norm",
-    "std",
-    "var",
-    "cumsum",
-    "logsumexp",
-}
-_REDUCTIONS |= {"softmax", "flip", "roll"}
+_REDUCTIONS = axes.REDUCTIONS | {"norm", "roll"}
 _COPIES = ("copy", "deepcopy", "clone")  # no derivative is wrong for having one
 _WRAPPERS = ("sqrt", "exp", "log", "abs", "sign", "sin", "cos", "tanh", "sigmoid")
 _SLICES = [(1, None), (None, -1), (None, None), (1, -1), (2, None), (None, -2)]
@@ -94,9 +81,10 @@ _LARGEST_BROADCAST = 5_000
 
 
 class Rewriter:
-    def __init__(self, tapped: Tapped, dialect: Dialect, terms: Terms) -> None:
+    def __init__(self, tapped: Tapped, dialect: Dialect, terms: Terms, axis_names: set[str]) -> None:
         self.tapped, self.function, self.dialect = tapped, tapped.function, dialect
-        self.variables, self.sparse = terms.variables, terms.sparse
+        self.variables, self.sparse = terms.variables, terms.holding(is_sparse)
+        self._terms, self._axis_names = terms, axis_names
         # An edit that changes a shape can only help if a shape is what is wrong.
         self.is_misshapen = tapped.bench.unedited is None
         # A column broadcast against a row has as many entries as the two multiplied.
@@ -107,7 +95,12 @@ class Rewriter:
             yield from method(node)
         if getattr(self.function.parents[node], "iter", None) is node:
             yield from self._backwards(node)
-        if (site := self.tapped.site_of(node)) and site.is_absent:
+        if getattr(self.function.parents[node], "slice", None) is node:
+            yield from ((each, 0.9) for each in self._terms.holding(lambda value: type(value) is slice))
+        site = self.tapped.site_of(node)
+        if site and site.kind in (tuple, list) and axes.is_an_axis(self.function, node):
+            yield from self._inverse_order(node)
+        if site and site.is_absent:
             yield from ((term.node, term.cost) for term in self.variables)
         elif site and site.shape is not None:
             if site.kind is int and self._counts(node):
@@ -120,6 +113,16 @@ class Rewriter:
             elif not isinstance(node, ast.Constant):
                 yield from self._value(node, site.shape, site.is_known and site.values[0].dtype.kind)
             yield from self._other_variables(node, site.shape, site.kind is int and self._counts(node))
+
+    def _inverse_order(self, order: Any) -> Iterator[Rewrite]:
+        """The adjoint of a transposition. An axis that is counted from the end would be sorted first."""
+        argsort, mod = map(self.dialect.callee, ("argsort", "mod"))
+        templates = [f"{argsort}(a)", f"{argsort}({mod}(a, len(a)))"] if argsort and mod else []
+        templates.append("[[k % len(a) for k in a].index(i) for i in range(len(a))]")
+        if syntax.callee_name(self.function.parents[order]) == "argsort":
+            templates = [f"{mod}(a, len(a))"] if mod else []
+        for rank, each in enumerate(templates):
+            yield syntax.expression(each, a=order), 0.6 + rank / 10
 
     def _counts(self, node: ast.AST) -> bool:
         """Whether an integer may be an index, an axis or a bound, and so must stay an integer."""
@@ -135,6 +138,12 @@ class Rewriter:
         """The variables that hold one positive count throughout."""
         counts = (each for each in self.variables if each.scalar and each.scalar > 0)
         return [each for each in counts if each.value(0) % 1 == 0][:_MOST_SWAPPED]
+
+    @property
+    def _axes(self) -> list[ast.expr]:
+        """The variables in scope that the code uses as an axis."""
+        scalars = (each.node for each in self.variables if each.scalar is not None)
+        return [each for each in scalars if syntax.key(each) in self._axis_names]
 
     def _shape(self, node: ast.AST) -> tuple[int, ...]:
         site = self.tapped.site_of(node)
@@ -225,8 +234,11 @@ class Rewriter:
         yield from ((syntax.expression(each, a=node), cost) for each in templates)
 
     def _other_variables(self, node: Any, shape: tuple[int, ...], is_integer: bool) -> Iterator[Rewrite]:
-        if not isinstance(node, ast.Name | ast.Attribute | ast.Subscript | ast.Constant | ast.Call):
+        is_named = isinstance(node, ast.Name | ast.Attribute | ast.Subscript | ast.Constant | ast.Call)
+        if not (is_named or (is_integer and syntax.number_in(node))):
             return
+        if is_integer and axes.is_an_axis(self.function, node):
+            yield from ((each, 0.5) for each in self._axes)
         cost = 0.0 if isinstance(node, ast.Name | ast.Attribute) else 0.7
         for term in self.variables:
             is_alike = term.shape == shape or self.is_misshapen
@@ -394,13 +406,17 @@ class Rewriter:
         keep = [ast.keyword(self.dialect.keep, ast.Constant(True))] * given.isdisjoint(
             ("keepdim", "keepdims")
         )
-        if has_axis or not given.isdisjoint(("axis", "dim", "dims")):
+        if has_axis or not given.isdisjoint(axes.KEYWORDS):
             yield from [(changed(node, keywords=[*node.keywords, *keep]), 0.9)] if keep else ()
             return
-        for axis in range(dimensions) if dimensions > 1 else ():
-            keywords = [ast.keyword(self.dialect.axis, ast.Constant(axis)), *node.keywords]
-            yield changed(node, keywords=keywords), 1.0
-            yield changed(node, keywords=keywords + keep), 1.1
+        choices = [
+            *((each, 0.8) for each in self._axes),
+            *((syntax.literal(k), 1.0) for k in range(dimensions)),
+        ]
+        for axis, cost in choices if dimensions > 1 else ():
+            keywords = [ast.keyword(self.dialect.axis, axis), *node.keywords]
+            yield changed(node, keywords=keywords), cost
+            yield changed(node, keywords=keywords + keep), cost + 0.1
 
     def _assign(self, node: ast.Assign) -> Iterator[Rewrite]:
         if len(node.targets) == 1 and not isinstance(

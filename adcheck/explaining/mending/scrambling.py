@@ -35,12 +35,14 @@ class Scramble(NamedTuple):
     is_owed: bool = False  # if the function takes none of them, the output says so
     # It makes quantities of whole numbers, which is senseless where the function takes them for labels.
     needs_a_quantity: bool = False
+    is_a_probe: bool = False  # it only shows whether the function reads the data
 
     def through(self, convert: Callable[[Any], Any]) -> "Scramble":
         return self._replace(values=lambda: map(convert, self.values()))
 
 
 UNVARIED = Scramble(_ENTRIES, tuple, is_owed=True)
+TAKEN_AWAY = Scramble("another {}", lambda: [None], is_a_probe=True)
 
 
 def scrambles(value: Any, trusts_indices: bool) -> Iterator[Scramble]:
@@ -104,10 +106,33 @@ def _recounted(array: np.ndarray, trusts_indices: bool) -> Iterator[np.ndarray]:
     if (array == 1).all() or (not array.any() and (array.dtype.kind == "b" or not trusts_indices)):
         yield (np.arange(array.size) % 3 != 1).reshape(array.shape).astype(array.dtype)
         return
+    if array.ndim == 1 and array.dtype.kind in "iu" and (array[1:] > array[:-1]).all():
+        yield from _respaced(array)
     repeats = len(np.unique(array, axis=0)) < len(array)
     for new in redraws(array, np.random.default_rng(0)):
         if not repeats or new.sum() != array.sum():
             yield new
+
+
+def _respaced(array: np.ndarray) -> Iterator[np.ndarray]:
+    """Increasing indices, with one moved halfway to the next. The ends stay, and so all stay in range."""
+    for at in range(1, len(array) - 1):
+        for neighbour in (array[at + 1], array[at - 1]):
+            if step := int((int(neighbour) - int(array[at])) / 2):
+                new = array.copy()
+                new[at] = int(array[at]) + step
+                yield new
+
+
+def stretched(labels: Any) -> Scramble:
+    """For a pandas index or array of increasing times or numbers. Every other gap is doubled."""
+
+    def values() -> Iterator[Any]:
+        if labels.dtype.kind in "iufmM" and len(labels) > 2 and (labels[1:] > labels[:-1]).all():
+            gaps = np.asarray(labels[1:] - labels[:-1])
+            yield labels + np.cumsum(np.r_[0 * gaps[:1], gaps * (np.arange(len(gaps)) % 2)])
+
+    return Scramble("other gaps in {}", values)
 
 
 def _factors(shape: tuple[int, ...], share: float) -> np.ndarray:
@@ -141,8 +166,9 @@ def _lopsided(array: np.ndarray) -> np.ndarray:
 
 
 def _of_sparse(matrix: Any) -> Iterator[Scramble]:
-    """Its pattern stays as it is."""
     entries = matrix.tocoo()
+    if entries.nnz and len(entries.shape) == 2:
+        yield Scramble("another pattern of {}", lambda: _thinned(entries, matrix.format))
     if entries.dtype.kind == "b" or not entries.nnz:
         return
 
@@ -168,6 +194,15 @@ def _of_sparse(matrix: Any) -> Iterator[Scramble]:
         yield Scramble(_NOT_SKEW if is_odd else _UNSYMMETRIC, unevenly, is_a_value=is_odd)
 
 
+def _thinned(entries: Any, layout: str) -> Iterator[Any]:
+    """Without one entry off the diagonal and its mirror image, so that a symmetry stays."""
+    rows, columns = entries.row, entries.col
+    for at in np.flatnonzero(rows != columns)[: len(_SHARES)]:
+        pair = (rows[at], columns[at])
+        kept = ~(np.isin(rows, pair) & np.isin(columns, pair) & (rows != columns))
+        yield type(entries)((entries.data[kept], (rows[kept], columns[kept])), entries.shape).asformat(layout)
+
+
 def _of_column(column: Any, trusts_indices: bool) -> Iterator[Scramble]:
     def labelled(values: Any) -> Any:
         return type(column)(values, index=column.index, name=column.name)
@@ -182,3 +217,5 @@ def _of_column(column: Any, trusts_indices: bool) -> Iterator[Scramble]:
             yield labelled(column.array.take(firsts[new]))
 
     yield Scramble(_ENTRIES, regrouped)
+    if column.dtype.kind in "mM":
+        yield stretched(column.array).through(labelled)

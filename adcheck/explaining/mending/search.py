@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from adcheck.differences.vectors import Vector
-from adcheck.explaining.mending import fitting, limits, syntax
+from adcheck.explaining.mending import axes, fitting, limits, syntax
 from adcheck.explaining.mending.coefficients import Coefficient, Coefficients
 from adcheck.explaining.mending.dialect import Dialect
 from adcheck.explaining.mending.fitting import Fitter, Form
@@ -43,6 +43,7 @@ class Search:
         self._dialects = {
             each: Dialect(each.function, {site.kind for site in each.sites}) for each in self.tapped
         }
+        self._axes = axes.names(self.sandbox.functions)
         self._terms: dict[Any, Terms] = {}
         self._tried: dict[Any, Vector | None] = {}
         # Of the single edits that ran. Most are never needed as a tree.
@@ -108,7 +109,9 @@ class Search:
 
     def _residual(self, edit: Candidate) -> tuple[Vector | None, bool]:
         """And whether the edit is new."""
-        if edit.cost == math.inf:
+        if edit.cost == math.inf or (
+            self._axes and any(axes.computes_with(each, self._axes) for each in edit.changes)
+        ):
             return None, False
         key = tuple((each.old, syntax.key(ast.fix_missing_locations(each.new))) for each in edit.changes)
         if key in self._tried:
@@ -219,7 +222,7 @@ class Search:
                 if is_cleared != suspected:
                     near = (tapped.site_of(each) for each in (node, *function.ancestors(node)))
                     terms = self.terms_at(next(filter(None, near), statements[statement][0]))
-                    rewrites = Rewriter(tapped, self._dialects[tapped], terms).of(node)
+                    rewrites = Rewriter(tapped, self._dialects[tapped], terms, self._axes).of(node)
                     yield from (candidate(function, node, new, cost) for new, cost in rewrites)
 
     def _redefinitions(self) -> Iterator[Candidate]:

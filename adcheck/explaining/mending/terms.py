@@ -173,10 +173,9 @@ class Terms:
         """Local names and what they hold, and the globals that any of the functions reads."""
         return self._evaluated(self._variables())
 
-    @property
-    def sparse(self) -> list[ast.expr]:
-        """The names of the sparse matrices in scope."""
-        return [syntax.name(name) for scope in self.scopes[:1] for name in scope if is_sparse(scope[name])]
+    def holding(self, is_wanted: Callable[[Any], bool]) -> list[ast.expr]:
+        """The names in scope of values that are no arrays of numbers, such as sparse matrices."""
+        return [syntax.name(name) for scope in self.scopes[:1] for name in scope if is_wanted(scope[name])]
 
     def _variables(self) -> Iterator[tuple[ast.expr, float]]:
         loops = (each for each in self.site.function.nodes if isinstance(each, ast.For | ast.AugAssign))

@@ -8,18 +8,20 @@ import contextlib
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from msgspec.structs import replace
 
 from adcheck.differences.vectors import typical
 from adcheck.explaining.arrays import is_tensor, like, to_numpy
+from adcheck.explaining.mending.axes import is_an_order
 from adcheck.explaining.mending.state import is_installed_class
 from adcheck.leaves import is_subclassed, with_numbers
 from adcheck.problem import Argument, Problem
 from adcheck_engine.structures import Path, children, leaves, map_leaves
 
+T = TypeVar("T")
 Setters = Sequence[Callable[[Any], None]]
 Numbers = list[np.ndarray]  # one for each numeric leaf of the arguments
 Axis = tuple[int, int]  # a leaf, and one of its axes
@@ -44,6 +46,7 @@ class Variation(NamedTuple):
     is_a_value: bool = False  # what differs is one number or switch, and not the kind of problem
     is_a_branch: bool = False
     is_other_data: bool = False
+    is_another_input: bool = False  # a constant of the given problem is differentiated instead
 
 
 @contextlib.contextmanager
@@ -67,6 +70,11 @@ def moves_of(number: Any) -> list[Any]:
         return [with_numbers(number, np.array(new)) if is_subclassed(number) else type(number)(new)]
     others = dict.fromkeys((number + 1, 2 * number, number + 2, number - 1, number // 2))
     return [each for each in others if each != number and (each >= 0 or number <= 0)]
+
+
+def reorderings(order: Sequence[T]) -> list[list[T]]:
+    """Each neighbouring pair exchanged. Among these and the order itself, some are not their own inverse."""
+    return [[*order[:at], order[at + 1], order[at], *order[at + 2 :]] for at in range(len(order) - 1)]
 
 
 def is_sparse(value: Any) -> bool:
@@ -233,6 +241,16 @@ class Varier:
                 others = ((at, np.array(each).astype(array.dtype)) for each in moves_of(array.item()))
                 yield from itertools.islice(self._with_each(others), 1)
 
+    def orders(self) -> Iterator[Problem]:
+        """Each run of integers that lists the axes of an array, in other orders. None can change alone."""
+        numbers = [each.item() if not each.shape else None for each in self.given]
+        for count, start in itertools.product({each.ndim for each in self.given}, range(len(numbers))):
+            stop = start + count
+            if stop <= len(numbers) and is_an_order(numbers[start:stop]):
+                for order in reorderings(self.given[start:stop]):
+                    attempt = [*self.given[:start], *order, *self.given[stop:]]
+                    yield from filter(None, [self._first_that_runs(iter([attempt]))])
+
     def far(self) -> Iterator[Problem]:
         """Each scalar constant in turn, much larger. An exponent such as `2 - alpha` may change its sign."""
         return self._with_each(
@@ -254,17 +272,20 @@ class Varier:
             for new in itertools.islice(redraws(array, self.rng), _REDRAWS)
         )
 
-    def switched(self, modes: Mapping[str, Iterable[Any]]) -> Iterator[Problem]:
-        """Each boolean flipped, and each constant set to the `modes` under its name. None has been run."""
+    def switched(self, modes: Mapping[str, Iterable[Any]]) -> Iterator[tuple[str, Any, Problem]]:
+        """Each boolean flipped, and each constant set to the `modes` under its name. None has been run.
+
+        With the argument's name and the new value.
+        """
         for at, array in enumerate(self.given):
             if array.dtype.kind == "b" and not array.shape:
-                yield self.replaced(at, ~array)
+                yield self.owners[at].name, not array, self.replaced(at, ~array)
         arguments = self.problem.arguments
         for at, each in enumerate(arguments):
             for mode in () if each.differentiated else modes.get(each.name, ()):
                 if type(mode) is not type(each.value) or mode != each.value:
                     others = [*arguments[:at], replace(each, value=mode), *arguments[at + 1 :]]
-                    yield replace(self.problem, arguments=others)
+                    yield each.name, mode, replace(self.problem, arguments=others)
 
     # Other sizes
 

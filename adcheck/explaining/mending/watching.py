@@ -3,6 +3,7 @@
 import contextlib
 import dis
 import gc
+import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from types import CellType, CodeType, FrameType, FunctionType
@@ -18,6 +19,12 @@ from adcheck_engine.extend import nested_code, original_of, package_of
 _PER_CALL, _IN_A_LIBRARY, _IN_THE_FUNCTION, _IN_A_WRAPPER = 0.15, 1.0, 0.5, 2.0
 # These are the author of no derivative, and their compiled parts trust what their Python parts hand them.
 _HOLD_DATA = ("pandas",)
+# In the name of a library's function or of its parameter, such as `rosen_der` or `eval_gradient`.
+_A_DERIVATIVE = re.compile(
+    r"grad|jac|hess|deriv|backward|adjoint|pullback|pushforward|tangent|slope|prime|"
+    r"(^|_)(der|bwd|[vh]jp|[jh]vp|score|d\d?(f|loss))($|_)",
+    re.IGNORECASE,
+)
 
 
 class Watch:
@@ -30,6 +37,7 @@ class Watch:
         self.has_returned = False
         self.packages: dict[int, str] = {}
         self.dependencies: set[int] = set()  # installed code that another installed package had called
+        self.tools: set[int] = set()  # installed code that the user's had called, and that is no derivative
         self.helpers: set[int] = set()  # code that its own package had called
         # For each write, and each call that edited code may not make: the package called, if any, and the
         # watched code that led to it, innermost first, with its lines.
@@ -66,8 +74,15 @@ class Watch:
                 self.depths[id(code)] = len(callers)
                 if any(is_installed(each) and self.packages[id(each)] != package for each in callers):
                     self.dependencies.update([id(code)] * is_installed(code))
+                installed = [each for each in (code, *callers) if is_installed(each)]
+                if is_installed(code) and len(installed) <= len(callers):
+                    self.tools.update([id(code)] * (not any(map(self._is_a_derivative, installed))))
                 if any(self.packages[id(each)] == package for each in callers):
                     self.helpers.add(id(code))
+
+    def _is_a_derivative(self, code: CodeType) -> bool:
+        parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+        return code is self.blamed or any(map(_A_DERIVATIVE.search, (code.co_qualname, *parameters)))
 
     def _note_effect(self, stack: effects.Stack, package: str = "") -> None:
         self.effects.add((package, tuple((id(code), line) for code, line in stack if id(code) in self.codes)))
@@ -88,7 +103,7 @@ def live_functions(codes: Sequence[CodeType]) -> dict[int, list[FunctionType]]:
 def editables(
     plain: Watch, derivative: Watch, instances: dict[int, list[FunctionType]], tap: Any
 ) -> Iterator[Editable]:
-    """The likeliest first. A library is edited only if it has a part in both the function and the claim."""
+    """The likeliest first. A library is edited only if the derivative is its own, and the function too."""
     codes = derivative.codes
     nested = {id(each) for code in codes.values() for each in nested_code(code) if each is not code}
     owners = {*plain.packages.values(), derivative.packages.get(id(derivative.blamed))}
@@ -102,7 +117,7 @@ def editables(
         is_shared = all(id(each) in plain.codes for each in nested_code(code) if id(each) in codes)
         if id(code) in nested or id(code) not in instances:
             continue
-        if id(code) in derivative.dependencies or (
+        if id(code) in derivative.dependencies | derivative.tools or (
             is_installed(code) and derivative.packages[id(code)] not in owners
         ):
             continue
