@@ -1,5 +1,6 @@
 """A check's inputs as a few numbers, whatever their names, their order and the way they were written."""
 
+import functools
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -31,7 +32,13 @@ def input_readings(inputs: Sequence[Argument]) -> Readings:
 
 
 def dtype_name(dtype: np.dtype) -> str:
-    return "bfloat16" if is_bfloat16(dtype) else dtype.name
+    return "bfloat16" if is_bfloat16(dtype) else _name_of(dtype)
+
+
+@functools.cache
+def _name_of(dtype: np.dtype) -> str:
+    """NumPy works it out anew each time, slowly."""
+    return dtype.name
 
 
 def same_inputs(old: Readings, new: Readings) -> bool:

@@ -59,6 +59,8 @@ class Constants:
         return found
 
     def _of(self, argument: Argument) -> Readings:
+        if argument.differentiated and self._is_input(argument.value):
+            return {}
         arrays: dict[str, list[np.ndarray]] = {}
         reader = _Reader(self._backend, self._is_input if argument.differentiated else None)
         for label, array in reader.parts(argument.name, argument.value, _DEEPEST):

@@ -50,6 +50,8 @@ def layout_changes(was: Fingerprint, now: Fingerprint, at: str) -> Iterator[str]
 def output_changes(was: Fingerprint, now: Fingerprint, at: str) -> Iterator[str]:
     if how := _change(was.types, now.types):
         yield f"the type of the value{at} changed: {how}"
+    if was.tuples == now.tuples:
+        return
     gone, added = set(was.tuples) - set(now.tuples), set(now.tuples) - set(was.tuples)
     for old, new in itertools.product(map(str.split, sorted(gone)), map(str.split, sorted(added))):
         if any(name in new and new.index(name) != place for place, name in enumerate(old)):
@@ -58,6 +60,8 @@ def output_changes(was: Fingerprint, now: Fingerprint, at: str) -> Iterator[str]
 
 def _layout(leaf: Any) -> str:
     if isinstance(leaf, np.ndarray):
+        if leaf.flags.c_contiguous:
+            return "contiguous"
         strides, unit = leaf.strides, leaf.itemsize
     elif hasattr(type(leaf), "stride") and str(getattr(leaf, "layout", "")) == "torch.strided":
         strides, unit = leaf.stride(), 1
@@ -84,6 +88,8 @@ def _grouped(kinds: Mapping[str, str]) -> Names:
 
 def _change(old: Names, new: Names) -> str:
     """By name, and what is left by count, so that renaming is free."""
+    if old == new:
+        return ""
     was, now = ({name: kind for kind in each for name in unpacked(each[kind])} for each in (old, new))
     for name, kind in was.items():
         if now.get(name, kind) != kind:

@@ -39,7 +39,8 @@ def moves(old: Record, new: Record) -> Iterator[str]:
         hint = REDRAWN if was.inputs.keys() == now.inputs.keys() else ""
         yield f"the inputs{at} are not the recorded ones, so its numbers cannot be compared{hint}"
         return
-    yield from dict.fromkeys(constant_changes(was, now, at))
+    if was.constants != now.constants:
+        yield from dict.fromkeys(constant_changes(was, now, at))
     if was.edition:
         yield from layout_changes(was, now, at)
     if not are_in_order(was.names, now.names) and not _is_listed_by_name(was, now):
