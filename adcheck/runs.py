@@ -58,7 +58,7 @@ class Comparison(Struct, kw_only=True):
     changes: list[Change]
     command: str  # the one that records the changes
     updated: bool = False  # they have been recorded, so they block nothing
-    unwatched: list[str] = []  # the ids that pass, but whose numbers could not be taken
+    unwatched: list[str] = []  # the ids whose numbers could not be taken
     outside: int = 0  # how many of the baseline's entries the run did not ask for
 
     def of_kind(self, *kinds: ChangeKind) -> list[Change]:

@@ -157,7 +157,7 @@ def comparison_lines(comparison: Comparison, everything: bool) -> Iterator[Line]
             "quiet", f"outside this run: {counted(comparison.outside, 'entry', 'entries')} of the baseline"
         )
     if comparison.unwatched:
-        yield Line("inconclusive", "Passes whose numbers cannot be watched, as when data is unseeded:")
+        yield Line("inconclusive", "Scenarios whose numbers cannot be watched, as when data is unseeded:")
         lines = [Line("text", id, 1) for id in comparison.unwatched]
         yield from lines if everything else _first(_LISTED, lines)
     if comparison.changes and not comparison.updated:
