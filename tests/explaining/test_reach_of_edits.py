@@ -222,3 +222,35 @@ def test_a_flag_under_which_the_edit_is_wrong_is_named(module):
             return -np.cos(x)
     """)
     assert outcome(model) == ("returnnp.cos(x)", "`SMOOTH` set to True")
+
+
+def test_an_array_in_the_place_of_an_axis_is_a_quantity(module):
+    model = module("""
+        class Pool:
+            def mean(self, scale, x):
+                return np.mean(scale * x)
+        def f(x, scale):
+            return Pool().mean(scale, np.sin(x))
+        def gradient(x, scale):
+            return np.cos(x) / len(x)
+    """)
+    fix, _ = outcome(model, scale=np.array([0.4, 1.7, -0.6, 2.2]))
+    assert fix == "returnnp.cos(x)*scale/len(x)"
+
+
+def test_an_unused_variable_is_preferred_to_a_number(module):
+    steps = "np.array([len(each) for each in NAMES])"
+    model = module(STEPS.format("NAMES = ['ab', 'cd', 'ef', 'gh']", steps=steps, claim="np.cos(x)"))
+    assert outcome(model) == ("returnnp.cos(x)*dt", "`return 2 * np.cos(x)` passes too.")
+
+
+def test_a_function_that_is_imported_under_another_name_is_no_data(module):
+    model = module("""
+        from numpy import exp as grow
+        def f(x):
+            return np.sum(grow(2 * x))
+        def gradient(x):
+            s = grow(2 * x)
+            return s
+    """)
+    assert outcome(model) == ("return2*s", "")

@@ -10,6 +10,7 @@ import copy
 import functools
 import itertools
 import math
+import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from numbers import Number
@@ -91,10 +92,12 @@ def _may_be_data(place: _Place, sandbox: Sandbox) -> bool:
     if is_array(value):
         return math.prod(value.shape) > 1
     if callable(value) and not isinstance(value, type):
-        # Under its own name it is code, and so is the user's function in a wrapper.
+        # Under its own name or that of an import it is code, and so is the user's function in a wrapper.
+        imported = re.compile(rf"\bas {re.escape(name)}\b")
         package = str(getattr(value, "__module__", type(value).__module__)).partition(".")[0]
         is_renamed = getattr(value, "__name__", name).rpartition(".")[2] not in (name, "<lambda>")
         callers = (each for each in sandbox.functions if name in map(syntax.callee_name, each.nodes))
+        callers = (each for each in callers if not any(map(imported.search, each.lines)))
         return is_renamed and any(is_library(package) or not each.only_hands_on([name]) for each in callers)
     cls: Any = type(value)
     is_opaque = is_installed_class(cls) or is_library(cls.__module__.partition(".")[0])
@@ -118,9 +121,8 @@ def _places(sandbox: Sandbox, problem: Problem) -> list[_Place]:
                 continue
             if (holder := foreign_holder(argument.value, path)) is not None:
                 place(argument.name, holder)
-            elif (
-                id(leaf) in lent or not _is_data(leaf) or (is_array(leaf) and leaf.shape)
-            ):  # the `Varier` moves each scalar
+            # The `Varier` moves each scalar.
+            elif id(leaf) in lent or not _is_data(leaf) or (is_array(leaf) and leaf.shape):
                 passed = place(path_name(path, argument.name), leaf)
                 passed.positions.add(position)
                 passed.is_structured = bool(argument.structure)

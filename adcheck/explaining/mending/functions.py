@@ -225,7 +225,7 @@ class Candidate(NamedTuple):
             return Counter([*literals, *filter(None, map(syntax.callee_name, ast.walk(tree)))])
 
         def names(tree: ast.AST) -> set[str]:
-            return {each.id for each in ast.walk(tree) if isinstance(each, ast.Name)} - fixed(tree).keys()
+            return _names(tree) - fixed(tree).keys()
 
         for function, old, new in self.changes:
             before = function.statement_of(old)
@@ -234,13 +234,26 @@ class Candidate(NamedTuple):
         return self.adds_a_size
 
     @property
-    def reads_another_local(self) -> bool:
-        """Whether it brings in a variable that its function computes."""
+    def new_locals(self) -> set[str]:
+        """The variables that its function computes, and that it brings into a statement."""
+        return {
+            name
+            for function, old, new in self.changes
+            for name in function.assigned & (_names(new) - _names(function.statement_of(old)))
+        }
 
-        def names(tree: ast.AST) -> Counter[str]:
-            return Counter(each.id for each in ast.walk(tree) if isinstance(each, ast.Name))
-
-        return any(function.assigned & {*(names(new) - names(old))} for function, old, new in self.changes)
+    @property
+    def unused_locals(self) -> set[str]:
+        """Those that are computed and still never read, unless the edit spells out their formula."""
+        written = {syntax.key(node) for each in self.changes for node in ast.walk(each.new)}
+        return {
+            target.id
+            for function, _, _ in self.changes
+            for node in function.nodes
+            if isinstance(node, ast.Assign) and isinstance(target := node.targets[0], ast.Name)
+            if sum(getattr(each, "id", "") == target.id for each in function.nodes) == 1
+            if written.isdisjoint((target.id, syntax.key(node.value)))
+        }
 
     @property
     def changes_a_number(self) -> bool:
@@ -282,6 +295,10 @@ def candidate(function: Editable, old: ast.AST, new: ast.AST, cost: float) -> Ca
     is_unpacked = isinstance(old, ast.Subscript) and isinstance(function.parents.get(parent), ast.Assign)
     cost += 0.25 * ((isinstance(old, ast.Name) or is_unpacked) and isinstance(parent, ast.Tuple))
     return Candidate(cost + function.remoteness, (Change(function, old, new),))
+
+
+def _names(tree: ast.AST) -> set[str]:
+    return {each.id for each in ast.walk(tree) if isinstance(each, ast.Name)}
 
 
 def _is_all(node: ast.AST) -> bool:

@@ -127,15 +127,22 @@ class Refiner:
         return None
 
     def prefer_a_variable(self, rivals: Iterable[Candidate]) -> Candidate | None:
-        """To a constant that may stand for data that could not be varied. Returns the edit displaced."""
+        """To a constant that may stand for it: it is unused, or some data could not be varied.
+
+        Returns the edit displaced.
+        """
+        edit = self.best.edit
+        if not edit.may_freeze_data:
+            return None
         with self._within(limits.SECONDS_TO_RULE_OUT_CHANCE):
-            is_in_doubt = self.best.edit.may_freeze_data and self.judge.unvaried(self.best.edit)
-            for rival in self._near(rivals) if is_in_doubt else ():
-                is_general = rival.reads_another_local and not rival.may_freeze_data
+            own = edit.changes[0].function.assigned - edit.new_locals
+            wanted = own if self.judge.unvaried(edit) else edit.unused_locals
+            for rival in self._near(rivals) if wanted else ():
+                is_general = wanted & rival.new_locals and not rival.may_freeze_data
                 passed = self._judged(rival, None) if is_general else None
                 if passed and passed.shortfalls <= self.best.shortfalls:
-                    fixed, self.best = self.best, passed
-                    return fixed.edit
+                    self.best = passed
+                    return edit
         return None
 
 

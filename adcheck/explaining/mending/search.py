@@ -43,7 +43,10 @@ class Search:
         self._dialects = {
             each: Dialect(each.function, {site.kind for site in each.sites}) for each in self.tapped
         }
-        self._axes = axes.names(self.sandbox.functions)
+        # The second argument of `torch.max` may be an axis or an array.
+        arrays = (site for each in self.tapped for site in each.sites if site.shape or site.kind is float)
+        named = (site.node for site in arrays if isinstance(site.node, ast.Name | ast.Attribute))
+        self._axes = axes.names(self.sandbox.functions) - set(map(syntax.key, named))
         self._terms: dict[Any, Terms] = {}
         self._tried: dict[Any, Vector | None] = {}
         # Of the single edits that ran. Most are never needed as a tree.
