@@ -75,13 +75,31 @@ def looks_right(
     return not audit.faults
 
 
-def looks_wrong_at_a_tie(forward: Forward, derivatives: Sequence[str], rng: np.random.Generator) -> bool:
-    """Scaling a point keeps its ties, of entries or of eigenvalues, so every valid claim has that slope."""
+def looks_wrong_at_a_kink(forward: Forward, derivatives: Sequence[str], rng: np.random.Generator) -> bool:
+    """Scaling a point keeps its ties, of entries or of eigenvalues, so every valid claim has that slope.
+
+    It moves no zero, so those get a look of their own.
+    """
     first = [name for name in derivatives if name not in SECOND_ORDER]
     with contextlib.suppress(Exception), forward.backend.session():
-        is_fine = forward.first.inputs.epsilon <= SINGLE_EPSILON
-        return is_fine and not _Look(forward, rng, is_special=True, scales=True).agrees(first)
+        return any(_overshoots_at_zeros(forward, name, rng) for name in first) or (
+            forward.first.inputs.epsilon <= SINGLE_EPSILON
+            and not _Look(forward, rng, is_special=True, scales=True).agrees(first)
+        )
     return False
+
+
+def _overshoots_at_zeros(forward: Forward, derivative: str, rng: np.random.Generator) -> bool:
+    """Whether the claim is steeper than either side, as the zeros move the way that it points."""
+    own, truth = forward.first, forward.sharpest
+    (pull, _), point = own.subject(derivative)[0].linear, truth.inputs.point
+    if not pull or point.all():
+        return False
+    weights = own.output.layout.rounded(np.abs(random_weights(rng, len(own.value))), slice(None))
+    claimed = pull(weights) * (point == 0)
+    step = forward.epsilon ** (1 / 3) * lengths_at(point) * np.sign(claimed)
+    rises = (weights @ (truth.evaluate(point + each) - truth.reference_value) for each in (step, -step))
+    return bool(claimed @ step > (1 + limits.MATERIAL) * max(map(abs, rises)))
 
 
 def looks_alike(

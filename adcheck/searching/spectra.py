@@ -32,6 +32,13 @@ def repeated_on_the_diagonal(x: np.ndarray, end: str) -> np.ndarray:
     return found
 
 
+def mirrored(x: np.ndarray) -> np.ndarray:
+    left, values, right = _factors(x)
+    size = np.abs(values).max(-1)
+    values[..., 0], values[..., -1] = size, -size
+    return left * values[..., None, :] @ right
+
+
 def of_rank_one(x: np.ndarray) -> np.ndarray:
     left, values, right = _factors(x)
     return left[..., :1] * values[..., None, :1] @ right[..., :1, :]

@@ -18,7 +18,7 @@ from adcheck.results import Check
 from adcheck.searching import limits
 from adcheck.searching.axes import Axis, fresh_size
 from adcheck.searching.forward import Forward
-from adcheck.searching.screening import looks_alike, looks_right, looks_wrong_at_a_tie
+from adcheck.searching.screening import looks_alike, looks_right, looks_wrong_at_a_kink
 from adcheck.searching.space import Space, Trial, words_of
 from adcheck.searching.values import Values
 from adcheck.searching.vetting import Vetting
@@ -193,7 +193,7 @@ class Trials:
             if texture == "smooth" and not is_patient:
                 # Several zeros might be a tie, so a wrong claim there takes many calls to refute.
                 return self._checked(trial, problem, forward, vets, limits.PATIENT_CALLS)
-            if texture == "kink" and looks_wrong_at_a_tie(forward, self._claims(forward), rng):
+            if texture == "kink" and looks_wrong_at_a_kink(forward, self._claims(forward), rng):
                 return self._checked(trial, problem, forward, vets, limits.CALLS_FOR_A_SUSPECT)
         # An option may lead to an operation that lacks a mode, which says nothing against its others.
         offered = [check for check in checks if check.reason != "missing rule"] or checks

@@ -57,6 +57,20 @@ def _tied(x: np.ndarray, sign: int) -> np.ndarray:
     return x
 
 
+def _three_tied(x: np.ndarray) -> np.ndarray:
+    """For the largest in each row."""
+    order, x = np.argsort(x.real, -1), x.copy()
+    np.put_along_axis(x, order[..., -3:], np.take_along_axis(x, order[..., -1:], -1), -1)
+    return x
+
+
+def _mirrored(x: np.ndarray) -> np.ndarray:
+    """In each row, the second entry by size becomes the opposite of the first."""
+    order, x = np.argsort(abs(x), -1), x.copy()
+    np.put_along_axis(x, order[..., -2, None], -np.take_along_axis(x, order[..., -1:], -1), -1)
+    return x
+
+
 def _paired(x: np.ndarray, first: int) -> np.ndarray:
     """In each row, every second entry by rank takes the value of the one before it."""
     order = np.argsort(x.real, -1)
@@ -171,6 +185,9 @@ class Values:
     def _ties(self) -> Iterator[Change]:
         yield self.tie("has a tie for its largest entry", lambda x, _: _tied(x, 1))
         yield self.tie("has a tie for its smallest entry", lambda x, _: _tied(x, -1))
+        yield self.tie("has a tie of opposite signs for its largest size", lambda x, _: _mirrored(x))
+        if self.x.shape[-1] > 3:
+            yield self.tie("has a tie of three for its largest entry", lambda x, _: _three_tied(x))
         # Between them, these tie the entry of any rank with each of its neighbours.
         for first in range(2 if self.x.shape[-1] > 3 else 0):
             yield self.tie("has ties", lambda x, _, first=first: _paired(x, first))  # type: ignore[misc]
@@ -259,6 +276,7 @@ class Values:
             yield change(
                 "is diagonal, with a zero", lambda x, _: np.eye(*x.shape[-2:]) * _with(x, (..., 0), 0)
             )
+            yield change("has a dominant pair of opposite eigenvalues", lambda x, _: spectra.mirrored(x))
             yield change("is defective, with too few eigenvectors", lambda x, _: spectra.defective(x))
 
     def _repeating(self, end: str, what: str) -> Iterator[Change]:

@@ -180,3 +180,35 @@ def test_a_tie_is_named_as_such_and_not_by_its_value():
     x = np.array([0.7, -1.3, 0.4, 1.9, -0.6])
     result = adcheck.check(lambda x: x.min(), x, gradient=lambda x: 1.0 * (x == x.min()), search=True)
     assert result.trigger == "fails when x has a tie for its smallest entry"
+
+
+def pulled_by_the_largest(x):
+    return (x.max() >= -x.min()) * np.eye(len(x))[x.argmax()] - (x.max() <= -x.min()) * np.eye(len(x))[
+        x.argmin()
+    ]
+
+
+def pulled_by_the_radius(a):
+    values, vectors = np.linalg.eigh((a + a.T) / 2)
+    is_top = np.isclose(abs(values), abs(values).max(), rtol=1e-9, atol=0)
+    shares = np.array([is_top[np.sign(values) == np.sign(each)].sum() for each in values])
+    return vectors * (is_top * np.sign(values) / np.maximum(shares, 1)) @ vectors.T
+
+
+LONG = np.random.default_rng(5).normal(size=40)
+TWICE = {
+    "has a zero": (lambda x: np.maximum(x, x / 5).sum(), lambda x: (x >= 0) + (x <= 0) / 5, LONG),
+    "is all zero": (lambda x: np.sqrt(x @ x), lambda x: x / np.sqrt(x @ x) if x.any() else x + 1, VECTOR),
+    "opposite signs": (lambda x: abs(x).max(), pulled_by_the_largest, VECTOR),
+    "opposite eigenvalues": (
+        lambda a: abs(np.linalg.eigvalsh(a + a.T) / 2).max(),
+        pulled_by_the_radius,
+        MATRIX,
+    ),
+}
+
+
+@pytest.mark.parametrize("words", TWICE)
+def test_a_claim_that_is_steeper_than_every_side(words):
+    function, gradient, start = TWICE[words]
+    assert words in adcheck.check(function, start, gradient=gradient, search=True).trigger
