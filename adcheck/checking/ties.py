@@ -146,7 +146,9 @@ def _outside(comparer: Comparer, reading: Reading, around: Iterator[Comparer]) -
     may have been missed.
     """
     gap, line = reading.gap, (reading.entries, reading.direction, reading.slope)
-    allowed = DISTINCT * gap.error + max(comparer.tolerance.rtol, ADEQUATE) * np.abs(gap.claimed)
+    # The claims around the point drift with their distance from it.
+    drift = DISTINCT**2 * max(comparer.probe.space.epsilon, comparer.claim.rounding) ** (1 / 2)
+    allowed = DISTINCT * gap.error + (comparer.tolerance.rtol + min(drift, ADEQUATE)) * np.abs(gap.claimed)
     is_outside, side = gap.excess > allowed, np.sign(gap.claimed - gap.measured)
     is_saddle = np.zeros(len(side), bool)
     while is_outside.any() and (face := next(around, None)):

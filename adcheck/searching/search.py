@@ -18,7 +18,7 @@ from adcheck.searching import limits
 from adcheck.searching.forward import Forward
 from adcheck.searching.plan import Plan
 from adcheck.searching.shrinking import Shrinker
-from adcheck.searching.space import BATCH, Space, Trial, words_of
+from adcheck.searching.space import Space, Trial, words_of
 from adcheck.searching.trials import Outcome, OutOfTime, Trials
 
 
@@ -136,8 +136,8 @@ class _Search:
         )
         if entries := self._trials.space.changed_entries(shrinker.trial):
             found.notes.append(f"the search set {entries}")
-        if any(each.subject == BATCH for each in shrinker.trial):
-            found.notes.append("if the derivative is meant only for the given ranks, say so with `shapes`")
+        if any(each.kind == "shape" and each.size is None for each in shrinker.trial):
+            found.notes.append("if the function is not meant for this shape, say so with `shapes`")
         if problem.against is not None and self._trials.space.given.against is None:
             found.notes.append("`against` here is the function itself, run in float64")
         return found

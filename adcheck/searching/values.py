@@ -110,6 +110,7 @@ class Values:
 
         named = what if callable(value) or self.x.size > 1 else f"{value:g}"
         alone = named.removeprefix("an entry ").removeprefix("of ").replace("a negative entry", "negative")
+        what = "another zero" if what == "a zero" and not self.x.all() else what
         words = f"has {what}" if self.x.size > 1 else f"is {alone}"
         return self.change(words, edit, draw="one")
 
@@ -335,8 +336,10 @@ class Values:
             yield self.change("has an empty segment", lambda x, _: _with(x, 1, 0))
             yield self.change("has a segment of length 1", lambda x, _: np.sort(_with(x, 1, 1)))
             return
+        repeats = len(np.unique(self.x)) < self.x.size
         yield self.change(
-            "has a repeated entry", lambda x, _: _with(x.ravel(), -1, x.flat[0]).reshape(x.shape)
+            "ends with its first entry" if repeats else "has a repeated entry",
+            lambda x, _: _with(x.ravel(), -1, x.flat[0]).reshape(x.shape),
         )
         yield self.one("a zero", 0)
         if self.x.min() == self.x.max() > 1:  # as lengths with no padding

@@ -179,3 +179,14 @@ def test_a_quantile_of_equal_entries_may_take_any_face(count):
         return adcheck.check(lambda x: np.quantile(x, 0.3), np.ones(count), gradient=gradient).status
 
     assert status(1) == "pass" and status(2) != "pass"
+
+
+@pytest.mark.parametrize("weight", [1e-2, 1e-4])
+@pytest.mark.parametrize("shares", [False, True])
+def test_a_tie_beside_a_larger_smooth_term(weight, shares):
+    def gradient(x):
+        is_top = x == x.max()
+        return weight * is_top / (is_top.sum() if shares else 1) + 2 * x
+
+    result = adcheck.check(lambda x: weight * x.max() + x @ x, np.array([4.0, 4, 1]), gradient=gradient)
+    assert result.status == ("pass" if shares else "fail")

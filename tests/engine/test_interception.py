@@ -229,3 +229,17 @@ def test_an_interrupt_at_any_moment_leaves_nothing_behind(mode):
         _interrupted(differentiate, moment)
         assert state() == before, moment
     assert_allclose(differentiate(), expected)
+
+
+def test_a_property_whose_getter_cannot_be_hashed():
+    class Getter:
+        __hash__ = None  # like those of compiled classes
+
+        def __call__(self, owner):
+            return 3.0
+
+    class Model:
+        scale = property(Getter())
+
+    model = Model()
+    assert engine.grad(lambda x: model.scale * x)(2.0) == 3

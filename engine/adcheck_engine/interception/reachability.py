@@ -102,7 +102,8 @@ class Reach(Walker):
         for base in filter(is_users_class, cls.__mro__):
             self._classes.append(vars(base))
             self.pending += (members := vars(base).values())
-            self._properties.update(each.fget for each in members if type(each) is property)
+            getters = (each.fget for each in members if type(each) is property)
+            self._properties.update(each for each in getters if type(each) is FunctionType)
 
     def visit_instance(self, value: Any) -> None:
         kind = type(value)
