@@ -14,9 +14,11 @@ Terms = dict[str, Any]
 Form = Literal["rows", "columns", "row sums", "column sums"]
 # For "inputs", "value" and other parts with several arrays: their names, in the order of the readings.
 Names = dict[str, list[str]]
+# For each input, its lower and its upper bounds. A side that is open has none.
+Bounds = dict[str, tuple[list[Finite], list[Finite]]]
 
 # Raised when more is looked for, so that an empty part tells "there was none" from "nobody looked".
-EDITION = 1
+EDITION = 2
 DOUBLE_RTOL = 1e-6
 
 
@@ -49,6 +51,7 @@ class Fingerprint(Struct, omit_defaults=True, forbid_unknown_fields=True):
     errors: Readings = {}  # of each array of a kernel that is known to fail under `against`
     refused: list[str] = []  # the conditions that went unchecked, since the function raises under them
     trials: dict[str, int] = {}  # a search's `taken`
+    bounds: Bounds = {}  # that a search kept within
     names: Names = {}
     types: Names = {}  # the outputs of each dtype, unless all have 64 bits
     tuples: list[str] = []  # the fields of the named tuples among them
@@ -61,3 +64,5 @@ class Fingerprint(Struct, omit_defaults=True, forbid_unknown_fields=True):
     rtol: Finite = DOUBLE_RTOL  # that the check was held to
     unresolved: int = 0  # the check's `too_small`, less the entries that are only rounding error
     is_custom: bool = False  # a custom rule or operation had a part in the derivative
+    rules: int = 0  # how many did, if several
+    is_automatic: bool = False  # adcheck made the derivative that was given as hand-written

@@ -10,8 +10,8 @@ from adcheck.baseline.file import Entry, Record
 from adcheck.baseline.moves import gained, moves
 from adcheck.baseline.readings import sizes_and_slacks
 from adcheck.baseline.records import model_for, records_of
-from adcheck.baseline.terms import RTOL, changed_terms
-from adcheck.fingerprint import DOUBLE_RTOL
+from adcheck.baseline.terms import LEFT_OUT, RTOL, changed_terms
+from adcheck.fingerprint import DOUBLE_RTOL, Terms
 from adcheck.results import STATUSES, Result, Status, worst
 from adcheck.runs import Change, ChangeKind
 
@@ -134,8 +134,20 @@ def _term_changes(result: Result, entry: Entry, records: Sequence[Record]) -> It
             min((each.fingerprint.rtol for each in entry.checks if each.fingerprint), default=DOUBLE_RTOL),
             max((each.fingerprint.rtol for each in records if each.fingerprint), default=math.inf),
         )
-        for weakens, what in changed_terms(entry.terms, result.terms, usual):
+        for weakens, what in changed_terms(entry.terms, _comparable_terms(result, entry), usual):
             yield ("regression", f"may check less: {what}") if weakens else ("edited", what)
+
+
+def _comparable_terms(result: Result, entry: Entry) -> Terms:
+    """What a new search leaves out was not checked before either."""
+    terms = dict(result.terms or {})
+    # `search: {}` has no term, but its bounds are recorded.
+    was_searched = any(each.fingerprint and each.fingerprint.bounds for each in entry.checks)
+    if not (was_searched or any(key.partition(".")[0] == "search" for key in entry.terms)):
+        remarks = {note for check in result.checks if check.searched for note in check.searched.left_out}
+        if (count := terms.pop(LEFT_OUT, 0) - len(remarks)) > 0:
+            terms[LEFT_OUT] = count
+    return terms
 
 
 def _looser_than_format_1(result: Result, entry: Entry) -> bool:

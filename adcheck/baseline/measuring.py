@@ -5,11 +5,9 @@ budget, and it shows whether the numbers are the same from run to run.
 """
 
 import copy
-import random
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
-from functools import partial
+from collections.abc import Sequence
+from contextlib import nullcontext, suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -18,8 +16,10 @@ from msgspec.structs import replace
 from adcheck.backends import open_backend, registry
 from adcheck.backends.base import Backend
 from adcheck.baseline.arguments import are_repeated, input_readings
-from adcheck.baseline.constants import Constants
+from adcheck.baseline.bounds import bounds_of
+from adcheck.baseline.constants import Constants, without
 from adcheck.baseline.derivatives import Derivatives
+from adcheck.baseline.draws import same_draws
 from adcheck.baseline.extras import Extras
 from adcheck.baseline.forms import layouts_of
 from adcheck.baseline.integers import Integers, integers_in
@@ -32,11 +32,11 @@ from adcheck.checking.layout import Layout
 from adcheck.checking.scene import Scene
 from adcheck.checking.subject import FirstOrder
 from adcheck.differences.vectors import Vector
-from adcheck.fingerprint import DOUBLE_RTOL, EDITION, Fingerprint, Readings
+from adcheck.fingerprint import DOUBLE_RTOL, EDITION, Bounds, Fingerprint, Readings
+from adcheck.options import HAND_WRITTEN
 from adcheck.precision import SINGLE_EPSILON
 from adcheck.problem import Argument, Problem
 from adcheck.results import Check
-from adcheck.scenarios.seeding import seed_everything
 
 _UNREPEATABLE = "it differs from run to run; seed its random generators"
 # A large derivative that no baseline has whole is taken so if that takes this long at most. Its noise needs
@@ -64,6 +64,8 @@ class Witness:
         """All the measuring must end within `timeout`."""
         self._timeout, self._recorded = timeout, recorded or {}
         self._seen: dict[tuple[str, str, int], _Seen] = {}
+        self._measured: list[Check] = []
+        self._restless: set[str] = set()
 
     def __call__(self, scene: Scene) -> None:
         check, key = scene.check, _key(scene.check)
@@ -106,25 +108,28 @@ class Witness:
                 backend = open_backend(checks[0].backend, problem)
                 backend.is_lenient = any(each.reason in (*_BREACHES, _MISFIT) for each in checks)
                 is_random = any(each.reason == "random" for each in checks)
-                with backend.session(), _same_draws(backend, problem) if is_random else nullcontext():
-                    _Point(problem, backend, order, is_random).measure(checks, seen, seconds)
+                with backend.session(), same_draws(backend, problem) if is_random else nullcontext():
+                    constants = Constants(problem, backend)
+                    _Point(problem, backend, order, is_random).measure(checks, seen, seconds, constants)
+                    self._leave_out(constants.restless(), checks)
             except Unrepeatable:
                 give_up(checks, _UNREPEATABLE)
             except Exception as error:
                 give_up(checks, f"measuring it ended in {type(error).__name__}")
 
+    def _leave_out(self, restless: set[str], checks: Sequence[Check]) -> None:
+        """From every backend's fingerprint, since only one of them may call what changes a field."""
+        self._restless |= restless
+        self._measured += checks
+        for check in self._measured if self._restless else ():
+            if check.fingerprint:
+                check.fingerprint.constants = without(check.fingerprint.constants, self._restless)
 
-@contextmanager
-def _same_draws(backend: Backend, problem: Problem) -> Iterator[None]:
-    """Seeds the generators before each call. A test that goes on finds the global ones as it left them."""
-    states = random.getstate(), np.random.get_state()
-    # Not the seed itself, or a function's random numbers could be the very ones in its inputs.
-    backend.on_call = partial(seed_everything, problem.seed + 1)
-    try:
-        yield
-    finally:
-        random.setstate(states[0])
-        np.random.set_state(states[1])
+
+def _is_automatic(claim: object) -> bool:
+    """As `adcheck.grad(f)` is, in any mode."""
+    home = getattr(claim, "__globals__", {}).get("__name__") or type(claim).__module__
+    return str(home).startswith(("adcheck_engine.transforms", "adcheck_engine.compiled"))
 
 
 def _group(backend: str) -> str:
@@ -152,9 +157,10 @@ class _Point:
         # The function's own arrays are the ones in the readings, unless those are the plain version's.
         self._whose = "" if problem.against is None else "kernel "
 
-    def measure(self, checks: Sequence[Check], seen: Sequence[_Seen], seconds: Sequence[float]) -> None:
+    def measure(
+        self, checks: Sequence[Check], seen: Sequence[_Seen], seconds: Sequence[float], constants: Constants
+    ) -> None:
         """Each check's `seconds` may go to taking its derivative whole, once."""
-        constants = Constants(self._problem, self._backend)
         shared = Fingerprint(
             inputs=input_readings(self._backend.inputs),
             layouts=layouts_of(self._problem),
@@ -197,15 +203,26 @@ class _Point:
                     called = self._for(check, first or self._first())
                     found.misfit = Extras(called, self._order).misfit(check.derivative)
             fingerprints.append(replace(found, refused=self._refused(own.refusals)))
-        steady = constants.steady()
+        readings, bounds = constants.readings(), self._bounds()
         for check, found in zip(checks, fingerprints, strict=True):
             check.fingerprint = replace(
                 found,
-                constants=steady,
+                constants=readings,
+                bounds=bounds,
                 is_custom=bool(check.rules),
+                rules=len(check.rules) if len(check.rules) > 1 else 0,
+                is_automatic=check.backend == "manual"
+                and check.derivative in HAND_WRITTEN
+                and _is_automatic(getattr(self._problem, check.derivative)),
                 names=self._order.names,
                 trials=check.searched.taken if check.searched else {},
             )
+
+    def _bounds(self) -> Bounds:
+        if not self._problem.search:
+            return {}
+        names = self._in_order("inputs", [each.name for each in self._backend.inputs])
+        return bounds_of(self._problem.arguments, names)
 
     def _first(self, earlier: Vector | None = None) -> FirstOrder:
         """Laid out in the recorded order. So is the `earlier` value, in place."""

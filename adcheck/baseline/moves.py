@@ -6,6 +6,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from adcheck.baseline.arguments import REDRAWN, same_inputs
+from adcheck.baseline.bounds import narrowed
 from adcheck.baseline.constants import constant_changes
 from adcheck.baseline.coverage import lost_coverage
 from adcheck.baseline.file import Record, Severity
@@ -22,7 +23,7 @@ from adcheck.options import SECOND_ORDER
 # this many, so that noise in a measurement is never enough.
 _MUCH_WORSE = 3
 _A_FEW = 2
-_PARTS = ("value", "gradient", "inputs", "integers", "auxiliary", "is_half", "bits", "edition", "trials")
+_PARTS = ("value", "gradient", "inputs", "integers", "auxiliary", "is_half", "bits", "trials")
 _EXPECTATIONS = ("unexpected value", "rule did not run", "did not raise")
 
 
@@ -75,9 +76,6 @@ def moves(old: Record, new: Record) -> Iterator[str]:
         yield f"the known failure of {name} got worse: {how}"
     if old.backend == new.backend and both_pass:
         yield from (f"{name} {how}" for how in lost_coverage(was, now))
-    # As when a dispatcher falls back to the plain version, whose numbers are the same.
-    if old.backend == new.backend and both_pass and was.is_custom and not now.is_custom:
-        yield f"{name} no longer runs any custom rule, so none is checked"
     # Format 1, which has no inputs, has no count either.
     if (
         old.backend == new.backend
@@ -95,7 +93,11 @@ def gained(old: Record, new: Record) -> bool:
         return True
     return (
         now.rtol < was.rtol
+        or now.edition > was.edition
         or now.is_custom > was.is_custom
+        or now.rules > was.rules
+        or now.is_automatic < was.is_automatic
+        or bool(now.bounds and (not was.bounds or any(narrowed(now.bounds, was.bounds))))
         or now.constants.keys() != was.constants.keys()
         or bool(set(was.refused) - set(now.refused))
         or _are_many_more(was.unresolved, now.unresolved)
