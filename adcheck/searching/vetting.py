@@ -26,6 +26,7 @@ from adcheck.searching.space import BATCH, Space, Trial
 _NUMERICAL = {"ArithmeticError", "LinAlgError", "_LinAlgError", "IndexError"}
 _REFUSALS = {"NotImplementedError", "AssertionError", "MissingRuleError", "MemoryError", "OutOfMemoryError"}
 _DISTINCT = 4  # error bars, between a slope and zero
+_NEAR = 0.01  # as a share of a step or of a gap
 _ENTRIES_TRIED = 4  # of each input
 
 
@@ -69,6 +70,7 @@ class Vetting:
             bool(wrong)
             and self._is_beyond_rounding()
             and not self._counts_by_len(wrong[0])
+            and not self._holds_at_the_usual_size(wrong[0])
             and self._has_a_derivative(wrong)
         )
 
@@ -81,6 +83,29 @@ class Vetting:
             return False
         counts = {n for slot in self.space.slots for n in (slot.array.size, *slot.array.shape) if n > 1}
         return any(math.isclose(mismatch.got / mismatch.expected, n, rel_tol=limits.MATERIAL) for n in counts)
+
+    def _holds_at_the_usual_size(self, mismatch: Mismatch) -> bool:
+        """At a tiny entry the function may have lost its own digits, as `(exp(x) - 1) / x` has.
+
+        The claim is then the slope over the steps that the entry would take at its usual size.
+        """
+        truth = self.forward.sharpest
+        entry = self._entry(truth.inputs, mismatch)
+        output = 0 if truth.value.size == 1 else self._output(truth.output.layout, mismatch)
+        if entry is None or output is None or self.check.derivative in SECOND_ORDER or mismatch.note:
+            return False
+        point, size = truth.inputs.point, self.forward.epsilon ** (1 / 5) * self._usual(mismatch)
+        if not abs(point[entry]) < _NEAR * size:
+            return False
+        step = size * np.eye(1, len(point), entry)[0]
+        with contextlib.suppress(Exception), truth.backend.session():
+            ahead, behind = (truth.evaluate(truth.inputs.nearest(point + each)) for each in (step, -step))
+            miss = abs((ahead - behind)[output] / (2 * size) - mismatch.got)
+            return bool(miss < _NEAR * min(abs(mismatch.got), abs(mismatch.got - mismatch.expected)))
+        return False
+
+    def _usual(self, mismatch: Mismatch) -> float:
+        return next((slot.usual for slot in self.space.slots if slot.name == mismatch.input), 1.0)
 
     def _is_unmeant(self) -> bool:
         """Whether the derivative's error is a slip, and not its way to say that something is unsupported."""
@@ -157,7 +182,7 @@ class Vetting:
         size = typical(sizes) if output is None else sizes[output]
         size = max(size, typical(np.nan_to_num(np.abs(self.start.value), posinf=0)))
         entry = self._entry(first.inputs, mismatch)
-        usual = next((slot.usual for slot in self.space.slots if slot.name == mismatch.input), 1.0)
+        usual = self._usual(mismatch)
         length = max(usual, 0 if entry is None else abs(first.inputs.point[entry]))
         is_large = gap >= limits.MATERIAL * max(abs(mismatch.got), abs(mismatch.expected))
         # A difference with the largest input keeps that input's rounding.

@@ -54,10 +54,10 @@ def quotient(name, has_the_limit=True):
 
 
 @pytest.mark.parametrize("name", CANCELLING)
-@pytest.mark.parametrize("has_the_limit", [False, True])
-def test_lost_digits_neither_hide_nor_make_a_fault_at_zero(name, has_the_limit):
+@pytest.mark.parametrize(("has_the_limit", "seed"), [(False, 0), (True, 0), (True, 2), (True, 3)])
+def test_lost_digits_neither_hide_nor_make_a_fault_at_zero(name, has_the_limit, seed):
     function, derivative = quotient(name, has_the_limit)
-    result = adcheck.check(function, VECTOR, derivative=derivative, search=True)
+    result = adcheck.check(function, VECTOR, derivative=derivative, search=True, seed=seed)
     assert result.trigger == ("" if has_the_limit else "fails when x has a zero")
 
 
