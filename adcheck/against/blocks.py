@@ -60,10 +60,6 @@ def _means(xp: ModuleType, squares: Array) -> tuple[Array, Array]:
     return squares.mean(axis=-1), squares.reshape(-1, squares.shape[-1]).mean(axis=0)
 
 
-def row_and_column_means(arrays: Arrays, entries: Array) -> list[np.ndarray]:
-    return [arrays.on_host(each) for each in arrays.fused(_means)(arrays.xp, entries)]
-
-
 def _largest(xp: ModuleType, squares: Array) -> Array:
     return xp.amax(squares, axis=-1)
 
@@ -73,7 +69,8 @@ class Squares:
 
     def __init__(self, arrays: Arrays, entries: Array) -> None:
         self.arrays, self.entries = arrays, entries
-        self.means = Means(*(each.astype(np.float64) for each in row_and_column_means(arrays, entries)))
+        means = arrays.fused(_means)(arrays.xp, entries)
+        self.means = Means(*(arrays.on_host(each).astype(np.float64) for each in means))
 
     def rows_beyond(self, limits: np.ndarray) -> np.ndarray:
         """Those with an entry above their limit. Only they need be looked at entry by entry."""

@@ -79,18 +79,16 @@ class Judge:
     def _allow_for_residues(self, noisy: Tensors) -> None:
         """Terms that cancel exactly in the plain version leave no trace of their size. The others tell it."""
         runs, derivatives = self.runs, {key: each for key, each in self.judged.items() if not key[0]}
-        keys = [key for key in self._in_doubt() if key in derivatives]
-        if not (
-            keys := [key for key in keys if derivatives[key].glance.truth <= derivatives[key].glance.noise]
-        ):
+        lost = {key for key, each in derivatives.items() if each.glance.truth <= each.glance.noise}
+        if not (keys := [key for key in self._in_doubt() if key in lost]):
             return
         # A derivative that single precision resolves is merely small, whatever half precision does to it.
         single = runs.unrounded(runs.origin) if runs.is_half else noisy
         largest = max(each.size for each in derivatives.values())
         with self.arrays.context():
             for key in keys:
-                lost = float(squared(self.xp, self._gap(key, single[key], self.truth[key])).mean())
-                if derivatives[key].glance.truth <= lost and not self._follows_the_truth(key):
+                error = float(squared(self.xp, self._gap(key, single[key], self.truth[key])).mean())
+                if derivatives[key].glance.truth <= error and not self._follows_the_truth(key):
                     self._residues[key] = (
                         (CLEAR.whole if runs.is_half else OTHER_ORDER) * EPSILONS[runs.precision] * largest
                     )

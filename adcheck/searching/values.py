@@ -49,25 +49,13 @@ def _equal_rows(x: np.ndarray, axis: int) -> np.ndarray:
     return np.moveaxis(_with(rows, -1, rows[0]), 0, axis)
 
 
-def _tied(x: np.ndarray, sign: int) -> np.ndarray:
-    """In each row."""
-    order = np.argsort(sign * x.real, -1)
-    x = x.copy()
-    np.put_along_axis(x, order[..., -2, None], np.take_along_axis(x, order[..., -1:], -1), -1)
-    return x
-
-
-def _three_tied(x: np.ndarray) -> np.ndarray:
-    """For the largest in each row."""
-    order, x = np.argsort(x.real, -1), x.copy()
-    np.put_along_axis(x, order[..., -3:], np.take_along_axis(x, order[..., -1:], -1), -1)
-    return x
-
-
-def _mirrored(x: np.ndarray) -> np.ndarray:
-    """In each row, the second entry by size becomes the opposite of the first."""
-    order, x = np.argsort(abs(x), -1), x.copy()
-    np.put_along_axis(x, order[..., -2, None], -np.take_along_axis(x, order[..., -1:], -1), -1)
+def _tied(
+    x: np.ndarray, by: np.ndarray, ranks: Sequence[int] = (-2,), is_opposite: bool = False
+) -> np.ndarray:
+    """In each row, the entries of these `ranks` in `by` take the value of the top one, or its opposite."""
+    order, x = np.argsort(by, -1), x.copy()
+    top = np.take_along_axis(x, order[..., -1:], -1)
+    np.put_along_axis(x, order[..., list(ranks)], -top if is_opposite else top, -1)
     return x
 
 
@@ -184,11 +172,16 @@ class Values:
         return replace(self.change(words, edit), is_tie=True)
 
     def _ties(self) -> Iterator[Change]:
-        yield self.tie("has a tie for its largest entry", lambda x, _: _tied(x, 1))
-        yield self.tie("has a tie for its smallest entry", lambda x, _: _tied(x, -1))
-        yield self.tie("has a tie of opposite signs for its largest size", lambda x, _: _mirrored(x))
+        yield self.tie("has a tie for its largest entry", lambda x, _: _tied(x, x.real))
+        yield self.tie("has a tie for its smallest entry", lambda x, _: _tied(x, -x.real))
+        yield self.tie(
+            "has a tie of opposite signs for its largest size",
+            lambda x, _: _tied(x, abs(x), is_opposite=True),
+        )
         if self.x.shape[-1] > 3:
-            yield self.tie("has a tie of three for its largest entry", lambda x, _: _three_tied(x))
+            yield self.tie(
+                "has a tie of three for its largest entry", lambda x, _: _tied(x, x.real, (-3, -2))
+            )
         # Between them, these tie the entry of any rank with each of its neighbours.
         for first in range(2 if self.x.shape[-1] > 3 else 0):
             yield self.tie("has ties", lambda x, _, first=first: _paired(x, first))  # type: ignore[misc]

@@ -104,6 +104,10 @@ class Vetting:
             return bool(miss < _NEAR * min(abs(mismatch.got), abs(mismatch.got - mismatch.expected)))
         return False
 
+    @cached_property
+    def _usual_value(self) -> float:
+        return typical(np.nan_to_num(np.abs(self.start.value), posinf=0))
+
     def _usual(self, mismatch: Mismatch) -> float:
         return next((slot.usual for slot in self.space.slots if slot.name == mismatch.input), 1.0)
 
@@ -166,7 +170,7 @@ class Vetting:
         may_cancel = self.is_special or any(each.size for each in self.trial)
         usual = (self.start if may_cancel else self.forward).usual_slopes.get(mismatch.input, 0.0)
         if mismatch.derivative == "value" and may_cancel:
-            usual = typical(np.nan_to_num(np.abs(self.start.value), posinf=0))
+            usual = self._usual_value
         if any(each.size for each in self.trial) and self.start.value.size == 1:
             usual *= min(self.start.first.inputs.size / self.forward.first.inputs.size, 1)  # as for a mean
         return not abs(mismatch.got - mismatch.expected) < limits.MATERIAL_IN_HALF_PRECISION * max(
@@ -180,7 +184,7 @@ class Vetting:
         output = self._output(first.output.layout, mismatch)
         sizes = np.nan_to_num(np.abs(first.value), posinf=0)
         size = typical(sizes) if output is None else sizes[output]
-        size = max(size, typical(np.nan_to_num(np.abs(self.start.value), posinf=0)))
+        size = max(size, self._usual_value)
         entry = self._entry(first.inputs, mismatch)
         usual = self._usual(mismatch)
         length = max(usual, 0 if entry is None else abs(first.inputs.point[entry]))

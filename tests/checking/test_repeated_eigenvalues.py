@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from eigenvalues import gradient_of_largest, largest
 
 import adcheck
 
@@ -71,13 +72,6 @@ def test_a_broadened_gap_is_no_kink():
 @pytest.mark.parametrize("shares", [False, True])
 @pytest.mark.parametrize("size", [2, 4])
 def test_the_largest_eigenvalue_is_not_counted_twice(size, shares, seed):
-    def gradient(matrix):
-        values, vectors = np.linalg.eigh((matrix + matrix.T) / 2)
-        top = vectors[:, np.isclose(values, values[-1], rtol=1e-9, atol=0)]
-        return top @ top.T / (top.shape[1] if shares else 1)
-
-    def largest(matrix):
-        return np.linalg.eigvalsh((matrix + matrix.T) / 2)[-1]
-
+    gradient = gradient_of_largest(shares, rtol=1e-9)
     result = adcheck.check(largest, -tied(size, seed % 2), gradient=gradient, seed=seed)
     assert result.status == ("pass" if shares else "fail")

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from eigenvalues import gradient_of_largest, largest
 
 import adcheck
 
@@ -11,14 +12,7 @@ VECTOR = np.random.default_rng(5).normal(size=5)
 
 @pytest.mark.parametrize("shares", [False, True])
 def test_a_repeated_eigenvalue_must_share_its_slope(shares):
-    def gradient(a):
-        values, vectors = np.linalg.eigh((a + a.T) / 2)
-        top = vectors[:, np.isclose(values, values[-1], rtol=1e-12, atol=0)]
-        return top @ top.T / (top.shape[1] if shares else 1)
-
-    def largest(a):
-        return np.linalg.eigvalsh((a + a.T) / 2)[-1]
-
+    gradient = gradient_of_largest(shares, rtol=1e-12)
     result = adcheck.check(largest, MATRIX @ MATRIX.T, gradient=gradient, search=True)
     assert result.status == ("pass" if shares else "fail")
 

@@ -261,15 +261,19 @@ def _is_a_residue(got: Tensor | None, position: int, expected: Gradients) -> boo
     """Terms that cancel exactly in one order of summing do not in another. The other gradients size them."""
     if got is None or _gap(expected[position], None):
         return False
-    form, largest = torch.finfo(got.dtype), max(_gap(each, None) for each in expected)
-    return _gap(got, None) <= max(_ROUNDINGS * form.eps, _LEAST_SHARES.get(form.bits, 0)) * largest < math.inf
+    return _gap(got, None) <= _share(got) * max(_gap(each, None) for each in expected) < math.inf
+
+
+def _share(tensor: Tensor) -> float:
+    """Of its size, that another order of summing may move it by."""
+    form = torch.finfo(tensor.dtype)
+    return max(_ROUNDINGS * form.eps, _LEAST_SHARES.get(form.bits, 0))
 
 
 def agree(got: Tensor | None, expected: Tensor | None, least: float = 0) -> bool:
     gap = _gap(got, expected)
     if not gap or expected is None:
         return not gap
-    form = torch.finfo(expected.dtype)
-    share = max(_ROUNDINGS * form.eps, _LEAST_SHARES.get(form.bits, 0), least)
+    form, share = torch.finfo(expected.dtype), max(_share(expected), least)
     # Below the least normal number, a rounding gets no smaller.
     return gap <= share * max(float(expected.detach().abs().nan_to_num(0, 0, 0).max()), form.tiny)
