@@ -1,7 +1,7 @@
 """What a baseline keeps of a check: its numbers, and the options that it was made under."""
 
 import sys
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 from msgspec import Meta, Struct
 
@@ -18,8 +18,15 @@ Names = dict[str, list[str]]
 Bounds = dict[str, tuple[list[Finite], list[Finite]]]
 
 # Raised when more is looked for, so that an empty part tells "there was none" from "nobody looked".
-EDITION = 2
+EDITION = 3
 DOUBLE_RTOL = 1e-6
+
+
+class Identity(NamedTuple):
+    """Of a custom rule or an error. It is still the same one while either part is."""
+
+    name: str  # or an error's words
+    code: int  # a digest
 
 
 class Checksums(Struct, array_like=True):
@@ -63,6 +70,10 @@ class Fingerprint(Struct, omit_defaults=True, forbid_unknown_fields=True):
     overrides: list[str] = []  # the constants that stand in place of another default
     rtol: Finite = DOUBLE_RTOL  # that the check was held to
     unresolved: int = 0  # the check's `too_small`, less the entries that are only rounding error
-    is_custom: bool = False  # a custom rule or operation had a part in the derivative
-    rules: int = 0  # how many did, if several
-    is_automatic: bool = False  # adcheck made the derivative that was given as hand-written
+    zeros: int = 0  # of a kernel's value, as far as the plain version has them too
+    custom: list[Identity] = []  # the custom rules and operations that had a part in the derivative
+    is_automatic: bool = False  # the derivative that was given as hand-written differentiates something
+    raised: list[Identity] = []  # the error that met `expect.raises`
+    # Up to edition 2, in place of `custom`: whether any rule ran, and how many if several.
+    is_custom: bool = False
+    rules: int = 0

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import inspect
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -35,6 +36,19 @@ class Derivative(NamedTuple):
         return bool(self.pull and self.push) and not self.is_one_matrix
 
 
+class Source(NamedTuple):
+    """Where a function is defined."""
+
+    name: str
+    file: str
+    line: int
+
+
+class CustomRule(NamedTuple):
+    name: str
+    code: tuple[Any, ...]  # the operation and then its rules, each as a function, a class or a `Source`
+
+
 class Backend:
     """Its functions take one value for each of `inputs`."""
 
@@ -55,6 +69,7 @@ class Backend:
         self.auxiliary: set[str] = set()  # the outputs that their operation marks as not differentiable
         self.left_out: list[str] = []  # the notes that name an input or a claim which goes unchecked
         self.on_call: Callable[[], None] = nothing  # runs just before each call of the function or reference
+        self.run_claim: Function = operator.call  # makes each call of a hand-written derivative
         self.second_derivatives: Sequence[str] = ("hessian",) if problem.order == 2 else ()
         self.arguments = _in_parameter_order(problem.function, problem.arguments)
         given = [argument for argument in self.arguments if argument.differentiated]
@@ -100,6 +115,10 @@ class Backend:
 
     def custom_rules(self) -> list[str]:
         """The framework's custom operations that its reverse mode has run, where it can tell."""
+        return list(dict.fromkeys(each.name for each in self.custom_code()))
+
+    def custom_code(self) -> list[CustomRule]:
+        """The same with their code, by which a baseline tells a renamed one from another."""
         return []
 
     def cause(self, derivative: str, mismatch: Mismatch) -> str:

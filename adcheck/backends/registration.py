@@ -28,6 +28,8 @@ class Registration:
     uses_engine = False  # such backends run the same plain function, so each can stand in for another
     lists_adjoint = False  # `explain --adjoint` can print its generated code
     starts_threads = False  # so a process that has imported it must not fork
+    # How the full names of its functions that differentiate begin. A hand-written derivative runs none.
+    differentiators: Sequence[str] = ()
     # The values of `under` that it takes, each with the words that follow "fails when".
     conditions: Mapping[str, str] = MappingProxyType({})
 

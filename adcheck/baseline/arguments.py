@@ -16,7 +16,6 @@ from adcheck_engine.extend import float_leaves
 
 _ROUNDINGS = 64  # an input may itself be computed, and so be rounded otherwise on another machine
 _RESIDUE = 1e-13  # or be nothing but a rounding error
-REDRAWN = " (in a scenario, a `random` value is drawn by its name, so renaming one changes it)"
 
 
 def input_readings(inputs: Sequence[Argument]) -> Readings:

@@ -17,6 +17,7 @@ from adcheck.runs import Change, ChangeKind
 
 _Found = tuple[ChangeKind, str]
 _UNMARKED_TROUBLE = ("inconclusive", "fail", "error")
+_REDRAWN = " (in a scenario, a `random` value is drawn by its name, so renaming one changes it)"
 _SLACK_ROUNDING = 1.1  # a stored slack has two digits
 
 
@@ -55,10 +56,12 @@ def backend_changes(result: Result, entry: Entry, backend: str, now: list[Record
         return
     status, model = _status_of(now), model_for(backend, entry.checks)
     before = [record for record in entry.checks if record.backend == model]
+    hint = _REDRAWN if result.file else ""
     if model != backend and (model is None or backend in result.backends):
         kind: ChangeKind = "regression" if status in _UNMARKED_TROUBLE else "new"
         yield kind, f"a new backend, with the status {status}"
-        yield from (("regression", moved) for old, new in _pairs(before, now) for moved in moves(old, new))
+        for old, new in _pairs(before, now):
+            yield from (("regression", moved) for moved in moves(old, new, hint))
         return
     was = _status_of(before)
     if was == "skipped" and _only_lacks_rules(result, entry, backend):
@@ -73,7 +76,7 @@ def backend_changes(result: Result, entry: Entry, backend: str, now: list[Record
         change = _status_change(old.status, new.status, entry, f"the {_name(new)} ")
         if change and (says_more or (change[0] == "regression" and not is_worse)):
             yield change
-        moved = [*moves(old, new), *_loosening(result, entry, old, new)]
+        moved = [*moves(old, new, hint), *_loosening(result, entry, old, new)]
         yield from (("regression", each) for each in moved)
         if says_more and not (change or moved or entry.definition) and gained(old, new):
             yield "new", "there is more to watch than is recorded"

@@ -64,6 +64,15 @@ def claim_of(first: FirstOrder, derivative: str, start: Vector | None = None) ->
     )
 
 
+def take_a_product(first: FirstOrder, derivative: str, start: Vector | None = None) -> None:
+    """For what happens on the way."""
+    linear = claim_of(first, derivative, start).linear
+    seeded = first.inputs if derivative in SECOND_ORDER or not linear.pull else first.output.layout
+    product = linear.pull or linear.push
+    assert product is not None
+    product(seeded.rounded(fixed_weights(seeded.size).copy(), slice(None)))
+
+
 def _hessian(
     first: FirstOrder, derivative: str, point: Vector, output: int | None
 ) -> tuple[LinearMap, Sequence[Any]]:

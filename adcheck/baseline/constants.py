@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import re
 from collections.abc import Collection, Iterator
 from types import FunctionType
 from typing import Any
@@ -11,14 +12,18 @@ import numpy as np
 from adcheck.backends.base import Backend, parameters_of
 from adcheck.backends.detection import with_real_parameters
 from adcheck.backends.framework import Framework
-from adcheck.baseline.arguments import REDRAWN, agree, reading_of
-from adcheck.baseline.state import NAME, PRESENT, Parts, Walk
+from adcheck.baseline.arguments import agree, reading_of
+from adcheck.baseline.state import CODE, MERGED, NAME, PRESENT, Parts, Walk
+from adcheck.contents import Label
 from adcheck.fingerprint import Fingerprint, Readings
 from adcheck.options import HAND_WRITTEN
 from adcheck.problem import Argument, Problem
 from adcheck_engine.extend import is_differentiable
 
 _PRESENT = reading_of([PRESENT])
+_NAMESPACES = [reading_of([np.array(Label.of(name))]) for name in ("Namespace", "SimpleNamespace")]
+_FIELD = re.compile(r"\.(?!__)\w+")
+_WITH_ITEMS = 2  # the first edition that looked at all items and overrides
 
 
 class Constants:
@@ -104,31 +109,63 @@ def without(readings: Readings, fields: Collection[str]) -> Readings:
     }
 
 
-def constant_changes(was: Fingerprint, now: Fingerprint, at: str) -> Iterator[str]:
+def identifying(readings: Readings) -> Readings:
+    return {label: pair for label, pair in readings.items() if label.endswith((NAME, CODE))}
+
+
+def constant_changes(was: Fingerprint, now: Fingerprint, at: str, if_renamed: str) -> Iterator[str]:
     """One that was renamed has not changed. A new one may only spell out what the code had."""
     old, new = was.constants, now.constants
     added = [label for label in new if label not in old]
-    changed: dict[str, list[str]] = {}
+    differing = []
     for label, reading in old.items():
         if same := [each for each in ([label] if label in new else added) if agree(reading, new[each])]:
             if label not in new:
                 added.remove(same[0])
-        # What was not compared may go, but not turn into something else.
-        elif not agree(reading, _PRESENT) or any(_is_in(each, label) for each in new):
+        else:
+            differing.append(label)
+    changed: dict[str, list[str]] = {}
+    for label in differing:
+        if not (_is_the_same_code(label, old, differing) or _may_go(label, was, now)):
             changed.setdefault(_root(label), []).append(label)
     for labels in changed.values():
-        label = next((each for each in labels if not (each.endswith(NAME) and each in new)), "")
-        if not label:
-            yield (
-                f"the constant `{labels[0].removesuffix(NAME)}`{at} differs only in name: "
-                "its class or function was renamed, moved or replaced"
-            )
+        if replaced := next((each for each in labels if each.endswith(NAME) and each in new), ""):
+            yield f"the constant `{_shown(replaced)}`{at} has another class or function"
         else:
-            is_renamed = label not in new and label.isidentifier() and added
-            hint = REDRAWN if is_renamed else ""
-            yield f"the constant `{label.removesuffix(NAME)}`{at} is not the recorded one{hint}"
-    # An older edition looked at less, so it cannot tell what is new.
-    for label in added if was.edition == now.edition and not changed else ():
+            hint = if_renamed if labels[0] not in new and labels[0].isidentifier() and added else ""
+            yield f"the constant `{_shown(labels[0])}`{at} is not the recorded one{hint}"
+    if not changed and was.edition >= _WITH_ITEMS:
+        # An older edition read other fields, so it cannot tell which of those are new.
+        is_current = was.edition == now.edition
+        yield from _additions([each for each in added if is_current or not _FIELD.search(each)], was, now, at)
+
+
+def _is_the_same_code(label: str, old: Readings, differing: Collection[str]) -> bool:
+    """A class or function may be edited or renamed. After both, nothing tells it from another."""
+    code = label.removesuffix(NAME) + CODE
+    return label.endswith(CODE) or (label.endswith(NAME) and code in old and code not in differing)
+
+
+def _may_go(label: str, was: Fingerprint, now: Fingerprint) -> bool:
+    """What was not compared may, and so may a field that its class no longer takes."""
+    old, new, is_older = was.constants, now.constants, was.edition < now.edition
+
+    def remains(holder: str) -> bool:
+        return any(_is_in(each, holder) for each in new)
+
+    if (agree(old[label], _PRESENT) and not remains(label)) or (is_older and label + MERGED in new):
+        return True
+    for field in _FIELD.finditer(label):
+        owner, whole = label[: field.start()], label[: field.end()]
+        if not remains(whole):
+            is_chosen = whole in was.overrides or old.get(owner + NAME) in _NAMESPACES
+            return not is_chosen and (is_older or owner.startswith("<") or remains(owner))
+    return False
+
+
+def _additions(added: list[str], was: Fingerprint, now: Fingerprint, at: str) -> Iterator[str]:
+    old = was.constants
+    for label in added:
         label = label.removesuffix(NAME)
         # A new field is one that the class did not have, but a new key may be one that the code looks for.
         holder = label.rpartition("[")[0] if label.endswith("]") else None
@@ -139,13 +176,17 @@ def constant_changes(was: Fingerprint, now: Fingerprint, at: str) -> Iterator[st
             yield f"the new constant `{override}`{at} overrides a default, so another path may be checked"
 
 
+def _shown(label: str) -> str:
+    return label.removesuffix(NAME).removesuffix(MERGED)
+
+
 def _is_in(label: str, holder: str) -> bool:
     return label == holder or label.startswith((f"{holder}.", f"{holder}["))
 
 
 def _field_of(label: str) -> str:
     """`a.log` for `a.log[3]`: how many items a call leaves in a container is no more steady than they are."""
-    owner, dot, field = label.removesuffix(NAME).rpartition(".")
+    owner, dot, field = _shown(label.removesuffix(CODE)).rpartition(".")
     return owner + dot + field.partition("[")[0] if dot else field
 
 

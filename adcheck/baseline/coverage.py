@@ -1,13 +1,33 @@
-"""The conditions, trials and hand-written derivatives that a check no longer reaches."""
+"""The code, conditions and trials that a check no longer reaches."""
 
 from collections.abc import Iterator
 
 from adcheck.baseline.bounds import narrowed
+from adcheck.baseline.identity import lost
 from adcheck.fingerprint import Fingerprint
 
 # Whether a singular matrix raises depends on the BLAS, so a search may lose this share of a kind's trials.
 _SHARE = 0.1
 _FEW_VALUES = 2
+_FEW_ZEROS = 2  # so many, and that share, may be zero by the luck of a rounding
+
+
+def lost_code(was: Fingerprint, now: Fingerprint) -> Iterator[str]:
+    """As when a dispatcher falls back to the plain version, whose numbers are the same."""
+    before, after = (
+        len(was.custom) or was.rules or was.is_custom,
+        len(now.custom) or now.rules or now.is_custom,
+    )
+    if before and not after:
+        yield "no longer runs any custom rule, so none is checked"
+    elif now.custom and (gone := lost(was.custom, now.custom)):
+        others = ", ".join(each.name for each in lost(now.custom, was.custom))
+        names = ", ".join(each.name for each in gone)
+        yield f"no longer runs the custom rule of {names}" + (f", but that of {others}" if others else "")
+    elif after < before:
+        yield f"ran {before} custom rules and runs {after:d}, so fewer are checked"
+    if now.is_automatic and not was.is_automatic and was.edition == now.edition:
+        yield "now comes from automatic differentiation, so hand-written code is no longer checked"
 
 
 def lost_coverage(was: Fingerprint, now: Fingerprint) -> Iterator[str]:
@@ -15,13 +35,8 @@ def lost_coverage(was: Fingerprint, now: Fingerprint) -> Iterator[str]:
         for condition in now.refused:
             if condition not in was.refused:
                 yield f"is no longer checked when {condition}, since the function raises"
-    # As when a dispatcher falls back to the plain version, whose numbers are the same.
-    if was.is_custom and not now.is_custom:
-        yield "no longer runs any custom rule, so none is checked"
-    elif now.rules < was.rules:
-        yield f"ran {was.rules} custom rules and runs {now.rules or 1}, so fewer are checked"
-    if now.is_automatic and not was.is_automatic and was.edition == now.edition:
-        yield "is now made by adcheck, so the hand-written one is no longer checked"
+    if now.zeros < (1 - _SHARE) * was.zeros - _FEW_ZEROS:
+        yield f"is of a kernel that leaks: its value had {was.zeros:,} exact zeros, and has {now.zeros:,}"
     yield from narrowed(was.bounds, now.bounds)
     # A search that ran out of time has no counts, and says so among what it left out.
     for kind, count in was.trials.items() if now.trials else ():

@@ -7,19 +7,18 @@ from typing import Any
 import numpy as np
 
 from adcheck.backends.framework import Framework
-from adcheck.baseline.claims import claim_of
+from adcheck.baseline.claims import take_a_product
 from adcheck.baseline.derivatives import watched_rtol
 from adcheck.baseline.forms import tuples_in, types_of
 from adcheck.baseline.integers import Integers, integer_readings, integers_among, integers_in
 from adcheck.baseline.nudging import rounding_noise
 from adcheck.baseline.ordering import Order
-from adcheck.baseline.readings import Precision, fixed_weights, readings_of
+from adcheck.baseline.readings import Precision, readings_of
 from adcheck.checking.layout import Layout
 from adcheck.checking.subject import FirstOrder
 from adcheck.contents import contents
 from adcheck.differences.vectors import Vector
 from adcheck.fingerprint import Fingerprint, Readings
-from adcheck.options import SECOND_ORDER
 from adcheck.problem import Argument
 from adcheck_engine import InvalidTangentError
 from adcheck_engine.structures import leaves, path_name
@@ -68,13 +67,7 @@ class Extras:
 
         def returned(point: Vector) -> _Named:
             try:
-                linear = claim_of(first, derivative, point).linear
-                seeded = (
-                    first.inputs if derivative in SECOND_ORDER or not linear.pull else first.output.layout
-                )
-                product = linear.pull or linear.push
-                assert product is not None
-                product(seeded.rounded(fixed_weights(seeded.size).copy(), slice(None)))
+                take_a_product(first, derivative, point)
             except InvalidTangentError as error:
                 claim = first.backend.latest_claim
                 return {"": error.given if claim is None else claim}

@@ -1,12 +1,10 @@
 """Judging results against a baseline, and updating the baseline from them."""
 
 import os
-import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
 from typing import NamedTuple
 
-from adcheck.baseline.arguments import REDRAWN
 from adcheck.baseline.changes import changes_in
 from adcheck.baseline.file import Baseline, Entry, read_baseline, write_baseline
 from adcheck.baseline.places import Places
@@ -17,10 +15,6 @@ from adcheck.results import Check, Result
 from adcheck.runs import Change, Comparison
 from adcheck.stored import UnusableFile
 from adcheck.writing import locked, require_writable
-
-_BY_ORDER = (
-    " (a call is known by its order in its test, so moving, adding or removing one changes those after it)"
-)
 
 
 class Absence(NamedTuple):
@@ -40,15 +34,7 @@ class Gate:
             require_writable(path, "baseline")
 
     def changes_in(self, result: Result, stored_id: str | None = None) -> list[Change]:
-        id = stored_id or self.places.stored(result.id)
-        changes = changes_in(result, self.baseline.get(id))
-        call = re.fullmatch(r"(.*#)\d+", id)
-        regressions = [each for each in changes if each.kind == "regression"]
-        if regressions and call and {id, f"{call[1]}2"} <= self.baseline.keys():
-            for each in regressions:
-                each.message = each.message.removesuffix(REDRAWN)
-            regressions[-1].message += _BY_ORDER
-        return changes
+        return changes_in(result, self.baseline.get(stored_id or self.places.stored(result.id)))
 
     def recorded_for(self, stored_id: str) -> Recorded:
         return recorded_in(self.baseline.get(stored_id))

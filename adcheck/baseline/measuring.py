@@ -14,8 +14,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from adcheck.backends import open_backend, registry
-from adcheck.backends.base import Backend
+from adcheck.backends.base import Backend, CustomRule
 from adcheck.baseline.arguments import are_repeated, input_readings
+from adcheck.baseline.authorship import engine_rules, identities, is_automatic
 from adcheck.baseline.bounds import bounds_of
 from adcheck.baseline.constants import Constants, without
 from adcheck.baseline.derivatives import Derivatives
@@ -24,6 +25,7 @@ from adcheck.baseline.extras import Extras
 from adcheck.baseline.forms import layouts_of
 from adcheck.baseline.integers import Integers, integers_in
 from adcheck.baseline.ordering import Order
+from adcheck.baseline.raising import error_identity
 from adcheck.baseline.readings import rounded
 from adcheck.baseline.recorded import Recorded
 from adcheck.baseline.records import PASSING
@@ -32,8 +34,7 @@ from adcheck.checking.layout import Layout
 from adcheck.checking.scene import Scene
 from adcheck.checking.subject import FirstOrder
 from adcheck.differences.vectors import Vector
-from adcheck.fingerprint import DOUBLE_RTOL, EDITION, Bounds, Fingerprint, Readings
-from adcheck.options import HAND_WRITTEN
+from adcheck.fingerprint import DOUBLE_RTOL, EDITION, Bounds, Fingerprint, Identity, Readings
 from adcheck.precision import SINGLE_EPSILON
 from adcheck.problem import Argument, Problem
 from adcheck.results import Check
@@ -55,6 +56,8 @@ class _Seen(NamedTuple):
     rtol: float | None
     integers: Integers
     refusals: Sequence[tuple[str, str]]
+    rules: Sequence[CustomRule]
+    raised: list[Identity]
 
 
 class Witness:
@@ -78,6 +81,8 @@ class Witness:
             scene.tolerance.rtol if scene.tolerance else None,
             integers_in(scene.first.output.example) if scene.first else {},
             scene.backend.refusals(),
+            scene.backend.custom_code(),
+            [error_identity(scene.error)] if scene.error and scene.problem.expect.raises else [],
         )
 
     def groups(self, checks: Sequence[Check]) -> list[list[Check]]:
@@ -126,12 +131,6 @@ class Witness:
                 check.fingerprint.constants = without(check.fingerprint.constants, self._restless)
 
 
-def _is_automatic(claim: object) -> bool:
-    """As `adcheck.grad(f)` is, in any mode."""
-    home = getattr(claim, "__globals__", {}).get("__name__") or type(claim).__module__
-    return str(home).startswith(("adcheck_engine.transforms", "adcheck_engine.compiled"))
-
-
 def _group(backend: str) -> str:
     registration = registry.find(backend)
     return "" if registration and registration.uses_engine else backend
@@ -178,6 +177,7 @@ class _Point:
             from adcheck.baseline.plain import Plain
 
             plain = Plain(self._problem, self._backend, self._order)
+        called = first
         if first or plain:
             with suppress(Exception):  # if a baseline has them, it will miss them
                 called = first or self._first()
@@ -193,6 +193,7 @@ class _Point:
             if plain and self._was_compared(check):
                 found = plain.added_to(found, check, spare)
                 found = replace(found, errors=self._errors(check), unresolved=unresolved)
+                found.zeros = plain.zeros_kept_by(called) if called else 0
             elif first and own.value is not None:
                 found = replace(found, value=value.readings, shapes=value.shapes, unresolved=unresolved)
                 if check.status != "error" and (not check.failure or check.reason in _BREACHES):
@@ -200,8 +201,9 @@ class _Point:
                         found = derivatives.added_to(found, self._for(check, first), check, spare)
             if check.reason == _MISFIT:
                 with suppress(Exception):  # likewise
-                    called = self._for(check, first or self._first())
-                    found.misfit = Extras(called, self._order).misfit(check.derivative)
+                    called = called or self._first()
+                    found.misfit = Extras(self._for(check, called), self._order).misfit(check.derivative)
+            self._add_authors(found, check, own, called)
             fingerprints.append(replace(found, refused=self._refused(own.refusals)))
         readings, bounds = constants.readings(), self._bounds()
         for check, found in zip(checks, fingerprints, strict=True):
@@ -209,14 +211,18 @@ class _Point:
                 found,
                 constants=readings,
                 bounds=bounds,
-                is_custom=bool(check.rules),
-                rules=len(check.rules) if len(check.rules) > 1 else 0,
-                is_automatic=check.backend == "manual"
-                and check.derivative in HAND_WRITTEN
-                and _is_automatic(getattr(self._problem, check.derivative)),
                 names=self._order.names,
                 trials=check.searched.taken if check.searched else {},
             )
+
+    def _add_authors(self, found: Fingerprint, check: Check, own: _Seen, first: FirstOrder | None) -> None:
+        registration, rules = registry.get(check.backend), own.rules
+        if first and registration.is_hand_written:
+            found.is_automatic = is_automatic(first, check.derivative)
+        elif first and registration.uses_engine and check.rules:
+            rules = engine_rules(self._for(check, first), check.derivative)
+        found.custom = identities(rules, check.rules)
+        found.raised = own.raised if check.reason == "raised as expected" else []
 
     def _bounds(self) -> Bounds:
         if not self._problem.search:

@@ -5,12 +5,13 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from adcheck.baseline.arguments import REDRAWN, same_inputs
+from adcheck.baseline.arguments import same_inputs
 from adcheck.baseline.bounds import narrowed
 from adcheck.baseline.constants import constant_changes
-from adcheck.baseline.coverage import lost_coverage
+from adcheck.baseline.coverage import lost_code, lost_coverage
 from adcheck.baseline.file import Record, Severity
 from adcheck.baseline.forms import layout_changes, output_changes
+from adcheck.baseline.identity import lost
 from adcheck.baseline.integers import integer_difference
 from adcheck.baseline.jacobians import checksums_differ, drift
 from adcheck.baseline.ordering import are_in_order, relabelled
@@ -23,11 +24,23 @@ from adcheck.options import SECOND_ORDER
 # this many, so that noise in a measurement is never enough.
 _MUCH_WORSE = 3
 _A_FEW = 2
-_PARTS = ("value", "gradient", "inputs", "integers", "auxiliary", "is_half", "bits", "trials")
+_PARTS = (
+    "value",
+    "gradient",
+    "inputs",
+    "integers",
+    "auxiliary",
+    "is_half",
+    "bits",
+    "trials",
+    "zeros",
+    "raised",
+)
 _EXPECTATIONS = ("unexpected value", "rule did not run", "did not raise")
 
 
-def moves(old: Record, new: Record) -> Iterator[str]:
+def moves(old: Record, new: Record, if_renamed: str = "") -> Iterator[str]:
+    """`if_renamed` is a hint for an argument that may differ only because it has another name."""
     at = f" at point {new.point}" if new.point else ""
     name, was, now = f"the {new.derivative}{at}", old.fingerprint, new.fingerprint
     if was is None:
@@ -37,11 +50,11 @@ def moves(old: Record, new: Record) -> Iterator[str]:
             yield f"the value{at} can no longer be measured, or differs from run to run"
         return
     if was.inputs and not same_inputs(was.inputs, now.inputs):
-        hint = REDRAWN if was.inputs.keys() == now.inputs.keys() else ""
+        hint = if_renamed if was.inputs.keys() == now.inputs.keys() else ""
         yield f"the inputs{at} are not the recorded ones, so its numbers cannot be compared{hint}"
         return
     if was.constants != now.constants:
-        yield from dict.fromkeys(constant_changes(was, now, at))
+        yield from dict.fromkeys(constant_changes(was, now, at, if_renamed))
     if was.edition:
         yield from layout_changes(was, now, at)
     if not are_in_order(was.names, now.names) and not _is_listed_by_name(was, now):
@@ -74,6 +87,12 @@ def moves(old: Record, new: Record) -> Iterator[str]:
         yield from output_changes(was, now, at)
     if how := _worsening(old, new):
         yield f"the known failure of {name} got worse: {how}"
+    if was.raised and now.raised and lost(was.raised, now.raised):
+        before, after = was.raised[0].name, now.raised[0].name
+        yield f'the expected error{at} is another one: it was "{before}" and is "{after}"'
+    # A known failure is not mended by leaving its code out.
+    if old.backend == new.backend and new.status in PASSING:
+        yield from (f"{name} {how}" for how in lost_code(was, now))
     if old.backend == new.backend and both_pass:
         yield from (f"{name} {how}" for how in lost_coverage(was, now))
     # Format 1, which has no inputs, has no count either.
@@ -94,8 +113,7 @@ def gained(old: Record, new: Record) -> bool:
     return (
         now.rtol < was.rtol
         or now.edition > was.edition
-        or now.is_custom > was.is_custom
-        or now.rules > was.rules
+        or len(now.custom) > len(was.custom)
         or now.is_automatic < was.is_automatic
         or bool(now.bounds and (not was.bounds or any(narrowed(now.bounds, was.bounds))))
         or now.constants.keys() != was.constants.keys()

@@ -37,11 +37,16 @@ class _Widened(Layout):
         return found
 
 
+def _zeros_in(first: FirstOrder) -> int:
+    return int(np.count_nonzero(first.value == 0))
+
+
 class Plain:
     """It runs in float64, as it does for the verdict, and is measured like any other function."""
 
     def __init__(self, problem: Problem, kernel: Backend, order: Order) -> None:
         self._problem, self._kernel, self._order = problem, kernel, order
+        self._zeros = 0
         self._shared: tuple[Value, Derivatives] | None = None
 
     def added_to(self, found: Fingerprint, check: Check, seconds: float) -> Fingerprint:
@@ -53,7 +58,7 @@ class Plain:
         with plain.session():
             first = self._first(plain)
             if self._shared is None:
-                value = value_of(first, None, None)
+                value, self._zeros = value_of(first, None, None), _zeros_in(first)
                 self._shared = value, Derivatives(plain.problem, value.is_numb, _MOST_ENTRIES)
             value, derivatives = self._shared
             found = replace(found, value=value.readings, shapes=value.shapes, is_half=value.is_half)
@@ -62,6 +67,10 @@ class Plain:
             with suppress(Exception):  # if a baseline has its numbers, it will miss them
                 found = derivatives.added_to(found, first, own, seconds)
         return found
+
+    def zeros_kept_by(self, kernel: FirstOrder) -> int:
+        """A verdict lets a masked entry leak as much as the others round. Other zeros may be underflows."""
+        return min(self._zeros, _zeros_in(kernel))
 
     def _first(self, plain: Backend) -> FirstOrder:
         inputs = Layout(plain.inputs)

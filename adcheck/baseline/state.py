@@ -1,4 +1,7 @@
-"""One walk over a value's public state, which gives each part a label and numbers that stand for it."""
+"""One walk over what a value was made from, which gives each part a label and numbers that stand for it.
+
+What an object's code sets for itself, such as a counter, a cache or a class's attribute, is left out.
+"""
 
 import argparse
 import dataclasses
@@ -16,13 +19,15 @@ from typing import Any
 
 import numpy as np
 
-from adcheck.backends.base import Backend
+from adcheck.backends.base import Backend, parameters_of
 from adcheck.backends.framework import Framework
+from adcheck.baseline.identity import digest_of
 from adcheck.baseline.readings import LISTED
 from adcheck.contents import Label
 from adcheck_engine.structures import children, has_fields
 
-NAME = ".__name__"  # ends the label of a class's or function's name
+NAME, CODE = ".__name__", ".__code__"  # end the labels that a class or function is known by
+MERGED = ".*"  # ends that of objects in a container that is read as one
 # Stands for a part that is not compared, so that a change to or from one that is, such as `None`, shows.
 PRESENT = np.array(Label.of("<present>"))
 
@@ -30,9 +35,7 @@ _MOST_DIGITS = 3  # in a field's text. With more it may be a time or an id.
 _LARGEST = 10**9  # and so may a larger integer
 _MOST_OPTIONS = 64  # a longer container holds data
 _DEEPEST = 6
-# Their class attributes change with their releases, and are no choice of the user's.
-_LIBRARIES = sys.stdlib_module_names | {"numpy", "scipy", "pandas", "torch", "jax", "jaxlib", "autograd"}
-_LIBRARIES |= {"adcheck", "adcheck_engine"}
+_STATE = (int, float, str, list, dict, set, deque)  # what a factory makes for a time, an id, a log or a cache
 
 Parts = Iterator[tuple[str, np.ndarray]]  # by label, as in `config.solver['order']`
 
@@ -70,6 +73,8 @@ class Walk:
         elif callable(value) or _has_state(value):
             if name := self._name(value):
                 yield label + NAME, np.array(Label.of(name))
+                if code := digest_of([_code_of(value)]):
+                    yield label + CODE, np.array(code)
             if isinstance(value, functools.partial):
                 yield from self._items(
                     label, [value.func, *value.args, value.keywords], depth, is_data=is_data
@@ -101,20 +106,25 @@ class Walk:
         if isinstance(value, Mapping) and not is_data:  # options have names, and a cache has other keys
             items = {key: each for key, each in items.items() if _is_a_name(key) and not _may_vary(key)}
         are_listed = len(items) <= (LISTED if is_data else _MOST_OPTIONS) and not isinstance(value, Set)
+        merged: list[tuple[bool, np.ndarray]] = []
         for key, item in items.items():
-            found = self._parts(f"{label}[{key!r}]", item, depth - 1, is_data=is_data)
-            is_named = are_listed and (type(key) is int or _is_a_name(key))
-            yield from found if is_named else ((label, array) for _, array in found)
+            found = self._parts(place := f"{label}[{key!r}]", item, depth - 1, is_data=is_data)
+            if are_listed and (type(key) is int or _is_a_name(key)):
+                yield from found
+            else:
+                merged += [("." in at[len(place) :], array) for at, array in found if not at.endswith(CODE)]
+        suffix = MERGED if any(is_a_field for is_a_field, _ in merged) else ""
+        yield from ((label + suffix, array) for _, array in merged)
 
     def _fields(self, label: str, value: Any, depth: int) -> Parts:
-        if isinstance(value, MethodType) or isinstance(getattr(value, "__self__", None), type):
+        if isinstance(value, MethodType):
             value = value.__self__
         if not _has_state(value) or id(value) in self._opened:
             return
         declared = _declared(value) if self._reads_data else {}
         if not declared:  # objects may refer to each other in many ways
             self._opened[id(value)] = value
-        for key, field in sorted(_public_fields(value).items()):
+        for key, field in sorted(_given_fields(value).items()):
             is_data = key in declared and not (isinstance(field, str) and _may_vary(field))
             if not _is_made_anew(value, key, field):
                 yield from self._parts(f"{label}.{key}", field, depth - 1, is_data=is_data)
@@ -166,23 +176,31 @@ def _is_a_module(value: Any) -> bool:
 
 
 def _has_state(value: Any) -> bool:
-    return has_fields(value) or isinstance(value, type | argparse.Namespace) or _is_a_module(value)
+    return has_fields(value) or isinstance(value, argparse.Namespace) or _is_a_module(value)
 
 
-def _public_fields(value: Any) -> dict[str, Any]:
-    """Those of its classes too. Properties are not read, since that would run the user's code."""
-    fields = {
-        key: each
-        for cls in reversed((value if isinstance(value, type) else type(value)).__mro__)
-        if str(cls.__module__).partition(".")[0] not in _LIBRARIES or cls.__module__ == "__main__"
-        for key, each in vars(cls).items()
-        if not hasattr(type(each), "__get__")
-    }
-    if not isinstance(value, type):
-        fields |= children(value) if has_fields(value) else vars(value)
+def _given_fields(value: Any) -> dict[str, Any]:
+    """Those that its constructor takes, which it may keep as `_name`. Reading a property would run code."""
+    held = children(value) if has_fields(value) else vars(value)
+    if isinstance(value, SimpleNamespace | argparse.Namespace):
+        return {str(key): each for key, each in held.items() if not str(key).startswith("_")}
     if _is_a_module(value):
-        fields |= dict(value.named_children())
-    return {str(key): each for key, each in fields.items() if not str(key).startswith("_")}
+        held = held | dict(value.named_children())
+    names = _constructor_parameters(type(value))  # type: ignore[arg-type]
+    return {name: held[key] for name in names for key in (f"_{name}", name) if key in held}
+
+
+@functools.lru_cache(maxsize=256)
+def _constructor_parameters(cls: type) -> set[str]:
+    """With those of its bases, to which it may pass its `**kwargs`."""
+    names = {name for each in cls.__mro__[:-1] for name in parameters_of(each)}
+    return {name for name in names if not name.startswith("_")}
+
+
+def _code_of(value: Any) -> Any:
+    if isinstance(owner := getattr(value, "__self__", None), type):
+        return owner
+    return value if isinstance(getattr(value, "__name__", None), str) else type(value)
 
 
 def _declared(value: Any) -> Mapping[str, Any]:
@@ -198,7 +216,7 @@ def _is_made_anew(value: Any, key: str, field: Any) -> bool:
     spec = getattr(type(value), "__dataclass_fields__", {}).get(key)
     if spec is None:
         return False
-    is_made = spec.default_factory is not dataclasses.MISSING and isinstance(field, int | float | str)
+    is_made = spec.default_factory is not dataclasses.MISSING and isinstance(field, _STATE)
     return is_made or not spec.compare
 
 

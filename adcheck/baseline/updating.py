@@ -6,9 +6,11 @@ from msgspec.structs import replace
 
 from adcheck.backends import registry
 from adcheck.baseline.changes import backend_changes, by_backend
+from adcheck.baseline.constants import identifying
 from adcheck.baseline.file import Entry, Record
 from adcheck.baseline.moves import gained, moves
 from adcheck.baseline.records import model_for, records_of
+from adcheck.fingerprint import Fingerprint
 from adcheck.results import Result
 
 # Narrow commands come and go, so only the shortest few are kept.
@@ -72,10 +74,15 @@ def _following(old: Record, fresh: Sequence[Record], entry: Entry) -> Record:
     return old
 
 
+def _labels(found: Fingerprint) -> tuple[object, ...]:
+    """What things are known by. An edit is recorded, so that a later renaming is still recognised."""
+    return found.names, found.custom, found.raised, identifying(found.constants)
+
+
 def _steadied(new: Record, old: Record | None) -> Record:
     """Numbers that still match stay as they are, so that neither a diff nor a drift builds up."""
     if old is None or old.status != new.status or any(moves(old, new)) or gained(old, new):
         return new
     was, now = old.fingerprint, new.fingerprint
-    is_outdated = was and now and (now.rtol > was.rtol or now.names != was.names)
+    is_outdated = was and now and (now.rtol > was.rtol or _labels(now) != _labels(was))
     return new if is_outdated else replace(old, stands_in=new.stands_in)

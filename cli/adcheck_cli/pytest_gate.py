@@ -23,6 +23,10 @@ from adcheck_cli.pytest_plugin_items import RUNNER, ScenarioItem
 from adcheck_cli.pytest_seeding import Seeding
 from adcheck_reports.json_report import to_json
 
+_BY_ORDER = (
+    "A call is known by its order in its test, so moving, adding or removing one changes those after it."
+)
+
 
 def register_gate(config: pytest.Config) -> None:
     written, updating = config.getoption("adcheck_baseline"), config.getoption("adcheck_update_baseline")
@@ -92,6 +96,8 @@ class Judging:
             for change in self._gate.changes_in(result, result.id)
             if change.kind == "regression"
         ]
+        if regressions and f"{id_of(item, self._gate)}{CALL_MARK}2" in self._gate.baseline:
+            regressions.append(_BY_ORDER)
         if regressions and report.failed:
             report.sections.append(("adcheck baseline", "\n".join(regressions)))
         elif regressions:

@@ -18,7 +18,7 @@ class Solver:
 class Other(Solver):
     pass
 def fused(x): return x
-def direct(x): return x
+def direct(x): return +x
 def f(x, how):
     if hasattr(how, "calls"):
         how.calls += 1

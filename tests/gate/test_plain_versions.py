@@ -56,3 +56,20 @@ def test_constants_that_another_machine_rounds_otherwise(edited, shape, body):
 def test_half_precision_is_watched_more_finely_than_it_rounds(edited):
     judge = edited(suite([8, 10], "float16"), "f = lambda x: np.sin(x) * 1.0")
     assert "the value moved" in judge("1.0", "1.0002")[1]
+
+
+@pytest.mark.parametrize(("dtype", "fill"), [("float16", "-12"), ("float32", "-20")])
+def test_a_mask_that_leaks_less_than_a_rounding(edited, dtype, fill):
+    judge = edited(
+        suite([16, 16], dtype).replace("'model:f'", "model:plain"),
+        """
+        def softmax(x, fill):
+            e = np.exp(np.where(np.tri(16, dtype=bool), x.astype(np.result_type(x.dtype, "f4")), fill))
+            return (e / e.sum(-1, keepdims=True)).astype(x.dtype)
+        plain = lambda x: softmax(x, -np.inf)
+        f = lambda x: softmax(x, -1e4)
+        """,
+    )
+    assert judge("-1e4", "-1e9") == (0, "")
+    code, said = judge("-1e4", fill)
+    assert code == 1 and "had 120 exact zeros" in said

@@ -48,34 +48,6 @@ def test_which_bounds_are_narrower(wide, narrow):
     assert any(narrowed(wide, narrow)) and not any(narrowed(narrow, wide)) and not any(narrowed(wide, wide))
 
 
-@pytest.mark.parametrize("mode", ["reverse", "compiled"])
-def test_a_gradient_that_is_no_longer_hand_written(edited, mode):
-    judge = edited(X + "gradient: model:g", "import adcheck\nf = lambda x: np.sum(x**2)\ng = lambda x: 2 * x")
-    assert judge("lambda x: 2 * x", f"adcheck.grad(f, mode={mode!r})") == (
-        1,
-        "the gradient is now made by adcheck, so the hand-written one is no longer checked",
-    )
-
-
-def test_one_of_two_custom_rules_no_longer_runs(edited):
-    judge = edited(
-        X + "backends: reverse",
-        """
-        import adcheck
-        @adcheck.primitive
-        def square(x): return x * x
-        @adcheck.primitive
-        def double(x): return x + x
-        adcheck.rrule(square)(lambda x: (square(x), lambda dy: (2 * x * dy,)))
-        adcheck.rrule(double)(lambda x: (double(x), lambda dy: (2 * dy,)))
-        f = lambda x: double(square(x))
-        """,
-    )
-    assert judge("square", "renamed") == (0, "")
-    code, said = judge("double(square(x))", "double(x * x)")
-    assert code == 1 and "ran 2 custom rules and runs 1" in said
-
-
 def test_calls_that_change_places(project):
     calls = ["adcheck.assert_gradients(np.sin, 1.0)", "adcheck.assert_gradients(np.exp, 2.0)"]
 

@@ -9,6 +9,7 @@ class _Autograd(Registration):
     array_module = "autograd.numpy"
     packages = ("autograd",)
     is_framework = True
+    differentiators = ("autograd.core.make_vjp", "autograd.core.make_jvp")
 
     def backend_class(self) -> type[Backend]:
         from adcheck.backends.hips_autograd.backend import Autograd

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from adcheck.backends.arrays import Rounding
-from adcheck.backends.base import Context, Function, Leaves, nothing
+from adcheck.backends.base import Context, CustomRule, Function, Leaves, nothing
 from adcheck.backends.framework import Flat, Framework, Wide, too_coarse
 from adcheck.backends.jax_arrays.arrays import JaxArrays
 from adcheck.backends.jax_arrays.custom_calls import custom_functions
@@ -41,7 +41,7 @@ class Jax(Framework):
             if (part.differentiated or isinstance(leaf, jax.Array)) and self._is_float(leaf)
             if hasattr(leaf, "dtype")
         ]
-        self._custom_rules: list[str] | None = None
+        self._custom_rules: list[CustomRule] | None = None
         self._placed = device_named(self.problem.device) if self.problem.device else None
         # Python's floats take the precision of the arrays beside them, as in JAX itself.
         self._is_double = not arrays or any(jnp.finfo(leaf.dtype).bits == 64 for leaf in arrays)
@@ -53,7 +53,7 @@ class Jax(Framework):
     def context(self, wide: Wide = None, backward: bool = False) -> Context:
         return jax.enable_x64(True) if wide == "float64" or self._is_double else contextlib.nullcontext()
 
-    def custom_rules(self) -> list[str]:
+    def custom_code(self) -> list[CustomRule]:
         if self._custom_rules is None:
             # The call comes after a check, and is no part of its budget.
             on_call, self.on_call = self.on_call, nothing

@@ -15,6 +15,10 @@ class _Jax(Registration):
     array_module = "jax.numpy"
     packages = ("jax", "jaxlib")
     is_framework = True
+    differentiators = tuple(
+        f"jax._src.api.{name}"
+        for name in ("grad", "value_and_grad", "jac", "hessian", "vjp", "jvp", "linear", "VJP")
+    )
     starts_threads = True
     conditions = MappingProxyType({"jit": "it runs under jax.jit", "vmap": "it runs under jax.vmap"})
 

@@ -197,7 +197,7 @@ class Manual(Backend):
     def _claim(
         self, key: str, values: Sequence[Any], *seeds: Any, after: Callable[[], object] | None = None
     ) -> Any:
-        given = self._calls.claim(key, values, *seeds, after=after)
+        given = self._calls.claim(key, values, *seeds, after=after, run=self.run_claim)
         self.latest_claim = given if self.is_lenient else None
         return given
 

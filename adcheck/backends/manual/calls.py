@@ -4,6 +4,7 @@ A layer's `backward` or an adjoint solver reads what the function stored, and ma
 runs at the point before each derivative and each product, with nothing in between.
 """
 
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -45,16 +46,21 @@ class Calls:
         return call
 
     def claim(
-        self, key: str, values: Sequence[Any], *seeds: Any, after: Callable[[], object] | None = None
+        self,
+        key: str,
+        values: Sequence[Any],
+        *seeds: Any,
+        after: Callable[[], object] | None = None,
+        run: Function = operator.call,
     ) -> Any:
         """What the derivative returns. It runs `after` another one, or else straight after the function."""
         if key == self._returned:
-            return self._pair(self.counted(self._function)(*_fresh(values)))[1]
+            return self._pair(self.counted(run)(self._function, *_fresh(values)))[1]
         if after:
             after()
         elif not (self.count == 1 and self._first_point == _exact_copy(values)):
             self.value_at(values)
-        return self.counted(self._claims[key])(*_fresh(values), *seeds)
+        return self.counted(run)(self._claims[key], *_fresh(values), *seeds)
 
     def _pair(self, result: Any) -> Any:
         if not isinstance(result, tuple | list) or len(result) != 2:

@@ -13,7 +13,7 @@ from torch.autograd import forward_ad
 from torch.nn import Module
 
 from adcheck.backends.arrays import Rounding
-from adcheck.backends.base import Context, Function, Leaves
+from adcheck.backends.base import Context, CustomRule, Function, Leaves
 from adcheck.backends.framework import Flat, Framework, Wide
 from adcheck.backends.pytorch import tensors
 from adcheck.backends.pytorch.arrays import Tensors
@@ -22,6 +22,7 @@ from adcheck.backends.pytorch.contract import Contract
 from adcheck.backends.pytorch.devices import device_named
 from adcheck.backends.pytorch.graphs import (
     RoundingInBackward,
+    code_of,
     custom_nodes,
     gradients,
     is_scripted,
@@ -83,7 +84,7 @@ class Torch(Framework):
         if all(leaf.dtype.itemsize >= 4 for leaf in everything if tensors.is_float(leaf)):
             self._surroundings.casts_inside["float32"] = False  # there is nothing narrower to widen
         self._contract: Contract | None = None  # of the first graph
-        self._custom_rules: list[str] | None = None
+        self._custom_rules: list[CustomRule] | None = None
         self._without_jvp: list[str] = []
         self._layouts: dict[int, Layout] = {}  # by the primal's id, in place of the user's own
         self._given: dict[int, tuple[Tensor, int]] = {}  # by the same, in the latest call
@@ -260,7 +261,8 @@ class Torch(Framework):
             nodes = custom_nodes(outputs)
             names = [node.name().removesuffix("Backward") for node in nodes]
             self._without_jvp = [name for name, node in zip(names, nodes, strict=True) if lacks_jvp(node)]
-            self._custom_rules, surroundings.has_custom_backward = list(dict.fromkeys(names)), bool(names)
+            self._custom_rules = list(dict.fromkeys(map(CustomRule, names, map(code_of, nodes))))
+            surroundings.has_custom_backward = bool(names)
             if not surroundings.is_wide:
                 self._contract = Contract(self, self._pass(primals, outputs), surroundings)
             self._detached_outputs = {
@@ -338,7 +340,7 @@ class Torch(Framework):
         constants = (leaf for leaf, slot in zip(given, self._slots, strict=True) if slot is None)
         return any(isinstance(leaf, Tensor) and is_strided(leaf) for leaf in constants)
 
-    def custom_rules(self) -> list[str]:
+    def custom_code(self) -> list[CustomRule]:
         return self._custom_rules or []
 
     def check_contract(self, derivative: str) -> list[str]:

@@ -44,6 +44,12 @@ def custom_nodes(outputs: Sequence[Tensor]) -> list[Node]:
     return [node for node in nodes if isinstance(node, BackwardCFunction) or "CppNode" in node.name()]
 
 
+def code_of(node: Node) -> tuple[Any, ...]:
+    """The class of an operation that is written in Python. One that torch made has only torch's code."""
+    cls = getattr(node, "_forward_cls", None)
+    return (cls,) if cls and not cls.__name__.startswith("GeneratedBackwardFor") else ()
+
+
 def lacks_jvp(node: Node) -> bool:
     return getattr(getattr(node, "_forward_cls", None), "jvp", None) is torch.autograd.Function.jvp
 

@@ -15,6 +15,7 @@ class _Torch(Registration):
     name = array_module = "torch"
     packages = ("torch",)
     is_framework = True
+    differentiators = ("torch.autograd.graph._engine_run_backward", "torch.autograd.forward_ad.make_dual")
     starts_threads = True
     conditions = MappingProxyType(
         {"torch.func": "it runs under torch.func", "vmap": "it runs under torch.vmap"}

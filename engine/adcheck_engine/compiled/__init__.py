@@ -200,6 +200,7 @@ def _assembler(result: object) -> Callable[[list[Any]], Any]:
 def _report(findings: Audit) -> None:
     if audit := context.audit:
         audit.rules += [name for name in findings.rules if name not in audit.rules]
+        audit.code |= findings.code
         audit.faults += [fault for fault in findings.faults if fault not in audit.faults]
         audit.stopped_gradient |= findings.stopped_gradient
 

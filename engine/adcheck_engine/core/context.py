@@ -41,6 +41,7 @@ class Audit:
 
     def __init__(self) -> None:
         self.rules: list[str] = []
+        self.code: dict[tuple[Any, Function], str] = {}  # each primitive and rule that ran, with its name
         self.faults: list[Fault] = []
         self.stopped_gradient = False
 

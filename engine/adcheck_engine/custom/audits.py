@@ -17,6 +17,8 @@ class AuditedCall(Protocol):
 
     args: list[Any]
     stack: list[Site]
+    compute: Any
+    rule: Callable[..., Any]
 
     @property
     def name(self) -> str: ...
@@ -62,6 +64,7 @@ def _difference(got: object, expected: object, scale: float) -> str:
 def audit_value(audit: Audit, call: AuditedCall, value: object, plain_call: Callable[[], Any]) -> None:
     if call.name not in audit.rules:
         audit.rules.append(call.name)
+    audit.code[call.compute, call.rule] = call.name
     numbers = [np.asarray(raw(leaf)) for _, leaf in leaves(call.args) if is_differentiable(leaf)]
     scale = max((np.abs(each[np.isfinite(each)]).max(initial=0) for each in numbers), default=0)
     plain = plain_call()

@@ -1,0 +1,136 @@
+"""Whose code makes a claim: which custom rules run, and whether a hand-written derivative is automatic."""
+
+import functools
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from types import CodeType, FrameType, FunctionType
+from typing import Any
+
+from adcheck.backends import registry
+from adcheck.backends.base import CustomRule, Function
+from adcheck.baseline.claims import take_a_product
+from adcheck.baseline.identity import identity_of
+from adcheck.checking.subject import FirstOrder
+from adcheck.fingerprint import Identity
+from adcheck_engine.extend import Audit, auditing, is_infrastructure, nested_code, package_of
+
+_OWN_DIFFERENTIATORS = (
+    "adcheck_engine.tracing.Trace.",
+    "adcheck_engine.compiled.",
+    "adcheck_engine.source.",
+)
+_MOST_WRAPPERS = 16
+
+
+def identities(rules: Sequence[CustomRule], names: Sequence[str]) -> list[Identity]:
+    """Of the check's `names`, those that are not among `rules` have no code to go by."""
+    known = {each.name for each in rules}
+    found = [identity_of(*each) for each in rules] + [
+        Identity(each, 0) for each in names if each not in known
+    ]
+    return sorted(set(found))
+
+
+def engine_rules(first: FirstOrder, derivative: str) -> list[CustomRule]:
+    with auditing(audit := Audit()), suppress(Exception):  # its check has reported that
+        take_a_product(first, derivative)
+    return [CustomRule(name, code) for code, name in audit.code.items()]
+
+
+def is_automatic(first: FirstOrder, derivative: str) -> bool:
+    """Whether anything is differentiated while a hand-written derivative runs."""
+    watch = _Watch()
+    watch.look_inside([getattr(first.backend.problem, derivative, None)])
+    first.backend.run_claim, usual = watch.run, first.backend.run_claim
+    with suppress(Exception):  # likewise
+        take_a_product(first, derivative)
+    first.backend.run_claim = usual
+    return watch.has_seen
+
+
+class _Watch:
+    def __init__(self) -> None:
+        self.has_seen = False
+        theirs = (name for each in registry.imported_frameworks() for name in each.differentiators)
+        self._differentiators = (*_OWN_DIFFERENTIATORS, *theirs)
+        self._frameworks = {name for each in registry.frameworks() for name in each.packages}
+        self._met: dict[int, object] = {}
+
+    def run(self, claim: Function, *arguments: Any) -> Any:
+        profiler: Any = sys.getprofile()
+        sys.setprofile(self._note)
+        try:
+            return claim(*arguments)
+        finally:
+            sys.setprofile(profiler if callable(profiler) else None)
+            if profiler and not callable(profiler):  # cProfile's, before Python 3.12
+                profiler.enable()
+
+    def _note(self, frame: FrameType, event: str, _: object) -> None:
+        if event == "call" and self._is_new(frame.f_code):
+            self._note_code(frame.f_code, frame.f_globals)
+            if self._is_the_users(frame.f_globals):
+                self.look_inside(_named_by(frame.f_code, {**frame.f_globals, **frame.f_locals}))
+
+    def _note_code(self, code: CodeType, namespace: dict[str, Any]) -> None:
+        self.has_seen |= f"{namespace.get('__name__')}.{code.co_qualname}".startswith(self._differentiators)
+
+    def look_inside(self, values: Iterable[Any]) -> None:
+        """A compiled function runs no Python, so what it was compiled from is read instead."""
+        for each in values:
+            value = each.func if type(each) is functools.partial else each
+            if (
+                callable(value)
+                and not isinstance(value, FunctionType)
+                and "__wrapped__" in _attributes(value)
+            ):
+                self._read(value)
+
+    def _read(self, value: Any) -> None:
+        for _ in range(_MOST_WRAPPERS):
+            if isinstance(value, FunctionType) and self._is_new(value):
+                self._note_code(value.__code__, value.__globals__)
+                for each in filter(callable, self._callees(value)):
+                    self._read(each)
+            if (value := _attributes(value).get("__wrapped__")) is None:
+                return
+
+    def _callees(self, function: FunctionType) -> Iterable[Any]:
+        """Of a framework's wrapper, only what it wraps."""
+        if self._is_the_users(function.__globals__):
+            return _named_by(function.__code__, function.__globals__ | _closure_of(function))
+        return _closure_of(function).values()
+
+    def _is_the_users(self, namespace: dict[str, Any]) -> bool:
+        package = package_of(namespace)
+        return not (package in self._frameworks or is_infrastructure(package))
+
+    def _is_new(self, value: object) -> bool:
+        is_new = id(value) not in self._met
+        self._met[id(value)] = value
+        return is_new
+
+
+def _named_by(code: CodeType, scope: dict[str, Any]) -> Iterator[Any]:
+    """Its variables, and those of their attributes that it mentions."""
+    names = {name for each in nested_code(code) for name in each.co_names}
+    for name in names.union(code.co_varnames, code.co_freevars) & scope.keys():
+        attributes = _attributes(scope[name])
+        yield from (scope[name], *(attributes[each] for each in names if each in attributes))
+
+
+def _closure_of(function: FunctionType) -> dict[str, Any]:
+    scope = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # it is empty
+            scope[name] = cell.cell_contents
+    return scope
+
+
+def _attributes(value: Any) -> Any:
+    """Without running any code of the value's."""
+    try:
+        return object.__getattribute__(value, "__dict__")
+    except AttributeError:
+        return {}
