@@ -4,6 +4,7 @@ import contextlib
 import functools
 import inspect
 import operator
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -215,6 +216,10 @@ def _is_plain(container: Any) -> bool:
 
 def parameters_of(function: Function) -> dict[str, inspect.Parameter]:
     try:
+        if sys.version_info >= (3, 14):  # an annotation may name what is imported only for a type checker
+            from annotationlib import Format
+
+            return dict(inspect.signature(function, annotation_format=Format.FORWARDREF).parameters)
         return dict(inspect.signature(function).parameters)
     except ValueError:  # a compiled function may have no signature
         return {}

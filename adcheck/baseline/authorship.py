@@ -1,6 +1,7 @@
 """Whose code makes a claim: which custom rules run, and whether a hand-written derivative is automatic."""
 
 import functools
+import operator
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -8,7 +9,7 @@ from types import CodeType, FrameType, FunctionType
 from typing import Any
 
 from adcheck.backends import registry
-from adcheck.backends.base import CustomRule, Function
+from adcheck.backends.base import Backend, CustomRule, Function
 from adcheck.baseline.claims import take_a_product
 from adcheck.baseline.identity import identity_of
 from adcheck.checking.subject import FirstOrder
@@ -21,6 +22,7 @@ _OWN_DIFFERENTIATORS = (
     "adcheck_engine.source.",
 )
 _MOST_WRAPPERS = 16
+_WATCHED_CALL = 2  # the first may import and compile, depending on what ran before
 
 
 def identities(rules: Sequence[CustomRule], names: Sequence[str]) -> list[Identity]:
@@ -38,26 +40,31 @@ def engine_rules(first: FirstOrder, derivative: str) -> list[CustomRule]:
     return [CustomRule(name, code) for code, name in audit.code.items()]
 
 
-def is_automatic(first: FirstOrder, derivative: str) -> bool:
-    """Whether anything is differentiated while a hand-written derivative runs."""
-    watch = _Watch()
-    watch.look_inside([getattr(first.backend.problem, derivative, None)])
-    first.backend.run_claim, usual = watch.run, first.backend.run_claim
-    with suppress(Exception):  # likewise
-        take_a_product(first, derivative)
-    first.backend.run_claim = usual
-    return watch.has_seen
+class Watch:
+    """Sees whether anything is differentiated while one hand-written derivative runs."""
 
-
-class _Watch:
-    def __init__(self) -> None:
-        self.has_seen = False
+    def __init__(self, backend: Backend, derivative: str) -> None:
+        self._backend, self._derivative = backend, derivative
+        self._calls, self._has_seen = 0, False
         theirs = (name for each in registry.imported_frameworks() for name in each.differentiators)
         self._differentiators = (*_OWN_DIFFERENTIATORS, *theirs)
         self._frameworks = {name for each in registry.frameworks() for name in each.packages}
         self._met: dict[int, object] = {}
+        backend.run_claim = self._run
 
-    def run(self, claim: Function, *arguments: Any) -> Any:
+    def conclude(self, first: FirstOrder) -> bool:
+        """Makes the call itself if measuring has not."""
+        with suppress(Exception):  # its check has reported that
+            for _ in range(_WATCHED_CALL - self._calls):
+                take_a_product(first, self._derivative)
+        self._backend.run_claim = operator.call
+        self._look_inside([getattr(self._backend.problem, self._derivative, None)])
+        return self._has_seen
+
+    def _run(self, claim: Function, *arguments: Any) -> Any:
+        self._calls += 1
+        if self._calls != _WATCHED_CALL:
+            return claim(*arguments)
         profiler: Any = sys.getprofile()
         sys.setprofile(self._note)
         try:
@@ -71,12 +78,12 @@ class _Watch:
         if event == "call" and self._is_new(frame.f_code):
             self._note_code(frame.f_code, frame.f_globals)
             if self._is_the_users(frame.f_globals):
-                self.look_inside(_named_by(frame.f_code, {**frame.f_globals, **frame.f_locals}))
+                self._look_inside(_named_by(frame.f_code, {**frame.f_globals, **frame.f_locals}))
 
     def _note_code(self, code: CodeType, namespace: dict[str, Any]) -> None:
-        self.has_seen |= f"{namespace.get('__name__')}.{code.co_qualname}".startswith(self._differentiators)
+        self._has_seen |= f"{namespace.get('__name__')}.{code.co_qualname}".startswith(self._differentiators)
 
-    def look_inside(self, values: Iterable[Any]) -> None:
+    def _look_inside(self, values: Iterable[Any]) -> None:
         """A compiled function runs no Python, so what it was compiled from is read instead."""
         for each in values:
             value = each.func if type(each) is functools.partial else each

@@ -26,7 +26,8 @@ def lost_code(was: Fingerprint, now: Fingerprint) -> Iterator[str]:
         yield f"no longer runs the custom rule of {names}" + (f", but that of {others}" if others else "")
     elif after < before:
         yield f"ran {before} custom rules and runs {after:d}, so fewer are checked"
-    if now.is_automatic and not was.is_automatic and was.edition == now.edition:
+    # One that gave no numbers may have raised before it came to differentiate.
+    if now.is_automatic and was.gradient and not was.is_automatic and was.edition == now.edition:
         yield "now comes from automatic differentiation, so hand-written code is no longer checked"
 
 

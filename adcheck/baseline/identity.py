@@ -86,7 +86,8 @@ def _sources(part: Any) -> Iterator[Source]:
         for key, member in sorted(vars(part).items()):
             function = member.fget if isinstance(member, property) else getattr(member, "__func__", member)
             # What Python adds to a class depends on its version.
-            if inspect.isfunction(function) and not key.startswith(("__annotate", "__replace")):
+            is_own = inspect.isfunction(function) and function.__module__ == part.__module__
+            if is_own and not key.startswith("__annotate"):
                 yield from _sources(function)
     elif (code := getattr(inspect.unwrap(part), "__code__", None)) and code.co_filename != "<string>":
         yield Source(code.co_name, code.co_filename, code.co_firstlineno)

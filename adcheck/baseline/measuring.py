@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from adcheck.backends import open_backend, registry
 from adcheck.backends.base import Backend, CustomRule
 from adcheck.baseline.arguments import are_repeated, input_readings
-from adcheck.baseline.authorship import engine_rules, identities, is_automatic
+from adcheck.baseline.authorship import Watch, engine_rules, identities
 from adcheck.baseline.bounds import bounds_of
 from adcheck.baseline.constants import Constants, without
 from adcheck.baseline.derivatives import Derivatives
@@ -185,10 +185,12 @@ class _Point:
                 integers = next((each.integers for each in seen if each.integers and not self._is_random), {})
                 Extras(called, self._order).add_outputs(shared, integers, unit)
         derivatives = Derivatives(self._problem, value.is_numb)
+        is_hand_written = registry.get(self._backend.name).is_hand_written
         fingerprints = []
         for check, own, spare in zip(checks, seen, seconds, strict=True):
             rtol = next(each for each in (own.rtol, self._problem.rtol, DOUBLE_RTOL) if each is not None)
             found = replace(shared, rtol=rtol)
+            watch = Watch(self._backend, check.derivative) if is_hand_written else None
             unresolved = check.too_small if check.status in PASSING else 0
             if plain and self._was_compared(check):
                 found = plain.added_to(found, check, spare)
@@ -203,7 +205,9 @@ class _Point:
                 with suppress(Exception):  # likewise
                     called = called or self._first()
                     found.misfit = Extras(self._for(check, called), self._order).misfit(check.derivative)
-            self._add_authors(found, check, own, called)
+            found.is_automatic = bool(watch and called and watch.conclude(called))
+            found.custom = self._rules(check, own, called) if check.rules else []
+            found.raised = own.raised if check.reason == "raised as expected" else []
             fingerprints.append(replace(found, refused=self._refused(own.refusals)))
         readings, bounds = constants.readings(), self._bounds()
         for check, found in zip(checks, fingerprints, strict=True):
@@ -215,14 +219,10 @@ class _Point:
                 trials=check.searched.taken if check.searched else {},
             )
 
-    def _add_authors(self, found: Fingerprint, check: Check, own: _Seen, first: FirstOrder | None) -> None:
-        registration, rules = registry.get(check.backend), own.rules
-        if first and registration.is_hand_written:
-            found.is_automatic = is_automatic(first, check.derivative)
-        elif first and registration.uses_engine and check.rules:
-            rules = engine_rules(self._for(check, first), check.derivative)
-        found.custom = identities(rules, check.rules)
-        found.raised = own.raised if check.reason == "raised as expected" else []
+    def _rules(self, check: Check, own: _Seen, first: FirstOrder | None) -> list[Identity]:
+        if first and registry.get(check.backend).uses_engine:
+            return identities(engine_rules(self._for(check, first), check.derivative), check.rules)
+        return identities(own.rules, check.rules)
 
     def _bounds(self) -> Bounds:
         if not self._problem.search:

@@ -1,13 +1,16 @@
 """Edits that keep every number, and change whose code makes the claim or raises the error."""
 
 import cProfile
+import dataclasses
 import sys
 import textwrap
+import typing
 
 import numpy as np
 import pytest
 
 import adcheck
+from adcheck.baseline.identity import digest_of
 from adcheck.baseline.running import measured_call
 
 X = "function: model:f\ninputs: {x: [0.5, 1.2, 2]}\n"
@@ -71,6 +74,13 @@ def test_a_known_failure_is_not_mended_by_leaving_it_out(edited):
     judge = edited(X + "gradient: model:g", f"import adcheck\n{BY_HAND} + 1")
     assert judge(" + 1", "") == (0, "")
     assert AUTOMATIC in judge("2 * x + 1", "adcheck.grad(f)(x)")[1]
+
+
+def test_an_automatic_gradient_that_raised_may_be_mended(edited):
+    judge = edited(
+        X + "gradient: model:g", f"import adcheck\n{BY_HAND.replace('2 * x', 'adcheck.grad(typo)(x)')}"
+    )
+    assert judge("typo", "f") == (0, "")
 
 
 def test_a_profiler_goes_on():
@@ -144,6 +154,22 @@ def test_a_rule_in_a_scenario_s_code(project, record, gate):
     record(project.write("a.yaml", suite))
     assert gate(project.write("a.yaml", suite.replace("fused", "quick"))) == (0, [])
     assert gate(project.write("a.yaml", suite.replace("function: fused", "function: simple")))[0] == 1
+
+
+class Sized(typing.Protocol):
+    def size(self): ...
+
+
+@dataclasses.dataclass(order=True)
+class Tile:
+    rows: int = 4
+
+    def __str__(self):
+        return f"{self.rows!r} rows"
+
+
+def test_a_digest_is_the_same_in_every_python():
+    assert [digest_of([each]) for each in (Sized, Tile, np.float32)] == [2497220354, 49790051, 0]
 
 
 GUARDS = """

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -144,6 +145,12 @@ def test_an_update_learns_an_edit_so_that_a_renaming_may_follow(edited, record):
     assert judge("x + x", "2 * x") == (0, "")
     record("a.yaml")
     assert judge(old, new) == (0, "")
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="annotations are evaluated at once")
+def test_a_constructor_whose_annotation_is_undefined(edited):
+    judge = edited(HOW, OBJECTS.replace("way=0", "way: Missing = 0") + "HOW = Plain(way=1)")
+    assert "`how.way`" in judge("way=1", "way=2")[1]
 
 
 def test_a_keyword_that_is_no_longer_bound(edited):
