@@ -94,7 +94,7 @@ class Allowances:
         allowed = DISTINCT * rounding
         if self.probe.is_noisy and len(self.probe.point) > 1:
             allowed = np.maximum(allowed, max(self.nudge, SINGLE_EPSILON) * self._ranges[outputs])
-        return is_flat * allowed / np.minimum(distance, max(line.span, 1))
+        return is_flat * allowed / np.minimum(distance, max(line.span, self.probe.sizes.max(), 1))
 
     @functools.cached_property
     def _ranges(self) -> Vector:

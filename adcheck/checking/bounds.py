@@ -16,6 +16,8 @@ class Bounds(NamedTuple):
     faint_blur: Vector  # and in its smallest
     shortfall: float  # above 1, some output was measured far less sharply than a full step allows
     is_exact: bool  # every output's bound is negligible
+    # As `shortfall`, but a step counts only until the rounding of its own move outgrows the noise.
+    bluntness: float
     is_stationary: bool = False
 
 
@@ -24,8 +26,10 @@ def bounds_from(comparer: Comparer, readings: list[Reading], safety: float = 1.0
     each = [_bounds(comparer, reading, safety) for reading in readings]
     if len(each) == 1:
         return each[0]
-    blur, faint, shortfall, is_exact, is_stationary = zip(*each, strict=True)
-    return Bounds(np.max(blur, 0), np.max(faint, 0), max(shortfall), all(is_exact), all(is_stationary))
+    blur, faint, shortfall, is_exact, bluntness, is_stationary = zip(*each, strict=True)
+    return Bounds(
+        np.max(blur, 0), np.max(faint, 0), max(shortfall), all(is_exact), max(bluntness), all(is_stationary)
+    )
 
 
 def _bounds(comparer: Comparer, reading: Reading, safety: float) -> Bounds:
@@ -36,10 +40,14 @@ def _bounds(comparer: Comparer, reading: Reading, safety: float) -> Bounds:
     scales, probe = RESOLVED * comparer.probe.magnitude + moves, comparer.probe
     negligible = NEGLIGIBLE * scales + smallest_number(probe.epsilon) / probe.epsilon
     allowed = np.maximum(negligible, BLUNT * probe.precision * (probe.magnitude + moves))
-    shortfall = np.fmin(
-        MARGIN * slope.error / allowed, FULL_STEP / MARGIN / np.maximum(slope.step, slope.reach)
+    by_error, by_step = (
+        MARGIN * slope.error / allowed,
+        FULL_STEP / MARGIN / np.maximum(slope.step, slope.reach),
     )
-    bounds = Bounds(blur, faint, float(shortfall.max()), bool((hidden <= negligible).all()))
+    shortfall, bluntness = (
+        float(np.fmin(by_error, each).max()) for each in (by_step, by_step * slope.floor / probe.noise)
+    )
+    bounds = Bounds(blur, faint, shortfall, bool((hidden <= negligible).all()), bluntness)
     if (blur <= ADEQUATE).all():
         return bounds
 

@@ -4,7 +4,6 @@ A pass is safe from noise that was underestimated, since the gap itself is part 
 not, so a gap must survive each of the other things that could have caused it.
 """
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -12,15 +11,19 @@ import numpy as np
 
 from adcheck.checking.allowances import Allowances
 from adcheck.checking.comparing import Comparer, Reading
-from adcheck.checking.faces import search_faces
+from adcheck.checking.faces import Faces, search_faces
 from adcheck.checking.ledger import Doubt, WrongEntry
+from adcheck.checking.staircases import (
+    is_the_slope_beyond_cancellation,
+    is_the_slope_of_a_tread,
+    is_the_slope_of_binary_stairs,
+)
 from adcheck.differences.climbing import Goal
 from adcheck.differences.line import Line, rungs_in
 from adcheck.differences.slopes import Slope
-from adcheck.differences.switches import ends_in_a_jump, learn_switch
+from adcheck.differences.switches import learn_switch
 from adcheck.differences.thresholds import (
     BEYOND_DOUBT,
-    COARSE,
     CONVICTING,
     DISTINCT,
     FEW,
@@ -34,7 +37,7 @@ from adcheck.differences.thresholds import (
     TREADS,
 )
 from adcheck.differences.vectors import Vector
-from adcheck.precision import is_double, smallest_number
+from adcheck.precision import smallest_number
 
 
 class Outcome(NamedTuple):
@@ -69,14 +72,7 @@ class Court:
         if not (gaps > slope.error).any() and not reading.gap.bands:
             return Outcome(reading)
 
-        # A term that is computed in low precision stays put under short steps, which then agree on a
-        # slope that leaves it out. So step as far as it takes for the gap to add up to many treads.
-        treads = TREADS * ROUNDING_OF_VALUE * np.maximum(self.probe.magnitude, 1)
-        needed = (treads / (gaps * line.span))[gaps > slope.error].max(initial=0)
-        goal = Goal(
-            step=max(needed, FULL_STEP if needed > slope.step.min() / RATIO else self.probe.first_step),
-            outputs=gaps > slope.error,
-        )
+        goal = self._goal(line, slope, gaps)
         self.probe.reopen_bump(entry)
         reading = self.comparer.read(line, goal)
         slope = _per_unit(reading)
@@ -90,7 +86,21 @@ class Court:
             return Outcome(reading)
         if self._is_a_solvers_error(line, reading.slope, got, gaps, accused):
             return self.hear(line, self.comparer.read(line, goal))
+        return self._judge(line, reading, got, gaps, accused)
 
+    def _goal(self, line: Line, slope: Slope, gaps: Vector) -> Goal:
+        """A term that is computed in low precision stays put under short steps, which then agree on a
+        slope that leaves it out. So step as far as it takes for the gap to add up to many treads."""
+        treads = TREADS * ROUNDING_OF_VALUE * np.maximum(self.probe.magnitude, 1)
+        needed = (treads / (gaps * line.span))[gaps > slope.error].max(initial=0)
+        return Goal(
+            step=max(needed, FULL_STEP if needed > slope.step.min() / RATIO else self.probe.first_step),
+            outputs=gaps > slope.error,
+        )
+
+    def _judge(self, line: Line, reading: Reading, got: Vector, gaps: Vector, accused: Vector) -> Outcome:
+        """The `accused` gaps are real. The claim's rounding, a kink or stairs may still explain them."""
+        entry, slope = int(line.entries[0]), _per_unit(reading)
         outputs = np.flatnonzero(accused & np.isfinite(got))
         allowed, is_isolated = self.allowances.for_entry(line, reading, outputs, got[outputs], gaps[outputs])
         is_large = gaps[outputs] > allowed
@@ -101,34 +111,42 @@ class Court:
         claim_jumps = is_isolated[is_large].any() or not is_steady.all()
         tested = outputs[~is_steady]
         is_steady[~is_steady] = self.allowances.rounding.breaks_down(reading, tested, gaps[tested])
-        if len(outputs) == np.count_nonzero(accused) > 0 and (claim_jumps or np.any(slope.width)):
+        is_kinked, faces = slope.width + np.zeros(len(got)) > 0, Faces(are_many=True)
+        if len(outputs) == np.count_nonzero(accused) > 0 and (claim_jumps or is_kinked.any()):
             faces = search_faces(self.comparer, line, reading, outputs, got)
             if faces.widened:
                 return Outcome(faces.widened)
             # At a kink that shows, a claim that jumps describes no hidden feature.
-            is_kinked = (slope.width + np.zeros(len(got)))[outputs] > 0
-            is_steady = is_kinked | (is_steady & (not faces.are_many))
+            is_steady = (is_kinked[outputs] & (not faces.is_a_saddle)) | (is_steady & (not faces.are_many))
         unsteady = outputs[~is_steady]
         accused[unsteady] = False
-        moves = np.maximum(self.comparer.moves, np.abs(reading.slope.value))
-        # An entry may be tiny by chance, so a slope that it does have counts over the others' size.
-        effects = np.maximum(gaps * line.span, np.minimum(gaps, np.abs(slope.value)) * self.probe.sizes.max())
-        is_unexplained = (effects > RESOLVED * moves + reading.slope.floor)[unsteady].any()
-        if accused.any() and self._is_the_slope_of_a_tread(line, reading.slope, got, accused):
+        if accused.any() and is_the_slope_of_a_tread(line, reading.slope, got, accused):
             return Outcome(reading, doubt="staircase")
-        on_stairs = self._is_the_slope_of_binary_stairs(line, slope, got, accused)
-        on_stairs |= self._is_the_slope_beyond_cancellation(line, reading.slope, got, accused)
+        on_stairs = is_the_slope_of_binary_stairs(line, slope, got, accused, self.nudge)
+        on_stairs |= is_the_slope_beyond_cancellation(line, reading.slope, got, accused)
         if on_stairs.any() and not (accused := accused & ~on_stairs).any():
             return Outcome(reading, doubt="staircase")
 
         expected = slope.value + np.clip(np.nan_to_num(got - slope.value), -slope.width, slope.width)
         wrong = [
-            WrongEntry(entry, output, got[output] + 0.0, expected[output] + 0.0, slope.error[output])
+            WrongEntry(
+                entry,
+                output,
+                got[output] + 0.0,
+                expected[output] + 0.0,
+                slope.error[output],
+                is_at_a_plain_kink=bool(is_kinked[output]) and not faces.are_many,
+            )
             for output in sorted(np.flatnonzero(accused).tolist(), key=lambda output: -gaps[output])
         ]
-        return Outcome(
-            reading, wrong, np.where(accused, expected, got), "unsteady" if is_unexplained else None
-        )
+        doubt: Doubt | None = "unsteady" if self._matters(line, reading, gaps)[unsteady].any() else None
+        return Outcome(reading, wrong, np.where(accused, expected, got), doubt)
+
+    def _matters(self, line: Line, reading: Reading, gaps: Vector) -> Vector:
+        slopes = np.abs(reading.slope.value)
+        # An entry may be tiny by chance, so a slope that it does have counts over the others' size.
+        effects = np.maximum(gaps * line.span, np.minimum(gaps, slopes / line.span) * self.probe.sizes.max())
+        return effects > RESOLVED * np.maximum(self.comparer.moves, slopes) + reading.slope.floor
 
     def _shows_again(self, line: Line, got: Vector, slope: Slope, accused: Vector) -> Vector:
         """Other steps have other rounding errors, and must show the same gap.
@@ -173,61 +191,6 @@ class Court:
             return False
         holds_there = DISTINCT * np.abs(line.fit(rung, 0).slope / line.span - got) < gaps
         return learn_switch(line, slope, rung, accused & holds_there)
-
-    def _is_the_slope_of_a_tread(self, line: Line, slope: Slope, got: Vector, accused: Vector) -> bool:
-        """Jumps that were taken for rounding may be meant, if they are coarse and no floats make them.
-
-        The claim is then right if it is the slope between two of them.
-        """
-        probe, gaps = self.probe, np.abs(got * line.span - slope.value)[accused]
-        is_coarse = slope.floor > ROUNDING_OF_VALUE * np.maximum(probe.magnitude, 1) / MARGIN
-        # A sawtooth, such as a remainder, is all jumps however small it is, and long steps see no slope.
-        is_coarse |= (slope.floor > RESOLVED * np.abs(probe.value)) & (
-            np.abs(slope.value) <= RESOLVED * np.abs(got * line.span)
-        )
-        if not (is_double(probe.epsilon) and is_coarse[accused].all()):
-            return False
-        least = np.maximum(COARSE * probe.epsilon * probe.magnitude, slope.floor / COARSE)
-        if (line.quantum(0, 0) > least)[accused].any():
-            return False
-        step = float((slope.floor[accused] / gaps).min()) / DISTINCT**2
-        treads = np.array([line.change(sign * step) / (sign * step) for sign in (1, -1)])
-        return bool((np.abs(treads - got * line.span).min(0)[accused] < RESOLVED * gaps).all())
-
-    def _is_the_slope_of_binary_stairs(
-        self, line: Line, slope: Slope, got: Vector, accused: Vector
-    ) -> Vector:
-        """In low precision, large terms that cancel leave jumps as coarse as those of a grid that is meant.
-
-        Both are a power of two under 1. So a claim that is the slope of the stairs may be right.
-        """
-        on_tread = accused & (np.abs(slope.value) <= slope.error) & (not is_double(self.probe.epsilon))
-        if not on_tread.any():
-            return on_tread
-        rung = math.ceil(rungs_in(1 / min(line.span, 1) / line.step(0)))
-        fit, quantum, claimed = line.fit(rung, 0), line.quantum(rung, 0), got * line.span
-        is_coarse = (quantum > DISTINCT * self.probe.epsilon * (self.probe.magnitude + fit.size)) & (
-            quantum < 1
-        )
-        return on_tread & is_coarse & (MARGIN * np.abs(fit.slope - claimed) < np.abs(claimed))
-
-    def _is_the_slope_beyond_cancellation(
-        self, line: Line, slope: Slope, got: Vector, accused: Vector
-    ) -> Vector:
-        """At a tiny input, terms near 1 that cancel leave a coarse staircase, as in `(1 - cos(x)) / x`.
-
-        The slope of the stairs then shows only over the steps that an input of 1 would take.
-        """
-        step = self.probe.first_step / line.span
-        accused = accused & (slope.reach < step / RATIO) & (got != 0) & (step > 1)
-        if not accused.any():
-            return accused
-        rung, claimed = round(rungs_in(step / line.step(0))), got * line.span
-        gaps = np.abs(claimed - slope.value)
-        accused &= np.abs(line.fit(rung, 0).slope - claimed) < RESOLVED * np.minimum(gaps, np.abs(claimed))
-        for output in np.flatnonzero(accused)[:1]:
-            accused &= ends_in_a_jump(line, slope, output, gaps[output], line.step(rung))
-        return accused
 
     def _is_steady(
         self, entry: int, reading: Reading, outputs: np.ndarray, got: Vector, gaps: Vector

@@ -44,7 +44,8 @@ def inquire(
             return inquire(comparer, budget, watcher, entries)
         if ledger.acquitted and not (ledger.wrong or probe.scatter) and varies(comparer, ledger.acquitted):
             ledger.nonlinearity = "varies"
-        if survey.kinks and not (ledger.wrong or ledger.doubts or ledger.is_owed.any()):
+        is_defined = set(ledger.doubts.values()) <= {"unsteady"}
+        if survey.kinks and is_defined and not (ledger.wrong or ledger.is_owed.any()):
             _check_kinks(survey, budget)
     except OutOfBudget:
         if not (ledger.wrong or ledger.is_owed.any()):

@@ -26,6 +26,7 @@ class WrongEntry(NamedTuple):
     expected: float
     uncertainty: float
     note: str = ""
+    is_at_a_plain_kink: bool = False  # one of two faces, whose slopes bound every valid claim
 
 
 class Ledger:

@@ -8,7 +8,16 @@ from adcheck.checking.claim import Claim
 from adcheck.checking.comparing import Comparer
 from adcheck.checking.ledger import Nonlinearity, WrongEntry
 from adcheck.differences.probe import natural_lengths
-from adcheck.differences.thresholds import CLEAN, DISTINCT, MOST_LISTED, NEGLIGIBLE, NUDGES, RATIO, RESOLVED
+from adcheck.differences.thresholds import (
+    CLEAN,
+    DISTINCT,
+    FAINTEST_FEATURE,
+    MOST_LISTED,
+    NEGLIGIBLE,
+    NUDGES,
+    RATIO,
+    RESOLVED,
+)
 from adcheck.differences.vectors import Vector, random_weights, typical
 from adcheck.precision import SINGLE_EPSILON, smallest_number
 
@@ -43,14 +52,14 @@ def nonlinearity(comparer: Comparer) -> tuple[Nonlinearity, list[WrongEntry]]:
     kind: Nonlinearity = "ignores" if np.array_equal(halved[wrong], whole[wrong]) else "not linear"
     if not np.array_equal(product(seed)[wrong], whole[wrong], equal_nan=True):
         kind = "varies"
-    elif np.abs(got - expected)[wrong].max() <= _rounding(comparer, product, seed, whole):
+    elif (np.abs(got - expected) <= _rounding(comparer, product, seed, whole))[wrong].all():
         return "", []
     elif kind == "not linear" and np.nan_to_num(product(0 * seed)[wrong]).any():
         kind = "offset"
     return kind, _entries(claim, seed, wrong, got, expected) if pull else []
 
 
-def _rounding(comparer: Comparer, product: Callable[[Vector], Vector], seed: Vector, whole: Vector) -> float:
+def _rounding(comparer: Comparer, product: Callable[[Vector], Vector], seed: Vector, whole: Vector) -> Vector:
     """Where all its terms cancel, as for a constant function, a product is nothing but rounding.
 
     That shows when the seed's last bits change, or else lies below the rounding of the outputs themselves.
@@ -58,8 +67,11 @@ def _rounding(comparer: Comparer, product: Callable[[Vector], Vector], seed: Vec
     rounding, probe = comparer.claim.rounding, comparer.probe
     factors = (1 + nudge * min(rounding, SINGLE_EPSILON) * RATIO for nudge in NUDGES)
     scatter = max(np.nan_to_num(np.abs(product(k * seed) / k - whole), posinf=0).max() for k in factors)
-    slope = probe.magnitude.max() / natural_lengths(probe.sizes).max()
-    return DISTINCT * max(scatter, min(rounding, SINGLE_EPSILON) * slope)
+    # A seed near 1 is many lengths of an input in small units.
+    magnitude, lengths = probe.magnitude, comparer.lengths
+    slopes = magnitude.max() / lengths if comparer.claim.linear.pull else magnitude / lengths.min()
+    slopes = np.maximum(slopes, magnitude.max() / natural_lengths(probe.sizes).max())
+    return DISTINCT * np.maximum(scatter, np.clip(rounding, FAINTEST_FEATURE, SINGLE_EPSILON) * slopes)
 
 
 def varies(comparer: Comparer, entries: list[int]) -> bool:

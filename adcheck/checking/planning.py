@@ -77,7 +77,7 @@ class Planner:
                 is_open &= ~is_owed
 
         # An input that is zero, or small beside the others or beside 1, may range far beyond its length.
-        covered = OTHER_UNITS * self.comparer.lengths[entries] / min(bounds.shortfall, 1)
+        covered = OTHER_UNITS * self.comparer.lengths[entries] / min(bounds.bluntness, 1)
         is_unscaled = (self.probe.sizes[entries] <= RESIDUE) | (covered < self.probe.sizes.max())
         if not self.is_gradient:
             is_open |= (is_unscaled & (not bounds.is_exact)) | (covered < max(self.probe.sizes.max(), 1))

@@ -25,6 +25,7 @@ from adcheck.differences.thresholds import (
     COARSE,
     DISTINCT,
     FAINTEST_FEATURE,
+    HALVINGS,
     LOUDEST_NOISE,
     MANY,
     MARGIN,
@@ -116,7 +117,7 @@ def learn_noise(window: Window, rough: Vector, is_anchored: Vector) -> bool:
     # Far up a parabola, a wave is so fast that it looks like noise. That says nothing of the point.
     is_far_up = fit.bend > COARSE * probe.magnitude + DISTINCT * np.abs(fit.slope) * step
     tested = undecided = rough & ~noisy & (is_tiny | ((is_small | is_moderate) & ~is_far_up))
-    on_treads, spacing = np.zeros(len(move), bool), CLOSE_TWIN * step
+    (on_treads, by_a_jump), spacing = np.zeros((2, len(move)), bool), CLOSE_TWIN * step
     if tested.any():
         # The closest twins whose rise stands out from the rounding.
         closest = DISTINCT**2 * float(
@@ -127,7 +128,8 @@ def learn_noise(window: Window, rough: Vector, is_anchored: Vector) -> bool:
         rises, scatter, is_wild, jumps = _rises(window, spacing, floor)
         is_close = (is_near | (is_small & (step <= 1))) & (spacing <= CLOSE_TWIN * step)
         noisy |= undecided & is_close & is_wild & (is_tiny | is_small | (spacing <= TWIN_GROWTH * grain))
-        noisy |= undecided & is_tiny & (jumps > 0)
+        by_a_jump |= undecided & ~noisy & is_tiny & (jumps > 0)
+        noisy |= by_a_jump
         if (is_steep := undecided & ~noisy & is_tiny & is_close & (MARGIN * scatter > fit.misfit)).any():
             # One twin straddles a jump, or stands on a steep wall, where half the way gives half the rise.
             halves = _rises(window, spacing / 2, floor).sizes
@@ -139,6 +141,11 @@ def learn_noise(window: Window, rough: Vector, is_anchored: Vector) -> bool:
         # Those treads may be far finer than whatever made the misfit.
         _, scatter, _, jumps = _rises(window, CLOSE_TWIN * step, floor)
         noisy |= on_treads & ((jumps > 1) | (MARGIN * scatter > fit.misfit))
+
+    # From far off, a sharp softmax looks like one jump too.
+    is_lone = by_a_jump & (move == 0) & (fit.misfit > COARSE * floor)
+    if is_lone.any() and not _has_a_jump(window, int(np.argmax(np.where(is_lone, fit.misfit / floor, 0)))):
+        noisy &= ~is_lone
 
     # An output that barely moves along this line is still rounded like the others that share its quantum.
     noisy |= rough & (fit.misfit <= MARGIN * quantum) & np.isin(quantum, quantum[noisy])
@@ -159,6 +166,24 @@ def _is_a_count(quantum: Vector, probe: Probe) -> Vector:
     # A few whole numbers may all be even by chance.
     is_whole = (quantum >= 1) & (quantum < DISTINCT)
     return is_whole & (quantum > ROUNDING_OF_VALUE * magnitude) & (quantum < HALF_EPSILON / 2 * magnitude)
+
+
+def _has_a_jump(window: Window, output: int) -> bool:
+    """Whether a rise like the misfit is left, however often the way to the farthest value is halved."""
+    line, rung, side = window
+    stencil, least = STENCILS[side], line.fit(rung, side).misfit[output] / DISTINCT
+    values = [line.change_at(rung + below, sign)[output] for below, sign in stencil.nodes]
+    node = int(np.argmax(np.abs(values)))
+    (low, behind), (high, ahead) = (0.0, 0.0), (stencil.places[node] * line.step(rung), values[node])
+    for _ in range(HALVINGS):
+        value = line.change(middle := (low + high) / 2)[output]
+        if abs(value - behind) > abs(ahead - value):
+            high, ahead = middle, value
+        else:
+            low, behind = middle, value
+        if not abs(ahead - behind) > least:
+            return False
+    return True
 
 
 def _rises(window: Window, spacing: float, floor: Vector) -> Rises:

@@ -5,6 +5,7 @@ differences agree on a slope that includes that error. The jump shows them to ha
 """
 
 import functools
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -40,13 +41,8 @@ def learn_switch(line: Line, slope: Slope, rung: int, outputs: Vector) -> bool:
     def departure(step: float) -> Vector:
         return (line.change(step) - line.change(-step)) / 2 - slope.value * step
 
-    def is_within(share: float, step: float) -> bool:
-        return bool(abs(departure(step)[at]) < share * gaps[at] * step)
-
-    # The error may also change smoothly on the way, so one crossing does not always find a jump.
-    for share in (1 / DISTINCT, 1 / 2, 1 - 1 / DISTINCT):
-        low, high = last_to_hold(functools.partial(is_within, share), float(slope.reach[at]), longest)
-        jumps, errors = np.abs(departure(high) - departure(low)), gaps * high
+    for step, jumps in _crossings(departure, at, gaps[at], float(slope.reach[at]), longest):
+        errors = gaps * step
         noisy = (
             outputs & (jumps > DISTINCT * slope.floor + errors / DISTINCT**2) & (jumps + errors <= rounding)
         )
@@ -58,14 +54,31 @@ def learn_switch(line: Line, slope: Slope, rung: int, outputs: Vector) -> bool:
 
 def ends_in_a_jump(line: Line, slope: Slope, output: int, gap: float, longest: float) -> bool:
     """Whether `slope` is that of one tread. The mean slope over the `longest` step is off it by `gap`."""
+    side = np.broadcast_to(slope.side, slope.value.shape)[output] or 1
 
-    def departure(step: float) -> float:
-        return float((line.change(step) - slope.value * step)[output])
+    def departure(step: float) -> Vector:
+        return line.change(side * step) - slope.value * side * step
 
-    shortest = float(slope.step[output]) / DISTINCT
-    low, high = last_to_hold(lambda step: abs(departure(step)) < gap * step / DISTINCT**2, shortest, longest)
-    jump = abs(departure(high) - departure(low))
-    return bool(jump > gap * high / DISTINCT**2 + DISTINCT * slope.floor[output])
+    return any(
+        jumps[output] > DISTINCT * slope.floor[output] + gap * step / DISTINCT**2
+        for step, jumps in _crossings(departure, output, gap, float(slope.step[output]) / DISTINCT, longest)
+    )
+
+
+def _crossings(
+    departure: Callable[[float], Vector], output: int, gap: float, shortest: float, longest: float
+) -> Iterator[tuple[float, Vector]]:
+    """Steps where the mean slope of `output` has closed a share of the `gap`, and all the jumps there.
+
+    The slope may also change smoothly on the way, so one crossing does not always find a jump.
+    """
+
+    def is_within(share: float, step: float) -> bool:
+        return bool(abs(departure(step)[output]) < share * gap * step)
+
+    for share in (1 / DISTINCT, 1 / 2, 1 - 1 / DISTINCT):
+        low, high = last_to_hold(functools.partial(is_within, share), shortest, longest)
+        yield high, np.abs(departure(high) - departure(low))
 
 
 def jumps_of_a_pull(line: Line, output: int) -> Vector:

@@ -207,3 +207,20 @@ def test_a_tiny_input_among_stationary_ones_is_followed_over_its_own_range(seed)
         return adcheck.check(misfit, point, gradient=gradient, seed=seed).status
 
     assert (status(mask), status(1)) == ("pass", "fail")
+
+
+@pytest.mark.parametrize("seed", [5, 17, 21, 25, 32])
+def test_long_steps_do_not_clear_a_tiny_input_while_the_others_bury_it(seed):
+    """Single precision rounds the others' move too, however long the step."""
+    rng = np.random.default_rng(seed)
+    units = 2.0 ** rng.integers(-20, 21, 200)
+    x = (rng.normal(size=200) * np.where(rng.random(200) < 0.3, 1e-9, 1) * units).astype("f4")
+    is_linked = np.eye(200) + (rng.random((200, 200)) < 0.01)
+    matrix = (is_linked * 10 ** rng.uniform(-4, 1, (200, 200)) / units).astype("f4")
+    tiny, usual = np.abs(x / units).argmin(), np.abs(matrix @ x).argmax()
+    claim = matrix.astype("f8")
+    claim[usual, tiny] += 0.01 / units[tiny]
+    result = adcheck.check(
+        lambda x: (matrix @ x.astype("f4")).astype(x.dtype), x, jacobian=lambda x: claim, seed=seed
+    )
+    assert cells(result) == [(usual, tiny)]

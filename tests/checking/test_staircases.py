@@ -128,3 +128,57 @@ def test_rounding_that_large_units_make_whole_is_no_count(unit):
 
     x = np.random.default_rng(0).uniform(0.01, 0.05, 60)
     assert adcheck.check(f, x, jvp=lambda x, t: scales * t).status == "pass"
+
+
+# Each loses its digits near zero. The derivative is the start of its series.
+CANCELLING = {
+    "cosine": (lambda x: (1 - np.cos(x)) / x**2, lambda x: -x / 12),
+    "sine": (lambda x: (x - np.sin(x)) / x**3, lambda x: -x / 60),
+    "root": (lambda x: (np.sqrt(1 + x * x) - 1) / x**2, lambda x: -x / 4),
+    "exponential": (lambda x: (np.exp(x) - 1 - x) / x**2, lambda x: 1 / 6 + x / 12),
+    "Bernoulli": (lambda x: 1 / (np.exp(x) - 1) - 1 / x, lambda x: 1 / 12 - x**2 / 240),
+}
+
+
+@pytest.mark.parametrize("size", [1e-6, 1e-7, 1e-8, 1e-10])
+@pytest.mark.parametrize("name", CANCELLING)
+def test_the_slope_of_one_tread_refutes_nothing_where_the_digits_are_lost(name, size):
+    function, derivative = CANCELLING[name]
+    for seed in range(3):
+        x = size * np.random.default_rng(seed).uniform(0.3, 2, 3)
+        assert adcheck.check(function, x, derivative=derivative, seed=seed).status != "fail"
+
+
+def test_a_tiny_entry_among_usual_ones_may_have_lost_its_digits():
+    def derivative(x):
+        return np.where(x < 1e-3, -x / 12, np.sin(x) / x**2 - 4 * np.sin(x / 2) ** 2 / x**3)
+
+    function, x = CANCELLING["cosine"][0], np.array([1.4, 0.8, 3.3e-8, 1.7])
+    assert adcheck.check(function, x, derivative=derivative).status == "inconclusive"
+    assert adcheck.check(function, x, derivative=lambda x: derivative(x) + (x < 1e-3) * 1e6).status == "fail"
+
+
+def test_single_precision_in_large_units_is_not_taken_for_a_count():
+    def total(x):
+        return np.float64((np.sin(x.astype("f4")).sum() + np.float32(40)) - np.float32(40)) * 2.0**18
+
+    x = np.array([0.3, 0.8, 1.1, -0.4], "f4")
+    assert adcheck.check(total, x, gradient=lambda x: np.cos(x) * 2**18).status != "fail"
+    assert adcheck.check(total, x, gradient=lambda x: np.cos(x) * 2**19).status != "pass"
+
+
+@pytest.mark.parametrize("seed", [7, 12, 24, 25, 36])
+def test_a_sharp_softmax_beside_a_constant_is_no_jump(seed):
+    rng = np.random.default_rng(seed)
+    x, matrix = rng.normal(size=40), 8 * rng.normal(size=(40, 40))
+    units = 2.0 ** rng.integers(-20, 21, 40)
+
+    def softmax(x):
+        powers = np.exp((logits := matrix @ (x / units)) - logits.max())
+        return powers / powers.sum()
+
+    def jvp(x, tangent):
+        p, moved = softmax(x), matrix @ (tangent / units)
+        return p * (moved - p @ moved)
+
+    assert adcheck.check(lambda x: softmax(x) + 100, x * units, jvp=jvp, seed=seed).status != "fail"

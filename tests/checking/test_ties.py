@@ -144,7 +144,7 @@ def test_a_slope_beyond_every_face_fails():
     assert adcheck.check(lambda x: np.abs(x).sum(), np.array([0.0, 1.0]), gradient=gradient).status == "fail"
 
 
-@pytest.mark.parametrize("seed", [81, 97])
+@pytest.mark.parametrize("seed", [81, 97, 504, 664, 741, 815, 968])
 def test_a_narrow_face_of_many_crossing_kinks_is_not_refuted(seed):
     rng = np.random.default_rng(seed)
     x, matrix, weights = 1.0 * rng.integers(-1, 2, 6), rng.integers(-1, 2, (8, 6)), rng.normal(size=8)
@@ -190,3 +190,23 @@ def test_a_tie_beside_a_larger_smooth_term(weight, shares):
 
     result = adcheck.check(lambda x: weight * x.max() + x @ x, np.array([4.0, 4, 1]), gradient=gradient)
     assert result.status == ("pass" if shares else "fail")
+
+
+@pytest.mark.parametrize(("count", "curvature"), [(72, 20), (300, 0), (300, 20), (1500, 20)])
+def test_one_face_of_a_rank_among_many_ties_passes(count, curvature):
+    rng = np.random.default_rng(count)
+    x, rank = np.where(rng.random(count) < 0.7, 0.125, rng.normal(size=count)), 2 * count // 5
+    order = rng.permutation(count)  # so no simple order breaks the tie
+
+    def gradient(x, share):
+        chosen = order[np.argsort(x[order], kind="stable")[rank]]
+        return share * (np.arange(count) == chosen) + 2 * curvature * (x - 3)
+
+    def status(share):
+        return adcheck.check(
+            lambda x: np.sort(x)[rank] + curvature * np.sum((x - 3) ** 2),
+            x,
+            gradient=lambda x: gradient(x, share),
+        ).status
+
+    assert (status(1), status(2)) == ("pass", "fail")
