@@ -82,24 +82,31 @@ def looks_wrong_at_a_kink(forward: Forward, derivatives: Sequence[str], rng: np.
     """
     first = [name for name in derivatives if name not in SECOND_ORDER]
     with contextlib.suppress(Exception), forward.backend.session():
-        return any(_overshoots_at_zeros(forward, name, rng) for name in first) or (
+        return any(_is_outside_at_zeros(forward, name, rng) for name in first) or (
             forward.first.inputs.epsilon <= SINGLE_EPSILON
             and not _Look(forward, rng, is_special=True, scales=True).agrees(first)
         )
     return False
 
 
-def _overshoots_at_zeros(forward: Forward, derivative: str, rng: np.random.Generator) -> bool:
-    """Whether the claim is steeper than either side, as the zeros move the way that it points."""
+def _is_outside_at_zeros(forward: Forward, derivative: str, rng: np.random.Generator) -> bool:
+    """Whether the claim is not between the two sides, as the zeros move up, or the way that it points."""
     own, truth = forward.first, forward.sharpest
     (pull, _), point = own.subject(derivative)[0].linear, truth.inputs.point
     if not pull or point.all():
         return False
     weights = own.output.layout.rounded(np.abs(random_weights(rng, len(own.value))), slice(None))
     claimed = pull(weights) * (point == 0)
-    step = forward.epsilon ** (1 / 3) * lengths_at(point) * np.sign(claimed)
-    rises = (weights @ (truth.evaluate(point + each) - truth.reference_value) for each in (step, -step))
-    return bool(claimed @ step > (1 + limits.MATERIAL) * max(map(abs, rises)))
+
+    def is_outside(signs: Vector) -> bool:
+        step = forward.epsilon ** (1 / 3) * lengths_at(point) * signs
+        ahead, behind = (
+            side * weights @ (truth.evaluate(point + side * step) - truth.reference_value) for side in (1, -1)
+        )
+        beyond = abs(2 * claimed @ step - ahead - behind) - abs(ahead - behind)
+        return bool(beyond > 2 * limits.MATERIAL * abs(claimed @ step))
+
+    return is_outside(np.sign(claimed)) or is_outside(np.abs(np.sign(claimed)))
 
 
 def looks_alike(

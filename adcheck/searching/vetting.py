@@ -26,7 +26,6 @@ from adcheck.searching.space import BATCH, Space, Trial
 _NUMERICAL = {"ArithmeticError", "LinAlgError", "_LinAlgError", "IndexError"}
 _REFUSALS = {"NotImplementedError", "AssertionError", "MissingRuleError", "MemoryError", "OutOfMemoryError"}
 _DISTINCT = 4  # error bars, between a slope and zero
-_NEAR = 0.01  # as a share of a step or of a gap
 _ENTRIES_TRIED = 4  # of each input
 
 
@@ -39,12 +38,6 @@ def _coordinate(layout: Layout, name: str, index: tuple[int, ...], part: str) ->
             place = flat if block.free is None else int(np.searchsorted(block.free, flat))
             return block.start + place * (1 + block.is_complex) + (part == "imag")
     return None
-
-
-def _overshoots(mismatch: Mismatch) -> bool:
-    """Beyond the steeper side of a kink, as when both branches count. No convention gives that."""
-    expected = mismatch.expected
-    return abs(expected) > _DISTINCT * mismatch.uncertainty and 1 < mismatch.got / expected < math.inf
 
 
 class Vetting:
@@ -70,7 +63,6 @@ class Vetting:
             bool(wrong)
             and self._is_beyond_rounding()
             and not self._counts_by_len(wrong[0])
-            and not self._holds_at_the_usual_size(wrong[0])
             and self._has_a_derivative(wrong)
         )
 
@@ -83,26 +75,6 @@ class Vetting:
             return False
         counts = {n for slot in self.space.slots for n in (slot.array.size, *slot.array.shape) if n > 1}
         return any(math.isclose(mismatch.got / mismatch.expected, n, rel_tol=limits.MATERIAL) for n in counts)
-
-    def _holds_at_the_usual_size(self, mismatch: Mismatch) -> bool:
-        """At a tiny entry the function may have lost its own digits, as `(exp(x) - 1) / x` has.
-
-        The claim is then the slope over the steps that the entry would take at its usual size.
-        """
-        truth = self.forward.sharpest
-        entry = self._entry(truth.inputs, mismatch)
-        output = 0 if truth.value.size == 1 else self._output(truth.output.layout, mismatch)
-        if entry is None or output is None or self.check.derivative in SECOND_ORDER or mismatch.note:
-            return False
-        point, size = truth.inputs.point, self.forward.epsilon ** (1 / 5) * self._usual(mismatch)
-        if not abs(point[entry]) < _NEAR * size:
-            return False
-        step = size * np.eye(1, len(point), entry)[0]
-        with contextlib.suppress(Exception), truth.backend.session():
-            ahead, behind = (truth.evaluate(truth.inputs.nearest(point + each)) for each in (step, -step))
-            miss = abs((ahead - behind)[output] / (2 * size) - mismatch.got)
-            return bool(miss < _NEAR * min(abs(mismatch.got), abs(mismatch.got - mismatch.expected)))
-        return False
 
     @cached_property
     def _usual_value(self) -> float:
@@ -219,7 +191,11 @@ class Vetting:
             return wrong[0].derivative not in SECOND_ORDER
         if not_finite and self.is_special and self.forward.epsilon > SINGLE_EPSILON:
             return False  # half precision is too coarse to show a kink
-        if self.texture == "kink" and not self.scene.problem.against and any(map(_overshoots, wrong)):
+        if (
+            self.texture == "kink"
+            and not self.scene.problem.against
+            and any(map(self._is_no_convention, wrong))
+        ):
             return True
         if self.texture == "kink":
             # An entry that has no slope of its own may rightly take that of a face nearby.
@@ -236,6 +212,17 @@ class Vetting:
         return any(
             self._texture(self._entry(self.forward.sharpest.inputs, each)) == "smooth" for each in tried
         )
+
+    def _is_no_convention(self, mismatch: Mismatch) -> bool:
+        """At a kink, zero is one. So is what the chain rule makes of those where many kinks cross, unless it
+        is beyond the steeper side, as when both branches count."""
+        got, expected, ledger = mismatch.got, mismatch.expected, self.scene.ledger
+        if not (got and math.isfinite(got)):
+            return False
+        entry = self._entry(self.forward.first.inputs, mismatch)
+        if ledger and any(each.is_at_a_plain_kink and each.entry == entry for each in ledger.wrong):
+            return True
+        return abs(expected) > _DISTINCT * mismatch.uncertainty and got / expected > 1
 
     def _is_degenerate(self, wrong: list[Mismatch]) -> bool:
         """A Gaussian of no width is flat only by way of `exp(-inf)`. A masked zero keeps the value."""

@@ -170,6 +170,18 @@ def test_a_kink_takes_any_convention_but_both_branches_at_once(at_zero, status):
     assert result.status == status
 
 
+@pytest.mark.parametrize("start", [VECTOR, np.random.default_rng(5).normal(size=40)])
+@pytest.mark.parametrize(("at_zero", "status"), [(1.25, "fail"), (0.625, "pass")])
+def test_both_branches_at_once_are_found_beside_a_slope_of_the_other_sign(start, at_zero, status):
+    def gradient(x):
+        return np.where(x == 0, at_zero, np.where(x > 0, 1, 0.25)) + 4 * (x - 1)
+
+    def loss(x):
+        return np.sum(np.maximum(x, x / 4) + 2 * (x - 1) ** 2)
+
+    assert adcheck.check(loss, start, gradient=gradient, search=True).status == status
+
+
 def test_a_tie_is_named_as_such_and_not_by_its_value():
     x = np.array([0.7, -1.3, 0.4, 1.9, -0.6])
     result = adcheck.check(lambda x: x.min(), x, gradient=lambda x: 1.0 * (x == x.min()), search=True)
