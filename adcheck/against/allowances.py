@@ -1,5 +1,6 @@
 """Further runs of the plain version, which widen or narrow what a kernel's roundings may explain."""
 
+import functools
 import math
 from collections.abc import Callable
 
@@ -10,14 +11,18 @@ from adcheck.against.errors import Glance
 from adcheck.against.runs import Key, PlainFailed, Point, Runs, Tensors
 from adcheck.against.tally import Excess, Tally
 from adcheck.against.thresholds import (
+    ALIGNED,
     EXTRA_DRAWS,
+    LARGEST_ARGUMENT,
     LIKE_PLAIN,
     OTHER_FORMULA,
     ROW_DRAWS,
+    ROW_ROUNDING,
     SENSITIVE,
     UNMODELLED,
 )
 from adcheck.backends.arrays import Array
+from adcheck.precision import EPSILONS
 
 
 class Allowances:
@@ -33,11 +38,18 @@ class Allowances:
             return tally.excess
 
     def allow_for_saved_results(self, key: Key, tally: Tally) -> None:
-        """Before a conviction for an error that stays, since their roundings may stay too."""
-        runs = self.runs
-        if not runs.is_half or key in self._allowed_for or self.excess(tally).persistent <= 1:
+        """Before a conviction, since their roundings may stay. Half precision's noise has their scatter."""
+        runs, excess = self.runs, self.excess(tally)
+        if key in self._allowed_for or (excess.persistent if runs.is_half else excess.worst) <= 1:
             return
         self._allowed_for.add(key)
+        if runs.is_half:
+            self._allow_for_rounded(key, tally)
+        elif not key[0]:
+            self._allow_for_recomputed(key, tally)
+
+    def _allow_for_rounded(self, key: Key, tally: Tally) -> None:
+        runs = self.runs
         squares = self._mean_square(key, runs.unmoved, runs.origin, tally.add_unmoved)
         squares = self._with_rows(key, tally, squares)
         single = runs.unrounded(runs.origin)[key]
@@ -45,6 +57,41 @@ class Allowances:
             tally.allow_for(
                 squares, squared(self.xp, OTHER_FORMULA * self._gap(key, single, self.truth[key]))
             )
+
+    def _allow_for_recomputed(self, key: Key, tally: Tally) -> None:
+        """A backward in fine precision may compute a result anew, as exp(s - lse).
+
+        Each row is then off by the rounding of its argument, which in the plain version cancels.
+        """
+        runs, shares = self.runs, self._passed_on
+        # An exponential turns an error in its argument into the same share of its result.
+        usual = max(float(np.median(rows)) for rows in shares.values())
+        moved = functools.partial(runs.with_rows_moved, most=self._of_argument(usual))
+        squares = self._mean_square(key, moved, runs.origin)
+        # The plain version may also read that result in a product, where it cannot be moved.
+        share = self._of_argument(min(usual, float(shares[key].max()))) / 2
+        with self.arrays.context():
+            in_product = squared(self.xp, share * self._gap(key, self.truth[key], 0))
+            tally.allow_for(self.xp.maximum(squares, in_product), 0 * squares)
+
+    def _of_argument(self, passed_on: float) -> float:
+        """The rounding of a sum, from the epsilons that one rounding of each of its terms passes on."""
+        return min(passed_on * min(passed_on, ALIGNED), LARGEST_ARGUMENT) * EPSILONS[self.runs.precision]
+
+    @functools.cached_property
+    def _passed_on(self) -> dict[Key, np.ndarray]:
+        """For the rows of each derivative, the epsilons by which one rounding of the inputs moves them."""
+        moved, shares = self.runs.with_inputs_moved(self.runs.origin), {}
+        with self.arrays.context():
+            for key, truth in self.truth.items():
+                if not key[0] and math.prod(truth.shape):
+                    parts = self._gap(key, moved[key], truth), self._gap(key, truth, 0)
+                    errors, truths = (
+                        Squares(self.arrays, squared(self.xp, each)).means.rows for each in parts
+                    )
+                    rows = np.sqrt(errors[truths > 0] / truths[truths > 0]) / EPSILONS["float32"]
+                    shares[key] = rows if rows.size else np.zeros(1)
+        return shares
 
     def draw_more_noise(self, tallies: dict[Key, Tally], worst: dict[Key, Point]) -> None:
         """Before any conviction, since all of the noise so far may have come from one lucky rounding."""
@@ -72,7 +119,7 @@ class Allowances:
         """The mean square that it makes in each derivative."""
         means = {key: 0.0 for key, truth in self.truth.items() if not key[0] and math.prod(truth.shape)}
         for _ in range(ROW_DRAWS):
-            found = self.runs.with_rows_moved(self.runs.origin)
+            found = self.runs.with_rows_moved(self.runs.origin, ROW_ROUNDING * EPSILONS[self.runs.precision])
             with self.arrays.context():
                 for key in means:
                     error = self._gap(key, found[key], self.truth[key])

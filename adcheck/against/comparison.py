@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from adcheck.against.calming import faults_at_calmer_inputs
 from adcheck.against.judging import Judge, Judged
 from adcheck.against.reporting import Drawing, report
 from adcheck.against.runs import Ordering, PlainFailed, Runs
@@ -59,8 +60,9 @@ def _compare(
         except PlainFailed as failed:
             _report_error(failed, check)
             return None
+        calm = faults_at_calmer_inputs(runs, judged)
     with runs.arrays.context():
-        drawing = report(judged, runs, check)
+        drawing = report(judged, runs, check, calm)
         check.fingerprint = Fingerprint(names=runs.names)
         if check.status == "fail" or backend.is_lenient:
             check.fingerprint.errors = _errors(_in_order(judged, runs), runs.arrays)

@@ -4,11 +4,15 @@ Where one rounding of the inputs moves the truth far, a wrong factor's error mov
 scatter. But the factor stays.
 """
 
+import math
+
 import numpy as np
 
 from adcheck.against.blocks import Squares, in_blocks, squared
 from adcheck.against.errors import Storage, squared_limits
+from adcheck.against.points import shrinkage
 from adcheck.against.thresholds import (
+    DRIFT,
     FACTOR,
     FEWEST_LOOKS,
     FITS,
@@ -46,28 +50,57 @@ class Factors:
         self._of_kernel.append(factors)
         self._misfit += float(squared(xp, error - float(factors[0]) * truth).mean())
 
-    def shares(self, unavoidable: np.ndarray) -> np.ndarray:
-        """Of each block's limit, given the mean squares that a right kernel's errors may persist at."""
-        looks, truths = len(self._of_kernel), np.maximum(self._truths, self._storage.least)
+    def shares(self, unavoidable: np.ndarray, single: float) -> tuple[float, float]:
+        """Of the worst block's limit, and of the whole tensor's if the kernel rounds no saved result.
+
+        Given the mean squares that a right kernel's errors may persist at, in those two cases.
+        """
+        looks = len(self._of_kernel)
         if looks < 2:
-            return np.zeros(1)
-        factors = np.mean(self._of_kernel, 0)
+            return 0.0, 0.0
+        factors, spread = self._steady()
+        limits = np.array([self._limits(factors[0], each) for each in (unavoidable, np.array([single]))])
+        shares = abs(factors) / np.maximum(limits, spread).clip(FACTOR * self._epsilon)
+        # A part that is all lost may be a saturated result, which only the size of its error can tell.
+        shares[:, (abs(factors + 1) < FITS) & (self._sizes < self._sizes[0])] = 0
+        # Among many blocks, some factor is the same at a few looks by chance.
+        needed = np.where(self._sizes == self._sizes[0], FEWEST_LOOKS, MOST_LOOKS)
+        shares = np.where(looks >= needed, shares, np.minimum(shares, 1))
+        return float(shares[0].max()), float(shares[1, 0])
+
+    def _steady(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each block, the factor that stays, and how large a one its scatter could leave by chance."""
+        found, looks = np.array(self._of_kernel), len(self._of_kernel)
+        factors, spread = found.mean(0), found.std(0, ddof=1)
+        if looks < MOST_LOOKS:
+            return factors, PERSISTENT.entry * spread
+        # A factor that is a function of the inputs drifts as they shrink, and that is no scatter. But only
+        # what it is at the given point counts, since the others may be beyond what the kernel is meant for.
+        shrinkages = np.array([shrinkage(look) for look in range(looks)])
+        centred = shrinkages - shrinkages.mean()
+        slopes = centred @ found / (centred @ centred)
+        at_origin = factors - slopes * shrinkages.mean()
+        about_line = (found - np.outer(centred, slopes)).std(0, ddof=2)
+        drifts = (about_line * DRIFT < spread) & (at_origin * factors > 0)
+        factors = np.where(drifts & (abs(at_origin) < abs(factors)), at_origin, factors)
+        return factors, PERSISTENT.entry * math.sqrt(MOST_LOOKS / looks) * np.where(
+            drifts, about_line, spread
+        )
+
+    def _limits(self, factor: float, unavoidable: np.ndarray) -> np.ndarray:
+        """For each block, the factor that rounding explains. `factor` is the whole tensor's."""
+        truths = np.maximum(self._truths, self._storage.least)
         # Roundings that differ from entry to entry make no factor, however large they are.
         coherent = (PERSISTENT.entry / PERSISTENT.whole) ** 2 * np.mean(np.square(self._of_saved_results), 0)
         # Nor do they leave each of many entries off by just the same share, unless they leave nothing.
-        may_be_lost = abs(factors[0] + 1) < FITS and unavoidable[0] > POOLED * truths[0]
+        may_be_lost = abs(factor + 1) < FITS and unavoidable[0] > POOLED * truths[0]
         if self._sizes[0] >= MANY and not may_be_lost:
-            coherent[0] = min(coherent[0], PERSISTENT.whole**2 * self._misfit / looks / truths[0])
+            misfit = self._misfit / len(self._of_kernel)
+            coherent[0] = min(coherent[0], PERSISTENT.whole**2 * misfit / truths[0])
         explained = np.minimum(unavoidable / truths, coherent) + self._storage.of(self._truths) / truths
         # A small block may be what is left of terms that are as large as in the others.
         terms = max(POOLED * unavoidable[0], (OTHER_ORDER * EPSILONS["float32"]) ** 2 * truths[0])
         explained[1:] += terms / truths[1:]
         limits = np.sqrt(squared_limits(PERSISTENT, self._sizes, chance=0) * explained)
         limits[0] = PERSISTENT.whole * np.sqrt(explained[0])
-        spread = PERSISTENT.entry * np.std(self._of_kernel, 0, ddof=1)
-        shares = abs(factors) / np.maximum(limits, spread).clip(FACTOR * self._epsilon)
-        # A part that is all lost may be a saturated result, which only the size of its error can tell.
-        shares[(abs(factors + 1) < FITS) & (self._sizes < self._sizes[0])] = 0
-        # Among many blocks, some factor is the same at a few looks by chance.
-        needed = np.where(self._sizes == self._sizes[0], FEWEST_LOOKS, MOST_LOOKS)
-        return np.where(looks >= needed, shares, np.minimum(shares, 1))
+        return limits

@@ -1,6 +1,7 @@
 """From runs to a verdict on each tensor. A first look clears most, and the others get further looks."""
 
 import math
+from collections.abc import Collection
 from typing import Literal, NamedTuple
 
 from adcheck.against.allowances import Allowances
@@ -18,6 +19,7 @@ from adcheck.against.thresholds import (
     FITS,
     MANY,
     MOST_LOOKS,
+    MOST_TINY_LOOKS,
     OTHER_ORDER,
 )
 from adcheck.backends.arrays import Array
@@ -26,6 +28,7 @@ from adcheck.precision import EPSILONS, Precision
 # What is wrong with a tensor. It is "undefined" where the truth is NaN, and "undecided" where a material
 # error stays that the rounding of a saved result would make too.
 Fault = Literal["", "not finite", "persistent", "scatter", "undefined", "undecided"]
+GRAVEST: tuple[Fault, ...] = ("not finite", "persistent", "scatter")
 
 _LARGEST: dict[Precision, float] = {
     "float16": 65504,
@@ -58,23 +61,29 @@ class Judged(NamedTuple):
 class Judge:
     def __init__(self, runs: Runs) -> None:
         self.runs, self.arrays, self.xp = runs, runs.arrays, runs.arrays.xp
-        self.truth = runs.truth(runs.origin)
+        self.truth, self._noisy = runs.truth(runs.origin), runs.noisy(runs.origin)
         self.judged: dict[Key, Judged] = {}
         self._scales: dict[Key, float] = {}
         self._residues: dict[Key, float] = {}
         self._allowances = Allowances(runs, self.truth, self._gap)
 
-    def run(self) -> list[Judged]:
-        runs, judged = self.runs, self.judged
-        noisy = runs.noisy(runs.origin)
+    def look_once(self) -> list[Judged]:
         with self.arrays.context():
-            for key in runs.first:
+            for key in self.runs.first:
                 if key in self.truth and math.prod(self.truth[key].shape):
-                    judged[key] = self._first_look(key, noisy[key])
-        self._allow_for_residues(noisy)
-        if self._in_doubt() and not any(each.fault == "not finite" for each in judged.values()):
-            self._look_further(self._in_doubt(), noisy)
-        return list(judged.values())
+                    self.judged[key] = self._first_look(key, self._noisy[key])
+        return list(self.judged.values())
+
+    def conclude(self, keys: Collection[Key]) -> list[Judged]:
+        """After `look_once`, the verdicts on these tensors."""
+        self._allow_for_residues(self._noisy)
+        in_doubt = [key for key in self._in_doubt() if key in keys]
+        if in_doubt and not any(each.fault == "not finite" for each in self.judged.values()):
+            self._look_further(in_doubt, self._noisy)
+        return [each for key, each in self.judged.items() if key in keys]
+
+    def run(self) -> list[Judged]:
+        return self.conclude([each.key for each in self.look_once()])
 
     def _allow_for_residues(self, noisy: Tensors) -> None:
         """Terms that cancel exactly in the plain version leave no trace of their size. The others tell it."""
@@ -169,11 +178,6 @@ class Judge:
     def _look_further(self, keys: list[Key], noisy: Tensors) -> None:
         runs, truth = self.runs, self.truth
         unmoved = runs.unmoved(runs.origin)
-        for key in keys if runs.is_half and not runs.plain.rounds_saved_results else ():
-            # The rounding of saved results is then not measured. It is like the tensor's usual noise.
-            seen = self.judged[key].glance
-            usual = math.sqrt(min(seen.noise, CLEAR.whole**2 * seen.stored)) * self.judged[key].scale
-            self._residues[key] = max(self._residues.get(key, 0), CLEAR.whole * usual * (not key[0]))
         with self.arrays.context():
             tallies = {
                 key: Tally(
@@ -187,7 +191,7 @@ class Judge:
             }
         worst: dict[Key, tuple[float, Point]] = {}
         point, got, open_keys = runs.origin, runs.first, keys
-        for look in range(1, MOST_LOOKS + 1):
+        for look in range(1, MOST_TINY_LOOKS + 1):
             with self.arrays.context():
                 for key in open_keys:
                     error = self._gap(key, got[key], truth[key])
@@ -197,8 +201,8 @@ class Judge:
                     if (size := float(self.xp.abs(error).max())) >= worst.get(key, (0, point))[0]:
                         worst[key] = size, point
                 open_keys = [key for key in open_keys if not self._is_acquitted(key, tallies[key])]
-            open_keys = [key for key in open_keys if not self._is_beyond_doubt(key, tallies[key])]
-            if not open_keys or look == MOST_LOOKS:
+            open_keys = [key for key in open_keys if self._needs_a_look(key, tallies[key])]
+            if not open_keys:
                 break
             point = runs.beside(look)
             try:
@@ -219,6 +223,12 @@ class Judge:
             for key in keys:
                 self.judged[key] = self._verdict(key, tallies[key])
 
+    def _needs_a_look(self, key: Key, tally: Tally) -> bool:
+        if tally.looks < MOST_LOOKS:
+            return not self._is_beyond_doubt(key, tally)
+        is_close = ACQUITTED < self._allowances.excess(tally).worst < CONVICTED
+        return self._is_tiny(key) and is_close and tally.looks < MOST_TINY_LOOKS
+
     def _is_beyond_doubt(self, key: Key, tally: Tally) -> bool:
         """A few errors of a loss, or of another tiny tensor, may be alike by chance."""
         if tally.looks < FEWEST_LOOKS or math.prod(self.truth[key].shape) < FEW:
@@ -230,8 +240,15 @@ class Judge:
     def _is_acquitted(self, key: Key, tally: Tally) -> bool:
         if tally.looks < 2 or tally.excess.worst > ACQUITTED:
             return False
-        # Only every look can tell whether a material error stays.
-        return not (self.runs.is_half and self._is_material(key, float(tally.error.mean())))
+        if key[0] or not self.runs.is_half:
+            return True
+        # Only every look can tell whether an error stays that is material, or that few entries sample.
+        error = float(tally.error.mean())
+        is_off = self._is_tiny(key) and error > CLEAR.whole**2 * self.judged[key].glance.stored
+        return not (is_off or self._is_material(key, error))
+
+    def _is_tiny(self, key: Key) -> bool:
+        return math.prod(self.truth[key].shape) < MANY
 
     def _verdict(self, key: Key, tally: Tally) -> Judged:
         judged, excess = self.judged[key], tally.excess

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from adcheck.against.thresholds import HALF_PRECISION, ROW_ROUNDING, SHRINK
+from adcheck.against.thresholds import HALF_PRECISION, MOST_LOOKS, SHRINK
 from adcheck.backends.arrays import Array, Arrays, Rounding
 from adcheck.precision import EPSILONS, Precision
 from adcheck.problem import Argument, Structure
@@ -41,6 +41,20 @@ def free_part(arrays: Arrays, array: Array, structure: Structure | None) -> Arra
     return arrays.xp.triu(array) if structure in ("upper", "diagonal") else array
 
 
+def shrinkage(look: int) -> float:
+    """In epsilons. Beyond the usual number of looks, it covers the same range again."""
+    return SHRINK * ((look - 1) % (MOST_LOOKS - 1) + 0.5 + look**2 * _GOLDEN % 1) if look else 0.0
+
+
+def outside_bounds(arrays: Arrays, array: Array, given: Argument) -> Array | None:
+    """For each entry, if there are any bounds."""
+    if not given.bounds or arrays.is_complex(array):
+        return None
+    low, high = given.bounds
+    is_below = array < (-math.inf if low is None else float(np.max(low)))
+    return is_below | (array > (math.inf if high is None else float(np.min(high))))
+
+
 class Mover:
     """Moves arrays by a few roundings of `precision`, the coarsest that the kernel takes or returns."""
 
@@ -57,41 +71,42 @@ class Mover:
         # Most arrays show a fraction at once, which spares a pass over them.
         return all((part == self.arrays.xp.round(part)).all() for part in (flat[:16], flat))
 
-    def rounding(self) -> Rounding:
+    def rounding(self, precision: Precision | None = None) -> Rounding:
         """To a grid like the kernel's but shifted, so that zeros stay zero and equal numbers stay equal."""
         self._draws += 1
+        grid = precision or self.precision
         arrays, xp, factor = self.arrays, self.arrays.xp, 0.55 + 0.35 * (self._draws * _GOLDEN % 1)
 
         def rounded(array: Array) -> Array:
             with arrays.context():
-                on_grid = arrays.cast(array * factor, self.precision)
+                on_grid = arrays.cast(array * factor, grid)
                 moved = arrays.cast(on_grid, arrays.precision(array)) / factor
                 # A saved result may lie beyond the range of float16.
-                return xp.where(xp.isinf(moved), array, moved) if self.precision == "float16" else moved
+                return xp.where(xp.isinf(moved), array, moved) if grid == "float16" else moved
 
         return rounded
 
-    def rounding_of_rows(self) -> Rounding:
-        """Like that of one number which a whole row hangs on.
+    def rounding_of_rows(self, most: float) -> Rounding:
+        """Like that of one number which a whole row hangs on, by up to this share.
 
-        Flash attention has one: the product of its rounded output with the cotangent.
+        Flash attention has two: its logsumexp, and the product of its rounded output with the cotangent.
         """
-        arrays, seed, most = self.arrays, next(self._row_seeds), ROW_ROUNDING * EPSILONS[self.precision]
+        arrays, seed = self.arrays, next(self._row_seeds)
 
         def moved(array: Array) -> Array:
             with arrays.context():
-                factors = 1 + most * arrays.random(array[..., :1] if array.ndim else array, seed)
-                return array * arrays.cast(factors, arrays.precision(array))
+                drawn = arrays.random(array[..., :1] if array.ndim else array, seed)
+                return array * (1 + most * arrays.cast(drawn, arrays.precision(array)))
 
         return moved
 
     def beside(self, origin: Point, look: int) -> Point:
         """Scaling keeps zeros, signs and ties, and gives every operation other digits to round."""
-        scale = 1 - SHRINK * (look + look**2 * _GOLDEN % 1 - 0.5) * EPSILONS[self.precision]
+        scale = 1 - shrinkage(look) * EPSILONS[self.precision]
         with self.arrays.context():
             primals = [
-                each.value if is_exact else self._within_bounds(self._scaled(each.value, scale), each)
-                for each, is_exact in zip(self.inputs, self.is_exact, strict=True)
+                primal if is_exact else self._scaled_within_bounds(primal, scale, each)
+                for primal, each, is_exact in zip(origin.primals, self.inputs, self.is_exact, strict=True)
             ]
             return Point(primals, {key: self._scaled(seed, scale) for key, seed in origin.seeds.items()})
 
@@ -101,10 +116,7 @@ class Mover:
             self.arrays.cast(array, min(own, self.working, key=EPSILONS.__getitem__)) * scale, own
         )
 
-    def _within_bounds(self, moved: Array, given: Argument) -> Array:
-        low, high = (None, None) if self.arrays.is_complex(moved) else given.bounds or (None, None)
-        if low is not None:
-            moved = self.arrays.xp.where(moved < float(np.max(low)), given.value, moved)
-        return (
-            moved if high is None else self.arrays.xp.where(moved > float(np.min(high)), given.value, moved)
-        )
+    def _scaled_within_bounds(self, array: Array, scale: float, given: Argument) -> Array:
+        moved = self._scaled(array, scale)
+        is_outside = outside_bounds(self.arrays, moved, given)
+        return moved if is_outside is None else self.arrays.xp.where(is_outside, array, moved)

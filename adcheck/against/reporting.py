@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from adcheck.against.judging import Judged
+from adcheck.against.calming import CalmFaults
+from adcheck.against.judging import GRAVEST, Judged
 from adcheck.against.locating import Box, bounding_box, box_around, worst_row, written, wrong_entries
 from adcheck.against.resolving import parts_off, resolution
 from adcheck.against.runs import Runs
@@ -14,7 +15,6 @@ from adcheck.against.thresholds import FITS, SCATTER
 from adcheck.results import Check, Mismatch
 
 _LISTED = 8  # entries of each tensor
-_GRAVEST = ("not finite", "persistent", "scatter")
 
 
 class Drawing(NamedTuple):
@@ -148,15 +148,13 @@ def _rounded(multiple: float) -> str:
     return f"{multiple:.2g}" if multiple < 10 or multiple >= 1e7 else f"{float(f'{multiple:.2g}'):,.0f}"
 
 
-def report(judged: Sequence[Judged], runs: Runs, check: Check) -> Drawing | None:
+def report(judged: Sequence[Judged], runs: Runs, check: Check, calm: CalmFaults | None) -> Drawing | None:
     """Fills `check` in. Nothing else may say that `against` confirms a claim."""
     check.entries = sum(math.prod(each.got.shape) for each in judged if not each.key[0])
-    # A wrong value spoils the derivatives too, so it comes first.
-    failed = sorted(
-        (each for each in judged if each.fault in _GRAVEST), key=lambda each: (not each.key[0], -each.excess)
-    )
-    if failed:
-        return _report_failure([_Wrong(each, runs, check) for each in failed], check)
+    if failed := [each for each in judged if each.fault in GRAVEST]:
+        return _report_failure(failed, runs, check)
+    if calm:
+        return _report_calm_failure(calm, check)
     if undefined := [_Wrong(each, runs, check) for each in judged if each.fault == "undefined"]:
         check.status, check.reason = "inconclusive", "not finite"
         check.message = (
@@ -182,7 +180,22 @@ def _report_undecided(judged: Judged, runs: Runs, check: Check) -> None:
     )
 
 
-def _report_failure(wrong: list[_Wrong], check: Check) -> Drawing:
+def _report_calm_failure(calm: CalmFaults, check: Check) -> Drawing:
+    drawing = _report_failure(calm.judged, calm.runs, check)
+    check.message = f"with {calm.where}, {check.message}"
+    check.notes.append(
+        f"it is off at the given inputs too, where rounding in {calm.runs.precision} hides such a fault. "
+        "If the function is not meant for the changed inputs, give `bounds`"
+    )
+    for mismatch in check.mismatches:
+        mismatch.note = ", ".join(filter(None, (mismatch.note, "at the changed inputs")))
+    return drawing
+
+
+def _report_failure(failed: Sequence[Judged], runs: Runs, check: Check) -> Drawing:
+    # A wrong value spoils the derivatives too, so it comes first.
+    failed = sorted(failed, key=lambda each: (not each.key[0], -each.excess))
+    wrong = [_Wrong(each, runs, check) for each in failed]
     first = wrong[0]
     check.pattern, check.message = first.described()
     is_noise = first.judged.fault == "scatter" and not check.pattern

@@ -1,5 +1,6 @@
 """Runs of the kernel and of the plain version, with their results under the kernel's names."""
 
+import copy
 import math
 from collections.abc import Callable, Sequence
 
@@ -36,9 +37,9 @@ class Runs:
         """`open_plain` is told whether the kernel's product is a push, and names the same one of its own."""
         self.problem, self.kernel, self.arrays, self._derivative = problem, kernel, kernel.arrays, derivative
         self._ordering = ordering
-        self._inputs = kernel.native_inputs()
-        self._structures = {each.name: each.structure for each in self._inputs}
-        self.origin = Point([each.value for each in self._inputs], {})
+        self.inputs = kernel.native_inputs()
+        self._structures = {each.name: each.structure for each in self.inputs}
+        self.origin = Point([each.value for each in self.inputs], {})
         sample = kernel.sample(derivative, self.origin.primals, self._draw_seeds, None)
         self._values = sample.values
         if not sample.values:
@@ -53,18 +54,25 @@ class Runs:
         }
         self.first = self._keyed(sample)
         precisions = map(self.arrays.precision, (*self.origin.primals, *sample.values.values()))
-        self._mover = Mover(self.arrays, self._inputs, max(precisions, key=EPSILONS.__getitem__))
+        self._mover = Mover(self.arrays, self.inputs, max(precisions, key=EPSILONS.__getitem__))
         self.precision, self.is_half = self._mover.precision, self._mover.is_half
+        self.is_exact = self._mover.is_exact
 
         # An error of this share of the truth is one that a pass must not hide.
         self.material = max(RESOLVED, RESOLVED_EPSILONS * EPSILONS[self.precision], 2 * (problem.rtol or 0))
 
         self.plain, self._plain_derivative = open_plain(self.is_pushed)
         theirs = self.plain.native_inputs()
-        self._order = input_order(self._inputs, theirs)
+        self._order = input_order(self.inputs, theirs)
         self._input_names = {
-            each.name: self._inputs[k].name for k, each in zip(self._order, theirs, strict=True)
+            each.name: self.inputs[k].name for k, each in zip(self._order, theirs, strict=True)
         }
+
+    def at(self, point: Point) -> "Runs":
+        """With another origin."""
+        other = copy.copy(self)
+        other.origin, other.first = point, self.of_kernel(point)
+        return other
 
     def beside(self, look: int) -> Point:
         return self._mover.beside(self.origin, look)
@@ -82,15 +90,23 @@ class Runs:
     def noisy(self, point: Point) -> Tensors:
         """The plain version with its inputs, its seeds and its saved results each moved by one rounding."""
         rounding = self._mover.rounding()
-        return self._of_plain(point, self._mover.working, rounding, rounding, rounding)
+        return self._of_plain(point, self._mover.working, rounding, rounding, self._saving(rounding))
 
     def unmoved(self, point: Point) -> Tensors:
         """With only the saved results moved, which leaves the errors that a kernel cannot avoid."""
-        return self._of_plain(point, self._mover.working, saving=self._mover.rounding())
+        return self._of_plain(point, self._mover.working, saving=self._saving(self._mover.rounding()))
 
-    def with_rows_moved(self, point: Point) -> Tensors:
-        """With only each row of the saved results moved, as a whole."""
-        return self._of_plain(point, self._mover.working, saving=self._mover.rounding_of_rows())
+    def _saving(self, rounding: Rounding) -> Rounding | None:
+        """In its own precision, the plain version rounds what it saves by itself."""
+        return rounding if self.is_half else None
+
+    def with_rows_moved(self, point: Point, most: float) -> Tensors:
+        """With only each row of the saved results moved as a whole, by up to this share."""
+        return self._of_plain(point, self._mover.working, saving=self._mover.rounding_of_rows(most))
+
+    def with_inputs_moved(self, point: Point) -> Tensors:
+        """The truth with its inputs moved by one rounding of float32, far above its own errors."""
+        return self._of_plain(point, "float64", self._mover.rounding("float32"))
 
     def unrounded(self, point: Point) -> Tensors:
         """With nothing moved, which leaves the errors of single precision itself."""
@@ -152,12 +168,9 @@ class Runs:
             ]
 
         primals = [
-            prepared(point.primals[k], None if self._mover.is_exact[k] else moving_inputs)
-            for k in self._order
+            prepared(point.primals[k], None if self.is_exact[k] else moving_inputs) for k in self._order
         ]
         try:
-            # In its own precision, the plain version rounds what it saves by itself.
-            saving = saving if self.is_half else None
             values, derivatives = self.plain.sample(self._plain_derivative, primals, seeds, precision, saving)
         except (InvalidProblem, UnlikeValues):
             raise

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from adcheck.backends.arrays import Arrays, Rounding, Sample, Seeds
 from adcheck.backends.base import Backend, Leaves
-from adcheck.backends.framework import Wide
+from adcheck.backends.framework import Framework, Wide
 from adcheck.leaves import is_subclassed, with_numbers
 from adcheck.options import SECOND_ORDER
 from adcheck.problem import Argument
@@ -33,10 +33,11 @@ class Side(Protocol):
 class InNumpy:
     """Any backend, through the arrays that it gives the checker."""
 
-    arrays, rounds_saved_results = Arrays(), False
+    arrays = Arrays()
 
     def __init__(self, backend: Backend, prefers_push: bool = False) -> None:
         self.backend, self.auxiliary, self._prefers_push = backend, backend.auxiliary, prefers_push
+        self.rounds_saved_results = backend.rounds_saved_results and not isinstance(backend, Framework)
         self.has_two_products = False  # that are separate code, so that each needs a comparison
 
     def native_inputs(self) -> list[Argument]:
@@ -77,6 +78,8 @@ class InNumpy:
             is_scalar = sum(each.size for each in values.values()) == 1
             weights = [*map(np.ones_like, values.values())] if is_scalar else seeds("cotangent", values)
             claim = backend.linearize_again(derivative, self._values(primals), [_fresh(weights)])
+        elif rounding and self.rounds_saved_results:
+            claim = backend.linearize_rounded(self._values(primals), rounding)
         else:
             example = map_leaves(lambda x: np.asarray(x)[()] if is_differentiable(x) else x, returned)
             claim = backend.linearize(derivative, self._values(primals), example)

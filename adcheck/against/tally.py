@@ -4,17 +4,17 @@ Everything here is a square, of an error or of a ratio, until it is returned as 
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from adcheck.against.blocks import Means, Squares, in_blocks, squared
+from adcheck.against.blocks import Squares, in_blocks, squared
 from adcheck.against.errors import Storage, squared_limits
 from adcheck.against.factors import Factors
 from adcheck.against.thresholds import (
     FEW,
     HALF_PRECISION,
-    LARGEST_ARGUMENT,
     OTHER_FORMULA,
     OTHER_ORDER,
     PERSISTENT,
@@ -38,6 +38,15 @@ class Excess(NamedTuple):
     @property
     def worst(self) -> float:
         return max(self.persistent, self.scatter)
+
+
+class _Parts(NamedTuple):
+    """What the limits of a tensor's blocks are made of."""
+
+    scatter: Squares
+    truth: Squares
+    unavoidable: Squares
+    noise: Squares
 
 
 class Tally:
@@ -112,10 +121,11 @@ class Tally:
         stored, scatter = self.storage.of(truth), self._other_formula * scatter
         return (scatter + stored + abs(scatter - stored)) / 2 + self._other_formula * unmoved
 
-    def _allowed(self, noise: Array, truth: Array) -> Array:
-        """And what they may scatter by."""
+    def _allowed(self, noise: Array, truth: Array, unmoved: Array) -> Array:
+        """And what they may scatter by. In half precision, the noise includes `unmoved`."""
         return (
             self._other_order * noise
+            + (self._other_formula - 1) * unmoved
             + (self._other_order - 1) * self.storage.natural * truth
             + self.storage.of(truth)
         )
@@ -132,76 +142,71 @@ class Tally:
         self._excess = self._excess or self._worst_blocks()
         return self._excess
 
-    def _recomputed(self, noise: Means) -> float:
-        """What a backward in fine precision loses where it computes a result anew, as exp(s - lse).
-
-        That is off by the rounding of its argument. In the plain version this cancels wherever the result has
-        saturated, so only the small rows show it, as a share of their size.
-        """
-        truth = self._truth.means
-        if self._is_half or not (has_size := truth.rows > 0).any():
-            return 0.0
-        share = float(np.median(noise.rows[has_size] / truth.rows[has_size]))
-        return min(share, LARGEST_ARGUMENT**2 * self.storage.natural) * truth.whole
-
     def _worst_blocks(self) -> Excess:
-        persistent, credit = self._persistent(), self._credit()
-        persists, scatters, noises, unavoidable = (
+        persistent = self._persistent()
+        unavoidable = self._credit() * self._saved + self._single
+        persists, *others = (
             Squares(self.arrays, each)
-            for each in (persistent, self.error - persistent, self.noise, credit * self._saved + self._single)
+            for each in (persistent, self.error - persistent, unavoidable, self.noise)
         )
-        recomputed = self._recomputed(noises.means)
-        parts = scatters, self._truth, unavoidable, noises
-        usual_own = self._own(*(each.means.whole for each in parts[:3]))
-        # In fine precision the plain version may be exact in a block where another formula's terms cancel.
-        least = unavoidable.means.whole if self._is_half else usual_own
-        usual_allowed = self._allowed(noises.means.whole, self._truth.means.whole)
-
-        def units(
-            scatter: np.ndarray, truth: np.ndarray, unmoved: np.ndarray, noise: np.ndarray
-        ) -> np.ndarray:
-            # Where a result has saturated, its errors persist, and only other blocks show their size.
-            usual = np.minimum(self._other_order * noise, usual_own)
-            floor = POOLED * np.maximum(usual, least)
-            own = np.maximum(self._own(scatter, truth, unmoved), floor)
-            return (
-                np.array([own, np.maximum(self._allowed(noise, truth), POOLED * usual_allowed)]) + recomputed
-            )
-
-        of_blocks, of_rows = (
-            units(*(each.means.blocks for each in parts)),
-            units(*(each.means.rows for each in parts)),
-        )
-        shares = []
-        for kind, (errors, limits) in enumerate(((persists, PERSISTENT), (scatters, SCATTER))):
-            sizes = errors.means.sizes
-            ratios = errors.means.blocks / of_blocks[kind] / squared_limits(limits, sizes)
-            share = ratios[(sizes > 1) | (sizes[0] == 1)].max()  # an entry is pooled with its neighbours
-            if len(rows := errors.rows_beyond(limits.entry**2 * of_rows[kind])):
-                unit = units(*(each.pooled(rows) for each in parts))[kind]
-                share = max(share, (errors.in_rows(rows) / unit).max() / limits.entry**2)
-            shares.append(math.sqrt(max(share, 0)))
-        usual = self._usual_scatter(scatters.means, noises.means)
+        parts = _Parts(others[0], self._truth, *others[1:])
+        of_blocks = self._units(parts, lambda each: each.means.blocks)
+        steady = self._worst_share(persists, parts, 0, of_blocks[0])
         # Scatter widens the limit for what persists, so the two together need a limit as well.
-        total = persists.means.blocks + scatters.means.blocks
-        unit = of_blocks[1] + self._other_formula * unavoidable.means.blocks
-        both = math.sqrt(max((total / unit).max(), 0)) / SCATTER.entry
-        scatter = max(shares[1], usual, both)
+        total = persists.means.blocks + parts.scatter.means.blocks
+        both = total / (of_blocks[1] + self._other_formula * parts.unavoidable.means.blocks)
+        scatter = max(
+            self._worst_share(parts.scatter, parts, 1, of_blocks[1]),
+            self._usual_scatter(parts),
+            _root(both.max()) / SCATTER.entry,
+        )
         if not self._factors:
-            return Excess(shares[0], scatter, 0.0)
+            return Excess(steady, scatter, 0.0)
         single = float(self._single.mean())
-        own = self._own(scatters.means.whole, self._truth.means.whole, single)
-        unexcused = persists.means.whole / own / PERSISTENT.whole**2
-        return Excess(
-            max(shares[0], float(self._factors.shares(unavoidable.means.blocks).max())),
-            scatter,
-            max(math.sqrt(max(unexcused, 0)), float(self._factors.shares(np.array([single]))[0])),
+        factor, bare_factor = self._factors.shares(parts.unavoidable.means.blocks, single)
+        own = self._own(parts.scatter.means.whole, self._truth.means.whole, single)
+        unexcused = _root(persists.means.whole / own) / PERSISTENT.whole
+        return Excess(max(steady, factor), scatter, max(unexcused, bare_factor))
+
+    def _units(self, parts: _Parts, over: Callable[[Squares], np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        """What may persist and what may scatter, in the blocks whose means `over` gives."""
+        scatter, truth, unavoidable, noise = (each.means.whole for each in parts)
+        usual_own, usual_allowed = (
+            self._own(scatter, truth, unavoidable),
+            self._allowed(noise, truth, unavoidable),
+        )
+        # In fine precision the plain version may be exact in a block where another formula's terms cancel.
+        least = unavoidable if self._is_half else usual_own
+        scatters, truths, unavoidables, noises = map(over, parts)
+        # Where a result has saturated, its errors persist, and only other blocks show their size.
+        floor = np.maximum(np.minimum(self._other_order * noises, usual_own), least)
+        return (
+            np.maximum(self._own(scatters, truths, unavoidables), POOLED * floor),
+            np.maximum(self._allowed(noises, truths, unavoidables), POOLED * usual_allowed),
         )
 
-    def _usual_scatter(self, scatter: Means, noise: Means) -> float:
+    def _worst_share(self, errors: Squares, parts: _Parts, kind: int, of_blocks: np.ndarray) -> float:
+        """Of the limit for what persists, which is `kind` 0, or for what scatters."""
+        limits, sizes = (PERSISTENT, SCATTER)[kind], errors.means.sizes
+        ratios = errors.means.blocks / of_blocks / squared_limits(limits, sizes)
+        share = ratios[(sizes > 1) | (sizes[0] == 1)].max()  # an entry is pooled with its neighbours
+        of_rows = of_blocks[1 : 1 + errors.means.rows.size].reshape(errors.means.rows.shape)
+        if len(rows := errors.rows_beyond(limits.entry**2 * of_rows)):
+            unit = self._units(parts, lambda each: each.pooled(rows))[kind]
+            share = max(share, (errors.in_rows(rows) / unit).max() / limits.entry**2)
+        return _root(share)
+
+    def _usual_scatter(self, parts: _Parts) -> float:
         """In the median row or column. A kink makes a few so noisy that their mean would excuse the rest."""
-        if min(scatter.rows.size, len(scatter.columns)) < FEW:
+        if min(self._truth.means.rows.size, len(self._truth.means.columns)) < FEW:
             return 0.0
-        parts = zip(scatter, noise, self._truth.means, strict=True)
-        share = max(np.median(errors / self._allowed(noises, truths)) for errors, noises, truths in parts)
-        return math.sqrt(max(share, 0)) / USUAL_SCATTER
+        shares = (
+            np.median(scatter / self._allowed(noise, truth, unavoidable))
+            for scatter, truth, unavoidable, noise in zip(*(each.means for each in parts), strict=True)
+        )
+        return _root(max(shares)) / USUAL_SCATTER
+
+
+def _root(square: float) -> float:
+    """An estimate of a square may be negative."""
+    return math.sqrt(max(square, 0))

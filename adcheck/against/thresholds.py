@@ -38,6 +38,8 @@ FINEST_EPSILON = 1e-13
 PERSISTENT = Limits(2.5, 2.8, 8.0)
 # So is a block's factor, if the same at every look, beyond this many epsilons. A rounded constant gives 0.5.
 FACTOR = 0.6
+# A factor drifts with the inputs if a line leaves this many times less scatter, which is seldom chance.
+DRIFT = 2.0
 # Scatter is a fault beyond this many times the plain version's, with its inputs moved by one rounding. A row
 # may hang on one large product, whose own rounding is several times what its small terms pass on.
 SCATTER = Limits(2.0, 6.0, 12.0)
@@ -51,13 +53,18 @@ LIKE_PLAIN = 3.0
 OTHER_ORDER = 100.0
 # And another formula for a constant or an angle may leave this many times the plain version's own error.
 OTHER_FORMULA = 4.0
-# A result that is computed anew may be off by this many roundings, as exp(s - lse) is for scores this large.
-LARGEST_ARGUMENT = 2000.0
+# A score that sums n products of one sign rounds by sqrt(n) times what their own roundings pass on, and by
+# no more than the square of that in epsilons, if each is large. This is for n = 256.
+ALIGNED = 16.0
+# A result that is computed anew is off by at most this many epsilons, as exp(s - lse) is for scores of 2,000.
+LARGEST_ARGUMENT = 1000.0
 
 # Further looks
 
 # The kernel is run at up to this many points, each with other roundings, and convicted after no fewer.
 MOST_LOOKS, FEWEST_LOOKS = 8, 3
+# A tensor of fewer than `MANY` entries has few samples at each look, so while in doubt it gets this many.
+MOST_TINY_LOOKS = 24
 # A tensor is left alone once every block is within this share of its limit, or one is this far beyond it.
 ACQUITTED, CONVICTED = 0.75, 4.0
 # From one look to the next, the inputs shrink by about this many units in their last place, unevenly.
@@ -70,6 +77,16 @@ ROW_DRAWS, ROW_ROUNDING = 4, 0.4
 SENSITIVE = 2.0
 # A backward may have this many roundings for each that is measured, or that most of its rows show.
 UNMODELLED = 3.0
+
+# A calmer point
+
+# An input is halved until its size is below this. A sigmoid or a softmax of such numbers does not saturate.
+CALM_SIZE = 1.25
+# That point speaks for a tensor whose noise is this many times less there. Any other is only a second chance
+# of a false alarm.
+CALMER = 2.0
+# An input is not reversed if that would move zeros or infinities into this share of it. They are a mask.
+MASKED = 0.05
 
 # What a pass leaves open
 

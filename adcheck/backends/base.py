@@ -59,6 +59,9 @@ class Backend:
     engine_rules: Literal["reverse", "forward"] | None = None  # the kind of adcheck's custom rules it runs
     differentiates_cotangent = False  # whether `linearize` takes "cotangent", for the second order
     only_forward = False  # then `linearize_again` takes tangents, and not cotangents
+    rounds_saved_results = (
+        False  # whether it can round what the forward saves for the backward, for `against`
+    )
 
     # For a baseline, which wants the numbers of a derivative that is known to break a rule or to misfit.
     is_lenient = False
@@ -100,6 +103,10 @@ class Backend:
 
     def linearize(self, derivative: str, values: Sequence[Any], output: Any) -> Derivative:
         """The claim named `derivative`. `output` has the shapes and dtypes of the function's value."""
+        raise NotImplementedError
+
+    def linearize_rounded(self, values: Sequence[Any], rounding: Function) -> Derivative:
+        """A pullback that reads rounded results. A framework does that in its `sample` instead."""
         raise NotImplementedError
 
     def linearize_again(self, derivative: str, values: Sequence[Any], seeds: Sequence[Leaves]) -> Derivative:

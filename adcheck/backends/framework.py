@@ -33,7 +33,6 @@ class Framework(Backend):
 
     differentiates_fields = False  # they are found here instead, in the framework's own structures
     arrays = Arrays()
-    rounds_saved_results = False
     differentiates_cotangent = True
     _array_type: ClassVar[type | None] = None
     # What the framework says when a mode is not defined, and when a rule's result does not fit.

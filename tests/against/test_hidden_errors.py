@@ -1,6 +1,7 @@
 """Inputs at which rounding could hide a wrong backward, or make a right one look wrong."""
 
 import functools
+import sys
 
 import kernels
 import numpy as np
@@ -62,15 +63,16 @@ def test_a_kernel_that_is_exact_elsewhere_has_no_excuse_in_one_block(block, inpu
     assert weights[result.mismatches[0].index] == 1.1
 
 
-def test_an_error_throughout_that_a_saved_result_could_make_is_no_pass():
+def test_an_error_throughout_that_a_saved_result_could_make_fails_with_the_student_elsewhere():
     weights = 1 + 0.08 * np.random.default_rng(1).choice([-1, 1], (16, 200))
     result = divergence(weights, gap=0.03, spread=1)
-    assert result.status == "inconclusive" and "the gradient of student is off by about" in result.message
+    assert (result.status, result.mismatches[0].input) == ("fail", "student")
+    assert result.message.startswith("with student reversed along each axis, the gradient of student")
 
 
-def gated(name, precision, weight, shape):
+def gated(name, precision, weight, shape, saved=np.asarray):
     def kernel(x, gate):
-        s = 1 / (1 + np.exp(-gate))
+        s = saved(1 / (1 + np.exp(-gate)))
         return x * s, lambda seed: (seed * s, weight * seed * x * s * (1 - s))
 
     def plain(ops, x, gate):
@@ -82,19 +84,43 @@ def gated(name, precision, weight, shape):
 
 
 @pytest.mark.parametrize(
-    ("name", "precision", "shape", "status"),
+    ("name", "precision", "shape"),
     [
-        ("torch", "bfloat16", (16, 32), "inconclusive"),  # a sigmoid that is saved in it is 1
-        ("torch", "bfloat16", (4,), "inconclusive"),
-        ("torch", "float16", (16, 32), "fail"),
-        ("jax", "bfloat16", (16, 32), "fail"),
-        ("numpy", "float16", (16, 32), "fail"),
+        ("torch", "bfloat16", (16, 32)),  # a sigmoid that is saved in it is 1
+        ("torch", "bfloat16", (4,)),
+        ("torch", "float16", (16, 32)),
+        ("jax", "bfloat16", (16, 32)),
+        ("numpy", "float16", (16, 32)),
     ],
 )
-def test_a_small_gradient_may_not_be_zero(name, precision, shape, status):
+def test_a_small_gradient_may_not_be_zero(name, precision, shape):
     assert is_plain_pass(gated(name, precision, 1, shape))
     result = gated(name, precision, 0, shape)
-    assert result.status == status and "of gate is zero" in result.message
+    assert result.status == "fail" and "of gate is zero" in result.message
+
+
+def test_but_one_that_a_saved_result_loses_is_undecided():
+    result = gated("torch", "bfloat16", 1, (16, 32), saved=functools.partial(kernels.low, "bfloat16"))
+    assert result.status == "inconclusive" and "of gate is zero" in result.message
+
+
+@pytest.mark.parametrize(
+    ("name", "function"),
+    [
+        ("jax", lambda x: sys.modules["jax"].nn.sigmoid(x)),
+        ("numpy", lambda x: 1 / (1 + np.exp(-x))),
+        ("numpy", lambda x: (1 + np.tanh(x / 2)) / 2),
+    ],
+)
+@pytest.mark.parametrize(("factor", "status"), [(1, "pass"), (1.1, "fail")])
+def test_a_backward_may_read_its_rounded_sigmoid(name, function, factor, status):
+    def kernel(x):
+        y = kernels.low("float16", 1 / (1 + np.exp(-x)))
+        return y, lambda seed: (factor * seed * y * (1 - y),)
+
+    x = 4 + 0.3 * np.random.default_rng(0).normal(size=(16, 32))
+    result = checked(name, "float16", kernel, lambda ops, x: ops.like(function(ops.single(x)), x), [x])
+    assert result.status == status
 
 
 def test_nor_may_its_last_rows():
@@ -102,7 +128,9 @@ def test_nor_may_its_last_rows():
     assert (result.status, result.checks[0].block) == ("fail", "gate[13:16, :]")
 
 
-def scanned(name, precision, weights, seed):
+def scanned(name, precision, weights, seed, shape=(2, 2), least=0.5):
+    """`weights` spoil the gradient of the first state. They may be a function of the decays."""
+
     def kernel(x, decay, start):
         states = [start]
         for row, rate in zip(x, decay, strict=True):
@@ -113,7 +141,7 @@ def scanned(name, precision, weights, seed):
             for t in reversed(range(len(x))):
                 dx[t] = seed[t] + carry
                 carry = dx[t] * decay[t]
-            return dx, dx * np.array(states[:-1]), carry * weights
+            return dx, dx * np.array(states[:-1]), carry * (weights(decay) if callable(weights) else weights)
 
         return np.array(states[1:]), pullback
 
@@ -124,7 +152,7 @@ def scanned(name, precision, weights, seed):
         return ops.like(ops.xp.stack(states[1:]), x)
 
     rng = np.random.default_rng([seed, 7])
-    inputs = rng.normal(size=(32, 2, 2)), rng.uniform(0.5, 0.99, (32, 2, 2)), rng.normal(size=(2, 2))
+    inputs = rng.normal(size=(32, *shape)), rng.uniform(least, 0.99, (32, *shape)), rng.normal(size=shape)
     return checked(name, precision, kernel, plain, inputs, seed)
 
 
@@ -136,9 +164,19 @@ def test_each_entry_of_a_tiny_input_counts(name, precision):
         assert (result.status, result.mismatches[0].input) == ("fail", "start")
 
 
-def flash(name, offset, seed, from_output=True, factor=1.0):
+def test_two_percent_in_a_state_of_one_entry():
+    assert {scanned("torch", "bfloat16", 1.02, seed, (1,)).status for seed in range(15, 20)} == {"fail"}
+    assert {scanned("torch", "bfloat16", 1, seed, (1,)).status for seed in range(15, 20)} == {"pass"}
+
+
+@pytest.mark.parametrize("seed", [0, 6, 12, 23])
+def test_a_factor_that_drifts_as_the_inputs_shrink_is_no_scatter(seed):
+    assert scanned("torch", "bfloat16", lambda decay: 1 / decay[0], seed, (1,), least=0.9).status == "fail"
+
+
+def flash(name, offset, seed, from_output=True, factor=1.0, stored=np.asarray, shape=(64, 64)):
     """Causal attention in float32, whose backward computes the probabilities anew from their logsumexp."""
-    mask, scale = np.float32(np.triu(np.full((64, 64), -np.inf), 1)), np.float32(1 / 8)
+    mask, scale = np.float32(np.triu(np.full((shape[0],) * 2, -np.inf), 1)), np.float32(shape[1] ** -0.5)
 
     def kernel(q, k, v):
         scores = q @ k.mT * scale + mask
@@ -147,15 +185,15 @@ def flash(name, offset, seed, from_output=True, factor=1.0):
 
         def pullback(seed):
             p, dp = np.exp(scores - lse), seed @ v.mT
-            ds = p * (dp - (seed * out if from_output else p * dp).sum(-1, keepdims=True))
+            ds = stored(p * (dp - (seed * out if from_output else p * dp).sum(-1, keepdims=True)))
             return ds @ k * scale, factor * ds.mT @ q * scale, p.mT @ seed
 
         return out, pullback
 
     def plain(ops, q, k, v):
-        return ops.softmax(q @ k.mT / 8 + ops.xp.asarray(mask)) @ v
+        return ops.softmax(q @ k.mT * float(scale) + ops.xp.asarray(mask)) @ v
 
-    q, k, v = np.random.default_rng(seed).normal(size=(3, 1, 2, 64, 64))
+    q, k, v = np.random.default_rng(seed).normal(size=(3, 1, 2, *shape))
     return checked(name, "float32", kernel, plain, [q + offset, k + offset, v], seed)
 
 
@@ -164,6 +202,21 @@ def flash(name, offset, seed, from_output=True, factor=1.0):
 def test_a_backward_in_float32_may_compute_probabilities_anew(name, offset, from_output):
     assert {flash(name, offset, seed, from_output).status for seed in range(6)} == {"pass"}
     assert flash(name, offset, 0, from_output, factor=1.01).status == "fail"
+
+
+@pytest.mark.parametrize("name", ["torch", "jax", "numpy"])
+def test_and_sum_them_where_nearly_every_row_saturates(name):
+    assert {flash(name, 10, seed, from_output=False, shape=(8, 32)).status for seed in range(6)} == {"pass"}
+
+
+@pytest.mark.parametrize("name", ["torch", "numpy"])
+@pytest.mark.parametrize(
+    "fault",
+    [{"stored": functools.partial(kernels.low, "float16")}, {"factor": 1.001}],
+    ids=["half", "factor"],
+)
+def test_that_allowance_hides_no_fault(name, fault):
+    assert {flash(name, 10, seed, shape=(40, 128), **fault).status for seed in range(3)} == {"fail"}
 
 
 @pytest.mark.parametrize("offset", [3, 10])
@@ -217,3 +270,20 @@ def test_the_residue_of_attention_over_one_token_is_no_fault(leak):
         inputs = torch.tensor(np.random.default_rng(seed).normal(size=shape)).float()
         status = adcheck.check(Attention.apply, *inputs, against=plain, seed=seed).status
         assert status == ("fail" if leak else "pass")
+
+
+@pytest.mark.parametrize(("factor", "status"), [(1, "pass"), (1 + 1e-9, "fail")])
+def test_a_backward_in_float64_may_sum_probabilities_that_it_computes_anew(factor, status):
+    def plain(q, k):
+        return normalised(q @ k.T / 8)
+
+    def vjp(q, k, seed):
+        scores = q @ k.T / 8
+        top = scores.max(-1, keepdims=True)
+        p = np.exp(scores - (top + np.log(np.exp(scores - top).sum(-1, keepdims=True))))
+        ds = p * (seed - (p * seed).sum(-1, keepdims=True)) / 8
+        return ds @ k, factor * ds.T @ q
+
+    for seed in range(6):
+        q, k = 10 + np.random.default_rng(seed).normal(size=(2, 8, 64))
+        assert adcheck.check(plain, q, k, vjp=vjp, against=plain, seed=seed).status == status

@@ -53,6 +53,18 @@ def test_a_backward_may_read_its_rounded_result(case):
     }
 
 
+@pytest.mark.parametrize(
+    ("name", "case", "seeds"),
+    [
+        ("jax", "tanh, offset by 2", (11, 16, 33)),
+        ("numpy", "tanh, offset by 2", (11,)),
+        ("numpy", "attention, offset keys", (7, 9, 11, 12, 13)),
+    ],
+)
+def test_also_in_jax_and_numpy(name, case, seeds):
+    assert {checked(name, BY_NAME[case], "float16", size="tiny", seed=k).status for k in seeds} == {"pass"}
+
+
 def test_one_saturated_entry_of_a_tiny_tensor_is_unresolved_and_no_wrong_factor():
     result = checked("jax", BY_NAME["tanh, offset by 2"], "bfloat16", size="tiny")
     assert result.status == "pass" and result.checks[0].too_small

@@ -1,12 +1,14 @@
 """The engine's derivatives, with the user's custom rules."""
 
 import contextlib
+import functools
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from adcheck.backends.base import Backend, Derivative, Function, Leaves
+from adcheck.backends.built_in.rounding import pull_rounded
 from adcheck.problem import Problem
 from adcheck_engine import extend
 from adcheck_engine.extend import (
@@ -27,6 +29,7 @@ class BuiltIn(Backend):
         super().__init__(name, problem)
         self.only_forward = name == "forward"
         self.engine_rules = "forward" if self.only_forward else "reverse"
+        self.rounds_saved_results = name == "reverse"
 
     def audit_error(self, error: Exception, values: Sequence[Any]) -> None:
         if isinstance(error, IndexError):
@@ -36,6 +39,11 @@ class BuiltIn(Backend):
 
     def linearize(self, derivative: str, values: Sequence[Any], output: Any) -> Derivative:
         return self._linearize(self.bare_function, values)
+
+    def linearize_rounded(self, values: Sequence[Any], rounding: Function) -> Derivative:
+        self.on_call()
+        trace = Trace(self.bare_function, values, "reverse")
+        return Derivative(pull=functools.partial(pull_rounded, trace, rounding), value=trace.value)
 
     def linearize_again(self, derivative: str, values: Sequence[Any], seeds: Sequence[Leaves]) -> Derivative:
         if self.name == "source":

@@ -14,6 +14,7 @@ from adcheck.backends.base import Context, CustomRule, Function, Leaves, nothing
 from adcheck.backends.framework import Flat, Framework, Wide, too_coarse
 from adcheck.backends.jax_arrays.arrays import JaxArrays
 from adcheck.backends.jax_arrays.custom_calls import custom_functions
+from adcheck.backends.jax_arrays.rounding import with_rounded_results
 from adcheck.leaves import is_subclassed
 from adcheck.precision import BFLOAT16, is_bfloat16
 from adcheck.problem import InvalidProblem
@@ -136,21 +137,13 @@ class Jax(Framework):
         with _refusing_nonlinear_rules():
             outputs, pullback = jax.vjp(function, list(primals))
         if rounding:
-            pullback = jax.tree.map(
-                lambda saved: rounding(saved) if self._is_rounded(saved, primals) else saved, pullback
-            )
+            pullback = with_rounded_results(pullback, primals, outputs, rounding)
 
         def pull(cotangents: Leaves) -> Leaves:
             with _refusing_nonlinear_rules():
                 return _conjugated(pullback(_conjugated(cotangents))[0])
 
         return outputs, pull
-
-    def _is_rounded(self, saved: Any, primals: Leaves) -> bool:
-        """The inputs are exact, and kernels keep a reduction's result in single precision."""
-        if not (isinstance(saved, jax.Array) and self._is_float(saved)) or saved.shape[-1:] in ((), (1,)):
-            return False
-        return not any(each.shape == saved.shape and jnp.array_equal(each, saved) for each in primals)
 
     def _jvp(self, function: Flat, primals: Leaves, tangents: Leaves) -> tuple[Leaves, Leaves]:
         return jax.jvp(function, (list(primals),), (list(tangents),))

@@ -1,0 +1,138 @@
+"""A second point, for a kernel whose errors at the given one only ill conditioning explains.
+
+Where scores saturate, or a student is near its teacher, a right kernel may be far off, and a fault hides in
+that allowance. The same code is then run where the plain version is well conditioned. That can only convict:
+a fault may also show at large inputs alone.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from adcheck.against.blocks import squared
+from adcheck.against.judging import GRAVEST, Judge, Judged
+from adcheck.against.points import Point, outside_bounds
+from adcheck.against.resolving import parts_off
+from adcheck.against.runs import Key, Runs
+from adcheck.against.thresholds import CALM_SIZE, CALMER, CLEAR, CONVICTED, MASKED, OTHER_ORDER
+from adcheck.backends.arrays import Array, Arrays
+from adcheck.problem import Argument
+
+
+class CalmFaults(NamedTuple):
+    judged: list[Judged]
+    runs: Runs
+    where: str  # how the point differs from the given one
+
+
+def faults_at_calmer_inputs(runs: Runs, judged: Sequence[Judged]) -> CalmFaults | None:
+    """Only in tensors that are far off at the given point too, since a kernel need not take every input."""
+    suspects = {each.key: each for each in judged if _is_far_off(each, runs)}
+    if not suspects or any(each.fault in (*GRAVEST, "undefined") for each in judged):
+        return None
+    for point, where in _calmer_points(runs):
+        try:
+            found = _judged_at(calm := runs.at(point), suspects)
+        except Exception:
+            continue  # that point lies outside the function's domain
+        if found is not None:
+            return CalmFaults(found, calm, where) if found else None
+    return None
+
+
+def _is_far_off(judged: Judged, runs: Runs) -> bool:
+    """Beyond what a kernel's roundings make at an ordinary input."""
+    seen = judged.glance
+    usual = (CLEAR.whole if runs.is_half else OTHER_ORDER) ** 2 * seen.stored
+    if seen.error > usual or not seen.truth:
+        return seen.error > usual
+    share = max(math.sqrt(usual / seen.truth), runs.material * runs.is_half)
+    return parts_off(judged.errors, judged.truths, share) is not None
+
+
+def _judged_at(calm: Runs, suspects: dict[Key, Judged]) -> list[Judged] | None:
+    """The suspects' faults. None if the point is no calmer, or the two functions part ways there."""
+    judge = Judge(calm)
+    first = judge.look_once()
+    if any(each.fault or _is_another_value(each, calm) for each in first):
+        return None
+    keys = {each.key for each in first if each.key in suspects and _is_calmer(each, suspects[each.key])}
+    if not keys:
+        return None
+    # The user did not choose this point, and half precision's limits leave little for unmeasured roundings.
+    margin = CONVICTED if calm.is_half else 1
+    return [each for each in judge.conclude(keys) if each.fault in GRAVEST and each.excess > margin]
+
+
+def _is_another_value(judged: Judged, runs: Runs) -> bool:
+    seen = judged.glance
+    return judged.key[0] and seen.error > runs.material**2 * seen.truth
+
+
+def _is_calmer(calm: Judged, given: Judged) -> bool:
+    return CALMER**2 * calm.glance.noise * given.glance.truth < given.glance.noise * calm.glance.truth
+
+
+def _calmer_points(runs: Runs) -> Iterator[tuple[Point, str]]:
+    """Each with its changes in words. The second is for a function that relies on an order."""
+    arrays, inputs, primals = runs.arrays, runs.inputs, list(runs.origin.primals)
+    free = [k for k, is_exact in enumerate(runs.is_exact) if not is_exact]
+    if not free:
+        return
+    changes, largest = [], max(free, key=lambda k: math.prod(primals[k].shape))
+    with arrays.context():
+        for k in free:
+            shrunk, formula = _shrunk(arrays, primals[k], inputs[k].name)
+            if formula != inputs[k].name and _is_allowed(arrays, shrunk, inputs[k]):
+                primals[k] = shrunk
+                changes.append(f"{formula} for {inputs[k].name}")
+        turned = _reversed(arrays, primals[largest], inputs[largest])
+    if turned is not None:
+        words = ", ".join([*changes, f"{inputs[largest].name} reversed along each axis"])
+        yield runs.origin._replace(primals=[*primals[:largest], turned, *primals[largest + 1 :]]), words
+    if changes:
+        yield runs.origin._replace(primals=primals), ", ".join(changes)
+
+
+def _shrunk(arrays: Arrays, array: Array, name: str) -> tuple[Array, str]:
+    """Out of saturation, with the same signs, zeros and ties, and as a formula."""
+    wide = arrays.cast(array, "float64")
+    if not CALM_SIZE < _size(arrays, wide) < math.inf:
+        return array, name
+    if offset := _offset(arrays, wide):
+        wide, name = wide - offset, f"({name} {'-' if offset > 0 else '+'} {abs(offset):g})"
+    if (size := _size(arrays, wide)) > CALM_SIZE:
+        divisor = 2.0 ** math.ceil(math.log2(size / CALM_SIZE))
+        wide, name = wide / divisor, f"{name} / {divisor:g}"
+    return arrays.cast(wide, arrays.precision(array)), name
+
+
+def _size(arrays: Arrays, array: Array) -> float:
+    xp = arrays.xp
+    return math.sqrt(float(squared(xp, xp.where(xp.isfinite(array), array, 0)).mean()))
+
+
+def _offset(arrays: Arrays, array: Array) -> int:
+    """What all entries can lose and stay a spread from zero, since a kernel may rely on their sign."""
+    if arrays.is_complex(array):
+        return 0
+    low, high, spread = float(array.min()), float(array.max()), _size(arrays, array - array.mean())
+    if not (spread and math.isfinite(high - low)):
+        return 0
+    return int(max(low - spread, 0) + min(high + spread, 0))
+
+
+def _reversed(arrays: Arrays, array: Array, given: Argument) -> Array | None:
+    """Away from any array that it is near, also a constant. That keeps its range, sums and symmetry."""
+    xp, size = arrays.xp, math.prod(array.shape)
+    if size < 2 or given.structure in ("lower", "upper"):
+        return None
+    turned = xp.flip(array, tuple(range(array.ndim)))
+    is_masked, was_masked = ((each == 0) | ~xp.isfinite(each) for each in (turned, array))
+    keeps_mask = int((is_masked & ~was_masked).sum()) <= MASKED * size
+    return turned if keeps_mask and _is_allowed(arrays, turned, given) else None
+
+
+def _is_allowed(arrays: Arrays, array: Array, given: Argument) -> bool:
+    is_outside = outside_bounds(arrays, array, given)
+    return is_outside is None or not is_outside.any()
