@@ -208,3 +208,18 @@ def test_another_layout_may_round_otherwise_in_single_precision_inside():
 
     result = check(custom(sums, lambda x, g: g[:, None].expand(x.shape)), False)
     assert result.status == "pass", str(result)
+
+
+@pytest.mark.parametrize(
+    ("moved", "status"), [(lambda x: x.nextafter(x + 1), "pass"), (lambda x: x + 0.1, "fail")]
+)
+def test_another_layout_may_round_a_large_argument_afresh(moved, status):
+    def backward(x, g):
+        argument = 3000 * x if x.is_contiguous() else moved(3000 * x)
+        return g * 3000 * argument.cos()
+
+    def plain(x):
+        return (3000 * x).sin()
+
+    x = torch.linspace(1, 1.3, 24).reshape(4, 6)
+    assert adcheck.check(custom(plain, backward), x, against=plain).status == status

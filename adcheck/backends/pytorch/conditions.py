@@ -20,6 +20,10 @@ _MOST_ALONE = 12
 _ROUNDINGS, _SCATTERS = 4, 10
 # Long sums in single and double precision lose more than a few roundings, though less than these shares.
 _LEAST_SHARES = {32: 1e-4, 64: 1e-9}
+# The forward is rounded afresh this many times, since a score may keep its digits in one. A gradient that
+# moves by more than this share of the largest has crossed a kink.
+_FORWARD_DRAWS, _LARGEST_SCATTER = 4, 1e-3
+_SINGLE_EPSILON = torch.finfo(torch.float32).eps
 # Scales a cotangent. A power of two would round nothing afresh, and 1 would hide a backward that ignores it.
 _FACTOR = 0.7
 
@@ -226,12 +230,24 @@ class Conditions:
             _gap(each if each is None else each / _FACTOR, found)
             for each, found in zip(scaled, self.found, strict=True)
         ]
+        gaps = list(map(max, gaps, self._forward_scatters()))
         # A backward that varies by itself must not widen its own allowance.
         again = self._forward({}, ()).pull(self.cotangents)
         return [
             gap * (_SCATTERS * _gap(one, other) <= gap)
             for gap, one, other in zip(gaps, again, self.found, strict=True)
         ]
+
+    def _forward_scatters(self) -> list[float]:
+        """Another layout also rounds the forward afresh, and large attention scores pass that on."""
+        gaps, largest = [0.0] * len(self.found), max(_gap(each, None) for each in self.found)
+        epsilon = min(max(torch.finfo(each.dtype).eps for each in self.base.primals), _SINGLE_EPSILON)
+        with contextlib.suppress(Exception):  # those points may lie outside the domain
+            for steps in range(1, _FORWARD_DRAWS + 1):
+                moved = self._forward({}, (), 1 - steps * epsilon).pull(self.cotangents)
+                found = (gap * (gap <= _LARGEST_SCATTER * largest) for gap in map(_gap, moved, self.found))
+                gaps = list(map(max, gaps, found))
+        return gaps
 
     def _described(self, condition: Condition) -> str:
         names = dict(enumerate(self.names)) | {CONSTANTS: "a tensor that is not differentiated"}
