@@ -50,7 +50,7 @@ class Operation(NamedTuple):
         return _like(within, self.called_with, arguments, order)
 
     def with_constants(self, within: Problem, order: Order) -> Problem:
-        """Like `alone`, but its constant numbers are arguments too, and so can be varied."""
+        """Like `alone`, but its constant numbers and functions are arguments too, and so can be varied."""
         everything = self._replace(args=[*self.args, self.keywords], parameters=(), keywords={})
         found = [leaf for arg in everything.args for _, leaf in leaves(arg)]
         flags = [*self.differentiated, *[False] * (len(found) - len(self.differentiated))]
@@ -61,7 +61,7 @@ class Operation(NamedTuple):
         )
         is_constant = [
             not flag
-            and (type(leaf) in (int, float) or hasattr(leaf, "dtype"))
+            and (type(leaf) in (int, float, range, slice) or hasattr(leaf, "dtype") or callable(leaf))
             and (takes_numpy or not isinstance(leaf, np.ndarray | np.generic))
             for leaf, flag in zip(found, flags, strict=True)
         ]

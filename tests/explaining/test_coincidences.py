@@ -144,24 +144,24 @@ def test_a_test_that_comes_out_both_ways_is_offered(blame):
     assert found.fix.strip() == "return 2 * D * x * (x > 0)"
 
 
-def test_data_that_cannot_be_varied_is_named(blame):
+@pytest.mark.parametrize(("lines", "fix"), [("return -D * np.cos(x)", "return D * np.cos(x)"), (SINES, "")])
+def test_beside_data_that_cannot_be_varied_only_a_sign_is_mended(blame, lines, fix):
     start = "def checked(w):\n    assert w.sum() == 18\n    return w"
-    found = blame(
-        "np.full(12, 1.5) + np.resize([1, -1], 12)",
-        "np.sum(checked(D) * np.sin(x))",
-        "return -D * np.cos(x)",
-        start=start,
-    )
-    assert found.fix.strip() == "return D * np.cos(x)"
-    assert "not confirmed with other entries in `D`" in found.unmended
+    data = "np.full(12, 1.5) + np.resize([1, -1], 12)"
+    found = blame(data, "np.sum(checked(D) * np.sin(x))", lines, start=start)
+    assert (found.fix.strip(), "other entries in `D`" in found.unmended) == (fix, not fix)
 
 
-def test_data_that_was_made_from_other_data_is_not_called_wrong(blame):
+@pytest.mark.parametrize(
+    ("claim", "is_named"),
+    [("-D @ np.cos(A @ x)", False), ("2 * D @ np.cos(A @ x)", False), ("D @ np.sin(z)", True)],
+)
+def test_data_that_was_made_from_other_data_is_not_called_wrong(blame, claim, is_named):
     start = f"A = {RANDOM}(size=(5, 12))"
-    found = blame("A.T.copy()", "np.sum(np.sin(A @ x))", "return -D @ np.cos(A @ x)", start=start)
-    assert found.fix.strip() == "return D @ np.cos(A @ x)"
-    assert not any("`A`" in each for each in found.fails_with)
-    assert "only the derivative reads `D`" in found.unmended
+    value = "np.sum(np.sin(A @ x) ** 2) / 2" if is_named else "np.sum(np.sin(A @ x))"
+    found = blame("A.T.copy()", value, f"z = A @ x; return {claim}", start=start)
+    assert found.fix and not found.fails_with
+    assert ("only the derivative reads `D`" in found.unmended) == is_named
 
 
 def test_labels_that_are_only_compared_stay_labels(blame):
@@ -240,12 +240,71 @@ def test_the_defaults_of_a_library_are_not_the_users_data(blame):
     )
 
 
+SCIPY = "from scipy import interpolate, stats"
+DAYS = "np.datetime64('2020-01-01') + 2 * np.arange(3)"
+# In each, the factor happens to be 2.
+TWOS = {
+    "range": ("", "range(3, 5)", "len(D)"),
+    "step": ("", "range(0, 6, 2)", "(D[1] - D[0])"),
+    "slice": ("", "slice(3, 5)", "np.ones(9)[D].sum()"),
+    "fraction": ("from fractions import Fraction", "Fraction(2)", "float(D)"),
+    "duration": ("import datetime", "datetime.timedelta(2)", "D.days"),
+    "date": ("import datetime", "datetime.date(2020, 1, 2)", "D.day"),
+    "dates": ("", DAYS, "np.diff(D).astype(float).mean()"),
+    "times": ("", "pd.date_range('2020-01-01', periods=3, freq='2D')", "(D[2] - D[1]).days"),
+    "kinds": ("", "pd.Series(list('abab'))", "D.nunique()"),
+    "columns": ("", "pd.DataFrame(np.ones((3, 2)))", "D.count(axis=1).mean()"),
+    "list": ("", "[np.arange(3.0), np.arange(4.0)]", "sum(1 for _ in D)"),
+    "dict": ("", "{'a': 'x', 'b': 'y'}", "sum(1 for _ in D)"),
+    "ring": ("", "~np.eye(3, dtype=bool)", "D.sum(1).mean()"),
+    "function": ("def two(t):\n    return 2.0", "two", "D(0.5)"),
+    "polynomial": ("", "np.polynomial.Polynomial([2.0])", "D(0.5)"),
+    "spline": (SCIPY, "interpolate.CubicSpline([0, 1, 2], [2, 2, 2])", "D(0.5)"),
+    "distribution": (SCIPY, "stats.norm(0, 2)", "D.std()"),
+}
+
+
 @pytest.mark.parametrize("is_passed", [False, True], ids=["global", "passed"])
-def test_a_librarys_object_that_holds_arrays_is_named(blame, is_passed):
-    pytest.importorskip("scipy")
-    start = "from scipy.interpolate import CubicSpline"
-    found = blame("CubicSpline([0, 1, 2], [2, 2, 2])", "D(0.5) * np.sum(np.sin(x))", SINES, is_passed, start)
-    assert "not confirmed with other entries in `D`" in found.unmended
+@pytest.mark.parametrize(("start", "data", "two"), TWOS.values(), ids=TWOS)
+def test_no_number_stands_in_for_data_of_any_kind(blame, start, data, two, is_passed):
+    if start == SCIPY:
+        pytest.importorskip("scipy")
+    found = blame(data, f"{two} * np.sum(np.sin(x))", SINES, is_passed, start)
+    assert "D" in found.fix or (not found.edits and "`D`" in found.unmended and found.source == [SINES])
+
+
+@pytest.mark.parametrize(("start", "data", "two"), TWOS.values(), ids=TWOS)
+def test_a_right_number_is_confirmed_with_other_data_of_any_kind(blame, start, data, two):
+    if start == SCIPY:
+        pytest.importorskip("scipy")
+    found = blame(data, f"{two} * np.sum(np.sin(7 * x))", f"s = {two}; return s * np.cos(7 * x)", start=start)
+    assert ("7 * " in found.fix.partition("cos")[0], found.fails_with, found.unmended) == (True, [], "")
+
+
+def test_a_number_is_not_dropped_for_the_size_of_a_collection(blame):
+    value = "np.mean([np.sum((x - v) ** 2) for v in D.values()])"
+    found = blame("{'a': 0.3, 'b': 1.1}", value, "return sum(2 * (x - v) for v in D.values())")
+    assert "len(D)" in found.fix or not found.edits
+
+
+def test_an_operator_is_not_changed_for_entries_that_are_signs(blame):
+    data = "np.resize([1j, -1j, 1j], 12)"
+    value = "np.sum(np.sin(x) * np.imag(np.conj(D)))"
+    found = blame(data, value, "return np.cos(x) * np.imag(1 / (1 / D))")
+    assert not any("`D`" in each for each in found.fails_with)
+
+
+def test_a_derivative_may_assume_its_labels(blame):
+    value = "np.mean(np.logaddexp(0, (1 - 2 * D) * x))"
+    found = blame("np.arange(12) % 2", value, "return 1 / (1 + np.exp(-x)) - D")
+    assert "len(" in found.fix or "size" in found.fix
+    assert "`D`" not in str([found.fails_with, found.unmended])
+
+
+def test_an_exponent_gets_no_warning_about_symmetry(blame):
+    data = "np.subtract.outer(np.arange(12), np.arange(12)) ** 2 / 70"
+    found = blame(data, "x**3 @ D @ x**3 / 6", "return x * (D @ x**3)")
+    assert (found.fix.strip(), found.fails_with) == ("return x**2 * (D @ x**3)", [])
 
 
 @pytest.mark.parametrize("package", ["torch", "jax.numpy"])

@@ -152,17 +152,16 @@ def test_even_steps_are_not_taken_for_a_number(module, package, data, steps, cla
 
 
 def test_a_variable_is_preferred_to_a_number_that_cannot_be_varied(module):
-    data = "import datetime\nSTEP = datetime.timedelta(days=2)"
-    fix, warning = outcome(module(STEPS.format(data, steps="STEP.days", claim="np.cos(x)")))
+    data = "STEP = frozenset('ab')"
+    fix, warning = outcome(module(STEPS.format(data, steps="sum(1 for _ in STEP)", claim="np.cos(x)")))
     assert fix == "returndt*np.cos(x)"
     assert "`return 2 * np.cos(x)` passes too" in warning
-    assert "another `STEP`" in warning
 
 
 @pytest.mark.parametrize(
-    ("claim", "fix", "is_named"), [("x", "act(x)", True), ("-slope(x)", "slope(x)", False)]
+    ("claim", "fix"), [("x", ""), ("-slope(x)", "returnslope(x)"), ("2 * slope(x)", "returnslope(x)")]
 )
-def test_a_function_in_a_variable_is_named_if_the_edit_may_stand_for_it(module, claim, fix, is_named):
+def test_no_edit_stands_in_for_a_function_in_a_variable(module, claim, fix):
     model = module(f"""
         act = slope = np.exp
         def f(x):
@@ -171,7 +170,32 @@ def test_a_function_in_a_variable_is_named_if_the_edit_may_stand_for_it(module, 
             return {claim}
     """)
     found, warning = outcome(model)
-    assert (found, "another `act`" in warning) == (f"return{fix}", is_named)
+    assert (found, "another `act`" in warning, bool(warning)) == (fix, not fix, not fix)
+
+
+def test_no_edit_stands_in_for_a_function_that_a_rule_is_given(module):
+    model = module("""
+        @adcheck.primitive
+        def apply(x, act):
+            return act(x)
+        @adcheck.rrule(apply)
+        def rule(x, act):
+            return act(x), lambda dy: (dy, None)
+        def f(x):
+            return apply(x, np.sin)
+    """)
+    fix, warning = outcome(model)
+    assert (fix, "not offered" in warning) == ("", True)
+
+
+def test_an_edit_that_says_nothing_of_axes_gets_no_warning_about_them(module):
+    model = module("""
+        def f(x):
+            return np.sum(np.sin(x)[::-1] ** 2 * np.arange(x.shape[-1]))
+        def gradient(x):
+            return -2 * np.sin(x) * np.cos(x) * np.arange(len(x))[::-1]
+    """)
+    assert outcome(model) == ("return2*np.sin(x)*np.cos(x)*np.arange(len(x))[::-1]", "")
 
 
 def test_a_slice_is_used_by_its_name(module):

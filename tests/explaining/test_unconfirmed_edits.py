@@ -4,6 +4,7 @@ import importlib
 import sys
 import textwrap
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -67,6 +68,44 @@ def gradient(x):
 
 def test_a_librarys_helper_that_has_other_callers_is_not_edited(library):
     assert [each.function for each in blame_of(library(HELPER)).edits] == ["gradient"]
+
+
+SPRING = """
+def energy(x, k):
+    return np.sum(k * x**2)
+def force(x, k):
+    return {} * k * x
+def gradient_of(x, k):
+    return 2 * k * x
+"""
+
+
+@pytest.mark.parametrize(
+    ("factor", "value", "claim", "is_edited"),
+    [
+        (3, "lib.energy(x, K)", "lib.force(x, K)", True),
+        (3, "-lib.energy(x, K)", "-lib.force(x, K)", True),
+        (2, "-lib.energy(x, K)", "lib.gradient_of(x, K)", False),
+        (2, "lib.energy(x, K)", "lib.gradient_of(x, 1)", False),
+    ],
+)
+def test_a_library_is_edited_only_if_the_users_code_forwards_to_it(
+    library, module, factor, value, claim, is_edited
+):
+    name = library(SPRING.format(factor)).__name__
+    model = module(f"import {name} as lib\nK = 1.7\nf = lambda x: {value}\ngradient = lambda x: {claim}")
+    assert any(name in each.file for each in blame_of(model).edits) == is_edited
+
+
+@pytest.mark.parametrize(
+    ("computed", "waited", "has_passed"), [(21, 21, True), (80, 5, False), (5, 21, False)]
+)
+def test_what_other_threads_compute_counts_as_one_thread(monkeypatch, computed, waited, has_passed):
+    clocks = SimpleNamespace(process_time=lambda: 0, monotonic=lambda: 0, thread_time=lambda: 0)
+    monkeypatch.setattr(limits, "time", clocks)
+    deadline = limits.Deadline(20)
+    clocks.process_time, clocks.monotonic = lambda: computed, lambda: waited
+    assert deadline.has_passed == has_passed
 
 
 def test_an_edit_of_a_helper_names_the_callers_that_were_not_run(module):

@@ -113,7 +113,7 @@ def test_a_view_of_a_matrix_still_writes_into_it(module):
             entries[:] = x
             return np.sum(A @ x)
         def gradient(x):
-            return x
+            return -2 * x
     """)
     assert blame_of(model).fix.strip() == "return 2 * x"
 

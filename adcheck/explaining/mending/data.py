@@ -10,7 +10,7 @@ from adcheck.explaining.mending.sandbox import is_close
 from adcheck.explaining.mending.variations import Variation
 
 # Each that is looked at costs a call of the function, and each that is varied a check of every edit.
-_MOST_LOOKED_AT, _MOST_VARIED = 256, 24
+_MOST_LOOKED_AT, _MOST_VARIED = 256, 48
 Reading = Callable[[Variation], Vector | None]
 
 
@@ -38,18 +38,21 @@ class Data:
         scramble = detail.scramble
         defined = (each for each in scramble.values() if self._value(each) is not None)
         first = next(defined, None)
-        self._settled.update([detail.name] * (first is not None or scramble.is_owed))
+        moves = first is not None and _differ(self._value, first, self._base)
+        # What an object holds in the open may not be all that it holds.
+        if moves or scramble.is_owed or (first is not None and scramble.kind != "opaque"):
+            self._settled.add(detail.name)
         if first is None:
             self.unvaried += [detail.what] * scramble.is_owed
-        elif not _differ(self._value, first, self._base):
+        elif not moves:
             self._ignored.append((detail.name, first))
         elif scramble.needs_a_quantity and not _differ(self._value, first, next(defined, self._base)):
             return
         elif len(self.variations) == _MOST_VARIED:
-            self.unvaried.append(detail.what)
+            self.unvaried += [detail.what] * (scramble.kind != "measured")
         else:
             self.variations.append(
-                first._replace(what=detail.what, is_a_value=scramble.is_a_value, is_other_data=True)
+                first._replace(what=detail.what, is_a_value=scramble.is_a_value, data=scramble.kind)
             )
 
     @functools.cached_property

@@ -1,8 +1,6 @@
 """Each piece of data that a function can read, with the variations in which that alone is another.
 
-An edit may fit only this data: 5 for the size of each group, `d` for `d**2`. But the derivative may be
-written for just such data, so an edit that fails with other data is not refused. A better one is looked for,
-and failing that, the output says so.
+An edit may fit only this data: 5 for the size of each group, `d` for `d**2`. Other data tells.
 """
 
 import contextlib
@@ -11,22 +9,32 @@ import functools
 import itertools
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator
+import sys
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from numbers import Number
-from types import NoneType, SimpleNamespace
+from types import ModuleType, NoneType, SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
-from adcheck.explaining.arrays import is_array
+from adcheck.explaining.arrays import is_array, to_numpy
 from adcheck.explaining.mending import syntax
 from adcheck.explaining.mending.axes import is_an_order
 from adcheck.explaining.mending.literals import retyped
-from adcheck.explaining.mending.restoring import Loan
+from adcheck.explaining.mending.restoring import Loan, fill, insides_of
 from adcheck.explaining.mending.sandbox import Sandbox
-from adcheck.explaining.mending.scrambling import TAKEN_AWAY, UNVARIED, Scramble, scrambles, stretched
+from adcheck.explaining.mending.scrambling import (
+    NUMBERS,
+    TAKEN_AWAY,
+    Scramble,
+    bent,
+    of_insides,
+    scrambles,
+    shortened,
+    stretched,
+)
 from adcheck.explaining.mending.state import is_installed_class, is_library
 from adcheck.explaining.mending.variations import Variation, foreign_holder, is_sparse, reorderings
 from adcheck.problem import Problem
@@ -54,6 +62,7 @@ class _Place:
     value: Any
     writes: list[Write]
     positions: set[int]  # among the leaves of the arguments
+    argument: str | None = None  # the name of the one that it is the whole of, if it is a collection
     is_structured: bool = False  # by the user's declaration
 
 
@@ -66,42 +75,97 @@ def details(sandbox: Sandbox, problem: Problem) -> Iterator[Detail]:
             yield Detail(f"the {value} in `{call}`", settings.through(lambda new: like._replace(setting=new)))
     loans = {id(each.holder): each for each in sandbox.state.loans}
     places = _places(sandbox, problem)
-    known = {id(each.value) for each in places}
     # Otherwise an index only aligns rows, which another one would spoil.
     reads_an_index = any("index" in each.co_names for each in sandbox.plain.codes.values())
     for place in places:
-        if id(place.value) not in loans:
-            found = _scrambles(place.value, trusts_indices, known)
-            found = (each for each in found if each.is_a_value or not place.is_structured)
-            found = itertools.chain(found, [TAKEN_AWAY] * _may_be_data(place, sandbox))
-            vary = functools.partial(_varied, like, place)
-            yield from (Detail(f"`{place.name}`", each.through(vary)) for each in found)
-        else:
-            yield from _of_loan(place.name, loans[id(place.value)], like, trusts_indices, reads_an_index)
+        value, name = place.value, f"`{place.name}`"
+        vary = functools.partial(_varied, like, place)
+        if id(value) in loans:
+            yield from _of_loan(place.name, loans[id(value)], like, trusts_indices, reads_an_index)
+            if hasattr(value, "to_series") and value.dtype.kind in "iumM":  # a pandas index
+                yield from (Detail(name, each.through(vary)) for each in (stretched(value), TAKEN_AWAY))
+            continue
+        if _is_a_librarys_object(value):
+            yield from (Detail(name, each) for each in _of_object(value, like))
+        yield from (Detail(name, each.through(vary)) for each in _scrambles(place, sandbox))
 
 
-def _scrambles(value: Any, trusts_indices: bool, known: set[int]) -> Iterable[Scramble]:
+def _scrambles(place: _Place, sandbox: Sandbox) -> Iterator[Scramble]:
+    value = place.value
     if type(value) in (tuple, list) and len(value) <= _MOST_ITEMS and is_an_order(value):
-        return [Scramble("another order in {}", lambda: map(type(value), reorderings(value)))]
-    return scrambles(value, trusts_indices) if _is_data(value) else _shut(value, known)
+        yield Scramble("another order in {}", lambda: map(type(value), reorderings(value)))
+    elif _is_data(value):
+        found = scrambles(value, sandbox.tap.has_guarded)
+        yield from (each for each in found if each.is_a_value or not place.is_structured)
+    elif _is_a_held_function(place, sandbox):
+        yield from (bent(value), TAKEN_AWAY)
+    elif type(value) in (list, tuple, dict) and len(value) > 1:
+        yield shortened(value)
+    if _may_be_data(value):
+        yield TAKEN_AWAY
 
 
-def _may_be_data(place: _Place, sandbox: Sandbox) -> bool:
-    """An array, a value of any type that is compared by its contents, or a function in a variable."""
+def _is_a_held_function(place: _Place, sandbox: Sandbox) -> bool:
+    """Unless it is passed, it is code under its own name or an import's, as is the user's in a wrapper."""
     value, name = place.value, place.name.rpartition(".")[2]
+    if not callable(value) or isinstance(value, type):
+        return False
+    if place.positions:
+        return True
+    imported = re.compile(rf"\bas {re.escape(name)}\b")
+    package = str(getattr(value, "__module__", type(value).__module__)).partition(".")[0]
+    is_renamed = getattr(value, "__name__", name).rpartition(".")[2] not in (name, "<lambda>")
+    callers = (each for each in sandbox.functions if name in map(syntax.callee_name, each.nodes))
+    callers = (each for each in callers if not any(map(imported.search, each.lines)))
+    return is_renamed and any(is_library(package) or not each.only_hands_on([name]) for each in callers)
+
+
+def _is_a_librarys_object(value: Any) -> bool:
+    """Such as a spline or a frozen distribution. One that the library made itself, as `norm` is, is code."""
+    cls = type(value)
+    if _is_data(value) or isinstance(value, (*_VARIED_IN_PARTS, ModuleType)) or not is_installed_class(cls):
+        return False
+    is_a_global = any(
+        each is value for each in getattr(sys.modules.get(cls.__module__), "__dict__", {}).values()
+    )
+    is_open = hasattr(cls, "state_dict") or not is_installed_class(cls, or_derived=False)
+    return hasattr(value, "__dict__") and not (is_a_global or is_open or hasattr(value, "__name__"))
+
+
+def _may_be_data(value: Any) -> bool:
+    """An array, a library's object, or a value of any other type that is compared by its contents."""
     if is_array(value):
         return math.prod(value.shape) > 1
-    if callable(value) and not isinstance(value, type):
-        # Under its own name or that of an import it is code, and so is the user's function in a wrapper.
-        imported = re.compile(rf"\bas {re.escape(name)}\b")
-        package = str(getattr(value, "__module__", type(value).__module__)).partition(".")[0]
-        is_renamed = getattr(value, "__name__", name).rpartition(".")[2] not in (name, "<lambda>")
-        callers = (each for each in sandbox.functions if name in map(syntax.callee_name, each.nodes))
-        callers = (each for each in callers if not any(map(imported.search, each.lines)))
-        return is_renamed and any(is_library(package) or not each.only_hands_on([name]) for each in callers)
     cls: Any = type(value)
     is_opaque = is_installed_class(cls) or is_library(cls.__module__.partition(".")[0])
-    return is_opaque and cls.__eq__ is not object.__eq__ and not isinstance(value, _VARIED_IN_PARTS)
+    is_a_value = is_opaque and cls.__eq__ is not object.__eq__ and not callable(value)
+    return (is_a_value and not isinstance(value, _VARIED_IN_PARTS)) or _is_a_librarys_object(value)
+
+
+def _of_object(holder: Any, like: Variation) -> Iterator[Scramble]:
+    """Each of its arrays, and each number that it has not from another object."""
+    insides = insides_of(holder)
+
+    def varied(path: Any, old: Any, new: Any) -> Variation:
+        paths = (each for each, _ in leaves(insides))
+        twin = map_leaves(
+            lambda leaf: new if next(paths) == path or (leaf is old and is_array(old)) else leaf, insides
+        )
+        return like._replace(setting=functools.partial(_filled, holder, twin))
+
+    for path, leaf in leaves(insides):
+        if is_array(leaf) or foreign_holder(insides, path) is None:
+            yield from (each.through(functools.partial(varied, path, leaf)) for each in of_insides(leaf))
+
+
+@contextlib.contextmanager
+def _filled(holder: Any, insides: Any) -> Iterator[None]:
+    own = insides_of(holder)
+    try:
+        fill(holder, *insides)
+        yield
+    finally:
+        fill(holder, *own)
 
 
 def _places(sandbox: Sandbox, problem: Problem) -> list[_Place]:
@@ -116,13 +180,17 @@ def _places(sandbox: Sandbox, problem: Problem) -> list[_Place]:
 
     positions = itertools.count()
     for argument in problem.arguments:
+        if type(argument.value) in (list, tuple, dict) and not (
+            argument.differentiated or _is_data(argument.value)
+        ):
+            place(argument.name, argument.value).argument = argument.name
         for (path, leaf), position in zip(leaves(argument.value), positions, strict=False):
             if argument.differentiated:
                 continue
             if (holder := foreign_holder(argument.value, path)) is not None:
                 place(argument.name, holder)
             # The `Varier` moves each scalar.
-            elif id(leaf) in lent or not _is_data(leaf) or (is_array(leaf) and leaf.shape):
+            elif id(leaf) in lent or (numbers := to_numpy(leaf)) is None or numbers.shape:
                 passed = place(path_name(path, argument.name), leaf)
                 passed.positions.add(position)
                 passed.is_structured = bool(argument.structure)
@@ -140,14 +208,7 @@ def _is_numbers(value: Any) -> bool:
 
 
 def _is_data(value: Any) -> bool:
-    return is_array(value) or isinstance(value, int | float | complex) or _is_numbers(value)
-
-
-def _shut(value: Any, known: set[int]) -> list[Scramble]:
-    """Compiled code may trust the arrays in a library's object, so they are left as they are."""
-    insides = (leaf for _, leaf in leaves(value) if id(leaf) not in known)
-    is_foreign = is_installed_class(type(value)) and not isinstance(value, tuple | list | dict)
-    return [UNVARIED] * (is_foreign and any(is_array(each) and each.shape for each in insides))
+    return is_array(value) or isinstance(value, NUMBERS) or _is_numbers(value)
 
 
 def _parts(name: str, value: Any, write: Write, depth: int) -> Iterator[Part]:
@@ -177,6 +238,7 @@ def _varied(like: Variation, place: _Place, new: Any) -> Variation:
         )
         for each in like.problem.arguments
     ]
+    arguments = [replace(each, value=new) if each.name == place.argument else each for each in arguments]
     setting = functools.partial(_written, place.writes, new)
     return like._replace(problem=replace(like.problem, arguments=arguments), setting=setting)
 
@@ -201,6 +263,7 @@ def _of_loan(
         for at, label in enumerate(holder.columns):
             for each in (*scrambles(holder.iloc[:, at], trusts_indices), TAKEN_AWAY):
                 yield detail(f"{name}[{label!r}]", each.through(functools.partial(with_column, at)))
+        yield detail(name, Scramble("fewer columns in {}", lambda: [holder.iloc[:, :-1].copy()]))
     elif is_sparse(holder) or hasattr(holder, "iloc"):
         yield from (detail(name, each) for each in scrambles(holder, trusts_indices))
     else:

@@ -16,6 +16,7 @@ from adcheck_engine import extend
 # Stands in the tree for the `Tap`, and is replaced by it among the compiled constants.
 _TAP = "adcheck's tap"
 _PRODUCTS = {"dot", "matmul", "mm", "bmm", "einsum", "tensordot", "outer", "multiply", "solve"}
+_SIGNS, _LEAVES = (ast.UnaryOp, ast.USub, ast.Add, ast.Sub), (ast.Name, ast.Constant, ast.Attribute)
 _UNEDITED_FIELDS = ("decorator_list", "args", "returns", "annotation", "pattern")
 
 
@@ -217,21 +218,38 @@ class Candidate(NamedTuple):
         return all(names(each.new) <= names(each.function.statement_of(each.old)) for each in self.changes)
 
     @property
+    def may_freeze_a_number(self) -> bool:
+        """Whether it changes a number or a size, or drops a variable from its statement."""
+        statements = ((each.function.statement_of(each.old), each) for each in self.changes)
+        return self.changes_a_number or any(
+            _operands(old).keys() - _operands(syntax.substituted(old, each.old, each.new)).keys()
+            for old, each in statements
+        )
+
+    @property
     def may_freeze_data(self) -> bool:
-        """Whether it brings in a number, a size or a function, or drops a variable from its statement."""
+        return self.may_freeze_a_number or bool(self.new_callees)
 
-        def fixed(tree: ast.AST) -> Counter[Any]:
-            literals = (each.value for each in ast.walk(tree) if isinstance(each, ast.Constant))
-            return Counter([*literals, *filter(None, map(syntax.callee_name, ast.walk(tree)))])
+    @property
+    def keeps_its_operands(self) -> bool:
+        return all(_operands(each.old) == _operands(each.new) for each in self.changes)
 
-        def names(tree: ast.AST) -> set[str]:
-            return _names(tree) - fixed(tree).keys()
+    @property
+    def only_turns_a_sign(self) -> bool:
+        def unsigned(tree: ast.AST) -> Counter[str]:
+            parts = (each for each in ast.walk(tree) if not isinstance(each, _SIGNS))
+            return Counter(
+                syntax.key(each) if isinstance(each, _LEAVES) else type(each).__name__ for each in parts
+            )
 
-        for function, old, new in self.changes:
-            before = function.statement_of(old)
-            if fixed(new) - fixed(old) or names(before) - names(syntax.substituted(before, old, new)):
-                return True
-        return self.adds_a_size
+        return all(unsigned(each.old) == unsigned(each.new) for each in self.changes)
+
+    @property
+    def new_callees(self) -> set[str]:
+        def callees(tree: ast.AST) -> Counter[str]:
+            return Counter(filter(None, map(syntax.callee_name, ast.walk(tree))))
+
+        return {name for each in self.changes for name in callees(each.new) - callees(each.old)}
 
     @property
     def new_locals(self) -> set[str]:
@@ -299,6 +317,20 @@ def candidate(function: Editable, old: ast.AST, new: ast.AST, cost: float) -> Ca
 
 def _names(tree: ast.AST) -> set[str]:
     return {each.id for each in ast.walk(tree) if isinstance(each, ast.Name)}
+
+
+def _operands(tree: ast.AST) -> Counter[str]:
+    """The variables and attributes whose values it computes with, and not only their sizes."""
+    head = getattr(tree, "func", None) or tree
+    if (getattr(head, "id", None) or getattr(head, "attr", None)) in syntax.SIZES:
+        return Counter()
+    if isinstance(tree, ast.Name):
+        return Counter([tree.id])
+    if isinstance(tree, ast.Attribute):
+        return _operands(tree.value) + Counter([tree.attr] * (tree.attr != "T"))
+    parts = [each for each in ast.iter_child_nodes(tree) if each is not head]
+    parts += [head.value] if isinstance(head, ast.Attribute) else []  # the `a` of `a.sum()`
+    return sum(map(_operands, parts), Counter())
 
 
 def _is_all(node: ast.AST) -> bool:

@@ -174,7 +174,15 @@ class Judge:
 
     def unvaried(self, edit: Candidate) -> list[str]:
         """The data that could not be varied, and that the edit may lean on."""
-        return [*self._data.unvaried, *(self._data.frozen if edit.may_freeze_data else ())]
+        unvaried = () if edit.only_turns_a_sign else self._data.unvaried
+        return [*unvaried, *(self._data.frozen if edit.may_freeze_a_number else ())]
+
+    def unconfirmed(self, codes: Codes) -> list[Variation]:
+        """The other data that the edit fails with. The derivative may refuse a stand-in for a function."""
+        verdicts = ((each, self._passes(each, codes)) for each in self._data.variations if each.is_a_value)
+        return [
+            each for each, passes in verdicts if passes is False or (not passes and each.data == "opaque")
+        ]
 
     def twin(self, codes: Codes) -> str:
         """Data that the derivative reads, both with the edit and without, and the function does not."""
@@ -215,7 +223,7 @@ class Judge:
             pairs = zip(variables, whole.arguments[count:], strict=True)
             changes = [(setters, new.value) for (old, setters), new in pairs if new.value is not old]
             own = replace(whole, arguments=whole.arguments[:count])
-            return Variation(own, functools.partial(assigned, changes)) if changes else None
+            return Variation(own, functools.partial(assigned, changes), data="measured") if changes else None
 
         def runs(whole: Problem) -> bool:
             return (variation := split(whole)) is not None and self._moves_the_value(variation)

@@ -7,7 +7,7 @@ SECONDS_TO_SEARCH = 20.0
 # Where the claim is wrong only by a NaN, no fit has numbers to go by, and the rest seldom helps.
 # The same goes for a second derivative that a framework makes of a rule whose own numbers are right.
 SECONDS_WITHOUT_A_FIT = 3.0
-# These limits count the time that this thread computes, so that a busy machine finds the same edits.
+# These limits count the time that is spent computing, so that a busy machine finds the same edits.
 # Code that waits, for a GPU or the like, is stopped after this many times as long on the clock.
 CLOCK_FACTOR = 3
 # For the checks of the edits that were found, which a slow function needs on top of that.
@@ -35,8 +35,12 @@ MOST_FITS_RERUN = 60
 
 class Deadline:
     def __init__(self, seconds: float) -> None:
-        self._computed, self.clock = time.thread_time() + seconds, time.monotonic() + CLOCK_FACTOR * seconds
+        now = time.monotonic()
+        self._computed, self._earliest = time.process_time() + seconds, now + seconds
+        self.clock = now + CLOCK_FACTOR * seconds
 
     @property
     def has_passed(self) -> bool:
-        return time.thread_time() > self._computed or time.monotonic() > self.clock
+        """Other threads count, since JAX compiles in them. Many at once count as one, since BLAS's spin."""
+        now = time.monotonic()
+        return now > self.clock or (now > self._earliest and time.process_time() > self._computed)

@@ -42,10 +42,13 @@ def handed_literals(plain: Watch, derivative: Watch) -> Iterator[tuple[float, li
                     in_formulas.setdefault((type(value), value), set()).add(id(code))
     for literal, held in holders.items():
         is_in_both = held & plain.codes.keys() and held & derivative.codes.keys()
-        if is_in_both and held.isdisjoint(in_formulas.get(literal, ())):
+        is_sure = literal not in in_formulas and is_setting(literal[1])
+        # An `axis=1` that only the function is given is part of its formula.
+        is_handed = is_in_both if is_sure else is_in_both and held - plain.codes.keys()
+        if is_handed and held.isdisjoint(in_formulas.get(literal, ())):
             instances = live_functions([codes[each] for each in held])
             functions = [function for each in held for function in instances.get(each, ())]
-            yield literal[1], functions, calls[literal], literal not in in_formulas and is_setting(literal[1])
+            yield literal[1], functions, calls[literal], is_sure
 
 
 def _numbers(

@@ -17,6 +17,7 @@ from adcheck.blaming.pace import is_quicker_eagerly
 from adcheck.checking.ledger import Ledger
 from adcheck.explaining.arrays import is_array
 from adcheck.explaining.mending import limits, syntax
+from adcheck.explaining.mending.doubts import doubts_about, either
 from adcheck.explaining.mending.functions import Candidate, Editable
 from adcheck.explaining.mending.gates import Side
 from adcheck.explaining.mending.judge import Judge
@@ -43,7 +44,7 @@ _LONGEST_AXIS = 10
 _MOST_TWINS = 32
 # Where a derivative runs more functions than this, as in a library, the nearest few are tried first.
 _MANY_FUNCTIONS, _NEAREST = 8, 4
-_CALLERS_NAMED = _DOUBTS_NAMED = 3
+_CALLERS_NAMED = 3
 _COUNTING = {"mean", "nanmean", "average", "var", "std", *syntax.SIZES}
 
 
@@ -168,7 +169,8 @@ class _Mender:
         if origin:
             made = f"`{syntax.key(origin.site.node)}` first makes {origin.made}."
             return Mended(
-                narrowed=Narrowed([], frame_of(origin.site)), remark=f"{why_not} On that line, {made}"
+                narrowed=Narrowed([], frame_of(origin.site.function, origin.site.node)),
+                remark=f"{why_not} On that line, {made}",
             )
         return Mended(narrowed=self._narrowed(), remark=why_not)
 
@@ -273,7 +275,7 @@ class _Mender:
         refiner.rule_out_chance(self._bench_at, self._suspected)
         refiner.try_rivals(rivals)
         if untried := self._untried(refiner.best.edit):
-            remarks.append(f"It was not confirmed with {_either(untried)}.")
+            remarks.append(f"It was not confirmed with {either(untried)}.")
             if inner := refiner.leave_the_branch(bench, untried, elsewhere):
                 remarks.append(f"`{_line_of(inner)}` passes too, and differs only there.")
         if uncounted := refiner.count_the_mask(search):
@@ -284,29 +286,21 @@ class _Mender:
         if sized := self._with_a_size(search, best, judged):
             best, other = (sized, best) if self._is_likelier(sized.edit) else (best, sized)
             remarks.append(f"`{_line_of(other.edit)}` passes too, since that size could not be varied.")
+        return self._offered(best, remarks)
+
+    def _offered(self, best: Passed, remarks: list[str]) -> Mended:
+        self.sandbox.deadline = limits.Deadline(limits.SECONDS_TO_CONFIRM)
+        doubts, (first, *others) = doubts_about(best, self.judge), best.edit.changes
+        if doubts.objection:
+            found = "A pair of edits" if others else "An edit of that line"
+            return Mended(
+                narrowed=self._narrowed() if others else Narrowed([], frame_of(first.function, first.old)),
+                remark=f"{found} passes with this data. It is not offered, since {doubts.objection}.",
+            )
         for function in dict.fromkeys(each.function for each in best.edit.changes):
             remarks += self._unconfirmed(function)
-        failed = [self.judge.extensions[at] for at in sorted(best.shortfalls)]
-        self.sandbox.deadline = limits.Deadline(limits.SECONDS_TO_CONFIRM)
-        if unvaried := self.judge.unvaried(fixed or best.edit):
-            remarks.append(f"It was not confirmed with {_either(unvaried)}, which could not be tried.")
-        if (data := [each.what for each in failed if each.is_other_data]) and (twin := self._twin(best.edit)):
-            failed = [each for each in failed if not each.is_other_data]
-            remarks.append(
-                f"It was not confirmed with {_either(data)}, since only the derivative reads {twin}, "
-                "which may have to change along with that."
-            )
-        fails_with = dict.fromkeys(each.what for each in failed)
-        return Mended(
-            spelled(best.edit.changes),
-            best.points,
-            remark=" ".join(remarks),
-            fails_with=list(filter(None, fails_with)),
-        )
-
-    def _twin(self, edit: Candidate) -> str:
-        self.sandbox.deadline = limits.Deadline(limits.SECONDS_TO_CONFIRM)
-        return self.judge.twin(self.sandbox.compiled(edit.changes) or {})
+        remark = " ".join(filter(None, [*remarks, doubts.remark]))
+        return Mended(spelled(best.edit.changes), best.points, remark=remark, fails_with=doubts.fails_with)
 
     def _untried(self, edit: Candidate) -> list[Side]:
         """A library's other functions have many branches that the edit has no part in."""
@@ -402,10 +396,6 @@ class _Mender:
             target = self._target(self.problem, self.wrong, is_itemised=True)
             return narrow(Bench(self.sandbox, target), self._nearest_first)
         return Narrowed([])
-
-
-def _either(doubts: Iterable[object]) -> str:
-    return " or ".join(list(dict.fromkeys(map(str, doubts)))[:_DOUBTS_NAMED])
 
 
 def _line_of(edit: Candidate) -> str:

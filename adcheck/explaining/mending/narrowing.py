@@ -2,7 +2,7 @@
 
 import ast
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from adcheck.explaining.mending import syntax
 from adcheck.explaining.mending.functions import Editable
@@ -20,10 +20,10 @@ class Narrowed(NamedTuple):
     proved: Frame | None = None  # the one line that all the wrong entries, and no others, come from
 
 
-def frame_of(site: Site) -> Frame:
-    function, line = site.function, site.node.lineno
+def frame_of(function: Editable, node: Any) -> Frame:
+    line = node.lineno
     source = "".join(function.lines[line - 1 : line]).strip()
-    return Frame(shown_path(function.code.co_filename), line, function.name_at(site.node), source)
+    return Frame(shown_path(function.code.co_filename), line, function.name_at(node), source)
 
 
 def _is_a_count(site: Site) -> bool:
@@ -57,7 +57,8 @@ def narrow(bench: Bench, functions: Sequence[Editable]) -> Narrowed:
     except OutOfTime:
         is_complete = False
     sites.sort(key=lambda each: not each.covers)
-    lines = list({(each.file, each.line): each for each in map(frame_of, sites)}.values())
+    frames = (frame_of(each.function, each.node) for each in sites)
+    lines = list({(each.file, each.line): each for each in frames}.values())
     is_one = len(lines) == 1 and sites[0].covers and sites[0].node.lineno == sites[0].node.end_lineno
     # Zeros that were never filled in say where a line is missing, and are not wrong themselves.
     is_one = is_one and not syntax.callee_name(sites[0].node).startswith(("zeros", "empty"))

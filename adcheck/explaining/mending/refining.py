@@ -135,10 +135,9 @@ class Refiner:
         if not edit.may_freeze_data:
             return None
         with self._within(limits.SECONDS_TO_RULE_OUT_CHANCE):
-            own = edit.changes[0].function.assigned - edit.new_locals
-            wanted = own if self.judge.unvaried(edit) else edit.unused_locals
-            for rival in self._near(rivals) if wanted else ():
-                is_general = wanted & rival.new_locals and not rival.may_freeze_data
+            is_doubted, unused = bool(self.judge.unvaried(edit)), edit.unused_locals
+            for rival in self._near(rivals) if is_doubted or unused else ():
+                is_general = (is_doubted or unused & rival.new_locals) and not rival.may_freeze_data
                 passed = self._judged(rival, None) if is_general else None
                 if passed and passed.shortfalls <= self.best.shortfalls:
                     self.best = passed

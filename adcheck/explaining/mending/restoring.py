@@ -77,11 +77,19 @@ def of_buffer(value: Any) -> Restorer | None:
         return None
 
 
-def _insides(holder: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+def insides_of(holder: Any) -> tuple[dict[str, Any], dict[str, Any]]:
     """Its attributes and its slots."""
     state: Any = object.__getstate__(holder)
     attributes, slots = state if isinstance(state, tuple) else (state, None)
     return dict(attributes or {}), dict(slots or {})
+
+
+def fill(holder: Any, attributes: dict[str, Any], slots: dict[str, Any]) -> None:
+    own = getattr(holder, "__dict__", {})
+    own.clear()
+    own.update(attributes)
+    for name, value in slots.items():
+        object.__setattr__(holder, name, value)
 
 
 class Loan:
@@ -93,7 +101,7 @@ class Loan:
 
     def __init__(self, holder: Any) -> None:
         self.holder = holder
-        self._own = _insides(holder)
+        self._own = insides_of(holder)
         self._shared = [holder]
         if not (memo := self._copied(self._own)):
             # Where the entries can be copied, the rest is bookkeeping, as in a pandas index.
@@ -119,24 +127,17 @@ class Loan:
         return memo
 
     def renew(self) -> None:
-        self._fill(*copy.deepcopy(self._own, self._kept()))
+        fill(self.holder, *copy.deepcopy(self._own, self._kept()))
 
     def renew_with(self, old: np.ndarray, new: np.ndarray) -> None:
-        self._fill(*copy.deepcopy(self._own, self._kept() | {id(old): new}))
+        fill(self.holder, *copy.deepcopy(self._own, self._kept() | {id(old): new}))
 
     def imitate(self, twin: Any) -> None:
         """Until it is renewed, it has the entries of another of its class."""
-        self._fill(*copy.deepcopy(_insides(twin), self._kept()))
+        fill(self.holder, *copy.deepcopy(insides_of(twin), self._kept()))
 
     def _kept(self) -> dict[int, Any]:
         return {id(each): each for each in (*self._shared, *self.arrays)}
 
     def end(self) -> None:
-        self._fill(*self._own)
-
-    def _fill(self, attributes: dict[str, Any], slots: dict[str, Any]) -> None:
-        own = getattr(self.holder, "__dict__", {})
-        own.clear()
-        own.update(attributes)
-        for name, value in slots.items():
-            object.__setattr__(self.holder, name, value)
+        fill(self.holder, *self._own)

@@ -60,9 +60,8 @@ def is_installed(code: CodeType) -> bool:
     return _is_installed_file(code.co_filename)
 
 
-def is_installed_class(cls: type) -> bool:
-    """Or derived from one."""
-    return any(_is_installed_file(_file_of(each)) for each in cls.__mro__)
+def is_installed_class(cls: type, or_derived: bool = True) -> bool:
+    return any(_is_installed_file(_file_of(each)) for each in (cls.__mro__ if or_derived else [cls]))
 
 
 def _file_of(cls: type) -> str:

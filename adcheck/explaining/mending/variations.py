@@ -8,7 +8,7 @@ import contextlib
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 from msgspec.structs import replace
@@ -25,6 +25,9 @@ T = TypeVar("T")
 Setters = Sequence[Callable[[Any], None]]
 Numbers = list[np.ndarray]  # one for each numeric leaf of the arguments
 Axis = tuple[int, int]  # a leaf, and one of its axes
+# A simple number may be made of round data, and none of measured data. Labels are 0 and 1, or signs.
+# A function, a library's object or a collection is opaque: a derivative is often written for just that one.
+DataKind = Literal["round", "measured", "labels", "opaque"]
 
 # A number that a person typed, and which may so equal a small fraction or another one, is this short.
 _TYPED_DIGITS = 4
@@ -45,7 +48,7 @@ class Variation(NamedTuple):
     what: str = ""  # for an extension, how it differs. Without that, a failure there is not reported.
     is_a_value: bool = False  # what differs is one number or switch, and not the kind of problem
     is_a_branch: bool = False
-    is_other_data: bool = False
+    data: DataKind | None = None  # what kind of data is another, if that is what differs
     is_another_input: bool = False  # a constant of the given problem is differentiated instead
 
 
@@ -205,7 +208,7 @@ class Varier:
 
     def _restructured(self, at: int, array: np.ndarray) -> np.ndarray:
         given, owner = self.given[at], self.owners[at]
-        if _is_permutation(given):
+        if is_permutation(given):
             return np.argsort(np.argsort(array, kind="stable")).astype(given.dtype)
         if given.dtype.kind not in "fc" or given.size < 2 or at in self._held:
             return array
@@ -400,7 +403,7 @@ def is_symmetric(array: np.ndarray) -> bool:
     return is_square(array) and np.allclose(array, array.mT.conj(), rtol=1e-6, atol=0)
 
 
-def _is_permutation(array: np.ndarray) -> bool:
+def is_permutation(array: np.ndarray) -> bool:
     is_listed = array.dtype.kind in "iu" and array.ndim == 1 and len(array) > 2
     return is_listed and np.array_equal(np.sort(array), np.arange(len(array)))
 

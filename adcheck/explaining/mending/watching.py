@@ -3,13 +3,13 @@
 import contextlib
 import dis
 import gc
-import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from types import CellType, CodeType, FrameType, FunctionType
 from typing import Any
 
 from adcheck.explaining.mending import effects
+from adcheck.explaining.mending.forwarding import are_alike
 from adcheck.explaining.mending.functions import Editable
 from adcheck.explaining.mending.state import is_installed, is_library
 from adcheck_engine import extend
@@ -19,12 +19,6 @@ from adcheck_engine.extend import nested_code, original_of, package_of
 _PER_CALL, _IN_A_LIBRARY, _IN_THE_FUNCTION, _IN_A_WRAPPER = 0.15, 1.0, 0.5, 2.0
 # These are the author of no derivative, and their compiled parts trust what their Python parts hand them.
 _HOLD_DATA = ("pandas",)
-# In the name of a library's function or of its parameter, such as `rosen_der` or `eval_gradient`.
-_A_DERIVATIVE = re.compile(
-    r"grad|jac|hess|deriv|backward|adjoint|pullback|pushforward|tangent|slope|prime|"
-    r"(^|_)(der|bwd|[vh]jp|[jh]vp|score|d\d?(f|loss))($|_)",
-    re.IGNORECASE,
-)
 
 
 class Watch:
@@ -37,7 +31,7 @@ class Watch:
         self.has_returned = False
         self.packages: dict[int, str] = {}
         self.dependencies: set[int] = set()  # installed code that another installed package had called
-        self.tools: set[int] = set()  # installed code that the user's had called, and that is no derivative
+        self.called: set[int] = set()  # installed code that the user's had called
         self.helpers: set[int] = set()  # code that its own package had called
         # For each write, and each call that edited code may not make: the package called, if any, and the
         # watched code that led to it, innermost first, with its lines.
@@ -74,15 +68,13 @@ class Watch:
                 self.depths[id(code)] = len(callers)
                 if any(is_installed(each) and self.packages[id(each)] != package for each in callers):
                     self.dependencies.update([id(code)] * is_installed(code))
-                installed = [each for each in (code, *callers) if is_installed(each)]
-                if is_installed(code) and len(installed) <= len(callers):
-                    self.tools.update([id(code)] * (not any(map(self._is_a_derivative, installed))))
+                if is_installed(code) and not all(map(is_installed, callers)):
+                    is_in_the_rule = any(
+                        each is self.blamed and is_installed(each) for each in (code, *callers)
+                    )
+                    self.called.update([id(code)] * (not is_in_the_rule))
                 if any(self.packages[id(each)] == package for each in callers):
                     self.helpers.add(id(code))
-
-    def _is_a_derivative(self, code: CodeType) -> bool:
-        parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-        return code is self.blamed or any(map(_A_DERIVATIVE.search, (code.co_qualname, *parameters)))
 
     def _note_effect(self, stack: effects.Stack, package: str = "") -> None:
         self.effects.add((package, tuple((id(code), line) for code, line in stack if id(code) in self.codes)))
@@ -110,6 +102,8 @@ def editables(
     # SciPy is a tool in most derivatives. It is the author only of one that adds no arithmetic to it.
     if any("BINARY_OP" in _operations(each) for each in codes.values() if not is_installed(each)):
         owners = owners - {"scipy"} | {derivative.packages.get(id(derivative.blamed))}
+    tools = set() if _only_forwards(plain, derivative) else derivative.called
+    handed_to = [each.co_name for at, each in codes.items() if at not in tools]
     everything = [each for functions in instances.values() for each in functions]
     for code in sorted(
         codes.values(), key=lambda each: (id(each) in plain.codes, derivative.depths[id(each)])
@@ -117,7 +111,7 @@ def editables(
         is_shared = all(id(each) in plain.codes for each in nested_code(code) if id(each) in codes)
         if id(code) in nested or id(code) not in instances:
             continue
-        if id(code) in derivative.dependencies | derivative.tools or (
+        if id(code) in derivative.dependencies | tools or (
             is_installed(code) and derivative.packages[id(code)] not in owners
         ):
             continue
@@ -134,9 +128,18 @@ def editables(
             _PER_CALL * derivative.depths[id(code)] * (code is not derivative.blamed)
             + _IN_A_LIBRARY * is_installed(code)
             + _IN_THE_FUNCTION * is_shared
-            + _IN_A_WRAPPER * function.only_hands_on(each.co_name for each in codes.values())
+            + _IN_A_WRAPPER * function.only_hands_on(handed_to)
         )
         yield function
+
+
+def _only_forwards(plain: Watch, derivative: Watch) -> bool:
+    def own(watch: Watch) -> dict[int, CodeType]:
+        written = (at for at, package in watch.packages.items() if not package.startswith("namedtuple_"))
+        return {at: watch.codes[at] for at in written if not is_installed(watch.codes[at])}
+
+    slopes = [each for at, each in own(derivative).items() if at not in plain.codes]
+    return bool(derivative.called) and are_alike(list(own(plain).values()), slopes)
 
 
 def _callers(name: str, namespace: dict[str, Any]) -> Iterator[CodeType]:
