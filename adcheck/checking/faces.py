@@ -26,6 +26,8 @@ class Faces(NamedTuple):
 def search_faces(comparer: Comparer, line: Line, reading: Reading, outputs: np.ndarray, got: Vector) -> Faces:
     """`got` is the claimed column, which lies beyond the slopes of `reading` in `outputs`."""
     search, slope = _Search(comparer, line, reading.slope, outputs, got), reading.slope
+    if not search.jumps():
+        return Faces()
     width = slope.width + np.zeros(len(got))
     may_be_tied = not width.any() and int(search.is_tied.sum()) > 2
     is_found, columns, are_many, is_a_saddle = np.zeros(len(outputs), bool), [], False, False
@@ -66,8 +68,11 @@ class _Search:
     ) -> None:
         self.comparer, self.line, self.outputs, self.entry = comparer, line, outputs, int(line.entries[0])
         self.base, self.offsets = slope.value[outputs], (got * line.span - slope.value)[outputs]
-        self.distance, self.floor = comparer.probe.space.epsilon ** (1 / 3), slope.floor[outputs[0]]
+        self.distance = comparer.probe.space.epsilon ** (1 / 3)
         self.is_tied = comparer.probe.point == comparer.probe.point[self.entry]
+        # Tied entries are spread this far, so that the rise between two of them stands out from the noise.
+        least = self.is_tied.sum() * DISTINCT**2 * slope.floor[outputs[0]] / abs(self.offsets[0])
+        self.spread = min(max(self.distance, least), RESOLVED)
 
     def _shares(self, slopes: Vector) -> Vector:
         return (slopes - self.base) / self.offsets
@@ -75,6 +80,13 @@ class _Search:
     def claimed(self, moved: Comparer) -> Vector:
         claims = moved.claim.entries_of(moved.claim.linear, self.entry, self.outputs)
         return self._shares(claims * self.line.span)
+
+    def jumps(self) -> bool:
+        """Whether the claim changes as the entry leaves the point. That of a face nearby would."""
+        point = self.comparer.probe.point
+        step = self.distance * self.line.span * (np.arange(len(point)) == self.entry)
+        beside = (self.comparer.claimed_at(point + each, self.entry, self.outputs) for each in (step, -step))
+        return not all((self._shares(each * self.line.span) > 1 / 2).all() for each in beside)
 
     def drift(self, moved: Comparer, claimed: Vector) -> Vector:
         """What a face's slope owes to the function's curvature between the point and `moved`."""
@@ -96,7 +108,7 @@ class _Search:
     def points(self, may_be_tied: bool) -> Iterator[tuple[Comparer, float]]:
         """Each with the step that it likely has room for."""
         if may_be_tied and (narrow := self._on_a_narrow_face()) and (wide := self._widened(narrow)):
-            yield wide, self.distance
+            yield wide, self.spread
         # The more entries there are, the nearer the next kink may be.
         for moved in points_around(self.comparer, self.distance):
             yield moved, self.distance / len(self.is_tied)
@@ -105,7 +117,7 @@ class _Search:
         """The entries that were tied with this one make room for it to be measured, and keep their order."""
         there = moved.probe.point
         away = np.sign(there - there[self.entry]) * self.is_tied
-        return self.comparer.at(moved.probe.space.nearest(there + away * self.distance * self.line.span))
+        return self.comparer.at(moved.probe.space.nearest(there + away * self.spread * self.line.span))
 
     def _on_a_narrow_face(self) -> Comparer | None:
         """Among many tied entries, one holds a given rank over so short a way that chance seldom meets it.
@@ -114,11 +126,8 @@ class _Search:
         explain. The half with more of that rise is kept.
         """
         comparer, entry, output = self.comparer, self.entry, self.outputs[0]
-        start, is_tied = comparer.probe.point[entry], self.is_tied
-        # That rise must stand out from the noise.
-        least = np.count_nonzero(is_tied) * DISTINCT**2 * self.floor / abs(self.offsets[0])
-        way = min(max(self.distance, least), RESOLVED) * self.line.span
-        point = comparer.probe.point + way * is_tied * _ramp(comparer)
+        start, way = comparer.probe.point[entry], self.spread * self.line.span
+        point = comparer.probe.point + way * self.is_tied * _ramp(comparer)
 
         def at(place: float) -> Comparer | None:
             point[entry] = start + place * way

@@ -99,4 +99,4 @@ def _check_kinks(survey: Survey, budget: Budget) -> None:
             ledger.wrong_count = again.ledger.wrong_count
             return
     check_together(comparer, survey.kinks, ledger)
-    ledger.kinks = count_kinks(survey.kinks, beside)
+    ledger.kinks, ledger.are_kinks_counted = count_kinks(survey.kinks, beside)

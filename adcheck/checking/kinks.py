@@ -47,11 +47,14 @@ def points_beside(comparer: Comparer, kinks: list[Reading]) -> tuple[np.ndarray,
     return entries, [probe.space.nearest(probe.point + sign * offsets) for sign in (1, -1)]
 
 
-def count_kinks(kinks: list[Reading], beside: list[Comparer]) -> int:
-    """In a group that has a kink, the entries that do are those whose claim differs on the two sides."""
+def count_kinks(kinks: list[Reading], beside: list[Comparer]) -> tuple[int, bool]:
+    """In a group that has a kink, the entries that do are those whose claim differs on the two sides.
+
+    Returns whether they were counted. Otherwise the number is that of all in such groups.
+    """
     if len(beside) < 2 or beside[0].claim.is_sampled:
-        return sum(len(kink.direction) for kink in kinks)
+        return (most := sum(len(kink.direction) for kink in kinks)), most == len(kinks)
     entries, turns = np.concatenate([kink.entries for kink in kinks]), np.zeros(len(beside[0].lengths))
     turns[entries] = np.abs(beside[0].claim.signature(entries) - beside[1].claim.signature(entries))
     effects = [turns[kink.entries] * np.abs(kink.direction) for kink in kinks]
-    return sum(int(np.count_nonzero(~(each < each.max() / DISTINCT))) for each in effects)
+    return sum(int(np.count_nonzero(~(each < each.max() / DISTINCT))) for each in effects), True

@@ -51,7 +51,7 @@ class Ledger:
         self.spans = np.zeros(count)  # the longest step that each entry was measured over
         self.is_exact = True  # all that could hide is negligible beside the outputs
         self.is_stationary = False  # so errors count against the slopes nearby
-        self.kinks = 0
+        self.kinks, self.are_kinks_counted = 0, True
 
         # Against it
         self.wrong: list[WrongEntry] = []

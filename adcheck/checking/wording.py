@@ -183,8 +183,9 @@ def _why_undecided(
 def _notes(ledger: Ledger, subject: Subject) -> list[str]:
     notes = []
     if ledger.kinks:
+        count = f"{ledger.kinks:,}" if ledger.are_kinks_counted else f"up to {ledger.kinks:,}"
         notes.append(
-            f"at a kink in {ledger.kinks:,} of {subject.inputs.size:,} entries: the claim lies between the "
+            f"at a kink in {count} of {subject.inputs.size:,} entries: the claim lies between the "
             "one-sided slopes, and is right on either side"
         )
     if ledger.widened:

@@ -210,3 +210,24 @@ def test_one_face_of_a_rank_among_many_ties_passes(count, curvature):
         ).status
 
     assert (status(1), status(2)) == ("pass", "fail")
+
+
+def test_kinks_that_were_not_counted_are_given_as_a_bound():
+    x = np.random.default_rng(0).normal(size=300) * (np.arange(300) % 3 > 0)
+    assert "at a kink in 100 of" in str(adcheck.check(lambda x: abs(x).sum(), x, gradient=np.sign))
+    assert "at a kink in up to " in str(adcheck.check(np.abs, x, jvp=lambda x, t: t * np.sign(x)))
+
+
+def test_no_faces_are_looked_for_where_the_claim_only_swings():
+    """The noise hides the ripple, which long steps therefore leave out."""
+    x, is_used = np.random.default_rng(0).normal(size=(2, 40))
+
+    def loss(x):
+        v = x.astype("f4") * (is_used > 0)
+        return np.float64(np.mean(v + np.sin(32 * v) / 512) + np.float32(1000))
+
+    def gradient(x):
+        return (1 + np.cos(32 * x) / 16) * (is_used > 0) / len(x)
+
+    check = adcheck.check(loss, x.astype("f4"), gradient=gradient).checks[0]
+    assert check.status != "fail" and check.calls < 2000
