@@ -84,9 +84,12 @@ class Court:
         accused &= self._shows_again(line, got, slope, accused)
         if not accused.any():
             return Outcome(reading)
-        if self._is_a_solvers_error(line, reading.slope, got, gaps, accused):
-            return self.hear(line, self.comparer.read(line, goal))
-        return self._judge(line, reading, got, gaps, accused)
+        if not self._is_a_solvers_error(line, reading.slope, got, gaps, accused):
+            outcome = self._judge(line, reading, got, gaps, accused.copy())
+            # Other entries are measured on the way, and may show noise that this reading knew nothing of.
+            if not (outcome.wrong and (self.probe.noise > DISTINCT * slope.floor)[accused].any()):
+                return outcome
+        return self.hear(line, self.comparer.read(line, goal))
 
     def _goal(self, line: Line, slope: Slope, gaps: Vector) -> Goal:
         """A term that is computed in low precision stays put under short steps, which then agree on a

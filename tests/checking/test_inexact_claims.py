@@ -137,6 +137,18 @@ def test_a_solver_may_change_its_steps_only_with_another_input():
         assert adcheck.check(root, p, gradient=lambda p: np.array([np.exp(-root(p)), 0])).status == "pass"
 
 
+def test_noise_that_another_entry_shows_during_a_hearing_counts():
+    brentq = pytest.importorskip("scipy.optimize").brentq
+
+    def root(p):
+        return brentq(lambda y: y**3 + y - float(p[0]), 0, float(p[1]), xtol=1e-8)
+
+    p = np.random.default_rng(1).uniform([0.3, 4], [3, 9], (70, 2))[69]
+    assert (
+        adcheck.check(root, p, gradient=lambda p: np.array([1 / (3 * root(p) ** 2 + 1), 0])).status == "pass"
+    )
+
+
 def test_a_smooth_term_as_faint_as_a_brackets_pull_is_still_missing():
     result = adcheck.check(
         lambda p: np.sqrt(p[0]) + 1e-10 * np.sin(p[1]),
