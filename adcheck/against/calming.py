@@ -14,8 +14,18 @@ from adcheck.against.judging import GRAVEST, Judge, Judged
 from adcheck.against.points import Point, outside_bounds
 from adcheck.against.resolving import parts_off
 from adcheck.against.runs import Key, Runs
-from adcheck.against.thresholds import CALM_SIZE, CALMER, CLEAR, CONVICTED, MASKED, OTHER_ORDER
+from adcheck.against.thresholds import (
+    CALM_SIZE,
+    CALMER,
+    CLEAR,
+    CONVICTED,
+    ILL_CONDITIONED,
+    MASKED,
+    OTHER_FORMULA,
+    OTHER_ORDER,
+)
 from adcheck.backends.arrays import Array, Arrays
+from adcheck.precision import EPSILONS
 from adcheck.problem import Argument
 
 
@@ -27,7 +37,7 @@ class CalmFaults(NamedTuple):
 
 def faults_at_calmer_inputs(runs: Runs, judged: Sequence[Judged]) -> CalmFaults | None:
     """Only in tensors that are far off at the given point too, since a kernel need not take every input."""
-    suspects = {each.key: each for each in judged if _is_far_off(each, runs)}
+    suspects = {each.key: each for each in judged if _is_noisy(each, runs) and _is_far_off(each, runs)}
     if not suspects or any(each.fault in (*GRAVEST, "undefined") for each in judged):
         return None
     for point, where in _calmer_points(runs):
@@ -38,6 +48,11 @@ def faults_at_calmer_inputs(runs: Runs, judged: Sequence[Judged]) -> CalmFaults 
         if found is not None:
             return CalmFaults(found, calm, where) if found else None
     return None
+
+
+def _is_noisy(judged: Judged, runs: Runs) -> bool:
+    share = ILL_CONDITIONED * EPSILONS[runs.precision] * (1 if runs.is_half else OTHER_FORMULA)
+    return judged.glance.noise > share**2 * judged.glance.truth
 
 
 def _is_far_off(judged: Judged, runs: Runs) -> bool:
