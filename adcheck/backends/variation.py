@@ -36,7 +36,7 @@ class Variation:
         return array[()] if isinstance(original, np.generic) else array.item()
 
     def parameters(self, leaf: Any) -> Mapping[str, Any]:
-        """Those of a model that only its framework can open."""
+        """Those of a model that only its framework can open, with its buffers."""
         return {}
 
     def with_parameters(self, model: Any, parameters: Mapping[str, Any]) -> Any:

@@ -95,7 +95,8 @@ def _is_alike(check: Check, goal: Check) -> bool:
         return (
             each.status,
             each.derivative,
-            "" if goal.trigger and not goal.pattern else pattern,  # a search lists too little to see one
+            # A search lists too few entries to be sure of a pattern.
+            all(math.isfinite(wrong.got) for wrong in each.mismatches[:1]) if goal.trigger else pattern,
             each.failure and each.failure.kinds[0],
             bool(each.mismatches),
         )

@@ -14,7 +14,7 @@ from adcheck.searching.space import BATCH, Change, Point, Space, Trial
 
 # Just past the tiles that kernels use. A greater size costs too much where work grows with its cube.
 _PAST_A_TILE = (257, 129, 65, 33, 17)
-_BATCH = 3
+_BATCH, _THIN = 3, 2
 _ALIKE = 0.02  # loose enough for half precision
 
 Run = Callable[[Trial], Forward | None]
@@ -35,6 +35,21 @@ def _sizes(space: Space, axis: Axis, run: Run, start: Forward) -> Iterator[Trial
     ):
         if each != size and each > 0 and axis.fits(each):
             yield (axis.at(each),)
+
+
+def _long_and_thin(space: Space, axes: Sequence[Axis], run: Run) -> Iterator[Trial]:
+    """An axis that has no room to pass the widest tile gets it, once the others are short."""
+    for axis in axes:
+        taken, short = set(axis.members), []
+        for other in axes:
+            if other.size > _THIN and taken.isdisjoint(other.members) and other.fits(_THIN):
+                taken.update(other.members)
+                short.append(other.at(_THIN))
+        for size in (each for each in _PAST_A_TILE if short and each > longest(axis)):
+            trial = (axis.at(size), *short)
+            if (found := run(trial)) and found.value.size <= limits.MOST_OUTPUTS:
+                yield trial
+                break
 
 
 def _is_alike(one: np.ndarray, other: np.ndarray) -> bool:
@@ -110,3 +125,4 @@ def shape_trials(
     if not space.given.shapes:
         turns += [_broadcasts(space, slots, run), _batches(space, slots, run, start)]
     yield from (trial for row in zip_longest(*turns) for trial in row if trial)
+    yield from _long_and_thin(space, axes, run)

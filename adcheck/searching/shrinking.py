@@ -49,7 +49,7 @@ class Shrinker:
         outcomes = {given: Outcome("pass"), found: self.outcome}
 
         def fails(size: int) -> bool:
-            if size not in outcomes and size > 0 and axis.fits(size):
+            if size not in outcomes and size > 0 and (axis.fits(size) or given < size < found):
                 outcomes[size] = self._trials.run(self._with(change, axis.at(size)), is_first=False)
             return size in outcomes and outcomes[size].status == "fail"
 

@@ -14,7 +14,8 @@ from adcheck.checking.layout import Layout
 from adcheck.differences.noise import suspected_epsilon
 from adcheck.differences.vectors import Vector, typical
 
-Texture = Literal["smooth", "kink", "singular"]
+Texture = Literal["smooth", "kink", "edge", "singular"]
+_WORST_FIRST: tuple[Texture, ...] = ("singular", "edge", "kink", "smooth")
 
 _FIRST_STEP, _RATIO = 2.0**-5, 4
 _LAST_STEP = 0.6  # as a power of the epsilon. Shorter steps show only rounding.
@@ -33,9 +34,9 @@ def texture(
     rng: np.random.Generator,
     entry: int | None = None,
 ) -> Texture:
-    """In one entry, or else in all together. At an edge, a jump or an infinite slope it is `singular`."""
+    """In one entry, or else in all together. At a jump or an infinite slope it is `singular`."""
     found = {_along(evaluate, inputs, value, epsilon, u, v) for u, v in _directions(inputs, rng, entry)}
-    return "singular" if "singular" in found else "kink" if "kink" in found else "smooth"
+    return min(found, key=_WORST_FIRST.index)
 
 
 def _along(
@@ -59,7 +60,7 @@ def _along(
         steps.append(steps[-1] / _RATIO)
     is_inside = np.array([np.isfinite(each).all() for each in changes])
     if not is_inside[-_EDGE:].all():
-        return "singular"
+        return "edge"
     found, lengths = np.array(changes)[is_inside], np.array(steps[:-1])[is_inside, None]
     bends, moves = np.abs(found[:, 0] + found[:, 1] - found[:, 2]), np.abs(found).sum(1)
     floor = epsilon * (np.abs(value[is_live]) + typical(np.abs(value[is_live])) + moves)

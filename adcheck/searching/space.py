@@ -2,7 +2,8 @@
 
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, is_dataclass
+from types import SimpleNamespace
 from typing import Any, Literal
 
 import numpy as np
@@ -19,7 +20,7 @@ from adcheck.problem import Argument, Problem
 from adcheck.searching import limits
 from adcheck.searching.signature import Signature
 from adcheck.searching.slots import Slot
-from adcheck_engine.structures import Field, leaves, map_leaves, path_text
+from adcheck_engine.structures import Field, Path, children, leaves, map_leaves, path_text
 
 # In the order in which changes are applied.
 Kind = Literal["option", "shape", "value", "condition"]
@@ -61,6 +62,26 @@ def words_of(trial: Trial) -> str:
     return " and ".join(each.words for each in sorted(trial, key=lambda each: KINDS.index(each.kind)))
 
 
+def _is_free(slot: Slot, owner: Any, path: Path) -> bool:
+    """Whether a constant can change alone. One that an object's code has set may be derived from others."""
+    if slot.is_parameter:
+        # Entries that are all equal are a start, as of a running variance, and no table.
+        return slot.is_float and len(np.unique(slot.array)) == 1
+    for key in path:
+        if isinstance(key, Field) and not _is_a_record(owner):
+            return False
+        owner = children(owner)[key]
+    # A bare boolean is an option. A nested integer may be the size of something else.
+    return bool(path) if isinstance(slot.leaf, bool) else not path or slot.is_float or slot.has_dtype
+
+
+def _is_a_record(value: Any) -> bool:
+    """It holds only what it was given."""
+    if is_dataclass(value):
+        return not hasattr(value, "__post_init__") and all(each.init for each in fields(value))
+    return isinstance(value, tuple | SimpleNamespace)
+
+
 class Space:
     def __init__(self, problem: Problem, backend: Backend) -> None:
         self.given, self.backend = problem, backend
@@ -96,16 +117,12 @@ class Space:
             parameters = self.registration.variation().parameters(leaf)
             for key, part in list(parameters.items()) or [("", leaf)]:
                 slot = self._slot(f"{name}.{key}" if key else name, part, argument, bool(key))
-                # An object's other fields may be derived from each other, and so may nested integers.
-                is_field = bool(key) or any(isinstance(each, Field) for each in path)
-                if slot and (
-                    slot.is_input or not (is_field or (path and not (slot.is_float or slot.has_dtype)))
-                ):
+                if slot and (slot.is_input or _is_free(slot, argument.value, path)):
                     self._slots[name, key] = slot
 
     def _slot(self, name: str, leaf: Any, argument: Argument, is_parameter: bool) -> Slot | None:
         variation = self.registration.variation() if is_parameter else self.variation
-        array = None if isinstance(leaf, bool) else variation.to_numpy(leaf)
+        array = np.array(leaf) if isinstance(leaf, bool) else variation.to_numpy(leaf)
         if (
             array is None
             or array.dtype.kind not in "biufc"

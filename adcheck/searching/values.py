@@ -189,14 +189,14 @@ class Values:
     @property
     def may_be_zero(self) -> bool:
         """Of a constant. Labels of 1 and -1 are never 0."""
-        is_labels = np.round in self.slot.habits and self.x.all()
+        is_labels = np.round in self.slot.habits and (abs(self.x) == 1).all()
         return not (self.slot.is_input or is_labels or are_offsets(self.space, self.slot))
 
     def all(self) -> Iterator[Change]:
         if not self.x.size:
             return iter(())
         if self.x.dtype.kind == "b":
-            return self._of_a_mask((False, True))
+            return self._of_a_mask((False, True)) if self.x.ndim else self._of_a_switch()
         if self.slot.is_input:
             return chain(self._of_an_input(), self._of_a_matrix())
         changes = (
@@ -251,7 +251,9 @@ class Values:
         yield from ties
         yield change("has whole numbers", lambda x, _: np.round(2 * x / slot.usual))
         # The second leaves no digit of a difference of squares in single precision.
-        yield from map(self._offset, dict.fromkeys(min(each, reach / 8) for each in (_LARGE[-1], vast)))
+        offsets = dict.fromkeys(min(each, reach / 8) for each in (_LARGE[-1], vast))
+        yield from (self._offset(each * slot.usual) for each in offsets)
+        yield self._offset(-min(offsets) * max(slot.usual, 1))  # exp underflows in every entry
         if x.ndim > 1:
             yield change("has a column of zeros", lambda x, _: _with(x, (..., 0), 0))
             yield change("has two equal columns", lambda x, _: _equal_rows(x, -1))
@@ -279,8 +281,7 @@ class Values:
         yield self.change(f"has {words}", lambda x, _: spectra.repeated(x, end))
         yield self.change(f"is diagonal, with {words}", lambda x, _: spectra.repeated_on_the_diagonal(x, end))
 
-    def _offset(self, multiple: float) -> Change:
-        offset = multiple * self.slot.usual
+    def _offset(self, offset: float) -> Change:
         return self.change(f"is offset by {offset:.2g}", lambda x, _: x + offset)
 
     def _redrawn(self, x: np.ndarray, rng: Rng) -> np.ndarray:
@@ -351,6 +352,10 @@ class Values:
                 "is a permutation that is not its own inverse", lambda x, _: np.roll(np.sort(x), 1)
             )
         yield self.every(0)
+
+    def _of_a_switch(self) -> Iterator[Change]:
+        change = self.change(f"is {not self.x}", lambda x, _: 1 - x, is_special=False)
+        yield replace(change, subject=self.slot)
 
     def _of_a_mask(self, values: tuple[int, int]) -> Iterator[Change]:
         yield self.change("is inverted", lambda x, _: 1 - x)

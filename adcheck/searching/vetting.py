@@ -47,7 +47,9 @@ class Vetting:
         self.space, self.start, self.trial, self.forward, self.scene = space, start, trial, forward, scene
         self.check = scene.check
         self.is_special = any(each.is_special for each in trial)
-        self._is_delicate = self.is_special or self.check.derivative in SECOND_ORDER  # terms may cancel
+        # Terms may cancel. Along a short axis, a softmax or a norm nearly does.
+        is_short = any(each.size in (1, 2) for each in trial)
+        self._is_delicate = self.is_special or is_short or self.check.derivative in SECOND_ORDER
 
     def is_a_finding(self, may_not_raise: bool) -> bool:
         """`may_not_raise` says that the function is known to take the trial's shapes and options."""
@@ -110,8 +112,7 @@ class Vetting:
         """Under `against`, whose limits are those of a good kernel at an ordinary input."""
         problem, check = self.scene.problem, self.check
         is_noise, is_its_own = check.reason == "less precise than plain", self.space.given.against is None
-        is_short = any(each.size in (1, 2) for each in self.trial)  # a softmax or a norm then nearly cancels
-        if problem.against is None or not (is_noise or is_its_own or is_short or self._is_delicate):
+        if problem.against is None or not (is_noise or is_its_own or self._is_delicate):
             return True
         # Code whose forward rounds at every step promises no precision, and nor does a framework's own.
         is_custom = self.scene.backend and self.scene.backend.custom_rules()
@@ -185,7 +186,9 @@ class Vetting:
             return bool(not_finite) and self._is_right_untransformed()
         if self._is_right_untransformed():
             return True
-        if self.texture == "singular" or self._is_degenerate(wrong):
+        if self.texture == "edge":
+            return self.forward.epsilon <= SINGLE_EPSILON and self._is_smooth_in_any(self._inside(not_finite))
+        if self.texture == "singular" or self._is_degenerate(wrong) or (not_finite and self._overflows()):
             return False
         if wrong[0].derivative == "value" or wrong[0].note == SHARED:
             return wrong[0].derivative not in SECOND_ORDER
@@ -205,6 +208,14 @@ class Vetting:
             ]
         elif not_finite and (not self._moves() or self._is_second_order_of_one_number()):
             return False
+        return self._is_smooth_in_any(wrong)
+
+    def _inside(self, wrong: list[Mismatch]) -> list[Mismatch]:
+        """Entries that are not zero have their slope at an edge too, as an exponent has at a base of zero."""
+        inputs = self.forward.first.inputs
+        return [each for each in wrong if (at := self._entry(inputs, each)) is not None and inputs.point[at]]
+
+    def _is_smooth_in_any(self, wrong: list[Mismatch]) -> bool:
         by_input: dict[str, list[Mismatch]] = {}
         for each in wrong:
             by_input.setdefault(each.input, []).append(each)
@@ -223,6 +234,14 @@ class Vetting:
         if ledger and any(each.is_at_a_plain_kink and each.entry == entry for each in ledger.wrong):
             return True
         return abs(expected) > _DISTINCT * mismatch.uncertainty and got / expected > 1
+
+    def _overflows(self) -> bool:
+        """Whether a framework's own operations have lost the value itself, as `x / inf` has."""
+        backend, problem = self.scene.backend, self.scene.problem
+        if problem.against or problem.derivatives or not backend or backend.custom_rules():
+            return False
+        own, truth = self.forward.value, self.forward.sharpest.value
+        return own.shape == truth.shape and np.abs(own - truth).max() > np.abs(truth).max() / _DISTINCT
 
     def _is_degenerate(self, wrong: list[Mismatch]) -> bool:
         """A Gaussian of no width is flat only by way of `exp(-inf)`. A masked zero keeps the value."""
@@ -259,5 +278,8 @@ class Vetting:
         subject, rng = self.scene.subject, self.space.rng("texture")
         found = self.forward.texture(rng, entry)
         if found == "smooth" and subject and self.check.derivative in SECOND_ORDER:
-            found = texture(subject.evaluate, subject.inputs, subject.value, subject.epsilon, rng, entry)
-        return "singular" if found == "kink" and self.check.derivative in SECOND_ORDER else found
+            # A gradient that was measured has more noise than its rounding.
+            noise = 0.0 if subject.known_noise is None else subject.known_noise.max()
+            epsilon = max(subject.epsilon, noise / (typical(np.abs(subject.value)) or 1))
+            found = texture(subject.evaluate, subject.inputs, subject.value, epsilon, rng, entry)
+        return "singular" if found != "smooth" and self.check.derivative in SECOND_ORDER else found

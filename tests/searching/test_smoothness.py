@@ -18,7 +18,7 @@ from adcheck.searching.smoothness import texture
         (abs, [0, 1], "kink"),
         (np.median, [1, 1, 1], "kink"),
         (lambda x: 100 + np.sum(x) + abs(x[0]) / 50, [0, 1], "kink"),
-        (np.sqrt, [0, 1], "singular"),
+        (np.sqrt, [0, 1], "edge"),
         (np.cbrt, [0, 1], "singular"),
         (np.floor, [1, 0.5], "singular"),
     ],

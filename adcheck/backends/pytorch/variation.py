@@ -1,4 +1,5 @@
 from collections.abc import Callable, Mapping
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -36,10 +37,10 @@ class TorchVariation(Variation):
         return dressed(tensor, original).requires_grad_(original.requires_grad)
 
     def parameters(self, leaf: Any) -> Mapping[str, Any]:
-        return dict(leaf.named_parameters()) if isinstance(leaf, Module) else {}
+        return dict(chain(leaf.named_parameters(), leaf.named_buffers())) if isinstance(leaf, Module) else {}
 
     def with_parameters(self, model: Module, parameters: Mapping[str, Any]) -> Module:
-        twins = {id(each): parameters[name] for name, each in model.named_parameters()}
+        twins = {id(each): parameters[name] for name, each in self.parameters(model).items()}
         return copy_module(model, twins, lambda buffer: buffer)
 
     def guard(self) -> Callable[[], Context]:

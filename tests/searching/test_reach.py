@@ -1,0 +1,151 @@
+"""What a search must vary, wherever the user has put it."""
+
+import dataclasses
+from types import SimpleNamespace
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+
+import adcheck
+
+X = np.array([0.5, 0.7, 0.4, 0.56])
+
+
+@pytest.mark.parametrize("form", ["hessian", "hessp"])
+@pytest.mark.parametrize(
+    ("size", "trigger"), [(np.abs, ""), (np.positive, "fails when x has a negative entry")]
+)
+def test_a_hessian_that_comes_without_a_gradient(form, size, trigger):
+    claims = {"hessian": lambda x: np.diag(6 * size(x)), "hessp": lambda x, p: 6 * size(x) * p}
+    result = adcheck.check(lambda x: np.sum(abs(x) ** 3), X, search=True, **{form: claims[form]})
+    assert (result.status, result.trigger) == ("fail" if trigger else "pass", trigger)
+
+
+@pytest.mark.parametrize("shape", [(16, 16), (2, 3, 4, 5)])
+def test_the_other_axes_make_room_for_a_long_one(shape):
+    def gradient(x):
+        return np.cos(x) * (np.arange(x.shape[-1]) < 128)
+
+    x = np.random.default_rng(0).normal(size=shape)
+    trigger = adcheck.check(lambda x: np.sin(x).sum(), x, gradient=gradient, search=True).trigger
+    assert f"axis {len(shape) - 1} of x is more than 128" in trigger
+
+
+def test_counts_that_are_stored_as_floats_may_be_zero():
+    def poisson(mu, k):
+        return np.sum(mu - k * np.log(np.where(k == 0, 1, mu)))
+
+    counts = {"k": np.array([1.0, 2, 3, 2])}
+    result = adcheck.check(poisson, X, constants=counts, gradient=lambda mu, k: 1 - k / mu, search=True)
+    assert result.trigger == "fails when mu has a zero and k has a zero"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_running_maximum_that_starts_at_zero(seed):
+    def gradient(x):
+        powers = np.exp(x - max(x.max(), 0))
+        return powers / powers.sum()
+
+    x = np.array([0.5, -1.2, 0.3, 2, -0.7, 1.1])
+    result = adcheck.check(lambda x: np.logaddexp.reduce(x), x, gradient=gradient, search=True, seed=seed)
+    assert result.status == "fail"
+
+
+@pytest.mark.parametrize(("at_zero", "trigger"), [(0, "fails when a has a zero"), (1, "")])
+def test_an_exponent_has_a_slope_where_the_base_is_on_its_edge(at_zero, trigger):
+    def gradient(a, b):
+        return b * a ** (b - 1), a**b * np.log(np.where(a == 0, at_zero, a))
+
+    result = adcheck.check(lambda a, b: np.sum(a**b), X, X + 2, gradient=gradient, search=True)
+    assert result.trigger == trigger
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    tau: float = 1.0
+
+
+class Named(NamedTuple):
+    tau: float = 1.0
+
+
+@pytest.mark.parametrize("settings", [Settings(), Named(), SimpleNamespace(tau=1.0)])
+def test_a_float_in_a_record_moves(settings):
+    result = adcheck.check(
+        lambda x, c: np.sum((x / c.tau) ** 2),
+        X,
+        constants={"c": settings},
+        gradient=lambda x, c: 2 * x / c.tau,
+        search=True,
+    )
+    assert result.trigger == "fails when c.tau is not exactly 1"
+
+
+def test_fields_that_an_object_derives_stay():
+    @dataclasses.dataclass
+    class Derived:
+        tau: float = 2.0
+
+        def __post_init__(self):
+            self.variance = self.tau**2
+
+    result = adcheck.check(
+        lambda x, c: np.sum((x / c.tau) ** 2),
+        X,
+        constants={"c": Derived()},
+        gradient=lambda x, c: 2 * x / c.variance,
+        search=True,
+    )
+    assert result.status == "pass"
+
+
+def test_a_boolean_in_a_container_is_flipped():
+    result = adcheck.check(
+        lambda x, c: np.mean(x**2) if c["mean"] else np.sum(x**2),
+        X,
+        constants={"c": {"mean": False}},
+        gradient=lambda x, c: 2 * x,
+        search=True,
+    )
+    assert result.trigger == "fails when c.mean is True"
+
+
+@pytest.mark.parametrize(("start", "status"), [([1.0, 1, 1, 1], "fail"), ([1.0, -1, 1, -1], "pass")])
+def test_a_buffer_moves_unless_it_is_a_table(start, status):
+    torch = pytest.importorskip("torch")
+
+    class Scale(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x, factors):
+            ctx.save_for_backward(factors)
+            return x * factors
+
+        @staticmethod
+        def backward(ctx, cotangent):
+            return cotangent / ctx.saved_tensors[0], None
+
+    class Layer(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("factors", torch.tensor(start, dtype=torch.float64))
+
+        def forward(self, x):
+            return Scale.apply(x, self.factors)
+
+    assert adcheck.check(Layer(), torch.tensor(X), search=True).status == status
+
+
+def test_a_frameworks_own_overflow_is_no_finding():
+    torch = pytest.importorskip("torch")
+    x = torch.randn(3, 4, generator=torch.Generator().manual_seed(0))
+    assert adcheck.check(torch.nn.functional.normalize, x, search=True).status == "pass"  # `p` goes to 20
+
+
+def test_a_finding_is_reproduced_although_its_few_entries_suggest_a_pattern(tmp_path):
+    def gradient(x):
+        return np.eye(len(x))[np.argsort(x)[len(x) // 2]]
+
+    result = adcheck.check(lambda x: np.median(x), np.array([0.5, -1, 2]), gradient=gradient, search=True)
+    result.explain(repro=tmp_path / "repro.yaml")
+    assert "median" in (tmp_path / "repro.yaml").read_text()
