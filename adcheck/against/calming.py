@@ -21,7 +21,6 @@ from adcheck.against.thresholds import (
     CONVICTED,
     ILL_CONDITIONED,
     MASKED,
-    OTHER_FORMULA,
     OTHER_ORDER,
 )
 from adcheck.backends.arrays import Array, Arrays
@@ -51,7 +50,7 @@ def faults_at_calmer_inputs(runs: Runs, judged: Sequence[Judged]) -> CalmFaults 
 
 
 def _is_noisy(judged: Judged, runs: Runs) -> bool:
-    share = ILL_CONDITIONED * EPSILONS[runs.precision] * (1 if runs.is_half else OTHER_FORMULA)
+    share = ILL_CONDITIONED * EPSILONS[runs.precision]
     return judged.glance.noise > share**2 * judged.glance.truth
 
 

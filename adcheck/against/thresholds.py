@@ -80,8 +80,8 @@ UNMODELLED = 3.0
 
 # A calmer point
 
-# It is sought for a tensor whose noise is beyond this many epsilons, or `OTHER_FORMULA` times that in fine
-# precision. Less hides little, and is not worth another run of the kernel.
+# It is sought for a tensor whose noise is beyond this many epsilons. Less hides little, and is not worth
+# another run of the kernel.
 ILL_CONDITIONED = 1.5
 # An input is halved until its size is below this. A sigmoid or a softmax of such numbers does not saturate.
 CALM_SIZE = 1.25
