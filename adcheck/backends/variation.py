@@ -47,6 +47,12 @@ class Variation:
         """Surrounds the first call at each point, from the given one on. It raises before an unsafe one."""
         return contextlib.nullcontext
 
+    def divides_by_zero(self, call: Callable[[], object]) -> bool:
+        divisions: list[str] = []
+        with np.errstate(divide="call", call=lambda kind, flag: divisions.append(kind)):
+            call()
+        return bool(divisions)
+
     def offers_second_order(self, backend: Backend) -> bool:
         """False if the gradient makes no pretence of being differentiable, and so misleads nobody."""
         return True

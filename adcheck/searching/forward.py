@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from adcheck.against.comparison import plain_backend
-from adcheck.backends import open_backend
+from adcheck.backends import open_backend, registry
 from adcheck.backends.base import Backend
 from adcheck.checking.layout import Layout, widened
 from adcheck.checking.subject import FirstOrder
@@ -26,15 +26,18 @@ class Forward:
             # It goes first: plain code raises for a shape at which a kernel would read out of bounds.
             self.truth = plain_backend(problem, self.backend, is_pushed=False)
             _called(self.truth)
-        divisions: list[str] = []
-        with np.errstate(divide="call", call=lambda kind, flag: divisions.append(kind)):
-            self.first = _called(self.backend)
-        self.divides_by_zero = bool(divisions)  # in NumPy, so that an infinity passes through it
+        self.first = _called(self.backend)
         self.value = self.first.value
 
     @property
     def parts(self) -> list[Vector]:
         return [self.value[block.start : block.stop] for block in self.first.output.layout.blocks]
+
+    @cached_property
+    def divides_by_zero(self) -> bool:
+        """So that an infinity passes through it."""
+        variation = registry.get(self.backend.name).variation()
+        return variation.divides_by_zero(lambda: _called(self.backend))
 
     @cached_property
     def usual_slopes(self) -> dict[str, float]:

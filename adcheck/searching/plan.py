@@ -79,11 +79,11 @@ class Plan:
         constants = [
             each for each in space.slots if each.is_float and not each.is_input and each.array.size > 1
         ]
+        elsewhere = nearby(space, [each for each in space.slots if each.is_input])  # zeros hide a factor
         for slot in constants if space.registration.is_hand_written and len(constants) > 1 else ():
-            moved = self._trials.forward((Values(space, slot).nearby(),))
-            if moved and np.array_equal(moved.value, self._trials.start.value):
+            if self._trials.moves_only_the_claim(elsewhere, Values(space, slot).nearby()):
                 self.notes.append(
-                    f"the search kept the constant arrays, since the value does not use {slot.name}"
+                    f"the search kept the constant arrays, since only the derivative reads {slot.name}"
                 )
                 return [each for each in space.slots if each not in constants]
         return space.slots
@@ -127,6 +127,7 @@ class Plan:
         switches = options + [each for each in values if each.subject]
         twice = [each for each in conditions if each.subject == "order"]
         factors = [each for each in values if each.is_a_factor]
+        arguments = [slot for slot in self.slots if slot.is_input and not slot.is_parameter]
         seen: set[frozenset[Change]] = set()
         for trial in _in_turns(
             combinations(switches + twice, 2),
@@ -144,6 +145,8 @@ class Plan:
             (trial for half in zip(halves) for trial in self._overflowing(half)),
             # Under a transform, code cannot branch on values, and so takes a path with fewer guards.
             ((transform, value) for value in [*huge, *values[: 2 * len(huge)]] for transform in transforms),
+            # Another branch has a second derivative of its own.
+            ((each, far) for slot in arguments for far in Values(space, slot).far() for each in twice),
             self._some((each, *other) for other in [*broad, *zip(shapes)] for each in twice),
             # Two axes often meet in one offset, which a batch of one or a whole tile hides.
             combinations([each for each, axis in sizes if each.size == fresh_size(space, axis.size)], 2),

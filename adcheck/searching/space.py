@@ -66,13 +66,15 @@ def _is_free(slot: Slot, owner: Any, path: Path) -> bool:
     """Whether a constant can change alone. One that an object's code has set may be derived from others."""
     if slot.is_parameter:
         # Entries that are all equal are a start, as of a running variance, and no table.
-        return slot.is_float and len(np.unique(slot.array)) == 1
+        return (slot.is_float or slot.is_a_mask) and len(np.unique(slot.array)) == 1
     for key in path:
         if isinstance(key, Field) and not _is_a_record(owner):
             return False
         owner = children(owner)[key]
-    # A bare boolean is an option. A nested integer may be the size of something else.
-    return bool(path) if isinstance(slot.leaf, bool) else not path or slot.is_float or slot.has_dtype
+    if not path:
+        return not isinstance(slot.leaf, bool)  # that is an option
+    # An integer without a name may be part of a shape.
+    return slot.array.dtype.kind != "i" or slot.has_dtype or isinstance(path[-1], str)
 
 
 def _is_a_record(value: Any) -> bool:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
+import numpy as np
 from msgspec.structs import replace
 
 from adcheck.backends.base import nothing
@@ -19,7 +20,7 @@ from adcheck.searching import limits
 from adcheck.searching.axes import Axis, fresh_size
 from adcheck.searching.forward import Forward
 from adcheck.searching.screening import looks_alike, looks_right, looks_wrong_at_a_kink
-from adcheck.searching.space import Space, Trial, words_of
+from adcheck.searching.space import Change, Space, Trial, words_of
 from adcheck.searching.values import Values
 from adcheck.searching.vetting import Vetting
 from adcheck.tracebacks import describe
@@ -84,6 +85,14 @@ class Trials:
             return None if problem is None else self._opened(problem)
         except Exception:
             return None
+
+    def moves_only_the_claim(self, base: Trial, change: Change) -> bool:
+        """Whether the change, after those of `base`, leaves the value alone and not the derivative."""
+        base = base if self.forward(base) else ()
+        before, after = self.forward(base), self.forward((*base, change))
+        if not (before and after and np.array_equal(before.value, after.value)):
+            return False
+        return not looks_alike(after, before, self._claims(after), self.space.rng("claims"))
 
     def run(self, trial: Trial, is_first: bool = True) -> Outcome:
         """`is_first` says that nothing has failed yet, so that a failure must show with another seed too."""

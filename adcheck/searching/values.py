@@ -141,6 +141,11 @@ class Values:
         words = f"is not exactly {self.x.flat[0]:g}" if is_one_number else "is moved a little"
         return self.change(words, edit, is_special=False)
 
+    def far(self) -> Iterator[Change]:
+        """Other branches, with no new zero or tie, and short of saturation."""
+        yield replace(self.scaled(_BETWEEN[0]), is_special=False)
+        yield self.change("has its signs flipped", lambda x, _: -x, is_special=False)
+
     def jittered(self, draw: int) -> Change:
         """By a few roundings of half precision."""
         return self.change(
@@ -308,7 +313,10 @@ class Values:
             yield self.change("has all its entries equal", lambda x, _: np.full_like(x, x.flat[0]))
         else:
             yield from (self.one("", value) for value in (0, 1, *(_ROUND if self.x > 0 else ())))
-        if np.round not in self.slot.habits:
+        if np.round in self.slot.habits:
+            # Counts may grow, but not labels or a mask.
+            yield from [self.scaled(10)] if (abs(self.x) > 1).any() else []
+        else:
             is_a_share = (abs(self.x) < 1).all()
             yield self.scaled(0.1)
             yield (

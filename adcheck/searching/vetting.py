@@ -25,6 +25,7 @@ from adcheck.searching.space import BATCH, Space, Trial
 # What special values raise in a formula that divides or solves. Other errors say that they are not supported.
 _NUMERICAL = {"ArithmeticError", "LinAlgError", "_LinAlgError", "IndexError"}
 _REFUSALS = {"NotImplementedError", "AssertionError", "MissingRuleError", "MemoryError", "OutOfMemoryError"}
+_OF_AN_OBJECTIVE = {"gradient", "hessian", "hessp"}
 _DISTINCT = 4  # error bars, between a slope and zero
 _ENTRIES_TRIED = 4  # of each input
 
@@ -69,14 +70,16 @@ class Vetting:
         )
 
     def _counts_by_len(self, mismatch: Mismatch) -> bool:
-        """An objective's `/ len(y)` takes its data's rank for granted, which an optimiser never changes."""
-        if self.scene.problem.gradient is None or not mismatch.expected:
+        """An objective takes its data's shape for granted, as in `/ len(y)`. No optimiser changes it."""
+        if not (_OF_AN_OBJECTIVE & set(self.scene.problem.derivatives) and mismatch.expected):
             return False
         subjects = [each.subject for each in self.trial if each.kind == "shape"]
-        if not any(each == BATCH or (isinstance(each, Slot) and not each.is_input) for each in subjects):
-            return False
+        is_broadcast = any(isinstance(each, Slot) and not each.is_input for each in subjects)
         counts = {n for slot in self.space.slots for n in (slot.array.size, *slot.array.shape) if n > 1}
-        return any(math.isclose(mismatch.got / mismatch.expected, n, rel_tol=limits.MATERIAL) for n in counts)
+        ratios = [*counts, *(1 / n for n in counts if is_broadcast)]
+        return (is_broadcast or BATCH in subjects) and any(
+            math.isclose(mismatch.got / mismatch.expected, each, rel_tol=limits.MATERIAL) for each in ratios
+        )
 
     @cached_property
     def _usual_value(self) -> float:
@@ -118,11 +121,21 @@ class Vetting:
         is_custom = self.scene.backend and self.scene.backend.custom_rules()
         if is_its_own and (check.mismatches[0].derivative == "value" or (is_noise and not is_custom)):
             return False
+        if is_its_own and any(each.overflows_half for each in self.trial) and not self._is_sweeping():
+            return False
         least = limits.MULTIPLE_AT_SPECIAL_VALUES if self.is_special else limits.MULTIPLE
         return (
             (check.multiple or math.inf) >= least
             and any(map(self._shows_in_half_precision, check.mismatches))
             and (is_its_own or not self._is_like_plain())
+        )
+
+    def _is_sweeping(self) -> bool:
+        """An overflow gives a NaN or spoils most of a gradient. A softmax that saturates loses some rows."""
+        first, blocks = self.check.mismatches[0], self.forward.first.inputs.blocks
+        size = sum(each.stop - each.start for each in blocks if each.name == first.input)
+        return 2 * self.check.wrong > size or not all(
+            math.isfinite(each.got) for each in self.check.mismatches
         )
 
     def _is_like_plain(self) -> bool:
@@ -246,10 +259,10 @@ class Vetting:
     def _is_degenerate(self, wrong: list[Mismatch]) -> bool:
         """A Gaussian of no width is flat only by way of `exp(-inf)`. A masked zero keeps the value."""
         return (
-            self.forward.divides_by_zero
-            and not self.start.divides_by_zero
-            and all(abs(each.expected) <= _DISTINCT * each.uncertainty for each in wrong)
+            all(abs(each.expected) <= _DISTINCT * each.uncertainty for each in wrong)
             and not np.array_equal(self.forward.value, self.start.value)
+            and self.forward.divides_by_zero
+            and not self.start.divides_by_zero
         )
 
     def _is_second_order_of_one_number(self) -> bool:

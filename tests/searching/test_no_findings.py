@@ -62,7 +62,7 @@ def test_a_constant_that_was_computed_from_another_is_kept():
         gradient=lambda x, a, gram: 2 * gram @ x,
         constants=constants,
     )
-    assert "does not use gram" in result.left_out[0]
+    assert "only the derivative reads gram" in result.left_out[0]
 
 
 def test_bounds_and_structure_hold_in_every_call():

@@ -149,3 +149,116 @@ def test_a_finding_is_reproduced_although_its_few_entries_suggest_a_pattern(tmp_
     result = adcheck.check(lambda x: np.median(x), np.array([0.5, -1, 2]), gradient=gradient, search=True)
     result.explain(repro=tmp_path / "repro.yaml")
     assert "median" in (tmp_path / "repro.yaml").read_text()
+
+
+def test_a_start_at_zero_does_not_make_the_data_seem_unused():
+    rng = np.random.default_rng(0)
+    data = {"a": rng.normal(size=(6, 3)), "y": rng.normal(size=6), "weights": np.ones(6), "idle": X}
+    result = adcheck.check(
+        lambda w, a, y, weights, idle: np.sum(weights * (a @ w - y) ** 2),
+        np.zeros(3),
+        constants=data,
+        gradient=lambda w, a, y, weights, idle: 2 * (a @ w - y) @ a,
+        search=True,
+    )
+    assert result.trigger == "fails when weights is not exactly 1"
+
+
+def test_a_hessian_takes_the_shape_of_its_data_for_granted():
+    rng = np.random.default_rng(0)
+    result = adcheck.check(
+        lambda w, a, y: np.sum(np.logaddexp(0, a @ w) - y * (a @ w)),
+        X[:3],
+        constants={"a": rng.normal(size=(12, 3)), "y": 1.0 * (rng.random(12) < 0.5)},
+        hessian=lambda w, a, y: a.T / (2 * np.cosh(np.clip(a @ w, -300, 300) / 2)) ** 2 @ a,
+        search=True,
+    )
+    assert result.status == "pass"
+
+
+def test_counts_grow():
+    result = adcheck.check(
+        lambda x, k: np.sum(k * np.log1p(x * x)),
+        X,
+        constants={"k": np.array([3.0, 1, 8, 2])},
+        gradient=lambda x, k: np.minimum(k, 50) * 2 * x / (1 + x * x),
+        search=True,
+    )
+    assert result.trigger == "fails when k is 10 times as large"
+
+
+def test_a_named_integer_in_a_container_moves():
+    result = adcheck.check(
+        lambda x, c: np.sum(x**2 / c["t"]),
+        X,
+        constants={"c": {"t": 1}},
+        gradient=lambda x, c: 2 * x,
+        search=True,
+    )
+    assert result.trigger == "fails when c.t is 2"
+
+
+@pytest.mark.parametrize("backend", ["torch", "jax"])
+def test_a_temperature_of_zero_is_no_finding(backend):
+    framework = pytest.importorskip(backend)
+    sigmoid = framework.sigmoid if backend == "torch" else framework.nn.sigmoid
+    result = adcheck.check(
+        lambda x, t: sigmoid(x / t), X, constants={"t": 1.0}, backends=backend, search={"trials": 20}
+    )
+    assert result.status == "pass"
+
+
+def test_a_second_derivative_is_tried_on_the_other_branch():
+    torch = pytest.importorskip("torch")
+
+    class Huber(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.save_for_backward(x)
+            return torch.where(x.abs() < 1, x * x / 2, x.abs() - 0.5)
+
+        @staticmethod
+        def backward(ctx, cotangent):
+            (x,) = ctx.saved_tensors
+            return cotangent * (x + (x.clamp(-1, 1) - x).detach())
+
+    result = adcheck.check(Huber.apply, torch.tensor(X), search=True)
+    assert result.trigger == "fails when x is 5 times as large and it is differentiated twice"
+
+
+def test_a_mask_that_is_a_buffer_of_booleans_changes():
+    torch = pytest.importorskip("torch")
+
+    class Pruned(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("mask", torch.ones(4, dtype=torch.bool))
+
+        def forward(self, x):
+            return x + (x * self.mask - x).detach()
+
+    assert "self.mask" in adcheck.check(Pruned(), torch.tensor(X), search=True).trigger
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_softmax_that_saturates_in_float16_has_not_overflowed(seed):
+    torch = pytest.importorskip("torch")
+
+    class Attention(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, q, k, v):
+            ctx.save_for_backward(q, k, v, p := torch.softmax(q @ k.mT, -1))
+            return p @ v
+
+        @staticmethod
+        @torch.autograd.function.once_differentiable
+        def backward(ctx, cotangent):
+            q, k, v, p = ctx.saved_tensors
+            dp = cotangent @ v.mT
+            ds = p * (dp - (dp * p).sum(-1, keepdim=True))
+            return ds @ k, ds.mT @ q, p.mT @ cotangent
+
+    q, k, v = torch.tensor(np.random.default_rng(seed).normal(size=(3, 4, 4, 6)) / 2)
+    shapes = dict.fromkeys("qkv", "4 4 6")
+    result = adcheck.check(lambda q, k, v: Attention.apply(q, k, v), q, k, v, search=True, shapes=shapes)
+    assert result.status == "pass"

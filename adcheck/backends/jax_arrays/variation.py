@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -27,3 +28,10 @@ class JaxVariation(Variation):
         with jax.enable_x64(True):
             array = array.astype(jnp.bfloat16) if is_bfloat16(array.dtype) else array
             return jax.device_put(array, original.sharding if original.committed else None)
+
+    def divides_by_zero(self, call: Callable[[], object]) -> bool:
+        try:
+            with jax.debug_infs(True), jax.disable_jit():
+                return super().divides_by_zero(call)
+        except FloatingPointError as error:
+            return "div" in str(error)

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import Module, Parameter
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from adcheck.backends.base import Backend, Context
 from adcheck.backends.pytorch import tensors
@@ -14,6 +15,17 @@ from adcheck.backends.pytorch.graphs import edges_behind, gradients
 from adcheck.backends.pytorch.modules import copy_module
 from adcheck.backends.pytorch.unchecked import ShapeGuard
 from adcheck.backends.variation import Variation
+
+_DIVISORS = {"div": 1, "reciprocal": 0}  # by their place among the arguments
+
+
+class _Divisions(TorchDispatchMode):
+    by_zero = False
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if (place := _DIVISORS.get(func.overloadpacket.__name__.rstrip("_"))) is not None:
+            self.by_zero |= bool((torch.as_tensor(args[place]) == 0).any())
+        return func(*args, **(kwargs or {}))
 
 
 class TorchVariation(Variation):
@@ -45,6 +57,10 @@ class TorchVariation(Variation):
 
     def guard(self) -> Callable[[], Context]:
         return ShapeGuard().watch
+
+    def divides_by_zero(self, call: Callable[[], object]) -> bool:
+        with _Divisions() as divisions:
+            return super().divides_by_zero(call) or divisions.by_zero
 
     def offers_second_order(self, backend: Backend) -> bool:
         """Not if a backward is `once_differentiable`, or its result has no graph even from its cotangent."""
