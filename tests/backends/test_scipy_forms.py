@@ -187,3 +187,49 @@ def test_a_complex_operator_stands_for_its_matrix():
     assert status(lambda z: z**2, z, jacobian=lambda z: aslinearoperator(np.diag(2 * z))) == "pass"
     assert status(lambda z: abs(z) ** 2, z, jacobian=lambda z: aslinearoperator(np.diag(2 * z))) == "pass"
     assert status(lambda z: z**2, z, jacobian=lambda z: aslinearoperator(np.diag(2 * z.conj()))) == "fail"
+
+
+def diagonal(x, **batched):
+    """Its `matvec` cannot take a column, which SciPy's default `matmat` would give it."""
+    slopes = np.cos(x)
+    products = {name: lambda v, code=code: code(slopes, v) for name, code in batched.items()}
+    single = {"matvec": lambda v: slopes * v, "rmatvec": lambda v: slopes * v}
+    return LinearOperator((len(x), len(x)), dtype=x.dtype, **single | products)
+
+
+@pytest.mark.parametrize("name", ["matmat", "rmatmat"])
+@pytest.mark.parametrize("x", [X, X[:3], X.astype("float32"), X + 0j], ids=["4", "3", "float32", "complex"])
+@pytest.mark.parametrize("wrap", [lambda a: a, lambda a: 0.5 * (2 * a)], ids=["alone", "scaled"])
+def test_an_operators_own_batched_product(name, x, wrap):
+    def check(code):
+        return adcheck.check(np.sin, x, jacobian=lambda x: wrap(diagonal(x, **{name: code})))
+
+    assert check(lambda slopes, v: slopes[:, None] * v).status == "pass"
+    for wrong in (np.multiply, lambda c, v: 1.001 * c[:, None] * v, lambda c, v: c[:, None] * v[:, :1]):
+        result = check(wrong)
+        assert result.status == "fail" and f"`{name}`" in result.checks[0].message
+
+
+@pytest.mark.parametrize(("factor", "expected"), [(1, "pass"), (2, "fail")])
+def test_the_matmat_of_a_subclass(factor, expected):
+    class Hessian(LinearOperator):
+        def __init__(self, x):
+            super().__init__(float, (4, 4))
+            self.matrix = rosen_hess(x)
+
+        def _matvec(self, v):
+            return self.matrix @ v
+
+        def _matmat(self, v):
+            return factor * self.matrix @ v
+
+    assert status(rosen, X, hessian=lambda x: Hessian(x)) == expected
+
+
+@pytest.mark.parametrize(("factor", "expected"), [(1, "pass"), (2, "fail")])
+def test_a_batched_product_that_has_no_single_one(factor, expected):
+    def claim(x):
+        matrix = jacobian(x)
+        return LinearOperator((3, 4), matrix.dot, rmatmat=lambda v: factor * matrix.T @ v, dtype=float)
+
+    assert status(products, X, jacobian=claim) == expected

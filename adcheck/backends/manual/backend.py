@@ -9,6 +9,8 @@ import numpy as np
 
 from adcheck.backends.base import Backend, Derivative, Function, Leaves, parameters_of
 from adcheck.backends.manual.calls import Calls
+from adcheck.backends.manual.imaginary import Claim, RealParts
+from adcheck.backends.manual.margins import Margin
 from adcheck.backends.manual.matrices import (
     PRODUCTS,
     WHOLE,
@@ -18,7 +20,7 @@ from adcheck.backends.manual.matrices import (
     is_operator,
     spans,
 )
-from adcheck.backends.manual.reading import dtypes_of, plain, split, tangents_of, unchecked_claims
+from adcheck.backends.manual.reading import arrays_of, dtypes_of, plain, split, tangents_of, unchecked_claims
 from adcheck.options import HAND_WRITTEN, SECOND_ORDER
 from adcheck.problem import Problem
 from adcheck_engine import InvalidTangentError, MissingDerivativeError
@@ -52,6 +54,7 @@ class Manual(Backend):
         self.function = self._calls.function
         self.reference = self._calls.counted(self.reference) if has_reference else self.function
         self._probed: dict[Any, Any] = {}
+        self._real_parts = RealParts(self)
 
     def _scipy_args(self, hessp: Function) -> int:
         """How many constants follow the vector, as in SciPy's `hessp(x, p, *args)`. Their names tell."""
@@ -62,7 +65,8 @@ class Manual(Backend):
         return len(constants) if following[: len(constants)] == constants else 0
 
     def linearize(self, derivative: str, values: Sequence[Any], output: Any) -> Derivative:
-        return getattr(self, f"_{derivative}")(values, output)
+        form = getattr(self, f"_{derivative}")
+        return self._real_parts.of(Claim(derivative, values, output, lambda at: form(at, output)))
 
     def linearize_again(self, derivative: str, values: Sequence[Any], seeds: Sequence[Leaves]) -> Derivative:
         (weights,) = seeds
@@ -78,7 +82,7 @@ class Manual(Backend):
             raise MissingDerivativeError(
                 "a Hessian of complex inputs is ambiguous; split them into real parts"
             )
-        return getattr(self, f"_{derivative}")(values)
+        return self._real_parts.of(Claim(derivative, values, values, getattr(self, f"_{derivative}")))
 
     # The forms.
 
@@ -121,16 +125,18 @@ class Manual(Backend):
         slopes = [slope if result.dtype.kind == "c" else conjugated(slope) for slope in slopes]
 
         def pull(cotangents: Leaves) -> Leaves:
-            return [fit(_times(cotangents[0], conjugated(s)), x) for s, x in zip(slopes, inputs, strict=True)]
+            terms = (_times(cotangents[0], conjugated(slope)) for slope in slopes)
+            return [fit(term, _able_to_hold(term, x)) for term, x in zip(terms, inputs, strict=True)]
 
         def push(tangents: Leaves) -> Leaves:
             terms = [_times(tangent, slope) for tangent, slope in zip(tangents, slopes, strict=True)]
-            return [spread(sum(terms[1:], terms[0]), result)]
+            total = sum(terms[1:], terms[0])
+            return [spread(total, _able_to_hold(total, result))]
 
         return Derivative(pull, push, dtypes=dtypes_of(given), is_one_matrix=True)
 
     def _jacobian(self, values: Sequence[Any], output: Any) -> Derivative:
-        outputs = _arrays(output)
+        outputs = arrays_of(output)
         rows = outputs[0].shape if not is_structure(output) else (_size(output),)
 
         def blocks() -> list[Block]:
@@ -165,7 +171,7 @@ class Manual(Backend):
         return Derivative(push=push)
 
     def _hessian(self, values: Sequence[Any]) -> Derivative:
-        inputs = _arrays(values)
+        inputs = arrays_of(values)
 
         def blocks() -> list[Block]:
             given = self._claim("hessian", values, after=self._first_derivative(values))
@@ -238,14 +244,27 @@ class Manual(Backend):
     def _from_blocks(
         self, what: str, make: Callable[[], list[Block]], values: Sequence[Any], outputs: list[np.ndarray]
     ) -> Derivative:
-        matrix, inputs = BlockMatrix(make, self._calls), _arrays(values)
+        matrix, inputs = BlockMatrix(make, self._calls), arrays_of(values)
         products: dict[str, list[Any]] = {product: [] for product in PRODUCTS}
         if matrix.has_operators:
-            products = self._once(what, values, lambda: matrix.probe(inputs, outputs))
+            products = self._once(what, values, lambda: self._probe(matrix, inputs, outputs))
         if len(products) == 1:
             note = f"only the {what}'s {next(iter(products))} was checked, since it has no other product"
             self._leave_out([note])
         return matrix.derivative(inputs, outputs, products)
+
+    def _probe(
+        self, matrix: BlockMatrix, inputs: list[np.ndarray], outputs: list[np.ndarray]
+    ) -> dict[str, list[Any]]:
+        products = matrix.probe(inputs, outputs)
+        try:
+            for product, dtypes in products.items():
+                margin = Margin.of(self.problem, [*dtypes, *dtypes_of([inputs, outputs])])
+                matrix.compare_batched(product, inputs if product == "matvec" else outputs, margin)
+        except InvalidTangentError:
+            self.latest_claim = None  # an operator shows a baseline no numbers, but the error has some
+            raise
+        return products
 
     def _product_dtypes(self, key: str, values: Sequence[Any], product: Callable[[], Any]) -> list[Any]:
         def probe() -> list[Any]:
@@ -271,22 +290,20 @@ def _jacobian_blocks(value: Any, part: Any, rows: tuple[int, ...], name: str) ->
         return [as_matrix(part, rows, (_size(value),), name)]
     like = map_leaves(lambda x: np.empty(rows + np.shape(x), complex) if is_differentiable(x) else x, value)
     blocks = zip(float_leaves(like), tangents_of(like, part, name), strict=True)
+    # They were read as complex, since an output may be.
+    is_complex = any(dtype.kind == "c" for dtype in dtypes_of([value, part]))
+    matrices = (np.zeros(leaf.shape) if block is None else block for leaf, block in blocks)
     return [
-        (np.zeros(leaf.shape) if block is None else block).reshape(math.prod(rows), -1)
-        for leaf, block in blocks
+        (each if is_complex or each.imag.any() else each.real).reshape(math.prod(rows), -1) for each in matrices
     ]
 
 
-def _arrays(value: Any) -> list[np.ndarray]:
-    return [np.asarray(leaf) for leaf in float_leaves(value)]
-
-
 def _size(value: Any) -> int:
-    return sum(leaf.size for leaf in _arrays(value))
+    return sum(leaf.size for leaf in arrays_of(value))
 
 
 def _ones(value: Any) -> Leaves:
-    return [np.ones_like(leaf)[()] for leaf in _arrays(value)]
+    return [np.ones_like(leaf)[()] for leaf in arrays_of(value)]
 
 
 def _broadcasts(shape: tuple[int, ...], to: tuple[int, ...]) -> bool:
@@ -296,6 +313,10 @@ def _broadcasts(shape: tuple[int, ...], to: tuple[int, ...]) -> bool:
 def _times(seed: Any, slope: Any) -> Any:
     """An entry that is not seeded adds nothing, even where its slope is NaN."""
     return np.where(seed == 0, 0, seed * slope)
+
+
+def _able_to_hold(numbers: np.ndarray, like: np.ndarray) -> np.ndarray:
+    return like.astype(np.result_type(like, np.complex64)) if numbers.dtype.kind == "c" else like
 
 
 def _is_square_of_blocks(given: Any, count: int) -> bool:

@@ -26,7 +26,7 @@ class Calls:
 
     def function(self, *values: Any) -> Any:
         # A check starts with a call and a derivative. Only there does a copy of the point spare a call.
-        point = None if self.count else _exact_copy(values)
+        point = None if self.count else exact_copy(values)
         self.count += 1
         result = self._function(*values)
         self._first_point = point
@@ -58,7 +58,7 @@ class Calls:
             return self._pair(self.counted(run)(self._function, *_fresh(values)))[1]
         if after:
             after()
-        elif not (self.count == 1 and self._first_point == _exact_copy(values)):
+        elif not (self.count == 1 and self._first_point == exact_copy(values)):
             self.value_at(values)
         return self.counted(run)(self._claims[key], *_fresh(values), *seeds)
 
@@ -73,7 +73,7 @@ def _fresh(values: Sequence[Any]) -> Sequence[Any]:
     return [map_leaves(fresh_copy, value, copy_all=True) for value in values]
 
 
-def _exact_copy(values: Sequence[Any]) -> Any:
+def exact_copy(values: Sequence[Any]) -> Any:
     """Equal for two points only if they have the same bits. Points differ in nothing but their floats."""
     arrays = (np.asarray(leaf) for value in values for leaf in float_leaves(value))
     return [(array.dtype, array.shape, array.tobytes()) for array in arrays]

@@ -1,5 +1,6 @@
 """A Jacobian or a Hessian that comes as dense arrays, sparse arrays or linear operators."""
 
+import functools
 import math
 import traceback
 from collections.abc import Callable, Iterable, Sequence
@@ -9,7 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from adcheck.backends.base import Derivative, Leaves
+from adcheck.backends.manual.batches import BATCHED, COLUMNS, has_own, require_agreement
 from adcheck.backends.manual.calls import Calls
+from adcheck.backends.manual.margins import Margin, generic
 from adcheck.backends.manual.reading import plain
 from adcheck.leaves import declares
 from adcheck_engine import InvalidTangentError
@@ -83,6 +86,27 @@ class BlockMatrix:
             raise InvalidTangentError("the operator has neither `matvec` nor `rmatvec`")
         return found
 
+    def compare_batched(self, product: str, seeded: Sequence[np.ndarray], margin: Margin) -> None:
+        like, batched = _joined(seeded), BATCHED[product]
+        seeds = generic((like.size, COLUMNS), like.dtype, np.random.default_rng(0))
+        for position, (rows, columns, matrix) in enumerate(self._blocks):
+            if not (is_operator(matrix) and has_own(matrix, batched)):
+                continue
+            own = seeds[columns if product == "matvec" else rows]
+            try:
+                got = self._applied(position, batched, own)
+            except InvalidTangentError:
+                raise
+            except Exception as error:
+                if _says_undefined(error):
+                    continue
+                raise InvalidTangentError(
+                    f"the operator's `{batched}` raises for {COLUMNS} columns that its `{product}` takes: "
+                    f"{type(error).__name__}: {error}"
+                ) from error
+            single = functools.partial(self._operator_product, position, product)
+            require_agreement(product, single, got, own, margin)
+
     def _dtype(self, position: int, product: str, ones: np.ndarray) -> Any:
         matrix = self._blocks[position].matrix
         return (self._block_product(position, product, ones) if is_operator(matrix) else matrix).dtype
@@ -123,14 +147,26 @@ class BlockMatrix:
         vector = vector[columns if product == "matvec" else rows]
         if not is_operator(matrix):
             return _times(matrix, vector) if product == "matvec" else _times(matrix.T, vector.conj()).conj()
+        return self._operator_product(position, product, vector)
+
+    def _operator_product(self, position: int, product: str, vector: np.ndarray) -> np.ndarray:
+        """Where only the batched one is defined, that is checked in its place."""
+        try:
+            return self._applied(position, product, vector).ravel()
+        except Exception as error:
+            if not (_says_undefined(error) and has_own(self._blocks[position].matrix, BATCHED[product])):
+                raise
+        return self._applied(position, BATCHED[product], vector[:, None]).ravel()
+
+    def _applied(self, position: int, product: str, seed: np.ndarray) -> np.ndarray:
         if self._made_at != self._calls.count:  # what it reads may have been replaced or used up
             self._renew()
-            matrix = self._blocks[position].matrix
+        matrix = self._blocks[position].matrix
         if getattr(matrix, product, None) is None:
             raise NotImplementedError(f"the operator has no `{product}`")
-        given = self._calls.counted(getattr(matrix, product))(vector.copy())
-        size = matrix.shape[product == "rmatvec"]
-        return as_matrix(given, (size,), (), f"the result of `{product}`").ravel()
+        given = self._calls.counted(getattr(matrix, product))(seed.copy())
+        size = matrix.shape[product.startswith("r")]
+        return as_matrix(given, (size,), seed.shape[1:], f"the result of `{product}`")
 
 
 def _says_undefined(error: Exception) -> bool:
@@ -156,6 +192,6 @@ def _joined(leaves: Leaves) -> np.ndarray:
 
 def _parted(vector: np.ndarray, likes: Sequence[np.ndarray]) -> Leaves:
     return [
-        (vector[span] if like.dtype.kind == "c" else vector[span].real).reshape(like.shape)
+        vector[span].reshape(like.shape)
         for span, like in zip(spans(like.size for like in likes), likes, strict=True)
     ]

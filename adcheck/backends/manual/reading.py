@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from adcheck.leaves import described, mask_of, refuse_units, unusual_parts
-from adcheck_engine import InvalidTangentError
+from adcheck_engine import InvalidTangentError, NoTangent, ZeroTangent
 from adcheck_engine.extend import float_leaves, given_tangents, is_differentiable
-from adcheck_engine.structures import Path, children, is_structure, map_leaves, path_text
+from adcheck_engine.structures import Path, children, is_structure, leaves, map_leaves, path_text
 
 
 def split(given: Any, values: Sequence[Any], names: Sequence[str], what: str) -> Sequence[Any]:
@@ -50,13 +50,43 @@ def _unmasked(leaf: Any) -> Any:
 
 
 def tangents_of(primal: Any, given: Any, subject: str) -> list[Any]:
-    """An array, or None for zero, for each floating-point leaf of `primal`."""
+    """An array, or None for zero, for each floating-point leaf of `primal`. An imaginary part is kept."""
     if type(given) is type(primal) is np.ndarray and (given.shape, given.dtype) == (
         primal.shape,
         primal.dtype,
     ):
         return [given.copy()[()]] if is_differentiable(primal) else []
-    return given_tangents(primal, plain(given, subject), subject)
+    given = plain(given, subject)
+    if all(_is_real(leaf) for _, leaf in leaves(given)):
+        return given_tangents(primal, given, subject)
+    parts = given_tangents(map_leaves(_as_complex, primal), given, subject)
+    is_complex = any(dtype.kind == "c" for dtype in dtypes_of(given))
+    return [
+        part if part is None else _in_precision_of(like, part, is_complex or part.imag.any())
+        for part, like in zip(parts, arrays_of(primal), strict=True)
+    ]
+
+
+def _is_real(leaf: Any) -> bool:
+    """Any other leaf, such as a thunk, may hold complex numbers."""
+    is_array = isinstance(leaf, np.ndarray | np.generic)
+    return leaf.dtype.kind in "biuf" if is_array else isinstance(leaf, int | float | ZeroTangent | NoTangent)
+
+
+def _as_complex(leaf: Any) -> Any:
+    if not is_differentiable(leaf):
+        return leaf
+    return np.empty(np.shape(leaf), np.result_type(np.asarray(leaf), np.complex128))
+
+
+def _in_precision_of(like: np.ndarray, part: Any, stays_complex: bool) -> Any:
+    if stays_complex or like.dtype.kind == "c":
+        return part.astype(np.result_type(like, np.complex64))
+    return part.real.astype(like.dtype)
+
+
+def arrays_of(value: Any) -> list[np.ndarray]:
+    return [np.asarray(leaf) for leaf in float_leaves(value)]
 
 
 def dtypes_of(given: Any) -> list[Any]:
