@@ -47,6 +47,8 @@ class Fingerprint(Struct, omit_defaults=True, forbid_unknown_fields=True):
     form: Form = "rows"
     checksums: Checksums | None = None
     matrix: Readings = {}  # the derivative whole and by rows, where `gradient` is not that
+    outside: Readings = {}  # its entries for those of an input that are not stepped, as under `structure`
+    returned: str = ""  # the containers, dtypes and shapes of a hand-written one
     faint: Finite = 0.0  # the derivative's small entries feel a drift as much as one of this size would
     bits: int = 0  # a digest of its large entries
     is_slow: bool = False  # a slower machine might not afford `matrix`, so a baseline leaves that out
@@ -72,6 +74,9 @@ class Fingerprint(Struct, omit_defaults=True, forbid_unknown_fields=True):
     unresolved: int = 0  # the check's `too_small`, less the entries that are only rounding error
     zeros: int = 0  # of a kernel's value, as far as the plain version has them too
     custom: list[Identity] = []  # the custom rules and operations that had a part in the derivative
+    trusted: list[Identity] = []  # those that the plain version runs, and the kernel if it calls that
+    overwrites: list[str] = []  # the arguments that the function overwrites
+    claim_overwrites: list[str] = []  # those that a hand-written derivative does
     is_automatic: bool = False  # the derivative that was given as hand-written differentiates something
     raised: list[Identity] = []  # the error that met `expect.raises`
     # Up to edition 2, in place of `custom`: whether any rule ran, and how many if several.

@@ -136,6 +136,12 @@ class Backend:
     def audit_error(self, error: Exception, values: Sequence[Any]) -> None:
         """A plain call has raised. The backend may run the function its own way, for the audit to see why."""
 
+    def call_through(self, run: Function, values: Sequence[Any]) -> Any:
+        """Has `run` make the call, given the user's function and all its arguments."""
+        if isinstance(self.bare_function, functools.partial):
+            return intercepted(self.bare_function, run)(*values)
+        return self.bare_function(functools.partial(run, values[0]), *values[1:])
+
     def _review_arguments(self) -> None:
         """Refuses the inputs that would not reach the function as given, and notes the floats left out."""
         for argument in (*self.inputs, *(each for each in self.arguments if not each.differentiated)):
@@ -205,6 +211,13 @@ class Backend:
 
 def nothing() -> None:
     pass
+
+
+def intercepted(function: Function, run: Function) -> Function:
+    """A backend's function of the inputs, in which `run` gets the user's code and all its arguments."""
+    if isinstance(function, functools.partial) and getattr(function.func, "__module__", "") == __name__:
+        return functools.partial(function.func, functools.partial(run, *function.args))
+    return functools.partial(run, function)
 
 
 def _copied_constant(constant: Any) -> Any:

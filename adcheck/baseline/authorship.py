@@ -1,17 +1,20 @@
 """Whose code makes a claim: which custom rules run, and whether a hand-written derivative is automatic."""
 
 import functools
+import inspect
 import operator
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from types import CodeType, FrameType, FunctionType
 from typing import Any
 
 from adcheck.backends import registry
-from adcheck.backends.base import Backend, CustomRule, Function
+from adcheck.backends.base import Backend, CustomRule, Function, intercepted
 from adcheck.baseline.claims import take_a_product
 from adcheck.baseline.identity import identity_of
+from adcheck.baseline.overwriting import Overwrites
+from adcheck.baseline.returns import form_of
 from adcheck.checking.subject import FirstOrder
 from adcheck.fingerprint import Identity
 from adcheck_engine.extend import Audit, auditing, is_infrastructure, nested_code, package_of
@@ -21,6 +24,7 @@ _OWN_DIFFERENTIATORS = (
     "adcheck_engine.compiled.",
     "adcheck_engine.source.",
 )
+_KERNEL = "the kernel itself"
 _MOST_WRAPPERS = 16
 _WATCHED_CALL = 2  # the first may import and compile, depending on what ran before
 
@@ -40,11 +44,48 @@ def engine_rules(first: FirstOrder, derivative: str) -> list[CustomRule]:
     return [CustomRule(name, code) for code, name in audit.code.items()]
 
 
-class Watch:
-    """Sees whether anything is differentiated while one hand-written derivative runs."""
+def trusted_by(plain: FirstOrder, derivative: str, kernel: Any) -> list[Identity]:
+    """The code that a plain version should not lean on, since nothing checks it there."""
+    backend = plain.backend
+    if registry.get(backend.name).uses_engine:
+        rules = engine_rules(plain, derivative)
+    else:
+        if not backend.problem.has_mode("reverse"):
+            with suppress(Exception):  # torch shows its custom operations in a graph alone
+                backend.linearize("gradient", plain.values(), plain.output.example)
+        rules = backend.custom_code()
+    return identities(rules, [_KERNEL] if _calls(plain, kernel) else [])
 
-    def __init__(self, backend: Backend, derivative: str) -> None:
-        self._backend, self._derivative = backend, derivative
+
+def _calls(caller: FirstOrder, callee: Any) -> bool:
+    """Only a function's code tells it from others. A closure's or a method's is shared."""
+    function = inspect.unwrap(callee)
+    if not isinstance(function, FunctionType) or function.__closure__:
+        return False
+    entered: set[int] = set()
+    _profiled(lambda frame, *_: entered.add(id(frame.f_code)), caller.backend.function, *caller.values())
+    return id(function.__code__) in entered
+
+
+def _profiled(note: Callable[[FrameType, str, Any], None], code: Function, *arguments: Any) -> Any:
+    profiler: Any = sys.getprofile()
+    sys.setprofile(note)
+    try:
+        return code(*arguments)
+    finally:
+        sys.setprofile(profiler if callable(profiler) else None)
+        if profiler and not callable(profiler):  # cProfile's, before Python 3.12
+            profiler.enable()
+
+
+class Watch:
+    """Sees what one hand-written derivative returns and overwrites, and whether it differentiates."""
+
+    def __init__(self, backend: Backend, derivative: str, places: Sequence[int]) -> None:
+        """`places` are those of the inputs in the recorded order."""
+        self._backend, self._derivative, self._places = backend, derivative, places
+        self.form = ""
+        self.overwrites: list[str] = []
         self._calls, self._has_seen = 0, False
         theirs = (name for each in registry.imported_frameworks() for name in each.differentiators)
         self._differentiators = (*_OWN_DIFFERENTIATORS, *theirs)
@@ -63,16 +104,20 @@ class Watch:
 
     def _run(self, claim: Function, *arguments: Any) -> Any:
         self._calls += 1
-        if self._calls != _WATCHED_CALL:
-            return claim(*arguments)
-        profiler: Any = sys.getprofile()
-        sys.setprofile(self._note)
-        try:
-            return claim(*arguments)
-        finally:
-            sys.setprofile(profiler if callable(profiler) else None)
-            if profiler and not callable(profiler):  # cProfile's, before Python 3.12
-                profiler.enable()
+        if self._calls == 1:
+            return self._run_first(claim, arguments)
+        return _profiled(self._note, claim, *arguments) if self._calls == _WATCHED_CALL else claim(*arguments)
+
+    def _run_first(self, claim: Function, arguments: Sequence[Any]) -> Any:
+        if not callable(getattr(self._backend.problem, self._derivative)):  # the function returns it
+            result = claim(*arguments)
+            self.form = form_of(result[-1]) if isinstance(result, tuple | list) and result else ""
+            return result
+        count = len(self._places)
+        watch = Overwrites(arguments[:count], self._places, arguments[count:])
+        result = intercepted(claim, watch.run)(*arguments)
+        self.form, self.overwrites = form_of(result), sorted(watch.found)
+        return result
 
     def _note(self, frame: FrameType, event: str, _: object) -> None:
         if event == "call" and self._is_new(frame.f_code):

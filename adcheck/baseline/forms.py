@@ -58,6 +58,22 @@ def output_changes(was: Fingerprint, now: Fingerprint, at: str) -> Iterator[str]
             yield f"a returned tuple{at} was ({', '.join(old)}) and is ({', '.join(new)})"
 
 
+def new_overwrites(was: Fingerprint, now: Fingerprint, name: str) -> Iterator[str]:
+    """`name` is the derivative's."""
+    if was.edition != now.edition or (was.overwrites, was.claim_overwrites) == (
+        now.overwrites,
+        now.claim_overwrites,
+    ):
+        return
+    # Code that raised may not have come as far as that.
+    for who, has_run, before, after in (
+        ("the function", was.value, was.overwrites, now.overwrites),
+        (name, was.returned, was.claim_overwrites, now.claim_overwrites),
+    ):
+        if has_run and (added := Counter(after) - Counter(before)):
+            yield f"{who} now overwrites {' and '.join(added)}"
+
+
 def _layout(leaf: Any) -> str:
     if isinstance(leaf, np.ndarray):
         if leaf.flags.c_contiguous:

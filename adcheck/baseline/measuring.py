@@ -24,7 +24,9 @@ from adcheck.baseline.draws import same_draws
 from adcheck.baseline.extras import Extras
 from adcheck.baseline.forms import layouts_of
 from adcheck.baseline.integers import Integers, integers_in
-from adcheck.baseline.ordering import Order
+from adcheck.baseline.ordering import Order, unpacked
+from adcheck.baseline.outside import has_fixed_entries, outside_readings
+from adcheck.baseline.overwriting import overwritten_by_function
 from adcheck.baseline.raising import error_identity
 from adcheck.baseline.readings import rounded
 from adcheck.baseline.recorded import Recorded
@@ -38,6 +40,7 @@ from adcheck.fingerprint import DOUBLE_RTOL, EDITION, Bounds, Fingerprint, Ident
 from adcheck.precision import SINGLE_EPSILON
 from adcheck.problem import Argument, Problem
 from adcheck.results import Check
+from adcheck_engine.structures import leaves, path_name
 
 _UNREPEATABLE = "it differs from run to run; seed its random generators"
 # A large derivative that no baseline has whole is taken so if that takes this long at most. Its noise needs
@@ -190,7 +193,7 @@ class _Point:
         for check, own, spare in zip(checks, seen, seconds, strict=True):
             rtol = next(each for each in (own.rtol, self._problem.rtol, DOUBLE_RTOL) if each is not None)
             found = replace(shared, rtol=rtol)
-            watch = Watch(self._backend, check.derivative) if is_hand_written else None
+            watch = Watch(self._backend, check.derivative, self._places()) if is_hand_written else None
             unresolved = check.too_small if check.status in PASSING else 0
             if plain and self._was_compared(check):
                 found = plain.added_to(found, check, spare)
@@ -205,16 +208,24 @@ class _Point:
                 with suppress(Exception):  # likewise
                     called = called or self._first()
                     found.misfit = Extras(self._for(check, called), self._order).misfit(check.derivative)
-            found.is_automatic = bool(watch and called and watch.conclude(called))
+            elif called and found.gradient and has_fixed_entries(called.inputs):
+                with suppress(Exception):  # likewise
+                    own_mode = self._for(check, called)
+                    found.outside = outside_readings(own_mode, check.derivative, rtol, value.is_numb)
+            if watch and called:
+                found.is_automatic = watch.conclude(called)
+                found.returned, found.claim_overwrites = watch.form, watch.overwrites
             found.custom = self._rules(check, own, called) if check.rules else []
             found.raised = own.raised if check.reason == "raised as expected" else []
             fingerprints.append(replace(found, refused=self._refused(own.refusals)))
         readings, bounds = constants.readings(), self._bounds()
+        overwrites = self._overwrites(called) if called else []
         for check, found in zip(checks, fingerprints, strict=True):
             check.fingerprint = replace(
                 found,
                 constants=readings,
                 bounds=bounds,
+                overwrites=overwrites,
                 names=self._order.names,
                 trials=check.searched.taken if check.searched else {},
             )
@@ -223,6 +234,27 @@ class _Point:
         if first and registry.get(check.backend).uses_engine:
             return identities(engine_rules(self._for(check, first), check.derivative), check.rules)
         return identities(own.rules, check.rules)
+
+    def _places(self) -> list[int]:
+        names = [each.name for each in self._backend.inputs]
+        if len(names) == 1:
+            return [0]
+        # The recorded order is of arrays, of which an input may have several.
+        arrays = unpacked(self._order.names.get(f"{self._whose}inputs", names))
+        places = {name: place for place, name in enumerate(arrays)}
+        return [
+            min(
+                (places.get(path_name(path, each.name), len(arrays)) for path, _ in leaves(each.value)),
+                default=0,
+            )
+            for each in self._backend.inputs
+        ]
+
+    def _overwrites(self, first: FirstOrder) -> list[str]:
+        try:
+            return sorted(overwritten_by_function(first, self._places()))
+        except Exception:  # NumPy has no form for some of a framework's arrays
+            return []
 
     def _bounds(self) -> Bounds:
         if not self._problem.search:

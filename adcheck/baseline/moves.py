@@ -10,7 +10,7 @@ from adcheck.baseline.bounds import narrowed
 from adcheck.baseline.constants import constant_changes
 from adcheck.baseline.coverage import lost_code, lost_coverage
 from adcheck.baseline.file import Record, Severity
-from adcheck.baseline.forms import layout_changes, output_changes
+from adcheck.baseline.forms import layout_changes, new_overwrites, output_changes
 from adcheck.baseline.identity import lost
 from adcheck.baseline.integers import integer_difference
 from adcheck.baseline.jacobians import checksums_differ, drift
@@ -35,6 +35,7 @@ _PARTS = (
     "trials",
     "zeros",
     "raised",
+    "outside",
 )
 _EXPECTATIONS = ("unexpected value", "rule did not run", "did not raise")
 
@@ -81,6 +82,11 @@ def moves(old: Record, new: Record, if_renamed: str = "") -> Iterator[str]:
             )
     elif not _worsening(old, new) and (how := _move_of_a_failure(old, new)):
         yield f"{name} is a known failure, but its numbers moved: {how}"
+    if how := _move_outside(old, new):
+        yield f"{name} moved where no check compares it, as outside a `structure`: {how}"
+    if _has_another_form(old, new):
+        yield f"{name} came as {was.returned}, and comes as {now.returned}"
+    yield from new_overwrites(was, now, name)
     if was.value:
         yield from _other_outputs(was, now, at)
     if was.value and was.edition:
@@ -115,6 +121,9 @@ def gained(old: Record, new: Record) -> bool:
         or now.edition > was.edition
         or len(now.custom) > len(was.custom)
         or now.is_automatic < was.is_automatic
+        or len(now.trusted) < len(was.trusted)
+        or (now.overwrites, now.claim_overwrites, now.returned)
+        != (was.overwrites, was.claim_overwrites, was.returned)
         or bool(now.bounds and (not was.bounds or any(narrowed(now.bounds, was.bounds))))
         or now.constants.keys() != was.constants.keys()
         or bool(set(was.refused) - set(now.refused))
@@ -142,7 +151,7 @@ def _under_new_names(was: Fingerprint, now: Fingerprint, derivative: str) -> Fin
 def _is_listed_by_name(was: Fingerprint, now: Fingerprint) -> bool:
     """Then no order matters."""
     labels = {*was.value, *was.gradient, *was.auxiliary, *was.objects}
-    is_summed = was.checksums or "entries" in labels
+    is_summed = was.checksums or "entries" in labels or "entries" in was.outside
     return not is_summed and labels == {*now.value, *now.gradient, *now.auxiliary, *now.objects}
 
 
@@ -162,6 +171,28 @@ def _other_outputs(was: Fingerprint, now: Fingerprint, at: str) -> Iterator[str]
     ):
         if (before or was.edition) and (how := compare(before, after)):
             yield f"{words}: {how}"
+
+
+def _move_outside(old: Record, new: Record) -> str:
+    """Where the compared entries moved or were mended, that is the news."""
+    was, now = old.fingerprint, new.fingerprint
+    if not (was and now and was.outside and now.gradient) or (old.status in PASSING) != (
+        new.status in PASSING
+    ):
+        return ""
+    if _derivative_move(was, now, new.derivative) or (old.backend != new.backend and not now.outside):
+        return ""
+    if not now.outside:
+        return "it can no longer be measured there"
+    return difference(was.outside, now.outside, is_half=was.is_half)
+
+
+def _has_another_form(old: Record, new: Record) -> bool:
+    """One that did not fit has to change to be mended."""
+    was, now = old.fingerprint, new.fingerprint
+    if not (was and now and was.returned and now.returned) or was.returned == now.returned:
+        return False
+    return bool(was.gradient and now.gradient and not (was.misfit or now.misfit))
 
 
 def _move_of_a_failure(old: Record, new: Record) -> str:

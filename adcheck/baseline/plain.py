@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from adcheck.against.comparison import plain_backend
 from adcheck.backends import open_backend
 from adcheck.backends.base import Backend
+from adcheck.baseline.authorship import trusted_by
 from adcheck.baseline.derivatives import Derivatives
 from adcheck.baseline.ordering import Order
 from adcheck.baseline.values import Value, value_of
@@ -66,6 +67,7 @@ class Plain:
             own = Check(backend=plain.name, status="pass", derivative=derivative, rules=plain.custom_rules())
             with suppress(Exception):  # if a baseline has its numbers, it will miss them
                 found = derivatives.added_to(found, first, own, seconds)
+            found = replace(found, trusted=trusted_by(first, derivative, self._problem.function))
         return found
 
     def zeros_kept_by(self, kernel: FirstOrder) -> int:

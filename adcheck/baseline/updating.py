@@ -76,7 +76,7 @@ def _following(old: Record, fresh: Sequence[Record], entry: Entry) -> Record:
 
 def _labels(found: Fingerprint) -> tuple[object, ...]:
     """What things are known by. An edit is recorded, so that a later renaming is still recognised."""
-    return found.names, found.custom, found.raised, identifying(found.constants)
+    return found.names, found.custom, found.trusted, found.raised, identifying(found.constants)
 
 
 def _steadied(new: Record, old: Record | None) -> Record:

@@ -7,7 +7,7 @@ from typing import Any
 import pytest
 
 from adcheck.baseline.gate import Gate
-from adcheck.diff import Line, counted
+from adcheck.diff import Line, counted, printable
 from adcheck.results import Result
 from adcheck.runs import Report
 from adcheck.stored import UnusableFile
@@ -19,6 +19,7 @@ from adcheck_reports.outcomes import gate_verdict
 from adcheck_reports.run_text import comparison_lines
 
 UPDATE_OPTION = "--adcheck-update-baseline"
+_MOST_NAMED = 10
 _OUTCOMES = ("passed", "skipped", "failed")  # from best to worst
 # These call no test, so to them every entry would seem to be gone, and an update would drop it.
 _LISTINGS = ("collectonly", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test", "cacheshow")
@@ -31,6 +32,7 @@ class Conclusion:
         self._endings: dict[str, str] = {}
         self._tests: dict[str, str] = {}  # by node id
         self._strays = 0
+        self._cut_short: set[str] = set()  # the tests that a known failure ended
         self._is_whole = True
         self._lines: list[Line] = []
 
@@ -47,6 +49,8 @@ class Conclusion:
         if outcome in _OUTCOMES:
             self._endings[test] = max(self._endings.get(test, outcome), outcome, key=_OUTCOMES.index)
         self._strays += found["strays"]
+        if found["is_cut_short"]:
+            self._cut_short.add(report.nodeid)
         for result in from_json(found["results"]).results if found["results"] else ():
             self._results[result.id] = result
 
@@ -70,6 +74,18 @@ class Conclusion:
             terminalreporter.section("adcheck: baseline")
         for line in self._lines:
             terminalreporter.line(str(line), red=line.role in ("fail", "error"), green=line.role == "pass")
+
+    def _cut_short_lines(self) -> list[Line]:
+        """The call must raise, since the test may expect that, or go on to use the wrong derivative."""
+        if not (tests := sorted(self._cut_short)):
+            return []
+        shown = tests if self._config.getoption("verbose") > 0 else tests[:_MOST_NAMED]
+        head = f"not gated: whatever follows the known failure that ended {counted(len(tests), 'test')}"
+        return [
+            Line("inconclusive", f'{head}. Give that call `broken="why"`, and the test goes on'),
+            *(Line("text", f"  {printable(test)}") for test in shown),
+            *([Line("text", f"  and {len(tests) - len(shown):,} more; -v lists all")] * (shown != tests)),
+        ]
 
     def _conclude(self) -> bool:
         """Whether anything regressed."""
@@ -95,6 +111,7 @@ class Conclusion:
             self._lines.append(
                 Line("inconclusive", f"not gated: {calls} of assert_gradients outside any one test")
             )
+        self._lines += self._cut_short_lines()
         if report.blocking and not hashing.is_fixed():
             self._lines.append(
                 Line("text", "If the order of a set of strings matters, set PYTHONHASHSEED=0.")

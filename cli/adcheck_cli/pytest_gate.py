@@ -84,9 +84,8 @@ class Judging:
         report = (yield).get_result()  # type: ignore[attr-defined]
         results, self._fresh = self._fresh, []
         raised = getattr(call.excinfo.value, "result", None) if call.excinfo else None
-        is_its_failure = any(raised is each for each in results) or (
-            isinstance(item, ScenarioItem) and results
-        )
+        has_ended_it = any(raised is each for each in results)
+        is_its_failure = has_ended_it or (isinstance(item, ScenarioItem) and results)
         results = [
             replace(each, id=id) for each, id in zip(results, self._ids(item, len(results)), strict=True)
         ]
@@ -110,6 +109,7 @@ class Judging:
             "test": id_of(item, self._gate),
             "results": to_json(Report(results=results)) if results else "",
             "strays": self._strays,
+            "is_cut_short": has_ended_it and not report.failed,
         }
         self._strays = 0
 

@@ -74,7 +74,7 @@ def test_a_small_leaf_of_a_structure(container):
 
 
 def test_an_imaginary_part_that_is_nan():
-    assert_refuted(adcheck.check(np.sin, 1.0, gradient=lambda x: complex(np.cos(x), np.nan)))
+    assert adcheck.check(np.sin, 1.0, vjp=lambda x, v: complex(v * np.cos(x), np.nan)).status == "fail"
 
 
 @pytest.mark.parametrize("dtype", ["float64", "float32"])

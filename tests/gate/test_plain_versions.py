@@ -73,3 +73,47 @@ def test_a_mask_that_leaks_less_than_a_rounding(edited, dtype, fill):
     assert judge("-1e4", "-1e9") == (0, "")
     code, said = judge("-1e4", fill)
     assert code == 1 and "had 120 exact zeros" in said
+
+
+SQUARES = {
+    "reverse": """
+import adcheck
+@adcheck.primitive
+def square(x): return x * x
+adcheck.rrule(square)(lambda x: (square(x), lambda g: (2 * x * g,)))
+""",
+    "torch": """
+import torch
+class Square(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        ctx.save_for_backward(x)
+        return x * x
+    @staticmethod
+    def backward(ctx, g):
+        return 2 * ctx.saved_tensors[0] * g
+square = Square.apply
+""",
+    "jax": """
+import jax
+square = jax.custom_vjp(lambda x: x * x)
+square.defvjp(lambda x: (x * x, x), lambda x, g: (2 * x * g,))
+""",
+}
+
+
+@pytest.mark.parametrize("backend", SQUARES)
+def test_a_plain_version_that_comes_to_run_a_custom_rule(edited, backend):
+    judge = edited(
+        suite([8], backend=backend).replace("'model:f'", "model:plain"),
+        f"{SQUARES[backend]}def f(x): return square(x)\ndef plain(y): return y * y",
+    )
+    assert judge("y * y", "y**2") == (0, "")
+    assert "a plain version that now runs" in judge("y * y", "square(y)")[1]
+
+
+def test_a_plain_version_that_comes_to_call_a_kernel_without_a_rule(edited):
+    judge = edited(
+        suite([8]).replace("'model:f'", "model:plain"), "def f(x): return x * x\ndef plain(y): return y**2"
+    )
+    assert "now runs the kernel itself" in judge("y**2", "f(y)")[1]

@@ -248,3 +248,12 @@ def test_a_fine_change_fails_its_test(project, old, new):
     edit("fine.py", old, new)
     code, printed = run("fine.py")
     assert (code, "regression: reverse" in printed) == (1, True)
+
+
+@pytest.mark.parametrize("words", [(), XDIST], ids=["alone", "xdist"])
+def test_the_summary_names_a_test_that_a_known_failure_ends(words):
+    said = "not gated: whatever follows the known failure that ended 1 test"
+    printed = run(*words)[1]
+    assert said in printed and "\n  tests/test_it.py::test_known\n" in printed
+    edit("tests/test_it.py", "gradient=model.wrong)", "gradient=model.wrong, broken='too steep')")
+    assert said not in run(UPDATE, *words)[1]

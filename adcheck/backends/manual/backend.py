@@ -294,7 +294,8 @@ def _jacobian_blocks(value: Any, part: Any, rows: tuple[int, ...], name: str) ->
     is_complex = any(dtype.kind == "c" for dtype in dtypes_of([value, part]))
     matrices = (np.zeros(leaf.shape) if block is None else block for leaf, block in blocks)
     return [
-        (each if is_complex or each.imag.any() else each.real).reshape(math.prod(rows), -1) for each in matrices
+        (each if is_complex or each.imag.any() else each.real).reshape(math.prod(rows), -1)
+        for each in matrices
     ]
 
 

@@ -37,7 +37,9 @@ def _is_scipys(cls: type) -> bool:
     return cls.__module__.startswith("scipy.sparse.linalg")
 
 
-def require_agreement(product: str, single: Product, got: np.ndarray, seeds: np.ndarray, margin: Margin) -> None:
+def require_agreement(
+    product: str, single: Product, got: np.ndarray, seeds: np.ndarray, margin: Margin
+) -> None:
     """`got` is the batched product with the columns of `seeds`."""
 
     def in_turn(scale: float) -> np.ndarray:

@@ -19,7 +19,7 @@ from adcheck_engine.structures import leaves, map_leaves, path_name
 
 _NUDGES = ((3, 7, 13), (-2, -5, -11))  # on each side, since the other may lie across a jump
 _MOST_UNIT_SEEDS, _MIXED_SEEDS = 32, 4
-# An entry of these is complex if its input or its output is. A product of the others never is, in a real leaf.
+# An entry of these may be complex if its input or its output is. The others give a real leaf real numbers.
 _MATRICES = ("derivative", "jacobian")
 
 
@@ -37,7 +37,7 @@ class Claim(NamedTuple):
 
 
 class RealParts:
-    """Hands the checker real numbers, once it has seen that the rest is rounding error or within tolerance."""
+    """Hands the checker real numbers, once it has seen that the rest is negligible."""
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
@@ -103,6 +103,8 @@ class _Inspection:
                 error = InvalidTangentError(self._message(leaf, numbers.flat[excess.argmax()]))
                 error.given = found
                 raise error
+        if any(np.isnan(found[leaf]).any() for leaf in real):
+            return False  # the checker has more to say of that
         return not any(map(_is_complex, arrays)) or any(found[leaf].imag.any() for leaf in real)
 
     def _results(self, derivative: Derivative, factor: float) -> list[np.ndarray]:
@@ -115,7 +117,7 @@ class _Inspection:
         ]
 
     def _noise(self, leaf: int, numbers: np.ndarray, margin: Margin) -> float:
-        """At a minimum the real part is only rounding error too, and so gives no scale."""
+        """At a minimum the real part is only rounding error too. How fast it moves shows what cancelled."""
         sides = []
         for nudges in _NUDGES:
             gaps = []
@@ -123,8 +125,9 @@ class _Inspection:
                 pairs = zip(self._backend.inputs, self._claim.values, strict=True)
                 with suppress(Exception):  # the point may be on the edge of the domain
                     derivative = self._claim.linearize([_scaled(*pair, factor) for pair in pairs])
-                    gap = np.abs(self._results(derivative, factor)[leaf].imag - numbers.imag)
-                    gaps.append(float(gap.max(initial=0, where=np.isfinite(gap))))
+                    move = self._results(derivative, factor)[leaf] / factor - numbers
+                    cancelled = _largest(move.real) / abs(factor - 1)
+                    gaps.append(max(_largest(move.imag), margin.floor * cancelled / SAFETY))
             sides += [max(gaps)] if gaps else []
         return min(sides, default=0.0)
 
@@ -134,7 +137,10 @@ class _Inspection:
         if self._product == "push" and claim.key not in SECOND_ORDER:
             named = [("the value", claim.output)]
         names = [
-            path_name(path, name) for name, value in named for path, x in leaves(value) if is_differentiable(x)
+            path_name(path, name)
+            for name, value in named
+            for path, x in leaves(value)
+            if is_differentiable(x)
         ]
         return (
             f"the {claim.key} is complex, but must be real for {names[leaf]}: it has an imaginary part of "
@@ -144,6 +150,10 @@ class _Inspection:
 
 def _is_complex(part: Any) -> bool:
     return part is not None and part.dtype.kind == "c"
+
+
+def _largest(numbers: np.ndarray) -> float:
+    return float(np.abs(numbers).max(initial=0, where=np.isfinite(numbers)))
 
 
 def _seeds(likes: Sequence[np.ndarray], only_real: bool) -> list[list[np.ndarray]]:
