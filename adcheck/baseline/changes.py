@@ -54,6 +54,8 @@ def backend_changes(result: Result, entry: Entry, backend: str, now: list[Record
         ):
             yield "regression", "no longer among its backends"
         return
+    if now == [record for record in entry.checks if record.backend == backend]:
+        return  # as most are, on the machine that recorded them
     status, model = _status_of(now), model_for(backend, entry.checks)
     before = [record for record in entry.checks if record.backend == model]
     hint = _REDRAWN if result.file else ""

@@ -1,5 +1,6 @@
 """The part of a fingerprint that is of the derivative."""
 
+import functools
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -21,6 +22,8 @@ from adcheck.precision import SINGLE_EPSILON, epsilon_of, is_double
 from adcheck.problem import Problem
 from adcheck.results import Check
 from adcheck_engine.extend import default_rtol
+
+_rtol_of = functools.cache(default_rtol)
 
 
 class _Taken(NamedTuple):
@@ -104,7 +107,7 @@ def _with_matrix(found: Fingerprint, taken: _Taken, precision: Precision) -> Fin
 
 def usual_rtol(first: FirstOrder, dtypes: Sequence[Any] = ()) -> float:
     blocks = (*first.inputs.blocks, *first.output.layout.blocks)
-    return max(map(default_rtol, {*dtypes, *(block.dtype for block in blocks)}))
+    return max(map(_rtol_of, {*dtypes, *(block.dtype for block in blocks)}))
 
 
 def watched_rtol(first: FirstOrder, epsilon: float, dtypes: Sequence[Any] = ()) -> float:

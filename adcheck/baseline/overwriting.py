@@ -9,11 +9,11 @@ from adcheck.backends.base import Function
 from adcheck.backends.framework import Framework
 from adcheck.checking.subject import FirstOrder
 from adcheck.precision import epsilon_of
-from adcheck_engine.structures import Path, is_structure, leaves
+from adcheck_engine.structures import Path, leaves
 
 _ROUNDINGS = 8  # Whether normalising twice changes a last bit depends on the machine.
 _MOST_LEVELS = 8
-_NUMBERS = (bool, int, float, complex, np.generic)
+_FLOATS = (np.ndarray, np.inexact, float, complex)
 
 
 class Overwrites:
@@ -24,15 +24,27 @@ class Overwrites:
         self.found: list[str] = []
 
     def run(self, code: Function, /, *args: Any, **kwargs: Any) -> Any:
-        arguments = [each for each in (*args, *kwargs.values()) if not isinstance(each, _NUMBERS)]
-        labels = list(map(self._label, arguments))
-        are_opened = [label.startswith("input") for label in labels]
-        before = list(map(_copies, arguments, are_opened))
+        copies = [(each, self._copy(each)) for each in (*args, *kwargs.values())]
         result = code(*args, **kwargs)
-        for label, argument, is_opened, was in zip(labels, arguments, are_opened, before, strict=True):
-            if _differ(was, dict(_numbers(argument, is_opened))):
-                self.found.append(label)
+        self.found += [self._label(each) for each, was in copies if self._is_overwritten(each, was)]
         return result
+
+    def _copy(self, argument: Any) -> Any:
+        if type(argument) is np.ndarray:
+            return argument.copy()
+        return {path: array.copy() for path, array in self._numbers(argument).items()}
+
+    def _is_overwritten(self, argument: Any, was: Any) -> bool:
+        if type(argument) is np.ndarray:
+            return _has_changed(was, argument)
+        return bool(was) and _differ(was, self._numbers(argument))
+
+    def _numbers(self, argument: Any) -> dict[Path, Any]:
+        is_input = any(argument is each for each in self._inputs)
+        found = leaves(argument) if is_input else _items(argument)
+        # An object that is an input may count its calls.
+        kinds = _FLOATS if is_input else (*_FLOATS, int, np.generic)
+        return {path: np.asarray(leaf) for path, leaf in found if isinstance(leaf, kinds)}
 
     def _label(self, argument: Any) -> str:
         for value, place in zip(self._inputs, self._places, strict=True):
@@ -81,17 +93,6 @@ def _items(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
             yield from _items(item, (*path, key))
     else:
         yield path, value
-
-
-def _numbers(value: Any, is_opened: bool) -> list[tuple[Path, Any]]:
-    found = leaves(value) if is_opened and is_structure(value) else _items(value)
-    # An object that is an input may count its calls.
-    kinds = (np.ndarray, np.inexact, float, complex) if is_opened else (np.ndarray, *_NUMBERS)
-    return [(path, np.asarray(leaf)) for path, leaf in found if isinstance(leaf, kinds)]
-
-
-def _copies(value: Any, is_opened: bool) -> dict[Path, Any]:
-    return {path: array.copy() for path, array in _numbers(value, is_opened)}
 
 
 def _differ(before: dict[Path, Any], after: dict[Path, Any]) -> bool:

@@ -110,7 +110,7 @@ class Block:
     def place(self, coordinate: int) -> Place:
         entry, part = divmod(coordinate - self.start, 1 + self.is_complex)
         flat = entry if self.free is None else self.free[entry]
-        index = tuple(map(int, np.unravel_index(flat, self.shape)))
+        index = (int(flat),) if len(self.shape) == 1 else tuple(map(int, np.unravel_index(flat, self.shape)))
         return Place(self.name, index, ("imag" if part else "real") if self.is_complex else "")
 
 

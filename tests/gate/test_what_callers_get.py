@@ -40,13 +40,18 @@ def test_a_symmetric_gradient_folded_into_one_triangle(edited):
 @pytest.mark.parametrize("backend", ["reverse", "torch"])
 def test_an_automatic_gradient_that_moves_to_one_triangle(edited, backend):
     imports = "import torch as xp" if backend == "torch" else "xp = np"
-    judge = edited(structured("symmetric", f"backends: {backend}"), f"{imports}\nf = lambda a: a[0, 1] * a[1, 0]")
+    judge = edited(
+        structured("symmetric", f"backends: {backend}"), f"{imports}\nf = lambda a: a[0, 1] * a[1, 0]"
+    )
     assert OUTSIDE in judge("a[1, 0]", "a[0, 1]")[1]
 
 
 @pytest.mark.parametrize(
     ("key", "code"),
-    [("hessian", "lambda a: np.diag((6 * a + 0 * UP).ravel())"), ("hessp", "lambda a, v: 6 * a * v + 0 * UP * v[0, 0]")],
+    [
+        ("hessian", "lambda a: np.diag((6 * a + 0 * UP).ravel())"),
+        ("hessp", "lambda a, v: 6 * a * v + 0 * UP * v[0, 0]"),
+    ],
 )
 def test_a_second_derivative_outside_a_structure(edited, key, code):
     judge = edited(
@@ -72,7 +77,11 @@ def test_the_form_of_a_derivative(edited):
         ("3 * x**2", "(3 * x**2,)", "comes as tuple(float64[2, 2])"),
         ("3 * x**2", "(3 * x**2).tolist()", "comes as list(2 of list(2 of float64))"),
         ("3 * x**2", "3 * x**2 + 0j", "comes as complex128[2, 2]"),
-        ("ravel())", "ravel()).reshape(2, 2, 2, 2)", "came as float64[4, 4], and comes as float64[2, 2, 2, 2]"),
+        (
+            "ravel())",
+            "ravel()).reshape(2, 2, 2, 2)",
+            "came as float64[4, 4], and comes as float64[2, 2, 2, 2]",
+        ),
         ("np.diag(6 * x.ravel())", "sparse.csr_array(np.diag(6 * x.ravel()))", "comes as csr_array"),
     ]:
         assert said in judge(old, new)[1]
@@ -104,7 +113,9 @@ def vjp(w, b, d, seed):
     pass  # vjp
     return result
 """
-ARGUMENTS = "function: model:f\ninputs: {w: [0.3, 1], b: [1, 2]}\nconstants: {d: {expr: 'dict(y=np.ones(2))'}}\n"
+ARGUMENTS = (
+    "function: model:f\ninputs: {w: [0.3, 1], b: [1, 2]}\nconstants: {d: {expr: 'dict(y=np.ones(2))'}}\n"
+)
 
 
 @pytest.mark.parametrize("who", ["function", "vjp"])
@@ -124,7 +135,8 @@ def test_one_that_was_overwritten_all_along(edited):
 
 def test_a_cotangent_that_is_overwritten(edited):
     judge = edited(
-        "function: model:f\nvjp: model:vjp\ninputs: {x: [1, 2]}", "f = lambda x: 2 * x\nvjp = lambda x, v: 2 * v"
+        "function: model:f\nvjp: model:vjp\ninputs: {x: [1, 2]}",
+        "f = lambda x: 2 * x\nvjp = lambda x, v: 2 * v",
     )
     assert "the vjp now overwrites its seed" in judge("2 * v", "np.multiply(v, 2, out=v)")[1]
 
