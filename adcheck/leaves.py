@@ -86,6 +86,11 @@ def declares(value: Any, name: str) -> bool:
     return hasattr(type(value), name) or name in getattr(value, "__dict__", ())
 
 
+def is_operator(value: Any) -> bool:
+    """A matrix that is known by its products, as SciPy's `LinearOperator` is."""
+    return declares(value, "matvec") or declares(value, "rmatvec")
+
+
 def refuse_wrapped_units(name: str, value: Any) -> None:
     """A quantity that is no array would be opened like any object, and the powers in its unit stepped."""
     for path, part in unusual_parts(value):

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from adcheck.backends.manual.matrices import is_operator
 from adcheck.baseline.arguments import dtype_name
+from adcheck.leaves import is_operator
 from adcheck_engine import Tangent
 from adcheck_engine.structures import children, is_structure
 
@@ -21,13 +21,18 @@ def form_of(given: Any, level: int = 0) -> str:
     if is_operator(given):
         return f"operator {_array(given)}"
     if hasattr(type(given), "shape") and hasattr(given, "dtype"):
-        return f"{type(given).__name__} {_array(given)}"
+        return f"{_kind_of_array(given)} {_array(given)}"
     if not is_structure(given) or level > _MOST_LEVELS:
         return type(given).__name__
     kind = next((each.__name__ for each in _CONTAINERS if isinstance(given, each)), "object")
     counts = Counter(form_of(child, level + 1) for child in children(given).values() if _counts(child, kind))
     parts = (form if count == 1 else f"{count} of {form}" for form, count in sorted(counts.items()))
     return f"{kind}({', '.join(parts)})"
+
+
+def _kind_of_array(given: Any) -> str:
+    """JAX's class has a private name, which a release may change."""
+    return "jax" if type(given).__module__.startswith("jax") else type(given).__name__
 
 
 def _counts(child: Any, kind: str) -> bool:

@@ -38,7 +38,7 @@ def test_a_gradient_that_adcheck_now_makes(edited, new):
     [
         (
             "import jax\njax.config.update('jax_enable_x64', True)",
-            "jax.jit(lambda x: 2 * jax.nn.relu(x))",
+            "lambda x: np.asarray(d(x))\nd = jax.jit(lambda x: 2 * jax.nn.relu(x))",
             [
                 "jax.grad(f)",
                 "jax.jit(jax.grad(f))",

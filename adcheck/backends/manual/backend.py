@@ -17,10 +17,10 @@ from adcheck.backends.manual.matrices import (
     Block,
     BlockMatrix,
     as_matrix,
-    is_operator,
     spans,
 )
 from adcheck.backends.manual.reading import arrays_of, dtypes_of, plain, split, tangents_of, unchecked_claims
+from adcheck.leaves import is_operator
 from adcheck.options import HAND_WRITTEN, SECOND_ORDER
 from adcheck.problem import Problem
 from adcheck_engine import InvalidTangentError, MissingDerivativeError

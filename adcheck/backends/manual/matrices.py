@@ -14,7 +14,7 @@ from adcheck.backends.manual.batches import BATCHED, COLUMNS, has_own, require_a
 from adcheck.backends.manual.calls import Calls
 from adcheck.backends.manual.margins import Margin, generic
 from adcheck.backends.manual.reading import plain
-from adcheck.leaves import declares
+from adcheck.leaves import is_operator
 from adcheck_engine import InvalidTangentError
 from adcheck_engine.extend import ShapeHint
 
@@ -32,10 +32,6 @@ class Block(NamedTuple):
 
 def spans(sizes: Iterable[int]) -> list[slice]:
     return [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
-
-
-def is_operator(given: Any) -> bool:
-    return any(declares(given, product) for product in PRODUCTS)
 
 
 def as_matrix(given: Any, rows: tuple[int, ...], columns: tuple[int, ...], name: str) -> Any:
