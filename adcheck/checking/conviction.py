@@ -31,6 +31,7 @@ from adcheck.differences.thresholds import (
     MARGIN,
     NUDGES,
     RATIO,
+    RESIDUE,
     RESOLVED,
     ROUNDING_OF_VALUE,
     STEADINESS_SAMPLES,
@@ -115,7 +116,9 @@ class Court:
         tested = outputs[~is_steady]
         is_steady[~is_steady] = self.allowances.rounding.breaks_down(reading, tested, gaps[tested])
         is_kinked, faces = slope.width + np.zeros(len(got)) > 0, Faces(are_many=True)
-        if len(outputs) == np.count_nonzero(accused) > 0 and (claim_jumps or is_kinked.any()):
+        if len(outputs) == np.count_nonzero(accused) > 0 and (
+            claim_jumps or is_kinked.any() or self._jumps_at_once(line, outputs, got[outputs], gaps[outputs])
+        ):
             faces = search_faces(self.comparer, line, reading, outputs, got)
             if faces.widened:
                 return Outcome(faces.widened)
@@ -144,6 +147,12 @@ class Court:
         ]
         doubt: Doubt | None = "unsteady" if self._matters(line, reading, gaps)[unsteady].any() else None
         return Outcome(reading, wrong, np.where(accused, expected, got), doubt)
+
+    def _jumps_at_once(self, line: Line, outputs: np.ndarray, got: Vector, gaps: Vector) -> bool:
+        """Whether a few floats along the entry change the claim, as when they break a tie."""
+        point, entry = self.probe.point.copy(), int(line.entries[0])
+        point[entry] += NUDGES[-1] * self.nudge * (abs(point[entry]) or RESIDUE**0.5 * line.span)
+        return bool((np.abs(self.comparer.claimed_at(point, entry, outputs) - got) > gaps / 2).any())
 
     def _matters(self, line: Line, reading: Reading, gaps: Vector) -> Vector:
         slopes = np.abs(reading.slope.value)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from adcheck.checking.comparing import Comparer
-from adcheck.checking.kinks import count_kinks, points_beside
+from adcheck.checking.kinks import count_kinks, find_tangle, points_beside
 from adcheck.checking.ledger import Ledger
 from adcheck.checking.linearity import nonlinearity, varies
 from adcheck.checking.survey import Survey
@@ -45,7 +45,11 @@ def inquire(
         if ledger.acquitted and not (ledger.wrong or probe.scatter) and varies(comparer, ledger.acquitted):
             ledger.nonlinearity = "varies"
         is_defined = set(ledger.doubts.values()) <= {"unsteady"}
-        if survey.kinks and is_defined and not (ledger.wrong or ledger.is_owed.any()):
+        if (
+            (survey.kinks or survey.may_be_tangled)
+            and is_defined
+            and not (ledger.wrong or ledger.is_owed.any())
+        ):
             _check_kinks(survey, budget)
     except OutOfBudget:
         if not (ledger.wrong or ledger.is_owed.any()):
@@ -87,7 +91,14 @@ def _run(survey: Survey, budget: Budget, watcher: Watcher) -> None:
 def _check_kinks(survey: Survey, budget: Budget) -> None:
     """A claim can be valid at a kink and wrong on either side of it, or when tied entries move together."""
     comparer, ledger = survey.comparer, survey.ledger
-    entries, points = points_beside(comparer, survey.kinks)
+    # Once gaps are excused without a hearing, any group may be off.
+    is_strict = not (survey.accuser.is_inexact or survey.accuser.residue)
+    tangle = (
+        find_tangle(comparer, survey.kinks, ledger.acquitted) if survey.may_be_tangled and is_strict else None
+    )
+    if not (tangle or survey.kinks):
+        return
+    entries, points = points_beside(comparer, [*filter(None, [tangle]), *survey.kinks])
     beside = [moved for point in points if (moved := comparer.at(point))]
     for moved in beside:
         again = Survey(moved, entries, asks_for_matrix=False)
@@ -98,5 +109,6 @@ def _check_kinks(survey: Survey, budget: Budget) -> None:
         if ledger.wrong:
             ledger.wrong_count = again.ledger.wrong_count
             return
-    check_together(comparer, survey.kinks, ledger)
-    ledger.kinks, ledger.are_kinks_counted = count_kinks(survey.kinks, beside)
+    check_together(comparer, survey.kinks, tangle, ledger)
+    if survey.kinks:
+        ledger.kinks, ledger.are_kinks_counted = count_kinks(survey.kinks, beside)

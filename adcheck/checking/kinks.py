@@ -6,7 +6,7 @@ from adcheck.checking.accusations import Accuser
 from adcheck.checking.comparing import Comparer, Reading
 from adcheck.differences.climbing import Goal
 from adcheck.differences.slopes import from_both_sides
-from adcheck.differences.thresholds import DISTINCT, RESOLVED
+from adcheck.differences.thresholds import BEYOND_DOUBT, DISTINCT, RESOLVED
 from adcheck.differences.vectors import Vector
 
 
@@ -35,6 +35,30 @@ def read_from_the_sides(
         if not candidates:
             return None
     return next(iter(candidates.values()))
+
+
+def is_far_off(comparer: Comparer, reading: Reading) -> bool:
+    gap, (rtol, atol) = reading.gap, comparer.tolerance
+    tolerated = rtol * np.abs(gap.measured).max() + atol * np.abs(reading.direction).sum()
+    return bool((gap.excess > BEYOND_DOUBT * gap.error + DISTINCT * tolerated).any())
+
+
+def find_tangle(comparer: Comparer, kinks: list[Reading], excused: list[int]) -> Reading | None:
+    """Entries that each agree with the claim, and together do not. They share a kink that no axis shows.
+
+    At a tie of three, the median stays put whichever one moves.
+    """
+    is_smooth = np.ones(len(comparer.lengths), bool)
+    is_smooth[excused] = False
+    for kink in kinks:
+        is_smooth[kink.entries] = False
+    entries = np.flatnonzero(is_smooth)
+    factors = comparer.random_factors(len(entries))
+    for signs in (np.abs(factors), -np.abs(factors), factors) if len(entries) > 1 else ():
+        line = comparer.line(entries, comparer.lengths[entries] * signs)
+        if is_far_off(comparer, reading := comparer.read(line, Goal(comparer.probe.first_step), side=1)):
+            return reading
+    return None
 
 
 def points_beside(comparer: Comparer, kinks: list[Reading]) -> tuple[np.ndarray, list[Vector]]:

@@ -16,7 +16,7 @@ from adcheck.checking.bounds import Bounds, bounds_from
 from adcheck.checking.common_factor import convict_common_factor
 from adcheck.checking.comparing import Comparer, Reading
 from adcheck.checking.conviction import Court
-from adcheck.checking.kinks import read_from_the_sides
+from adcheck.checking.kinks import is_far_off, read_from_the_sides
 from adcheck.checking.ledger import Ledger, WrongEntry
 from adcheck.checking.planning import Planner
 from adcheck.differences.thresholds import (
@@ -45,6 +45,7 @@ class Survey:
         self.planner = Planner(comparer, self.agenda, self.accuser)
         self.first_readings: list[Reading] = []
         self.kinks: list[Reading] = []
+        self.may_be_tangled = False  # a group had a kink, or was far off
         # These are convicted at the end, unless a true singularity turns out to have spread to them.
         self.not_finite: list[WrongEntry] = []
 
@@ -134,6 +135,7 @@ class Survey:
             other = comparer.line(where, direction * comparer.random_factors(count), step)
             readings.append(comparer.read(other, goal._replace(step=longest), like=first.gap))
             if (accusations := self.accuser.accusations(readings)).any():
+                self.may_be_tangled |= any(is_far_off(comparer, each) for each in readings)
                 accused = task._replace(kind="accused", first_step=step)
                 return self._pursue(accused, readings, accusations)
         if task.kind == "accused" and not self.has_convicted:
@@ -168,7 +170,7 @@ class Survey:
 
     def _examine_stuck_group(self, task: Task) -> None:
         """Some of its entries sit on a kink, a jump or an edge."""
-        goal = self.planner.goal(Task(task.entries))
+        goal, self.may_be_tangled = self.planner.goal(Task(task.entries)), True
         if len(task.entries) > FEW and (
             sides := read_from_the_sides(self.comparer, task.entries, goal, self.accuser)
         ):

@@ -11,6 +11,7 @@ import numpy as np
 
 from adcheck.checking.comparing import Comparer, Reading
 from adcheck.checking.faces import points_around
+from adcheck.checking.kinks import is_far_off
 from adcheck.checking.ledger import Ledger, WrongEntry
 from adcheck.differences.climbing import Goal
 from adcheck.differences.slopes import from_both_sides
@@ -19,6 +20,7 @@ from adcheck.differences.thresholds import (
     DISTINCT,
     FULL_STEP,
     MARGIN,
+    MOST_LISTED,
     RESOLVED,
     TIE_TRIALS,
 )
@@ -28,22 +30,42 @@ SHARED = "each entry suits its own kink, but not when they move together; tied e
 _GOAL = Goal(FULL_STEP)
 
 
-def check_together(comparer: Comparer, kinks: list[Reading], ledger: Ledger) -> None:
+def check_together(comparer: Comparer, kinks: list[Reading], tangle: Reading | None, ledger: Ledger) -> None:
+    """A `tangle` is a group that disagreed with the claim, although each of its entries agrees."""
     kinks = [kink for kink in kinks if (kink.slope.width > MARGIN * kink.slope.error).any()]
     # A group was only kept whole if the claim suited its entries together.
-    if len(kinks) < 2:
+    if len(kinks) < 2 and not tangle:
         return
+    is_member = np.zeros(len(comparer.lengths), bool)
+    for reading in filter(None, [tangle, *kinks]):
+        is_member[reading.entries] = True
     # The claim may have been built whole, and must be compared in the same form as those around it.
     comparer = comparer.at(comparer.probe.point) or comparer
-    around = Surroundings(comparer, np.concatenate([kink.entries for kink in kinks]))
+    around = Surroundings(comparer, np.flatnonzero(is_member))
     for members, direction in around.directions():
         line = comparer.line(around.entries[members], direction)
         reading = comparer.beside(line, from_both_sides(line, _GOAL))
+        if _is_within_a_crowd(comparer, reading):
+            continue
         is_outside, is_saddle = _outside(comparer, reading, around.points_along(members, direction))
         if (is_wrong := is_outside & ~is_saddle).any():
             return ledger.convict(_shares(comparer, reading, int(np.argmax(is_wrong))))
         if is_outside.any():
             ledger.doubts[int(around.entries[members[0]])] = "unsteady"
+
+
+def _is_within_a_crowd(comparer: Comparer, reading: Reading) -> bool:
+    """Whether a few entries leave a large tie without a kink, and the claim suits that tie as a whole.
+
+    The faces on which those few hold a rank are then too narrow for a sample to meet.
+    """
+    point = comparer.probe.point
+    crowd = np.flatnonzero(np.isin(point, point[reading.entries]))
+    if np.any(reading.slope.width) or len(crowd) < len(reading.direction) + MOST_LISTED:
+        return False
+    line = comparer.line(crowd, np.full(len(crowd), comparer.lengths[crowd].min()))
+    whole = comparer.beside(line, from_both_sides(line, _GOAL))
+    return not (np.any(whole.slope.width) or is_far_off(comparer, whole))
 
 
 class Surroundings:

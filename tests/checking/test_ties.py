@@ -231,3 +231,30 @@ def test_no_faces_are_looked_for_where_the_claim_only_swings():
 
     check = adcheck.check(loss, x.astype("f4"), gradient=gradient).checks[0]
     assert check.status != "fail" and check.calls < 2000
+
+
+def middle(x):
+    return np.eye(len(x))[np.argsort(x, kind="stable")[len(x) // 2]]
+
+
+MEDIANS = {
+    "one face": (middle, "pass"),
+    "shared": (lambda x: (x == np.median(x)) / np.sum(x == np.median(x)), "pass"),
+    "zero": (lambda x: 0 * x, "fail"),
+    "halved": (lambda x: middle(x) / 2, "fail"),
+    "zero at a tie": (lambda x: middle(x) * (np.sum(x == np.median(x)) == 1), "fail"),
+}
+
+
+@pytest.mark.parametrize("x", [[1, 2, 2, 2, 3], [3, 3, 3, 2, 5, 2, 4, 2, 3], np.arange(101) * 7 % 5 + 1])
+@pytest.mark.parametrize("name", MEDIANS)
+def test_a_median_inside_a_tie_is_flat_along_every_axis(name, x):
+    claim, status = MEDIANS[name]
+    for seed in range(4):
+        result = adcheck.check(
+            lambda x: np.median(x) ** 2,
+            np.array(x, float),
+            gradient=lambda x: 2 * np.median(x) * claim(x),
+            seed=seed,
+        )
+        assert result.status == status
