@@ -116,6 +116,8 @@ def _report_failure(ledger: Ledger, subject: Subject, tolerance: Tolerance, chec
 
     check.message = f"the {check.derivative} differs from finite differences"  # should the time run out here
     check.pattern, check.message = describe(check.derivative, subject, ledger, tolerance.rtol)
+    if any(each.is_at_a_plain_kink for each in ledger.wrong):
+        check.notes.append("at a kink, `expected` is the nearer of the two one-sided slopes")
     largest = max(abs(m.got - m.expected) / (abs(m.expected) or math.nan) for m in mismatches)
     if all(m.expected and math.isfinite(m.got) for m in mismatches) and largest < ADEQUATE:
         check.notes.append(

@@ -60,6 +60,8 @@ def _broadcasts(space: Space, slots: Sequence[Slot], run: Run) -> Iterator[Trial
     """Only where the function broadcasts: it must give what it gives for the same numbers written out."""
     arrays = [slot for slot in slots if slot.array.size > 1 and not (slot.is_parameter or slot.structure)]
     arrays = [slot for slot in arrays if set(slot.habits) <= {np.round}]
+    # An objective takes its data's shapes for granted.
+    arrays = [slot for slot in arrays if slot.is_input or not space.is_an_objective]
     integers = [int(slot.array.max()) for slot in slots if slot.array.dtype.kind in "iu" and slot.array.size]
     indexed = [max(integers)] if integers and space.may_overrun(max(integers), 1) else []
     arrays = [slot for slot in arrays if not any(each < max(slot.array.shape) for each in indexed)]

@@ -21,8 +21,15 @@ class Shrinker:
             for change in self.trial:
                 any(self._adopt(self._with(change, simpler)) for simpler in change.simpler)
             for change in self.trial:
-                if isinstance(change.subject, Axis):
+                if isinstance(change.subject, Axis) and change in self.trial and self._is_needed(change):
                     self._generalize(change, change.subject)
+
+    def _is_needed(self, change: Change) -> bool:
+        """A short axis may only have made room for a long one, which has since shrunk."""
+        without = tuple(each for each in self.trial if each is not change)
+        if change.size is None or change.size > change.subject.size or not without:
+            return True
+        return self._trials.space.point(without) is not None and not self._adopt(without)
 
     @property
     def trigger(self) -> str:

@@ -67,14 +67,20 @@ def _is_free(slot: Slot, owner: Any, path: Path) -> bool:
     if slot.is_parameter:
         # Entries that are all equal are a start, as of a running variance, and no table.
         return (slot.is_float or slot.is_a_mask) and len(np.unique(slot.array)) == 1
-    for key in path:
-        if isinstance(key, Field) and not _is_a_record(owner):
-            return False
-        owner = children(owner)[key]
+    if not _is_in_records(owner, path):
+        return False
     if not path:
         return not isinstance(slot.leaf, bool)  # that is an option
     # An integer without a name may be part of a shape.
     return slot.array.dtype.kind != "i" or slot.has_dtype or isinstance(path[-1], str)
+
+
+def _at(value: Any, path: Path) -> Any:
+    return _at(children(value)[path[0]], path[1:]) if path else value
+
+
+def _is_in_records(value: Any, path: Path) -> bool:
+    return all(_is_a_record(_at(value, path[:k])) for k, key in enumerate(path) if isinstance(key, Field))
 
 
 def _is_a_record(value: Any) -> bool:
@@ -88,12 +94,15 @@ class Space:
     def __init__(self, problem: Problem, backend: Backend) -> None:
         self.given, self.backend = problem, backend
         self.registration = registry.get(backend.name)
+        self.is_an_objective = bool({"gradient", "hessian", "hessp"} & set(problem.derivatives))
         own = [each.framework for each in foreign_values(each.value for each in problem.arguments)]
         self.variation = (own[0] if own else self.registration).variation()
         self._slots: dict[tuple[str, str], Slot] = {}
         self._shared: dict[int, Slot] = {}
+        self._listed: dict[str, tuple[Slot, int]] = {}  # integers in a list within an argument, by name
         for argument in self._arguments():
             self._find_slots(argument)
+        self._has_a_twin = self._find_shared_state()
         self.signature = Signature(problem)
         self._defaults = [
             Slot(name, value, np.array(value), Variation(), is_input=False)
@@ -108,6 +117,20 @@ class Space:
         varied = [each for each in given.arguments if each.name not in (given.options or {})]
         return [Argument(name="self", value=given.function)] * is_alone + varied
 
+    def _find_shared_state(self) -> bool:
+        """A model's parameters and buffers can vary where the plain model has the same by the same names."""
+        variation, given = self.registration.variation(), self.given
+        theirs = variation.parameters(given.against) if not given.reference else {}
+        if not (theirs and variation.parameters(given.function)):
+            return False
+        before = set(self._slots)
+        self._find_slots(Argument(name="self", value=given.function))
+        for name, key in set(self._slots) - before:
+            twin = variation.to_numpy(theirs[key]) if key in theirs else None
+            if twin is None or not np.array_equal(twin, self._slots[name, key].array):
+                del self._slots[name, key]
+        return True
+
     def _find_slots(self, argument: Argument) -> None:
         if are_integers(argument.value):  # indices, axes or a shape, which change together
             self._slots[argument.name, ""] = Slot(
@@ -116,11 +139,21 @@ class Space:
             return
         for path, leaf in leaves(argument.value):
             name = argument.name + path_text(path)
+            if type(leaf) is int and path and are_integers(_at(argument.value, path[:-1])):
+                self._find_list(argument, path)
+                continue
             parameters = self.registration.variation().parameters(leaf)
             for key, part in list(parameters.items()) or [("", leaf)]:
                 slot = self._slot(f"{name}.{key}" if key else name, part, argument, bool(key))
                 if slot and (slot.is_input or _is_free(slot, argument.value, path)):
                     self._slots[name, key] = slot
+
+    def _find_list(self, argument: Argument, path: Path) -> None:
+        """`path` leads to one of its integers. They change together, and keep their number."""
+        name, whole = argument.name + path_text(path[:-1]), _at(argument.value, path[:-1])
+        if _is_in_records(argument.value, path):
+            slot = Slot(name, whole, np.array(whole), Variation(), is_input=False, is_parameter=True)
+            self._listed[argument.name + path_text(path)] = self._slots.setdefault((name, ""), slot), path[-1]
 
     def _slot(self, name: str, leaf: Any, argument: Argument, is_parameter: bool) -> Slot | None:
         variation = self.registration.variation() if is_parameter else self.variation
@@ -198,6 +231,8 @@ class Space:
         keys = {"search": False, "shapes": None, "options": None, "expect": ExpectKeys()} | point.keys
         if keys.get("against") is given.function:
             keys["against"] = function
+        elif self._has_a_twin:
+            keys["against"] = self._remade(Argument(name="self", value=given.against), made)
         return replace(given, function=function, arguments=arguments, **keys)
 
     def _remade(self, argument: Argument, made: dict[Slot, Any]) -> Any:
@@ -207,6 +242,10 @@ class Space:
 
         def remade(leaf: Any) -> Any:
             name, variation = next(names), self.registration.variation()
+
+            if name in self._listed:
+                slot, place = self._listed[name]
+                return made[slot][place]
 
             def part(key: str, old: Any) -> Any:
                 return made[self._slots[name, key]] if (name, key) in self._slots else old

@@ -18,14 +18,12 @@ from adcheck.precision import SINGLE_EPSILON
 from adcheck.results import Mismatch
 from adcheck.searching import limits
 from adcheck.searching.forward import Forward
-from adcheck.searching.slots import Slot
 from adcheck.searching.smoothness import Texture, lengths_at, texture
 from adcheck.searching.space import BATCH, Space, Trial
 
 # What special values raise in a formula that divides or solves. Other errors say that they are not supported.
 _NUMERICAL = {"ArithmeticError", "LinAlgError", "_LinAlgError", "IndexError"}
 _REFUSALS = {"NotImplementedError", "AssertionError", "MissingRuleError", "MemoryError", "OutOfMemoryError"}
-_OF_AN_OBJECTIVE = {"gradient", "hessian", "hessp"}
 _DISTINCT = 4  # error bars, between a slope and zero
 _ENTRIES_TRIED = 4  # of each input
 
@@ -70,16 +68,12 @@ class Vetting:
         )
 
     def _counts_by_len(self, mismatch: Mismatch) -> bool:
-        """An objective takes its data's shape for granted, as in `/ len(y)`. No optimiser changes it."""
-        if not (_OF_AN_OBJECTIVE & set(self.scene.problem.derivatives) and mismatch.expected):
+        """An objective's `/ len(y)` takes its data's rank for granted, which an optimiser never changes."""
+        is_batched = any(each.subject == BATCH for each in self.trial)
+        if not (self.space.is_an_objective and is_batched and mismatch.expected):
             return False
-        subjects = [each.subject for each in self.trial if each.kind == "shape"]
-        is_broadcast = any(isinstance(each, Slot) and not each.is_input for each in subjects)
         counts = {n for slot in self.space.slots for n in (slot.array.size, *slot.array.shape) if n > 1}
-        ratios = [*counts, *(1 / n for n in counts if is_broadcast)]
-        return (is_broadcast or BATCH in subjects) and any(
-            math.isclose(mismatch.got / mismatch.expected, each, rel_tol=limits.MATERIAL) for each in ratios
-        )
+        return any(math.isclose(mismatch.got / mismatch.expected, n, rel_tol=limits.MATERIAL) for n in counts)
 
     @cached_property
     def _usual_value(self) -> float:
@@ -123,7 +117,8 @@ class Vetting:
             return False
         if is_its_own and any(each.overflows_half for each in self.trial) and not self._is_sweeping():
             return False
-        least = limits.MULTIPLE_AT_SPECIAL_VALUES if self.is_special else limits.MULTIPLE
+        may_grow = self.is_special or (is_its_own and not is_custom)  # as rounding does through many layers
+        least = limits.MULTIPLE_AT_SPECIAL_VALUES if may_grow else limits.MULTIPLE
         return (
             (check.multiple or math.inf) >= least
             and any(map(self._shows_in_half_precision, check.mismatches))

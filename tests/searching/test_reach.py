@@ -29,7 +29,7 @@ def test_the_other_axes_make_room_for_a_long_one(shape):
 
     x = np.random.default_rng(0).normal(size=shape)
     trigger = adcheck.check(lambda x: np.sin(x).sum(), x, gradient=gradient, search=True).trigger
-    assert f"axis {len(shape) - 1} of x is more than 128" in trigger
+    assert trigger == f"fails when the size of axis {len(shape) - 1} of x is more than 128"
 
 
 def test_counts_that_are_stored_as_floats_may_be_zero():
@@ -262,3 +262,68 @@ def test_a_softmax_that_saturates_in_float16_has_not_overflowed(seed):
     shapes = dict.fromkeys("qkv", "4 4 6")
     result = adcheck.check(lambda q, k, v: Attention.apply(q, k, v), q, k, v, search=True, shapes=shapes)
     assert result.status == "pass"
+
+
+def test_a_list_of_indices_in_a_container_gets_a_repeat():
+    def vjp(x, c, cotangent):
+        found = np.zeros_like(x)
+        found[c["ids"]] += cotangent
+        return found
+
+    result = adcheck.check(
+        lambda x, c: x[c["ids"]], X, constants={"c": {"ids": [1, 3, 2]}}, vjp=vjp, search=True
+    )
+    assert result.trigger == "fails when c.ids has a repeated entry"
+
+
+class Attributes(dict):
+    def __init__(self, **items):
+        super().__init__(**items)
+        self.__dict__ = self
+
+
+def test_a_dict_whose_keys_are_its_attributes():
+    constants = {"c": Attributes(t=1.0)}
+    result = adcheck.check(
+        lambda x, c: c.t * x @ x, X, constants=constants, gradient=lambda x, c: 2 * x, search=True
+    )
+    assert result.trigger == "fails when c.t is not exactly 1"
+    assert adcheck.check(lambda p: p.t**2, Attributes(t=3.0), gradient=lambda p: {"t": 0.0}).status == "fail"
+
+
+@pytest.mark.parametrize(("power", "trigger"), [(1, ""), (2, "fails when self.scale is not exactly 1")])
+def test_a_buffer_moves_in_the_plain_module_too(power, trigger):
+    torch = pytest.importorskip("torch")
+
+    class Plain(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.weight = torch.nn.Parameter(torch.tensor(X))
+            self.register_buffer("scale", torch.ones(4, dtype=torch.float64))
+
+        def forward(self, x):
+            return x * self.weight * self.scale
+
+    class Fused(Plain):
+        def forward(self, x):
+            slope = x * self.weight * self.scale**power
+            return slope + (super().forward(x) - slope).detach()
+
+    result = adcheck.check(Fused(), torch.tensor(X), against=Plain(), search={"trials": 40})
+    assert (result.status, result.trigger) == ("fail" if trigger else "pass", trigger)
+
+
+def test_a_mean_over_groups_takes_their_sizes_for_granted():
+    rng = np.random.default_rng(0)
+    groups = [{"a": rng.normal(size=(n, 4)), "y": rng.normal(size=n)} for n in (6, 5, 4)]
+
+    def loss(w, groups):
+        return np.mean(np.concatenate([each["a"] @ w - each["y"] for each in groups]) ** 2)
+
+    def gradient(w, groups):
+        total = sum((each["a"] @ w - each["y"]) @ each["a"] for each in groups)
+        return 2 * total / sum(np.size(each["y"]) for each in groups)
+
+    assert (
+        adcheck.check(loss, X, constants={"groups": groups}, gradient=gradient, search=True).status == "pass"
+    )

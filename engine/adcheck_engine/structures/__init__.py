@@ -80,6 +80,8 @@ def _rebuilt(value: Any, new_children: dict[Any, Any], shell: Any) -> Any:
     if isinstance(value, tuple):
         return same_kind(value, new_children.values())
     result = copy.copy(value) if shell is None else shell
+    if getattr(value, "__dict__", None) is value:  # a dict whose keys are its attributes
+        result.__dict__ = result
     for key, child in new_children.items():
         if isinstance(value, list | dict):
             result[key] = child
