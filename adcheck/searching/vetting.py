@@ -195,7 +195,7 @@ class Vetting:
         if self._is_right_untransformed():
             return True
         if self.texture == "edge":
-            return self.forward.epsilon <= SINGLE_EPSILON and self._is_smooth_in_any(self._inside(not_finite))
+            return self._is_finite_on_the_edge() and self._is_smooth_in_any(not_finite)
         if self.texture == "singular" or self._is_degenerate(wrong) or (not_finite and self._overflows()):
             return False
         if wrong[0].derivative == "value" or wrong[0].note == SHARED:
@@ -218,10 +218,16 @@ class Vetting:
             return False
         return self._is_smooth_in_any(wrong)
 
-    def _inside(self, wrong: list[Mismatch]) -> list[Mismatch]:
-        """Entries that are not zero have their slope at an edge too, as an exponent has at a base of zero."""
-        inputs = self.forward.first.inputs
-        return [each for each in wrong if (at := self._entry(inputs, each)) is not None and inputs.point[at]]
+    def _is_finite_on_the_edge(self) -> bool:
+        """Whether the zeros have finite claims. Else an infinite slope of theirs may have spread as NaN.
+
+        The other entries have their slopes there too, as an exponent has at a base of zero.
+        """
+        subject = self.scene.subject
+        if not (subject and subject.linear.pull) or self.forward.epsilon > SINGLE_EPSILON:
+            return False
+        claimed = subject.linear.pull(np.ones(subject.outputs.size))
+        return bool(np.isfinite(claimed[subject.inputs.point == 0]).all())
 
     def _is_smooth_in_any(self, wrong: list[Mismatch]) -> bool:
         by_input: dict[str, list[Mismatch]] = {}

@@ -327,3 +327,10 @@ def test_a_mean_over_groups_takes_their_sizes_for_granted():
     assert (
         adcheck.check(loss, X, constants={"groups": groups}, gradient=gradient, search=True).status == "pass"
     )
+
+
+@pytest.mark.parametrize("name", ["sqrt", "entr"])
+def test_an_infinite_slope_that_spreads_through_forward_mode_is_no_finding(name):
+    torch = pytest.importorskip("torch")
+    function = torch.sqrt if name == "sqrt" else torch.special.entr
+    assert adcheck.check(lambda p: function(p), torch.tensor(X), search=True).status == "pass"
