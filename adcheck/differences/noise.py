@@ -143,7 +143,7 @@ def learn_noise(window: Window, rough: Vector, is_anchored: Vector) -> bool:
         noisy |= on_treads & ((jumps > 1) | (MARGIN * scatter > fit.misfit))
 
     # From far off, a sharp softmax looks like one jump too.
-    is_lone = by_a_jump & (move == 0) & (fit.misfit > COARSE * floor)
+    is_lone = by_a_jump & ((move == 0) | (is_anchored & ~on_treads)) & (fit.misfit > COARSE * floor)
     if is_lone.any() and not _has_a_jump(window, int(np.argmax(np.where(is_lone, fit.misfit / floor, 0)))):
         noisy &= ~is_lone
 
@@ -169,14 +169,15 @@ def _is_a_count(quantum: Vector, probe: Probe) -> Vector:
 
 
 def _has_a_jump(window: Window, output: int) -> bool:
-    """Whether a rise like the misfit is left, however often the way to the farthest value is halved."""
+    """Whether a rise like the misfit is left, however often the way to the farthest outlier is halved."""
     line, rung, side = window
-    stencil, least = STENCILS[side], line.fit(rung, side).misfit[output] / DISTINCT
-    values = [line.change_at(rung + below, sign)[output] for below, sign in stencil.nodes]
+    stencil, fit = STENCILS[side], line.fit(rung, side)
+    places, trend, least = stencil.places * line.step(rung), fit.slope[output], fit.misfit[output] / DISTINCT
+    values = [line.change_at(rung + below, sign)[output] for below, sign in stencil.nodes] - trend * places
     node = int(np.argmax(np.abs(values)))
-    (low, behind), (high, ahead) = (0.0, 0.0), (stencil.places[node] * line.step(rung), values[node])
+    (low, behind), (high, ahead) = (0.0, 0.0), (places[node], values[node])
     for _ in range(HALVINGS):
-        value = line.change(middle := (low + high) / 2)[output]
+        value = line.change(middle := (low + high) / 2)[output] - trend * middle
         if abs(value - behind) > abs(ahead - value):
             high, ahead = middle, value
         else:

@@ -81,3 +81,11 @@ def test_a_steep_wall_at_the_last_node_is_not_noise():
     step = line_of(np.sin, 1.3).step(0)
     probe = after_looking(lambda x: 1 + 1e-9 * np.maximum((x - 1.3) / step - 0.99, 0))
     assert probe.noise < 1e-15 and probe.saw_roughness
+
+
+@pytest.mark.parametrize(("rise", "is_noise"), [(np.sign, True), (lambda t: np.tanh(1e4 * t), False)])
+def test_a_sharp_rise_on_a_slope_is_noise_only_if_it_is_a_jump(rise, is_noise):
+    line = line_of(lambda x: 100 + x / 3 + 5e-5 * rise(x - 1.04), 1.0)
+    rung = round(np.log(0.06 / line.step(0)) / np.log(line.step(1) / line.step(0)))
+    learn_noise(Window(line, rung, 0), np.array([True]), np.array([True]))
+    assert (line.probe.noise[0] > 1e-6) == is_noise
