@@ -367,6 +367,11 @@ def test_a_decision_that_hides_nothing_is_differentiated(name, mode):
     assert_allclose(engine.grad(function, mode=mode)(X), expected, rtol=1e-5, atol=1e-12)
 
 
+def test_a_table_is_differentiated_whichever_way_the_point_is_nudged():
+    for _ in range(30):  # each call nudges it anew
+        assert_allclose(engine.grad(interpolated)(X), ORDINARY["a search of a table"][1])
+
+
 @every_mode
 def test_ordinary_decisions_take_no_further_call(mode):
     weights = iter([2.0])

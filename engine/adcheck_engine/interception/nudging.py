@@ -28,6 +28,8 @@ _SAME_SLOPE, _SAME_BESIDE_THE_LARGEST = 1e-6, 1e-9  # both relative
 _IN_LINE, _NEAR = 0.02, 0.25
 # Each nudge of a search, and the least size that an input counts as. A coarse search needs the later ones.
 _NUDGES_OF_A_SEARCH = ((1e-4, 0), (2e-2, 0), (2e-2, 1))
+# Of the derivative's change over a nudge. A table's derivative lags the mean slope by a part of one entry's.
+_OF_A_TURN = 0.1
 _STEADY = 0.25  # relative; a staircase that is crossed in ten steps is a line to within that
 
 _AS_CONSTANT = "if the value is meant to be constant, wrap it in adcheck.stop_gradient."
@@ -106,6 +108,7 @@ def _values_show_more(line: Line, size: float) -> bool:
     """Whether they have a slope beyond the derivative. That of a jump or a bend changes with the nudge."""
     rise, found = line.centre.rise, []
     floor = _SAME_SLOPE * abs(rise) + line.rounding * line.centre.scale / size
+    floor += _OF_A_TURN * max((abs(side - rise) for _, side in line.secants(size)), default=0)
     for each in (size, 3 * size):
         found += [secant - (rise + side) / 2 for secant, side in line.secants(each)]
         if not found or not max(np.ptp(found) / (2 * _STEADY), floor) < abs(np.mean(found)):
