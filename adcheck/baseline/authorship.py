@@ -18,6 +18,7 @@ from adcheck.baseline.returns import form_of
 from adcheck.checking.subject import FirstOrder
 from adcheck.fingerprint import Identity
 from adcheck_engine.extend import Audit, auditing, is_infrastructure, nested_code, package_of
+from adcheck_engine.structures import cell_contents
 
 _OWN_DIFFERENTIATORS = (
     "adcheck_engine.tracing.Trace.",
@@ -173,11 +174,8 @@ def _named_by(code: CodeType, scope: dict[str, Any]) -> Iterator[Any]:
 
 
 def _closure_of(function: FunctionType) -> dict[str, Any]:
-    scope = {}
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        with suppress(ValueError):  # it is empty
-            scope[name] = cell.cell_contents
-    return scope
+    contents = map(cell_contents, function.__closure__ or ())
+    return dict(zip(function.__code__.co_freevars, contents, strict=True))
 
 
 def _attributes(value: Any) -> Any:

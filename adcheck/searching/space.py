@@ -139,8 +139,8 @@ class Space:
             return
         for path, leaf in leaves(argument.value):
             name = argument.name + path_text(path)
-            if type(leaf) is int and path and are_integers(_at(argument.value, path[:-1])):
-                self._find_list(argument, path)
+            if type(leaf) is int and path and (whole := self._list_of(argument, path)):
+                self._listed[name] = whole, path[-1]
                 continue
             parameters = self.registration.variation().parameters(leaf)
             for key, part in list(parameters.items()) or [("", leaf)]:
@@ -148,12 +148,15 @@ class Space:
                 if slot and (slot.is_input or _is_free(slot, argument.value, path)):
                     self._slots[name, key] = slot
 
-    def _find_list(self, argument: Argument, path: Path) -> None:
-        """`path` leads to one of its integers. They change together, and keep their number."""
-        name, whole = argument.name + path_text(path[:-1]), _at(argument.value, path[:-1])
-        if _is_in_records(argument.value, path):
-            slot = Slot(name, whole, np.array(whole), Variation(), is_input=False, is_parameter=True)
-            self._listed[argument.name + path_text(path)] = self._slots.setdefault((name, ""), slot), path[-1]
+    def _list_of(self, argument: Argument, path: Path) -> Slot | None:
+        """`path` may lead into a list of integers. They change together, and keep their number."""
+        name = argument.name + path_text(path[:-1])
+        if (name, "") not in self._slots and _is_in_records(argument.value, path):
+            whole = _at(argument.value, path[:-1])
+            if are_integers(whole):
+                slot = Slot(name, whole, np.array(whole), Variation(), is_input=False, is_parameter=True)
+                self._slots[name, ""] = slot
+        return self._slots.get((name, ""))
 
     def _slot(self, name: str, leaf: Any, argument: Argument, is_parameter: bool) -> Slot | None:
         variation = self.registration.variation() if is_parameter else self.variation

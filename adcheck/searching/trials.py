@@ -88,8 +88,9 @@ class Trials:
 
     def moves_only_the_claim(self, base: Trial, change: Change) -> bool:
         """Whether the change, after those of `base`, leaves the value alone and not the derivative."""
-        base = base if self.forward(base) else ()
-        before, after = self.forward(base), self.forward((*base, change))
+        if not (before := self.forward(base)):
+            base, before = (), self.forward(())
+        after = self.forward((*base, change))
         if not (before and after and np.array_equal(before.value, after.value)):
             return False
         return not looks_alike(after, before, self._claims(after), self.space.rng("claims"))
