@@ -88,6 +88,8 @@ class Constants:
         return _readings(walk.of_constant(argument.name, argument.value))
 
     def _of_functions(self) -> Readings:
+        if not self._functions:
+            return {}
         walk = Walk(self._backend)  # one for all, so that an object with several of them is read once
         return _readings(part for each in self._functions.items() for part in walk.of_function(*each))
 

@@ -68,9 +68,13 @@ class Jacobian:
         return bool((np.abs(self._push(weights.copy()) - matrix @ weights) <= slack).all())
 
     def readings(self, matrix: np.ndarray, noise: np.ndarray, precision: Precision) -> Readings:
+        rows: dict[int, str] = {}
+
         def label(position: int) -> str:
             output, input = divmod(position, self._inputs.size)
-            return f"d{self._outputs.place(output)}/d{self._inputs.place(input)}"
+            if output not in rows:
+                rows[output] = f"d{self._outputs.place(output)}"
+            return f"{rows[output]}/d{self._inputs.place(input)}"
 
         if not (self.by_rows or self.is_listed):
             matrix, noise = matrix.T, noise.T

@@ -31,13 +31,13 @@ def rounding_noise(found: np.ndarray, again: Again, inputs: Layout, epsilon: flo
         return _scatter(found, nudged(found, again, inputs, epsilon))
     sizes = np.abs(found)
     # Rounding error takes only a few values, so it can repeat itself by chance.
-    has_residue = sizes[sizes < RESIDUE * epsilon * sizes.max(initial=1, where=sizes < np.inf)].any()
+    has_residue = bool(np.count_nonzero(sizes[sizes < RESIDUE * epsilon * _largest(sizes)]))
     if is_double(epsilon) and not has_residue:
         for repeat in _repeats(found, again, inputs, [_LONG_NUDGE], epsilon).values():
-            if ((noise := np.abs(repeat - found)) <= _STEADY * sizes).all():
+            if np.count_nonzero((noise := np.abs(repeat - found)) <= _STEADY * sizes) == sizes.size:
                 return noise
     repeats = _repeats(found, again, inputs, _NUDGES, epsilon)
-    return _refined(found, repeats, again, inputs, epsilon, is_doubtful=bool(has_residue))
+    return _refined(found, repeats, again, inputs, epsilon, is_doubtful=has_residue)
 
 
 def nudged(found: np.ndarray, again: Again, inputs: Layout, unit: float) -> dict[int, np.ndarray]:
@@ -53,6 +53,12 @@ def single_precision_noise(found: np.ndarray, again: Again, inputs: Layout) -> n
     return _refined(found, repeats, again, inputs, unit, is_doubtful=False)
 
 
+def _largest(sizes: np.ndarray) -> float:
+    """Of the finite ones, and at least 1."""
+    largest = float(sizes.max(initial=1))
+    return largest if largest < np.inf else float(sizes.max(initial=1, where=sizes < np.inf))
+
+
 def _refined(
     found: np.ndarray,
     repeats: dict[int, np.ndarray],
@@ -65,7 +71,7 @@ def _refined(
     """The noise in the repeats, with more of them where it may be a jump or luck."""
     noise, sizes = noise_in(found, list(repeats.values())), np.abs(found)
     # Larger than any rounding error, unless many digits have cancelled.
-    jump = unit**0.5 * sizes.max(initial=1, where=sizes < np.inf)
+    jump = unit**0.5 * _largest(sizes)
     # A zero that a nudge moves is a rounding error too.
     if not (is_doubtful or (noise > jump).any() or noise[sizes == 0].any()):
         return noise

@@ -102,7 +102,7 @@ def noise_in(vector: Vector, repeats: Sequence[Vector]) -> Vector:
 def readings_of(vector: Vector, noise: Vector, precision: Precision, label: Callable[[int], str]) -> Readings:
     readings: Readings = {}
     finite = np.isfinite(vector)
-    if not finite.all():
+    if np.count_nonzero(finite) < len(vector):
         kinds = np.nan_to_num(vector, nan=1, posinf=2, neginf=3) * ~finite
         readings[_NOT_FINITE] = rounded(float(kinds @ fixed_weights(len(vector))), 1e-4)
         vector = np.where(finite, vector, 0)
@@ -242,7 +242,7 @@ def _least_noise(sizes: Vector, precision: Precision) -> Vector | float:
         return sizes * precision.epsilon / 4
     # What is left of a cancellation is tiny and has few bits. Another machine may leave something else.
     is_tiny = sizes < 1e-13 * sizes.max(initial=1)
-    if precision.epsilon > 1e-10 or not is_tiny.any():
+    if precision.epsilon > 1e-10 or not np.count_nonzero(is_tiny):
         return 0.0
     return np.where(is_tiny & (np.ldexp(np.frexp(sizes)[0], 10) % 1 == 0), sizes, 0)
 

@@ -35,7 +35,7 @@ def value_of(first: FirstOrder, earlier: Vector | None, rtol: float | None) -> V
 
     earlier = again(inputs.point.copy(), 1.0) if earlier is None else earlier
     noise = rounding_noise(value, again, inputs, epsilon)
-    if is_numb := bool(epsilon < SINGLE_EPSILON and not noise.any()):
+    if is_numb := bool(epsilon < SINGLE_EPSILON and not np.count_nonzero(noise)):
         noise = single_precision_noise(value, again, inputs)
     noise = np.maximum(noise, part_residues(value, outputs, epsilon))
     if earlier.tobytes() != value.tobytes():

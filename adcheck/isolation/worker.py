@@ -9,6 +9,7 @@ import os
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable, Sequence
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
@@ -26,6 +27,7 @@ from adcheck.scenarios.scenario import Scenario
 from adcheck.tracebacks import describe
 
 _UNBUFFERED = 2  # _IONBF
+_MOMENT = 0.02  # seconds, which the grace that a task has beyond its timeout can spare
 
 
 class Work(NamedTuple):
@@ -57,7 +59,7 @@ class _Worker:
         self.nothing = os.open(os.devnull, os.O_RDONLY)
         self.c_library = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
         self.used = self.spent = False
-        self.seconds = 0.0
+        self.seconds = self.started = 0.0
         self.frameworks: list[str] = []
         if sys.platform == "linux":  # so that what C code printed just before a crash is not lost
             self.c_library.setvbuf(ctypes.c_void_p.in_dll(self.c_library, "stdout"), None, _UNBUFFERED, 0)
@@ -90,6 +92,7 @@ class _Worker:
     def start_timer(self) -> None:
         """It needs no interpreter lock, so it also ends a hang in C code, and says where that was."""
         faulthandler.dump_traceback_later(self.seconds, exit=True, file=self.faults)
+        self.started = time.monotonic()
 
     def take_output(self) -> str:
         self.c_library.fflush(None)
@@ -143,7 +146,8 @@ def send_interim(message: object) -> None:
 def restart_timer() -> None:
     """Give the running job its time again. It may do so once."""
     _end_if_forked()
-    _worker.start_timer()
+    if time.monotonic() - _worker.started > _MOMENT:  # a new timer is a new thread
+        _worker.start_timer()
 
 
 def load_frameworks(backends: Sequence[str]) -> None:
@@ -160,7 +164,7 @@ def load_frameworks(backends: Sequence[str]) -> None:
                     Problem(function=registry.get(name).import_arrays().sin, arguments=[point]), name
                 )
         _worker.frameworks += missing
-        restart_timer()
+        _worker.start_timer()
 
 
 def kill_with_descendants(pid: int) -> None:

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Sequence
+from types import FunctionType
 from typing import Any
 
 from msgspec.structs import replace
@@ -27,22 +28,36 @@ def bind(
 
 def _positions(function: Callable[..., Any], names: list[str]) -> list[str]:
     try:
-        parameters = inspect.signature(with_real_parameters(function)).parameters.values()
+        positional, named, takes_more = _parameters(with_real_parameters(function))
     except (TypeError, ValueError):  # some compiled functions have no signature
         return names
-    kinds = {parameter.kind for parameter in parameters}
-    known = {p.name for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
-    unknown = [name for name in names if name not in known]
+    unknown = [name for name in names if name not in positional and name not in named]
     positions = []
-    for parameter in parameters:
-        if parameter.kind not in (parameter.POSITIONAL_ONLY, parameter.POSITIONAL_OR_KEYWORD):
-            break
-        if parameter.name in names:
-            positions.append(parameter.name)
+    for parameter in positional:
+        if parameter in names:
+            positions.append(parameter)
         elif unknown:
             positions.append(unknown.pop(0))
         else:
             break
     # What is left goes to *args if there is one. Otherwise it goes by name, to **kwargs or to an
     # error that names it.
-    return positions + unknown if inspect.Parameter.VAR_POSITIONAL in kinds else positions
+    return positions + unknown if takes_more else positions
+
+
+def _parameters(function: Callable[..., Any]) -> tuple[Sequence[str], Sequence[str], bool]:
+    """The positional ones, the keyword-only ones, and whether it has *args."""
+    if type(function) is FunctionType and not vars(function):  # its code tells, at a tenth of the cost
+        code = function.__code__
+        names, count = code.co_varnames, code.co_argcount
+        return (
+            names[:count],
+            names[count:][: code.co_kwonlyargcount],
+            bool(code.co_flags & inspect.CO_VARARGS),
+        )
+    found = inspect.signature(function).parameters.values()
+    return (
+        [each.name for each in found if each.kind < each.VAR_POSITIONAL],
+        [each.name for each in found if each.kind == each.KEYWORD_ONLY],
+        any(each.kind == each.VAR_POSITIONAL for each in found),
+    )

@@ -205,7 +205,8 @@ def _remember(events: Sequence[str | registry.Registration]) -> None:
             return
         frame = frame.f_back
     name = frame.f_globals.get("__name__") if frame else None
-    if name and name != "__main__":
+    # adcheck loads its own parts late to start fast. They set nothing, and each check would replay them.
+    if name and name != "__main__" and not name.startswith("adcheck."):
         _history.setdefault(name, []).extend(events)
 
 

@@ -16,17 +16,32 @@ _SEEDS = 2**32  # as many as NumPy's global generator has
 
 
 class _Entropy:
-    """What stands in for the operating system's, where a new generator is given no seed."""
+    """What stands in for the operating system's, where a new generator is given no seed.
 
-    seeds = np.random.SeedSequence(0)
-    bits = random.Random(0)
+    Few scenarios do that, so its parts are made on first use.
+    """
+
+    current: "_Entropy"
+
+    def __init__(self, seed: int) -> None:
+        self._seed = seed
+
+    @functools.cached_property
+    def seeds(self) -> np.random.SeedSequence:
+        return np.random.SeedSequence(self._seed % _SEEDS)
+
+    @functools.cached_property
+    def bits(self) -> random.Random:
+        return random.Random(self._seed)
+
+
+_Entropy.current = _Entropy(0)
 
 
 def seed_everything(seed: int) -> None:
     random.seed(seed)
     np.random.seed(seed % _SEEDS)
-    _Entropy.seeds = np.random.SeedSequence(seed % _SEEDS)
-    _Entropy.bits.seed(seed)
+    _Entropy.current = _Entropy(seed)
     for framework in registry.frameworks():
         seed_framework(framework, seed)
 
@@ -45,9 +60,9 @@ def new_generators_seeded() -> Iterator[None]:
 
     @functools.wraps(default_rng)
     def seeded_rng(seed: Any = None) -> Any:
-        return default_rng(_Entropy.seeds.spawn(1)[0] if seed is None else seed)
+        return default_rng(_Entropy.current.seeds.spawn(1)[0] if seed is None else seed)
 
-    public.default_rng, private.randbits = seeded_rng, _Entropy.bits.getrandbits
+    public.default_rng, private.randbits = seeded_rng, lambda count: _Entropy.current.bits.getrandbits(count)
     try:
         yield
     finally:

@@ -48,6 +48,12 @@ def _python_accessors() -> dict[str, tuple[Any, Any]]:
     }
 
 
+def _read_variables() -> Values:
+    """From the dict behind the mapping, which would convert each name and value, at 30 times the cost."""
+    variables = getattr(os, "environb", os.environ)
+    return dict(getattr(variables, "_data", variables))
+
+
 def _write_variable(name: Any, value: Any) -> None:
     if value is None:
         os.environ.pop(os.fsdecode(name), None)
@@ -56,8 +62,7 @@ def _write_variable(name: Any, value: Any) -> None:
 
 
 _GROUPS = {
-    # As bytes where the system allows, since decoding would double the time.
-    ENVIRONMENT: _Group(lambda: dict(getattr(os, "environb", os.environ)), _write_variable),
+    ENVIRONMENT: _Group(_read_variables, _write_variable),
     "python": _Group(
         lambda: {name: get() for name, (get, _) in _python_accessors().items()},
         lambda name, value: _python_accessors()[name][1](value),

@@ -11,6 +11,8 @@ from adcheck.stored import parse_stored, read_stored
 
 FORMAT = 1
 
+_strictly = json.JSONEncoder(allow_nan=False, check_circular=False).encode
+
 
 def to_json(report: Report) -> str:
     data = msgspec.to_builtins(report, enc_hook=lambda numpy_scalar: numpy_scalar.item())
@@ -31,7 +33,7 @@ def read_report(path: str) -> Report:
 
 def _dumps(data: Any) -> str:
     try:
-        return json.dumps(data, allow_nan=False)
+        return _strictly(data)
     except ValueError:
         return json.dumps(_spell_out_non_finite(data))
 

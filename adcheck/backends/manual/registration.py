@@ -1,8 +1,17 @@
+import functools
 from types import MappingProxyType
 
 from adcheck.backends.base import Backend
 from adcheck.backends.registration import Registration
 from adcheck.problem import Problem
+
+
+@functools.cache
+def _backend_class() -> type[Backend]:
+    """Once, since every import during a scenario is recorded."""
+    from adcheck.backends.manual.backend import Manual
+
+    return Manual
 
 
 class _Manual(Registration):
@@ -13,9 +22,7 @@ class _Manual(Registration):
     )
 
     def backend_class(self) -> type[Backend]:
-        from adcheck.backends.manual.backend import Manual
-
-        return Manual
+        return _backend_class()
 
     def open_under(self, problem: Problem) -> Backend:
         from adcheck.backends.manual.layouts import with_layout
