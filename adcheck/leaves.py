@@ -13,18 +13,30 @@ from adcheck_engine.structures import Path, children, copied, is_structure, path
 
 # A memory map says only where an array is stored.
 _PLAIN = frozenset({np.ndarray, np.memmap, int, float, complex, *np.sctypeDict.values()})
-_CONTAINERS = frozenset({list, tuple, dict})
+_USUAL = _PLAIN | {list, tuple, dict}
 
 
-def unusual_parts(value: Any, path: Path = (), enclosing: tuple[int, ...] = ()) -> list[tuple[Path, Any]]:
+def parts(
+    value: Any, opens: Callable[[Any], bool] = is_structure, path: Path = (), enclosing: tuple[int, ...] = ()
+) -> list[tuple[Path, Any]]:
+    """The value, and all that is within the structures which `opens` picks."""
+    found = [(path, value)]
+    if opens(value) and id(value) not in enclosing:
+        for key, child in children(value).items():
+            found += parts(child, opens, (*path, key), (*enclosing, id(value)))
+    return found
+
+
+def unusual_parts(value: Any) -> list[tuple[Path, Any]]:
     """The value, and every structure and leaf within it, less plain numbers and plain containers."""
     if type(value) in _PLAIN:
         return []
-    found = [] if type(value) in _CONTAINERS else [(path, value)]
-    if is_structure(value) and id(value) not in enclosing:
-        for key, child in children(value).items():
-            found += unusual_parts(child, (*path, key), (*enclosing, id(value)))
-    return found
+    return [each for each in parts(value) if type(each[1]) not in _USUAL]
+
+
+def in_containers(value: Any) -> list[tuple[Path, Any]]:
+    """Its parts, short of the fields of an object, whose arrays may be its caches."""
+    return parts(value, lambda part: isinstance(part, list | tuple | dict))
 
 
 def is_plain_numbers(value: Any) -> bool:

@@ -24,7 +24,7 @@ _HIDDEN = (
     contextlib.__file__,
     "<frozen importlib",
 )
-_INSTALLED_PACKAGE = re.compile(r"-packages[/\\](\w+)[/\\]")
+_INSTALLED = re.compile(r"-packages[/\\](?:(\w+)[/\\])?")  # with the package, unless it is one file
 hidden_packages: set[str] = set()  # each backend's framework, added as it is registered
 # These two import the library, so they are known by name rather than by importing them.
 _HIDDEN_FOLDERS = ("adcheck_cli", "adcheck_reports")
@@ -102,7 +102,12 @@ def user_frames(places: Iterable[Place]) -> list[Frame]:
     return frames
 
 
+def is_the_projects(file: str) -> bool:
+    """Whether its code is neither adcheck's nor an installed package's."""
+    return not (_is_hidden(file) or _INSTALLED.search(file))
+
+
 def _is_hidden(file: str) -> bool:
-    if not hidden_packages.isdisjoint(_INSTALLED_PACKAGE.findall(file)):
+    if not hidden_packages.isdisjoint(_INSTALLED.findall(file)):
         return True
     return file.startswith(_HIDDEN) or os.path.basename(os.path.dirname(file)) in _HIDDEN_FOLDERS

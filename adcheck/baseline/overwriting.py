@@ -1,6 +1,6 @@
 """Which of its arguments a call overwrites. Each call gets copies, so no number shows that."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,11 +8,11 @@ import numpy as np
 from adcheck.backends.base import Function
 from adcheck.backends.framework import Framework
 from adcheck.checking.subject import FirstOrder
+from adcheck.leaves import in_containers
 from adcheck.precision import epsilon_of
 from adcheck_engine.structures import Path, leaves
 
 _ROUNDINGS = 8  # Whether normalising twice changes a last bit depends on the machine.
-_MOST_LEVELS = 8
 _FLOATS = (np.ndarray, np.inexact, float, complex)
 
 
@@ -41,7 +41,7 @@ class Overwrites:
 
     def _numbers(self, argument: Any) -> dict[Path, Any]:
         is_input = any(argument is each for each in self._inputs)
-        found = leaves(argument) if is_input else _items(argument)
+        found = leaves(argument) if is_input else in_containers(argument)
         # An object that is an input may count its calls.
         kinds = _FLOATS if is_input else (*_FLOATS, int, np.generic)
         return {path: np.asarray(leaf) for path, leaf in found if isinstance(leaf, kinds)}
@@ -66,7 +66,7 @@ def _in_a_framework(backend: Framework, values: Sequence[Any], places: Sequence[
     arguments = backend.native_arguments(values)
 
     def on_host(argument: Any) -> dict[Path, Any]:
-        arrays = ((path, leaf) for path, leaf in _items(argument) if hasattr(type(leaf), "dtype"))
+        arrays = ((path, leaf) for path, leaf in in_containers(argument) if hasattr(type(leaf), "dtype"))
         return {path: np.array(backend.to_numpy(leaf)) for path, leaf in arrays}
 
     before = list(map(on_host, arguments[1:]))
@@ -84,15 +84,6 @@ def _in_a_framework(backend: Framework, values: Sequence[Any], places: Sequence[
 
 def _is_in(leaf: str, argument: str) -> bool:
     return leaf == argument or leaf.startswith((f"{argument}.", f"{argument}["))
-
-
-def _items(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
-    """The leaves of plain containers. An object's arrays may be its caches."""
-    if isinstance(value, list | tuple | dict) and len(path) < _MOST_LEVELS:
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _items(item, (*path, key))
-    else:
-        yield path, value
 
 
 def _differ(before: dict[Path, Any], after: dict[Path, Any]) -> bool:

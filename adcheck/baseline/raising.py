@@ -6,7 +6,7 @@ import traceback
 
 from adcheck.baseline.identity import block_at, digest, indentation, tokens
 from adcheck.fingerprint import Identity
-from adcheck.tracebacks import describe, user_frames
+from adcheck.tracebacks import describe, is_the_projects
 
 _MOST_WORDS = 10
 
@@ -18,10 +18,9 @@ def error_identity(error: BaseException) -> Identity:
     places = [
         (frame.f_code.co_filename, line)
         for frame, line in traceback.walk_tb(error.__traceback__)
-        if line and "-packages" not in frame.f_code.co_filename
+        if line and is_the_projects(frame.f_code.co_filename)
     ]
-    place = next((each for each in reversed(places) if user_frames([(*each, "")])), None)
-    return Identity(" ".join(words[:_MOST_WORDS]), digest(" ".join(_cause_at(*place)) if place else ""))
+    return Identity(" ".join(words[:_MOST_WORDS]), digest(" ".join(_cause_at(*places[-1])) if places else ""))
 
 
 def _cause_at(file: str, line: int) -> list[str]:

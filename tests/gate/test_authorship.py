@@ -8,6 +8,7 @@ import typing
 
 import numpy as np
 import pytest
+from squares import SQUARES
 
 import adcheck
 from adcheck.baseline.identity import digest_of
@@ -146,6 +147,42 @@ def test_one_of_two_rules_with_one_name_no_longer_runs(edited, backend):
     rules = rule(backend, "op", "2 * x") + "first = op" + rule(backend, "op", "(x + x)")
     judge = edited(f"{X}backends: {backend}", f"{rules}f = lambda x: op(first(x))")
     assert judge("first(x)", "x * x") == (1, "the gradient no longer runs the custom rule of model.op")
+
+
+@pytest.mark.parametrize("backend", SQUARES)
+def test_state_that_switches_a_rule_off(edited, backend):
+    layer = """
+class Layer:
+    fused = True
+    def __init__(self): self.is_ready = True
+    def __call__(self, x): return square(x) if self.fused and self.is_ready else x * x
+f = Layer()
+"""
+    judge = edited(f"{X}backends: {backend}", SQUARES[backend] + layer)
+    for switch in ("fused", "is_ready"):
+        assert "no longer runs any custom rule" in judge(f"{switch} = True", f"{switch} = False")[1]
+
+
+def test_state_that_switches_a_hand_written_gradient_off(edited):
+    model = "class Model:\n    by_hand = True\n    def g(self, x): return (g if self.by_hand else d)(x)"
+    judge = edited(
+        X + "gradient: model:m.g", f"import adcheck\n{BY_HAND}\nd = adcheck.grad(f)\n{model}\nm = Model()"
+    )
+    assert AUTOMATIC in judge("True", "False")[1]
+
+
+def test_a_backward_that_comes_to_differentiate_is_still_compared(edited):
+    judge = edited(X + "backends: torch", SQUARES["torch"] + "f = square")
+    by_hand, automatic = "2 * ctx.saved_tensors[0] * g", "torch.func.vjp({}, ctx.saved_tensors[0])[1](g)[0]"
+    assert judge(by_hand, automatic.format("torch.square")) == (0, "")
+    assert judge(by_hand, automatic.format("torch.exp")) == (1, "was pass, now fail")
+
+
+def test_finite_differences_are_held_to_the_recorded_numbers(edited):
+    judge = edited(X + "gradient: model:g", BY_HAND)
+    slopes = "np.array([(f(x + h) - f(x - {0} * h)) / (1 + {0}) / 1e-3 for h in 1e-3 * np.eye(3)])"
+    assert judge("2 * x", slopes.format(1)) == (0, "")
+    assert judge("2 * x", slopes.format(0)) == (1, "was pass, now fail")
 
 
 def test_a_rule_in_a_scenario_s_code(project, record, gate):

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
+from squares import SQUARES
 
 from adcheck.baseline import measuring
 
@@ -82,22 +83,8 @@ def test_an_integer_that_rounding_decides_is_free_and_hides_no_other(edits, size
 
 
 def test_an_output_that_is_marked_as_not_differentiable(edits):
-    text = """
-import torch
-
-class Square(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx, x):
-        ctx.save_for_backward(x)
-        ctx.mark_non_differentiable(total := $)
-        return x * x, total
-
-    @staticmethod
-    def backward(ctx, dy, _):
-        return 2 * ctx.saved_tensors[0] * dy
-
-f = Square.apply
-"""
+    marking = "ctx.mark_non_differentiable(total := $); return x * x, total"
+    text = SQUARES["torch"].replace("return x * x", marking) + "f = square"
     found = edits(text, "x.sum()", "x.flip(0).sum()", "x.mean()", x=normal(5), backends="torch")
     assert not found[0] and "marked as not differentiable moved" in found[1]
 

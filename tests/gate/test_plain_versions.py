@@ -1,6 +1,7 @@
 """Under `against`, a kernel and its plain version that change together."""
 
 import pytest
+from squares import SQUARES
 
 SCORES = """
 {imports}
@@ -73,33 +74,6 @@ def test_a_mask_that_leaks_less_than_a_rounding(edited, dtype, fill):
     assert judge("-1e4", "-1e9") == (0, "")
     code, said = judge("-1e4", fill)
     assert code == 1 and "had 120 exact zeros" in said
-
-
-SQUARES = {
-    "reverse": """
-import adcheck
-@adcheck.primitive
-def square(x): return x * x
-adcheck.rrule(square)(lambda x: (square(x), lambda g: (2 * x * g,)))
-""",
-    "torch": """
-import torch
-class Square(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx, x):
-        ctx.save_for_backward(x)
-        return x * x
-    @staticmethod
-    def backward(ctx, g):
-        return 2 * ctx.saved_tensors[0] * g
-square = Square.apply
-""",
-    "jax": """
-import jax
-square = jax.custom_vjp(lambda x: x * x)
-square.defvjp(lambda x: (x * x, x), lambda x, g: (2 * x * g,))
-""",
-}
 
 
 @pytest.mark.parametrize("backend", SQUARES)

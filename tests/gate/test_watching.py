@@ -8,6 +8,7 @@ import textwrap
 from pathlib import Path
 
 import pytest
+from squares import SQUARES
 
 GREEN = (0, [])
 MODES = ["reverse", "forward", "compiled", "source"]
@@ -310,25 +311,7 @@ FALLING_BACK = {
     "jax": JAX_KERNEL.format(*BY_VJP, "jax.jit(square)"),
     "jax by jvp": JAX_KERNEL.format("custom_jvp", "defjvps(lambda dx, y, x: 2 * x * dx)", "square"),
     "jax with a branch": JAX_KERNEL.format(*BY_VJP, "lambda x: square(x) if x[0] > 0 else x"),
-    "reverse": """
-        kernel = adcheck.primitive(lambda x: x * x)
-        adcheck.rrule(kernel)(lambda x: (kernel(x), lambda dy: (2 * x * dy,)))
-        """,
-    "torch": """
-        import torch
-
-        class Square(torch.autograd.Function):
-            @staticmethod
-            def forward(ctx, x):
-                ctx.save_for_backward(x)
-                return x * x
-
-            @staticmethod
-            def backward(ctx, dy):
-                return 2 * ctx.saved_tensors[0] * dy
-
-        kernel = Square.apply
-        """,
+    **{backend: f"{SQUARES[backend]}kernel = square" for backend in ("reverse", "torch")},
 }
 
 
