@@ -32,7 +32,7 @@ class Conclusion:
         self._endings: dict[str, str] = {}
         self._tests: dict[str, str] = {}  # by node id
         self._strays = 0
-        self._cut_short: set[str] = set()  # the tests that a known failure ended
+        self._cut_short: set[str] = set()  # the tests that ended at or after a known failure
         self._is_whole = True
         self._lines: list[Line] = []
 
@@ -76,13 +76,12 @@ class Conclusion:
             terminalreporter.line(str(line), red=line.role in ("fail", "error"), green=line.role == "pass")
 
     def _cut_short_lines(self) -> list[Line]:
-        """The call must raise, since the test may expect that, or go on to use the wrong derivative."""
         if not (tests := sorted(self._cut_short)):
             return []
         shown = tests if self._config.getoption("verbose") > 0 else tests[:_MOST_NAMED]
-        head = f"not gated: whatever follows the known failure that ended {counted(len(tests), 'test')}"
+        head = f"not gated: the rest of {counted(len(tests), 'test')} that ended at or after a known failure"
         return [
-            Line("inconclusive", f'{head}. Give that call `broken="why"`, and the test goes on'),
+            Line("inconclusive", f'{head}. Update the baseline, or else give that call `broken="why"`'),
             *(Line("text", f"  {printable(test)}") for test in shown),
             *([Line("text", f"  and {len(tests) - len(shown):,} more; -v lists all")] * (shown != tests)),
         ]

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from adcheck import asserting
 from adcheck.baseline.gate import Gate
 from adcheck.baseline.running import measured_call, measured_scenario
+from adcheck.baseline.terms import GOES_ON
 from adcheck.diff import printable
 from adcheck.results import Result
 from adcheck.runs import Report
@@ -18,6 +19,7 @@ from adcheck.scenarios.scenario import Scenario
 from adcheck.stored import UnusableFile
 from adcheck.writing import UnwritableFile
 from adcheck_cli.pytest_absences import CALL_MARK, Census, id_of
+from adcheck_cli.pytest_catching import may_catch
 from adcheck_cli.pytest_conclusion import UPDATE_OPTION, Conclusion
 from adcheck_cli.pytest_plugin_items import RUNNER, ScenarioItem
 from adcheck_cli.pytest_seeding import Seeding
@@ -53,9 +55,10 @@ class Judging:
 
     def __init__(self, config: pytest.Config, gate: Gate) -> None:
         self._gate, self._updating = gate, config.getoption("adcheck_update_baseline")
-        self._test: str | None = None  # the id of the one that calls now belong to
+        self._test: pytest.Item | None = None  # the one that calls now belong to
         self._calls = 0
         self._fresh: list[Result] = []  # since the last report
+        self._has_excused = False  # one of those
         self._strays = 0  # calls that belong to no test
         config.stash[RUNNER] = self._run_scenario
         asserting.supervisors.append(self._supervise)
@@ -63,7 +66,7 @@ class Judging:
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Iterator[None]:
-        self._test, self._calls = id_of(item, self._gate), 0
+        self._test, self._calls = item, 0
         yield
 
     @pytest.hookimpl(hookwrapper=True)
@@ -83,18 +86,15 @@ class Judging:
         """This has the last word, so that neither `xfail` nor `pytest.raises` swallows a regression."""
         report = (yield).get_result()  # type: ignore[attr-defined]
         results, self._fresh = self._fresh, []
+        has_excused, self._has_excused = self._has_excused, False
         raised = getattr(call.excinfo.value, "result", None) if call.excinfo else None
-        has_ended_it = any(raised is each for each in results)
+        # Whatever goes wrong after an excused failure may follow from it.
+        has_ended_it = bool(call.excinfo) if has_excused else any(raised is each for each in results)
         is_its_failure = has_ended_it or (isinstance(item, ScenarioItem) and results)
         results = [
             replace(each, id=id) for each, id in zip(results, self._ids(item, len(results)), strict=True)
         ]
-        regressions = [
-            printable(f"{change.id}: regression: {change}")
-            for result in ([] if self._updating else results)
-            for change in self._gate.changes_in(result, result.id)
-            if change.kind == "regression"
-        ]
+        regressions = [line for result in results for line in self._regressions(result)]
         if regressions and f"{id_of(item, self._gate)}{CALL_MARK}2" in self._gate.baseline:
             regressions.append(_BY_ORDER)
         if regressions and report.failed:
@@ -102,7 +102,7 @@ class Judging:
         elif regressions:
             report.outcome, report.longrepr = "failed", "\n".join(regressions)
             vars(report).pop("wasxfail", None)
-        elif report.failed and is_its_failure:
+        elif has_excused or (report.failed and is_its_failure):
             report.outcome, report.wasxfail = "skipped", "no worse than in the baseline"
         # Plain data, which is all that xdist carries.
         report.adcheck = {
@@ -113,22 +113,40 @@ class Judging:
         }
         self._strays = 0
 
-    def _supervise(self, check: Callable[[], Result]) -> Result:
+    def _supervise(self, check: Callable[[], Result]) -> tuple[Result, bool]:
         __tracebackhide__ = True
         if self._test is None:
             self._strays += 1
-            return check()
-        id = f"{self._test}{CALL_MARK}{self._calls + len(self._fresh) + 1}"
+            return check(), False
+        id = f"{id_of(self._test, self._gate)}{CALL_MARK}{self._calls + len(self._fresh) + 1}"
         self._fresh.append(result := measured_call(check, self._gate.recorded_for(id)))
-        return result
+        if is_excused := not result.acceptable and self._goes_on(self._test, replace(result, id=id)):
+            result.terms, self._has_excused = {**(result.terms or {}), GOES_ON: True}, True
+        return result, is_excused
+
+    def _goes_on(self, test: pytest.Item, failure: Result) -> bool:
+        """Past a known failure, so that the calls after it are gated too.
+
+        Where the recorded run stopped, so does this one, or an unchanged test would have new calls.
+        """
+        entry = self._gate.baseline.get(failure.id)
+        is_known = self._updating or bool(entry and GOES_ON in entry.terms)
+        return is_known and not self._regressions(failure) and not may_catch(test)
+
+    def _regressions(self, result: Result) -> list[str]:
+        return [
+            printable(f"{change.id}: regression: {change}")
+            for change in ([] if self._updating else self._gate.changes_in(result, result.id))
+            if change.kind == "regression"
+        ]
 
     def _run_scenario(self, scenario: Scenario) -> Result:
-        asserting.supervisors.append(lambda check: check())  # its code's own calls are part of it
+        asserting.supervisors.append(lambda check: (check(), False))  # its code's own calls are part of it
         try:
             result = measured_scenario(
                 scenario,
                 lambda observer: run_scenario(scenario, observer=observer),
-                self._gate.recorded_for(self._test or ""),
+                self._gate.recorded_for(id_of(self._test, self._gate) if self._test else ""),
             )
         finally:
             asserting.supervisors.pop()

@@ -250,10 +250,72 @@ def test_a_fine_change_fails_its_test(project, old, new):
     assert (code, "regression: reverse" in printed) == (1, True)
 
 
+LOOP = """
+    import adcheck
+    import numpy as np
+    import pytest
+
+    def wrong(): adcheck.assert_gradients(np.exp, 0.3, derivative=np.sin)
+
+    def test_loop():
+        [wrong() for _ in range(2)]
+        for f, slope in [(np.sin, np.cos)]:
+            adcheck.assert_gradients(f, 0.3, derivative=slope)
+"""
+CUT_SHORT = "not gated: the rest of 1 test that ended at or after a known failure"
+
+
 @pytest.mark.parametrize("words", [(), XDIST], ids=["alone", "xdist"])
-def test_the_summary_names_a_test_that_a_known_failure_ends(words):
-    said = "not gated: whatever follows the known failure that ended 1 test"
-    printed = run(*words)[1]
-    assert said in printed and "\n  tests/test_it.py::test_known\n" in printed
-    edit("tests/test_it.py", "gradient=model.wrong)", "gradient=model.wrong, broken='too steep')")
-    assert said not in run(UPDATE, *words)[1]
+def test_calls_after_a_known_failure_are_gated(project, words):
+    project.write("loop.py", LOOP)
+    assert run("loop.py", UPDATE, *words)[0] == 0
+    code, printed = run("loop.py", "-rx", "--junitxml=j.xml", *words)
+    assert (code, "1 xfailed" in printed, "not gated" in printed) == (0, True, False)
+    for old, new, said in [
+        ("np.cos)", "np.sin)", "#3: regression: manual: was pass, now fail"),
+        ("np.cos)", "np.cos), (np.cos, np.cos)", "#4: regression: new, with the status fail"),
+        ("    for f", "    assert False\n        for f", "#3: is no longer called"),
+    ]:
+        project.write("loop.py", LOOP.replace(old, new))
+        code, printed = run("loop.py", *words)
+        assert (code, said in printed) == (1, True), printed
+    project.write("loop.py", LOOP.replace("derivative=np.sin", "derivative=np.exp"))
+    assert "1 passed" in run("loop.py", *words)[1]
+
+
+def test_a_test_that_waits_for_a_known_failure_gets_it(project):
+    waiting = """
+    def test_raises():
+        with pytest.raises(AssertionError): wrong()
+
+    def test_except():
+        try:
+            wrong()
+        except AssertionError:
+            return
+        raise RuntimeError
+
+    @pytest.mark.xfail(strict=True)
+    def test_marked(): wrong()
+    """
+    project.write("loop.py", LOOP + waiting)
+    for code, printed in (run("loop.py", UPDATE), run("loop.py")):
+        assert (code, "2 passed, 2 xfailed" in printed) == (0, True), printed
+
+
+@pytest.mark.parametrize("body", ["with np.errstate(): wrong()", "wrong(); assert False"])
+def test_the_summary_names_a_test_that_ends_early(project, body):
+    project.write("loop.py", LOOP.replace("[wrong() for _ in range(2)]", body))
+    for code, printed in (run("loop.py", UPDATE), run("loop.py", *XDIST)):
+        assert code == 0 and CUT_SHORT in printed and "\n  loop.py::test_loop\n" in printed
+
+
+def test_a_baseline_that_stopped_at_a_known_failure_still_does(project):
+    project.write("loop.py", LOOP)
+    run("loop.py", UPDATE)
+    entries = {id: each for id, each in recorded().items() if "loop" not in id or id.endswith("#1")}
+    del entries["loop.py::test_loop#1"]["terms"]["goes_on"]
+    Path("b.json").write_text(json.dumps({"format": 2, "scenarios": entries}))
+    code, printed = run("loop.py")
+    assert code == 0 and CUT_SHORT in printed
+    assert CUT_SHORT not in run("loop.py", UPDATE)[1] and "loop.py::test_loop#3" in recorded()
