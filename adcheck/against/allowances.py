@@ -57,6 +57,22 @@ class Allowances:
             tally.allow_for(
                 squares, squared(self.xp, OTHER_FORMULA * self._gap(key, single, self.truth[key]))
             )
+        if not key[0] and runs.plain.rounds_saved_results and self.excess(tally).persistent > 1:
+            tally.allow_for_rows(self._of_each_row(key))
+
+    def _of_each_row(self, key: Key) -> Array:
+        """What the rounding of one number makes in the row that hangs on it, for cotangents of any signs.
+
+        Here that number is a sum, which may be small by chance. A kernel rounds each of its terms.
+        """
+        runs, total = self.runs, 0
+        for _ in range(EXTRA_DRAWS):
+            point = runs.with_other_signs()
+            moved = runs.with_rows_moved(point, ROW_ROUNDING * EPSILONS[runs.precision])[key]
+            exact = runs.unrounded(point)[key]
+            with self.arrays.context():
+                total = total + squared(self.xp, self._gap(key, moved, exact)) / EXTRA_DRAWS
+        return total
 
     def _allow_for_recomputed(self, key: Key, tally: Tally) -> None:
         """A backward in fine precision may compute a result anew, as exp(s - lse).
@@ -97,7 +113,7 @@ class Allowances:
         """Before any conviction, since all of the noise so far may have come from one lucky rounding."""
         for key, tally in tallies.items():
             self.allow_for_saved_results(key, tally)
-            persistent, scatter, _ = self.excess(tally)
+            persistent, scatter, *_ = self.excess(tally)
             if scatter > 1 >= persistent:
                 squares = self._with_rows(key, tally, self._mean_square(key, self.runs.noisy, worst[key]))
                 with self.arrays.context():
@@ -128,7 +144,7 @@ class Allowances:
 
     def allow_for_plain(self, key: Key, tally: Tally) -> None:
         """The plain version in half precision also rounds its gradients on the way, and a kernel may too."""
-        persistent, scatter, _ = self.excess(tally)
+        persistent, scatter, *_ = self.excess(tally)
         if not scatter > 1 >= persistent:
             return
         try:

@@ -2,14 +2,18 @@
 
 Where scores saturate, or a student is near its teacher, a right kernel may be far off, and a fault hides in
 that allowance. The same code is then run where the plain version is well conditioned. That can only convict:
-a fault may also show at large inputs alone.
+a fault may also show at large inputs alone. Nor does it convict of a fault that ends on the way back to the
+given point, since a backward may be meant for a narrower range than its forward.
 """
 
+import contextlib
 import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from adcheck.against.blocks import squared
+import numpy as np
+
+from adcheck.against.blocks import Means, squared
 from adcheck.against.judging import GRAVEST, Judge, Judged
 from adcheck.against.points import Point, outside_bounds
 from adcheck.against.resolving import parts_off
@@ -19,9 +23,11 @@ from adcheck.against.thresholds import (
     CALMER,
     CLEAR,
     CONVICTED,
+    ENDED,
     ILL_CONDITIONED,
     MASKED,
     OTHER_ORDER,
+    WAY_BACK,
 )
 from adcheck.backends.arrays import Array, Arrays
 from adcheck.precision import EPSILONS
@@ -30,6 +36,7 @@ from adcheck.problem import Argument
 
 class CalmFaults(NamedTuple):
     judged: list[Judged]
+    ended: list[Judged]  # those whose fault does not reach the given point
     runs: Runs
     where: str  # how the point differs from the given one
 
@@ -45,8 +52,59 @@ def faults_at_calmer_inputs(runs: Runs, judged: Sequence[Judged]) -> CalmFaults 
         except Exception:
             continue  # that point lies outside the function's domain
         if found is not None:
-            return CalmFaults(found, calm, where) if found else None
+            ended = _ended(runs, point, found) if found else {}
+            lasting = [each for each in found if each.key not in ended]
+            return CalmFaults(lasting, list(ended.values()), calm, where)
     return None
+
+
+def _ended(runs: Runs, calm: Point, faults: Sequence[Judged]) -> dict[Key, Judged]:
+    """Those that are more exact somewhere between than at both ends, and so are off for two reasons."""
+    given = _first_looks(runs)
+    ended: dict[Key, Judged] = {}
+    for share in WAY_BACK:
+        if len(ended) == len(faults):
+            break
+        with contextlib.suppress(Exception):  # that point may lie outside the function's domain
+            there = _first_looks(runs.at(_between(runs, calm, share)))
+            ended |= {each.key: each for each in faults if _has_ended(each, there[each.key], given[each.key])}
+    return ended
+
+
+def _first_looks(runs: Runs) -> dict[Key, Judged]:
+    return {each.key: each for each in Judge(runs).look_once()}
+
+
+def _between(runs: Runs, calm: Point, share: float) -> Point:
+    """`share` of the way from the calmer point to the given one."""
+    arrays = runs.arrays
+
+    def mixed(start: Array, end: Array) -> Array:
+        wide = (1 - share) * arrays.cast(start, "float64") + share * arrays.cast(end, "float64")
+        return arrays.xp.where(arrays.xp.isfinite(wide), arrays.cast(wide, arrays.precision(end)), end)
+
+    with arrays.context():
+        return calm._replace(primals=list(map(mixed, calm.primals, runs.origin.primals)))
+
+
+def _has_ended(calm: Judged, there: Judged, given: Judged) -> bool:
+    """It must be gone from its worst row or column, and not only have moved to another."""
+    worst = _lines(calm.errors).argmax()
+
+    def shares(judged: Judged) -> np.ndarray:
+        errors, truths = _lines(judged.errors), _lines(judged.truths)
+        # A gradient that should be zero in that line is measured by the whole.
+        own = truths[worst] if _lines(calm.truths)[worst] else judged.truths.whole
+        return np.array([errors[worst], errors.max()]) / np.maximum([own, judged.truths.whole], 1e-300)
+
+    seen, usual = there.glance, given.glance
+    is_more_exact = seen.error * usual.truth < usual.error * seen.truth
+    is_gone = bool((ENDED**2 * shares(there) < shares(calm)).all())
+    return is_gone and is_more_exact and not there.fault
+
+
+def _lines(means: Means) -> np.ndarray:
+    return np.concatenate([means.rows.ravel(), means.columns])
 
 
 def _is_noisy(judged: Judged, runs: Runs) -> bool:

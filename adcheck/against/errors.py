@@ -81,7 +81,10 @@ def glance(error: Squares, truth: Squares, noise: Squares, storage: Storage, is_
         if sizes[0] >= FEW
         else 1
     )
-    doubt = (ratios / np.where(sizes < sizes[0], usual, 1) / squared_limits(CLEAR, sizes, chance=0)).max()
+    limits = squared_limits(CLEAR, sizes, chance=0)
+    # The limit for an entry allows for the largest of very many.
+    limits = np.minimum(limits, CLEAR.whole**2) if is_half and sizes[0] < FEW else limits
+    doubt = (ratios / np.where(sizes < sizes[0], usual, 1) / limits).max()
     limit = usual * CLEAR.entry**2
     if doubt <= 1 and len(
         suspects := error.rows_beyond(limit * units[1 : 1 + rows].reshape(errors.rows.shape))

@@ -18,6 +18,7 @@ from adcheck.against.thresholds import (
     FITS,
     MANY,
     MOST_LOOKS,
+    MOST_TINY_LOOKS,
     OTHER_ORDER,
     PERSISTENT,
     POOLED,
@@ -34,6 +35,7 @@ class Factors:
         self._truths, self._sizes = means.blocks, means.sizes
         self._of_kernel: list[np.ndarray] = []  # for each look and block
         self._of_saved_results: list[np.ndarray] = []  # likewise, for each draw of their roundings
+        self._of_rows = np.zeros_like(self._truths)
         self._misfit = 0.0  # the mean square that the whole tensor's factor leaves, summed over the looks
 
     def _fitted(self, error: Array, truth: Array, truths: np.ndarray) -> np.ndarray:
@@ -44,29 +46,36 @@ class Factors:
     def add_unmoved(self, error: Array) -> None:
         self._of_saved_results.append(self._fitted(error, self._truth, self._truths))
 
+    def allow_for_rows(self, squares: Array) -> None:
+        """Errors that come from one number in each row, and so may look like a factor there."""
+        means = Squares(self._arrays, squares).means
+        self._of_rows[1 : 1 + means.rows.size] = means.rows.ravel()
+
     def add(self, error: Array, truth: Array) -> None:
         xp = self._arrays.xp
         factors = self._fitted(error, truth, Squares(self._arrays, squared(xp, truth)).means.blocks)
         self._of_kernel.append(factors)
         self._misfit += float(squared(xp, error - float(factors[0]) * truth).mean())
 
-    def shares(self, unavoidable: np.ndarray, single: float) -> tuple[float, float]:
+    def shares(self, unavoidable: np.ndarray, single: float) -> tuple[float, float, float]:
         """Of the worst block's limit, and of the whole tensor's if the kernel rounds no saved result.
 
+        The third is what the first would be after `MOST_TINY_LOOKS`.
         Given the mean squares that a right kernel's errors may persist at, in those two cases.
         """
         looks = len(self._of_kernel)
         if looks < 2:
-            return 0.0, 0.0
+            return 0.0, 0.0, 0.0
         factors, spread = self._steady()
         limits = np.array([self._limits(factors[0], each) for each in (unavoidable, np.array([single]))])
-        shares = abs(factors) / np.maximum(limits, spread).clip(FACTOR * self._epsilon)
+        limits = np.maximum(limits[[0, 1, 0]], np.outer([1, 1, math.sqrt(looks / MOST_TINY_LOOKS)], spread))
+        shares = abs(factors) / limits.clip(FACTOR * self._epsilon)
         # A part that is all lost may be a saturated result, which only the size of its error can tell.
         shares[:, (abs(factors + 1) < FITS) & (self._sizes < self._sizes[0])] = 0
         # Among many blocks, some factor is the same at a few looks by chance.
         needed = np.where(self._sizes == self._sizes[0], FEWEST_LOOKS, MOST_LOOKS)
         shares = np.where(looks >= needed, shares, np.minimum(shares, 1))
-        return float(shares[0].max()), float(shares[1, 0])
+        return float(shares[0].max()), float(shares[1, 0]), float(shares[2].max())
 
     def _steady(self) -> tuple[np.ndarray, np.ndarray]:
         """For each block, the factor that stays, and how large a one its scatter could leave by chance."""
@@ -92,6 +101,7 @@ class Factors:
         truths = np.maximum(self._truths, self._storage.least)
         # Roundings that differ from entry to entry make no factor, however large they are.
         coherent = (PERSISTENT.entry / PERSISTENT.whole) ** 2 * np.mean(np.square(self._of_saved_results), 0)
+        coherent = coherent + self._of_rows / truths
         # Nor do they leave each of many entries off by just the same share, unless they leave nothing.
         may_be_lost = abs(factor + 1) < FITS and unavoidable[0] > POOLED * truths[0]
         if self._sizes[0] >= MANY and not may_be_lost:

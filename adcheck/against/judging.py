@@ -226,7 +226,8 @@ class Judge:
     def _needs_a_look(self, key: Key, tally: Tally) -> bool:
         if tally.looks < MOST_LOOKS:
             return not self._is_beyond_doubt(key, tally)
-        is_close = ACQUITTED < self._allowances.excess(tally).worst < CONVICTED
+        excess = self._allowances.excess(tally)
+        is_close = max(excess.worst, excess.prospect) > ACQUITTED and excess.worst < CONVICTED
         return self._is_tiny(key) and is_close and tally.looks < MOST_TINY_LOOKS
 
     def _is_beyond_doubt(self, key: Key, tally: Tally) -> bool:
@@ -244,8 +245,8 @@ class Judge:
             return True
         # Only every look can tell whether an error stays that is material, or that few entries sample.
         error = float(tally.error.mean())
-        is_off = self._is_tiny(key) and error > CLEAR.whole**2 * self.judged[key].glance.stored
-        return not (is_off or self._is_material(key, error))
+        is_off = error > CLEAR.whole**2 * self.judged[key].glance.stored or tally.excess.prospect > ACQUITTED
+        return not ((is_off and self._is_tiny(key)) or self._is_material(key, error))
 
     def _is_tiny(self, key: Key) -> bool:
         return math.prod(self.truth[key].shape) < MANY

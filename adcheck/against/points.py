@@ -64,7 +64,7 @@ class Mover:
         self.working: Precision = "float32" if self.is_half else precision
         # Whole numbers throughout may be a mask or labels, which no kernel rounds.
         self.is_exact = [self._is_whole(each.value) for each in inputs]
-        self._draws, self._row_seeds = 0, itertools.count()
+        self._draws, self._seeds = 0, itertools.count()
 
     def _is_whole(self, array: Array) -> bool:
         flat = self.arrays.xp.real(array).reshape(-1)
@@ -91,7 +91,7 @@ class Mover:
 
         Flash attention has two: its logsumexp, and the product of its rounded output with the cotangent.
         """
-        arrays, seed = self.arrays, next(self._row_seeds)
+        arrays, seed = self.arrays, next(self._seeds)
 
         def moved(array: Array) -> Array:
             with arrays.context():
@@ -105,18 +105,42 @@ class Mover:
         scale = 1 - shrinkage(look) * EPSILONS[self.precision]
         with self.arrays.context():
             primals = [
-                primal if is_exact else self._scaled_within_bounds(primal, scale, each)
+                primal
+                if is_exact
+                else self._scaled_within_bounds(primal, scale + self._dither(primal, look), each)
                 for primal, each, is_exact in zip(origin.primals, self.inputs, self.is_exact, strict=True)
             ]
             return Point(primals, {key: self._scaled(seed, scale) for key, seed in origin.seeds.items()})
 
-    def _scaled(self, array: Array, scale: float) -> Array:
+    def with_other_signs(self, origin: Point) -> Point:
+        """Of its seeds. Each term of a derivative keeps its size, and a sum of them cancels otherwise."""
+        arrays, xp = self.arrays, self.arrays.xp
+        with arrays.context():
+            seeds = {
+                key: xp.where(arrays.random(seed, next(self._seeds)) < 0, -seed, seed)
+                for key, seed in origin.seeds.items()
+            }
+        return origin._replace(seeds=seeds)
+
+    def _dither(self, array: Array, look: int) -> Array:
+        """For each entry, a share of up to half a unit in its last place, which depends on its digits alone.
+
+        Without it, offset entries all move by one whole number of units, and their mean rounds as before.
+        """
+        xp, own = self.arrays.xp, EPSILONS[self.arrays.precision(array)]
+        if own < HALF_PRECISION:
+            return 0
+        fractions = xp.frexp(xp.nan_to_num(xp.abs(self.arrays.cast(array, "float32"))))[0]
+        units = xp.clip(fractions, 0.5, 1) * (2 / own)
+        return ((units + look) * _GOLDEN % 1 - 0.5) / units
+
+    def _scaled(self, array: Array, scale: Array) -> Array:
         own = self.arrays.precision(array)
         return self.arrays.cast(
             self.arrays.cast(array, min(own, self.working, key=EPSILONS.__getitem__)) * scale, own
         )
 
-    def _scaled_within_bounds(self, array: Array, scale: float, given: Argument) -> Array:
+    def _scaled_within_bounds(self, array: Array, scale: Array, given: Argument) -> Array:
         moved = self._scaled(array, scale)
         is_outside = outside_bounds(self.arrays, moved, given)
         return moved if is_outside is None else self.arrays.xp.where(is_outside, array, moved)

@@ -153,8 +153,14 @@ def report(judged: Sequence[Judged], runs: Runs, check: Check, calm: CalmFaults 
     check.entries = sum(math.prod(each.got.shape) for each in judged if not each.key[0])
     if failed := [each for each in judged if each.fault in GRAVEST]:
         return _report_failure(failed, runs, check)
-    if calm:
+    if calm and calm.judged:
         return _report_calm_failure(calm, check)
+    if calm:
+        check.notes += [
+            f"with {calm.where}, {_Wrong(each, calm.runs, check).described()[1]}. That fault ends before the "
+            "given inputs, so it matters only if the function is meant for those too"
+            for each in calm.ended
+        ]
     if undefined := [_Wrong(each, runs, check) for each in judged if each.fault == "undefined"]:
         check.status, check.reason = "inconclusive", "not finite"
         check.message = (

@@ -77,6 +77,9 @@ class Runs:
     def beside(self, look: int) -> Point:
         return self._mover.beside(self.origin, look)
 
+    def with_other_signs(self) -> Point:
+        return self._mover.with_other_signs(self.origin)
+
     def of_kernel(self, point: Point) -> Tensors:
         def seeds(kind: str, likes: dict[str, Array]) -> list[Array]:
             return [point.seeds[kind, name] for name in likes]

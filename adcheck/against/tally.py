@@ -19,6 +19,7 @@ from adcheck.against.thresholds import (
     OTHER_ORDER,
     PERSISTENT,
     POOLED,
+    SATURATED,
     SCATTER,
     SENSITIVE,
     UNMODELLED,
@@ -34,6 +35,7 @@ class Excess(NamedTuple):
     persistent: float
     scatter: float
     unexcused: float  # what persists in the whole tensor, if the kernel rounds no saved result
+    prospect: float = 0.0  # a factor, if it stayed through all the looks that a tiny tensor may get
 
     @property
     def worst(self) -> float:
@@ -59,7 +61,7 @@ class Tally:
         self._factors = Factors(arrays, storage, EPSILONS[precision], truth) if self._is_half else None
         self._truth = Squares(arrays, squared(self.xp, truth))
         self._saved = squared(self.xp, unmoved_error)  # what the rounding of saved results makes
-        self._sum = self._squares = self._noises = self._single = 0 * self._truth.entries
+        self._sum = self._squares = self._noises = self._single = self._of_rows = 0 * self._truth.entries
         self._other_formula = 1 if self._is_half else OTHER_FORMULA**2
         self._other_order = 1 if self._is_half else OTHER_ORDER**2
         self._excess: Excess | None = None
@@ -87,6 +89,17 @@ class Tally:
         """Further samples of the rounding of saved results, and the errors of single precision itself."""
         self._saved, self._single, self._excess = self.xp.maximum(self._saved, saved), single, None
 
+    def allow_for_rows(self, squares: Array) -> None:
+        """A kernel may round one number for each row and no other, so this has a credit of its own."""
+        means, stored = (
+            each.mean(axis=-1)[..., None] for each in (squares, self.storage.of(self._truth.entries))
+        )
+        squares = self.xp.where(means > SATURATED**2 * stored, squares, 0)
+        # Each row is one sample, and any of them may be far out by chance.
+        self._of_rows, self._excess = SENSITIVE**2 * self._credit(squares) * squares, None
+        if self._factors:
+            self._factors.allow_for_rows(self._of_rows)
+
     def use_noise(self, squares: Array) -> None:
         """In place of what the looks measured."""
         self._noises, self._excess = squares * self.looks, None
@@ -99,15 +112,19 @@ class Tally:
         """The mean product of two looks' errors. One look cannot tell it from scatter."""
         return (squared(self.xp, self._sum) - self._squares) / max(self.looks * (self.looks - 1), 1)
 
-    def _credit(self) -> float:
-        """The share of `_saved` that counts. A kernel that rounds what it saves does so in every tile.
+    def _unavoidable(self) -> Array:
+        """The errors that may persist for what the kernel saves, and for single precision."""
+        return self.xp.maximum(self._credit(self._saved) * self._saved, self._of_rows) + self._single
+
+    def _credit(self, squares: Array) -> float:
+        """The share of them that counts. A kernel that rounds what it saves does so in every tile.
 
         So one that is exact in most of the rows or columns where that would show has no excuse in the rest.
         """
         if not self._is_half:
             return 1.0
         credit = 1.0
-        means = (Squares(self.arrays, each).means for each in (self.error, self._saved))
+        means = (Squares(self.arrays, each).means for each in (self.error, squares))
         for errors, saved, truths in zip(*means, self._truth.means, strict=True):
             stored = self.storage.of(truths)
             if (would_show := saved > SENSITIVE**2 * stored).sum() >= FEW:
@@ -133,8 +150,7 @@ class Tally:
     def unit(self, is_persistent: bool) -> Array:
         """For each entry, what the precision explains."""
         if is_persistent:
-            unmoved = self._credit() * self._saved + self._single
-            return self._own(self.error - self._persistent(), self._truth.entries, unmoved)
+            return self._own(self.error - self._persistent(), self._truth.entries, self._unavoidable())
         return self.noise + self.storage.of(self._truth.entries)
 
     @property
@@ -144,10 +160,9 @@ class Tally:
 
     def _worst_blocks(self) -> Excess:
         persistent = self._persistent()
-        unavoidable = self._credit() * self._saved + self._single
         persists, *others = (
             Squares(self.arrays, each)
-            for each in (persistent, self.error - persistent, unavoidable, self.noise)
+            for each in (persistent, self.error - persistent, self._unavoidable(), self.noise)
         )
         parts = _Parts(others[0], self._truth, *others[1:])
         of_blocks = self._units(parts, lambda each: each.means.blocks)
@@ -163,10 +178,10 @@ class Tally:
         if not self._factors:
             return Excess(steady, scatter, 0.0)
         single = float(self._single.mean())
-        factor, bare_factor = self._factors.shares(parts.unavoidable.means.blocks, single)
+        factor, bare_factor, prospect = self._factors.shares(parts.unavoidable.means.blocks, single)
         own = self._own(parts.scatter.means.whole, self._truth.means.whole, single)
         unexcused = _root(persists.means.whole / own) / PERSISTENT.whole
-        return Excess(max(steady, factor), scatter, max(unexcused, bare_factor))
+        return Excess(max(steady, factor), scatter, max(unexcused, bare_factor), prospect)
 
     def _units(self, parts: _Parts, over: Callable[[Squares], np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         """What may persist and what may scatter, in the blocks whose means `over` gives."""

@@ -64,7 +64,7 @@ LARGEST_ARGUMENT = 1000.0
 # The kernel is run at up to this many points, each with other roundings, and convicted after no fewer.
 MOST_LOOKS, FEWEST_LOOKS = 8, 3
 # A tensor of fewer than `MANY` entries has few samples at each look, so while in doubt it gets this many.
-MOST_TINY_LOOKS = 24
+MOST_TINY_LOOKS = 64
 # A tensor is left alone once every block is within this share of its limit, or one is this far beyond it.
 ACQUITTED, CONVICTED = 0.75, 4.0
 # From one look to the next, the inputs shrink by about this many units in their last place, unevenly.
@@ -75,6 +75,9 @@ EXTRA_DRAWS = 12
 ROW_DRAWS, ROW_ROUNDING = 4, 0.4
 # A tensor is sensitive to its inputs if its noise is this many times the error of storing it.
 SENSITIVE = 2.0
+# A row has saturated if the rounding of one number moves it by this many times the error of storing it, which
+# is material. In any other row, the next look rounds that number afresh.
+SATURATED = 20.0
 # A backward may have this many roundings for each that is measured, or that most of its rows show.
 UNMODELLED = 3.0
 
@@ -88,6 +91,11 @@ CALM_SIZE = 1.25
 # That point speaks for a tensor whose noise is this many times less there. Any other is only a second chance
 # of a false alarm.
 CALMER = 2.0
+# A fault found there is followed back to the given point, at these shares of the way. Any nearer to that, a
+# fault that only dwindles could not be told from one that has ended.
+WAY_BACK = (1 / 2, 3 / 4, 1 / 4, 7 / 8, 1 / 8, 1 / 16)
+# It has ended where its error is this many times less. A steady fault varies by less with the inputs.
+ENDED = 4.0
 # An input is not reversed if that would move zeros or infinities into this share of it. They are a mask.
 MASKED = 0.05
 

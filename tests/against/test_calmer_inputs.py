@@ -92,3 +92,37 @@ def test_a_triangle_is_not_reversed():
     kernel = custom(forward, lambda x, g: (g * (1 - x.tanh().float() ** 2)).to(x.dtype))
     adcheck.check(kernel, (3 + torch.rand(16, 16)).tril().half(), against=torch.tanh)
     assert not any(seen)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+def test_a_backward_may_be_meant_for_a_narrower_range_than_its_forward(dtype):
+    gains = 1 + torch.randn(8, 32) / 9
+
+    def plain(x):
+        return (torch.nn.functional.softplus(x.float()) * gains).softmax(-1).to(x.dtype)
+
+    def forward(x):
+        return (torch.nn.functional.softplus(x.float()) * gains).to(x.dtype).softmax(-1)
+
+    def backward(x, g):
+        p = (x.float() * gains).to(x.dtype).float().softmax(-1)  # a softplus of 30 is 30
+        return (gains * p * (g - (g * p).sum(-1, True))).to(x.dtype)
+
+    result = adcheck.check(custom(forward, backward), (30 + torch.randn(8, 32)).to(dtype), against=plain)
+    assert result.status == "pass"
+    assert "ends before the given inputs" in result.checks[0].notes[0]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_fault_that_only_dwindles_has_not_ended(seed):
+    teacher, apart = torch.randn(2, 8, 50, generator=torch.Generator().manual_seed(seed))
+
+    def terms(x):
+        logs = x.float().log_softmax(-1)
+        return logs.exp() * (logs - (2 * teacher).log_softmax(-1))
+
+    def plain(x):
+        return terms(x).sum()
+
+    kernel = custom(plain, lambda x, g: (g * terms(x)).to(x.dtype))
+    assert adcheck.check(kernel, (2 * teacher + 0.04 * apart).bfloat16(), against=plain).status == "fail"

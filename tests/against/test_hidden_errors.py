@@ -6,7 +6,7 @@ import sys
 import kernels
 import numpy as np
 import pytest
-from kernel_cases import normalised
+from kernel_cases import normalised, plain_layer_norm
 
 import adcheck
 
@@ -164,8 +164,9 @@ def test_each_entry_of_a_tiny_input_counts(name, precision):
         assert (result.status, result.mismatches[0].input) == ("fail", "start")
 
 
-def test_two_percent_in_a_state_of_one_entry():
-    assert {scanned("torch", "bfloat16", 1.02, seed, (1,)).status for seed in range(15, 20)} == {"fail"}
+@pytest.mark.parametrize("factor", [1.01, 1.02])
+def test_a_small_factor_in_a_state_of_one_entry(factor):
+    assert {scanned("torch", "bfloat16", factor, seed, (1,)).status for seed in range(15, 20)} == {"fail"}
     assert {scanned("torch", "bfloat16", 1, seed, (1,)).status for seed in range(15, 20)} == {"pass"}
 
 
@@ -287,3 +288,57 @@ def test_a_backward_in_float64_may_sum_probabilities_that_it_computes_anew(facto
     for seed in range(6):
         q, k = 10 + np.random.default_rng(seed).normal(size=(2, 8, 64))
         assert adcheck.check(plain, q, k, vjp=vjp, against=plain, seed=seed).status == status
+
+
+@pytest.mark.parametrize(
+    ("name", "precision"), [("torch", "bfloat16"), ("jax", "bfloat16"), ("numpy", "float16")]
+)
+@pytest.mark.parametrize(("factor", "status"), [(1, "pass"), (1.1, "fail")])
+def test_a_layer_norm_may_save_the_mean_of_offset_inputs_in_half_precision(name, precision, factor, status):
+    def kernel(x, gain):
+        mean, inverse = x.mean(-1, keepdims=True), 1 / np.sqrt(x.var(-1, keepdims=True) + 1e-5)
+
+        def pullback(seed):
+            unit, g = (x - kernels.low(precision, mean)) * inverse, seed * gain
+            dx = (g - g.mean(-1, keepdims=True) - unit * (g * unit).mean(-1, keepdims=True)) * inverse
+            return factor * dx, (seed * unit).sum(0)
+
+        return (x - mean) * inverse * gain, pullback
+
+    rng = np.random.default_rng(0)
+    inputs = 40 + rng.normal(size=(24, 32)), 1 + rng.normal(size=32) / 4
+    result = checked(name, precision, kernel, lambda ops, x, gain: plain_layer_norm(ops, x, gain, 0), inputs)
+    assert result.status == status
+
+
+@pytest.mark.parametrize(("factor", "status"), [(1, "pass"), (1.05, "fail")])
+def test_a_backward_may_read_a_log_softmax_that_numpy_spells_out(factor, status):
+    def logs(x):
+        shifted = x - np.max(x, axis=-1, keepdims=True)
+        return shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
+
+    def kernel(x):
+        saved = kernels.low("float16", logs(x))
+        return logs(x).sum(), lambda seed: (factor * seed * (1 - x.shape[-1] * np.exp(saved)),)
+
+    x = 0.3 * np.random.default_rng(0).normal(size=(16, 200))
+    assert checked("numpy", "float16", kernel, lambda ops, x: logs(ops.single(x)).sum(), [x]).status == status
+
+
+def test_a_saturated_row_whose_cotangent_cancels_by_chance_may_read_its_rounded_output():
+    """The plain version rounds a probability, which shows only as far as `seed @ v` is large."""
+    low = functools.partial(kernels.low, "float16")
+    v = low(np.random.default_rng(1).normal(size=(40, 16)))
+
+    def kernel(scores):
+        p = normalised(scores)
+        out = low(p @ v)
+        return out, lambda seed: (p * (seed @ v.T - (seed * out).sum(-1, keepdims=True)),)
+
+    def plain(ops, scores):
+        return ops.like(ops.softmax(ops.single(scores)) @ v, scores)
+
+    for seed in range(8):
+        scores = np.random.default_rng(seed).normal(size=(40, 40)) / 2
+        scores[np.arange(4), np.arange(4)] = 12
+        assert checked("numpy", "float16", kernel, plain, [scores], seed).status == "pass"

@@ -16,6 +16,7 @@ from adcheck_engine.extend import Elementwise, Node, Trace
 
 _PRODUCTS = {"matmul", "np.matmul", "np.dot", "np.einsum"}
 _MAXIMA = {"np.max", "np.amax"}
+_LOG_SOFTMAX = ({"sub", "np.subtract"}, {"np.log"}, {"sum", "np.sum"})  # from its last operation back
 # As kernels write them. The engine's own rules read the argument, which does not saturate.
 _FROM_RESULT = {
     "np.tanh": Elementwise(np.tanh, lambda t, y, x: t * (1 - y * y)),
@@ -34,6 +35,7 @@ def pull_rounded(trace: Trace, rounding: Rounding, cotangents: Leaves) -> Leaves
         trace.pull(cotangents)
     for node in nodes:
         _as_one_sigmoid(node, trace.tape.nodes)
+        _as_one_log_softmax(node, trace.tape.nodes, rounding)
     for node in nodes:
         if isinstance(node.out, np.ndarray):
             _round(node, rounding)
@@ -46,6 +48,19 @@ def _as_one_sigmoid(node: Node, tape: dict[int, Node]) -> None:
     power = divisor and _beside_one(divisor, "add", tape)
     if power and power.rule.name == "np.exp" and np.shape(power.out) == np.shape(node.out):
         node.rule, node.parents, node.args = _FALLING_SIGMOID, power.parents, power.args
+
+
+def _as_one_log_softmax(node: Node, tape: dict[int, Node], rounding: Rounding) -> None:
+    """It is written `u - log(sum(exp(u)))`. A kernel saves only the result, and takes `exp` of that."""
+    power = node
+    for names in _LOG_SOFTMAX:
+        operands = [each for each in power.parents if each is not None]
+        if power.rule.name not in names or not operands:
+            return
+        power = tape[operands[-1]]
+    if power.rule.name == "np.exp" and np.shape(power.out) == np.shape(node.out):
+        with np.errstate(invalid="ignore"):  # a masked score is -inf
+            power.out = power.out * np.exp(np.nan_to_num(rounding(node.out) - node.out))
 
 
 def _beside_one(node: Node, name: str, tape: dict[int, Node]) -> Node | None:
