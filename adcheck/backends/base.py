@@ -129,6 +129,10 @@ class Backend:
         """The same with their code, by which a baseline tells a renamed one from another."""
         return []
 
+    def trace_custom_code(self, values: Sequence[Any]) -> list[CustomRule]:
+        """For a baseline, those that only a further call can show."""
+        return []
+
     def cause(self, derivative: str, mismatch: Mismatch) -> str:
         """Why an entry is wrong, if the backend knows."""
         return ""

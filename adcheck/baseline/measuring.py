@@ -215,7 +215,7 @@ class _Point:
             if watch and called:
                 found.is_automatic = watch.conclude(called)
                 found.returned, found.claim_overwrites = watch.form, watch.overwrites
-            found.custom = self._rules(check, own, called) if check.rules else []
+            found.custom = self._rules(check, own, called)
             found.raised = own.raised if check.reason == "raised as expected" else []
             fingerprints.append(replace(found, refused=self._refused(own.refusals)))
         readings, bounds = constants.readings(), self._bounds()
@@ -231,6 +231,10 @@ class _Point:
             )
 
     def _rules(self, check: Check, own: _Seen, first: FirstOrder | None) -> list[Identity]:
+        if not check.rules:
+            with suppress(Exception):  # if a baseline has them, it will miss them
+                return identities(self._backend.trace_custom_code(first.values()), []) if first else []
+            return []
         if first and registry.get(check.backend).uses_engine:
             return identities(engine_rules(self._for(check, first), check.derivative), check.rules)
         return identities(own.rules, check.rules)

@@ -1,4 +1,5 @@
 import json
+import re
 import textwrap
 
 import pytest
@@ -32,8 +33,8 @@ def edited(project, record, gate):
     """Records a model. Gives what judges one edit of it, as the exit code and the regressions' words."""
 
     def start(suite, code):
-        for framework in ("torch", "jax"):
-            if framework in code:
+        for framework in ("torch", "jax", "autograd"):
+            if re.search(rf"(?<!torch\.){framework}", code):
                 pytest.importorskip(framework)
         code = f"import numpy as np\n{textwrap.dedent(code)}"
         project.write("model.py", code)

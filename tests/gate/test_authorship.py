@@ -122,6 +122,12 @@ RULES = {
         NAME.defvjp(lambda x: (x * x, x), NAME_back)
         """,
 }
+RULES["autograd"] = """
+    from autograd.extend import defvjp, primitive
+    @primitive
+    def NAME(x): return x * x + 0 * (SLOPE)
+    defvjp(NAME, lambda _, x: lambda dy: SLOPE * dy)
+    """
 RULES["compiled"] = RULES["source"] = RULES["reverse"]
 
 
@@ -161,6 +167,12 @@ f = Layer()
     judge = edited(f"{X}backends: {backend}", SQUARES[backend] + layer)
     for switch in ("fused", "is_ready"):
         assert "no longer runs any custom rule" in judge(f"{switch} = True", f"{switch} = False")[1]
+
+
+def test_autograd_s_own_primitives_may_come_and_go(edited):
+    body = "anp.square(anp.concatenate([x[:1], anp.array([x[1], x[2]])])) * anp.sign(x)"
+    judge = edited(X + "backends: autograd", f"import autograd.numpy as anp\nf = lambda x: {body}")
+    assert judge(body, "x * x") == (0, "")
 
 
 def test_state_that_switches_a_hand_written_gradient_off(edited):

@@ -1,6 +1,7 @@
 """The derivatives of the `autograd` package: `make_vjp` and `make_jvp`."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import autograd
@@ -10,8 +11,9 @@ from autograd.builtins import list as traced_list
 from autograd.extend import defjvp, defvjp, primitive
 from autograd.tracer import getval, isbox
 
-from adcheck.backends.base import Leaves
+from adcheck.backends.base import CustomRule, Leaves
 from adcheck.backends.framework import Flat, Framework
+from adcheck.backends.hips_autograd.primitives import custom_primitives
 from adcheck_engine import InvalidTangentError
 from adcheck_engine.extend import default_rtol, is_differentiable
 from adcheck_engine.structures import Path, children, is_structure, leaves
@@ -42,6 +44,11 @@ defjvp(_shape_checked, lambda tangent, result, array: _fitting(tangent, array))
 
 class Autograd(Framework):
     lacks_mode = re.compile(r"NotImplementedError: (JVP|VJP) of ")
+
+    def trace_custom_code(self, values: Sequence[Any]) -> list[CustomRule]:
+        return custom_primitives(
+            _on_containers(self._flat_function(None)), traced_list(self._primals(values))
+        )
 
     def _leaves(self, value: Any) -> list[tuple[Path, Any]]:
         found: list[tuple[Path, Any]] = []
