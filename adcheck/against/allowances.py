@@ -39,14 +39,22 @@ class Allowances:
 
     def allow_for_saved_results(self, key: Key, tally: Tally) -> None:
         """Before a conviction, since their roundings may stay. Half precision's noise has their scatter."""
-        runs, excess = self.runs, self.excess(tally)
-        if key in self._allowed_for or (excess.persistent if runs.is_half else excess.worst) <= 1:
+        runs = self.runs
+        if key in self._allowed_for or not self._would_convict(tally):
             return
         self._allowed_for.add(key)
         if runs.is_half:
             self._allow_for_rounded(key, tally)
         elif not key[0]:
             self._allow_for_recomputed(key, tally)
+        if not key[0] and runs.plain.rounds_saved_results and self._would_convict(tally):
+            squares = self._of_each_row(key)
+            with self.arrays.context():
+                tally.allow_for_rows(squares)
+
+    def _would_convict(self, tally: Tally) -> bool:
+        excess = self.excess(tally)
+        return (excess.persistent if self.runs.is_half else excess.worst) > 1
 
     def _allow_for_rounded(self, key: Key, tally: Tally) -> None:
         runs = self.runs
@@ -57,8 +65,6 @@ class Allowances:
             tally.allow_for(
                 squares, squared(self.xp, OTHER_FORMULA * self._gap(key, single, self.truth[key]))
             )
-        if not key[0] and runs.plain.rounds_saved_results and self.excess(tally).persistent > 1:
-            tally.allow_for_rows(self._of_each_row(key))
 
     def _of_each_row(self, key: Key) -> Array:
         """What the rounding of one number makes in the row that hangs on it, for cotangents of any signs.
@@ -66,10 +72,10 @@ class Allowances:
         Here that number is a sum, which may be small by chance. A kernel rounds each of its terms.
         """
         runs, total = self.runs, 0
+        most = ROW_ROUNDING * EPSILONS[runs.precision] * (1 if runs.is_half else OTHER_FORMULA)
         for _ in range(EXTRA_DRAWS):
             point = runs.with_other_signs()
-            moved = runs.with_rows_moved(point, ROW_ROUNDING * EPSILONS[runs.precision])[key]
-            exact = runs.unrounded(point)[key]
+            moved, exact = runs.with_rows_moved(point, most)[key], runs.unrounded(point)[key]
             with self.arrays.context():
                 total = total + squared(self.xp, self._gap(key, moved, exact)) / EXTRA_DRAWS
         return total

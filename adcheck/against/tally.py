@@ -91,10 +91,8 @@ class Tally:
 
     def allow_for_rows(self, squares: Array) -> None:
         """A kernel may round one number for each row and no other, so this has a credit of its own."""
-        means, stored = (
-            each.mean(axis=-1)[..., None] for each in (squares, self.storage.of(self._truth.entries))
-        )
-        squares = self.xp.where(means > SATURATED**2 * stored, squares, 0)
+        means, truths = (each.mean(axis=-1)[..., None] for each in (squares, self._truth.entries))
+        squares = self.xp.where(means > SATURATED**2 * self.storage.natural * truths, squares, 0)
         # Each row is one sample, and any of them may be far out by chance.
         self._of_rows, self._excess = SENSITIVE**2 * self._credit(squares) * squares, None
         if self._factors:

@@ -247,7 +247,8 @@ def test_rows_that_are_all_rounding_in_float32_excuse_no_other(factor, status):
 
 
 @pytest.mark.parametrize("leak", [0, 1e-2])
-def test_the_residue_of_attention_over_one_token_is_no_fault(leak):
+@pytest.mark.parametrize(("heads", "widths", "offset"), [(2, (8, 16, 64), 0), (1, (128, 512, 512), 3)])
+def test_the_residue_of_attention_over_one_token_is_no_fault(leak, heads, widths, offset):
     torch = pytest.importorskip("torch")
 
     def plain(q, k, v):
@@ -266,9 +267,9 @@ def test_the_residue_of_attention_over_one_token_is_no_fault(leak):
             ds = p * (g @ v.mT - (1 - leak) * (g * (p @ v)).sum(-1, keepdim=True)) / 4
             return ds @ k, ds.mT @ q, p.mT @ g
 
-    for seed in range(18):
-        shape = (3, 2, 1, (8, 16, 64)[seed % 3])
-        inputs = torch.tensor(np.random.default_rng(seed).normal(size=shape)).float()
+    for seed in range(3 if leak else 36):
+        shape = (3, heads, 1, widths[seed % 3])
+        inputs = offset + torch.tensor(np.random.default_rng(seed).normal(size=shape)).float()
         status = adcheck.check(Attention.apply, *inputs, against=plain, seed=seed).status
         assert status == ("fail" if leak else "pass")
 

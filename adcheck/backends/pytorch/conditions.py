@@ -195,10 +195,11 @@ class Conditions:
             raise
         except Exception as error:
             return Fault(f"the backward raises {type(error).__name__}", error)
+        scatters = functools.cache(lambda: self._scatters(cotangents, expected))
         for k, primal in enumerate((run or self.base).primals):
             if not primal.requires_grad or agree(got[k], expected[k]) or _is_a_residue(got[k], k, expected):
                 continue
-            if not _gap(got[k], expected[k]) <= _SCATTERS * self._scatters[k] < math.inf:
+            if not _gap(got[k], expected[k]) <= _SCATTERS * scatters()[k] < math.inf:
                 return Fault(f"the gradient of {self.names[k]} {'is None' if got[k] is None else 'changes'}")
         return None
 
@@ -222,30 +223,32 @@ class Conditions:
                 return [_gap(*pair) for pair in zip(moved, outputs, strict=True)]
         return [0.0] * len(outputs)
 
-    @functools.cached_property
-    def _scatters(self) -> list[float]:
-        """Where terms cancel, a gradient is all rounding, and its own size says nothing of that."""
-        scaled = self._forward({}, ()).pull([_FACTOR * each for each in self.cotangents])
+    def _scatters(self, cotangents: Sequence[Tensor], expected: Gradients) -> list[float]:
+        """Where terms cancel, a gradient is all rounding, and its own size says nothing of that.
+
+        They are measured for these very cotangents, since a sum's terms add up where random ones cancel.
+        """
+        scaled = self._forward({}, ()).pull([_FACTOR * each for each in cotangents])
         gaps = [
             _gap(each if each is None else each / _FACTOR, found)
-            for each, found in zip(scaled, self.found, strict=True)
+            for each, found in zip(scaled, expected, strict=True)
         ]
-        gaps = list(map(max, gaps, self._forward_scatters()))
+        gaps = list(map(max, gaps, self._forward_scatters(cotangents, expected)))
         # A backward that varies by itself must not widen its own allowance.
-        again = self._forward({}, ()).pull(self.cotangents)
+        again = self._forward({}, ()).pull(cotangents)
         return [
             gap * (_SCATTERS * _gap(one, other) <= gap)
-            for gap, one, other in zip(gaps, again, self.found, strict=True)
+            for gap, one, other in zip(gaps, again, expected, strict=True)
         ]
 
-    def _forward_scatters(self) -> list[float]:
+    def _forward_scatters(self, cotangents: Sequence[Tensor], expected: Gradients) -> list[float]:
         """Another layout also rounds the forward afresh, and large attention scores pass that on."""
-        gaps, largest = [0.0] * len(self.found), max(_gap(each, None) for each in self.found)
+        gaps, largest = [0.0] * len(expected), max(_gap(each, None) for each in expected)
         epsilon = min(max(torch.finfo(each.dtype).eps for each in self.base.primals), _SINGLE_EPSILON)
         with contextlib.suppress(Exception):  # those points may lie outside the domain
             for steps in range(1, _FORWARD_DRAWS + 1):
-                moved = self._forward({}, (), 1 - steps * epsilon).pull(self.cotangents)
-                found = (gap * (gap <= _LARGEST_SCATTER * largest) for gap in map(_gap, moved, self.found))
+                moved = self._forward({}, (), 1 - steps * epsilon).pull(cotangents)
+                found = (gap * (gap <= _LARGEST_SCATTER * largest) for gap in map(_gap, moved, expected))
                 gaps = list(map(max, gaps, found))
         return gaps
 
