@@ -263,8 +263,7 @@ def test_an_array_in_the_place_of_an_axis_is_a_quantity(module):
 
 
 def test_an_unused_variable_is_preferred_to_a_number(module):
-    steps = "np.array([len(each) for each in NAMES])"
-    model = module(STEPS.format("NAMES = ['ab', 'cd', 'ef', 'gh']", steps=steps, claim="np.cos(x)"))
+    model = module(STEPS.format("", steps="np.full(4, 2)", claim="np.cos(x)"))
     assert outcome(model) == ("returnnp.cos(x)*dt", "`return 2 * np.cos(x)` passes too.")
 
 

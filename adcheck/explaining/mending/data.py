@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import re
 from collections.abc import Callable, Iterable
 
 from adcheck.differences.vectors import Vector
@@ -24,17 +25,20 @@ class Data:
         self._ignored: list[tuple[str, Variation]] = []  # by the function
         self._probes: list[Detail] = []
         self._settled: set[str] = set()  # the names of what is varied, or named in any case
-        looked_at = itertools.count()
+        self._looked_at = itertools.count()
+        self.add(details)
+
+    def add(self, details: Iterable[Detail], may_be_twins: bool = True) -> None:
         for detail in details:
             if detail.scramble.is_a_probe:
                 self._probes.append(detail)
-            elif next(looked_at) < _MOST_LOOKED_AT:
-                self._add(detail)
+            elif next(self._looked_at) < _MOST_LOOKED_AT:
+                self._add(detail, may_be_twins)
             else:
                 self.unvaried.append("the rest of its data varied")
                 break
 
-    def _add(self, detail: Detail) -> None:
+    def _add(self, detail: Detail, may_be_twins: bool) -> None:
         scramble = detail.scramble
         defined = (each for each in scramble.values() if self._value(each) is not None)
         first = next(defined, None)
@@ -45,7 +49,7 @@ class Data:
         if first is None:
             self.unvaried += [detail.what] * scramble.is_owed
         elif not moves:
-            self._ignored.append((detail.name, first))
+            self._ignored += [(detail.name, first)] * may_be_twins
         elif scramble.needs_a_quantity and not _differ(self._value, first, next(defined, self._base)):
             return
         elif len(self.variations) == _MOST_VARIED:
@@ -58,13 +62,18 @@ class Data:
     @functools.cached_property
     def frozen(self) -> list[str]:
         """What no variation changes, and the function cannot do without."""
-        probes = (each for each in self._probes if each.name not in self._settled)
+        probes = (each for each in self._probes if not self._is_settled(each.name))
         return [
             detail.what
             for detail in itertools.islice(probes, _MOST_VARIED)
             for each in detail.scramble.values()
             if self._value(each) is None or _differ(self._value, each, self._base)
         ]
+
+    def _is_settled(self, name: str) -> bool:
+        """A mapping or a parser is, once what the function takes from it is varied."""
+        taken_from = re.compile(rf"(?<![\w.]){re.escape(name.strip('`'))}(\[['\"]|\.get)")
+        return name in self._settled or any(taken_from.search(each.what) for each in self.variations)
 
     def twin(self, *claims: Reading) -> str:
         """The name of data that all `claims` read and the function does not, such as `XT` beside `X`.

@@ -32,7 +32,6 @@ from adcheck.explaining.mending.scrambling import (
     bent,
     of_insides,
     scrambles,
-    shortened,
     stretched,
 )
 from adcheck.explaining.mending.state import is_installed_class, is_library
@@ -62,7 +61,6 @@ class _Place:
     value: Any
     writes: list[Write]
     positions: set[int]  # among the leaves of the arguments
-    argument: str | None = None  # the name of the one that it is the whole of, if it is a collection
     is_structured: bool = False  # by the user's declaration
 
 
@@ -94,13 +92,11 @@ def _scrambles(place: _Place, sandbox: Sandbox) -> Iterator[Scramble]:
     value = place.value
     if type(value) in (tuple, list) and len(value) <= _MOST_ITEMS and is_an_order(value):
         yield Scramble("another order in {}", lambda: map(type(value), reorderings(value)))
-    elif _is_data(value):
+    elif is_data(value):
         found = scrambles(value, sandbox.tap.has_guarded)
         yield from (each for each in found if each.is_a_value or not place.is_structured)
     elif _is_a_held_function(place, sandbox):
         yield from (bent(value), TAKEN_AWAY)
-    elif type(value) in (list, tuple, dict) and len(value) > 1:
-        yield shortened(value)
     if _may_be_data(value):
         yield TAKEN_AWAY
 
@@ -123,7 +119,7 @@ def _is_a_held_function(place: _Place, sandbox: Sandbox) -> bool:
 def _is_a_librarys_object(value: Any) -> bool:
     """Such as a spline or a frozen distribution. One that the library made itself, as `norm` is, is code."""
     cls = type(value)
-    if _is_data(value) or isinstance(value, (*_VARIED_IN_PARTS, ModuleType)) or not is_installed_class(cls):
+    if is_data(value) or isinstance(value, (*_VARIED_IN_PARTS, ModuleType)) or not is_installed_class(cls):
         return False
     is_a_global = any(
         each is value for each in getattr(sys.modules.get(cls.__module__), "__dict__", {}).values()
@@ -180,10 +176,6 @@ def _places(sandbox: Sandbox, problem: Problem) -> list[_Place]:
 
     positions = itertools.count()
     for argument in problem.arguments:
-        if type(argument.value) in (list, tuple, dict) and not (
-            argument.differentiated or _is_data(argument.value)
-        ):
-            place(argument.name, argument.value).argument = argument.name
         for (path, leaf), position in zip(leaves(argument.value), positions, strict=False):
             if argument.differentiated:
                 continue
@@ -207,7 +199,7 @@ def _is_numbers(value: Any) -> bool:
     return is_long and all(isinstance(each, int | float | np.number) for each in value)
 
 
-def _is_data(value: Any) -> bool:
+def is_data(value: Any) -> bool:
     return is_array(value) or isinstance(value, NUMBERS) or _is_numbers(value)
 
 
@@ -238,7 +230,6 @@ def _varied(like: Variation, place: _Place, new: Any) -> Variation:
         )
         for each in like.problem.arguments
     ]
-    arguments = [replace(each, value=new) if each.name == place.argument else each for each in arguments]
     setting = functools.partial(_written, place.writes, new)
     return like._replace(problem=replace(like.problem, arguments=arguments), setting=setting)
 

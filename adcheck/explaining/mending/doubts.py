@@ -1,10 +1,12 @@
 """What is left against an edit that passes, once no better one is found."""
 
 import ast
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from fractions import Fraction
 from typing import NamedTuple
 
 from adcheck.explaining.mending import syntax
+from adcheck.explaining.mending.accounting import rescalings
 from adcheck.explaining.mending.functions import Candidate
 from adcheck.explaining.mending.generalising import generalised
 from adcheck.explaining.mending.judge import Judge
@@ -24,6 +26,28 @@ def either(doubts: Iterable[object]) -> str:
     return " or ".join(list(dict.fromkeys(map(str, doubts)))[:_DOUBTS_NAMED])
 
 
+def unaccounted(edit: Candidate, judge: Judge) -> str:
+    """Why a number in the edit may stand for something that the source does not show, if it may."""
+    for what, factor in _equal_counts(edit, judge):
+        if not judge.accounts.gives(factor):
+            return f"its factor may stand for {what}, which could not be varied"
+    numbers = judge.accounts.unaccounted(edit)
+    return f"nothing in the function's source accounts for its {either(numbers)}" if numbers else ""
+
+
+def coincidence(edit: Candidate, judge: Judge) -> str:
+    """For an edit whose factor the source accounts for."""
+    counts = [what for what, _ in _equal_counts(edit, judge)]
+    return f"Its factor also fits {either(counts)}, which could not be varied." if counts else ""
+
+
+def _equal_counts(edit: Candidate, judge: Judge) -> Iterator[tuple[str, Fraction]]:
+    """Each as the factor that it would be in the edit."""
+    for factor in (each for each in rescalings(edit) if each != 1):
+        for what, count in judge.fixed_counts(factor).items():
+            yield what, Fraction(count) ** (1 if factor.numerator % count == 0 else -1)
+
+
 def doubts_about(passed: Passed, judge: Judge) -> Doubts:
     edit = passed.edit
     codes = judge.sandbox.compiled(edit.changes) or {}
@@ -33,6 +57,8 @@ def doubts_about(passed: Passed, judge: Judge) -> Doubts:
     suspect = [each.what for each in unconfirmed if _may_stand_in(edit, each, twin)]
     if suspect := suspect + judge.unvaried(edit):
         return Doubts(f"it could not be confirmed with {either(suspect)}")
+    if objection := unaccounted(edit, judge):
+        return Doubts(objection)
     relevant = [each for each in failed if each.what and _bears_on(edit, each)]
     # With a twin, a right derivative fails with other data too.
     excused = [each.what for each in relevant if twin and each.data]

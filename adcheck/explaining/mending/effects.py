@@ -3,6 +3,7 @@
 import functools
 import io
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -31,13 +32,19 @@ _STANDARD = """abc array bisect builtins cmath collections collections_abc conte
     inspect itertools math numbers operator random re statistics string sys thread threading time types typing
     warnings weakref weakrefset"""
 _MAY_RUN = frozenset(f"{_NUMERIC} {_STANDARD} adcheck adcheck_engine".split())
+# Of the modules that can write too, the functions that only read a setting.
+_READERS = re.compile(
+    r"os\.(getenv|_Environ\.__getitem__)|(json|tomllib\._parser)\.loads?|codecs\.\w*IncrementalDecoder\.\w+|"
+    r"configparser\.\w+\.(get\w*|__getitem__)"
+)
 _STANDARD_FILES = (os.path.dirname(os.__file__), "<frozen")
 
 _listeners: list[Callable[[Stack], None]] = []
 
 
-def may_run(module: str) -> bool:
-    return module.partition(".")[0].lstrip("_") in _MAY_RUN
+def may_run(module: str, function: str = "") -> bool:
+    is_a_reader = _READERS.fullmatch(f"{module}.{function}") is not None
+    return is_a_reader or module.partition(".")[0].lstrip("_") in _MAY_RUN
 
 
 def is_authored(module: str, file: str) -> bool:
@@ -58,7 +65,8 @@ def stranger(callee: Any) -> str:
         )
     if isinstance(callee, FunctionType):
         module, file = str(callee.__globals__.get("__name__")), callee.__code__.co_filename
-        return "" if may_run(module) or is_authored(module, file) else module.partition(".")[0]
+        is_known = may_run(module, callee.__qualname__) or is_authored(module, file)
+        return "" if is_known else module.partition(".")[0]
     if isinstance(callee, BuiltinFunctionType) and callee.__module__:
         module = "builtins" if callee is open else callee.__module__  # the audit hook watches `open`
     else:

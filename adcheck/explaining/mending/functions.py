@@ -6,7 +6,7 @@ import functools
 import linecache
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import CellType, CodeType, FunctionType
 from typing import Any, NamedTuple
 
@@ -16,12 +16,27 @@ from adcheck_engine import extend
 # Stands in the tree for the `Tap`, and is replaced by it among the compiled constants.
 _TAP = "adcheck's tap"
 _PRODUCTS = {"dot", "matmul", "mm", "bmm", "einsum", "tensordot", "outer", "multiply", "solve"}
-_SIGNS, _LEAVES = (ast.UnaryOp, ast.USub, ast.Add, ast.Sub), (ast.Name, ast.Constant, ast.Attribute)
-_UNEDITED_FIELDS = ("decorator_list", "args", "returns", "annotation", "pattern")
+UNEDITED_FIELDS = ("decorator_list", "args", "returns", "annotation", "pattern")
 
 
 def tap_call(method: str, *args: ast.expr) -> ast.Call:
     return ast.Call(ast.Attribute(ast.Constant(_TAP), method, ast.Load()), list(args), [])
+
+
+def is_tap_call(node: Any) -> bool:
+    receiver = getattr(getattr(node, "func", None), "value", None)
+    return isinstance(receiver, ast.Constant) and _is_tap(receiver.value)
+
+
+def untapped(node: Any) -> Any:
+    """As it was written, or edited."""
+    if isinstance(node, list):
+        return list(map(untapped, node))
+    if is_tap_call(node) and node.args:
+        return untapped(node.args[-1])
+    if not isinstance(node, ast.AST):
+        return node
+    return syntax.changed(node, **{field: untapped(value) for field, value in ast.iter_fields(node)})
 
 
 class Editable:
@@ -39,6 +54,7 @@ class Editable:
         self.is_shared = False  # a plain call of the function under test runs it too
         self.other_callers: list[str] = []  # in its module. They are never run, and so confirm no edit.
         self.remoteness = 0.0  # how much less likely than others it is to hold the slip
+        self._changes_in: dict[int, Sequence[tuple[ast.AST, ast.AST]]] = {}  # each version, by its identity
         self.parents: dict[ast.AST, ast.AST] = {}
         self.nodes = list(self._walk(self.tree))  # outer before inner, and otherwise as they are written
         self._add_ticks()
@@ -47,7 +63,7 @@ class Editable:
 
     def _walk(self, node: Any) -> Iterator[ast.AST]:
         for field, value in ast.iter_fields(node):
-            if field in _UNEDITED_FIELDS and not isinstance(node, ast.Call):
+            if field in UNEDITED_FIELDS and not isinstance(node, ast.Call):
                 continue
             for child in value if isinstance(value, list) else [value]:
                 if isinstance(child, ast.AST) and child._fields:
@@ -103,8 +119,21 @@ class Editable:
         computes = called & _PRODUCTS or any(signs) or any(isinstance(each, ast.BinOp) for each in self.nodes)
         return not called.isdisjoint(names) and not computes
 
-    def compiled(self, changes: Iterable[tuple[ast.AST, ast.AST]] = ()) -> CodeType:
-        """With each old node replaced by the new. Copying the tree would take longer than running it."""
+    def compiled(self, changes: Sequence[tuple[ast.AST, ast.AST]] = ()) -> CodeType:
+        """With each old node replaced by the new."""
+        with self._changed(changes):
+            code = self._compile(self.tree)
+        self._changes_in[id(code)] = changes
+        return code
+
+    def recompiled(self, code: CodeType, transform: Callable[[ast.FunctionDef], ast.FunctionDef]) -> CodeType:
+        """One of its versions, with a further change."""
+        with self._changed(self._changes_in.get(id(code), ())):
+            return self._compile(ast.fix_missing_locations(transform(self.tree)))
+
+    @contextlib.contextmanager
+    def _changed(self, changes: Iterable[tuple[ast.AST, ast.AST]]) -> Iterator[None]:
+        """Copying the tree would take longer than running it."""
         roots: dict[ast.AST, ast.AST] = {}
         for old, new in changes:
             # The new node may quote one around the old, so only a whole statement is replaced in place.
@@ -115,17 +144,17 @@ class Editable:
                 placed = ast.fix_missing_locations(ast.copy_location(syntax.changed(new), old))
                 _put(old, placed, self.parents[old])
                 undo.callback(_put, placed, old, self.parents[old])
-            return self._compile()
+            yield
 
     def _is_root(self, node: ast.AST) -> bool:
         return isinstance(node, ast.stmt) or _is_compound(self.parents[node])
 
-    def _compile(self) -> CodeType:
+    def _compile(self, tree: ast.FunctionDef) -> CodeType:
         # The class gives private names their prefix, and the function around it makes the free variables.
         owners = [each for each in self.code.co_qualname.split(".")[:-1] if each.isidentifier()] or ["_"]
         free = ", ".join(self.code.co_freevars)
         module: Any = ast.parse(f"class {owners[-1]}:\n def enclosing({free}): pass")
-        module.body[0].body[0].body = [self.tree]
+        module.body[0].body[0].body = [tree]
         if self.tree.name.isidentifier() and self.tree.name not in self.code.co_freevars:
             module.body[0].body[0].body.insert(0, ast.copy_location(ast.Global([self.tree.name]), self.tree))
         code = compile(module, self.code.co_filename, "exec", dont_inherit=True)
@@ -236,13 +265,7 @@ class Candidate(NamedTuple):
 
     @property
     def only_turns_a_sign(self) -> bool:
-        def unsigned(tree: ast.AST) -> Counter[str]:
-            parts = (each for each in ast.walk(tree) if not isinstance(each, _SIGNS))
-            return Counter(
-                syntax.key(each) if isinstance(each, _LEAVES) else type(each).__name__ for each in parts
-            )
-
-        return all(unsigned(each.old) == unsigned(each.new) for each in self.changes)
+        return all(_without_signs(each.old) == _without_signs(each.new) for each in self.changes)
 
     @property
     def new_callees(self) -> set[str]:
@@ -301,6 +324,8 @@ def candidate(function: Editable, old: ast.AST, new: ast.AST, cost: float) -> Ca
         cost = math.inf  # the write would go to a temporary, or into the caller's data
     if _bypasses_a_line(function, old, new):
         cost = math.inf  # it would leave the wrong line in place, and unused
+    if _doublings(new) > _doublings(old):
+        cost = math.inf  # `a + a` is a number in disguise
     is_added = isinstance(getattr(parent, "op", None), ast.Add | ast.Sub)
     if is_added and (positive := syntax.unsigned(new)) and not syntax.unsigned(old):
         flipped = ast.Add() if isinstance(parent.op, ast.Sub) else ast.Sub()
@@ -313,6 +338,32 @@ def candidate(function: Editable, old: ast.AST, new: ast.AST, cost: float) -> Ca
     is_unpacked = isinstance(old, ast.Subscript) and isinstance(function.parents.get(parent), ast.Assign)
     cost += 0.25 * ((isinstance(old, ast.Name) or is_unpacked) and isinstance(parent, ast.Tuple))
     return Candidate(cost + function.remoteness, (Change(function, old, new),))
+
+
+def _without_signs(node: Any) -> str:
+    """Equal for `a - b` and `-(b + a)`, and not for `a / b` and `b / a`."""
+
+    def terms(node: Any) -> list[str]:
+        if syntax.is_minus(node):
+            return terms(node.operand)
+        if syntax.is_operation(node, ast.Add, ast.Sub):
+            return terms(node.left) + terms(node.right)
+        if isinstance(node, ast.Name | ast.Constant):
+            return [syntax.key(node)]
+        parts = [getattr(node, "attr", ""), *map(_without_signs, ast.iter_child_nodes(node))]
+        return [f"{'Add' if isinstance(node, ast.Sub) else type(node).__name__}({','.join(parts)})"]
+
+    return " ".join(sorted(terms(node)))
+
+
+def _doublings(tree: ast.AST) -> int:
+    def summands(node: Any) -> list[ast.AST]:
+        return summands(node.left) + summands(node.right) if syntax.is_operation(node, ast.Add) else [node]
+
+    def repeats(node: Any) -> bool:
+        return ast.dump(node.right) in map(ast.dump, summands(node.left))
+
+    return sum(repeats(each) for each in ast.walk(tree) if syntax.is_operation(each, ast.Add))
 
 
 def _names(tree: ast.AST) -> set[str]:

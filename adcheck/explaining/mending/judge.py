@@ -5,6 +5,7 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -17,12 +18,14 @@ from adcheck.checking.scene import Scene
 from adcheck.checking.subject import FirstOrder
 from adcheck.differences.vectors import Vector
 from adcheck.explaining.mending import modes
+from adcheck.explaining.mending.accounting import Accounts
 from adcheck.explaining.mending.branches import Branches
 from adcheck.explaining.mending.data import Data
 from adcheck.explaining.mending.details import details
 from adcheck.explaining.mending.functions import Candidate
 from adcheck.explaining.mending.gates import Gates, Side
 from adcheck.explaining.mending.literals import retyped
+from adcheck.explaining.mending.readings import Readings
 from adcheck.explaining.mending.sandbox import Codes, Sandbox, is_close
 from adcheck.explaining.mending.target import Target
 from adcheck.explaining.mending.variations import (
@@ -42,6 +45,7 @@ _REACHES = ("near", "drawn", "larger", "mirrored", "smaller")
 _FEWEST_POINTS = 3
 _MOST_SIZES, _MOST_COUNTS, _MOST_SETTINGS, _MOST_REDRAWS = 6, 4, 8, 8
 _MOST_VARIABLES = 6
+_BESIDE = 0.9
 
 
 class _Decided(BaseException):
@@ -66,12 +70,13 @@ class Judge:
         self._values: dict[int, tuple[Variation, Vector | None]] = {}
         self._unedited: dict[tuple[int, int], bool] = {}
         self._given, self._other_problems = Variation(problem), other_inputs
+        self.accounts = Accounts(sandbox.plain.codes.values())
         self.varier = Varier(
             replace(problem, expect=ExpectKeys()), lambda each: self._is_defined(Variation(each))
         )
 
-    def _value(self, variation: Variation) -> Vector | None:
-        """Of the unedited function."""
+    def _call(self, variation: Variation) -> Vector | None:
+        """The value of the unedited function."""
 
         def call() -> Vector:
             with variation.setting():
@@ -79,11 +84,11 @@ class Judge:
                 with backend.session():
                     return FirstOrder(backend, Layout(backend.inputs)).value
 
+        return self.sandbox.run(call, {}, is_sealed=variation.is_switched)
+
+    def _value(self, variation: Variation) -> Vector | None:
         if id(variation) not in self._values:
-            self._values[id(variation)] = (
-                variation,
-                self.sandbox.run(call, {}, is_sealed=variation.is_switched),
-            )
+            self._values[id(variation)] = variation, self._call(variation)
         return self._values[id(variation)][1]
 
     def _is_defined(self, variation: Variation) -> bool:
@@ -163,6 +168,14 @@ class Judge:
         return [*undecided, *self._branches.untaken]
 
     @functools.cached_property
+    def _readings(self) -> Readings:
+        return Readings(self.sandbox, lambda each: self._call(each) is not None)
+
+    def fixed_counts(self, factor: Fraction) -> dict[str, int]:
+        """The counts in the data that divide the factor or its inverse, and that no variation changes."""
+        return self._readings.fixed_counts(factor, [self._given, *self.variations, *self.extensions])
+
+    @functools.cached_property
     def _data(self) -> Data:
         """Near the given point, where an input of 0 may hide the data, or a cache hold the value."""
         points = (
@@ -170,7 +183,11 @@ class Judge:
         )
         base = next(filter(self._is_defined, points), self._given)
         found = details(self.sandbox, base.problem)
-        return Data(found, base, lambda each: self._value(each) if self._is_defined(each) else None)
+        data = Data(found, base, lambda each: self._value(each) if self._is_defined(each) else None)
+        beside = Variation(self.varier.scaled(_BESIDE), is_switched=base.is_switched)
+        others = [*data.variations, *self.settings, *self.variations]
+        data.add(self._readings.details(base, beside, others), may_be_twins=False)
+        return data
 
     def unvaried(self, edit: Candidate) -> list[str]:
         """The data that could not be varied, and that the edit may lean on."""

@@ -17,7 +17,7 @@ from adcheck.blaming.pace import is_quicker_eagerly
 from adcheck.checking.ledger import Ledger
 from adcheck.explaining.arrays import is_array
 from adcheck.explaining.mending import limits, syntax
-from adcheck.explaining.mending.doubts import doubts_about, either
+from adcheck.explaining.mending.doubts import coincidence, doubts_about, either, unaccounted
 from adcheck.explaining.mending.functions import Candidate, Editable
 from adcheck.explaining.mending.gates import Side
 from adcheck.explaining.mending.judge import Judge
@@ -280,15 +280,19 @@ class _Mender:
                 remarks.append(f"`{_line_of(inner)}` passes too, and differs only there.")
         if uncounted := refiner.count_the_mask(search):
             remarks.append(f"`{_line_of(uncounted)}` passes too, since the mask kept every entry.")
-        if fixed := refiner.prefer_a_variable(by_name):
+        if fixed := refiner.prefer_a_variable(by_name, lambda each: bool(unaccounted(each, self.judge))):
             remarks.append(f"`{_line_of(fixed)}` passes too.")
         best = refiner.best
         if sized := self._with_a_size(search, best, judged):
-            best, other = (sized, best) if self._is_likelier(sized.edit) else (best, sized)
+            best, other = (
+                (sized, best)
+                if self._is_likelier(sized.edit) or unaccounted(best.edit, self.judge)
+                else (best, sized)
+            )
             remarks.append(f"`{_line_of(other.edit)}` passes too, since that size could not be varied.")
-        return self._offered(best, remarks)
+        return self._offered(best, remarks, shows_a_size=bool(sized))
 
-    def _offered(self, best: Passed, remarks: list[str]) -> Mended:
+    def _offered(self, best: Passed, remarks: list[str], shows_a_size: bool) -> Mended:
         self.sandbox.deadline = limits.Deadline(limits.SECONDS_TO_CONFIRM)
         doubts, (first, *others) = doubts_about(best, self.judge), best.edit.changes
         if doubts.objection:
@@ -297,6 +301,7 @@ class _Mender:
                 narrowed=self._narrowed() if others else Narrowed([], frame_of(first.function, first.old)),
                 remark=f"{found} passes with this data. It is not offered, since {doubts.objection}.",
             )
+        remarks += [] if shows_a_size else [coincidence(best.edit, self.judge)]
         for function in dict.fromkeys(each.function for each in best.edit.changes):
             remarks += self._unconfirmed(function)
         remark = " ".join(filter(None, [*remarks, doubts.remark]))

@@ -13,7 +13,7 @@ import numpy as np
 from adcheck.explaining.mending import syntax
 from adcheck.explaining.mending.functions import Editable
 
-_NUMERIC_PACKAGES = {"numpy", "math", "cmath", "scipy", "torch", "jax", "autograd", "adcheck", "operator"}
+NUMERIC_PACKAGES = {"numpy", "math", "cmath", "scipy", "torch", "jax", "autograd", "adcheck", "operator"}
 _PURE_BUILTINS = {"abs", "all", "any", "bool", "complex", "float", "int", "len", "max", "min", "pow", "sum"}
 _PURE_BUILTINS |= {"dict", "enumerate", "isinstance", "list", "range", "reversed", "round", "slice", "sorted"}
 _PURE_BUILTINS |= {"getattr", "hasattr", "super", "tuple", "type", "zip"}
@@ -92,7 +92,7 @@ class Purity:
         package, _, inner = (name := full_name(function, call.func)).partition(".")
         if package == "builtins":
             return inner in _PURE_BUILTINS
-        if package.removesuffix("_engine") in _NUMERIC_PACKAGES:
+        if package.removesuffix("_engine") in NUMERIC_PACKAGES:
             return not _REACHES_OUTSIDE.search(name)
         owner = global_value(function, (dotted(call.func) or [""])[0])
         if type(owner).__module__.startswith("scipy.stats"):  # a distribution, as in `norm.cdf`

@@ -126,8 +126,10 @@ class Refiner:
                     return sized.edit
         return None
 
-    def prefer_a_variable(self, rivals: Iterable[Candidate]) -> Candidate | None:
-        """To a constant that may stand for it: it is unused, or some data could not be varied.
+    def prefer_a_variable(
+        self, rivals: Iterable[Candidate], is_unaccounted: Callable[[Candidate], bool]
+    ) -> Candidate | None:
+        """To a constant that may stand for it: it is unused, or the constant may stand for unvaried data.
 
         Returns the edit displaced.
         """
@@ -135,7 +137,7 @@ class Refiner:
         if not edit.may_freeze_data:
             return None
         with self._within(limits.SECONDS_TO_RULE_OUT_CHANCE):
-            is_doubted, unused = bool(self.judge.unvaried(edit)), edit.unused_locals
+            is_doubted, unused = bool(self.judge.unvaried(edit)) or is_unaccounted(edit), edit.unused_locals
             for rival in self._near(rivals) if is_doubted or unused else ():
                 is_general = (is_doubted or unused & rival.new_locals) and not rival.may_freeze_data
                 passed = self._judged(rival, None) if is_general else None

@@ -25,6 +25,7 @@ class Tap:
         self.is_edited = False  # and not yet known to be right
         self.modes: dict[str, str] = {}  # where a test meets one of these strings, it sees the other
         self.met: set[tuple[str, str]] = set()  # what each test has met, by the name that it tests
+        self.meet: Callable[[str, Any], Any] = lambda _, value: value  # for `Intake`
         self._cells: list[CellType] = []
         self._usual: set[tuple[int, Any]] = set()  # each foreign call, with what the unedited code gave it
 

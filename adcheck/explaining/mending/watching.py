@@ -58,7 +58,8 @@ class Watch:
                 self._note_effect(effects.stack_from(frame), package)
         elif event == "call" and frame.f_back and id(original_of(frame.f_back.f_code)) in self.codes:
             module = str(frame.f_globals.get("__name__"))
-            if not (effects.may_run(module) or effects.is_authored(module, frame.f_code.co_filename)):
+            name, file = frame.f_code.co_qualname, frame.f_code.co_filename
+            if not (effects.may_run(module, name) or effects.is_authored(module, file)):
                 self._note_effect(effects.stack_from(frame.f_back), module.partition(".")[0])
         if event == "call" and id(code := original_of(frame.f_code)) not in self.codes:
             package = package_of(frame.f_globals)
