@@ -50,7 +50,7 @@ class Allowances:
         if not key[0] and runs.plain.rounds_saved_results and self._would_convict(tally):
             squares = self._of_each_row(key)
             with self.arrays.context():
-                tally.allow_for_rows(squares)
+                tally.allow_for_rows(squares, runs.material)
 
     def _would_convict(self, tally: Tally) -> bool:
         excess = self.excess(tally)

@@ -29,6 +29,16 @@ def squared(xp: ModuleType, array: Array) -> Array:
     return in_blocks(array * array)
 
 
+def squared_gap(arrays: Arrays, array: Array, truth: Array) -> Array:
+    """In one new array, since the first look at a large tensor is mostly the cost of memory."""
+    if array.dtype == truth.dtype or arrays.is_complex(array) or arrays.is_complex(truth):
+        return squared(arrays.xp, array - truth)
+    gap = arrays.cast(array, "float64")
+    gap -= truth
+    gap *= gap
+    return in_blocks(gap)
+
+
 class Means(NamedTuple):
     rows: np.ndarray
     columns: np.ndarray

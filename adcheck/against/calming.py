@@ -125,6 +125,9 @@ def _is_far_off(judged: Judged, runs: Runs) -> bool:
 def _judged_at(calm: Runs, suspects: dict[Key, Judged]) -> list[Judged] | None:
     """The suspects' faults. None if the point is no calmer, or the two functions part ways there."""
     judge = Judge(calm)
+    shares = ((judge.noise_share(key), each.glance) for key, each in suspects.items())
+    if all(CALMER**2 * share * given.truth >= given.noise for share, given in shares):
+        return None
     first = judge.look_once()
     if any(each.fault or _is_another_value(each, calm) for each in first):
         return None
@@ -168,6 +171,9 @@ def _calmer_points(runs: Runs) -> Iterator[tuple[Point, str]]:
 
 def _shrunk(arrays: Arrays, array: Array, name: str) -> tuple[Array, str]:
     """Out of saturation, with the same signs, zeros and ties, and as a formula."""
+    # Most inputs are calm already, and single precision shows that at half the cost.
+    if float(squared(arrays.xp, arrays.cast(array, "float32")).mean()) <= CALM_SIZE**2:
+        return array, name
     wide = arrays.cast(array, "float64")
     if not CALM_SIZE < _size(arrays, wide) < math.inf:
         return array, name
@@ -199,9 +205,9 @@ def _reversed(arrays: Arrays, array: Array, given: Argument) -> Array | None:
     xp, size = arrays.xp, math.prod(array.shape)
     if size < 2 or given.structure in ("lower", "upper"):
         return None
-    turned = xp.flip(array, tuple(range(array.ndim)))
-    is_masked, was_masked = ((each == 0) | ~xp.isfinite(each) for each in (turned, array))
-    keeps_mask = int((is_masked & ~was_masked).sum()) <= MASKED * size
+    turned = xp.flip(array, axes := tuple(range(array.ndim)))
+    was_masked = (array == 0) | ~xp.isfinite(array)
+    keeps_mask = int(xp.count_nonzero(xp.flip(was_masked, axes) & ~was_masked)) <= MASKED * size
     return turned if keeps_mask and _is_allowed(arrays, turned, given) else None
 
 

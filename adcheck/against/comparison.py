@@ -9,6 +9,7 @@ import numpy as np
 
 from adcheck.against.calming import faults_at_calmer_inputs
 from adcheck.against.judging import Judge, Judged
+from adcheck.against.memory import keep_freed_memory
 from adcheck.against.reporting import Drawing, report
 from adcheck.against.runs import Ordering, PlainFailed, Runs
 from adcheck.against.sides import InNumpy, Side
@@ -32,6 +33,7 @@ def compare_with_plain(
     problem: Problem, backend: Backend, check: Check, ordering: Ordering = lambda kind, names: list(names)
 ) -> Drawing | None:
     """Fills `check` in. Returns a map of the wrong entries, if there are any."""
+    keep_freed_memory()
     if isinstance(backend, Framework):
         return _compare(problem, backend, backend, check, ordering)
     kernel = InNumpy(backend)

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from typing import Literal, NamedTuple
 
 from adcheck.against.allowances import Allowances
-from adcheck.against.blocks import Means, Squares, squared
+from adcheck.against.blocks import Means, Squares, squared, squared_gap
 from adcheck.against.errors import Glance, Storage, glance, storage_of
 from adcheck.against.resolving import parts_off
 from adcheck.against.runs import Key, Point, Runs, Tensors
@@ -73,6 +73,12 @@ class Judge:
                 if key in self.truth and math.prod(self.truth[key].shape):
                     self.judged[key] = self._first_look(key, self._noisy[key])
         return list(self.judged.values())
+
+    def noise_share(self, key: Key) -> float:
+        """The mean square of the noise over that of the truth, or NaN. It takes no run of the kernel."""
+        with self.arrays.context():
+            noise = float(squared_gap(self.arrays, self._noisy[key], self.truth[key]).mean())
+            return noise / (float(squared(self.xp, self.truth[key]).mean()) or math.nan)
 
     def conclude(self, keys: Collection[Key]) -> list[Judged]:
         """After `look_once`, the verdicts on these tensors."""
@@ -147,23 +153,24 @@ class Judge:
         gap = (array - truth) / self._scales.get(key, 1)
         return self.xp.where(self.xp.isfinite(gap), gap, 0)
 
-    def _squares(self, array: Array) -> Squares:
-        return Squares(self.arrays, squared(self.xp, array))
-
     def _first_look(self, key: Key, noisy: Array) -> Judged:
-        xp, got, truth = self.xp, self.runs.first[key], self.truth[key]
+        arrays, xp, got, truth = self.arrays, self.xp, self.runs.first[key], self.truth[key]
 
-        def look(*parts: Array) -> Judged:
-            error, size, noise = map(self._squares, parts)
+        def look(*squares: Array) -> Judged:
+            error, size, noise = (Squares(arrays, each) for each in squares)
             seen = glance(error, size, noise, self._storage(key), self.runs.is_half)
             return Judged(key, got, truth, seen, error.means, size.means, self._scales.get(key, 1.0))
 
         if key not in self._scales:
-            judged = look(got - truth, truth, noisy - truth)
+            judged = look(
+                squared_gap(arrays, got, truth), squared(xp, truth), squared_gap(arrays, noisy, truth)
+            )
             if all(map(math.isfinite, judged.glance)) and _RANGE[0] < judged.glance.truth < _RANGE[1]:
                 return judged
             self._scales[key] = float(xp.abs(self._gap(key, truth)).max()) or 1.0
-        judged = look(self._gap(key, got, truth), self._gap(key, truth), self._gap(key, noisy, truth))
+        judged = look(
+            *(squared(xp, self._gap(key, *pair)) for pair in ((got, truth), (truth, 0), (noisy, truth)))
+        )
         # Beyond the range of its type, a number is rightly stored as infinity.
         is_beyond = xp.abs(truth) >= _LARGEST[self.arrays.precision(got)]
         is_beyond = is_beyond & xp.isinf(got) & (xp.real(got * truth) > 0)

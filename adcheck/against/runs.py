@@ -1,6 +1,7 @@
 """Runs of the kernel and of the plain version, with their results under the kernel's names."""
 
 import copy
+import functools
 import math
 from collections.abc import Callable, Sequence
 
@@ -71,8 +72,14 @@ class Runs:
     def at(self, point: Point) -> "Runs":
         """With another origin."""
         other = copy.copy(self)
-        other.origin, other.first = point, self.of_kernel(point)
+        other.origin = point
+        del other.first
         return other
+
+    @functools.cached_property
+    def first(self) -> Tensors:
+        """The kernel's results at the origin."""
+        return self.of_kernel(self.origin)
 
     def beside(self, look: int) -> Point:
         return self._mover.beside(self.origin, look)

@@ -19,7 +19,6 @@ from adcheck.against.thresholds import (
     OTHER_ORDER,
     PERSISTENT,
     POOLED,
-    SATURATED,
     SCATTER,
     SENSITIVE,
     UNMODELLED,
@@ -89,10 +88,13 @@ class Tally:
         """Further samples of the rounding of saved results, and the errors of single precision itself."""
         self._saved, self._single, self._excess = self.xp.maximum(self._saved, saved), single, None
 
-    def allow_for_rows(self, squares: Array) -> None:
-        """A kernel may round one number for each row and no other, so this has a credit of its own."""
+    def allow_for_rows(self, squares: Array, material: float) -> None:
+        """A kernel may round one number for each row and no other, so this has a credit of its own.
+
+        It counts only in rows that it moves materially. Elsewhere the next look rounds that number afresh.
+        """
         means, truths = (each.mean(axis=-1)[..., None] for each in (squares, self._truth.entries))
-        squares = self.xp.where(means > SATURATED**2 * self.storage.natural * truths, squares, 0)
+        squares = self.xp.where(means > material**2 * truths, squares, 0)
         # Each row is one sample, and any of them may be far out by chance.
         self._of_rows, self._excess = SENSITIVE**2 * self._credit(squares) * squares, None
         if self._factors:

@@ -75,9 +75,6 @@ EXTRA_DRAWS = 12
 ROW_DRAWS, ROW_ROUNDING = 4, 0.4
 # A tensor is sensitive to its inputs if its noise is this many times the error of storing it.
 SENSITIVE = 2.0
-# A row has saturated if the rounding of one number moves it by this many times the error of storing it, which
-# is material. In any other row, the next look rounds that number afresh.
-SATURATED = 20.0
 # A backward may have this many roundings for each that is measured, or that most of its rows show.
 UNMODELLED = 3.0
 

@@ -145,6 +145,7 @@ class Framework(Backend):
             return dict(zip(map(path_name, self._paths), map(self._detached, outputs), strict=True))
 
         if derivative == "jvp":
+            self._refuse_missing_jvp()
             tangents = seeds("tangent", inputs)
             with self.context(wide), self._translating_errors():
                 outputs, pushed = self._jvp(function, primals, tangents)
@@ -349,6 +350,9 @@ class Framework(Backend):
     ) -> tuple[Leaves, Flat]:
         """`_vjp`. With `rounding`, it rounds what the forward saves for the backward, where it can."""
         return self._vjp(function, primals)
+
+    def _refuse_missing_jvp(self) -> None:
+        """If that is known without running anything."""
 
     def _detached(self, array: Any) -> Any:
         return array

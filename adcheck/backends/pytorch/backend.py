@@ -252,7 +252,10 @@ class Torch(Framework):
     def _seed(self, array: Any, like: Tensor) -> Tensor:
         return tensors.from_numpy(array, like.device, like.dtype)
 
-    def _vjp(self, function: Flat, primals: Leaves, nested: bool = False) -> tuple[Leaves, Flat]:
+    def _vjp(
+        self, function: Flat, primals: Leaves, nested: bool = False, once: bool = False
+    ) -> tuple[Leaves, Flat]:
+        """A pullback that is used `once` frees what was saved as it goes."""
         outputs = function([primal.requires_grad_() for primal in primals])
         surroundings = self._surroundings
         is_first = self._custom_rules is None
@@ -277,7 +280,7 @@ class Torch(Framework):
             if is_first and self._contract and not (nested or self.is_lenient):
                 found = self._contract.pull(cotangents)
             else:
-                found = gradients(outputs, primals, cotangents, nested, surroundings.widens_backward)
+                found = gradients(outputs, primals, cotangents, nested, surroundings.widens_backward, once)
             return [
                 torch.zeros_like(primal) if each is None else each
                 for primal, each in zip(primals, found, strict=True)
@@ -292,7 +295,7 @@ class Torch(Framework):
             with RoundingInBackward(rounding) if rounding else contextlib.nullcontext():
                 return function(primals)
 
-        return self._vjp(rounded, [each.detach() for each in primals])
+        return self._vjp(rounded, [each.detach() for each in primals], once=self._surroundings.is_wide)
 
     def _pass(self, primals: Leaves, outputs: Leaves) -> Pass:
         return Pass(self.names, primals, [self._given.pop(id(each), None) for each in primals], outputs)
@@ -311,9 +314,12 @@ class Torch(Framework):
         finally:
             self._layouts = {}
 
-    def _jvp(self, function: Flat, primals: Leaves, tangents: Leaves) -> tuple[Leaves, Leaves]:
+    def _refuse_missing_jvp(self) -> None:
         if self._without_jvp:  # torch would say so only after running the forward
             raise MissingRuleError(f"{self._without_jvp[0]} has no `jvp`, which forward mode needs")
+
+    def _jvp(self, function: Flat, primals: Leaves, tangents: Leaves) -> tuple[Leaves, Leaves]:
+        self._refuse_missing_jvp()
         with forward_ad.dual_level():
             duals = [
                 primal if tangent is None else forward_ad.make_dual(primal, tangent)

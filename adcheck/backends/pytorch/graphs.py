@@ -33,9 +33,10 @@ def edges_behind(outputs: Sequence[Tensor]) -> Iterator[Edge]:
     while pending:
         edge = pending.pop()
         yield edge
-        further = {each for each in edge[0].next_functions if each[0] is not None} - seen
-        seen |= further
-        pending += further
+        for each in edge[0].next_functions:
+            if each[0] is not None and each not in seen:
+                seen.add(each)
+                pending.append(each)
 
 
 def custom_nodes(outputs: Sequence[Tensor]) -> list[Node]:
@@ -65,8 +66,9 @@ def gradients(
     cotangents: Sequence[Tensor],
     nested: bool = False,
     within_modes: bool = False,
+    once: bool = False,
 ) -> list[Tensor | None]:
-    """None for an input that nothing reaches. No `.grad` is written, and the graph is kept.
+    """None for an input that nothing reaches. No `.grad` is written, and the graph is kept unless `once`.
 
     A function mode is off during a backward, unless that starts from edges, as it does `within_modes`.
     """
@@ -80,7 +82,7 @@ def gradients(
         roots,
         primals,
         [cotangents[k] for k in attached],
-        retain_graph=True,
+        retain_graph=not once,
         create_graph=nested,
         allow_unused=True,
     )

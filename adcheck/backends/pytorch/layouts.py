@@ -29,7 +29,9 @@ def transposed(tensor: Tensor) -> Tensor:
         return tensor.clone()
     if tensor.shape[-1] in (1, tensor.numel()):
         return _filled(tensor, (*tensor.shape, 2))[..., 0].copy_(tensor)
-    return tensor.new_empty(tensor.movedim(-1, 0).shape).movedim(0, -1).copy_(tensor)
+    # torch transposes a matrix several times faster than it copies between any other strides.
+    columns = tensor.reshape(-1, tensor.shape[-1]).t().clone(memory_format=torch.contiguous_format)
+    return columns.t().view(tensor.shape)
 
 
 def padded(tensor: Tensor, gaps: int = 0) -> Tensor:

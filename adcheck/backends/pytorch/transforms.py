@@ -9,7 +9,9 @@ from adcheck.backends.pytorch.backend import Torch
 
 
 class Functional(Torch):
-    def _vjp(self, function: Flat, primals: Leaves, nested: bool = False) -> tuple[Leaves, Flat]:
+    def _vjp(
+        self, function: Flat, primals: Leaves, nested: bool = False, once: bool = False
+    ) -> tuple[Leaves, Flat]:
         outputs, pull = torch.func.vjp(function, list(primals))
         return outputs, lambda cotangents: pull(list(cotangents))[0]
 

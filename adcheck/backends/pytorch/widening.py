@@ -37,9 +37,9 @@ class Widening(TorchFunctionMode):
         self.has_acted = False
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
-        if not kwargs and function not in _SPECIAL and all(map(self._is_ordinary, args)):
+        if not kwargs and function not in _SPECIAL and self._are_ordinary(args):
             return function(*args)
+        kwargs = kwargs or {}
         if function in _CASTS:
             function, args = Tensor.to, (args[0], _CASTS[function])
         elif (drawn := self._drawn(function, args, kwargs)) is not None:
@@ -58,10 +58,13 @@ class Widening(TorchFunctionMode):
             result.clone() if function is Tensor.to and asked - {self.own} and result is args[0] else result
         )
 
-    def _is_ordinary(self, value: Any) -> bool:
+    def _are_ordinary(self, values: Any) -> bool:
         """Most calls have only such arguments, and a loop makes many calls."""
-        kind = type(value)
-        return value.dtype is self.precision if kind is Tensor else kind is int or kind is float
+        for value in values:
+            kind = type(value)
+            if not (value.dtype is self.precision if kind is Tensor else kind is int or kind is float):
+                return False
+        return True
 
     def _widened(self, function: Any, args: Any, kwargs: Any, is_mixed: bool) -> tuple[Any, Any]:
         def widen(value: Any) -> Any:
