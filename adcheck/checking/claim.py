@@ -94,12 +94,13 @@ class Claim:
         rounding: float,
         rng: np.random.Generator,
         most_products: int = thresholds.MOST_PRODUCTS,
+        known_columns: dict[int, Vector] | None = None,
     ) -> None:
         self.linear, self.probe, self.outputs, self.epsilon, self.rng = linear, probe, outputs, epsilon, rng
-        self.rounding = rounding
+        self.rounding, self._given = rounding, linear
         self.leaves, self.shape = leaves, (len(probe.value), len(probe.point))
         self.live = np.ones(self.shape[0], bool) if probe.ignored is None else ~probe.ignored
-        self.matrix = self._whole(most_products)
+        self.matrix = self._whole(most_products, known_columns or {})
         self._sample: dict[int, Vector] = {}  # some columns, where nothing else tells the entries' sizes
         self.seconds_a_column = math.inf  # the least that one of them took
         if self.matrix is None and linear.pull is None:
@@ -156,14 +157,21 @@ class Claim:
         # A pullback adds up the noise of all the outputs, which buries a small entry in one of them.
         return self.probe.is_noisy and not self.linear.push and rows <= columns + thresholds.MANY
 
-    def _whole(self, most_products: int) -> np.ndarray | None:
+    def built_whole(self) -> "Claim":
+        """The same claim with its matrix, however many products that takes."""
+        parts = self._given, self.probe, self.outputs, self.leaves, self.epsilon, self.rounding, self.rng
+        return Claim(*parts, max(self.shape), self._sample)
+
+    def _whole(self, most_products: int, known: dict[int, Vector]) -> np.ndarray | None:
         (pull, push), (rows, columns) = self.linear, self.shape
         if pull and rows == 1:
             return self.row(0)[None]
         if rows * columns > thresholds.MOST_ENTRIES:
             return None
         if push and columns <= (thresholds.MOST_FREE_COLUMNS if pull else most_products):
-            return np.array([self.column(entry) for entry in range(columns)]).T
+            return np.array(
+                [known[each] if each in known else self.column(each) for each in range(columns)]
+            ).T
         if pull and rows <= most_products:
             return np.array([self.row(output) for output in range(rows)])
         return None

@@ -18,6 +18,7 @@ from adcheck.checking.staircases import (
     is_the_slope_of_a_tread,
     is_the_slope_of_binary_stairs,
 )
+from adcheck.checking.steadiness import holds_on_both_sides, holds_on_one_side
 from adcheck.differences.climbing import Goal
 from adcheck.differences.line import Line, rungs_in
 from adcheck.differences.slopes import Slope
@@ -34,7 +35,6 @@ from adcheck.differences.thresholds import (
     RESIDUE,
     RESOLVED,
     ROUNDING_OF_VALUE,
-    STEADINESS_SAMPLES,
     TREADS,
 )
 from adcheck.differences.vectors import Vector
@@ -76,6 +76,9 @@ class Court:
         goal = self._goal(line, slope, gaps)
         self.probe.reopen_bump(entry)
         reading = self.comparer.read(line, goal)
+        # The other outputs were left at whatever step suited these, which may look like a jump.
+        diverges = reading.slope.diverges & (slope.diverges | (gaps > slope.error))
+        reading = reading._replace(slope=reading.slope._replace(diverges=diverges))
         slope = _per_unit(reading)
         got = self.claim.disputed_column(entry, slope, reading.gap, most=FEW)
         gaps = self._gaps(got, slope)
@@ -111,7 +114,9 @@ class Court:
         accused[outputs[~is_large]] = False
         outputs, is_steady = outputs[is_large], is_isolated[is_large]
         tested = outputs[~is_steady]
-        is_steady[~is_steady] = self._is_steady(entry, reading, tested, got[tested], gaps[tested])
+        is_steady[~is_steady] = holds_on_both_sides(
+            self.comparer, entry, reading, tested, got[tested], gaps[tested]
+        )
         claim_jumps = is_isolated[is_large].any() or not is_steady.all()
         tested = outputs[~is_steady]
         is_steady[~is_steady] = self.allowances.rounding.breaks_down(reading, tested, gaps[tested])
@@ -124,6 +129,11 @@ class Court:
                 return Outcome(faces.widened)
             # At a kink that shows, a claim that jumps describes no hidden feature.
             is_steady = (is_kinked[outputs] & (not faces.is_a_saddle)) | (is_steady & (not faces.are_many))
+        if not (is_steady.any() or is_kinked.any() or faces.are_many) and len(outputs):
+            worst = int(np.argmax(gaps[outputs] / slope.error[outputs]))
+            is_steady[worst] = holds_on_one_side(
+                self.comparer, line, reading, outputs[worst], got[outputs[worst]]
+            )
         unsteady = outputs[~is_steady]
         accused[unsteady] = False
         if accused.any() and is_the_slope_of_a_tread(line, reading.slope, got, accused):
@@ -203,39 +213,3 @@ class Court:
             return False
         holds_there = DISTINCT * np.abs(line.fit(rung, 0).slope / line.span - got) < gaps
         return learn_switch(line, slope, rung, accused & holds_there)
-
-    def _is_steady(
-        self, entry: int, reading: Reading, outputs: np.ndarray, got: Vector, gaps: Vector
-    ) -> Vector:
-        """A difference gives the mean slope over its step. That refutes a claim only if the claim holds its
-        value for as far as it takes the gap to show; else it may describe a feature below the noise."""
-        steady = np.ones(len(outputs), bool)
-        slope, length = reading.slope, float(reading.direction[0])
-        if not len(outputs):
-            return steady
-        distances = (slope.step * slope.error)[outputs] * MARGIN / gaps
-        distance, side = float(distances.min()), np.sign(got - slope.value[outputs] / length)
-        if distance <= NUDGES[0] * self.nudge * self.probe.sizes[entry]:
-            return steady
-        rise: Vector | None = None
-        taken = (slope.side + np.zeros(len(slope.value)))[outputs]
-        samples, is_still = 0.0, True
-        while samples < STEADINESS_SAMPLES:
-            move = np.eye(1, len(self.probe.point), entry)[0] * distance
-            shifts = np.array(
-                [self.comparer.claimed_at(self.probe.point + sign * move, entry, outputs) for sign in (1, -1)]
-            )
-            shifts = np.where(np.array([[1], [-1]]) * taken < 0, shifts[::-1], shifts) - got
-            # A central difference is blind to a claim's steady rise, but not to swings about it.
-            rise = (shifts[0] - shifts[1]) / 2 / distance if rise is None else rise
-            outwards = side * (shifts - np.array([[1], [-1]]) * rise * distance)
-            steady &= (outwards > -gaps / 2).all(0)
-            # A claim that swings may be back where it began by chance, but hardly twice.
-            is_still &= bool((BEYOND_DOUBT * np.abs(shifts) <= gaps)[:, steady].all())
-            if (is_still and samples) or not steady.any():
-                break
-            # A claim that curves away from the slope hides its swings, except at shorter distances.
-            is_curved = bool((outwards > gaps).all(0)[steady].any())
-            distance /= RATIO if is_curved else RATIO ** self.comparer.rng.uniform(0, 1 / 2)
-            samples += 1 / MARGIN if is_curved else 1
-        return steady

@@ -122,27 +122,22 @@ class Examiner:
         leaves = [0, *(block.stop for block in subject.inputs.blocks if block.stop > block.start)]
         epsilon = max([DOUBLE_EPSILON, *map(epsilon_of, subject.dtypes)])
 
-        def claim_from(most_products: int) -> Claim:
-            return Claim(
-                subject.linear, probe, subject.outputs, leaves, epsilon, rounding, self.rng, most_products
-            )
-
         def ledger_of(claim: Claim) -> Ledger:
             comparer = Comparer(probe, claim, subject.linearize, tolerance, self.rng)
             return inquire(comparer, self.budget, self.watcher, entries)
 
         if not np.isfinite(probe.value).any():
             return Ledger(np.zeros(subject.inputs.size), natural_lengths(probe.sizes))
-        claim = claim_from(thresholds.MOST_PRODUCTS)
+        claim = Claim(subject.linear, probe, subject.outputs, leaves, epsilon, rounding, self.rng)
         if claim.is_worth_building and probe.is_noisy:
-            claim = claim_from(max(claim.shape))
+            claim = claim.built_whole()
         ledger = ledger_of(claim)
         if claim.matrix is not None or ledger.wrong or ledger.nonlinearity or ledger.is_random:
             return ledger
         is_unclear = claim.is_worth_building and not ledger.is_exact
         if claim.is_sampled and not is_unclear and (claim.is_worth_building or self._can_spare(claim)):
             # An entry far smaller than those in the sample would otherwise pass for one like them.
-            whole = claim_from(max(claim.shape))
+            whole = claim.built_whole()
             is_sharp = ledger.blur * claim.sizes <= thresholds.ADEQUATE * whole.sizes
             ledger.matrix, ledger.took_columns, ledger.is_sampled = whole.matrix, True, False
             return ledger if (is_sharp | (whole.sizes == 0)).all() else ledger_of(whole)
@@ -154,7 +149,7 @@ class Examiner:
             verdict = decide(ledger, probe.value, tolerance)
             tolerated = 0 if claim.is_worth_building else len(leaves) * thresholds.SAMPLED_COLUMNS
             is_unclear |= verdict.reason == "noise" or verdict.unresolved > tolerated
-        return ledger_of(claim_from(max(claim.shape))) if is_unclear else ledger
+        return ledger_of(claim.built_whole()) if is_unclear else ledger
 
     def _can_spare(self, claim: Claim) -> bool:
         """A product for each column, and as many calls again to measure what they show."""

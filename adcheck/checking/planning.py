@@ -27,6 +27,7 @@ from adcheck.differences.thresholds import (
     RESIDUE,
     RESOLVED,
     SAMPLE,
+    SIGNIFICANT,
     WASTED,
     WORTHWHILE,
 )
@@ -114,7 +115,14 @@ class Planner:
         is_owed &= is_at_stake or step < FULL_STEP
         if slope.is_cramped.any() or not self.probe.first_step / DISTINCT <= step <= 1:
             is_owed = is_blind | ((self.ledger.sizes[entries] > 0) & (not bounds.is_exact))
-        self._regroup(task._replace(entries=entries[is_open & ~unscaled & is_owed]), reading, FEW)
+        is_owed &= is_open & ~unscaled
+        was_split = self._regroup(task._replace(entries=entries[is_owed]), reading, FEW)
+        # Without the curvature of the strong entries, the faint ones may show a gross error yet.
+        effects = self.ledger.effects[entries]
+        is_faint = is_open & is_blind & ~unscaled & ~(is_owed & was_split)
+        is_faint &= effects < SIGNIFICANT * effects.max()
+        if is_faint.any() and not bounds.is_exact and effects.max() > DISTINCT * self.probe.noise.min():
+            self.agenda.add(task._replace(entries=entries[is_faint]))
 
     def _regroup(self, task: Task, reading: Reading, most_untested: int) -> bool:
         """Returns whether smaller groups are worth trying. For many entries, a sample must show it."""

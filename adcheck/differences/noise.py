@@ -105,7 +105,7 @@ def learn_noise(window: Window, rough: Vector, is_anchored: Vector) -> bool:
     # A function that scales its input rounds it too.
     grain = line.grain + probe.space.epsilon * step
     floor = probe.noise + probe.epsilon * fit.size + grain * move
-    noisy = rough & (fit.misfit <= FAINTEST_FEATURE * probe.magnitude + (~is_anchored) * MISFITS * floor)
+    noisy = rough & ~is_anchored & (fit.misfit <= FAINTEST_FEATURE * probe.magnitude + MISFITS * floor)
 
     is_tiny = fit.misfit <= ROUNDING_OF_VALUE * (probe.magnitude + (step * line.span <= CANCELLATION_STEP))
     is_small = fit.misfit <= min(ROUNDING_OF_MOVE, step / TREADS) * move
@@ -142,8 +142,8 @@ def learn_noise(window: Window, rough: Vector, is_anchored: Vector) -> bool:
         _, scatter, _, jumps = _rises(window, CLOSE_TWIN * step, floor)
         noisy |= on_treads & ((jumps > 1) | (MARGIN * scatter > fit.misfit))
 
-    # From far off, a sharp softmax looks like one jump too.
-    is_lone = by_a_jump & ((move == 0) | (is_anchored & ~on_treads)) & (fit.misfit > COARSE * floor)
+    # From far off, a sharp softmax or a narrow peak looks like one jump too.
+    is_lone = by_a_jump & ((move == 0) | ~on_treads) & (fit.misfit > COARSE * floor)
     if is_lone.any() and not _has_a_jump(window, int(np.argmax(np.where(is_lone, fit.misfit / floor, 0)))):
         noisy &= ~is_lone
 

@@ -81,6 +81,7 @@ def _slope_from(ladder: Ladder) -> Slope:
         best.error > np.abs(best.value) / DISTINCT + (np.abs(first.slope) + across) / ADEQUATE
     )
     diverges &= ~(first.misfit <= NEGLIGIBLE * ladder.line.probe.magnitude)  # as a kink very near does
+    diverges &= best.step < ladder.line.probe.first_step  # else it is the first step that was too long
     is_cramped = (is_broken | was_across) & (reach < LONGEST_FIRST_STEP)
     return Slope(*best, reach, is_cramped, is_stuck, diverges & np.isfinite(best.error), ladder.side)
 

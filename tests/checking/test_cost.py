@@ -84,7 +84,7 @@ CHEAP = {
     "a claim in single precision": (summed(np.exp, lambda x: np.float32(np.exp(x)), spread(200)), 20),
     "an output far larger than its move": (summed(np.exp, np.exp, spread(100_000)), 9),
     "every entry on a kink": (summed(lambda x: np.maximum(x, 0), lambda x: x > 0, np.zeros(100)), 400),
-    "entries that no step can show": (summed(np.sin, np.cos, spread(100), first_is(1e14, 100)), 500),
+    "entries that no step can show": (summed(np.sin, np.cos, spread(100), first_is(1e16, 100)), 500),
     "a tiny input with a tiny range": (summed(np.log, np.reciprocal, spread(30) * first_is(1e-9, 30)), 30),
     "a tiny range in a quiet output": (
         elementwise(
@@ -148,3 +148,15 @@ def test_entries_that_have_been_followed_far_without_a_move_are_not_tried_again(
     f, x, claim = summed(np.square, lambda x: 2 * x, np.geomspace(1e-12, 2, 8), np.geomspace(1, 1e-12, 8))
     (check,) = adcheck.check(lambda x: 1e9 + f(x), x, **claim).checks
     assert check.status == "inconclusive" and check.calls <= 25
+
+
+def test_no_column_of_a_jvp_is_asked_for_twice():
+    asked = []
+
+    def jvp(x, tangent):
+        if np.count_nonzero(tangent) == 1:
+            asked.append(int(np.flatnonzero(tangent)[0]))
+        return np.cos(x) * tangent
+
+    assert adcheck.check(np.sin, np.linspace(0.1, 1, 20), jvp=jvp).status == "pass"
+    assert sorted(asked) == list(range(20))

@@ -84,3 +84,39 @@ def test_a_fast_input_does_not_blunt_the_others_beyond_the_tolerance(seed):
         seed=seed,
     )
     assert located(result) == [4]
+
+
+def saturated_cross_entropy(seed, slip):
+    """It runs in float32 alone, so that most probabilities are near or below its rounding."""
+    rng = np.random.default_rng(seed)
+    logits, targets = (
+        (10 * rng.normal(size=(8, 10))).astype("f4"),
+        np.eye(10, dtype="f4")[rng.integers(10, size=8)],
+    )
+
+    def log_softmax(z):
+        z = z.astype("f4") - z.astype("f4").max(1, keepdims=True)
+        return z - np.log(np.exp(z).sum(1, keepdims=True))
+
+    return [
+        adcheck.check(
+            lambda z: -np.sum(targets * log_softmax(z)) / 8,
+            logits,
+            gradient=lambda z: (slip(np.exp(log_softmax(z))) - targets) / 8,
+            seed=each,
+        ).status
+        for each in range(8)
+    ]
+
+
+def test_a_claim_that_is_cut_off_near_its_threshold_fails():
+    assert set(saturated_cross_entropy(1, lambda p: p * (p > 1e-3))) == {"fail"}
+
+
+def test_faint_entries_are_measured_without_the_strong_ones():
+    assert saturated_cross_entropy(7, lambda p: np.clip(p, 1e-4, 1)).count("fail") >= 5
+
+
+@pytest.mark.parametrize("seed", [1, 7])
+def test_a_right_saturated_gradient_passes(seed):
+    assert set(saturated_cross_entropy(seed, lambda p: p)) == {"pass"}

@@ -3,6 +3,7 @@ import pytest
 from probes import calls, line_of
 
 from adcheck.differences.climbing import Goal
+from adcheck.differences.line import Line
 from adcheck.differences.slopes import from_both_sides, measure, measure_one_entry
 from adcheck.differences.thresholds import FAR, FULL_STEP
 
@@ -89,3 +90,20 @@ def test_a_jump_or_an_infinite_slope_diverges(f):
 def test_an_isolated_point_has_no_slope():
     slope = measure_one_entry(line_of(lambda x: np.sqrt(-np.abs(x)), 0), Goal(FULL_STEP))
     assert slope.error == np.inf and not slope.diverges
+
+
+def test_a_low_step_on_a_slope_is_not_taken_for_noise():
+    line = line_of(lambda x: 100 + x + 2e-5 * np.tanh((x - 1.0009) / 1e-6), 1.0)
+    slope = measure(line, Goal(FULL_STEP))
+    assert abs(slope.value - 1) <= slope.error < 1e-8
+
+
+def test_a_faint_rise_beyond_quiet_steps_is_not_taken_for_noise():
+    line = line_of(lambda x: 100 + 8e-12 * np.tanh((x - 1.02) / 1e-3) + x, 1.0)
+    measure(line, Goal(FULL_STEP))
+    assert line.probe.noise < 1e-13
+
+
+def test_a_first_step_that_is_far_too_long_shows_no_jump():
+    line = line_of(lambda x: 100 + np.tanh(np.maximum(x - 9, 0)), 1.0)
+    assert not measure(Line(line.probe, line.entries, line.direction, 1e20), Goal()).diverges
