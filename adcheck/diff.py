@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 from adcheck.results import STATUSES, Check, Failure, Frame, Mismatch, Result, Status
 from adcheck.verdicts import mode_label, summarize
+from adcheck_engine.extend import installed_path
 
 Role = Status | Literal["text", "quiet", "header", "row", "place", "source", "command", "removed", "added"]
 
@@ -181,7 +182,7 @@ def failure_lines(failure: Failure, depth: int = 0) -> Iterator[Line]:
 
 
 def short_path(file: str) -> str:
-    return re.sub(r".*/(site|dist)-packages/", ".../", file)
+    return f".../{inside}" if (inside := installed_path(file)) else file
 
 
 def frame_lines(frames: Sequence[Frame], depth: int) -> Iterator[Line]:

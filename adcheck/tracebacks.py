@@ -3,14 +3,13 @@
 import contextlib
 import linecache
 import os
-import re
 import traceback
 from collections import Counter
 from collections.abc import Iterable
 
 import adcheck_engine
 from adcheck.results import Failure, Frame
-from adcheck_engine.extend import CallNote
+from adcheck_engine.extend import CallNote, installed_path
 
 Place = tuple[str, int, str]  # file, line, function
 
@@ -24,7 +23,6 @@ _HIDDEN = (
     contextlib.__file__,
     "<frozen importlib",
 )
-_INSTALLED = re.compile(r"-packages[/\\](?:(\w+)[/\\])?")  # with the package, unless it is one file
 hidden_packages: set[str] = set()  # each backend's framework, added as it is registered
 # These two import the library, so they are known by name rather than by importing them.
 _HIDDEN_FOLDERS = ("adcheck_cli", "adcheck_reports")
@@ -104,10 +102,10 @@ def user_frames(places: Iterable[Place]) -> list[Frame]:
 
 def is_the_projects(file: str) -> bool:
     """Whether its code is neither adcheck's nor an installed package's."""
-    return not (_is_hidden(file) or _INSTALLED.search(file))
+    return not (_is_hidden(file) or installed_path(file))
 
 
 def _is_hidden(file: str) -> bool:
-    if not hidden_packages.isdisjoint(_INSTALLED.findall(file)):
+    if installed_path(file).partition("/")[0] in hidden_packages:
         return True
     return file.startswith(_HIDDEN) or os.path.basename(os.path.dirname(file)) in _HIDDEN_FOLDERS

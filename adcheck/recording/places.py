@@ -8,7 +8,7 @@ from typing import Any
 
 from adcheck.results import Blame
 from adcheck.tracebacks import shown_path, user_frames
-from adcheck_engine.extend import Site
+from adcheck_engine.extend import Site, installed_path
 
 _MOST_LINES = 9
 
@@ -48,7 +48,7 @@ def at_definition(function: Any, stack: Sequence[Site], **fields: Any) -> Blame 
 def at_call(stack: Sequence[Site], **fields: Any) -> Blame | None:
     """None for a step that no line of the user's led to."""
     frames = user_frames(stack)
-    own = [frame for frame in frames if "site-packages" not in frame.file] or frames
+    own = [frame for frame in frames if not installed_path(frame.file)] or frames
     if not own:
         return None
     return Blame(file=own[-1].file, line=own[-1].line, call=frames, **fields)

@@ -4,6 +4,7 @@ Code outside the engine imports the package's public names, `structures`, and th
 
 Setting up
     `register_caller` tells the engine that a tool's packages are not the user's code.
+    `installed_path` tells whether a file is an installed package's.
     `registry` holds the custom rules in force, and `remembered` shows generated code to `source` mode.
     `definition_of` gives a function's syntax tree, or raises `Untransformable` if its source is gone.
     `supported_functions` lists what has a built-in rule.
@@ -34,6 +35,7 @@ from .core.dependence import sweep_used_entries_backward, used_entries
 from .core.errors import ShapeHint, refuse_second_order
 from .core.fitting import fit, spread
 from .core.frames import Site, name_of, site_of, user_stack
+from .core.installations import installed_path
 from .core.observer import Observer
 from .core.packages import is_infrastructure, package_of, register_caller
 from .core.records import Node
@@ -81,6 +83,7 @@ __all__ = [
     "fit",
     "float_leaves",
     "given_tangents",
+    "installed_path",
     "is_differentiable",
     "is_infrastructure",
     "linearized",

@@ -15,7 +15,7 @@ from adcheck.backends.jax_arrays.custom_calls import is_jaxs_own, spying
 from adcheck.recording.operation import Operation, Recorder, stack_outside
 from adcheck.recording.places import at_call
 from adcheck.results import Blame
-from adcheck_engine.extend import Site, float_leaves, name_of
+from adcheck_engine.extend import Site, float_leaves, installed_path, name_of
 from adcheck_engine.structures import leaves, map_leaves
 
 
@@ -108,7 +108,7 @@ def _blame_from(error: BaseException, made: str, direction: str) -> Blame | None
     for each in (error.__cause__, error):
         frames = traceback.walk_tb(each.__traceback__) if each else ()
         stack = [Site(frame.f_code.co_filename, line, frame.f_code.co_name) for frame, line in frames]
-        stack = [site for site in stack if "site-packages" not in site.file]
+        stack = [site for site in stack if not installed_path(site.file)]
         why = f"a `{name}` from this line first makes {made} in the {direction} pass"
         if blame := at_call(stack, name=name, kind="not finite", why=why):
             return blame

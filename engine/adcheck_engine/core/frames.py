@@ -7,6 +7,7 @@ from types import FrameType
 from typing import Any, NamedTuple
 
 from .aliases import Function
+from .installations import installed_path
 from .packages import OWNERS, Owner, callers, is_infrastructure, package_of
 
 
@@ -56,9 +57,7 @@ def user_line() -> str:
 
 
 def innermost_line(sites: list[Site]) -> str:
-    outside_libraries = [
-        site for site in sites if "site-packages" not in site.file and site.file != "<string>"
-    ]
+    outside_libraries = [site for site in sites if not installed_path(site.file) and site.file != "<string>"]
     return str((outside_libraries or sites)[-1]) if sites else "an unknown line"
 
 

@@ -7,6 +7,8 @@ import sys
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
+from .installations import installed_path
+
 ENGINE = __name__.partition(".")[0]
 HEAP_TYPE = 1 << 9
 _IMMUTABLE_TYPE = 1 << 8
@@ -59,7 +61,7 @@ def is_compiled_library(package: str) -> bool:
 
 @functools.cache
 def _has_extensions(package: str) -> bool:
-    if "-packages" not in (getattr(sys.modules[package], "__file__", None) or ""):
+    if not installed_path(getattr(sys.modules[package], "__file__", None) or ""):
         return False
     files = (
         vars(module).get("__file__") or ""

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..core.installations import installed_path
 from ..core.names import Names
 from ..core.packages import Owner, is_users_class, owner_of
 from ..core.records import Direct, Traced
@@ -20,7 +21,7 @@ _CONTAINERS = (list, tuple, dict, deque)
 
 
 def is_installed(function: FunctionType) -> bool:
-    return "-packages" in function.__code__.co_filename
+    return bool(installed_path(function.__code__.co_filename))
 
 
 class Reach(Walker):
