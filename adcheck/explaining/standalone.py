@@ -20,7 +20,7 @@ from adcheck.explaining.tables import is_table
 from adcheck.leaves import is_plain_numbers, is_subclassed
 from adcheck.options import keys_of
 from adcheck_engine import extend
-from adcheck_engine.extend import registry
+from adcheck_engine.extend import installed_path, registry
 
 _PROVIDED = {"np": "numpy", "adcheck": "adcheck"}  # to every scenario's code
 
@@ -29,7 +29,7 @@ def _is_installed(value: Any) -> bool:
     module = getattr(value, "__module__", None) or type(value).__module__
     file = getattr(sys.modules.get(module), "__file__", None) or ""
     is_a_package_elsewhere = "." in module and not file.startswith(os.path.join(os.getcwd(), ""))
-    return "-packages" in file or is_a_package_elsewhere or is_library(module.partition(".")[0])
+    return bool(installed_path(file)) or is_a_package_elsewhere or is_library(module.partition(".")[0])
 
 
 class SourceWriter(Writer):

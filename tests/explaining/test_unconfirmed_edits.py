@@ -30,6 +30,7 @@ def library(tmp_path, monkeypatch):
             (tmp_path / folder).mkdir()
         text = f"import numpy as np\n{textwrap.dedent(source).strip()}\n"
         (tmp_path / name / "__init__.py").write_text(text, encoding="utf-8")
+        (tmp_path / f"{name}-1.0.dist-info/RECORD").write_text(f"{name}/__init__.py,,\n", encoding="utf-8")
         monkeypatch.syspath_prepend(tmp_path)
         monkeypatch.setitem(sys.modules, name, importlib.import_module(name))
         return sys.modules[name]

@@ -11,7 +11,7 @@ from importlib.machinery import EXTENSION_SUFFIXES
 from types import BuiltinFunctionType, CodeType, FrameType, FunctionType, MethodType
 from typing import Any
 
-from adcheck_engine.extend import original_of
+from adcheck_engine.extend import installed_path, original_of
 
 Stack = list[tuple[CodeType, int]]  # with the line that each has reached
 
@@ -49,7 +49,7 @@ def may_run(module: str, function: str = "") -> bool:
 
 def is_authored(module: str, file: str) -> bool:
     """Whether Python code is the user's own, and neither installed nor Python's."""
-    return "-packages" not in file and (module == "__main__" or not file.startswith(_STANDARD_FILES))
+    return not installed_path(file) and (module == "__main__" or not file.startswith(_STANDARD_FILES))
 
 
 def stranger(callee: Any) -> str:

@@ -12,7 +12,6 @@ import operator
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
 from types import (
     CellType,
     CodeType,
@@ -29,7 +28,7 @@ import numpy as np
 from adcheck.explaining.arrays import is_tensor
 from adcheck.explaining.mending import restoring
 from adcheck.tracebacks import hidden_packages
-from adcheck_engine.extend import is_infrastructure, nested_code, package_of
+from adcheck_engine.extend import installed_path, is_infrastructure, nested_code, package_of
 
 _MISSING = object()
 _LARGEST_SNAPSHOT = 100_000  # a larger array is data, which nothing writes into
@@ -46,22 +45,12 @@ def is_library(package: str) -> bool:
     return package != "__main__" and (is_known or is_infrastructure(package))
 
 
-@functools.cache
-def _is_installed_file(file: str) -> bool:
-    """`pip install --target` puts a package in a folder of any name, beside its `.dist-info`."""
-    path = Path(file)
-    records = (
-        each.parent.glob(f"{each.name}-*.dist-info") for each in path.parents if str(each.parent) in sys.path
-    )
-    return "-packages" in file or any(map(any, records))
-
-
 def is_installed(code: CodeType) -> bool:
-    return _is_installed_file(code.co_filename)
+    return bool(installed_path(code.co_filename))
 
 
 def is_installed_class(cls: type, or_derived: bool = True) -> bool:
-    return any(_is_installed_file(_file_of(each)) for each in (cls.__mro__ if or_derived else [cls]))
+    return any(installed_path(_file_of(each)) for each in (cls.__mro__ if or_derived else [cls]))
 
 
 def _file_of(cls: type) -> str:
@@ -261,7 +250,7 @@ class State:
         for scope in (namespace, *(vars(each) for each in modules if not is_library(package_of(vars(each))))):
             for name in names & scope.keys():
                 value = self._keep_item(scope, name)
-                if not is_installed(code) and not _is_installed_file(str(scope.get("__file__"))):
+                if not is_installed(code) and not installed_path(str(scope.get("__file__"))):
                     self._note_own(name, value, functools.partial(scope.__setitem__, name))
                 # Of an installed library, only the functions that were seen to run are followed.
                 if not (callable(value) and is_installed(code)):
@@ -298,7 +287,7 @@ class State:
         is_a_holder = cls is SimpleNamespace or cls.__module__ == "collections"
         if isinstance(value, ModuleType) or not (is_opened or is_a_holder):
             return
-        is_own = is_a_holder or not _is_installed_file(_file_of(cls))
+        is_own = is_a_holder or not installed_path(_file_of(cls))
         if value is cls:
             names = [name for name, each in vars(cls).items() if not hasattr(each, "__get__")]
         else:
