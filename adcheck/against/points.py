@@ -4,6 +4,7 @@ import itertools
 import math
 import zlib
 from collections.abc import Sequence
+from types import ModuleType
 from typing import NamedTuple
 
 import numpy as np
@@ -53,6 +54,11 @@ def outside_bounds(arrays: Arrays, array: Array, given: Argument) -> Array | Non
     low, high = given.bounds
     is_below = array < (-math.inf if low is None else float(np.max(low)))
     return is_below | (array > (math.inf if high is None else float(np.min(high))))
+
+
+def _by_digits(xp: ModuleType, array: Array, epsilon: float, look: int) -> Array:
+    units = xp.clip(xp.frexp(xp.nan_to_num(xp.abs(array)))[0], 0.5, 1) * (2 / epsilon)
+    return ((units + look) * _GOLDEN % 1 - 0.5) / units
 
 
 class Mover:
@@ -127,12 +133,10 @@ class Mover:
 
         Without it, offset entries all move by one whole number of units, and their mean rounds as before.
         """
-        xp, own = self.arrays.xp, EPSILONS[self.arrays.precision(array)]
+        arrays, own = self.arrays, EPSILONS[self.arrays.precision(array)]
         if own < HALF_PRECISION:
             return 0
-        fractions = xp.frexp(xp.nan_to_num(xp.abs(self.arrays.cast(array, "float32"))))[0]
-        units = xp.clip(fractions, 0.5, 1) * (2 / own)
-        return ((units + look) * _GOLDEN % 1 - 0.5) / units
+        return arrays.fused(_by_digits)(arrays.xp, arrays.cast(array, "float32"), own, look)
 
     def _scaled(self, array: Array, scale: Array) -> Array:
         own = self.arrays.precision(array)
