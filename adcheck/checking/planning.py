@@ -107,7 +107,9 @@ class Planner:
         if 0 < 2 * np.count_nonzero(is_open) <= len(entries) and (step > 1 or is_unscaled[is_open].any()):
             return self.agenda.add(task._replace(entries=entries[is_open]))
         is_blind = ~(self.ledger.blur[entries] <= RESOLVED)
-        unscaled = is_open & is_unscaled & (is_blind | (not bounds.is_exact) | (len(entries) <= FEW))
+        # A column's small entries need a far sharper bound than its largest does.
+        is_blunt = is_blind if self.is_gradient else ~(self.ledger.blur[entries] <= NEGLIGIBLE)
+        unscaled = is_open & is_unscaled & (is_blunt | (not bounds.is_exact) | (len(entries) <= FEW))
         self._regroup(task._replace(entries=entries[unscaled]), reading, MANY)
         # An entry alone can take longer steps, which is worth a try for those that the verdict rests on.
         is_owed = is_blind & self.ledger.is_significant[entries]

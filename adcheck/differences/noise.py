@@ -142,10 +142,13 @@ def learn_noise(window: Window, rough: Vector, is_anchored: Vector) -> bool:
         _, scatter, _, jumps = _rises(window, CLOSE_TWIN * step, floor)
         noisy |= on_treads & ((jumps > 1) | (MARGIN * scatter > fit.misfit))
 
-    # From far off, a sharp softmax or a narrow peak looks like one jump too.
-    is_lone = by_a_jump & ((move == 0) | ~on_treads) & (fit.misfit > COARSE * floor)
-    if is_lone.any() and not _has_a_jump(window, int(np.argmax(np.where(is_lone, fit.misfit / floor, 0)))):
-        noisy &= ~is_lone
+    # From far off, a sharp softmax or a narrow peak looks like one jump, and by chance a wave like treads.
+    is_unproved = (by_a_jump & ((move == 0) | ~on_treads)) | (noisy & is_anchored)
+    is_unproved &= fit.misfit > COARSE * floor
+    if is_unproved.any() and not _has_a_jump(
+        window, int(np.argmax(np.where(is_unproved, fit.misfit / floor, 0)))
+    ):
+        noisy &= ~is_unproved
 
     # An output that barely moves along this line is still rounded like the others that share its quantum.
     noisy |= rough & (fit.misfit <= MARGIN * quantum) & np.isin(quantum, quantum[noisy])

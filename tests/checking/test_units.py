@@ -89,3 +89,19 @@ def test_a_peak_that_is_few_floats_wide(centre, width, factor, status):
         return -2 * factor * (x - centre) / width**2 * lorentzian(x) ** 2
 
     assert adcheck.check(lorentzian, centre + 0.7 * width, gradient=slope).status == status
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_small_entry_in_the_column_of_a_tiny_input_is_checked(seed):
+    rng = np.random.default_rng(seed)
+    units, matrix = 2.0 ** rng.integers(-20, 21, 20), rng.normal(size=(20, 20))
+    x = rng.normal(size=20) * np.where(np.arange(20) % 2, 1, 1e-7) * units
+    column = 2 * int(np.argmax(units[::2] * (units[::2] < 2**14)))
+    matrix[3, column] = 1e-3
+    slipped = matrix.copy()
+    slipped[3, column] *= 1.02
+
+    def vjp(x, cotangent):
+        return (cotangent * np.cos(matrix @ (x / units))) @ slipped / units
+
+    assert adcheck.check(lambda x: np.sin(matrix @ (x / units)) + 100, x, vjp=vjp).status == "fail"

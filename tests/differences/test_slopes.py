@@ -4,6 +4,7 @@ from probes import calls, line_of
 
 from adcheck.differences.climbing import Goal
 from adcheck.differences.line import Line
+from adcheck.differences.noise import Window, learn_noise
 from adcheck.differences.slopes import from_both_sides, measure, measure_one_entry
 from adcheck.differences.thresholds import FAR, FULL_STEP
 
@@ -107,3 +108,11 @@ def test_a_faint_rise_beyond_quiet_steps_is_not_taken_for_noise():
 def test_a_first_step_that_is_far_too_long_shows_no_jump():
     line = line_of(lambda x: 100 + np.tanh(np.maximum(x - 9, 0)), 1.0)
     assert not measure(Line(line.probe, line.entries, line.direction, 1e20), Goal()).diverges
+
+
+def test_a_fast_wave_beyond_quiet_steps_is_not_taken_for_treads():
+    waves = np.random.default_rng(0).uniform(1e3, 1e4, 2000)
+    line = line_of(lambda x: x + 0.05 * np.sin(waves * x) / waves, 0.3)
+    window = Window(Line(line.probe, line.entries, line.direction, FULL_STEP), 0, 0)
+    learn_noise(window, window.line.fit(0, 0).is_rough, np.ones(2000, bool))
+    assert line.probe.noise.max() < 1e-12
