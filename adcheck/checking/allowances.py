@@ -43,15 +43,19 @@ class Allowances:
         )
         entry = int(line.entries[0])
         allowed += DISTINCT * self.claim.residues[entry]
-        most = _most_from_a_solver(self.comparer, entry)
-        solver = (got != 0) * self._solver_error(entry, gaps, most)
+        # An input that is tiny by chance has been measured far beyond its length.
+        distance = float(self._distance(line, reading.slope)[outputs].min(initial=np.inf))
+        most = _most_from_a_solver(self.comparer, distance)
+        solver = (got != 0) * self._solver_error(distance, gaps, most)
         if (is_excused := (gaps > allowed) & (gaps <= allowed + solver)).any():
             solver[is_excused & self._is_a_slip(line, reading, outputs, got)] = 0
         allowed += solver
         is_open = (gaps > allowed) & (np.abs(got) + gaps <= DISTINCT * most)
-        return allowed + self._pull_of_a_start(line, outputs, is_open, most), is_isolated
+        return allowed + self._pull_of_a_start(line, outputs, is_open, distance, most), is_isolated
 
-    def _pull_of_a_start(self, line: Line, outputs: np.ndarray, is_open: Vector, most: float) -> Vector:
+    def _pull_of_a_start(
+        self, line: Line, outputs: np.ndarray, is_open: Vector, distance: float, most: float
+    ) -> Vector:
         """A first guess or a bracket moves a solver's result a little, and a right claim leaves that out.
 
         Such an error jumps back whenever the solver takes one more step. A term that is missing does not.
@@ -59,11 +63,15 @@ class Allowances:
         if not is_open.any():
             return np.zeros(len(outputs))
         jumps = jumps_of_a_pull(line, int(outputs[is_open][0]))[outputs]
-        return np.maximum(np.minimum(COARSE * jumps / line.span, most), TREADS * jumps / line.span)
+        return np.maximum(np.minimum(COARSE * jumps / distance, most), TREADS * jumps / distance)
+
+    def _distance(self, line: Line, slope: Slope) -> Vector:
+        """Over which each output's slope holds, up to the size of the largest input."""
+        return np.clip(slope.reach * line.span, line.span, max(line.span, self.probe.sizes.max()))
 
     def _residue(self, line: Line, slope: Slope) -> Vector:
         """Where terms cancel to a slope of zero, a claim keeps the rounding of the output's other slopes."""
-        distance = np.clip(slope.reach * line.span, line.span, max(line.span, self.probe.sizes.max()))
+        distance = self._distance(line, slope)
         is_zero = np.abs(slope.value) <= CONVICTING * slope.error
         # An output that is itself what rounding left of a zero has such slopes too.
         size = self.probe.magnitude
@@ -93,7 +101,8 @@ class Allowances:
         rounding = np.maximum(rounding, self.probe.relative_noise * self.probe.magnitude[outputs])
         allowed = DISTINCT * rounding
         if self.probe.is_noisy and len(self.probe.point) > 1:
-            allowed = np.maximum(allowed, max(self.nudge, SINGLE_EPSILON) * self._ranges[outputs])
+            inside = max(self.nudge, min(DISTINCT * self.probe.relative_noise, SINGLE_EPSILON))
+            allowed = np.maximum(allowed, inside * self._ranges[outputs])
         return is_flat * allowed / np.minimum(distance, max(line.span, self.probe.sizes.max(), 1))
 
     @functools.cached_property
@@ -104,7 +113,7 @@ class Allowances:
         changes = [self.probe.change(slice(None), times * step) for times in (2, -2)]
         return np.minimum(np.nan_to_num(np.abs(changes)).max(0), max(self.probe.magnitude.max(), 1))
 
-    def _solver_error(self, entry: int, gaps: Vector, most: float) -> float:
+    def _solver_error(self, distance: float, gaps: Vector, most: float) -> float:
         """An iterative solver leaves an error of one size in every entry, large and small.
 
         A slip in a small entry leaves the large ones exact. So the allowance is what most of them show.
@@ -112,7 +121,7 @@ class Allowances:
         if not (gaps <= most).any():
             return 0.0
         error, effect = self._error_in_large_entries
-        return min(most, TREADS * min(error, effect / self.comparer.lengths[entry]))
+        return min(most, TREADS * min(error, DISTINCT * effect / distance))
 
     @functools.cached_property
     def _error_in_large_entries(self) -> tuple[float, float]:
@@ -151,7 +160,9 @@ class Allowances:
             )
             gaps = (np.abs(other - 1) - MARGIN * other_error) * np.abs(claimed)
             grows |= (
-                may_grow & (gaps > DISTINCT * _most_from_a_solver(moved, entry)) & ~np.any(there.slope.width)
+                may_grow
+                & (gaps > DISTINCT * _most_from_a_solver(moved, line.span))
+                & ~np.any(there.slope.width)
             )
         return is_same | grows
 
@@ -167,9 +178,9 @@ class Allowances:
         ]
 
 
-def _most_from_a_solver(comparer: Comparer, entry: int) -> float:
+def _most_from_a_solver(comparer: Comparer, distance: float) -> float:
     sizes, lengths = np.nan_to_num(comparer.claim.sizes, posinf=0), comparer.lengths
-    return SOLVER_ERROR * min(norm(sizes), norm(sizes * lengths) / lengths[entry])
+    return SOLVER_ERROR * min(norm(sizes), norm(sizes * lengths) / distance)
 
 
 def _shares(reading: Reading, outputs: np.ndarray, got: Vector) -> tuple[Vector, Vector]:

@@ -286,7 +286,8 @@ class Claim:
         for half in (first, weights - first):
             part = self.linear.pull(half)[entry]
             measured, error, width = _summed(half, slope.value, slope.error, slope.width + 0 * half)
-            halves.append((np.nan_to_num((abs(part - measured) - width) / error, nan=np.inf), half, part))
+            excess = abs(part - measured) - width
+            halves.append((0 if excess <= 0 else np.nan_to_num(excess / error, nan=np.inf), half, part))
         for strength, half, part in sorted(halves, key=lambda each: -each[0]):
             if strength > 1:
                 yield from self._halving(entry, slope, half, part)
@@ -298,7 +299,7 @@ class Claim:
             if len(ratios) == 1:
                 return (blur := ratios[0] / spans), blur
             # A rounding residue beside other entries stands for a zero, in which no error is relative.
-            residue = thresholds.CLEAN * self.probe.epsilon * min(self.sizes.max(), 1)
+            residue = thresholds.CLEAN * self.probe.epsilon * self._row_sizes[:, None]
             faintest = np.where(np.abs(self.matrix[:, entries]) > residue, ratios, 0).max(0)
             largest = np.fmin.reduce(ratios, 0)
             return largest / spans, np.maximum(faintest, largest) / spans
@@ -310,6 +311,11 @@ class Claim:
         else:
             sizes = self.column_sizes(bound, entries)
         return (blur := self.density**0.5 / (sizes * spans)), blur
+
+    @functools.cached_property
+    def _row_sizes(self) -> Vector:
+        assert self.matrix is not None
+        return np.minimum(np.nan_to_num(np.abs(self.matrix)).max(1), 1)
 
     @functools.cached_property
     def density(self) -> float:

@@ -25,6 +25,7 @@ from adcheck.differences.slopes import Slope
 from adcheck.differences.switches import learn_switch
 from adcheck.differences.thresholds import (
     BEYOND_DOUBT,
+    COARSE,
     CONVICTING,
     DISTINCT,
     FEW,
@@ -35,10 +36,13 @@ from adcheck.differences.thresholds import (
     RESIDUE,
     RESOLVED,
     ROUNDING_OF_VALUE,
+    SIGNIFICANT,
     TREADS,
 )
 from adcheck.differences.vectors import Vector
-from adcheck.precision import smallest_number
+from adcheck.precision import is_double, smallest_number
+
+CANCELS = "the claim's terms cancel here: it changes by as much when the point moves in its last bits"
 
 
 class Outcome(NamedTuple):
@@ -111,6 +115,13 @@ class Court:
         outputs = np.flatnonzero(accused & np.isfinite(got))
         allowed, is_isolated = self.allowances.for_entry(line, reading, outputs, got[outputs], gaps[outputs])
         is_large = gaps[outputs] > allowed
+        if not is_large.any() and (output := self._beyond_excuse(line, slope, gaps, outputs)) is not None:
+            # In float64 the formula is at fault, unless the function is as rough as the claim.
+            is_rough = self.probe.noise[output] > COARSE * self.nudge * self.probe.magnitude[output]
+            if is_rough or not is_double(self.nudge):
+                return Outcome(reading, doubt="cancels")
+            lost = WrongEntry(entry, output, got[output], slope.value[output], slope.error[output], CANCELS)
+            return Outcome(reading, [lost])
         accused[outputs[~is_large]] = False
         outputs, is_steady = outputs[is_large], is_isolated[is_large]
         tested = outputs[~is_steady]
@@ -157,6 +168,19 @@ class Court:
         ]
         doubt: Doubt | None = "unsteady" if self._matters(line, reading, gaps)[unsteady].any() else None
         return Outcome(reading, wrong, np.where(accused, expected, got), doubt)
+
+    def _beyond_excuse(self, line: Line, slope: Slope, gaps: Vector, excused: np.ndarray) -> int | None:
+        """An output with a large error in a slope that matters. No rounding makes that a pass."""
+        sizes = np.abs(slope.value)
+        is_large = (gaps > RESOLVED * sizes) & (sizes > DISTINCT * slope.error) & (slope.width == 0)
+        if not len(outputs := excused[is_large[excused]]):
+            return None
+        output, move = int(outputs[np.argmax(sizes[outputs])]), SIGNIFICANT * self.comparer.moves.max()
+        # An input may be tiny by chance, so it matters if its slope holds until the output has moved so far.
+        step = move / (slope.value[output] * line.span)
+        holds = (1 / 2 < line.change(sign * step)[output] / (sign * move) < 2 for sign in (1, -1))
+        is_within_range = abs(step) * line.span <= max(line.span, self.probe.sizes.max())
+        return output if is_within_range and (abs(step) <= 1 or any(holds)) else None
 
     def _jumps_at_once(self, line: Line, outputs: np.ndarray, got: Vector, gaps: Vector) -> bool:
         """Whether a few floats along the entry change the claim, as when they break a tie."""

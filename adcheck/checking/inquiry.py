@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from adcheck.checking.comparing import Comparer
+from adcheck.checking.conviction import CANCELS
 from adcheck.checking.kinks import count_kinks, find_tangle, points_beside
 from adcheck.checking.ledger import Ledger
 from adcheck.checking.linearity import nonlinearity, varies
@@ -42,7 +43,14 @@ def inquire(
         # One that is only sometimes random may have repeated itself once by chance.
         if probe.saw_roughness and probe.repeat(min(budget.calls // 4, MOST_REPEATS)):
             return inquire(comparer, budget, watcher, entries)
-        if ledger.acquitted and not (ledger.wrong or probe.scatter) and varies(comparer, ledger.acquitted):
+        # A random claim scatters as one does that cancels.
+        scattered = (
+            [each.entry for each in ledger.wrong if each.note == CANCELS]
+            if ledger.wrong
+            else ledger.acquitted
+        )
+        if scattered and not probe.scatter and varies(comparer, scattered):
+            ledger.wrong.clear()
             ledger.nonlinearity = "varies"
         is_defined = set(ledger.doubts.values()) <= {"unsteady"}
         if (

@@ -59,6 +59,7 @@ def in_own_precision(
         is_confirmed = (own.blur <= departure) & (not own.is_stationary or ledger.is_stationary)
         is_far = ~(departure <= max(RESOLVED, FAR_FROM_FORMULA * tolerance.rtol)) & ~is_confirmed
         ledger.doubts = dict.fromkeys(np.flatnonzero(is_far).tolist(), "departs")
+        ledger.doubts |= {entry: doubt for entry, doubt in own.doubts.items() if doubt == "cancels"}
         ledger.departure = float(np.fmin(departure, own.blur)[departs].max(initial=0))
         if drift:
             # The formula then vouches for no more than the two functions have in common.

@@ -38,6 +38,7 @@ class Planner:
     def __init__(self, comparer: Comparer, agenda: Agenda, accuser: Accuser) -> None:
         self.comparer, self.agenda, self.accuser = comparer, agenda, accuser
         self.probe, self.ledger, self.is_gradient = comparer.probe, agenda.ledger, comparer.is_gradient
+        self.gone_alone: set[int] = set()  # the entries that have had the longest steps that suit them
 
     def goal(self, task: Task) -> Goal:
         is_further = task.kind == "further"
@@ -78,7 +79,8 @@ class Planner:
                 is_open &= ~is_owed
 
         # An input that is zero, or small beside the others or beside 1, may range far beyond its length.
-        covered = OTHER_UNITS * self.comparer.lengths[entries] / min(bounds.bluntness, 1)
+        leeway = OTHER_UNITS if bounds.is_exact else DISTINCT  # noise leaves few digits to spare
+        covered = leeway * self.comparer.lengths[entries] / min(bounds.bluntness, 1)
         is_unscaled = (self.probe.sizes[entries] <= RESIDUE) | (covered < self.probe.sizes.max())
         if not self.is_gradient:
             is_open |= (is_unscaled & (not bounds.is_exact)) | (covered < max(self.probe.sizes.max(), 1))
@@ -96,6 +98,13 @@ class Planner:
         for group in (is_open & is_zero, is_open & ~is_zero):
             is_few = self.is_gradient and 2 * np.count_nonzero(group) < len(entries)
             self.agenda.add(Task(entries[group], "further", step * RATIO**2 if is_few else step))
+
+    def give_last_chances(self) -> None:
+        """Where only a few entries are left unresolved, each is worth steps of its own."""
+        faint = self.ledger.faint_blur
+        if len(entries := np.flatnonzero((faint > RESOLVED) & (faint < np.inf))) <= FEW:
+            for entry in set(entries.tolist()) - self.gone_alone - self.ledger.doubts.keys():
+                self.agenda.add(Task(np.array([entry]), "further"))
 
     def _go_further_apart(
         self, task: Task, reading: Reading, bounds: Bounds, is_open: Vector, is_unscaled: Vector

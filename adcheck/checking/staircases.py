@@ -33,7 +33,11 @@ def is_the_slope_of_a_tread(line: Line, slope: Slope, got: Vector, accused: Vect
     if (line.quantum(0, 0) > least)[accused].any():
         return False
     step = float((slope.floor[accused] / gaps).min()) / DISTINCT**2
-    treads = np.array([line.change(sign * step) / (sign * step) for sign in (1, -1)])
+    # The floor may have been learnt far off, where the jumps are higher and the treads wider.
+    steps = np.array([step, -step, step / COARSE, -step / COARSE])
+    treads = np.array(
+        [line.change(each) / each for each in steps[np.abs(steps) >= min(step, COARSE * line.grain)]]
+    )
     return bool((np.abs(treads - got * line.span).min(0)[accused] < RESOLVED * gaps).all())
 
 

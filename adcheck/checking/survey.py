@@ -71,10 +71,14 @@ class Survey:
         """Does one task. If the budget ends it, its entries stay owed."""
         task = self.agenda.tasks.pop()
         (self._examine_entry if len(task.entries) == 1 else self._examine_group)(task)
+        if not (self.agenda.tasks or self.has_convicted):
+            self.planner.give_last_chances()
 
     def _examine_entry(self, task: Task) -> None:
         entry, comparer, doubts = int(task.entries[0]), self.comparer, self.ledger.doubts
         line = comparer.line(task.entries, self.lengths[task.entries], task.first_step)
+        if task.kind == "further":
+            self.planner.gone_alone.add(entry)
         reading = comparer.read(line, self.planner.goal(task))
         if (reading.gap.strength > 1).any():
             reading, wrong, column, doubt = self.court.hear(line, reading)
@@ -123,7 +127,9 @@ class Survey:
             if (
                 slope.is_stuck & ~(slope.error <= NEGLIGIBLE * (self.probe.magnitude + comparer.moves))
             ).any():
-                return self._examine_stuck_group(task._replace(first_step=None))
+                # Far beyond a length, rounding grows with the step, as the misfit at a kink does.
+                retry = self.agenda.add if (task.first_step or 0) > 1 else self._examine_stuck_group
+                return retry(task._replace(first_step=None))
 
         bounds = (
             None if self.accuser.accusations(readings).any() else self._if_one_direction_will_do(task, first)

@@ -33,6 +33,10 @@ _DOUBTS = {
         "the function is a fine staircase in {place}, and whether the claim is right depends on whether its "
         "jumps are meant or are rounding. Give a `reference` without them"
     ),
+    "cancels": (
+        "the claim is over 1% off at {place}, which its own rounding may explain, since its terms cancel "
+        "there. Use a formula that does not cancel, or compute it in float64"
+    ),
     "departs": (
         "the claim is right in float64, but far from that at {place} in the inputs' own precision, which is "
         "too coarse to tell rounding from a fault. Give the function itself as `against`"

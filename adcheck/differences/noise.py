@@ -118,6 +118,7 @@ def learn_noise(window: Window, rough: Vector, is_anchored: Vector) -> bool:
     is_far_up = fit.bend > COARSE * probe.magnitude + DISTINCT * np.abs(fit.slope) * step
     tested = undecided = rough & ~noisy & (is_tiny | ((is_small | is_moderate) & ~is_far_up))
     (on_treads, by_a_jump), spacing = np.zeros((2, len(move)), bool), CLOSE_TWIN * step
+    trend = fit.slope  # between the jumps
     if tested.any():
         # The closest twins whose rise stands out from the rounding.
         closest = DISTINCT**2 * float(
@@ -135,6 +136,7 @@ def learn_noise(window: Window, rough: Vector, is_anchored: Vector) -> bool:
             halves = _rises(window, spacing / 2, floor).sizes
             noisy |= is_steep & (np.abs(2 * halves - rises).max(0) > scatter)
         on_treads |= undecided & is_small & (jumps > 1)
+        trend = np.where(undecided & on_treads, np.median(rises, 0) / spacing, trend)
         undecided = undecided & (jumps == 0) & (scatter <= DISTINCT * floor) & (spacing < WIDEST_TWIN * step)
         spacing = min(spacing * TWIN_GROWTH, WIDEST_TWIN * step)
     if (on_treads & ~noisy).any():
@@ -145,9 +147,8 @@ def learn_noise(window: Window, rough: Vector, is_anchored: Vector) -> bool:
     # From far off, a sharp softmax or a narrow peak looks like one jump, and by chance a wave like treads.
     is_unproved = (by_a_jump & ((move == 0) | ~on_treads)) | (noisy & is_anchored)
     is_unproved &= fit.misfit > COARSE * floor
-    if is_unproved.any() and not _has_a_jump(
-        window, int(np.argmax(np.where(is_unproved, fit.misfit / floor, 0)))
-    ):
+    worst = int(np.argmax(np.where(is_unproved, fit.misfit / floor, 0)))
+    if is_unproved.any() and not _has_a_jump(window, worst, trend[worst]):
         noisy &= ~is_unproved
 
     # An output that barely moves along this line is still rounded like the others that share its quantum.
@@ -171,11 +172,11 @@ def _is_a_count(quantum: Vector, probe: Probe) -> Vector:
     return is_whole & (quantum > ROUNDING_OF_VALUE * magnitude) & (quantum < HALF_EPSILON / 2 * magnitude)
 
 
-def _has_a_jump(window: Window, output: int) -> bool:
+def _has_a_jump(window: Window, output: int, trend: float) -> bool:
     """Whether a rise like the misfit is left, however often the way to the farthest outlier is halved."""
     line, rung, side = window
     stencil, fit = STENCILS[side], line.fit(rung, side)
-    places, trend, least = stencil.places * line.step(rung), fit.slope[output], fit.misfit[output] / DISTINCT
+    places, least = stencil.places * line.step(rung), fit.misfit[output] / DISTINCT
     values = [line.change_at(rung + below, sign)[output] for below, sign in stencil.nodes] - trend * places
     node = int(np.argmax(np.abs(values)))
     (low, behind), (high, ahead) = (0.0, 0.0), (places[node], values[node])

@@ -115,7 +115,7 @@ def _jumps_along(probe: Probe, way: Vector, step: Vector, output: int) -> Vector
 
     grid = np.linspace(*SWITCH_RANGE, SWITCH_SAMPLES + 1)
     for first in np.argsort(-departures(grid)[:, output])[:FEW]:
-        places, at = grid, first
+        places, at, size = grid, first, 0.0
         # Quartering leaves three parts to tell the trend that the fourth departs from.
         for _ in range(HALVINGS // 2):
             found = departures(places := np.linspace(places[at], places[at + 1], 5))
@@ -125,6 +125,8 @@ def _jumps_along(probe: Probe, way: Vector, step: Vector, output: int) -> Vector
             least = DISTINCT * noise + RESOLVED * np.abs(change(places[at]))
             if not (is_distinct := found[at] > least)[output]:
                 break
+            before, size = size, found[at, output]
         else:
-            return found[at] * is_distinct
+            if size > before / 2:  # what a kink leaves shrinks with each quartering
+                return found[at] * is_distinct
     return np.zeros(len(probe.value))

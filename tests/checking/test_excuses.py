@@ -232,3 +232,62 @@ def test_a_tiny_slope_under_the_residue_of_other_outputs_is_not_missing():
     assert {adcheck.check(f, np.linspace(1, 2, 13), vjp=vjp, seed=seed).status for seed in range(6)} == {
         "pass"
     }
+
+
+@pytest.mark.parametrize(("dtype", "small", "status"), [("f8", 2e-7, "fail"), ("f4", 3e-3, "inconclusive")])
+def test_a_claim_that_cancels_does_not_excuse_itself(dtype, small, status):
+    def f(x):
+        return np.sin(x[0]) + np.log1p(x[1]) / x[1]
+
+    def gradient(x):
+        a = x[1]
+        return np.array([np.cos(x[0]), 1 / (a + a * a) - (np.log(1 / a + 1) - np.log(1 / a)) / a**2], x.dtype)
+
+    points = [np.array([0.7, each], dtype) for each in small * np.geomspace(0.1, 1, 30)]
+    statuses = {
+        adcheck.check(f, x, gradient=gradient).status for x in points if abs(gradient(x)[1] + 0.5) > 0.02
+    }
+    assert status in statuses and "pass" not in statuses
+
+
+@pytest.mark.parametrize("leak", [1e-7, 1e-6])
+def test_a_faint_solvers_noise_excuses_no_entry_that_should_be_zero(leak):
+    def f(x):
+        return np.tanh(x) * (1 + 1e-11 * np.random.default_rng(zlib.crc32(x.tobytes())).uniform(-1, 1, 4))
+
+    def jacobian(x):
+        return np.diag(np.cosh(x) ** -2) + leak * np.eye(4, k=3)
+
+    assert adcheck.check(f, np.array([0.3, -0.7, 0.5, 0.9]), jacobian=jacobian).status == "fail"
+
+
+def test_a_kink_further_off_is_no_switch_of_a_solver():
+    units = np.array([2.0**-18, 2.0**-15, 4])
+
+    def jacobian(x):
+        return 2.0**-19 * np.diag(np.where(x > 0, 1, [0, 0, 3e-9]) / units)
+
+    x = np.array([-0.85, 0.32, -0.6]) * units
+    result = adcheck.check(lambda x: 2.0**-19 * (np.maximum(x / units, 0) + 100), x, jacobian=jacobian)
+    assert result.status == "fail"
+
+
+def test_a_leak_into_one_of_many_outputs_that_are_exactly_zero_is_found():
+    x = 2.0**30 * np.where(np.arange(40) % 2, 0.8, -0.8)
+
+    def vjp(x, cotangent):
+        return cotangent * (x > 0) + 1e-3 * cotangent[38] * (np.arange(40) == 9)
+
+    assert adcheck.check(lambda x: np.maximum(x, 0), x, vjp=vjp).status == "fail"
+
+
+def test_a_tiny_input_that_ranges_far_has_no_pull_of_a_start():
+    units, x = np.array([1e-6, 1.0, 1e3, 1.0]), np.array([0.4e-6, 0.9, 7e-6, -0.3])
+
+    def f(x):
+        return float(f"{np.sum(np.sin(x / units)):.9e}")
+
+    def gradient(x):
+        return np.cos(x / units) / units * [1, 1, 1.02, 1]
+
+    assert adcheck.check(f, x, gradient=gradient).status == "fail"

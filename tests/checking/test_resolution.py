@@ -110,3 +110,15 @@ def test_where_nothing_moves_no_allowance_is_made_for_errors_that_cancel():
         lambda x: 1e9 + np.maximum(x, 0).sum(), np.linspace(-2, -1, 50), gradient=np.zeros_like
     ).checks
     assert check.status == "pass" and check.resolution < 1e-5
+
+
+def test_a_small_row_is_no_residue_of_a_large_one():
+    def f(x):
+        far, near = x.astype("f4")
+        return np.array([far + near / 2, 1e-6 * far + 4e-7 * np.sin(near / 4e3)], "f4")
+
+    def jacobian(x):
+        return np.array([[1, 0.5], [1e-6, 1e-10 * np.cos(x[1] / 4e3)]], "f4")
+
+    (check,) = adcheck.check(f, np.array([7e6, 4e3], "f4"), jacobian=jacobian).checks
+    assert check.status == "pass" and check.too_small == 1

@@ -224,3 +224,26 @@ def test_long_steps_do_not_clear_a_tiny_input_while_the_others_bury_it(seed):
         lambda x: (matrix @ x.astype("f4")).astype(x.dtype), x, jacobian=lambda x: claim, seed=seed
     )
     assert cells(result) == [(usual, tiny)]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_column_that_alone_is_unresolved_gets_steps_of_its_own(seed):
+    def jacobian(x):
+        return np.diag(np.cos(x)) + np.array([[0, 0], [4e-4, 0]])
+
+    x = np.array([0.01, 0.9], "f4")
+    assert adcheck.check(lambda x: np.sin(x.astype("f4")), x, jacobian=jacobian, seed=seed).status == "fail"
+
+
+@pytest.mark.parametrize("seed", [11, 20, 28])
+def test_a_small_input_in_large_units_is_measured_over_its_range(seed):
+    rng = np.random.default_rng(seed)
+    units, matrix = 2.0 ** rng.integers(-20, 21, 60), rng.normal(size=(60, 60)) / 8
+    x, slipped, column = rng.normal(size=60), matrix.copy(), np.argsort(units, kind="stable")[-5]
+    x[column], slipped[44, column] = 2e-3, matrix[44, column] + 1.4e-3
+
+    def f(x):
+        return matrix.astype("f4") @ (x.astype("f4") / units.astype("f4"))
+
+    result = adcheck.check(f, (x * units).astype("f4"), jacobian=lambda x: (slipped / units).astype("f4"))
+    assert result.status == "fail"
