@@ -22,6 +22,7 @@ from adcheck.differences.thresholds import (
     RESOLVED,
     SAMPLE,
     SOLVER_ERROR,
+    STEADINESS_SAMPLES,
     TREADS,
 )
 from adcheck.differences.vectors import Vector, norm
@@ -38,9 +39,8 @@ class Allowances:
     ) -> tuple[Vector, Vector]:
         """In each of these outputs; and whether the claim there is off at the point alone."""
         allowed, is_isolated = self.rounding.at(reading, outputs, got, gaps)
-        allowed += self._residue(line, reading.slope)[outputs] + self._lost_in_rounding(
-            line, reading, outputs
-        )
+        allowed += self._residue(line, reading.slope)[outputs]
+        allowed += self._lost_in_rounding(line, reading, outputs, got, gaps > allowed)
         entry = int(line.entries[0])
         allowed += DISTINCT * self.claim.residues[entry]
         # An input that is tiny by chance has been measured far beyond its length.
@@ -78,7 +78,9 @@ class Allowances:
         is_zero |= (size > 0) & (size <= CLEAN * self.nudge * np.minimum(self.comparer.moves, size.max()))
         return is_zero * CLEAN * self.nudge * np.fmin(self.comparer.moves / distance, self.claim.sizes.max())
 
-    def _lost_in_rounding(self, line: Line, reading: Reading, outputs: np.ndarray) -> Vector:
+    def _lost_in_rounding(
+        self, line: Line, reading: Reading, outputs: np.ndarray, got: Vector, is_open: Vector
+    ) -> Vector:
         """An output that has rounded to a constant, as `log(sigmoid(50))` has, shows no noise of its own.
 
         The size of the terms that cancelled shows in how far it moves once it does.
@@ -103,7 +105,20 @@ class Allowances:
         if self.probe.is_noisy and len(self.probe.point) > 1:
             inside = max(self.nudge, min(DISTINCT * self.probe.relative_noise, SINGLE_EPSILON))
             allowed = np.maximum(allowed, inside * self._ranges[outputs])
-        return is_flat * allowed / np.minimum(distance, max(line.span, self.probe.sizes.max(), 1))
+        slopes = is_flat * allowed / np.minimum(distance, max(line.span, self.probe.sizes.max(), 1))
+        for at in np.flatnonzero(is_open & (np.abs(got) <= slopes) & (got != 0))[:SAMPLE]:
+            slopes[at] *= not self._should_have_moved(line, outputs[at], got[at], allowed[at])
+        return slopes
+
+    def _should_have_moved(self, line: Line, output: int, got: float, rounding: float) -> bool:
+        """Whether the output stays put while the claim adds up to far more than that rounding."""
+        entry, distance = int(line.entries[0]), DISTINCT * rounding / abs(got)
+        for move in distance * self.comparer.random_factors(STEADINESS_SAMPLES):
+            point = self.probe.point + move * (np.arange(len(self.probe.point)) == entry)
+            holds = abs(self.comparer.claimed_at(point, entry, np.array([output]))[0] / got - 1) < 1 / 2
+            if not (holds and abs(line.change(move / line.span)[output]) <= rounding):
+                return False
+        return True
 
     @functools.cached_property
     def _ranges(self) -> Vector:

@@ -115,36 +115,11 @@ class Court:
         outputs = np.flatnonzero(accused & np.isfinite(got))
         allowed, is_isolated = self.allowances.for_entry(line, reading, outputs, got[outputs], gaps[outputs])
         is_large = gaps[outputs] > allowed
-        if not is_large.any() and (output := self._beyond_excuse(line, slope, gaps, outputs)) is not None:
-            # In float64 the formula is at fault, unless the function is as rough as the claim.
-            is_rough = self.probe.noise[output] > COARSE * self.nudge * self.probe.magnitude[output]
-            if is_rough or not is_double(self.nudge):
-                return Outcome(reading, doubt="cancels")
-            lost = WrongEntry(entry, output, got[output], slope.value[output], slope.error[output], CANCELS)
-            return Outcome(reading, [lost])
-        accused[outputs[~is_large]] = False
-        outputs, is_steady = outputs[is_large], is_isolated[is_large]
-        tested = outputs[~is_steady]
-        is_steady[~is_steady] = holds_on_both_sides(
-            self.comparer, entry, reading, tested, got[tested], gaps[tested]
-        )
-        claim_jumps = is_isolated[is_large].any() or not is_steady.all()
-        tested = outputs[~is_steady]
-        is_steady[~is_steady] = self.allowances.rounding.breaks_down(reading, tested, gaps[tested])
-        is_kinked, faces = slope.width + np.zeros(len(got)) > 0, Faces(are_many=True)
-        if len(outputs) == np.count_nonzero(accused) > 0 and (
-            claim_jumps or is_kinked.any() or self._jumps_at_once(line, outputs, got[outputs], gaps[outputs])
-        ):
-            faces = search_faces(self.comparer, line, reading, outputs, got)
-            if faces.widened:
-                return Outcome(faces.widened)
-            # At a kink that shows, a claim that jumps describes no hidden feature.
-            is_steady = (is_kinked[outputs] & (not faces.is_a_saddle)) | (is_steady & (not faces.are_many))
-        if not (is_steady.any() or is_kinked.any() or faces.are_many) and len(outputs):
-            worst = int(np.argmax(gaps[outputs] / slope.error[outputs]))
-            is_steady[worst] = holds_on_one_side(
-                self.comparer, line, reading, outputs[worst], got[outputs[worst]]
-            )
+        excused, outputs = outputs[~is_large], outputs[is_large]
+        accused[excused] = False
+        is_steady, faces = self._steady(line, reading, got, gaps, outputs, is_isolated[is_large], accused)
+        if faces.widened:
+            return Outcome(faces.widened)
         unsteady = outputs[~is_steady]
         accused[unsteady] = False
         if accused.any() and is_the_slope_of_a_tread(line, reading.slope, got, accused):
@@ -154,7 +129,15 @@ class Court:
         if on_stairs.any() and not (accused := accused & ~on_stairs).any():
             return Outcome(reading, doubt="staircase")
 
+        if not accused.any():
+            if lost := self._beyond_excuse(line, reading, got, gaps, excused):
+                return lost
+            return Outcome(
+                reading, doubt="unsteady" if self._matters(line, reading, gaps)[unsteady].any() else None
+            )
+
         expected = slope.value + np.clip(np.nan_to_num(got - slope.value), -slope.width, slope.width)
+        is_plain_kink = (slope.width + np.zeros(len(got)) > 0) & (not faces.are_many)
         wrong = [
             WrongEntry(
                 entry,
@@ -162,25 +145,68 @@ class Court:
                 got[output] + 0.0,
                 expected[output] + 0.0,
                 slope.error[output],
-                is_at_a_plain_kink=bool(is_kinked[output]) and not faces.are_many,
+                is_at_a_plain_kink=bool(is_plain_kink[output]),
             )
             for output in sorted(np.flatnonzero(accused).tolist(), key=lambda output: -gaps[output])
         ]
-        doubt: Doubt | None = "unsteady" if self._matters(line, reading, gaps)[unsteady].any() else None
-        return Outcome(reading, wrong, np.where(accused, expected, got), doubt)
+        return Outcome(reading, wrong, np.where(accused, expected, got))
 
-    def _beyond_excuse(self, line: Line, slope: Slope, gaps: Vector, excused: np.ndarray) -> int | None:
-        """An output with a large error in a slope that matters. No rounding makes that a pass."""
+    def _steady(
+        self,
+        line: Line,
+        reading: Reading,
+        got: Vector,
+        gaps: Vector,
+        outputs: np.ndarray,
+        is_isolated: Vector,
+        accused: Vector,
+    ) -> tuple[Vector, Faces]:
+        """In which `outputs` the claim is neither that of a feature below the noise nor of a face nearby."""
+        comparer, slope, is_steady = self.comparer, reading.slope, is_isolated.copy()
+        tested = outputs[~is_steady]
+        is_steady[~is_steady] = holds_on_both_sides(
+            comparer, int(line.entries[0]), reading, tested, got[tested], gaps[tested]
+        )
+        claim_jumps = is_isolated.any() or not is_steady.all()
+        tested = outputs[~is_steady]
+        is_steady[~is_steady] = self.allowances.rounding.breaks_down(reading, tested, gaps[tested])
+        is_kinked, faces = slope.width + np.zeros(len(got)) > 0, Faces(are_many=True)
+        if len(outputs) == np.count_nonzero(accused) > 0 and (
+            claim_jumps or is_kinked.any() or self._jumps_at_once(line, outputs, got[outputs], gaps[outputs])
+        ):
+            faces = search_faces(comparer, line, reading, outputs, got)
+            # At a kink that shows, a claim that jumps describes no hidden feature.
+            is_steady = (is_kinked[outputs] & (not faces.is_a_saddle)) | (is_steady & (not faces.are_many))
+        if not (is_steady.any() or is_kinked.any() or faces.are_many or faces.widened):
+            worst = int(np.argmax(gaps[outputs] / slope.error[outputs]))
+            is_steady[worst] = holds_on_one_side(comparer, line, reading, outputs[worst], got[outputs[worst]])
+        return is_steady, faces
+
+    def _beyond_excuse(
+        self, line: Line, reading: Reading, got: Vector, gaps: Vector, excused: np.ndarray
+    ) -> Outcome | None:
+        """No rounding makes a pass of a large error in a slope that matters."""
+        slope, probe = _per_unit(reading), self.probe
         sizes = np.abs(slope.value)
         is_large = (gaps > RESOLVED * sizes) & (sizes > DISTINCT * slope.error) & (slope.width == 0)
         if not len(outputs := excused[is_large[excused]]):
             return None
-        output, move = int(outputs[np.argmax(sizes[outputs])]), SIGNIFICANT * self.comparer.moves.max()
-        # An input may be tiny by chance, so it matters if its slope holds until the output has moved so far.
-        step = move / (slope.value[output] * line.span)
-        holds = (1 / 2 < line.change(sign * step)[output] / (sign * move) < 2 for sign in (1, -1))
-        is_within_range = abs(step) * line.span <= max(line.span, self.probe.sizes.max())
-        return output if is_within_range and (abs(step) <= 1 or any(holds)) else None
+        output = int(outputs[np.argmax(sizes[outputs])])
+        if not self._is_significant(line, output, reading.slope.value[output]):
+            return None
+        # In float64 the formula is at fault, unless the function is as rough as the claim.
+        if probe.noise[output] > COARSE * self.nudge * probe.magnitude[output] or not is_double(self.nudge):
+            return Outcome(reading, doubt="cancels")
+        numbers = got[output], slope.value[output], slope.error[output]
+        return Outcome(reading, [WrongEntry(int(line.entries[0]), output, *numbers, CANCELS)])
+
+    def _is_significant(self, line: Line, output: int, slope: float) -> bool:
+        """An input may be tiny by chance, so its slope counts for as far as it holds."""
+        move = SIGNIFICANT * self.comparer.moves.max()
+        if abs(step := move / slope) * line.span > max(line.span, self.probe.sizes.max()):
+            return False
+        shares = (line.change(sign * step)[output] / (sign * move) for sign in (1, -1))
+        return abs(step) <= 1 or any(1 / 2 < share < 2 for share in shares)
 
     def _jumps_at_once(self, line: Line, outputs: np.ndarray, got: Vector, gaps: Vector) -> bool:
         """Whether a few floats along the entry change the claim, as when they break a tie."""

@@ -291,3 +291,15 @@ def test_a_tiny_input_that_ranges_far_has_no_pull_of_a_start():
         return np.cos(x / units) / units * [1, 1, 1.02, 1]
 
     assert adcheck.check(f, x, gradient=gradient).status == "fail"
+
+
+def test_a_constant_output_excuses_no_claim_that_would_move_it():
+    units = np.array([2.0**-14, 2.0**14])
+
+    def f(x):
+        return (x.astype("f4") / units.astype("f4") * np.float32([1, 0]) + 100).astype(x.dtype)
+
+    def jacobian(x):
+        return (np.diag([1, 0.1]) / units).astype(x.dtype)
+
+    assert adcheck.check(f, np.float32([0.29, 0] * units), jacobian=jacobian).status == "fail"
