@@ -93,6 +93,7 @@ def _run(problem: Problem, on_check: Observer, backends: Sequence[str], name: st
 
     def observe(scene: Scene) -> None:
         left_out.extend(scene.backend.left_out if scene.backend else ())
+        left_out.extend(scene.first.output.left_out if scene.first else ())
         on_check(scene)
 
     checks: list[Check] = []

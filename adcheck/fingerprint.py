@@ -18,7 +18,9 @@ Names = dict[str, list[str]]
 Bounds = dict[str, tuple[list[Finite], list[Finite]]]
 
 # Raised when more is looked for, so that an empty part tells "there was none" from "nobody looked".
-EDITION = 3
+EDITION = 4
+WITH_AUTHORS = 3  # the first that looked at whose code runs, at overwrites, and only at an object's switches
+WITH_CONTAINERS = 4  # and at the value's containers, and at what a sparse array means
 DOUBLE_RTOL = 1e-6
 
 
@@ -36,6 +38,23 @@ class Checksums(Struct, array_like=True):
     slack: Finite  # how far all of them may move
     lone_slack: Finite  # how far a few may, while the others stay
     noise: Finite
+
+
+class Finding(Struct, array_like=True):
+    """A search's trial that fails. It has one reading of its inputs, and one of the wrong derivative."""
+
+    words: str
+    reason: str
+    inputs: tuple[Finite, Finite] = (0.0, 0.0)
+    claim: tuple[Finite, Finite] = (0.0, 0.0)
+
+
+class Survey(Struct, omit_defaults=True, forbid_unknown_fields=True):
+    """Of a search that went on past its first finding. A trial goes by a digest of its words."""
+
+    failing: dict[str, Finding] = {}
+    undecided: str = ""
+    is_cut_short: bool = False
 
 
 class Fingerprint(Struct, omit_defaults=True, forbid_unknown_fields=True):
@@ -56,6 +75,10 @@ class Fingerprint(Struct, omit_defaults=True, forbid_unknown_fields=True):
     auxiliary: Readings = {}  # those that are marked as not differentiable
     objects: Readings = {}  # the floats inside returned objects that no backend opens
     choices: Readings = {}  # the rest of what those hold, such as an `Enum`'s member
+    sparse: Readings = {}  # the sparse arrays among the outputs, by their entries' places
+    container: str = ""  # what holds the value's arrays, unless it is one
+    options: dict[str, Readings] = {}  # the value under each entry of `options`
+    survey: Survey | None = None  # on a backend's first check, after a search that failed
     misfit: Readings = {}  # a derivative of the wrong shape, as it was returned
     errors: Readings = {}  # of each array of a kernel that is known to fail under `against`
     refused: list[str] = []  # the conditions that went unchecked, since the function raises under them
@@ -79,6 +102,8 @@ class Fingerprint(Struct, omit_defaults=True, forbid_unknown_fields=True):
     claim_overwrites: list[str] = []  # those that a hand-written derivative does
     is_automatic: bool = False  # the derivative that was given as hand-written differentiates something
     raised: list[Identity] = []  # the error that met `expect.raises`
+    # Only in a report: `integers` and `types` with how sparse outputs are stored, as up to edition 3.
+    former: "Fingerprint | None" = None
     # Up to edition 2, in place of `custom`: whether any rule ran, and how many if several.
     is_custom: bool = False
     rules: int = 0

@@ -134,6 +134,15 @@ def unopened(
     ]
 
 
+def returned_functions(leaves: Iterable[tuple[Path, Any]]) -> list[str]:
+    """A note for each, such as a pullback. Nothing says what to call it with."""
+    return [
+        f"not checked, since it is a function: the value{path_text(path)}"
+        for path, leaf in leaves
+        if callable(leaf) and not isinstance(leaf, type)
+    ]
+
+
 def described(leaf: Any) -> str:
     if isinstance(leaf, np.ndarray):
         return f"an array of {'records' if leaf.dtype.names else leaf.dtype}"

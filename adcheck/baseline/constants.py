@@ -13,9 +13,9 @@ from adcheck.backends.base import Backend, parameters_of
 from adcheck.backends.detection import with_real_parameters
 from adcheck.backends.framework import Framework
 from adcheck.baseline.arguments import agree, reading_of
-from adcheck.baseline.state import CODE, MERGED, NAME, PRESENT, Parts, Walk
+from adcheck.baseline.state import CODE, ENTRIES, MERGED, NAME, PRESENT, Parts, Walk
 from adcheck.contents import Label
-from adcheck.fingerprint import Fingerprint, Readings
+from adcheck.fingerprint import WITH_AUTHORS, Fingerprint, Readings
 from adcheck.options import HAND_WRITTEN
 from adcheck.problem import Argument, Problem
 from adcheck_engine.extend import is_differentiable
@@ -135,10 +135,11 @@ def constant_changes(was: Fingerprint, now: Fingerprint, at: str, if_renamed: st
             yield f"the constant `{_shown(replaced)}`{at} has another class or function"
         else:
             hint = if_renamed if labels[0] not in new and labels[0].isidentifier() and added else ""
-            yield f"the constant `{_shown(labels[0])}`{at} is not the recorded one{hint}"
+            shown = _shown(labels[0].removesuffix(ENTRIES))
+            yield f"the constant `{shown}`{at} is not the recorded one{hint}"
     if not changed and was.edition >= _WITH_ITEMS:
         # An older edition read other fields, so it cannot tell which of those are new.
-        is_current = was.edition == now.edition
+        is_current = min(was.edition, now.edition) >= WITH_AUTHORS
         yield from _additions([each for each in added if is_current or not _FIELD.search(each)], was, now, at)
 
 
@@ -150,7 +151,7 @@ def _is_the_same_code(label: str, old: Readings, differing: Collection[str]) -> 
 
 def _may_go(label: str, was: Fingerprint, now: Fingerprint) -> bool:
     """What was not compared may, and so may a field that its class no longer takes."""
-    old, new, is_older = was.constants, now.constants, was.edition < now.edition
+    old, new, is_older = was.constants, now.constants, was.edition < min(now.edition, WITH_AUTHORS)
 
     def remains(holder: str) -> bool:
         return any(_is_in(each, holder) for each in new)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from adcheck.baseline.bounds import narrowed
 from adcheck.baseline.identity import lost
-from adcheck.fingerprint import Fingerprint
+from adcheck.fingerprint import WITH_AUTHORS, Fingerprint
 
 # Whether a singular matrix raises depends on the BLAS, so a search may lose this share of a kind's trials.
 _SHARE = 0.1
@@ -26,11 +26,12 @@ def lost_code(was: Fingerprint, now: Fingerprint) -> Iterator[str]:
         yield f"no longer runs the custom rule of {names}" + (f", but that of {others}" if others else "")
     elif after < before:
         yield f"ran {before} custom rules and runs {after:d}, so fewer are checked"
-    if was.edition == now.edition and was.value and (added := lost(now.trusted, was.trusted)):
+    is_known = min(was.edition, now.edition) >= WITH_AUTHORS
+    if is_known and was.value and (added := lost(now.trusted, was.trusted)):
         names = ", ".join(each.name for each in added)
         yield f"is compared with a plain version that now runs {names}, so a fault there would be in both"
     # One that gave no numbers may have raised before it came to differentiate.
-    if now.is_automatic and was.gradient and not was.is_automatic and was.edition == now.edition:
+    if now.is_automatic and was.gradient and not was.is_automatic and is_known:
         yield "now comes from automatic differentiation, so hand-written code is no longer checked"
 
 

@@ -14,6 +14,14 @@ from adcheck.scenarios.seeding import seed_everything
 from adcheck_engine.structures import leaves
 
 
+def kept_generators() -> ExitStack:
+    """Puts the global ones back, so that a test's later inputs do not depend on what was measured."""
+    stack = ExitStack()
+    stack.callback(random.setstate, random.getstate())
+    stack.callback(np.random.set_state, np.random.get_state())
+    return stack
+
+
 @contextmanager
 def same_draws(backend: Backend, problem: Problem) -> Iterator[None]:
     """Seeds the global generators and those in the arguments. A test that goes on finds them as they were."""
@@ -25,9 +33,7 @@ def same_draws(backend: Backend, problem: Problem) -> Iterator[None]:
         for each in seeders:
             each()
 
-    with ExitStack() as stack:
-        stack.callback(random.setstate, random.getstate())
-        stack.callback(np.random.set_state, np.random.get_state())
+    with kept_generators() as stack:
         # Seeded anew, since how far the check has advanced one depends on the number of its calls.
         for _, leaf in leaves([each.value for each in problem.arguments]):
             if isinstance(leaf, np.random.Generator):

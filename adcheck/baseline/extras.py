@@ -14,6 +14,7 @@ from adcheck.baseline.integers import Integers, integer_readings, integers_among
 from adcheck.baseline.nudging import rounding_noise
 from adcheck.baseline.ordering import Order
 from adcheck.baseline.readings import Precision, readings_of
+from adcheck.baseline.sparse import beside_sparse, folded, is_sparse
 from adcheck.checking.layout import Layout
 from adcheck.checking.subject import FirstOrder
 from adcheck.contents import contents
@@ -21,9 +22,19 @@ from adcheck.differences.vectors import Vector
 from adcheck.fingerprint import Fingerprint, Readings
 from adcheck.problem import Argument
 from adcheck_engine import InvalidTangentError
-from adcheck_engine.structures import leaves, path_name
+from adcheck_engine.structures import is_structure, leaves, path_name
 
 _Named = dict[str, Any]
+
+
+def _sparse_in(value: Any) -> _Named:
+    return {path_name(path): folded(part) for path, part in beside_sparse(value) if is_sparse(part)}
+
+
+def _integers_beside_sparse(value: Any) -> Integers:
+    return integers_among(
+        (path_name(path), part) for path, part in beside_sparse(value) if not is_sparse(part)
+    )
 
 
 class Extras:
@@ -35,11 +46,6 @@ class Extras:
         first, backend = self._first, self._backend
         dtypes = {block.name: block.dtype for block in first.output.layout.blocks}
         found.tuples = self._tuples()
-        if whole := integers_in(first.output.example):
-            dtypes |= {name: each.dtype for name, each in whole.items()}
-            found.integers = self._whole(
-                "integers", whole, earlier, lambda at: integers_in(self._call(at)), unit
-            )
         if isinstance(backend, Framework) and (marked := backend.auxiliary):
 
             def auxiliary(point: Vector) -> _Named:
@@ -49,7 +55,15 @@ class Extras:
 
             found.auxiliary = self._floats("auxiliary", auxiliary)
             dtypes |= {name: np.asarray(each).dtype for name, each in auxiliary(first.inputs.point).items()}
-        found.types = types_of(dtypes)
+        if is_structure(first.output.example) and _sparse_in(first.output.example):
+            found.sparse = self._floats("sparse", lambda at: _sparse_in(self._call(at)))
+            found.former = Fingerprint()
+            Extras(first, self._order.anew())._add_integers(found.former, integers_in, earlier, dtypes, unit)
+            kept = _integers_beside_sparse(first.output.example)
+            earlier = {name: each for name, each in earlier.items() if name in kept}
+            self._add_integers(found, _integers_beside_sparse, earlier, dtypes, unit)
+        else:
+            self._add_integers(found, integers_in, earlier, dtypes, unit)
         if held := self._contents(first.output.example):
 
             def again(point: Vector) -> _Named:
@@ -74,6 +88,20 @@ class Extras:
             return {}
 
         return self._floats("", returned)
+
+    def _add_integers(
+        self,
+        found: Fingerprint,
+        read: Callable[[Any], Integers],
+        earlier: Integers,
+        dtypes: _Named,
+        unit: float,
+    ) -> None:
+        """With the types of all the outputs. `dtypes` are those of the others."""
+        if whole := read(self._first.output.example):
+            dtypes = dtypes | {name: each.dtype for name, each in whole.items()}
+            found.integers = self._whole("integers", whole, earlier, lambda at: read(self._call(at)), unit)
+        found.types = types_of(dtypes)
 
     def _tuples(self) -> list[str]:
         backend, value = self._backend, self._first.output.example

@@ -31,6 +31,14 @@ class Severity(Struct, omit_defaults=True, forbid_unknown_fields=True):
     claims: dict[str, tuple[Finite, Finite, Finite]] = {}  # of those: what is claimed, the truth and a slack
 
 
+class Error(Struct, array_like=True):
+    """What a check ended in."""
+
+    kind: str  # its class, or else the check's reason
+    words: str
+    code: int  # a digest of the user's function and line that it came from
+
+
 class Record(Struct, omit_defaults=True, forbid_unknown_fields=True):
     """One check. A backend that did not run has one with no derivative."""
 
@@ -40,6 +48,7 @@ class Record(Struct, omit_defaults=True, forbid_unknown_fields=True):
     point: int = 0
     stands_in: bool = False  # `--backend` chose this mode in place of the scenario's own
     severity: Severity | None = None
+    error: Error | None = None
     as_above: list[str] = []  # in the file only: the parts of the fingerprint that the line above has too
     fingerprint: Fingerprint | None = None
 

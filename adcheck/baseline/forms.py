@@ -9,7 +9,8 @@ import numpy as np
 
 from adcheck.baseline.arguments import dtype_name
 from adcheck.baseline.ordering import packed, unpacked
-from adcheck.fingerprint import Fingerprint, Names
+from adcheck.baseline.overwriting import SPARSE
+from adcheck.fingerprint import WITH_AUTHORS, WITH_CONTAINERS, Fingerprint, Names
 from adcheck.leaves import unusual_parts
 from adcheck.problem import Problem
 from adcheck_engine.structures import leaves, path_name
@@ -50,6 +51,9 @@ def layout_changes(was: Fingerprint, now: Fingerprint, at: str) -> Iterator[str]
 def output_changes(was: Fingerprint, now: Fingerprint, at: str) -> Iterator[str]:
     if how := _change(was.types, now.types):
         yield f"the type of the value{at} changed: {how}"
+    if was.edition >= WITH_CONTAINERS and was.container != now.container:
+        before, after = (each.container or "an array or number" for each in (was, now))
+        yield f"the value{at} came as {before}, and comes as {after}"
     if was.tuples == now.tuples:
         return
     gone, added = set(was.tuples) - set(now.tuples), set(now.tuples) - set(was.tuples)
@@ -60,7 +64,7 @@ def output_changes(was: Fingerprint, now: Fingerprint, at: str) -> Iterator[str]
 
 def new_overwrites(was: Fingerprint, now: Fingerprint, name: str) -> Iterator[str]:
     """`name` is the derivative's."""
-    if was.edition != now.edition or (was.overwrites, was.claim_overwrites) == (
+    if min(was.edition, now.edition) < WITH_AUTHORS or (was.overwrites, was.claim_overwrites) == (
         now.overwrites,
         now.claim_overwrites,
     ):
@@ -70,6 +74,7 @@ def new_overwrites(was: Fingerprint, now: Fingerprint, name: str) -> Iterator[st
         ("the function", was.value, was.overwrites, now.overwrites),
         (name, was.returned, was.claim_overwrites, now.claim_overwrites),
     ):
+        after = [each for each in after if each != SPARSE or was.edition >= WITH_CONTAINERS]
         if has_run and (added := Counter(after) - Counter(before)):
             yield f"{who} now overwrites {' and '.join(added)}"
 

@@ -5,6 +5,7 @@ budget, and it shows whether the numbers are the same from run to run.
 """
 
 import copy
+import time
 import warnings
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
@@ -19,9 +20,11 @@ from adcheck.baseline.arguments import are_repeated, input_readings
 from adcheck.baseline.authorship import Watch, engine_rules, identities
 from adcheck.baseline.bounds import bounds_of
 from adcheck.baseline.constants import Constants, without
+from adcheck.baseline.containers import container_of
 from adcheck.baseline.derivatives import Derivatives
-from adcheck.baseline.draws import same_draws
+from adcheck.baseline.draws import kept_generators, same_draws
 from adcheck.baseline.extras import Extras
+from adcheck.baseline.findings import survey_of
 from adcheck.baseline.forms import layouts_of
 from adcheck.baseline.integers import Integers, integers_in
 from adcheck.baseline.ordering import Order, unpacked
@@ -31,6 +34,7 @@ from adcheck.baseline.raising import error_identity
 from adcheck.baseline.readings import rounded
 from adcheck.baseline.recorded import Recorded
 from adcheck.baseline.records import PASSING
+from adcheck.baseline.settings import values_by_option
 from adcheck.baseline.values import Unrepeatable, Value, value_of
 from adcheck.checking.layout import Layout
 from adcheck.checking.scene import Scene
@@ -43,9 +47,11 @@ from adcheck.results import Check
 from adcheck_engine.structures import leaves, path_name
 
 _UNREPEATABLE = "it differs from run to run; seed its random generators"
+_CUT_SHORT = "a baseline cannot watch the search past its failure; raise `timeout` or `search: {seconds}`"
 # A large derivative that no baseline has whole is taken so if that takes this long at most. Its noise needs
 # it several times over.
 _MOST_SECONDS, _MOST_TIMES = 3.0, 10
+_SHARE_TO_SEARCH = 0.6  # of the time, for all the searches that go on past a finding
 # A derivative that fails for one of these still has numbers.
 _BREACHES = ("broken condition", "broken contract", "broken promise")
 _MISFIT = "invalid tangent"
@@ -61,6 +67,7 @@ class _Seen(NamedTuple):
     refusals: Sequence[tuple[str, str]]
     rules: Sequence[CustomRule]
     raised: list[Identity]
+    check: Check  # before a search's finding or a mark took its place
 
 
 class Witness:
@@ -72,9 +79,12 @@ class Witness:
         self._seen: dict[tuple[str, str, int], _Seen] = {}
         self._measured: list[Check] = []
         self._restless: set[str] = set()
+        self._functions: set[str] = set()  # the notes on those that were returned
+        self._failed_searches: set[tuple[str, int]] = set()  # by backend and point
 
     def __call__(self, scene: Scene) -> None:
         check, key = scene.check, _key(scene.check)
+        self._functions.update(scene.first.output.left_out if scene.first else ())
         # A later scene, or that of a search's finding, is of other inputs.
         if scene.backend is None or key in self._seen or check.trigger:
             return
@@ -86,11 +96,17 @@ class Witness:
             scene.backend.refusals(),
             scene.backend.custom_code(),
             [error_identity(scene.error)] if scene.error and scene.problem.expect.raises else [],
+            check,
         )
+
+    def count(self, left_out: Sequence[str]) -> int:
+        """Less the returned functions, which older records do not count. A new one shows in `container`."""
+        return sum(note not in self._functions for note in left_out)
 
     def groups(self, checks: Sequence[Check]) -> list[list[Check]]:
         """The checks that can be measured. The built-in modes see the same function, so they go together."""
         groups: dict[str, list[Check]] = {}
+        self._failed_searches = {(check.backend, check.point) for check in checks if check.trigger}
         for check in checks:
             if _key(check) in self._seen:
                 groups.setdefault(_group(check.backend), []).append(check)
@@ -120,10 +136,29 @@ class Witness:
                     constants = Constants(problem, backend)
                     _Point(problem, backend, order, is_random).measure(checks, seen, seconds, constants)
                     self._leave_out(constants.restless(), checks)
+                if problem.search:
+                    with kept_generators():
+                        self._add_other_points(problem, checks)
             except Unrepeatable:
                 give_up(checks, _UNREPEATABLE)
             except Exception as error:
                 give_up(checks, f"measuring it ended in {type(error).__name__}")
+
+    def _add_other_points(self, problem: Problem, checks: Sequence[Check]) -> None:
+        """On each backend's first check."""
+        values: dict[str, Readings] | None = None
+        for backend, check in {each.backend: each for each in reversed(checks)}.items():
+            if (found := check.fingerprint) is None:
+                continue
+            if problem.options and found.value and not problem.point:
+                values = values_by_option(problem, backend, found.names) if values is None else values
+                found.options = values
+            if (backend, problem.point) in self._failed_searches:
+                given = [self._seen[_key(each)].check for each in checks if each.backend == backend]
+                seconds = _SHARE_TO_SEARCH * self._timeout / len(self._failed_searches)
+                found.survey, found.trials = survey_of(problem, given, time.monotonic() + seconds)
+                if found.survey.is_cut_short:
+                    check.notes = [*check.notes, _CUT_SHORT]
 
     def _leave_out(self, restless: set[str], checks: Sequence[Check]) -> None:
         """From every backend's fingerprint, since only one of them may call what changes a field."""
@@ -219,13 +254,14 @@ class _Point:
             found.raised = own.raised if check.reason == "raised as expected" else []
             fingerprints.append(replace(found, refused=self._refused(own.refusals)))
         readings, bounds = constants.readings(), self._bounds()
-        overwrites = self._overwrites(called) if called else []
+        overwrites, container = self._one_call(called) if called else ([], "")
         for check, found in zip(checks, fingerprints, strict=True):
             check.fingerprint = replace(
                 found,
                 constants=readings,
                 bounds=bounds,
                 overwrites=overwrites,
+                container=container,
                 names=self._order.names,
                 trials=check.searched.taken if check.searched else {},
             )
@@ -254,11 +290,15 @@ class _Point:
             for each in self._backend.inputs
         ]
 
-    def _overwrites(self, first: FirstOrder) -> list[str]:
+    def _one_call(self, first: FirstOrder) -> tuple[list[str], str]:
+        """What it overwrites, and what holds its value."""
         try:
-            return sorted(overwritten_by_function(first, self._places()))
+            overwritten, returned = overwritten_by_function(first, self._places())
+            if isinstance(self._problem.gradient, str) or isinstance(self._problem.jacobian, str):
+                returned = returned[0]  # the derivative that comes with it has a form of its own
+            return sorted(overwritten), container_of(returned)
         except Exception:  # NumPy has no form for some of a framework's arrays
-            return []
+            return [], ""
 
     def _bounds(self) -> Bounds:
         if not self._problem.search:

@@ -10,14 +10,17 @@ from adcheck.baseline.bounds import narrowed
 from adcheck.baseline.constants import constant_changes
 from adcheck.baseline.coverage import lost_code, lost_coverage
 from adcheck.baseline.file import Record, Severity
+from adcheck.baseline.findings import finding_changes, reports_another_finding
 from adcheck.baseline.forms import layout_changes, new_overwrites, output_changes
 from adcheck.baseline.identity import lost
 from adcheck.baseline.integers import integer_difference
 from adcheck.baseline.jacobians import checksums_differ, drift
 from adcheck.baseline.ordering import are_in_order, relabelled
+from adcheck.baseline.raising import error_change
 from adcheck.baseline.readings import difference
 from adcheck.baseline.records import FAILING, PASSING
-from adcheck.fingerprint import Fingerprint, Readings
+from adcheck.baseline.settings import option_moves
+from adcheck.fingerprint import WITH_CONTAINERS, Fingerprint, Readings, Survey
 from adcheck.options import SECOND_ORDER
 
 # A known failure's error must grow this many times, and a count that is not exact must double and gain
@@ -36,6 +39,7 @@ _PARTS = (
     "zeros",
     "raised",
     "outside",
+    "survey",
 )
 _EXPECTATIONS = ("unexpected value", "rule did not run", "did not raise")
 
@@ -44,6 +48,8 @@ def moves(old: Record, new: Record, if_renamed: str = "") -> Iterator[str]:
     """`if_renamed` is a hint for an argument that may differ only because it has another name."""
     at = f" at point {new.point}" if new.point else ""
     name, was, now = f"the {new.derivative}{at}", old.fingerprint, new.fingerprint
+    if old.error and new.error and old.backend == new.backend and (how := error_change(old.error, new.error)):
+        yield f"the known error{at} is another one: {how}"
     if was is None:
         return
     if now is None or (was.value and not now.value):
@@ -54,6 +60,8 @@ def moves(old: Record, new: Record, if_renamed: str = "") -> Iterator[str]:
         hint = if_renamed if was.inputs.keys() == now.inputs.keys() else ""
         yield f"the inputs{at} are not the recorded ones, so its numbers cannot be compared{hint}"
         return
+    if now.former and was.edition < WITH_CONTAINERS:
+        now = replace(now, integers=now.former.integers, types=now.former.types)
     if was.constants != now.constants:
         yield from dict.fromkeys(constant_changes(was, now, at, if_renamed))
     if was.edition:
@@ -91,6 +99,12 @@ def moves(old: Record, new: Record, if_renamed: str = "") -> Iterator[str]:
         yield from _other_outputs(was, now, at)
     if was.value and was.edition:
         yield from output_changes(was, now, at)
+    yield from option_moves(was, now)
+    if was.survey and old.backend == new.backend:
+        if now.survey:
+            yield from finding_changes(was.survey, now.survey)
+        elif new.status in FAILING and old.status in FAILING:
+            yield f"{name} failed only in a search, and now fails at the given point"
     if how := _worsening(old, new):
         yield f"the known failure of {name} got worse: {how}"
     if was.raised and now.raised and lost(was.raised, now.raised):
@@ -99,7 +113,7 @@ def moves(old: Record, new: Record, if_renamed: str = "") -> Iterator[str]:
     # A known failure is not mended by leaving its code out.
     if old.backend == new.backend and new.status in PASSING:
         yield from (f"{name} {how}" for how in lost_code(was, now))
-    if old.backend == new.backend and both_pass:
+    if old.backend == new.backend and (both_pass or was.survey):
         yield from (f"{name} {how}" for how in lost_coverage(was, now))
     # Format 1, which has no inputs, has no count either.
     if (
@@ -118,6 +132,9 @@ def gained(old: Record, new: Record) -> bool:
         return True
     return (
         now.rtol < was.rtol
+        or bool(new.error and not old.error)
+        or (now.container, now.options.keys()) != (was.container, was.options.keys())
+        or bool(was.survey and now.survey and _is_further(was.survey, now.survey))
         or now.edition > was.edition
         or len(now.custom) > len(was.custom)
         or now.is_automatic < was.is_automatic
@@ -131,6 +148,13 @@ def gained(old: Record, new: Record) -> bool:
         or (now.tuples, now.types, now.layouts) != (was.tuples, was.types, was.layouts)
         or bool(_worsening(new, old))
         or bool(old.severity and new.severity and _has_improved(old.severity, new.severity))
+    )
+
+
+def _is_further(was: Survey, now: Survey) -> bool:
+    """A trial that was mended is recorded, so that its return is seen."""
+    return now.is_cut_short < was.is_cut_short or not (
+        now.is_cut_short or was.failing.keys() <= now.failing.keys()
     )
 
 
@@ -167,6 +191,7 @@ def _other_outputs(was: Fingerprint, now: Fingerprint, at: str) -> Iterator[str]
             f"the outputs{at} that are marked as not differentiable moved",
         ),
         (was.choices, now.choices, integer_difference, f"a returned object{at} changed"),
+        (was.sparse, now.sparse if was.sparse else {}, floats, f"a sparse output{at} moved"),
         (was.objects, now.objects, floats, f"a returned object{at} changed"),
     ):
         if (before or was.edition) and (how := compare(before, after)):
@@ -203,6 +228,8 @@ def _move_of_a_failure(old: Record, new: Record) -> str:
         new.backend == "forward"
     ):
         return ""
+    if was.survey:  # the given point passed, and the wrong entries are another's
+        return _derivative_move(was, now, new.derivative)
     if was.misfit:
         return difference(was.misfit, now.misfit, is_half=was.is_half)
     for label, (number, slack) in was.errors.items():
@@ -270,6 +297,8 @@ def _whole(found: Fingerprint, derivative: str) -> Readings:
 def _worsening(old: Record, new: Record) -> str:
     was, now = old.severity, new.severity
     if not (was and now and old.fingerprint and new.fingerprint):
+        return ""
+    if reports_another_finding(old.fingerprint, new.fingerprint):
         return ""
     if was.reason != now.reason:
         return f"it failed for `{was.reason}`, and now for `{now.reason}`"

@@ -19,6 +19,9 @@ class Order:
         self._recorded = recorded
         self.names: Names = {}  # as they have been laid out
 
+    def anew(self) -> "Order":
+        return Order(self._recorded)
+
     def of(self, kind: str, names: Sequence[str]) -> list[str]:
         """The same names, in the order to take them in."""
         if len(names) < 2:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from adcheck.backends import registry
 from adcheck.baseline.file import Record, Severity
+from adcheck.baseline.raising import error_of
 from adcheck.baseline.readings import rounded
 from adcheck.results import Check, Mismatch, Result
 
@@ -23,6 +24,7 @@ def records_of(result: Result) -> list[Record]:
             check.derivative,
             check.point,
             severity=_severity(check) if check.status in FAILING and check.fingerprint else None,
+            error=error_of(check),
             fingerprint=check.fingerprint,
         )
         for check in result.checks

@@ -26,7 +26,7 @@ def measured_scenario(scenario: Scenario, run: Callable[[Observer], Result], rec
         name_the_culprit(scene)
 
     result = run(observe)
-    result.terms = terms_of(scenario, len(result.left_out))
+    result.terms = terms_of(scenario, witness.count(result.left_out))
     deadline = time.monotonic() + scenario.timeout
     for group in witness.groups(result.checks):
         done = 0  # points
@@ -60,7 +60,7 @@ def measured_call(check: Callable[[], Result], recorded: Recorded) -> Result:
         result = check()
     finally:
         api.observer.reset(token)
-    result.terms = terms_of(problems[0], len(result.left_out)) if problems else {}
+    result.terms = terms_of(problems[0], witness.count(result.left_out)) if problems else {}
     named = [each.backend.partition(" ")[0] for each in result.not_checked]
     result.backends = list(
         dict.fromkeys([*(each.backend for each in result.checks), *filter(registry.find, named)])

@@ -23,10 +23,12 @@ from adcheck.backends.base import Backend, parameters_of
 from adcheck.backends.framework import Framework
 from adcheck.baseline.identity import digest_of
 from adcheck.baseline.readings import LISTED
+from adcheck.baseline.sparse import folded, is_sparse
 from adcheck.contents import Label
 from adcheck_engine.structures import children, has_fields
 
 NAME, CODE = ".__name__", ".__code__"  # end the labels that a class or function is known by
+ENTRIES = ".__entries__"  # ends that of a sparse array's
 MERGED = ".*"  # ends that of objects in a container that is read as one
 # Stands for a part that is not compared, so that a change to or from one that is, such as `None`, shows.
 PRESENT = np.array(Label.of("<present>"))
@@ -79,6 +81,8 @@ class Walk:
                 yield from self._items(
                     label, [value.func, *value.args, value.keywords], depth, is_data=is_data
                 )
+            if is_data and is_sparse(value):
+                yield label + ENTRIES, folded(value)
             yield from self._fields(label, value, depth)
         elif not is_data and not (
             isinstance(value, int | np.integer | np.bool_ | None) and not _may_vary(value)
@@ -112,7 +116,11 @@ class Walk:
             if are_listed and (type(key) is int or _is_a_name(key)):
                 yield from found
             else:
-                merged += [("." in at[len(place) :], array) for at, array in found if not at.endswith(CODE)]
+                for at, array in found:
+                    if at.endswith(ENTRIES):
+                        yield label + ENTRIES, array
+                    elif not at.endswith(CODE):
+                        merged.append(("." in at[len(place) :], array))
         suffix = MERGED if any(is_a_field for is_a_field, _ in merged) else ""
         yield from ((label + suffix, array) for _, array in merged)
 

@@ -34,9 +34,11 @@ def updated_entry(result: Result, entry: Entry | None, run_by: str = "") -> Entr
 
 
 def _portable(record: Record) -> Record:
-    if not (record.fingerprint and record.fingerprint.is_slow):
+    found = record.fingerprint
+    if not (found and (found.is_slow or found.former)):
         return record
-    return replace(record, fingerprint=replace(record.fingerprint, matrix={}, is_slow=False))
+    matrix = {} if found.is_slow else found.matrix
+    return replace(record, fingerprint=replace(found, matrix=matrix, is_slow=False, former=None))
 
 
 def _merged(result: Result, entry: Entry, fresh: list[Record]) -> list[Record]:
@@ -81,7 +83,12 @@ def _labels(found: Fingerprint) -> tuple[object, ...]:
 
 def _steadied(new: Record, old: Record | None) -> Record:
     """Numbers that still match stay as they are, so that neither a diff nor a drift builds up."""
-    if old is None or old.status != new.status or any(moves(old, new)) or gained(old, new):
+    if (
+        old is None
+        or (old.status, old.error) != (new.status, new.error)
+        or any(moves(old, new))
+        or gained(old, new)
+    ):
         return new
     was, now = old.fingerprint, new.fingerprint
     is_outdated = was and now and (now.rtol > was.rtol or _labels(now) != _labels(was))

@@ -11,7 +11,7 @@ from adcheck.checking.claim import LinearMap
 from adcheck.checking.layout import Layout
 from adcheck.contents import contents
 from adcheck.differences.vectors import Vector
-from adcheck.leaves import is_subclassed, mask_of, refuse_wrapped_units, unit_of, unopened
+from adcheck.leaves import is_subclassed, mask_of, refuse_wrapped_units, returned_functions, unit_of, unopened
 from adcheck.problem import Argument, InvalidProblem
 from adcheck_engine import InvalidTangentError
 from adcheck_engine.extend import float_leaves, is_differentiable
@@ -67,6 +67,8 @@ class Output:
         self.notes = unopened(
             "the value", (each for each in found if not is_differentiable(each[1])), contents
         )
+        self.left_out = returned_functions(found)
+        self.notes += self.left_out
         if masked := sum(block.base.size - block.entries for block in self.layout.blocks):
             self.notes.append(f"left out {masked:,} of the outputs, which are masked")
         if not self.paths:

@@ -150,6 +150,8 @@ class _Run:
             send(step)
             if scene.backend:
                 self._left_out |= dict.fromkeys(scene.backend.left_out)
+            if scene.first:
+                self._left_out |= dict.fromkeys(scene.first.output.left_out)
             self._observer(scene)
             if scene.check.message != message:
                 send(step)

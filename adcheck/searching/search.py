@@ -4,7 +4,7 @@ import math
 import time
 import warnings
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 from msgspec.structs import replace
@@ -56,6 +56,25 @@ def search(
     return list(by_derivative.values())
 
 
+def search_to_the_end(
+    problem: Problem,
+    checks: Sequence[Check],
+    on_outcome: Callable[[str, str, Check | None, Problem | None], None],
+    deadline: float,
+) -> tuple[dict[str, int], bool]:
+    """The same trials, past any that fail. Gives `Searched.taken`, and whether time ran out.
+
+    `on_outcome` gets each one's words and status, and its check and problem if it failed.
+    """
+    run = _Search(problem, checks, lambda words: None, deadline)
+    try:
+        for trial, outcome in run.outcomes():
+            on_outcome(words_of(trial), outcome.status, outcome.check, outcome.problem)
+    except OutOfTime:
+        return run.taken, True
+    return run.taken, False
+
+
 class _Search:
     def __init__(
         self, problem: Problem, checks: Sequence[Check], on_trial: Callable[[str], None], deadline: float
@@ -69,25 +88,33 @@ class _Search:
         seconds = keys.seconds or (math.inf if keys.trials else limits.SECONDS)
         self._trials.deadline = min(deadline, time.monotonic() + seconds)
         self._plan = Plan(space, self._trials, keys)
+        self._taken: Counter[str] = Counter()
+
+    @property
+    def taken(self) -> dict[str, int]:
+        return dict(sorted(self._taken.items())) if self._plan.has_begun_pairs else {}
+
+    def outcomes(self) -> Iterator[tuple[Trial, Outcome]]:
+        for trial in self._plan:
+            outcome = self._trials.run(trial)
+            if outcome.status != "void" and not self._plan.has_begun_pairs:
+                self._taken["refused" if outcome.status == "refused" else trial[0].kind] += 1
+            # A fault near the noise of half precision may show along a longer axis.
+            if outcome.status == "pass" or (outcome.status == "undecided" and trial[0].subject == "half"):
+                self._plan.passed.append(trial)
+            yield trial, outcome
 
     def run(self, passed: Check, observer: Observer) -> Check | None:
         """Notes on `passed` what was tried, if nothing is found."""
         searched = Searched(left_out=self._plan.notes)
         kinds: Counter[str] = Counter()
-        taken: Counter[str] = Counter()
         unsupported: dict[str, str] = {}  # the first example of each way
         try:
-            for trial in self._plan:
-                outcome = self._trials.run(trial)
+            for trial, outcome in self.outcomes():
                 if outcome.status == "fail":
                     return self._reported(trial, outcome, observer)
-                if outcome.status != "void" and not self._plan.has_begun_pairs:
-                    taken["refused" if outcome.status == "refused" else trial[0].kind] += 1
                 if outcome.status == "pass":
-                    self._plan.passed.append(trial)
                     kinds[_kind_of(trial)] += 1
-                elif outcome.status == "undecided" and trial[0].subject == "half":
-                    self._plan.passed.append(trial)  # a fault near the noise may show along a longer axis
                 elif len(trial) == 1 and trial[0].kind == "option" and trial[0].is_supported:
                     why = outcome.why or "its check was inconclusive"
                     searched.left_out.append(f"the search did not check {words_of(trial)}, since {why}")
@@ -109,7 +136,7 @@ class _Search:
         ]
         if not kinds:
             searched.left_out.append("no trial of the search could be decided")
-        searched.taken = dict(sorted(taken.items())) if self._plan.has_begun_pairs else {}
+        searched.taken = self.taken
         searched.passed, passed.searched = dict(kinds), searched
         return None
 
