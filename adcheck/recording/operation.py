@@ -59,15 +59,25 @@ class Operation(NamedTuple):
         takes_numpy = all(
             isinstance(each, np.ndarray | np.generic | float | complex) for each in inputs.values()
         )
+        # An option that is left at `None` is known only by its name.
+        named = self._replace(differentiated=[True] * len(self.differentiated)).inputs()
+        options = {at: name for at, (name, leaf) in enumerate(named.items()) if leaf is None}
         is_constant = [
-            not flag
-            and (type(leaf) in (int, float, range, slice) or hasattr(leaf, "dtype") or callable(leaf))
-            and (takes_numpy or not isinstance(leaf, np.ndarray | np.generic))
-            for leaf, flag in zip(found, flags, strict=True)
+            at in options
+            or (
+                not flag
+                and (type(leaf) in (int, float, range, slice) or hasattr(leaf, "dtype") or callable(leaf))
+                and (takes_numpy or not isinstance(leaf, np.ndarray | np.generic))
+            )
+            for at, (leaf, flag) in enumerate(zip(found, flags, strict=True))
         ]
         names = iter(inputs)
         arguments = [
-            Argument(name=next(names) if flag else f"constant {at}", value=leaf, differentiated=flag)
+            Argument(
+                name=next(names) if flag else options.get(at, f"constant {at}"),
+                value=leaf,
+                differentiated=flag,
+            )
             for at, (leaf, flag) in enumerate(zip(found, flags, strict=True))
             if flag or is_constant[at]
         ]

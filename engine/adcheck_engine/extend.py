@@ -7,6 +7,7 @@ Setting up
     `installed_path` tells whether a file is an installed package's.
     `registry` holds the custom rules in force, and `remembered` shows generated code to `source` mode.
     `definition_of` gives a function's syntax tree, or raises `Untransformable` if its source is gone.
+    `module_of` gives that of its whole module.
     `supported_functions` lists what has a built-in rule.
 Derivatives as linear maps
     `Trace`, `linearized` and `compiled_vjp` work on one array (or None, for zero) for each of `float_leaves`.
@@ -55,7 +56,7 @@ from .transforms import dense_tangent, given_tangents, linearized
 if TYPE_CHECKING:
     from .compiled import compiled_vjp
     from .source import adjoint_listing
-    from .source.finding import Untransformable, definition_of
+    from .source.finding import Untransformable, definition_of, module_of
 
 __all__ = [
     "ITEM",
@@ -87,6 +88,7 @@ __all__ = [
     "is_differentiable",
     "is_infrastructure",
     "linearized",
+    "module_of",
     "name_of",
     "nested_code",
     "original_of",
@@ -110,6 +112,7 @@ _LAZY = {
     "compiled_vjp": ".compiled",
     "adjoint_listing": ".source",
     "definition_of": ".source.finding",
+    "module_of": ".source.finding",
     "Untransformable": ".source.finding",
 }
 

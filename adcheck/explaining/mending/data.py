@@ -3,7 +3,7 @@
 import functools
 import itertools
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from adcheck.differences.vectors import Vector
 from adcheck.explaining.mending.details import Detail
@@ -75,17 +75,16 @@ class Data:
         taken_from = re.compile(rf"(?<![\w.]){re.escape(name.strip('`'))}(\[['\"]|\.get)")
         return name in self._settled or any(taken_from.search(each.what) for each in self.variations)
 
-    def twin(self, *claims: Reading) -> str:
-        """The name of data that all `claims` read and the function does not, such as `XT` beside `X`.
+    def twins(self, *claims: Reading) -> Iterator[tuple[str, Variation]]:
+        """Data that all `claims` read and the function does not, such as `XT` beside `X`, by name.
 
         It may have been made from the function's, so that a right derivative fails when only that is varied.
         """
-        read = (
-            name
+        return (
+            (name, variation)
             for name, variation in itertools.islice(self._ignored, _MOST_VARIED)
             if all(_differ(each, variation, self._base) for each in claims)
         )
-        return next(read, "")
 
 
 def _differ(read: Reading, one: Variation, other: Variation) -> bool:

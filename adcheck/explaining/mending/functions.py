@@ -264,6 +264,15 @@ class Candidate(NamedTuple):
         return all(_operands(each.old) == _operands(each.new) for each in self.changes)
 
     @property
+    def only_rearranges(self) -> bool:
+        """Then it cannot stand in for any data."""
+        return self.keeps_its_operands and not self.changes_a_number
+
+    @property
+    def new_operands(self) -> set[str]:
+        return {name for each in self.changes for name in _operands(each.new) - _operands(each.old)}
+
+    @property
     def only_turns_a_sign(self) -> bool:
         return all(_without_signs(each.old) == _without_signs(each.new) for each in self.changes)
 

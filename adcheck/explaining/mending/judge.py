@@ -4,6 +4,7 @@ import contextlib
 import functools
 import itertools
 import math
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from fractions import Fraction
 from typing import Any
@@ -25,9 +26,12 @@ from adcheck.explaining.mending.details import details
 from adcheck.explaining.mending.functions import Candidate
 from adcheck.explaining.mending.gates import Gates, Side
 from adcheck.explaining.mending.literals import retyped
+from adcheck.explaining.mending.options import other_kinds
 from adcheck.explaining.mending.readings import Readings
 from adcheck.explaining.mending.sandbox import Codes, Sandbox, is_close
+from adcheck.explaining.mending.state import is_installed
 from adcheck.explaining.mending.target import Target
+from adcheck.explaining.mending.unrun import unrun
 from adcheck.explaining.mending.variations import (
     Setters,
     Variation,
@@ -75,6 +79,8 @@ class Judge:
             replace(problem, expect=ExpectKeys()), lambda each: self._is_defined(Variation(each))
         )
 
+        self.varier_of_inputs = Varier(self.varier.problem, self.varier.runs, moves_constants=False)
+
     def _call(self, variation: Variation) -> Vector | None:
         """The value of the unedited function."""
 
@@ -99,13 +105,19 @@ class Judge:
 
     @functools.cached_property
     def variations(self) -> list[Variation]:
-        varier = self.varier
+        return self._variations_by(self.varier)
+
+    @functools.cached_property
+    def _with_the_given_constants(self) -> list[Variation]:
+        return self._variations_by(self.varier_of_inputs)
+
+    def _variations_by(self, varier: Varier) -> list[Variation]:
         points = [each for reach in self._reaches if (each := varier.point(reach))]
         others = [
             *itertools.islice(varier.sizes(), _MOST_SIZES),
             *itertools.islice(varier.counts(), _MOST_COUNTS),
             *itertools.islice(varier.orders(), _MOST_COUNTS),
-            *itertools.islice(varier.far(), _MOST_COUNTS),
+            *itertools.islice(varier.far(), _MOST_COUNTS * varier.moves_constants),
         ]
         return [
             *map(Variation, (*points[:1], *others, *points[1:])),
@@ -162,6 +174,11 @@ class Judge:
             for each, side in self._branches.beyond([self._given, *self.variations], self._is_defined)
         ]
 
+    def unrun(self, edit: Candidate) -> list[str]:
+        edited = {each.function for each in edit.changes}
+        functions = [each for each in self.sandbox.functions if each in edited or not is_installed(each.code)]
+        return unrun(self.sandbox, functions, [self._given, *self.variations, *self.extensions], self._claim)
+
     def untried(self, codes: Codes) -> list[Side]:
         """The branches in which the edit got no verdict."""
         undecided = [side for each, side in self._far_points if self._passes(each, codes) is None]
@@ -201,13 +218,37 @@ class Judge:
             each for each, passes in verdicts if passes is False or (not passes and each.data == "opaque")
         ]
 
+    def _sealed_claim(self, codes: Codes, variation: Variation) -> Vector | None:
+        return self.sandbox.run(lambda: self._claim(variation), codes, is_sealed=True)
+
+    def _twins(self, codes: Codes) -> Iterator[tuple[str, Variation]]:
+        return self._data.twins(*(functools.partial(self._sealed_claim, each) for each in ({}, codes)))
+
     def twin(self, codes: Codes) -> str:
         """Data that the derivative reads, both with the edit and without, and the function does not."""
+        return next((name for name, _ in self._twins(codes)), "")
 
-        def claim(codes: Codes, variation: Variation) -> Vector | None:
-            return self.sandbox.run(lambda: self._claim(variation), codes, is_sealed=True)
+    def suits_a_stale_twin(self, edit: Candidate, codes: Codes, best: Candidate | None) -> bool:
+        """Whether it brings in data to make up for a twin, which the variations leave as it was.
 
-        return self._data.twin(*(functools.partial(claim, each) for each in ({}, codes)))
+        A right derivative that needs `var` fails when `sigma` alone is varied. So it is no merit to pass
+        there: not in all such variations, and not against an edit that only rearranges its line.
+        """
+        varied = {
+            word for each in self._data.variations for word in re.findall(r"\w+", each.what.split("`")[1])
+        }
+        if varied.isdisjoint(edit.new_operands - {"self"}):
+            return False
+        if not any(self._passes(each, codes) is False for _, each in self._twins(codes)):
+            return False
+        return bool(best and best.only_rearranges) or not self.unconfirmed(codes)
+
+    @functools.cached_property
+    def _ignored_constants(self) -> list[Variation]:
+        """Each moves one that the function is passed, and does not read."""
+        varier = Varier(self.varier.problem, self.varier.runs)
+        nudged = map(Variation, itertools.islice(varier.nudged(), 4 * _MOST_SETTINGS))
+        return [each for each in nudged if not self._moves_the_value(each)]
 
     def takes_both_ways(self, edit: Candidate, codes: Codes) -> bool:
         """Whether each test that the edit brings in comes out both ways, at points where it passes."""
@@ -298,7 +339,18 @@ class Judge:
             flip = functools.partial(assigned, [(setters, not value)])
             what = f"`{name}` set to {not value}" if name in own else ""
             found.append(Variation(self.varier.problem, flip, is_switched=True, what=what))
-        return list(itertools.islice(filter(self._moves_the_value, found), _MOST_SETTINGS))
+        options = (
+            each
+            for guesses in other_kinds(self.sandbox, self.varier.problem)
+            for each in self._first_defined(filter(self._keeps_the_shape, guesses))
+        )
+        return [
+            *itertools.islice(filter(self._moves_the_value, found), _MOST_SETTINGS),
+            *itertools.islice(options, _MOST_SETTINGS),
+        ]
+
+    def _keeps_the_shape(self, variation: Variation) -> bool:
+        return np.shape(self._value(variation)) == np.shape(self._value(self._given))  # type: ignore[arg-type]
 
     def _passed_before(self, variation: Variation) -> bool:
         key = id(variation.problem), id(variation.setting)
@@ -390,13 +442,19 @@ class Judge:
             return False
         return all(after.values()) or all(after.get(name) for name, was in passed({}).items() if was)
 
-    def points_passed(self, codes: Codes) -> int:
+    def is_passed_a_twin(self, codes: Codes) -> bool:
+        """A constant that only the derivative reads, as `1 / t` beside `t`. They cannot be moved in step."""
+        claims = (self._sealed_claim(codes, each) for each in (self._given, *self._ignored_constants))
+        given = next(claims) if self._ignored_constants else None
+        return given is not None and any(each is not None and not is_close(each, given) for each in claims)
+
+    def points_passed(self, codes: Codes, keeps_constants: bool = False) -> int:
         """How many other points the edit passes at. 0 if it fails at any, or too few could be checked."""
-        passed = 0
-        for variation in self.variations:
+        passed, variations = 0, self._with_the_given_constants if keeps_constants else self.variations
+        for variation in variations:
             passes = self._passes(variation, codes)
             if passes is False:
-                self.variations.insert(0, self.variations.pop(_position(self.variations, variation)))
+                variations.insert(0, variations.pop(_position(variations, variation)))
                 return 0
             passed += bool(passes)
         return passed if passed >= _FEWEST_POINTS and self._passes(self._given, codes) else 0

@@ -7,9 +7,9 @@ import io
 import itertools
 import math
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from types import CodeType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -45,6 +45,8 @@ _MOST_TWINS = 32
 # Where a derivative runs more functions than this, as in a library, the nearest few are tried first.
 _MANY_FUNCTIONS, _NEAREST = 8, 4
 _CALLERS_NAMED = 3
+_FOR_NO_TWIN = 1.0  # how much costlier an edit may be that does without one: by a variable
+_A_TWIN = "only the derivative reads one of them, which may have to change along with another"
 _COUNTING = {"mean", "nanmean", "average", "var", "std", *syntax.SIZES}
 
 
@@ -246,6 +248,27 @@ class _Mender:
         search = Search(bench, self._suspected)
         yield from ((search, each) for each in (search.plain_edits() if only_plain else search.edits()))
 
+    def _needs_a_twin(self, codes: Codes) -> bool:
+        return self.judge.is_passed_a_twin({}) and self.judge.is_passed_a_twin(codes)
+
+    def _edit_beside_a_twin(self) -> tuple[Search, Candidate] | None:
+        """Any other bench has moved the constants apart, and shows only the edits that do without the twin.
+
+        Such an edit is right whether or not the twin is one, and so is preferred if it is about as plain.
+        """
+        if not (self.judge.is_passed_a_twin({}) and (problem := self.judge.varier_of_inputs.point("near"))):
+            return None
+        search, found = Search(Bench(self.sandbox, self._target(problem, self.wrong)), self._suspected), None
+        for edit in () if is_right(search.bench.unedited) else search.plain_edits():
+            if found and edit.cost > found.cost + _FOR_NO_TWIN:
+                break
+            codes = self.sandbox.compiled(edit.changes)
+            if codes and self.judge.points_passed(codes, keeps_constants=True):
+                if not self._needs_a_twin(codes) and not _is_in_the_function(edit):
+                    return search, edit
+                found = found or edit
+        return (search, found) if found else None
+
     def _search(self, given: Target, only_plain: bool) -> Mended | None:
         # A claim may raise at another point or size for a reason that is no slip.
         runs = functools.cache(lambda: self.sandbox.run(given.claim, {}) is not None)
@@ -265,7 +288,8 @@ class _Mender:
                 return self._judged(candidate, codes, best)
             return None
 
-        edits = self._edits(bench, only_plain)
+        beside = self._edit_beside_a_twin()
+        edits = itertools.chain([beside] if beside else [], self._edits(bench, only_plain))
         passed = ((search, found) for search, each in edits if (found := judged(each)))
         if not (first := next(passed, None)):
             return None
@@ -290,20 +314,32 @@ class _Mender:
                 else (best, sized)
             )
             remarks.append(f"`{_line_of(other.edit)}` passes too, since that size could not be varied.")
+        if beside and _is_in_the_function(best.edit) and not _is_in_the_function(beside[1]):
+            # It would change a right line, to cancel the slip and the twin alike.
+            return self._held_back(beside[1], f"it could not be confirmed with other constants: {_A_TWIN}")
+        self.sandbox.deadline = limits.Deadline(limits.SECONDS_TO_CONFIRM)
+        if beside and self._needs_a_twin(self.sandbox.compiled(best.edit.changes) or {}):
+            remarks.append(f"It was not confirmed with other constants, since {_A_TWIN}.")
         return self._offered(best, remarks, shows_a_size=bool(sized))
+
+    def _held_back(self, edit: Candidate, objection: str) -> Mended:
+        first, *others = edit.changes
+        found = "A pair of edits" if others else "An edit of that line"
+        return Mended(
+            narrowed=self._narrowed() if others else Narrowed([], frame_of(first.function, first.old)),
+            remark=f"{found} passes with this data. It is not offered, since {objection}.",
+        )
 
     def _offered(self, best: Passed, remarks: list[str], shows_a_size: bool) -> Mended:
         self.sandbox.deadline = limits.Deadline(limits.SECONDS_TO_CONFIRM)
-        doubts, (first, *others) = doubts_about(best, self.judge), best.edit.changes
+        doubts = doubts_about(best, self.judge)
         if doubts.objection:
-            found = "A pair of edits" if others else "An edit of that line"
-            return Mended(
-                narrowed=self._narrowed() if others else Narrowed([], frame_of(first.function, first.old)),
-                remark=f"{found} passes with this data. It is not offered, since {doubts.objection}.",
-            )
+            return self._held_back(best.edit, doubts.objection)
         remarks += [] if shows_a_size else [coincidence(best.edit, self.judge)]
+        if unrun := self.judge.unrun(best.edit):
+            remarks.append(f"It was not confirmed with {either(unrun)}.")
         for function in dict.fromkeys(each.function for each in best.edit.changes):
-            remarks += self._unconfirmed(function)
+            remarks += self._unconfirmed(function, best.edit)
         remark = " ".join(filter(None, [*remarks, doubts.remark]))
         return Mended(spelled(best.edit.changes), best.points, remark=remark, fails_with=doubts.fails_with)
 
@@ -337,7 +373,7 @@ class _Mender:
         counts = any(not _COUNTING.isdisjoint(each.co_names) for each in self.sandbox.plain.codes.values())
         return counts and sized.reads_nothing_new and any(map(syntax.count_of_sizes, divisors))
 
-    def _unconfirmed(self, function: Editable) -> Iterator[str]:
+    def _unconfirmed(self, function: Editable, edit: Candidate) -> Iterator[str]:
         if callers := ", ".join(function.other_callers[:_CALLERS_NAMED]):
             yield f"It was not tried from {callers}, where {function.code.co_name} is used too."
         # Compiled code may trust the arrays in a library's object, so they are left as they are.
@@ -346,6 +382,8 @@ class _Mender:
         owner = frame.f_locals.get("self") if frame else None
         if is_installed_class(type(owner)) and any(map(is_array, getattr(owner, "__dict__", {}).values())):
             yield f"It was tried on this one {type(owner).__name__}, whose own arrays were not varied."
+        if frame and not is_installed(function.code) and (edit.new_operands or edit.new_callees):
+            yield from _siblings(function, frame.f_locals, edit)
 
     def _judged(self, candidate: Candidate, codes: Codes, best: Passed | None) -> Passed | None:
         """None unless it passes, and in more of the judge's extensions than `best` does."""
@@ -355,7 +393,10 @@ class _Mender:
             shortfalls = self.judge.shortfalls(codes) if best else None
             if best and shortfalls is not None and not self.judge.is_better(shortfalls, best.shortfalls):
                 return None
-            if not (points := self.judge.points_passed(codes)):
+            points = self.judge.points_passed(codes)
+            if not points and candidate.only_rearranges and self._needs_a_twin(codes):
+                points = self.judge.points_passed(codes, keeps_constants=True)
+            if not points:
                 return None
             with self._around_the_whole() if self.case.whole else contextlib.nullcontext():
                 if not self.judge.spoils_nothing(self.case.whole or self.problem, codes):
@@ -364,6 +405,8 @@ class _Mender:
                 not candidate.changes_a_number and self._reads_a_twin()
             )
             if not (is_sound and self.judge.takes_both_ways(candidate, codes)):
+                return None
+            if self.judge.suits_a_stale_twin(candidate, codes, best.edit if best else None):
                 return None
             return Passed(
                 candidate, points, self.judge.shortfalls(codes) if shortfalls is None else shortfalls
@@ -401,6 +444,27 @@ class _Mender:
             target = self._target(self.problem, self.wrong, is_itemised=True)
             return narrow(Bench(self.sandbox, target), self._nearest_first)
         return Narrowed([])
+
+
+def _siblings(function: Editable, variables: Mapping[str, Any], edit: Candidate) -> Iterator[str]:
+    """The code that the edit may spell out for one option, as `mu` does for the slope of `exp`.
+
+    No trial calls it, since it was never seen to run.
+    """
+    nodes = [*function.nodes, *(node for each in edit.changes for node in ast.walk(each.new))]
+    read = {each.id for each in nodes if isinstance(each, ast.Name) and not isinstance(each.ctx, ast.Store)}
+    unused = (name for name in sorted(function.assigned - read) if not name.startswith("_"))
+    if names := [f"`{name}`" for name in unused if callable(variables.get(name))]:
+        yield f"It may stand in for a call of {either(names)}, which is never used."
+    called = set(map(syntax.callee_name, nodes))
+    subclasses = type.__subclasses__(type(variables["self"])) if "self" in variables else []
+    for each in subclasses:
+        if (overridden := sorted(called & vars(each).keys())) and function.code.co_name not in vars(each):
+            yield f"It was not tried on a {each.__name__}, which has its own `{overridden[0]}`."
+
+
+def _is_in_the_function(edit: Candidate) -> bool:
+    return any(each.function.is_shared for each in edit.changes)
 
 
 def _line_of(edit: Candidate) -> str:

@@ -34,5 +34,9 @@ def by_name(functions: Sequence[Editable]) -> dict[str, list[Any]]:
     return {name: list(dict.fromkeys(modes)) for name, modes in found.items()}
 
 
+def asks_for_none(node: ast.AST) -> bool:
+    return isinstance(node, ast.Compare) and getattr(node.comparators[0], "value", ...) is None
+
+
 def name_of(tested: ast.expr) -> str:
     return tested.attr if isinstance(tested, ast.Attribute) else ast.unparse(tested)

@@ -17,7 +17,7 @@ from adcheck.explaining.arrays import is_array, is_tensor, to_numpy
 from adcheck.explaining.mending.details import Detail, is_data
 from adcheck.explaining.mending.intake import COLLECTIONS, Intake, Listener, Met
 from adcheck.explaining.mending.sandbox import Sandbox
-from adcheck.explaining.mending.scrambling import Scramble, scrambles, shortened
+from adcheck.explaining.mending.scrambling import Scramble, lengthened, scrambles, shortened
 from adcheck.explaining.mending.state import is_installed_class
 from adcheck.explaining.mending.variations import Variation
 
@@ -111,7 +111,7 @@ class Readings:
     def _scrambles(self, part: Any) -> Iterable[Scramble]:
         if is_data(part):
             return scrambles(part.detach() if is_tensor(part) else part, self._trusts_indices)
-        return [shortened(part)] if len(part) > 1 else []
+        return [shortened(part)] * (len(part) > 1) + [lengthened(part)] * (type(part) is not dict)
 
     def _swapped(self, base: Variation, swap: "_Swap") -> Variation:
         return base._replace(setting=functools.partial(self._intake.listening, swap), is_switched=True)

@@ -42,6 +42,7 @@ class Sandbox:
         self.tap = Tap(self._vet)
         instances = live_functions(list(derivative.codes.values()))
         self.state = State([*roots, *(each for functions in instances.values() for each in functions)])
+        self.state.keep_in_step((plain.codes | derivative.codes).values())
         self.functions = list(editables(plain, derivative, instances, self.tap))
         # A library that is being edited is its own author.
         self._authors = {package_of(each.namespace) for each in self.functions}

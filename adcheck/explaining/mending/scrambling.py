@@ -28,7 +28,7 @@ from adcheck.explaining.mending.variations import (
     with_the_sums_of,
 )
 from adcheck.leaves import is_subclassed, with_numbers
-from adcheck_engine.structures import map_leaves
+from adcheck_engine.structures import leaves, map_leaves
 
 # If a move leaves the function's domain, it is cut down to the next of these.
 _SHARES = (1.0, 0.1, 0.01)
@@ -133,6 +133,20 @@ def shortened(items: Any) -> Scramble:
     """For a list, a tuple or a dict."""
     rest = list(items.items() if isinstance(items, dict) else items)[:-1]
     return Scramble("fewer items in {}", lambda: [type(items)(rest)], kind="opaque")
+
+
+def lengthened(items: Any) -> Scramble:
+    """For a list or a tuple of arrays. The new item has a row fewer if it can, as a last batch has."""
+
+    def other(rows: slice, leaf: Any) -> Any:
+        return leaf[rows] if is_array(leaf) and leaf.ndim else leaf
+
+    def values() -> Iterator[Any]:
+        if any(is_array(leaf) and leaf.ndim for _, leaf in leaves(items[-1:])):
+            for rows in (slice(1, None), slice(None))[: 2 if len(items) == 1 else 1]:
+                yield type(items)([*items, map_leaves(functools.partial(other, rows), items[-1])])
+
+    return Scramble("more items in {}", values, kind="opaque")
 
 
 def of_insides(value: Any) -> Iterator[Scramble]:

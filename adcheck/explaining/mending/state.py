@@ -27,6 +27,7 @@ import numpy as np
 
 from adcheck.explaining.arrays import is_tensor
 from adcheck.explaining.mending import restoring
+from adcheck.explaining.mending.derived import Derived
 from adcheck.tracebacks import hidden_packages
 from adcheck_engine.extend import installed_path, is_infrastructure, nested_code, package_of
 
@@ -111,6 +112,25 @@ class State:
             if not isinstance(value, _SCALARS) and id(value) not in seen:
                 seen[id(value)] = value
                 pending += self._keep(value)
+
+    def keep_in_step(self, ran: Iterable[CodeType]) -> None:
+        """From now on, what the source computes from other variables is varied only along with them."""
+        derived = Derived(self.variables, [each for each in ran if not is_installed(each)])
+        self._restorers.append(derived.reset)
+        names = {id(value): name for name, value, _ in self.variables}
+        self.settings, self.variables = (
+            [
+                (name, value, derived.in_step(name, write))
+                for name, value, write in each
+                if name not in derived
+            ]
+            for each in (self.settings, self.variables)
+        )
+        self.arrays = {
+            at: (array, [derived.in_step(names[at], each) for each in setters])
+            for at, (array, setters) in self.arrays.items()
+            if names[at] not in derived
+        }
 
     @property
     def has_memory_maps(self) -> bool:

@@ -96,7 +96,10 @@ def foreign_holder(value: Any, path: Path) -> Any:
 class Varier:
     """`runs` says whether the function is defined for a problem."""
 
-    def __init__(self, problem: Problem, runs: Callable[[Problem], bool]) -> None:
+    def __init__(
+        self, problem: Problem, runs: Callable[[Problem], bool], moves_constants: bool = True
+    ) -> None:
+        self.moves_constants = moves_constants
         self.problem, self.runs, self.rng = problem, runs, np.random.default_rng(problem.seed)
         self._is_numeric: list[bool] = []
         self.owners: list[Argument] = []
@@ -181,7 +184,7 @@ class Varier:
         return with_constants and not is_labels and (array.size == 1 or is_typed(array.real))
 
     def _elsewhere(self, numbers: Numbers, reach: str) -> Iterator[Numbers]:
-        for with_constants, share in itertools.product((True, False), _SHARES):
+        for with_constants, share in itertools.product(dict.fromkeys((self.moves_constants, False)), _SHARES):
             yield [
                 self._restructured(at, self._moved(at, array, reach, share))
                 if self._is_movable(at, with_constants)
@@ -263,6 +266,14 @@ class Varier:
             and not owner.differentiated
             and np.unique(array).size == 1
             and array.any()
+        )
+
+    def nudged(self) -> Iterator[Problem]:
+        """Each constant that a point moves, on its own."""
+        return self._with_each(
+            (at, self._restructured(at, self._moved(at, array, "near", 1)))
+            for at, array in enumerate(self.given)
+            if self.is_data(at) and self._is_movable(at, True)
         )
 
     def redrawn(self) -> Iterator[Problem]:

@@ -36,6 +36,11 @@ def definition_of(code: CodeType) -> Definition:
     return copy.deepcopy(candidates[0])
 
 
+def module_of(code: CodeType) -> Tree:
+    """The syntax tree of all the source that the function is part of. It is shared, so do not change it."""
+    return TREES.get(code) or next(_trees(code))
+
+
 def compile_quietly(tree: Tree, file: str, flags: int) -> CodeType:
     """Python has given its warnings about this code once already."""
     with warnings.catch_warnings(action="ignore"):
