@@ -136,7 +136,7 @@ class Allowances:
         if not (gaps <= most).any():
             return 0.0
         error, effect = self._error_in_large_entries
-        return min(most, TREADS * min(error, DISTINCT * effect / distance))
+        return min(most, COARSE * min(error, effect / distance))
 
     @functools.cached_property
     def _error_in_large_entries(self) -> tuple[float, float]:

@@ -103,7 +103,11 @@ class Court:
         """A term that is computed in low precision stays put under short steps, which then agree on a
         slope that leaves it out. So step as far as it takes for the gap to add up to many treads."""
         treads = TREADS * ROUNDING_OF_VALUE * np.maximum(self.probe.magnitude, 1)
-        needed = (treads / (gaps * line.span))[gaps > slope.error].max(initial=0)
+        # Nor may the steps be so much shorter than before that the gap sinks into the noise.
+        shown = slope.step * np.minimum(BEYOND_DOUBT * slope.error / gaps, 1)
+        needed = np.maximum(treads / (gaps * line.span), shown * (shown > 1))[gaps > slope.error].max(
+            initial=0
+        )
         return Goal(
             step=max(needed, FULL_STEP if needed > slope.step.min() / RATIO else self.probe.first_step),
             outputs=gaps > slope.error,

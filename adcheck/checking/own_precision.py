@@ -57,6 +57,7 @@ def in_own_precision(
             return own
         # A bound against the slopes nearby may be far wider than the gap between the two claims.
         is_confirmed = (own.blur <= departure) & (not own.is_stationary or ledger.is_stationary)
+        is_confirmed &= own.sizes > 0  # a function that has lost its digits is flat too
         is_far = ~(departure <= max(RESOLVED, FAR_FROM_FORMULA * tolerance.rtol)) & ~is_confirmed
         ledger.doubts = dict.fromkeys(np.flatnonzero(is_far).tolist(), "departs")
         ledger.doubts |= {entry: doubt for entry, doubt in own.doubts.items() if doubt == "cancels"}

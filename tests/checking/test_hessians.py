@@ -140,3 +140,19 @@ def test_a_wrong_product_under_a_structure_is_a_failure():
         hessp=lambda a, v: 6 * a * (v - np.diag(np.diag(v))),
     )
     assert result.status == "fail"
+
+
+@pytest.mark.parametrize("mean", [1e-7, 1e-10])
+def test_a_missing_cross_term_of_a_tiny_parameter_fails_in_float32(mean):
+    n, total, squares = 500, 236.0, 625.0
+
+    def residual(x):
+        return squares - 2 * x[0] * total + n * x[0] ** 2
+
+    def hessian(x):
+        return np.diag([n / x[1] ** 2, -n / x[1] ** 2 + 3 * residual(x) / x[1] ** 4])
+
+    def f(x):
+        return n * np.log(x[1]) + residual(x) / 2 / x[1] ** 2
+
+    assert adcheck.check(f, np.array([mean, 1.1], "f4"), hessian=hessian).status == "fail"

@@ -156,3 +156,14 @@ def test_a_smooth_term_as_faint_as_a_brackets_pull_is_still_missing():
         gradient=lambda p: np.array([0.5 / np.sqrt(p[0]), 0]),
     )
     assert [each.index for each in result.mismatches] == [(1,)]
+
+
+def test_a_solver_may_be_far_more_wrong_in_small_entries_than_in_large_ones():
+    sizes = np.geomspace(1, 1e-6, 20)
+    errors = np.where(sizes < 1e-4, 3e-9, 2e-11) * np.cos(np.arange(20) / 30)
+
+    def gradient(x):
+        return sizes * np.cos(x) + errors * np.cos(3 * x.sum())
+
+    x = np.linspace(0.9, 1.1, 20)
+    assert adcheck.check(lambda x: sizes @ np.sin(x), x, gradient=gradient).status == "pass"

@@ -178,3 +178,11 @@ def test_a_claim_that_cancels_at_tiny_inputs_is_no_pass_beside_an_ordinary_one()
         lambda x: np.expm1(x) / x, np.float32([1e-8, 2e-8, -1e-8, 1]), derivative=derivative
     )
     assert result.status in ("inconclusive", "fail")
+
+
+def test_a_claim_that_cancels_to_zero_is_not_confirmed_by_a_function_that_does_too():
+    x = (10 ** np.random.default_rng(2).uniform(-7, -2, 5)).astype("f4")
+    result = adcheck.check(
+        lambda x: 1 / np.tanh(x) - 1 / x, x, derivative=lambda x: 1 / x**2 - 1 / np.sinh(x) ** 2, seed=2
+    )
+    assert result.status != "pass"
