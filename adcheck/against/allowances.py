@@ -7,13 +7,12 @@ from collections.abc import Callable
 import numpy as np
 
 from adcheck.against.blocks import Squares, squared
+from adcheck.against.cancelling import Cancellation
 from adcheck.against.errors import Glance
 from adcheck.against.runs import Key, PlainFailed, Point, Runs, Tensors
 from adcheck.against.tally import Excess, Tally
 from adcheck.against.thresholds import (
-    ALIGNED,
     EXTRA_DRAWS,
-    LARGEST_ARGUMENT,
     LIKE_PLAIN,
     OTHER_FORMULA,
     ROW_DRAWS,
@@ -30,7 +29,10 @@ class Allowances:
         """`gap` gives a tensor's distance from the truth, in the units of its tally."""
         self.runs, self.arrays, self.xp = runs, runs.arrays, runs.arrays.xp
         self.truth, self._gap = truth, gap
+        self._cancellation = Cancellation(runs, truth, gap)
         self._allowed_for: set[Key] = set()
+        self._cancelled: set[Key] = set()
+        self._hanging: set[Key] = set()  # allowed for the one number that each row hangs on
         self._of_rows: dict[Key, float] = {}
 
     def excess(self, tally: Tally) -> Excess:
@@ -40,17 +42,28 @@ class Allowances:
     def allow_for_saved_results(self, key: Key, tally: Tally) -> None:
         """Before a conviction, since their roundings may stay. Half precision's noise has their scatter."""
         runs = self.runs
-        if key in self._allowed_for or not self._would_convict(tally):
-            return
-        self._allowed_for.add(key)
-        if runs.is_half:
-            self._allow_for_rounded(key, tally)
-        elif not key[0]:
-            self._allow_for_recomputed(key, tally)
-        if not key[0] and runs.plain.rounds_saved_results and self._would_convict(tally):
+        self.allow_for_cancellation(key, tally)
+        if key not in self._allowed_for and self._would_convict(tally):
+            self._allowed_for.add(key)
+            if runs.is_half:
+                self._allow_for_rounded(key, tally)
+            elif not key[0]:
+                self._allow_for_recomputed(key, tally)
+        may_hang = not key[0] and runs.plain.rounds_saved_results and key not in self._hanging
+        if may_hang and self.excess(tally).worst > 1:
+            self._hanging.add(key)
             squares = self._of_each_row(key)
             with self.arrays.context():
                 tally.allow_for_rows(squares, runs.material)
+
+    def allow_for_cancellation(self, key: Key, tally: Tally) -> None:
+        """Before a conviction, in any precision, since a kernel in half precision computes in single."""
+        excess = self.excess(tally)
+        if key not in self._cancelled and max(excess.worst, excess.unexcused) > 1:
+            self._cancelled.add(key)
+            squares = self._cancellation.lost(key)
+            with self.arrays.context():
+                tally.allow_for_cancellation(squares)
 
     def _would_convict(self, tally: Tally) -> bool:
         excess = self.excess(tally)
@@ -85,35 +98,16 @@ class Allowances:
 
         Each row is then off by the rounding of its argument, which in the plain version cancels.
         """
-        runs, shares = self.runs, self._passed_on
+        runs, shares = self.runs, self._cancellation.passed_on
         # An exponential turns an error in its argument into the same share of its result.
         usual = max(float(np.median(rows)) for rows in shares.values())
-        moved = functools.partial(runs.with_rows_moved, most=self._of_argument(usual))
+        moved = functools.partial(runs.with_rows_moved, most=self._cancellation.of_argument(usual))
         squares = self._mean_square(key, moved, runs.origin)
         # The plain version may also read that result in a product, where it cannot be moved.
-        share = self._of_argument(min(usual, float(shares[key].max()))) / 2
+        share = self._cancellation.of_argument(min(usual, float(shares[key].max()))) / 2
         with self.arrays.context():
             in_product = squared(self.xp, share * self._gap(key, self.truth[key], 0))
             tally.allow_for(self.xp.maximum(squares, in_product), 0 * squares)
-
-    def _of_argument(self, passed_on: float) -> float:
-        """The rounding of a sum, from the epsilons that one rounding of each of its terms passes on."""
-        return min(passed_on * min(passed_on, ALIGNED), LARGEST_ARGUMENT) * EPSILONS[self.runs.precision]
-
-    @functools.cached_property
-    def _passed_on(self) -> dict[Key, np.ndarray]:
-        """For the rows of each derivative, the epsilons by which one rounding of the inputs moves them."""
-        moved, shares = self.runs.with_inputs_moved(self.runs.origin), {}
-        with self.arrays.context():
-            for key, truth in self.truth.items():
-                if not key[0] and math.prod(truth.shape):
-                    parts = self._gap(key, moved[key], truth), self._gap(key, truth, 0)
-                    errors, truths = (
-                        Squares(self.arrays, squared(self.xp, each)).means.rows for each in parts
-                    )
-                    rows = np.sqrt(errors[truths > 0] / truths[truths > 0]) / EPSILONS["float32"]
-                    shares[key] = rows if rows.size else np.zeros(1)
-        return shares
 
     def draw_more_noise(self, tallies: dict[Key, Tally], worst: dict[Key, Point]) -> None:
         """Before any conviction, since all of the noise so far may have come from one lucky rounding."""

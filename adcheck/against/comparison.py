@@ -9,8 +9,8 @@ import numpy as np
 
 from adcheck.against.calming import faults_at_calmer_inputs
 from adcheck.against.judging import Judge, Judged
-from adcheck.against.memory import keep_freed_memory
 from adcheck.against.reporting import Drawing, report
+from adcheck.against.reseeding import with_other_seeds
 from adcheck.against.runs import Ordering, PlainFailed, Runs
 from adcheck.against.sides import InNumpy, Side
 from adcheck.backends import open_backend, registry
@@ -33,7 +33,6 @@ def compare_with_plain(
     problem: Problem, backend: Backend, check: Check, ordering: Ordering = lambda kind, names: list(names)
 ) -> Drawing | None:
     """Fills `check` in. Returns a map of the wrong entries, if there are any."""
-    keep_freed_memory()
     if isinstance(backend, Framework):
         return _compare(problem, backend, backend, check, ordering)
     kernel = InNumpy(backend)
@@ -59,12 +58,14 @@ def _compare(
         runs = Runs(problem, kernel, check.derivative, open_plain, ordering)
         try:
             judged = Judge(runs).run()
+            worst = with_other_seeds(runs, judged)
         except PlainFailed as failed:
             _report_error(failed, check)
             return None
         calm = faults_at_calmer_inputs(runs, judged)
     with runs.arrays.context():
-        drawing = report(judged, runs, check, calm)
+        drawing = report(worst.judged, worst.runs, check, calm)
+        check.entries = sum(math.prod(each.got.shape) for each in judged if not each.key[0])
         check.fingerprint = Fingerprint(names=runs.names)
         if check.status == "fail" or backend.is_lenient:
             check.fingerprint.errors = _errors(_in_order(judged, runs), runs.arrays)

@@ -23,7 +23,7 @@ from adcheck.backends.arrays import Array
 from adcheck.precision import EPSILONS, Precision, smallest_number
 
 # Storing a number leaves an error of this many epsilons of it, on average over a binade.
-_STORED = 0.21
+STORED = 0.21
 # Kernels flush what lies below float32's normal range to zero.
 _FLUSHED = 1e-38
 
@@ -42,7 +42,7 @@ class Storage(NamedTuple):
 def storage_of(precision: Precision, rtol: float, atol: float, unit: float) -> Storage:
     """For a tensor that has been divided by `unit`."""
     epsilon = EPSILONS[precision]
-    natural = _STORED * max(epsilon, FINEST_EPSILON)
+    natural = STORED * max(epsilon, FINEST_EPSILON)
     least = 0 if precision == "float64" else max(smallest_number(epsilon) / 3, _FLUSHED)
     least = max(max(least, atol / CLEAR.whole) / unit, 1e-150)  # 0/0 would be NaN
     return Storage(max(natural, rtol / CLEAR.whole) ** 2, natural**2, least**2)

@@ -36,6 +36,7 @@ class Factors:
         self._of_kernel: list[np.ndarray] = []  # for each look and block
         self._of_saved_results: list[np.ndarray] = []  # likewise, for each draw of their roundings
         self._of_rows = np.zeros_like(self._truths)
+        self._cancelled = np.zeros_like(self._truths)
         self._misfit = 0.0  # the mean square that the whole tensor's factor leaves, summed over the looks
 
     def _fitted(self, error: Array, truth: Array, truths: np.ndarray) -> np.ndarray:
@@ -50,6 +51,10 @@ class Factors:
         """Errors that come from one number in each row, and so may look like a factor there."""
         means = Squares(self._arrays, squares).means
         self._of_rows[1 : 1 + means.rows.size] = means.rows.ravel()
+
+    def allow_for_cancellation(self, squares: Array) -> None:
+        """Digits are lost in one direction, so that may look like a factor in any block."""
+        self._cancelled = Squares(self._arrays, squares).means.blocks
 
     def add(self, error: Array, truth: Array) -> None:
         xp = self._arrays.xp
@@ -101,7 +106,7 @@ class Factors:
         truths = np.maximum(self._truths, self._storage.least)
         # Roundings that differ from entry to entry make no factor, however large they are.
         coherent = (PERSISTENT.entry / PERSISTENT.whole) ** 2 * np.mean(np.square(self._of_saved_results), 0)
-        coherent = coherent + self._of_rows / truths
+        coherent = coherent + (self._of_rows + self._cancelled) / truths
         # Nor do they leave each of many entries off by just the same share, unless they leave nothing.
         may_be_lost = abs(factor + 1) < FITS and unavoidable[0] > POOLED * truths[0]
         if self._sizes[0] >= MANY and not may_be_lost:

@@ -159,7 +159,8 @@ class Judge:
         def look(*squares: Array) -> Judged:
             error, size, noise = (Squares(arrays, each) for each in squares)
             seen = glance(error, size, noise, self._storage(key), self.runs.is_half)
-            return Judged(key, got, truth, seen, error.means, size.means, self._scales.get(key, 1.0))
+            scale = self._scales.get(key, 1.0)
+            return Judged(key, got, truth, seen, error.means, size.means, scale, excess=math.sqrt(seen.doubt))
 
         if key not in self._scales:
             judged = look(
@@ -193,6 +194,7 @@ class Judge:
                     runs.precision,
                     self._gap(key, truth[key]),
                     self._gap(key, unmoved[key], truth[key]),
+                    terms=max(math.prod(each.shape) for each in (*truth.values(), *runs.origin.primals)),
                 )
                 for key in keys
             }
@@ -225,6 +227,7 @@ class Judge:
                 tallies, {key: each.glance for key, each in verdicts.items()}
             )
         for key in keys if runs.is_half else ():
+            self._allowances.allow_for_cancellation(key, tallies[key])
             self._allowances.allow_for_plain(key, tallies[key])
         with self.arrays.context():
             for key in keys:
@@ -246,7 +249,7 @@ class Judge:
         return self._allowances.excess(tally).worst > CONVICTED
 
     def _is_acquitted(self, key: Key, tally: Tally) -> bool:
-        if tally.looks < 2 or tally.excess.worst > ACQUITTED:
+        if tally.looks < 2 or tally.excess.worst > ACQUITTED or tally.may_be_drifting:
             return False
         if key[0] or not self.runs.is_half:
             return True

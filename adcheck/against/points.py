@@ -118,6 +118,17 @@ class Mover:
             ]
             return Point(primals, {key: self._scaled(seed, scale) for key, seed in origin.seeds.items()})
 
+    def shrunk(self, origin: Point, share: float) -> Point:
+        """For the plain version alone. Its inputs are exact in single precision."""
+        arrays = self.arrays
+        with arrays.context():
+            singles = [arrays.cast(each, "float32") for each in origin.primals]
+            primals = [
+                single if is_exact else self._scaled_within_bounds(single, 1 - share, each)
+                for single, each, is_exact in zip(singles, self.inputs, self.is_exact, strict=True)
+            ]
+        return origin._replace(primals=primals)
+
     def with_other_signs(self, origin: Point) -> Point:
         """Of its seeds. Each term of a derivative keeps its size, and a sum of them cancels otherwise."""
         arrays, xp = self.arrays, self.arrays.xp

@@ -9,9 +9,9 @@ import numpy as np
 from adcheck.against.calming import CalmFaults
 from adcheck.against.judging import GRAVEST, Judged
 from adcheck.against.locating import Box, bounding_box, box_around, worst_row, written, wrong_entries
-from adcheck.against.resolving import parts_off, resolution
+from adcheck.against.resolving import line_shares, parts_off, resolution, share_off
 from adcheck.against.runs import Runs
-from adcheck.against.thresholds import FITS, SCATTER
+from adcheck.against.thresholds import CLEAR, FITS, OTHER_FORMULA, OTHER_ORDER, SCATTER, TOLD_LINE, TOLD_WHOLE
 from adcheck.results import Check, Mismatch
 
 _LISTED = 8  # entries of each tensor
@@ -150,7 +150,6 @@ def _rounded(multiple: float) -> str:
 
 def report(judged: Sequence[Judged], runs: Runs, check: Check, calm: CalmFaults | None) -> Drawing | None:
     """Fills `check` in. Nothing else may say that `against` confirms a claim."""
-    check.entries = sum(math.prod(each.got.shape) for each in judged if not each.key[0])
     if failed := [each for each in judged if each.fault in GRAVEST]:
         return _report_failure(failed, runs, check)
     if calm and calm.judged:
@@ -176,8 +175,11 @@ def report(judged: Sequence[Judged], runs: Runs, check: Check, calm: CalmFaults 
 
 def _report_undecided(judged: Judged, runs: Runs, check: Check) -> None:
     subject = _subject(judged, _name(judged, runs), runs.is_pushed, check)
-    share = math.sqrt(judged.errors.whole / judged.truths.whole)
-    error = f"is off by about {_rounded(100 * share)}%" if judged.got.any() else "is zero, and should not be"
+    error = (
+        f"is off by about {_percent(share_off(judged.glance))}"
+        if judged.got.any()
+        else "is zero, and should not be"
+    )
     check.status, check.reason = "inconclusive", "noise"
     check.message = (
         f"{subject} {error}. A wrong backward would do that, and so would a right one that reads a result "
@@ -218,29 +220,51 @@ def _report_failure(failed: Sequence[Judged], runs: Runs, check: Check) -> Drawi
 
 
 def _report_pass(judged: Sequence[Judged], runs: Runs, check: Check) -> None:
-    glances = [each.glance for each in judged]
-    check.multiple = max(
-        (math.sqrt(each.error / (each.noise + each.stored)) for each in glances), default=0.0
-    )
-    derivatives = [each for each in judged if not each.key[0]]
-    shares = (resolution(each.glance) for each in derivatives)
-    check.resolution = max((share for share in shares if share < 1), default=None)
-    for each in derivatives:
+    check.multiple = max(map(_passing_multiple, judged), default=0.0)
+    shares = [resolution(each.glance) for each in judged if not each.key[0]]
+    # With a derivative that is all rounding, no bound holds.
+    check.resolution = max(shares) if shares and max(shares) < 1 else None
+    for each in sorted(judged, key=lambda each: each.key[0]):
         _report_unresolved(each, runs, check)
     check.message = (
         f"it matches `against`, with an error of {check.multiple:.2g} times what {runs.precision} explains"
     )
 
 
+def _passing_multiple(judged: Judged) -> float:
+    """Beside the noise, or any wider allowance that it passed by. So it is below that of every failure."""
+    seen = judged.glance
+    return min(math.sqrt(seen.error / (seen.noise + seen.stored)), judged.excess * SCATTER.whole)
+
+
 def _report_unresolved(judged: Judged, runs: Runs, check: Check) -> None:
-    block, shape, part = _name(judged, runs), tuple(judged.got.shape), ""
-    if resolution(judged.glance) > runs.material:
-        check.too_small += math.prod(shape)
-    elif (is_off := parts_off(judged.errors, judged.truths, runs.material)) is not None:
-        check.too_small += int(is_off.sum())
+    """Tells of any error that is well beyond the last rounding, and counts the entries of a material one."""
+    seen, shape = judged.glance, tuple(judged.got.shape)
+    is_blurred = resolution(seen) > runs.material
+    if not judged.key[0]:
+        is_off = parts_off(judged.errors, judged.truths, runs.material)
+        check.too_small += math.prod(shape) if is_blurred else 0 if is_off is None else int(is_off.sum())
+    whole, line = (TOLD_WHOLE, TOLD_LINE) if runs.is_half else (OTHER_ORDER, OTHER_ORDER)
+    stored = math.sqrt(seen.stored / seen.truth) if seen.truth else math.inf
+    off, worst = share_off(seen), max(float(each.max()) for each in line_shares(judged.errors, judged.truths))
+    block, part, is_output = _name(judged, runs), "", judged.key[0] or runs.is_pushed
+    # In fine precision, an error that the noise explains would be the plain version's too.
+    is_own = runs.is_half or seen.error > OTHER_FORMULA**2 * seen.noise
+    if is_blurred or (is_own and off > whole * stored):
+        bound = resolution(seen)
+        measured = f"which is off by {_percent(off)}"
+        measured += f", and in places by {_percent(worst)}" if worst > bound else ""
+    else:
+        share = min(runs.material, line * stored if is_own else math.inf)
+        if (is_off := parts_off(judged.errors, judged.truths, share)) is None:
+            return
         box = box_around(is_off := is_off.reshape(shape))
         block, part = written(block, box, shape), "" if is_off[box].all() else "parts of "
-    else:
-        return
-    subject = _subject(judged, block, runs.is_pushed, check)
-    check.notes.append(f"in {runs.precision}, an error of {runs.material:.0%} could hide in {part}{subject}")
+        bound, measured = CLEAR.whole * worst, f"which is off by up to {_percent(worst)}"
+    hidden = f"an error of {_percent(bound)}" if bound < 1 else "any error"
+    subject = _subject(judged, block, is_output, check)
+    check.notes.append(f"in {runs.precision}, {hidden} could hide in {part}{subject}, {measured}")
+
+
+def _percent(share: float) -> str:
+    return f"{_rounded(100 * share)}%" if share < 10 else f"{_rounded(share)} times its size"

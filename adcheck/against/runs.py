@@ -73,8 +73,16 @@ class Runs:
         """With another origin."""
         other = copy.copy(self)
         other.origin = point
-        del other.first
+        vars(other).pop("first", None)
         return other
+
+    def reseeded(self, draw: int) -> "Runs":
+        """With other seeds at the same inputs."""
+        seeds: dict[tuple[str, str], Array] = {}
+        for kind in ("cotangent", "tangent"):
+            likes = {name: seed for (its, name), seed in self.origin.seeds.items() if its == kind}
+            seeds |= self._seeds_like(kind, likes, f" again {draw}") if likes else {}
+        return self.at(self.origin._replace(seeds=seeds))
 
     @functools.cached_property
     def first(self) -> Tensors:
@@ -83,6 +91,9 @@ class Runs:
 
     def beside(self, look: int) -> Point:
         return self._mover.beside(self.origin, look)
+
+    def shrunk(self, share: float) -> Point:
+        return self._mover.shrunk(self.origin, share)
 
     def with_other_signs(self) -> Point:
         return self._mover.with_other_signs(self.origin)
@@ -122,6 +133,13 @@ class Runs:
         """With nothing moved, which leaves the errors of single precision itself."""
         return self._of_plain(point, self._mover.working)
 
+    def in_single(self, point: Point) -> Tensors:
+        """Also for a kernel in double precision, whose own errors no finer run could show.
+
+        Its saved results move too, since the maximum that a softmax subtracts takes its roundings back out.
+        """
+        return self._of_plain(point, "float32", saving=self._mover.rounding_of_rows(EPSILONS["float32"]))
+
     def in_own_precision(self, point: Point) -> Tensors:
         """As a user would run it in place of the kernel."""
         return self._of_plain(point, None)
@@ -139,7 +157,13 @@ class Runs:
         return self._of_plain(point, self._mover.working, None, rounding, rounding)
 
     def _draw_seeds(self, kind: str, likes: dict[str, Array]) -> list[Array]:
-        arrays, seeds = self.arrays, self.origin.seeds
+        self.origin.seeds.update(self._seeds_like(kind, likes))
+        return [self.origin.seeds[kind, name] for name in likes]
+
+    def _seeds_like(
+        self, kind: str, likes: dict[str, Array], suffix: str = ""
+    ) -> dict[tuple[str, str], Array]:
+        arrays, seeds = self.arrays, {}
         # By position, so that a baseline outlives a renaming.
         for position, name in enumerate(
             self._ordering("inputs" if kind == "tangent" else "value", list(likes))
@@ -147,14 +171,14 @@ class Runs:
             like = likes[name]
             with arrays.context():
                 drawn = random_seed(
-                    arrays, like, f"{self.problem.seed} {self.problem.point} {kind} {position}"
+                    arrays, like, f"{self.problem.seed} {self.problem.point} {kind} {position}{suffix}"
                 )
                 if kind == "tangent":
                     drawn = free_part(arrays, drawn, self._structures[name])
                 elif name in self.kernel.auxiliary:
                     drawn = 0 * drawn
                 seeds[kind, name] = arrays.cast(drawn, arrays.precision(like))
-        return [seeds[kind, name] for name in likes]
+        return seeds
 
     def _of_plain(
         self,

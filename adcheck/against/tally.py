@@ -9,12 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from adcheck.against.blocks import Squares, in_blocks, squared
+from adcheck.against.blocks import Squares, squared
 from adcheck.against.errors import Storage, squared_limits
 from adcheck.against.factors import Factors
+from adcheck.against.series import Series
 from adcheck.against.thresholds import (
+    ACQUITTED,
     FEW,
     HALF_PRECISION,
+    LEAST_OTHER_ORDER,
+    MANY,
     OTHER_FORMULA,
     OTHER_ORDER,
     PERSISTENT,
@@ -52,19 +56,28 @@ class _Parts(NamedTuple):
 
 class Tally:
     def __init__(
-        self, arrays: Arrays, storage: Storage, precision: Precision, truth: Array, unmoved_error: Array
+        self,
+        arrays: Arrays,
+        storage: Storage,
+        precision: Precision,
+        truth: Array,
+        unmoved_error: Array,
+        terms: int,
     ) -> None:
-        """`precision` is that of the kernel as a whole."""
+        """`precision` is that of the kernel as a whole, and `terms` the size of its largest array."""
         self.arrays, self.xp, self.storage = arrays, arrays.xp, storage
         self._is_half = EPSILONS[precision] > HALF_PRECISION
         self._factors = Factors(arrays, storage, EPSILONS[precision], truth) if self._is_half else None
         self._truth = Squares(arrays, squared(self.xp, truth))
         self._saved = squared(self.xp, unmoved_error)  # what the rounding of saved results makes
-        self._sum = self._squares = self._noises = self._single = self._of_rows = 0 * self._truth.entries
+        self._noises = self._single = self._of_rows = self._cancelled = 0 * self._truth.entries
+        self._series = Series(arrays, may_drift=self._is_half and math.prod(truth.shape) >= MANY)
         self._other_formula = 1 if self._is_half else OTHER_FORMULA**2
         self._other_order = 1 if self._is_half else OTHER_ORDER**2
+        # Adding n terms one by one makes n / 3 times the square of one rounding.
+        self._in_sums = min(self._other_order, max(terms / 3, LEAST_OTHER_ORDER**2))
         self._excess: Excess | None = None
-        self.looks = 0
+        self.may_be_drifting = False  # then only every look can tell its drift from scatter
         self.add_unmoved(unmoved_error)
 
     def add_unmoved(self, error: Array) -> None:
@@ -74,19 +87,29 @@ class Tally:
     def add(self, error: Array, noise: Array, truth: Array) -> None:
         if self._factors:
             self._factors.add(error, truth)
-        self._sum = self._sum + in_blocks(error)
-        self._squares = self._squares + squared(self.xp, error)
+        self._series.add(error)
         self._noises = self._noises + squared(self.xp, noise)
-        self.looks += 1
         self._excess = None
+        if self.looks == 2 and self._series.may_drift:
+            self.may_be_drifting = self._would_be_a_fault_without_scatter()
+
+    @property
+    def looks(self) -> int:
+        return self._series.looks
 
     @property
     def noise(self) -> Array:
-        return self._noises / self.looks
+        return self._noises / self.looks + (self._cancelled + self._of_rows if self._is_half else 0)
 
     def allow_for(self, saved: Array, single: Array) -> None:
         """Further samples of the rounding of saved results, and the errors of single precision itself."""
         self._saved, self._single, self._excess = self.xp.maximum(self._saved, saved), single, None
+
+    def allow_for_cancellation(self, squares: Array) -> None:
+        """They are another formula's already. They stay from one look to the next, or else scatter."""
+        self._cancelled, self._excess = squares / self._other_formula, None
+        if self._factors:
+            self._factors.allow_for_cancellation(squares)
 
     def allow_for_rows(self, squares: Array, material: float) -> None:
         """A kernel may round one number for each row and no other, so this has a credit of its own.
@@ -94,7 +117,12 @@ class Tally:
         It counts only in rows that it moves materially. Elsewhere the next look rounds that number afresh.
         """
         means, truths = (each.mean(axis=-1)[..., None] for each in (squares, self._truth.entries))
-        squares = self.xp.where(means > material**2 * truths, squares, 0)
+        squares = self.xp.where(is_moved := means > material**2 * truths, squares, 0)
+        if is_moved.any():  # a row's few draws may all be small by chance
+            least = POOLED * float(np.median(self.arrays.on_host(means[is_moved])))
+            squares = squares * self.xp.where(
+                is_moved & (means < least), least / self.xp.where(is_moved, means, 1), 1
+            )
         # Each row is one sample, and any of them may be far out by chance.
         self._of_rows, self._excess = SENSITIVE**2 * self._credit(squares) * squares, None
         if self._factors:
@@ -106,15 +134,22 @@ class Tally:
 
     @property
     def error(self) -> Array:
-        return self._squares / self.looks
+        return self._series.parted.error
 
     def _persistent(self) -> Array:
-        """The mean product of two looks' errors. One look cannot tell it from scatter."""
-        return (squared(self.xp, self._sum) - self._squares) / max(self.looks * (self.looks - 1), 1)
+        return self._series.parted.persistent
+
+    def _would_be_a_fault_without_scatter(self) -> bool:
+        least = self._own(0, self._truth.means.whole, float(self._unavoidable().mean()))
+        return bool(self._persistent().mean() > (ACQUITTED * PERSISTENT.whole) ** 2 * least)
 
     def _unavoidable(self) -> Array:
         """The errors that may persist for what the kernel saves, and for single precision."""
-        return self.xp.maximum(self._credit(self._saved) * self._saved, self._of_rows) + self._single
+        return self.xp.maximum(self._credit(self._saved) * self._saved, self._of_rows) + self._of_single
+
+    @property
+    def _of_single(self) -> Array:
+        return self.xp.maximum(self._single, self._cancelled)
 
     def _credit(self, squares: Array) -> float:
         """The share of them that counts. A kernel that rounds what it saves does so in every tile.
@@ -123,10 +158,13 @@ class Tally:
         """
         if not self._is_half:
             return 1.0
-        credit = 1.0
-        means = (Squares(self.arrays, each).means for each in (self.error, squares))
-        for errors, saved, truths in zip(*means, self._truth.means, strict=True):
-            stored = self.storage.of(truths)
+        credit, xp = 1.0, self.xp
+        # A result that has saturated is exact but for what it lost, so its row shows no more than its size.
+        sizes, rows = (each.mean(axis=-1)[..., None] for each in (self._truth.entries, squares))
+        squares = squares * xp.where(rows > sizes, sizes / xp.where(rows > 0, rows, 1), 1)
+        means = (Squares(self.arrays, each).means for each in (self.error, squares, self._single))
+        for errors, saved, singles, truths in zip(*means, self._truth.means, strict=True):
+            stored = self.storage.of(truths) + singles
             if (would_show := saved > SENSITIVE**2 * stored).sum() >= FEW:
                 shown = np.median((errors - stored)[would_show] / saved[would_show])
                 credit = min(credit, UNMODELLED**2 * max(float(shown), 0))
@@ -141,7 +179,7 @@ class Tally:
     def _allowed(self, noise: Array, truth: Array, unmoved: Array) -> Array:
         """And what they may scatter by. In half precision, the noise includes `unmoved`."""
         return (
-            self._other_order * noise
+            self._in_sums * noise
             + (self._other_formula - 1) * unmoved
             + (self._other_order - 1) * self.storage.natural * truth
             + self.storage.of(truth)
@@ -177,7 +215,7 @@ class Tally:
         )
         if not self._factors:
             return Excess(steady, scatter, 0.0)
-        single = float(self._single.mean())
+        single = float(self._of_single.mean())
         factor, bare_factor, prospect = self._factors.shares(parts.unavoidable.means.blocks, single)
         own = self._own(parts.scatter.means.whole, self._truth.means.whole, single)
         unexcused = _root(persists.means.whole / own) / PERSISTENT.whole

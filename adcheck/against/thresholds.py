@@ -40,6 +40,8 @@ PERSISTENT = Limits(2.5, 2.8, 8.0)
 FACTOR = 0.6
 # A factor drifts with the inputs if a line leaves this many times less scatter, which is seldom chance.
 DRIFT = 2.0
+# So do a tensor's errors, at this many times less. If they hang on one rounding, chance does that 1 in 1,000.
+SMOOTH = 2.5
 # Scatter is a fault beyond this many times the plain version's, with its inputs moved by one rounding. A row
 # may hang on one large product, whose own rounding is several times what its small terms pass on.
 SCATTER = Limits(2.0, 6.0, 12.0)
@@ -51,6 +53,9 @@ LIKE_PLAIN = 3.0
 # In single and double precision, the order of a long sum alone may make this many times more. The next
 # coarser format makes thousands.
 OTHER_ORDER = 100.0
+# Of the noise that ill conditioning adds, only as many times count as the longest array's sum could make.
+# A sum inside may be longer than any array, so it is at least this, which is for about 800 terms.
+LEAST_OTHER_ORDER = 16.0
 # And another formula for a constant or an angle may leave this many times the plain version's own error.
 OTHER_FORMULA = 4.0
 # A score that sums n products of one sign rounds by sqrt(n) times what their own roundings pass on, and by
@@ -58,6 +63,9 @@ OTHER_FORMULA = 4.0
 ALIGNED = 16.0
 # A result that is computed anew is off by at most this many epsilons, as exp(s - lse) is for scores of 2,000.
 LARGEST_ARGUMENT = 1000.0
+# The digits that the plain version loses are measured with its inputs shrunk by these shares. Less would not
+# round 1 + exp(-15) afresh, and more would change what saturates.
+SHRUNK_BY = (0.002, 0.005, 0.009, 0.014)
 
 # Further looks
 
@@ -65,6 +73,9 @@ LARGEST_ARGUMENT = 1000.0
 MOST_LOOKS, FEWEST_LOOKS = 8, 3
 # A tensor of fewer than `MANY` entries has few samples at each look, so while in doubt it gets this many.
 MOST_TINY_LOOKS = 64
+# Such a derivative is also tried with this many more seeds. A fault that half of all seeds hide then passes
+# once in 250 times.
+MORE_SEEDS = 7
 # A tensor is left alone once every block is within this share of its limit, or one is this far beyond it.
 ACQUITTED, CONVICTED = 0.75, 4.0
 # From one look to the next, the inputs shrink by about this many units in their last place, unevenly.
@@ -100,6 +111,9 @@ MASKED = 0.05
 
 # An error is material beyond 1% and this many epsilons. A block in which one could hide is unresolved.
 RESOLVED_EPSILONS = 4.0
+# A smaller error is still told if it is this many times that of storing the truth, in the whole tensor or in
+# a row or column. Storing alone leaves up to 2.4 times. In fine precision both are `OTHER_ORDER`.
+TOLD_WHOLE, TOLD_LINE = 3.0, 8.0
 
 # Naming the block
 

@@ -10,14 +10,7 @@ from kernel_cases import normalised, plain_layer_norm
 
 import adcheck
 
-
-def checked(name, precision, kernel, plain, inputs, seed=0):
-    pytest.importorskip(name)
-    framework = kernels.FRAMEWORKS[name]()
-    function, keywords = framework.opaque(kernel, precision)
-    arrays = [framework.array(each, precision) for each in inputs]
-    plain = functools.partial(plain, framework.ops)
-    return adcheck.check(function, *arrays, against=plain, seed=seed, **keywords)
+from .support import checked
 
 
 def is_plain_pass(result):
@@ -50,7 +43,7 @@ def test_a_right_divergence_passes(inputs):
     assert is_plain_pass(divergence(**inputs))
     rounded = divergence(saved=functools.partial(kernels.low, "bfloat16"), **inputs)
     assert rounded.status == "pass"
-    assert "in bfloat16, an error of 3% could hide in the gradient of student" in rounded.checks[0].notes
+    assert "could hide in the gradient of student, which is off by" in rounded.checks[0].notes[0]
 
 
 @pytest.mark.parametrize("inputs", [{"gap": 0.1, "spread": 3}, {"gap": 0.03, "spread": 1}])
@@ -339,7 +332,7 @@ def test_a_saturated_row_whose_cotangent_cancels_by_chance_may_read_its_rounded_
     def plain(ops, scores):
         return ops.like(ops.softmax(ops.single(scores)) @ v, scores)
 
-    for seed in range(8):
+    for seed in (*range(8), 16, 27):  # in the last two, its error changes from look to look
         scores = np.random.default_rng(seed).normal(size=(40, 40)) / 2
         scores[np.arange(4), np.arange(4)] = 12
         assert checked("numpy", "float16", kernel, plain, [scores], seed).status == "pass"

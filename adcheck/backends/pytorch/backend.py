@@ -1,6 +1,5 @@
 """PyTorch's derivatives: `torch.autograd.grad`, and dual tensors for forward mode."""
 
-import contextlib
 import functools
 import re
 from collections.abc import Sequence
@@ -291,11 +290,23 @@ class Torch(Framework):
     def _sample_reverse(
         self, function: Flat, primals: Leaves, rounding: Rounding | None
     ) -> tuple[Leaves, Flat]:
+        primals, once = [each.detach() for each in primals], self._surroundings.is_wide
+        if not rounding:
+            return self._vjp(function, primals, once=once)
+        mode = RoundingInBackward(rounding)
+
         def rounded(primals: Leaves) -> Leaves:
-            with RoundingInBackward(rounding) if rounding else contextlib.nullcontext():
+            with mode:
                 return function(primals)
 
-        return self._vjp(rounded, [each.detach() for each in primals], once=self._surroundings.is_wide)
+        outputs, pull = self._vjp(rounded, primals, once=once)
+
+        def pull_rounded(cotangents: Leaves) -> Leaves:
+            within_modes = self._surroundings.widens_backward
+            mode.hold_maxima(lambda: gradients(outputs, primals, cotangents, within_modes=within_modes))
+            return pull(cotangents)
+
+        return outputs, pull_rounded
 
     def _pass(self, primals: Leaves, outputs: Leaves) -> Pass:
         return Pass(self.names, primals, [self._given.pop(id(each), None) for each in primals], outputs)

@@ -26,6 +26,8 @@ _FORWARD_DRAWS, _LARGEST_SCATTER = 4, 1e-3
 _SINGLE_EPSILON = torch.finfo(torch.float32).eps
 # Scales a cotangent. A power of two would round nothing afresh, and 1 would hide a backward that ignores it.
 _FACTOR = 0.7
+# Scales the inputs, so that a softmax which single precision can still tell from 1 is far from it.
+_SHRUNK = 0.125
 
 _WORDS: dict[Layout, str] = {
     transposed: "transposed or strided",
@@ -180,7 +182,31 @@ class Conditions:
                 run = self._forward(dict(condition.inputs), condition.alone)
             except Exception as error:
                 return Fault(f"the function raises {type(error).__name__}", error, is_refusal=True)
-        return self._differences(run, self.cotangents, condition.cotangent, self.found)
+        fault = self._differences(run, self.cotangents, condition.cotangent, self.found)
+        is_rounding = fault and run and not fault.error and self._is_lost_to_cancellation(condition, run)
+        return None if is_rounding else fault
+
+    def _is_lost_to_cancellation(self, condition: Condition, run: Pass) -> bool:
+        """A result such as `lse - x[y]` rounds at the size of the inputs, and afresh in another layout.
+
+        Such a gap ends when the inputs shrink. A wrong stride shows at any size.
+        """
+        with contextlib.suppress(Exception):  # that point may lie outside the domain
+            largest = max(_gap(each.detach().nan_to_num(0, 0, 0), None) for each in self.base.primals)
+            pairs: list[tuple[Tensor | None, Tensor | None]] = [
+                *zip(run.outputs, self.base.outputs, strict=True)
+            ]
+            pulled = zip(run.primals, run.pull(self.cotangents, condition.cotangent), self.found, strict=True)
+            pairs += [(got, expected) for primal, got, expected in pulled if primal.requires_grad]
+            if all(agree(*pair) or _gap(*pair) <= _SCATTERS * _SINGLE_EPSILON * largest for pair in pairs):
+
+                def shrunk(layouts: dict[int, Layout], alone: Sequence[int], scale: float = 1) -> Pass:
+                    return self._forward(layouts, alone, scale * _SHRUNK)
+
+                calm = Conditions(shrunk({}, ()), shrunk, self.cotangents)
+                again = shrunk(dict(condition.inputs), condition.alone)
+                return not calm._differences(again, self.cotangents, condition.cotangent, calm.found)
+        return False
 
     def _differences(
         self, run: Pass | None, cotangents: Sequence[Tensor], layout: Layout, expected: Gradients

@@ -1,7 +1,8 @@
 """Walking autograd's graph, and pulling cotangents back through it."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -17,6 +18,7 @@ Edge = tuple[Node, int]
 
 _PRODUCTS = {"matmul", "__matmul__", "__rmatmul__", "mm", "bmm", "addmm", "baddbmm", "linear", "einsum"}
 _PRODUCTS |= {"tensordot", "conv1d", "conv2d", "conv3d"}
+_MAXIMA = {"max", "amax"}
 
 
 def edge_of(tensor: Tensor) -> Edge:
@@ -98,17 +100,38 @@ class RoundingInBackward(TorchFunctionMode):
 
     def __init__(self, rounding: Rounding) -> None:
         super().__init__()
-        self._rounding = rounding
+        self._rounding, self._is_rounding = rounding, True
+        self._of_maxima: list[Tensor | None] = []  # their cotangents, where nothing is rounded
+
+    def hold_maxima(self, pull: Callable[[], object]) -> None:
+        """The maximum that a softmax subtracts would undo the roundings. A kernel holds it constant."""
+        if self._of_maxima:
+            self._is_rounding = False
+            pull()
+            self._is_rounding = True
+
+    def _rounded(self, tensor: Tensor) -> Tensor:
+        return self._rounding(tensor) if self._is_rounding else tensor
+
+    def _held(self, position: int, cotangent: Tensor | None) -> Tensor | None:
+        if not self._is_rounding:
+            self._of_maxima[position] = cotangent
+        return self._of_maxima[position]
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = function(*args, **(kwargs or {}))
+        if getattr(function, "__name__", "") in _MAXIMA and args:
+            largest = getattr(result, "values", None) if isinstance(result, tuple) else result
+            if isinstance(largest, Tensor) and largest.requires_grad and largest.numel() < args[0].numel():
+                largest.register_hook(functools.partial(self._held, len(self._of_maxima)))
+                self._of_maxima.append(None)
         if not (isinstance(result, Tensor) and result.requires_grad):
             return result
         if getattr(function, "__name__", "") in _PRODUCTS:
-            result.register_hook(lambda cotangent: None if cotangent is None else self._rounding(cotangent))
+            result.register_hook(lambda cotangent: None if cotangent is None else self._rounded(cotangent))
         node = result.grad_fn
         saved = getattr(node, "_raw_saved_result", None) or getattr(node, "_raw_saved_output", None)
         if saved and args and result is not args[0] and result.shape == getattr(args[0], "shape", None):
             with contextlib.suppress(RuntimeError):  # a checkpoint has set hooks of its own
-                saved.register_hooks(Tensor.detach, self._rounding)
+                saved.register_hooks(Tensor.detach, self._rounded)
         return result
