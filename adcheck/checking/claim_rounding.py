@@ -22,7 +22,7 @@ from adcheck.differences.thresholds import (
     STEADINESS_SAMPLES,
     TREADS,
 )
-from adcheck.differences.vectors import Vector
+from adcheck.differences.vectors import Vector, typical
 from adcheck.precision import is_double
 
 
@@ -65,6 +65,8 @@ class ClaimRounding:
             if len(samples) > 1 and (BEYOND_DOUBT * np.abs(samples) <= gaps).all():
                 return np.zeros(len(outputs)), np.zeros(len(outputs), bool)
         (offset, rise), scatter = _trend(NUDGES, np.nan_to_num(samples, posinf=0, neginf=0))
+        # Among many outputs, so few samples lie nearly in line in one by chance.
+        scatter = np.clip(typical(scatter), scatter, DISTINCT * scatter)
         allowed = DISTINCT * (2 * scatter + np.abs(rise) * self.nudge / unit / MARGIN)
         is_plain = gaps * length <= COARSE * self.nudge * (probe.magnitude + self.comparer.moves)[outputs]
         is_doubted = (gaps <= allowed) & ~is_plain & (COARSE * NUDGES[-1] * unit < RESOLVED)

@@ -71,7 +71,7 @@ class Survey:
         """Does one task. If the budget ends it, its entries stay owed."""
         task = self.agenda.tasks.pop()
         (self._examine_entry if len(task.entries) == 1 else self._examine_group)(task)
-        if not (self.agenda.tasks or self.has_convicted):
+        if not (self.agenda.tasks or self.has_convicted or self.ledger.is_exact):
             self.planner.give_last_chances()
 
     def _examine_entry(self, task: Task) -> None:

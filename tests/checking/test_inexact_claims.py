@@ -1,5 +1,7 @@
 """A right claim has rounding and solver errors of its own. They are no fault, and excuse none."""
 
+import zlib
+
 import numpy as np
 import pytest
 
@@ -167,3 +169,14 @@ def test_a_solver_may_be_far_more_wrong_in_small_entries_than_in_large_ones():
 
     x = np.linspace(0.9, 1.1, 20)
     assert adcheck.check(lambda x: sizes @ np.sin(x), x, gradient=gradient).status == "pass"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_one_of_many_outputs_may_show_little_of_its_rounding_by_chance(seed):
+    def jacobian(x):
+        rng = np.random.default_rng([seed, zlib.crc32(x.tobytes())])
+        residues = rng.integers(-1, 2, 200) + 0.03 * rng.choice([-1, 1], 200) * rng.uniform(0.5, 1, 200)
+        return np.r_[np.cos(x), 1e-12 * residues][:, None]
+
+    result = adcheck.check(lambda x: np.r_[np.sin(x), np.zeros(200)], np.array([0.7]), jacobian=jacobian)
+    assert result.status == "pass"
