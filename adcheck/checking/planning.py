@@ -117,7 +117,7 @@ class Planner:
             return self.agenda.add(task._replace(entries=entries[is_open]))
         is_blind = ~(self.ledger.blur[entries] <= RESOLVED)
         # A column's small entries need a far sharper bound than its largest does.
-        is_blunt = is_blind if self.is_gradient else ~(self.ledger.blur[entries] <= NEGLIGIBLE)
+        is_blunt = is_blind if self.is_gradient else ~(self.ledger.blur[entries] <= ADEQUATE**2)
         unscaled = is_open & is_unscaled & (is_blunt | (not bounds.is_exact) | (len(entries) <= FEW))
         self._regroup(task._replace(entries=entries[unscaled]), reading, MANY)
         # An entry alone can take longer steps, which is worth a try for those that the verdict rests on.
