@@ -272,7 +272,7 @@ class Claim:
         for band in (gap.bands[k] for k in np.argsort(-gap.strength) if gap.strength[k] > 1):
             found = self._halving(entry, slope, band.weights, band.gradient[entry])
             for output, _ in zip(found, range(most), strict=False):
-                column[output] = self.row(output)[entry]
+                column[output] = self.row(output, self._given)[entry]  # it may be no residue after all
         return column
 
     def _halving(self, entry: int, slope: Slope, weights: Vector, claimed: float) -> Iterator[int]:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import adcheck
+from adcheck.differences.vectors import random_weights
 
 SLOPES = np.array([3.0, -2.0, 2.5, 4.0, -3.5, 1.5, 2e-5, -4e-5])
 RESIDUAL = 1e-8 * np.array([1.0, -0.8, 1.2, -1.1, 0.9, 1.0, -1.0, 1.1])
@@ -180,3 +181,16 @@ def test_one_of_many_outputs_may_show_little_of_its_rounding_by_chance(seed):
 
     result = adcheck.check(lambda x: np.r_[np.sin(x), np.zeros(200)], np.array([0.7]), jacobian=jacobian)
     assert result.status == "pass"
+
+
+def test_a_column_that_cancels_for_one_cotangent_is_judged_by_its_own_entries():
+    matrix, weights = 1e8 * np.eye(12), random_weights(np.random.default_rng(0), 12)
+    matrix[1:3] = matrix[:, 1:3] = 0
+    matrix[1:3, 1] = 1.01e-6 * weights[2], -1e-6 * weights[1]
+
+    def vjp(x, cotangent):
+        # The large term leaves its rounding in the small ones, as in a running sum.
+        rounding = 2e-9 * np.random.default_rng(zlib.crc32(cotangent.tobytes())).uniform(-1, 1)
+        return cotangent @ matrix + rounding * cotangent[0] * (np.arange(12) == 1)
+
+    assert adcheck.check(lambda x: matrix @ x, np.linspace(1, 2, 12), vjp=vjp).status != "fail"
