@@ -114,8 +114,7 @@ class Allowances:
         """Whether the output stays put while the claim adds up to far more than that rounding."""
         entry, distance = int(line.entries[0]), DISTINCT * rounding / abs(got)
         for move in distance * self.comparer.random_factors(STEADINESS_SAMPLES):
-            point = self.probe.point + move * (np.arange(len(self.probe.point)) == entry)
-            holds = abs(self.comparer.claimed_at(point, entry, np.array([output]))[0] / got - 1) < 1 / 2
+            holds = abs(self.comparer.claimed_beside(entry, move, np.array([output]))[0] / got - 1) < 1 / 2
             if not (holds and abs(line.change(move / line.span)[output]) <= rounding):
                 return False
         return True

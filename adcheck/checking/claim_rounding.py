@@ -89,9 +89,8 @@ class ClaimRounding:
         for count, floats in enumerate(np.geomspace(*BESIDE_A_TIE, STEADINESS_SAMPLES)):
             if not is_right.any():
                 break
-            point = probe.point.copy()
-            point[entry] += (-1) ** count * floats * self.nudge * size
-            is_right &= DISTINCT * np.abs(self.comparer.claimed_at(point, entry, outputs) - slope) < gaps
+            beside = self.comparer.claimed_beside(entry, (-1) ** count * floats * self.nudge * size, outputs)
+            is_right &= DISTINCT * np.abs(beside - slope) < gaps
         return is_right
 
     def _tread(self, entry: int, outputs: np.ndarray, got: Vector, gaps: Vector) -> Vector:

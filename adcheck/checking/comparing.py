@@ -87,6 +87,12 @@ class Comparer:
         except Exception:
             return np.full(len(outputs), np.nan)
 
+    def claimed_beside(self, entry: int, move: float, outputs: np.ndarray) -> Vector:
+        """The same, where only that entry has moved."""
+        point = self.probe.point.copy()
+        point[entry] += move
+        return self.claimed_at(point, entry, outputs)
+
     def random_factors(self, count: int) -> Vector:
         return random_weights(self.rng, count) / 2
 

@@ -214,9 +214,9 @@ class Court:
 
     def _jumps_at_once(self, line: Line, outputs: np.ndarray, got: Vector, gaps: Vector) -> bool:
         """Whether a few floats along the entry change the claim, as when they break a tie."""
-        point, entry = self.probe.point.copy(), int(line.entries[0])
-        point[entry] += NUDGES[-1] * self.nudge * (abs(point[entry]) or RESIDUE**0.5 * line.span)
-        return bool((np.abs(self.comparer.claimed_at(point, entry, outputs) - got) > gaps / 2).any())
+        entry = int(line.entries[0])
+        move = NUDGES[-1] * self.nudge * (self.probe.sizes[entry] or RESIDUE**0.5 * line.span)
+        return bool((np.abs(self.comparer.claimed_beside(entry, move, outputs) - got) > gaps / 2).any())
 
     def _matters(self, line: Line, reading: Reading, gaps: Vector) -> Vector:
         slopes = np.abs(reading.slope.value)

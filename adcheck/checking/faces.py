@@ -83,9 +83,8 @@ class _Search:
 
     def jumps(self) -> bool:
         """Whether the claim changes as the entry leaves the point. That of a face nearby would."""
-        point = self.comparer.probe.point
-        step = self.distance * self.line.span * (np.arange(len(point)) == self.entry)
-        beside = (self.comparer.claimed_at(point + each, self.entry, self.outputs) for each in (step, -step))
+        move = self.distance * self.line.span
+        beside = (self.comparer.claimed_beside(self.entry, each, self.outputs) for each in (move, -move))
         return not all((self._shares(each * self.line.span) > 1 / 2).all() for each in beside)
 
     def drift(self, moved: Comparer, claimed: Vector) -> Vector:

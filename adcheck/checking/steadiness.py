@@ -36,10 +36,7 @@ def holds_on_both_sides(
     taken = (slope.side + np.zeros(len(slope.value)))[outputs]
     samples, is_still = 0.0, True
     while samples < STEADINESS_SAMPLES:
-        move = np.eye(1, len(comparer.probe.point), entry)[0] * distance
-        shifts = np.array(
-            [comparer.claimed_at(comparer.probe.point + sign * move, entry, outputs) for sign in (1, -1)]
-        )
+        shifts = np.array([comparer.claimed_beside(entry, sign * distance, outputs) for sign in (1, -1)])
         shifts = np.where(np.array([[1], [-1]]) * taken < 0, shifts[::-1], shifts) - got
         # A central difference is blind to a claim's steady rise, but not to swings about it.
         rise = (shifts[0] - shifts[1]) / 2 / distance if rise is None else rise
@@ -67,12 +64,9 @@ def holds_on_one_side(comparer: Comparer, line: Line, reading: Reading, output: 
     step, off = float(slope.step[output]), slope.value[output] - got * line.span
     if abs(off) * step <= CLEAN * slope.floor[output]:
         return False
-    move = np.eye(1, len(comparer.lengths), entry)[0] * step * line.span
     for sign in (1, -1):
-        places = (
-            comparer.probe.point + sign * share * move for share in comparer.rng.random(STEADINESS_SAMPLES)
-        )
-        claims = (comparer.claimed_at(place, entry, np.array([output]))[0] for place in places)
+        moves = sign * comparer.rng.random(STEADINESS_SAMPLES) * (step * line.span)
+        claims = (comparer.claimed_beside(entry, move, np.array([output]))[0] for move in moves)
         if all(DISTINCT * abs(claim - got) * line.span <= abs(off) for claim in claims):
             return bool((line.change(sign * step)[output] / (sign * step) - got * line.span) / off > 1 / 2)
     return False
