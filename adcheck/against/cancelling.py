@@ -40,9 +40,10 @@ class Cancellation:
             cancels = single.mean(axis=-1) > SENSITIVE**2 * usual.mean(axis=-1)
             if not cancels.any():
                 return 0 * usual
-            # Only some rows may be confident, and a mean of many shows less than each does.
+            # A mean loss moves less than each of its rows does, which its derivatives show. But a derivative
+            # speaks for itself: a bias's is a plain sum, whatever the scores that move the others.
             scores = [self._score(key, arrays.on_host(cancels))]
-            scores += [self._score(other, np.True_) for other in self._derivatives]
+            scores += [self._score(other, np.True_) for other in (self._derivatives if key[0] else [key])]
             finer = min(EPSILONS[self._runs.precision] / _SINGLE, 1)
             return arrays.xp.where(cancels[..., None], (finer * max(scores)) ** 2 * single, 0)
 

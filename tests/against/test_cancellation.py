@@ -96,3 +96,23 @@ def test_torchs_own_attention_where_most_rows_have_saturated(precision):
         q, k, v = torch.tensor(np.random.default_rng(seed).normal(size=(3, 1, 2, 40, 32)))
         inputs = (each.to(getattr(torch, precision)) for each in (8 * q, 8 * k, v))
         assert adcheck.check(fused, *inputs, against=plain, modes="reverse", seed=seed).status == "pass"
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_plain_sum_gets_no_allowance_for_the_offset_that_moves_another_derivative(seed):
+    def kernel(x, shift):
+        centred = x - x.mean(-1, keepdims=True)
+
+        def pullback(dy):
+            return 2 * (dy * centred - (dy * centred).mean(-1, keepdims=True)), 1.000005 * dy.sum(0)
+
+        return centred**2 + shift, pullback
+
+    def plain(ops, x, shift):
+        return (x - x.mean(-1, keepdims=True)) ** 2 + shift
+
+    rng = np.random.default_rng(seed)
+    result = checked(
+        "numpy", "float32", kernel, plain, [100 + rng.normal(size=(40, 24)), rng.normal(size=24)]
+    )
+    assert result.status == "fail" and "1.000005" in result.message
