@@ -97,6 +97,10 @@ class Registration:
             )
         return contextlib.nullcontext()
 
+    def breakdown(self) -> str:
+        """Why a device can run nothing more in this process, if that is so."""
+        return ""
+
     def prepare_worker(self) -> None:
         """Runs as a worker process starts, before the framework is imported."""
 

@@ -140,6 +140,9 @@ class _Checker:
             check.reason = "broken promise" if kind is FaultKind.BROKEN_PROMISE else "broken contract"
             check.status, check.message, check.resolution = "fail", message, None
             check.failure = Failure(kinds=["BrokenContract"], message=message, frames=user_frames(stack))
+        # Every call would have raised since then, which the checker takes for the edge of the domain.
+        if (cause := self.registration.breakdown()) and check.status != "fail":
+            check.status, check.reason, check.message, check.resolution = "error", "crash", cause, None
         check.calls, check.rules, budget.on_call = budget.calls, audit.rules, None
         self.unbilled_calls = budget.calls if work == self._open else 0
         if work != self._open or check.status != "pass":

@@ -86,7 +86,8 @@ class _Worker:
         _end_if_forked()
         faulthandler.cancel_dump_traceback_later()
         again = self.used and residue.set_a_variable
-        self.used, self.spent = True, failure is not None or residue.found()
+        has_broken_down = any(each.breakdown() for each in registry.imported_frameworks())
+        self.used, self.spent = True, failure is not None or has_broken_down or residue.found()
         return Reply(value, failure, self.take_output(), self.spent, again)
 
     def start_timer(self) -> None:

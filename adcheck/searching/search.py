@@ -97,6 +97,7 @@ class _Search:
     def outcomes(self) -> Iterator[tuple[Trial, Outcome]]:
         for trial in self._plan:
             outcome = self._trials.run(trial)
+            self._trials.raise_if_broken_down()
             if outcome.status != "void" and not self._plan.has_begun_pairs:
                 self._taken["refused" if outcome.status == "refused" else trial[0].kind] += 1
             # A fault near the noise of half precision may show along a longer axis.

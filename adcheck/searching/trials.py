@@ -14,7 +14,7 @@ from adcheck.checking import check_problem
 from adcheck.checking.scene import Scene
 from adcheck.differences.budget import OutOfBudget
 from adcheck.options import SECOND_ORDER, BudgetKeys
-from adcheck.problem import Problem
+from adcheck.problem import InvalidProblem, Problem
 from adcheck.results import Check
 from adcheck.searching import limits
 from adcheck.searching.axes import Axis, fresh_size
@@ -53,6 +53,7 @@ class Trials:
         """`checks` are those at the given point. `on_trial` is told of each trial before it runs."""
         self.space, self.start, self._on_trial = space, start, on_trial
         self.deadline = float("inf")
+        self._latest = "the search began"
         self._guard = space.variation.guard()
         self._opened(space.given)
         self._calls = limits.CALLS + limits.CALLS_PER_FIRST_CALL * max(check.calls for check in checks)
@@ -64,14 +65,21 @@ class Trials:
         self._resizable: set[Axis] = set()  # those that have passed at another size than their own
         self._regular: set[Axis] = set()  # and at an odd one
 
+    def raise_if_broken_down(self) -> None:
+        """Or else every later trial would seem to be outside the function's domain."""
+        if cause := self.space.registration.breakdown():
+            raise InvalidProblem(f"when {self._latest}, {cause}", "crash")
+
     def _begin(self, trial: Trial) -> Problem | None:
+        self.raise_if_broken_down()
         if time.monotonic() > self.deadline:
             raise OutOfTime
         point = self.space.point(trial)
         if point is None:
             return None
-        _LOG.debug("trial: %s", words_of(trial))
-        self._on_trial(words_of(trial))
+        self._latest = words_of(trial)
+        _LOG.debug("trial: %s", self._latest)
+        self._on_trial(self._latest)
         return self.space.problem(point)
 
     def _opened(self, problem: Problem) -> Forward:

@@ -204,6 +204,9 @@ class Torch(Framework):
         self._given = {}
         return super()._assemble(primals, wide)
 
+    def _apply(self, arguments: Sequence[Any]) -> Any:
+        return self._surroundings.rehearsing(functools.partial(super()._apply, arguments))
+
     def _outputs(self, returned: Any) -> list[tuple[Path, Any]]:
         found = self._leaves(returned)
         if not self._is_watched:

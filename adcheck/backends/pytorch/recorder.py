@@ -3,7 +3,7 @@
 import contextlib
 import inspect
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from types import FrameType
 from typing import Any
 
@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.autograd import Function
 from torch.overrides import TorchFunctionMode, resolve_name
 
-from adcheck.backends.base import Backend
+from adcheck.backends.base import Backend, Context
 from adcheck.backends.pytorch import custom_ops
 from adcheck.recording.operation import Operation, Recorder, stack_outside
 from adcheck.recording.places import at_call, first_of
@@ -139,14 +139,9 @@ class TorchRecorder(Recorder):
             own.name, cls, cls.apply, rule, _detached(args), names, keywords, flags, stack_outside("torch")
         )
 
-    @contextlib.contextmanager
-    def eagerly(self) -> Iterator[None]:
-        with contextlib.ExitStack() as stack:
-            # On a GPU, a backward would run in another thread, where it cannot be watched.
-            stack.enter_context(torch.autograd.set_multithreading_enabled(False))
-            if "torch._dynamo" in sys.modules and hasattr(torch.compiler, "set_stance"):
-                stack.enter_context(torch.compiler.set_stance("force_eager"))
-            yield
+    def eagerly(self) -> Context:
+        can_compile = "torch._dynamo" in sys.modules and hasattr(torch.compiler, "set_stance")
+        return torch.compiler.set_stance("force_eager") if can_compile else contextlib.nullcontext()
 
     def zero_like(self, value: Tensor) -> Tensor:
         return torch.zeros((), dtype=value.dtype.to_real(), device=value.device)

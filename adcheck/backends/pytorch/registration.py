@@ -90,6 +90,15 @@ class _Torch(Registration):
 
         return device_named(name)
 
+    def breakdown(self) -> str:
+        try:
+            if self.is_imported() and sys.modules["torch"].cuda.is_initialized():
+                sys.modules["torch"].cuda.synchronize()
+        except RuntimeError as error:
+            cause = str(error).partition("\n")[0]
+            return f"the GPU can run nothing more in this process ({cause})"
+        return ""
+
     def scenario_context(self, stated: set[str]) -> Context:
         from adcheck.backends.pytorch.surroundings import default_dtype
 

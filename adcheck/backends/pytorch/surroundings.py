@@ -14,6 +14,7 @@ from torch.nn import Module
 
 from adcheck.backends.framework import Wide
 from adcheck.backends.pytorch.devices import Generators, without_tf32
+from adcheck.backends.pytorch.rehearsal import Rehearsal
 from adcheck.backends.pytorch.widening import Widening
 from adcheck.precision import Precision
 
@@ -60,6 +61,7 @@ class Surroundings:
             each for module in _unseen_by_hooks(function) for each in module.modules()
         )
         self.has_custom_backward = False
+        self._rehearsal: Rehearsal | None = Rehearsal()
         self._backward_runs = itertools.count(1)
         self._thread: int | None = None  # while a session is open
         self._wide: Wide = None
@@ -74,6 +76,8 @@ class Surroundings:
             if torch.is_inference_mode_enabled():
                 stack.enter_context(torch.inference_mode(False))
             stack.enter_context(torch.enable_grad())
+            # On a GPU, a backward would run in another thread, where it cannot be watched or interrupted.
+            stack.enter_context(torch.autograd.set_multithreading_enabled(False))
             stack.enter_context(torch.nn.modules.module.register_module_forward_pre_hook(self._notice))
             stack.callback(setattr, self, "_thread", self._thread)
             self._thread = threading.get_ident()
@@ -119,6 +123,15 @@ class Surroundings:
         with default_dtype(default), mode if is_needed else contextlib.nullcontext():
             yield
         self.casts_inside.setdefault(wide, mode.has_acted)
+
+    def rehearsing(self, call: Callable[[], Any]) -> Any:
+        """The mode slows every operation, so it is dropped for a function that it does nothing for."""
+        if not (self._rehearsal and torch.cuda.is_initialized()):
+            return call()
+        with self._rehearsal:
+            returned = call()
+        self._rehearsal = self._rehearsal if self._rehearsal.has_acted else None
+        return returned
 
     def has_drawn(self) -> bool:
         """Whether the call that is running has drawn random numbers. It ends that call's draws."""
