@@ -171,7 +171,9 @@ class Allowances:
                 total = total + squared(self.xp, error) / EXTRA_DRAWS
         return total
 
-    def discount_sensitivity(self, tallies: dict[Key, Tally], seen: dict[Key, Glance]) -> None:
+    def discount_sensitivity(
+        self, tallies: dict[Key, Tally], seen: dict[Key, Glance], worst: dict[Key, Point]
+    ) -> None:
         """Offset inputs and kinks make noise enough to hide a sum in low precision.
 
         But a kernel that passes a rounding of its inputs on does so in each tensor that is sensitive to it.
@@ -190,7 +192,7 @@ class Allowances:
             credit = max(SENSITIVE**2 * others, sensitive[key].stored / sensitive[key].noise)
             if credit < min(shown[key], 1):
                 squares = self._with_rows(
-                    key, tallies[key], self._mean_square(key, runs.with_exact_inputs, runs.origin)
+                    key, tallies[key], self._mean_square(key, runs.with_exact_inputs, worst[key])
                 )
                 with self.arrays.context():
                     tallies[key].use_noise(UNMODELLED * squares + credit * tallies[key].noise)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from adcheck.against.thresholds import MANY
+from adcheck.against.thresholds import MANY, POOLED
 from adcheck.backends.arrays import Array, Arrays
 
 
@@ -37,6 +37,16 @@ def squared_gap(arrays: Arrays, array: Array, truth: Array) -> Array:
     gap -= truth
     gap *= gap
     return in_blocks(gap)
+
+
+def pooled_rows(arrays: Arrays, squares: Array, counted: Array) -> Array:
+    """Zero outside the rows that are `counted`. One of those whose few draws were all small is raised."""
+    if not counted.any():
+        return 0 * squares
+    xp, means = arrays.xp, squares.mean(axis=-1)
+    least = POOLED * float(np.median(arrays.on_host(means[counted])))
+    factors = xp.clip(least / xp.where(counted, means, 1), 1, None)
+    return squares * xp.where(counted, factors, 0)[..., None]
 
 
 class Means(NamedTuple):

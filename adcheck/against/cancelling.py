@@ -9,8 +9,9 @@ import math
 from collections.abc import Callable
 
 import numpy as np
+from boltons.iterutils import chunked
 
-from adcheck.against.blocks import Squares, squared
+from adcheck.against.blocks import Squares, pooled_rows, squared
 from adcheck.against.errors import STORED
 from adcheck.against.runs import Key, PlainFailed, Runs, Tensors
 from adcheck.against.thresholds import ALIGNED, LARGEST_ARGUMENT, SENSITIVE, SHRUNK_BY
@@ -34,9 +35,9 @@ class Cancellation:
             )
             if not draws:
                 return 0 * usual
-            single: Array = sum(self._squares(key, found[key], exact[key]) for found, exact in draws) / len(
-                draws
-            )
+            lost = [self._squares(key, found[key], exact[key]) for found, exact in draws]
+            means = (sum(each) / len(each) for each in chunked(lost, len(SHRUNK_BY)))
+            single: Array = functools.reduce(arrays.xp.maximum, means)
             cancels = single.mean(axis=-1) > SENSITIVE**2 * usual.mean(axis=-1)
             if not cancels.any():
                 return 0 * usual
@@ -45,7 +46,8 @@ class Cancellation:
             scores = [self._score(key, arrays.on_host(cancels))]
             scores += [self._score(other, np.True_) for other in (self._derivatives if key[0] else [key])]
             finer = min(EPSILONS[self._runs.precision] / _SINGLE, 1)
-            return arrays.xp.where(cancels[..., None], (finer * max(scores)) ** 2 * single, 0)
+            # Each row hangs on one rounding, and any of them may be far out by chance.
+            return (SENSITIVE * finer * max(scores)) ** 2 * pooled_rows(arrays, single, cancels)
 
     def of_argument(self, passed_on: float) -> float:
         """The rounding of a sum, from the epsilons that one rounding of each of its terms passes on."""

@@ -218,13 +218,14 @@ class Judge:
                 got, truth, noisy = runs.of_kernel(point), runs.truth(point), runs.noisy(point)
             except Exception:
                 break  # that point lies outside the function's domain
-        self._allowances.draw_more_noise(tallies, {key: point for key, (_, point) in worst.items()})
+        worst_points = {key: point for key, (_, point) in worst.items()}
+        self._allowances.draw_more_noise(tallies, worst_points)
         with self.arrays.context():
             verdicts = self.judged | {key: self._verdict(key, tally) for key, tally in tallies.items()}
         # One tensor may show how far another's noise counts, but not if it is wrong itself.
         if not any(each.fault for each in verdicts.values()):
             self._allowances.discount_sensitivity(
-                tallies, {key: each.glance for key, each in verdicts.items()}
+                tallies, {key: each.glance for key, each in verdicts.items()}, worst_points
             )
         for key in keys if runs.is_half else ():
             self._allowances.allow_for_cancellation(key, tallies[key])

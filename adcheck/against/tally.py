@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from adcheck.against.blocks import Squares, squared
+from adcheck.against.blocks import Squares, pooled_rows, squared
 from adcheck.against.errors import Storage, squared_limits
 from adcheck.against.factors import Factors
 from adcheck.against.series import Series
@@ -116,13 +116,8 @@ class Tally:
 
         It counts only in rows that it moves materially. Elsewhere the next look rounds that number afresh.
         """
-        means, truths = (each.mean(axis=-1)[..., None] for each in (squares, self._truth.entries))
-        squares = self.xp.where(is_moved := means > material**2 * truths, squares, 0)
-        if is_moved.any():  # a row's few draws may all be small by chance
-            least = POOLED * float(np.median(self.arrays.on_host(means[is_moved])))
-            squares = squares * self.xp.where(
-                is_moved & (means < least), least / self.xp.where(is_moved, means, 1), 1
-            )
+        is_moved = squares.mean(axis=-1) > material**2 * self._truth.entries.mean(axis=-1)
+        squares = pooled_rows(self.arrays, squares, is_moved)
         # Each row is one sample, and any of them may be far out by chance.
         self._of_rows, self._excess = SENSITIVE**2 * self._credit(squares) * squares, None
         if self._factors:

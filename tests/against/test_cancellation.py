@@ -116,3 +116,33 @@ def test_a_plain_sum_gets_no_allowance_for_the_offset_that_moves_another_derivat
         "numpy", "float32", kernel, plain, [100 + rng.normal(size=(40, 24)), rng.normal(size=24)]
     )
     assert result.status == "fail" and "1.000005" in result.message
+
+
+@pytest.mark.parametrize(
+    ("precision", "margin", "offset"), [("float64", 30, 100), ("float64", 34, 100), ("bfloat16", 42, 0)]
+)
+def test_rows_so_confident_that_even_the_truth_keeps_few_digits(precision, margin, offset):
+    torch = pytest.importorskip("torch")
+    labels = torch.arange(200) * 7 % 100
+    hot = torch.eye(100)[labels]
+
+    def wide(x):
+        return x.to(torch.promote_types(x.dtype, torch.float32))
+
+    class Fused(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x, factor):
+            ctx.x, ctx.lse, ctx.factor = wide(x), wide(x).logsumexp(-1, True), factor
+            return (ctx.lse[:, 0] - ctx.x[range(200), labels]).to(x.dtype)
+
+        @staticmethod
+        def backward(ctx, seed):
+            return ctx.factor * ((ctx.x - ctx.lse).exp() - hot) * seed[:, None], None
+
+    def plain(x, factor):
+        return torch.nn.functional.cross_entropy(x.float(), labels, reduction="none").to(x.dtype)
+
+    x = torch.tensor(np.random.default_rng(0).normal(size=hot.shape)) + offset + margin * hot
+    x = x.to(getattr(torch, precision))
+    assert adcheck.check(Fused.apply, x, 1.0, against=plain).status == "pass"
+    assert adcheck.check(Fused.apply, x, 1.1, against=plain).status == "fail"
