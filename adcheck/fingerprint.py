@@ -78,6 +78,7 @@ class Fingerprint(Struct, omit_defaults=True, forbid_unknown_fields=True):
     sparse: Readings = {}  # the sparse arrays among the outputs, by their entries' places
     container: str = ""  # what holds the value's arrays, unless it is one
     options: dict[str, Readings] = {}  # the value under each entry of `options`
+    option_extras: "dict[str, Fingerprint]" = {}  # its other outputs there, from `integers` to `sparse`
     survey: Survey | None = None  # on a backend's first check, after a search that failed
     misfit: Readings = {}  # a derivative of the wrong shape, as it was returned
     errors: Readings = {}  # of each array of a kernel that is known to fail under `against`

@@ -34,7 +34,7 @@ from adcheck.baseline.raising import error_identity
 from adcheck.baseline.readings import rounded
 from adcheck.baseline.recorded import Recorded
 from adcheck.baseline.records import PASSING
-from adcheck.baseline.settings import values_by_option
+from adcheck.baseline.settings import under_options
 from adcheck.baseline.values import Unrepeatable, Value, value_of
 from adcheck.checking.layout import Layout
 from adcheck.checking.scene import Scene
@@ -146,13 +146,13 @@ class Witness:
 
     def _add_other_points(self, problem: Problem, checks: Sequence[Check]) -> None:
         """On each backend's first check."""
-        values: dict[str, Readings] | None = None
+        varied: Fingerprint | None = None
         for backend, check in {each.backend: each for each in reversed(checks)}.items():
             if (found := check.fingerprint) is None:
                 continue
             if problem.options and found.value and not problem.point:
-                values = values_by_option(problem, backend, found.names) if values is None else values
-                found.options = values
+                varied = varied or under_options(problem, backend, found.names)
+                found.options, found.option_extras = varied.options, varied.option_extras
             if (backend, problem.point) in self._failed_searches:
                 given = [self._seen[_key(each)].check for each in checks if each.backend == backend]
                 seconds = _SHARE_TO_SEARCH * self._timeout / len(self._failed_searches)

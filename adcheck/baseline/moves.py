@@ -19,7 +19,6 @@ from adcheck.baseline.ordering import are_in_order, relabelled
 from adcheck.baseline.raising import error_change
 from adcheck.baseline.readings import difference
 from adcheck.baseline.records import FAILING, PASSING
-from adcheck.baseline.settings import option_moves
 from adcheck.fingerprint import WITH_CONTAINERS, Fingerprint, Readings, Survey
 from adcheck.options import SECOND_ORDER
 
@@ -40,6 +39,7 @@ _PARTS = (
     "raised",
     "outside",
     "survey",
+    "option_extras",
 )
 _EXPECTATIONS = ("unexpected value", "rule did not run", "did not raise")
 
@@ -99,7 +99,7 @@ def moves(old: Record, new: Record, if_renamed: str = "") -> Iterator[str]:
         yield from _other_outputs(was, now, at)
     if was.value and was.edition:
         yield from output_changes(was, now, at)
-    yield from option_moves(was, now)
+    yield from _option_moves(was, now)
     if was.survey and old.backend == new.backend:
         if now.survey:
             yield from finding_changes(was.survey, now.survey)
@@ -196,6 +196,17 @@ def _other_outputs(was: Fingerprint, now: Fingerprint, at: str) -> Iterator[str]
     ):
         if (before or was.edition) and (how := compare(before, after)):
             yield f"{words}: {how}"
+
+
+def _option_moves(was: Fingerprint, now: Fingerprint) -> Iterator[str]:
+    for label, readings in was.options.items():
+        if label not in now.options:
+            yield f"the value for {label} is no longer measured"
+        elif how := difference(readings, now.options[label], is_half=was.is_half):
+            yield f"the value for {label} moved: {how}"
+        elif extras := was.option_extras.get(label):
+            then = replace(extras, is_half=was.is_half)
+            yield from _other_outputs(then, now.option_extras.get(label, Fingerprint()), f" for {label}")
 
 
 def _move_outside(old: Record, new: Record) -> str:

@@ -1,47 +1,49 @@
 """The function's value under each entry of `options`. A search shows only that the derivative fits it."""
 
 from collections import Counter
-from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from msgspec.structs import replace
+
+from adcheck.baseline.extras import Extras
 from adcheck.baseline.ordering import Order
-from adcheck.baseline.readings import difference
 from adcheck.baseline.values import value_of
 from adcheck.checking.layout import Layout
 from adcheck.checking.subject import FirstOrder
-from adcheck.fingerprint import Fingerprint, Names, Readings
+from adcheck.fingerprint import Fingerprint, Names
+from adcheck.precision import SINGLE_EPSILON
 from adcheck.problem import Problem
 
 
-def values_by_option(problem: Problem, backend: str, names: Names) -> dict[str, Readings]:
-    """`names` give the order of the outputs. Under `against`, the values are the plain version's."""
+def under_options(problem: Problem, backend: str, names: Names) -> Fingerprint:
+    """Its `options` and `option_extras`. Under `against`, they are the plain version's.
+
+    `names` give the order of the outputs.
+    """
     from adcheck.searching.forward import Forward
     from adcheck.searching.space import Point, Space
 
-    found: dict[str, Readings] = {}
+    found = Fingerprint()
     counts: Counter[str] = Counter()
     space = Space(problem, Forward(problem, backend).backend)
     for name, values in (problem.options or {}).items():
-        for value in values:
-            counts[label := f"{name}={_text(value)}"] += 1
+        for setting in values:
+            counts[label := f"{name}={_text(setting)}"] += 1
             label += f" #{counts[label]}" if counts[label] > 1 else ""
             with suppress(Exception):  # if a baseline has it, it will miss it
-                varied = space.problem(Point({slot: slot.array for slot in space.slots}, {name: value}))
+                varied = space.problem(Point({slot: slot.array for slot in space.slots}, {name: setting}))
                 truth = Forward(varied, backend).truth
                 with truth.session():
                     first = FirstOrder(truth, Layout(truth.inputs))
                     Order(names).arrange("value", first.output.layout)
-                    found[label] = value_of(first, None, None).readings
+                    value = value_of(first, None, None)
+                    found.options[label], extras = value.readings, Fingerprint()
+                    unit = SINGLE_EPSILON if value.is_numb else first.coarsest
+                    Extras(first, Order(names)).add_outputs(extras, {}, unit)
+                    if (extras := replace(extras, types={}, tuples=[], former=None)) != Fingerprint():
+                        found.option_extras[label] = extras
     return found
-
-
-def option_moves(was: Fingerprint, now: Fingerprint) -> Iterator[str]:
-    for label, readings in was.options.items():
-        if label not in now.options:
-            yield f"the value for {label} is no longer measured"
-        elif how := difference(readings, now.options[label], is_half=was.is_half):
-            yield f"the value for {label} moved: {how}"
 
 
 def _text(value: Any) -> str:

@@ -75,6 +75,15 @@ def test_the_value_under_an_option(edited, claim):
     assert "the value for mode='mean' moved" in judge('"mean"', '"avg"')[1]
 
 
+def test_a_discrete_output_under_an_option(edited):
+    judge = edited(
+        "function: model:f\ninputs: {x: [1, 3, 2]}\nsearch: {trials: 4}\noptions: {largest: [true, false]}",
+        "def f(x, largest=True): return np.sum(x**2), np.argmax(x) if largest else np.argmin(x)",
+    )
+    assert judge("np.argmin(x)", "np.argmax(-x)") == (0, "")
+    assert "the discrete outputs for largest=False changed" in judge("np.argmin(x)", "np.argmax(x)")[1]
+
+
 @pytest.mark.parametrize("mark", ["", "broken: {reason: later, raises: Exception}"])
 def test_a_known_error(edited, mark):
     judge = edited(
