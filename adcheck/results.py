@@ -35,6 +35,7 @@ Reason = Literal[
     "unbounded",
     "unsteady",
     "staircase",
+    "lost digits",
     "cancels",
     "departs",
     # The claim is wrong, with no need of finite differences.

@@ -13,6 +13,7 @@ from adcheck.checking.gross_errors import gross_error
 from adcheck.checking.inquiry import Watcher, inquire
 from adcheck.checking.layout import Layout, widened
 from adcheck.checking.ledger import Ledger, Tolerance
+from adcheck.checking.other_precision import OtherPrecision
 from adcheck.checking.own_precision import in_own_precision
 from adcheck.checking.subject import Subject
 from adcheck.checking.verdict import Verdict, decide
@@ -121,10 +122,11 @@ class Examiner:
     ) -> Ledger:
         leaves = [0, *(block.stop for block in subject.inputs.blocks if block.stop > block.start)]
         epsilon = max([DOUBLE_EPSILON, *map(epsilon_of, subject.dtypes)])
+        other = OtherPrecision(subject, self.remake)
 
         def ledger_of(claim: Claim) -> Ledger:
             comparer = Comparer(probe, claim, subject.linearize, tolerance, self.rng)
-            return inquire(comparer, self.budget, self.watcher, entries)
+            return inquire(comparer, self.budget, self.watcher, entries, other)
 
         if not np.isfinite(probe.value).any():
             return Ledger(np.zeros(subject.inputs.size), natural_lengths(probe.sizes))

@@ -10,6 +10,7 @@ from adcheck.checking.conviction import CANCELS
 from adcheck.checking.kinks import count_kinks, find_tangle, points_beside
 from adcheck.checking.ledger import Ledger
 from adcheck.checking.linearity import nonlinearity, varies
+from adcheck.checking.other_precision import OtherPrecision
 from adcheck.checking.survey import Survey
 from adcheck.checking.ties import check_together
 from adcheck.differences.budget import Budget, OutOfBudget, Timeout
@@ -24,11 +25,15 @@ class Watcher(NamedTuple):
 
 
 def inquire(
-    comparer: Comparer, budget: Budget, watcher: Watcher, entries: np.ndarray | None = None
+    comparer: Comparer,
+    budget: Budget,
+    watcher: Watcher,
+    entries: np.ndarray | None = None,
+    other: OtherPrecision | None = None,
 ) -> Ledger:
     """Examines `entries`, or all of them."""
     probe = comparer.probe
-    survey = Survey(comparer, np.arange(len(probe.point)) if entries is None else entries)
+    survey = Survey(comparer, np.arange(len(probe.point)) if entries is None else entries, other)
     ledger = survey.ledger
     watcher.opened(ledger)
     try:
@@ -42,7 +47,7 @@ def inquire(
         _run(survey, budget, watcher)
         # One that is only sometimes random may have repeated itself once by chance.
         if probe.saw_roughness and probe.repeat(min(budget.calls // 4, MOST_REPEATS)):
-            return inquire(comparer, budget, watcher, entries)
+            return inquire(comparer, budget, watcher, entries, other)
         # A random claim scatters as one does that cancels.
         scattered = (
             [each.entry for each in ledger.wrong if each.note == CANCELS]
@@ -52,6 +57,9 @@ def inquire(
         if scattered and not probe.scatter and varies(comparer, scattered):
             ledger.wrong.clear()
             ledger.nonlinearity = "varies"
+        is_settled = ledger.wrong or ledger.doubts or ledger.is_owed.any() or probe.scatter
+        if entries is None and not is_settled and (entry := survey.treads.find_rounded()) is not None:
+            ledger.doubts[entry] = "lost digits"
         is_defined = set(ledger.doubts.values()) <= {"unsteady"}
         if (
             (survey.kinks or survey.may_be_tangled)
@@ -109,7 +117,7 @@ def _check_kinks(survey: Survey, budget: Budget) -> None:
     entries, points = points_beside(comparer, [*filter(None, [tangle]), *survey.kinks])
     beside = [moved for point in points if (moved := comparer.at(point))]
     for moved in beside:
-        again = Survey(moved, entries, asks_for_matrix=False)
+        again = Survey(moved, entries, survey.treads.other, asks_for_matrix=False)
         _run(again, budget, Watcher())
         for each in again.ledger.wrong:
             note = f"beside the kink, where this entry is {moved.probe.point[each.entry]:.9g}"

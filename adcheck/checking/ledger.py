@@ -8,7 +8,9 @@ from adcheck.differences.thresholds import SIGNIFICANT
 from adcheck.differences.vectors import Index, Vector
 
 # Why an entry has no slope to compare with, or none that settles it.
-Doubt = Literal["jump", "undefined", "unbounded", "unsteady", "staircase", "departs", "cancels"]
+Doubt = Literal[
+    "jump", "undefined", "unbounded", "unsteady", "staircase", "lost digits", "departs", "cancels"
+]
 Nonlinearity = Literal["", "ignores", "offset", "not linear", "varies"]
 
 

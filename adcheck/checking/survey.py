@@ -18,7 +18,9 @@ from adcheck.checking.comparing import Comparer, Reading
 from adcheck.checking.conviction import Court
 from adcheck.checking.kinks import is_far_off, read_from_the_sides
 from adcheck.checking.ledger import Ledger, WrongEntry
+from adcheck.checking.other_precision import OtherPrecision
 from adcheck.checking.planning import Planner
+from adcheck.checking.treads import Treads
 from adcheck.differences.thresholds import (
     FAR,
     FEW,
@@ -33,7 +35,13 @@ from adcheck.differences.vectors import Index, Vector, norm
 
 
 class Survey:
-    def __init__(self, comparer: Comparer, entries: np.ndarray, asks_for_matrix: bool = True) -> None:
+    def __init__(
+        self,
+        comparer: Comparer,
+        entries: np.ndarray,
+        other: OtherPrecision | None = None,
+        asks_for_matrix: bool = True,
+    ) -> None:
         """With `asks_for_matrix`, it stops early if it would do better with the claim's whole matrix."""
         self.asks_for_matrix = asks_for_matrix
         self.comparer, self.probe, self.lengths = comparer, comparer.probe, comparer.lengths
@@ -43,6 +51,7 @@ class Survey:
         self.ledger.took_columns = claim.matrix is not None and not claim.linear.pull
         self.agenda, self.accuser, self.court = Agenda(self.ledger), Accuser(comparer), Court(comparer)
         self.planner = Planner(comparer, self.agenda, self.accuser)
+        self.treads = Treads(comparer, other)
         self.first_readings: list[Reading] = []
         self.kinks: list[Reading] = []
         self.may_be_tangled = False  # a group had a kink, or was far off
@@ -82,7 +91,9 @@ class Survey:
         reading = comparer.read(line, self.planner.goal(task))
         if (reading.gap.strength > 1).any():
             reading, wrong, column, doubt = self.court.hear(line, reading)
-            if wrong:
+            if wrong and self.treads.excuse(line, reading, wrong):
+                doubt = "lost digits"
+            elif wrong:
                 return self._convict(list(wrong), column)
             self.accuser.acquitted(reading)
             self.ledger.acquitted.append(entry)
@@ -196,6 +207,7 @@ class Survey:
         ledger.record(first.entries, bounds.blur, bounds.faint_blur, spans)
         ledger.is_exact &= bounds.is_exact or task.kind == "further"
         ledger.is_stationary |= bounds.is_stationary and len(entries) == len(self.lengths)
+        self.treads.note(first)
         if np.any(first.slope.width):
             self.kinks.append(first)
         return bounds

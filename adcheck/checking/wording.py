@@ -33,6 +33,10 @@ _DOUBTS = {
         "the function is a fine staircase in {place}, and whether the claim is right depends on whether its "
         "jumps are meant or are rounding. Give a `reference` without them"
     ),
+    "lost digits": (
+        "the function is a coarse staircase in {place}, and rounding seems to make its jumps, as where terms "
+        "cancel to their last few bits. Compute it in a form that does not cancel, or give one as `reference`"
+    ),
     "cancels": (
         "the claim is over 1% off at {place}, which its own rounding may explain, since its terms cancel "
         "there. Use a formula that does not cancel, or compute it in float64"

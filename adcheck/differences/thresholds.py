@@ -65,6 +65,15 @@ CLOSE_TWIN = 1e-3
 HALVINGS = 24
 # A solver changes its steps somewhere between these multiples of a length. The range gets this many parts.
 SWITCH_RANGE, SWITCH_SAMPLES = (-1.0, 3.0), 16
+# Stairs give out where they are finer by this power of the epsilon: 50,000 in float64, 120 in float32.
+# Grids that are meant seldom vary as much, and the input's own floats leave room for little more.
+GIVING_OUT = 0.3
+# A jump, or its reciprocal, with no more digits than this was chosen by someone.
+ROUND_DIGITS = 3
+# Before a conviction, steps of these many lengths look for stairs whose treads are wider than all others.
+LONG_STEPS = (0.5, 100.0)
+# Up to this many groups of flat entries are tried for stairs: enough to reach two entries among a million.
+MOST_HALVES = 80
 # A line looks for noise this many times. Each look costs 5 calls or more.
 MOST_NOISE_TESTS = 3
 

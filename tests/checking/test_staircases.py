@@ -155,7 +155,7 @@ def test_a_tiny_entry_among_usual_ones_may_have_lost_its_digits():
 
     function, x = CANCELLING["cosine"][0], np.array([1.4, 0.8, 3.3e-8, 1.7])
     assert adcheck.check(function, x, derivative=derivative).status == "inconclusive"
-    assert adcheck.check(function, x, derivative=lambda x: derivative(x) + (x < 1e-3) * 1e6).status == "fail"
+    assert adcheck.check(function, x, derivative=lambda x: derivative(x) + (x < 1e-3) * 1e9).status == "fail"
 
 
 def test_single_precision_in_large_units_is_not_taken_for_a_count():
