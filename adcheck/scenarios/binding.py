@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from types import FunctionType
 from typing import Any
 
 from msgspec.structs import replace
@@ -47,14 +46,6 @@ def _positions(function: Callable[..., Any], names: list[str]) -> list[str]:
 
 def _parameters(function: Callable[..., Any]) -> tuple[Sequence[str], Sequence[str], bool]:
     """The positional ones, the keyword-only ones, and whether it has *args."""
-    if type(function) is FunctionType and not vars(function):  # its code tells, at a tenth of the cost
-        code = function.__code__
-        names, count = code.co_varnames, code.co_argcount
-        return (
-            names[:count],
-            names[count:][: code.co_kwonlyargcount],
-            bool(code.co_flags & inspect.CO_VARARGS),
-        )
     found = inspect.signature(function).parameters.values()
     return (
         [each.name for each in found if each.kind < each.VAR_POSITIONAL],

@@ -48,21 +48,15 @@ def _python_accessors() -> dict[str, tuple[Any, Any]]:
     }
 
 
-def _read_variables() -> Values:
-    """From the dict behind the mapping, which would convert each name and value, at 30 times the cost."""
-    variables = getattr(os, "environb", os.environ)
-    return dict(getattr(variables, "_data", variables))
-
-
-def _write_variable(name: Any, value: Any) -> None:
+def _write_variable(name: str, value: str | None) -> None:
     if value is None:
-        os.environ.pop(os.fsdecode(name), None)
+        os.environ.pop(name, None)
     else:
-        os.environ[os.fsdecode(name)] = os.fsdecode(value)
+        os.environ[name] = value
 
 
 _GROUPS = {
-    ENVIRONMENT: _Group(_read_variables, _write_variable),
+    ENVIRONMENT: _Group(lambda: dict(os.environ), _write_variable),
     "python": _Group(
         lambda: {name: get() for name, (get, _) in _python_accessors().items()},
         lambda name, value: _python_accessors()[name][1](value),
