@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from adcheck.checking.allowances import Allowances
+from adcheck.checking.appeal import appeal
 from adcheck.checking.comparing import Comparer, Reading
 from adcheck.checking.faces import Faces, search_faces
 from adcheck.checking.ledger import Doubt, WrongEntry
@@ -132,6 +133,8 @@ class Court:
         on_stairs |= is_the_slope_beyond_cancellation(line, reading.slope, got, accused)
         if on_stairs.any() and not (accused := accused & ~on_stairs).any():
             return Outcome(reading, doubt="staircase")
+        if doubt := appeal(self.comparer, line, reading, got, gaps, accused):
+            return Outcome(reading, doubt=doubt)
 
         if not accused.any():
             if lost := self._beyond_excuse(line, reading, got, gaps, excused):

@@ -20,6 +20,14 @@ from adcheck.differences.thresholds import (
 from adcheck.differences.vectors import Vector
 
 
+def distances_to_show(comparer: Comparer, reading: Reading, outputs: np.ndarray, gaps: Vector) -> Vector:
+    """How far the entry must move for each gap to stand out, also from noise that the steps did not meet."""
+    probe, slope = comparer.probe, reading.slope
+    # An output that did not move is rounded like those that did, as to printed digits.
+    unmet = slope.is_flat * probe.relative_noise * probe.magnitude
+    return MARGIN * np.maximum(slope.step * slope.error, unmet)[outputs] / gaps
+
+
 def holds_on_both_sides(
     comparer: Comparer, entry: int, reading: Reading, outputs: np.ndarray, got: Vector, gaps: Vector
 ) -> Vector:
@@ -28,7 +36,7 @@ def holds_on_both_sides(
     slope, length = reading.slope, float(reading.direction[0])
     if not len(outputs):
         return steady
-    distances = (slope.step * slope.error)[outputs] * MARGIN / gaps
+    distances = distances_to_show(comparer, reading, outputs, gaps)
     distance, side = float(distances.min()), np.sign(got - slope.value[outputs] / length)
     if distance <= NUDGES[0] * comparer.claim.rounding * comparer.probe.sizes[entry]:
         return steady

@@ -12,6 +12,7 @@ from adcheck.differences.line import Line, rungs_in
 from adcheck.differences.stencils import Side
 from adcheck.differences.thresholds import (
     ADEQUATE,
+    CONVICTING,
     DISTINCT,
     FULL_STEP,
     LONGEST_FIRST_STEP,
@@ -41,6 +42,10 @@ class Slope(NamedTuple):
     @property
     def width(self) -> Vector | float:
         return np.abs(self.turn)
+
+    @property
+    def is_flat(self) -> Vector:
+        return np.abs(self.value) + self.bend <= CONVICTING * self.error
 
     def towards(self, side: int) -> Vector:
         return self.value + side * self.turn

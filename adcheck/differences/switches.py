@@ -5,6 +5,7 @@ differences agree on a slope that includes that error. The jump shows them to ha
 """
 
 import functools
+import math
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -16,13 +17,17 @@ from adcheck.differences.thresholds import (
     DISTINCT,
     FEW,
     HALVINGS,
+    JUMP_GRID,
     LONGEST_FIRST_STEP,
+    MARGIN,
     RESOLVED,
     ROUNDING_OF_VALUE,
     SWITCH_RANGE,
     SWITCH_SAMPLES,
 )
 from adcheck.differences.vectors import Vector, last_to_hold
+
+_ORDER, _ZOOMS = 6, 3
 
 
 def learn_switch(line: Line, slope: Slope, rung: int, outputs: Vector) -> bool:
@@ -57,7 +62,9 @@ def ends_in_a_jump(line: Line, slope: Slope, output: int, gap: float, longest: f
     side = np.broadcast_to(slope.side, slope.value.shape)[output] or 1
 
     def departure(step: float) -> Vector:
-        return line.change(side * step) - slope.value * side * step
+        # A tread may be only a few floats wide, so the step's own rounding counts.
+        step = line.probe.exact_step(line.entries, side * step * line.direction)[0] / line.direction[0]
+        return line.change(step) - slope.value * step
 
     return any(
         jumps[output] > DISTINCT * slope.floor[output] + gap * step / DISTINCT**2
@@ -81,22 +88,46 @@ def _crossings(
         yield high, np.abs(departure(high) - departure(low))
 
 
-def jumps_of_a_pull(line: Line, output: int) -> Vector:
-    """Each output's jump at a place within a few lengths where `output` has one as small as rounding.
+def lone_jumps(probe: Probe, way: Vector, largest: Vector) -> Vector:
+    """Each output's jump at one place within half of `way` from the point, or 0 if it is beyond `largest`.
 
-    Any input may change the solver's steps, so all move: together, and against the entry of `line`.
+    On a fine grid, differences of a high order leave little of a smooth function, and all of a jump.
+    """
+
+    def sizes_at(places: Vector) -> np.ndarray:
+        changes = [probe.change(slice(None), place * way) for place in places]
+        return np.nan_to_num(np.abs(np.diff(changes, _ORDER, axis=0))) / math.comb(_ORDER - 1, _ORDER // 2)
+
+    sizes = sizes_at(places := np.linspace(-1 / 2, 1 / 2, JUMP_GRID + 1))
+    # Rounding jumps everywhere.
+    least = DISTINCT * np.maximum(probe.noise, np.median(sizes, 0))
+    clarity = np.where(sizes <= largest, sizes / least, 0)
+    at, output = np.unravel_index(np.argmax(clarity), sizes.shape)
+    jumps = sizes[at] * (clarity[at] > 1)
+    for _ in range(_ZOOMS if jumps.any() else 0):
+        sizes = sizes_at(places := np.linspace(places[at], places[at + _ORDER], 4 * _ORDER + 1))
+        at = np.argmax(sizes[:, output])
+    # What a kink or a sharp bend leaves has shrunk with the grid.
+    return jumps * (sizes[at] > jumps / MARGIN) * (sizes[at] <= largest)
+
+
+def jumps_of_a_pull(line: Line, output: int, solver_error: float) -> Vector:
+    """Each output's jump at a place within a few lengths where `output` has a small one.
+
+    That is as small as rounding, or as the most that a solver may leave. Any input may change the solver's
+    steps, so all move: together, and against the entry of `line`.
     """
     step, spread = np.zeros(len(line.probe.point)), line.probe.point / (SWITCH_RANGE[1] + 1)
     step[line.entries] = line.direction
+    rounding = np.maximum(ROUNDING_OF_VALUE * np.maximum(line.probe.magnitude, 1), solver_error)
     for way in (step, spread, np.where(step, -spread, 2 * spread)):
-        if (jumps := _jumps_along(line.probe, way, LONGEST_FIRST_STEP * step, output)).any():
+        if (jumps := _jumps_along(line.probe, way, LONGEST_FIRST_STEP * step, output, rounding)).any():
             break
     return jumps
 
 
-def _jumps_along(probe: Probe, way: Vector, step: Vector, output: int) -> Vector:
+def _jumps_along(probe: Probe, way: Vector, step: Vector, output: int, rounding: Vector) -> Vector:
     """Only the effect of `step` is followed, which leaves out the large trend that would hide a jump."""
-    rounding = ROUNDING_OF_VALUE * np.maximum(probe.magnitude, 1)
 
     @functools.cache
     def change_at(place: float) -> Vector:

@@ -74,6 +74,8 @@ ROUND_DIGITS = 3
 LONG_STEPS = (0.5, 100.0)
 # Up to this many groups of flat entries are tried for stairs: enough to reach two entries among a million.
 MOST_HALVES = 80
+# With this many places in a length, sixth differences leave about 1e-10 of a smooth function.
+JUMP_GRID = 128
 # A line looks for noise this many times. Each look costs 5 calls or more.
 MOST_NOISE_TESTS = 3
 
@@ -114,8 +116,14 @@ CONVICTING = 2.0
 BEYOND_DOUBT = 100.0
 # A conviction needs steps at which the gap adds up to this many rounding jumps, where steps can be that long.
 TREADS = 30.0
+# Plain differences bear a claim out at this many steps in a row. Those across one jump can match it at two.
+AGREEING_STEPS = 3
+# A tread of up to this many floats may be the rounding of a sum or a mean of as many inputs.
+NARROW_TREAD = 1e4
 # A solver's error is allowed up to this share of the gradient's norm, where the large entries show it too.
 SOLVER_ERROR = 1e-7
+# In lower precision a solver cannot get that far, and is usually stopped at 1e-5 or 1e-6.
+SINGLE_SOLVER_ERROR = 1e-4
 # A claim that swings about the slope stays on one side of it this many times by a chance of 1 in 4,000.
 STEADINESS_SAMPLES = 12
 # Where kinks cross, this many points around them miss a face of 3% by a chance of 1 in 2,000.

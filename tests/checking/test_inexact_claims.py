@@ -194,3 +194,35 @@ def test_a_column_that_cancels_for_one_cotangent_is_judged_by_its_own_entries():
         return cotangent @ matrix + rounding * cotangent[0] * (np.arange(12) == 1)
 
     assert adcheck.check(lambda x: matrix @ x, np.linspace(1, 2, 12), vjp=vjp).status != "fail"
+
+
+@pytest.mark.parametrize("rtol", [1e-6, 1e-5])
+def test_a_solver_in_single_precision_may_stop_sooner(rtol):
+    cg = pytest.importorskip("scipy.sparse.linalg").cg
+    rng, count = np.random.default_rng(0), 60
+    stiffness = np.float32(2 * np.eye(count) - np.eye(count, k=1) - np.eye(count, k=-1))
+    load, x = np.float32(rng.normal(size=count)), np.float32(rng.uniform(0.05, 1, count))
+    sensor = np.float32(np.arange(count) // 5 == 4)
+
+    def solve(x, source):
+        return cg(stiffness + np.diag(x), source, rtol=rtol)[0]
+
+    def status(kept):
+        def gradient(x):
+            state = solve(x, load)
+            return -solve(x, 2 * sensor * state) * state * kept
+
+        return adcheck.check(lambda x: np.sum(sensor * solve(x, load) ** 2), x, gradient=gradient).status
+
+    assert status(np.ones_like(x)) != "fail"
+    assert status(np.arange(count) != 17) == "fail"
+
+
+def test_rounding_in_single_precision_is_no_solvers_error():
+    slopes = np.array([1.1, 2.3, 0.7, 1.9, 1.3, 1e-5])
+
+    def gradient(x):
+        return np.float32(np.append(slopes[:5], 1.7e-5 * x[5]))
+
+    result = adcheck.check(lambda x: slopes @ x, np.ones(6, np.float32), gradient=gradient)
+    assert [each.index for each in result.mismatches] == [(5,)]

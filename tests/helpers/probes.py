@@ -17,6 +17,9 @@ class Doubles:
     def rounded(self, values, where):
         return values
 
+    def nearest(self, point):
+        return point
+
 
 class Recorded:
     """A function that keeps the points that it was called at."""
