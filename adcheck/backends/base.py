@@ -279,4 +279,12 @@ def _adapter(function: Function, other: Function, names: Sequence[str]) -> Funct
         bound = inspect.signature(function).bind_partial(*positional, **named)
         return other(*bound.args, *further, **bound.kwargs)
 
-    return by_name if all(name in parameters for name in names) else by_position
+    def either(other: Function, positional: list[Any], named: dict[str, Any], further: list[Any]) -> Any:
+        """`**keywords` takes the names, unless a parameter that is left over renames one of them."""
+        left = [each for each in list(parameters)[len(positional) : -1] if each not in own]
+        return (by_position if len(left) > len(further) else by_name)(other, positional, named, further)
+
+    if all(name in parameters for name in names):
+        return by_name
+    own = parameters_of(function)
+    return either if any(each.kind is each.VAR_KEYWORD for each in parameters.values()) else by_position

@@ -24,6 +24,7 @@ from adcheck.scenarios.errors import FileError
 from adcheck.scenarios.loading import load_file
 from adcheck.scenarios.problems import open_problems
 from adcheck.scenarios.scenario import Scenario
+from adcheck.tracebacks import describe
 
 SECONDS_TO_SHRINK = 10.0
 _MOST_LISTED_ENTRIES = 2_000
@@ -173,6 +174,19 @@ def write_repro(drafts: Sequence[Draft], origin: Origin) -> Repro:
                     facts = [f"narrowed to {draft.narrowed_to}"] * bool(draft.narrowed_to)
                     facts += [f"inputs shrunk from {before:,} entries to {after:,}"] * (after < before)
                     return Repro(text, ", ".join(facts))
-    return Repro(
-        summary="it does not fail the same way away from its folder; it may read files, or be random"
-    )
+        return Repro(summary=_why_not(drafts[-1], origin, folder))
+
+
+def _why_not(draft: Draft, origin: Origin, folder: str) -> str:
+    failure = None
+    try:
+        if scenario := _loaded(_text(draft, origin), folder):
+            with open_problems(scenario, draft.goal.backend) as problems:
+                checks = [each for problem in problems for each in check_problem(problem, draft.goal.backend)]
+            failure = next((each.failure for each in checks if each.status == "error"), None)
+    except Exception as error:
+        failure = describe(error.__cause__ or error)
+    cause = "it may read files, be random, or need state that was not copied"
+    if failure:
+        cause = f"there it raises {failure.headline.splitlines()[0]}"
+    return f"it does not fail the same way away from its folder; {cause}"

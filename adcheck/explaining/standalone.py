@@ -16,6 +16,7 @@ from adcheck.explaining import draft
 from adcheck.explaining.arrays import is_array, is_tensor, to_numpy
 from adcheck.explaining.expressions import CannotWrite, Writer, array_text
 from adcheck.explaining.mending.state import is_library
+from adcheck.explaining.rebuilding import rebuilt
 from adcheck.explaining.tables import is_table
 from adcheck.leaves import is_plain_numbers, is_subclassed
 from adcheck.options import keys_of
@@ -29,6 +30,7 @@ def _is_installed(value: Any) -> bool:
     module = getattr(value, "__module__", None) or type(value).__module__
     file = getattr(sys.modules.get(module), "__file__", None) or ""
     is_a_package_elsewhere = "." in module and not file.startswith(os.path.join(os.getcwd(), ""))
+    is_a_package_elsewhere &= "<locals>" not in value.__qualname__  # which no import could reach
     return bool(installed_path(file)) or is_a_package_elsewhere or is_library(module.partition(".")[0])
 
 
@@ -103,6 +105,8 @@ class SourceWriter(Writer):
             self._reserve(inner.__name__, target)
             self._copied[id(target)] = inner.__name__
         variables = _variables(inner)
+        if made := rebuilt(inner, tree, variables, self.text, lambda each: _source_of(each)[0]):
+            tree, source = made, ast.unparse(made)
         for name in _names_read(tree):
             if name in variables and name != inner.__name__:
                 self.bind(name, variables[name])

@@ -33,7 +33,7 @@ class Axis:
     members: Sequence[Member]
     name: str = ""  # from `shapes`
     keeps_ratio: bool = False
-    peer: "Axis | None" = None  # one of the same size that it can differ from
+    peers: Sequence["Axis"] = ()  # those of the same size that it can differ from
     most: float = math.inf  # the size beyond which the output has too many entries
 
     @property
@@ -154,10 +154,9 @@ def stated_axes(space: Space) -> list[Axis]:
 
 def _with_peers(axes: list[Axis]) -> list[Axis]:
     for axis in axes:
-        others = (
+        axis.peers = [
             each for each in axes if each.size == axis.size and not set(each.members) & set(axis.members)
-        )
-        axis.peer = next(others, None)
+        ]
     return axes
 
 

@@ -11,7 +11,7 @@ from adcheck.backends import open_backend, registry
 from adcheck.backends.base import Backend
 from adcheck.checking.layout import Layout, widened
 from adcheck.checking.subject import FirstOrder
-from adcheck.differences.vectors import Vector
+from adcheck.differences.vectors import Vector, typical
 from adcheck.problem import Problem
 from adcheck.searching.smoothness import Texture, texture
 from adcheck.searching.values import largest
@@ -38,6 +38,10 @@ class Forward:
         """So that an infinity passes through it."""
         variation = registry.get(self.backend.name).variation()
         return variation.divides_by_zero(lambda: _called(self.backend))
+
+    @cached_property
+    def usual_value(self) -> float:
+        return typical(np.nan_to_num(np.abs(self.value), posinf=0))
 
     @cached_property
     def usual_slopes(self) -> dict[str, float]:

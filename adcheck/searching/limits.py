@@ -16,6 +16,7 @@ PATIENT_CALLS = 2_000
 CALLS_FOR_A_SUSPECT = 20_000  # more, where a look at a tie or another seed has already shown a gap
 CALLS_TO_LIST = 100  # more, for the one failure that is reported
 SECONDS_TO_SHRINK = 20.0
+SIZES_TO_TELL_RULES = 14  # trials, after a bisection, that put a trigger's rule to the test
 MOST_PROBES = 200  # calls that find out which axes go together
 # A resized input has at most this many entries, or this many times those given.
 MOST_ENTRIES, MOST_GROWTH = 2_000, 4.5
@@ -33,4 +34,8 @@ ROUNDINGS = 30  # or else to this many roundings, which in single precision is m
 # precision that the user did not ask about. At special values terms cancel, which makes more rounding.
 MULTIPLE, MULTIPLE_AT_SPECIAL_VALUES = 4, 20
 MATERIAL_IN_HALF_PRECISION = 0.03  # four roundings of bfloat16
-CONFIRMATIONS = 2  # other seeds or points, with one of which the failure must show again
+CONFIRMATIONS = 2  # other seeds, with one of which the failure must show again, and calm points
+ROUNDINGS_TO_A_KINK = 4  # of the inputs. A kink within these may be crossed by the rounding of a result.
+# At a calm point the inputs are this many times smaller, which undoes the growth of a sum of 257 terms.
+CALMER = 16
+STILL_OFF = MULTIPLE / 2  # there, where chance may have made the error smaller

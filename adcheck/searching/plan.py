@@ -44,7 +44,10 @@ class Plan:
         self._space, self._trials, self._asked = space, trials, keys.trials
         self._options, self._stated = option_trials(space), stated_axes(space)
         self.passed: list[Trial] = []  # its caller adds to this
-        self.notes: list[str] = []
+        self.notes = [
+            f"the search did not vary {name}, since its annotation cannot be resolved; list it in `options`"
+            for name in space.signature.unread
+        ]
         self.slots: list[Slot] = []
         self.has_begun_pairs = False
 

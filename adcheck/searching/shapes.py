@@ -37,16 +37,28 @@ def _sizes(space: Space, axis: Axis, run: Run, start: Forward) -> Iterator[Trial
             yield (axis.at(each),)
 
 
+def _thinnings(axis: Axis, axes: Sequence[Axis]) -> Iterator[Trial]:
+    """The other axes as they are, and then with the longest of them halved, until all are short."""
+    taken, sizes = set(axis.members), {}
+    for other in axes:
+        if other.size > _THIN and taken.isdisjoint(other.members) and other.fits(_THIN):
+            taken.update(other.members)
+            sizes[other] = other.size
+    yield ()
+    while max(sizes.values(), default=0) > _THIN:
+        widest = max(sizes, key=sizes.__getitem__)
+        sizes[widest] = max(sizes[widest] // 2, _THIN)
+        yield tuple(other.at(size) for other, size in sizes.items() if size != other.size)
+
+
 def _long_and_thin(space: Space, axes: Sequence[Axis], run: Run) -> Iterator[Trial]:
-    """An axis that has no room to pass the widest tile gets it, once the others are short."""
+    """An axis that has no room to pass the widest tile gets it, once the others are shorter."""
     for axis in axes:
-        taken, short = set(axis.members), []
-        for other in axes:
-            if other.size > _THIN and taken.isdisjoint(other.members) and other.fits(_THIN):
-                taken.update(other.members)
-                short.append(other.at(_THIN))
-        for size in (each for each in _PAST_A_TILE if short and each > longest(axis)):
-            trial = (axis.at(size), *short)
+        thinnings = list(_thinnings(axis, axes))
+        # The noise of a long sum shows only in many entries, and only `against` measures it.
+        thinnings = thinnings if space.given.against else thinnings[1:][-1:]
+        longer = (axis.at(size) for size in _PAST_A_TILE if size > longest(axis))
+        for trial in ((change, *short) for change in longer for short in thinnings):
             if (found := run(trial)) and found.value.size <= limits.MOST_OUTPUTS:
                 yield trial
                 break

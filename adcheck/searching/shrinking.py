@@ -2,12 +2,16 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
+from itertools import chain
 
+from adcheck.searching import limits
 from adcheck.searching.axes import Axis
 from adcheck.searching.space import Change, Trial, words_of
 from adcheck.searching.trials import Outcome, OutOfTime, Trials
 
 _TILES = (2, 4, 8, 16, 32, 64, 128, 256)
+
+Rule = Callable[[int], bool]
 
 
 class Shrinker:
@@ -56,7 +60,7 @@ class Shrinker:
         outcomes = {given: Outcome("pass"), found: self.outcome}
 
         def fails(size: int) -> bool:
-            if size not in outcomes and size > 0 and (axis.fits(size) or given < size < found):
+            if size not in outcomes and size > 0 and (axis.fits(size) or size < max(given, found)):
                 outcomes[size] = self._trials.run(self._with(change, axis.at(size)), is_first=False)
             return size in outcomes and outcomes[size].status == "fail"
 
@@ -67,44 +71,62 @@ class Shrinker:
         while abs(good - bad) > 1:
             middle = (good + bad) // 2
             good, bad = (good, middle) if fails(middle) else (middle, bad)
-        # A tile shows as a multiple that passes beyond a size that fails, and as half a tile that does not.
-        tile = good & -good
-        for size in (
-            1,
-            2,
-            given - 1,
-            bad + 1,
-            2 * good,
-            3 * good,
-            tile,
-            tile // 2,
-            *_TILES[:4],
-            tile * 3 // 2,
-        ):
+        for size in (1, 2, given - 1, bad + 1, 2 * good):
             fails(size)
-        failing, passing = sizes("fail"), sizes("pass")
-        rules = (
-            words
-            for words, rule in _rules(axis, failing, passing)
-            if all(map(rule, failing)) and not any(map(rule, passing))
-        )
+        reach = [size for size in range(1, 2 * max(outcomes)) if size <= max(given, found) or axis.fits(size)]
+        for _ in range(limits.SIZES_TO_TELL_RULES):
+            rules = _fitting(axis, sizes("fail"), sizes("pass"))
+            untried = [each for each in reach if each not in outcomes]
+            if not (telling := _telling(rules, untried, len(outcomes))):
+                break
+            fails(telling)
+        failing = sizes("fail")
         size = next((each for each in failing if each > 1), 1)
+        rule = next(iter(_fitting(axis, failing, sizes("pass"))), None) if len(failing) > 1 else None
+        if sizes("pass") == [given] and (peer := self._peer(change, axis, failing[-2:])):
+            rule = f"differs from {peer}"
         shrunk = axis.at(size)
-        shrunk.words = f"{axis} {next(rules, f'is {size}') if len(failing) > 1 else f'is {size}'}"
+        shrunk.words = f"{axis} {rule or f'is {size}'}"
         self.trial, self.outcome = self._with(change, shrunk), outcomes[size]
 
+    def _peer(self, change: Change, axis: Axis, failing: list[int]) -> Axis | None:
+        """The axis with which it passes at these sizes."""
+        resized = {
+            member for each in self.trial if isinstance(each.subject, Axis) for member in each.subject.members
+        }
+        for peer in (each for each in axis.peers if resized.isdisjoint(each.members)):
+            trials = ((*self._with(change, axis.at(size)), peer.at(size)) for size in failing)
+            found = {self._trials.run(trial, is_first=False).status for trial in trials}
+            if found - {"void"} == {"pass"}:
+                return peer
+        return None
 
-def _rules(axis: Axis, failing: list[int], passing: list[int]) -> Iterator[tuple[str, Callable[[int], bool]]]:
+
+def _fitting(axis: Axis, failing: list[int], passing: list[int]) -> dict[str, Rule]:
+    rules = _rules(axis, failing, passing)
+    return {words: rule for words, rule in rules if all(map(rule, failing)) and not any(map(rule, passing))}
+
+
+def _telling(rules: dict[str, Rule], untried: list[int], turn: int) -> int | None:
+    """The least size on which the rules differ. Else, in turns, one that should fail or should pass."""
+    verdicts = {size: [rule(size) for rule in rules.values()] for size in untried if rules}
+    disputed = (size for size, each in verdicts.items() if len(set(each)) > 1)
+    foretold = sorted(verdicts, key=lambda size: verdicts[size][0] != turn % 2)
+    return next(chain(disputed, foretold), None)
+
+
+def _rules(axis: Axis, failing: list[int], passing: list[int]) -> Iterator[tuple[str, Rule]]:
     """Each with whether it says that a size fails, the simplest first."""
     last_below = max((each for each in passing if each < failing[0]), default=0)
-    if axis.peer:
-        yield f"differs from {axis.peer}", lambda size: size != axis.size
     yield f"is more than {last_below}", lambda size: size > last_below
     yield f"is {failing[-1]} or less", lambda size: size <= failing[-1]
     yield f"is not {axis.size}", lambda size: size != axis.size
     yield "is even", lambda size: size % 2 == 0
     for tile in _TILES:
         words = "odd" if tile == 2 else f"not a multiple of {tile}"
-        yield f"is {words}", lambda size, tile=tile: size % tile > 0  # type: ignore[misc]
-        yield f"is more than {tile} and {words}", lambda size, tile=tile: size > tile and size % tile > 0  # type: ignore[misc]
-        yield f"is more than 1 and {words}", lambda size, tile=tile: size > 1 and size % tile > 0  # type: ignore[misc]
+        yield f"is {words}", _off_the_tiles(tile, 0)
+        yield f"is more than {last_below} and {words}", _off_the_tiles(tile, last_below)
+
+
+def _off_the_tiles(tile: int, above: int) -> Rule:
+    return lambda size: size > above and size % tile > 0

@@ -1,65 +1,64 @@
 """What a function's signature offers a search: defaults to move, and choices to try."""
 
-import contextlib
 import inspect
-import typing
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 from adcheck.backends.base import Function, parameters_of
 from adcheck.backends.detection import with_real_parameters
-from adcheck.backends.variation import are_integers
 from adcheck.options import FUNCTION_KEYS
-from adcheck.problem import Problem
+from adcheck.problem import Argument, Problem
+from adcheck.searching.annotations import Unknown, choices_of
 
 
 class Signature:
     def __init__(self, problem: Problem) -> None:
-        self.given, self.parameters = problem, _parameters(with_real_parameters(problem.function))
+        self.given, self._function = problem, with_real_parameters(problem.function)
+        self.parameters = parameters_of(self._function)
 
     @cached_property
     def settable(self) -> dict[str, Any]:
         """The arguments and defaults that `options` leaves to the search, and their values."""
         given = self.given
-        companions = [parameters_of(each) for each in given.given(FUNCTION_KEYS).values() if callable(each)]
+        companions = [each for each in given.given(FUNCTION_KEYS).values() if callable(each)]
         # A derivative that cannot be told of a default makes no claim about it.
         found = {
             name: each.default
             for name, each in self.parameters.items()
-            if all(name in other for other in companions)
+            if each.default is not each.empty and all(_takes(other, name) for other in companions)
         }
         found |= {each.name: each.value for each in given.arguments}
         return {name: value for name, value in found.items() if name not in (given.options or {})}
 
+    def _listed(self, name: str) -> list[Any]:
+        return choices_of(self.parameters[name].annotation, self._function) if name in self.parameters else []
+
     def choices(self, name: str) -> list[Any]:
         """The values that a parameter's annotation lists."""
-        return _choices(self.parameters[name].annotation) if name in self.parameters else []
+        return [each for each in self._listed(name) if each is not Unknown]
 
-    def numeric_defaults(self) -> dict[str, Any]:
+    @property
+    def unread(self) -> list[str]:
+        """The texts whose annotation may list other values, but cannot be resolved."""
+        texts = (name for name, value in self.settable.items() if isinstance(value, str))
+        return [name for name in texts if Unknown in self._listed(name)]
+
+    def defaults(self) -> list[Argument]:
+        """As the constants that they would be if they were passed, unless their values are listed."""
         passed = {each.name for each in self.given.arguments}
-        return {
-            name: value
+        return [
+            by_name(name, value)
             for name, value in self.settable.items()
-            if (type(value) in (int, float) or are_integers(value))
-            and name not in passed
-            and not self.choices(name)
-        }
+            if name not in passed and not self.choices(name)
+        ]
 
 
-def _parameters(function: Function) -> dict[str, inspect.Parameter]:
-    """With their annotations evaluated, where those can be."""
-    with contextlib.suppress(Exception):
-        return dict(inspect.signature(function, eval_str=True).parameters)
-    return parameters_of(function)
+def by_name(name: str, value: Any) -> Argument:
+    return Argument(name=name, value=value, differentiated=False, is_stated_constant=True, by_name=True)
 
 
-def _choices(annotation: Any) -> list[Any]:
-    annotation = getattr(annotation, "__value__", annotation)  # a `type` statement's
-    if typing.get_origin(annotation) is Literal:
-        return list(typing.get_args(annotation))
-    if annotation is bool:
-        return [False, True]
-    is_container = isinstance(origin := typing.get_origin(annotation), type) and hasattr(origin, "__iter__")
-    return (
-        [] if is_container else [choice for part in typing.get_args(annotation) for choice in _choices(part)]
+def _takes(function: Function, name: str) -> bool:
+    parameters = parameters_of(with_real_parameters(function))
+    return name in parameters or any(
+        each.kind is inspect.Parameter.VAR_KEYWORD for each in parameters.values()
     )

@@ -18,7 +18,7 @@ from adcheck.backends.variation import Variation, are_integers
 from adcheck.options import ExpectKeys
 from adcheck.problem import Argument, Problem
 from adcheck.searching import limits
-from adcheck.searching.signature import Signature
+from adcheck.searching.signature import Signature, by_name
 from adcheck.searching.slots import Slot
 from adcheck_engine.structures import Field, Path, children, leaves, map_leaves, path_text
 
@@ -104,11 +104,8 @@ class Space:
             self._find_slots(argument)
         self._has_a_twin = self._find_shared_state()
         self.signature = Signature(problem)
-        self._defaults = [
-            Slot(name, value, np.array(value), Variation(), is_input=False)
-            for name, value in self.signature.numeric_defaults().items()
-        ]
-        self.slots = [*dict.fromkeys(self._slots.values()), *self._defaults]
+        self._defaults = {each.name: (each, self._new_slots(each)) for each in self.signature.defaults()}
+        self.slots = list(dict.fromkeys(self._slots.values()))
 
     def _arguments(self) -> list[Argument]:
         """With the function, if it has fields that are checked and that nothing else has a copy of."""
@@ -130,6 +127,11 @@ class Space:
             if twin is None or not np.array_equal(twin, self._slots[name, key].array):
                 del self._slots[name, key]
         return True
+
+    def _new_slots(self, argument: Argument) -> list[Slot]:
+        before = set(self._slots)
+        self._find_slots(argument)
+        return [slot for key, slot in self._slots.items() if key not in before]
 
     def _find_slots(self, argument: Argument) -> None:
         if are_integers(argument.value):  # indices, axes or a shape, which change together
@@ -221,15 +223,16 @@ class Space:
             slot: slot.leaf if array is slot.array else slot.variation.like(array, slot.leaf)
             for slot, array in point.arrays.items()
         }
-        options |= {slot.name: made[slot] for slot in self._defaults if made[slot] is not slot.leaf}
+        options |= {
+            name: self._remade(each, made)
+            for name, (each, slots) in self._defaults.items()
+            if any(made[slot] is not slot.leaf for slot in slots)
+        }
         arguments = [
             replace(each, value=options.pop(each.name) if each.name in options else self._remade(each, made))
             for each in given.arguments
         ]
-        arguments += [
-            Argument(name=name, value=value, differentiated=False, is_stated_constant=True, by_name=True)
-            for name, value in options.items()
-        ]
+        arguments += [by_name(name, value) for name, value in options.items()]
         function = self._remade(Argument(name="self", value=given.function), made)
         keys = {"search": False, "shapes": None, "options": None, "expect": ExpectKeys()} | point.keys
         if keys.get("against") is given.function:

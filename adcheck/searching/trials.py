@@ -40,6 +40,7 @@ class Outcome(NamedTuple):
     problem: Problem | None = None
     why: str = ""  # it was refused
     is_taken: bool = False  # by the function, and refused only by its derivative
+    may_be_rounding: bool = False  # in a half precision that the user did not ask about
 
 
 def _stop_at_proof(check: Check) -> None:
@@ -124,23 +125,26 @@ class Trials:
             )
             if not any(each.status == "fail" for each in again):
                 return Outcome("undecided")
-            nearby = (self._fails_nearby(trial, draw) for draw in range(limits.CONFIRMATIONS))
-            if any(each.subject == "half" for each in trial) and not any(nearby):
+            calm = (self._fails_when_calm(trial, outcome.check, draw) for draw in range(limits.CONFIRMATIONS))
+            if outcome.may_be_rounding and not all(calm):
                 return Outcome("undecided")
         if outcome.status == "pass" and len(trial) == 1 and isinstance(axis := trial[0].subject, Axis):
             self._resizable.add(axis)
             self._regular |= {axis} if trial[0].size == fresh_size(self.space, axis.size) else set()
         return outcome
 
-    def _fails_nearby(self, trial: Trial, draw: int) -> bool:
-        """Rounding to half precision may carry one point across a kink, but a fault does not need that."""
-        if any(each.kind == "value" for each in trial):
-            return True
-        jitters = (Values(self.space, slot).jittered(draw) for slot in self.space.slots if slot.is_input)
-        moved = (*(each for each in jitters if self.space.point((each,))), *trial)
+    def _fails_when_calm(self, trial: Trial, check: Check, draw: int) -> bool:
+        """Rounding needs a point that saturates or nearly ties, and a fault of the precision does not."""
+        changes = (Values(self.space, slot).calmed(draw) for slot in self.space.slots if slot.is_input)
+        moved = (*(each for each in changes if self.space.point((each,))), *trial)
         forward, problem = self.forward(moved), self._begin(moved)
+        if not (forward and problem and np.isfinite(forward.value).all()):
+            return True
+        found = self._checked(moved, problem, forward, vets=False).check
         return (
-            not (forward and problem) or self._checked(moved, problem, forward, vets=False).status == "fail"
+            found is not None
+            and found.reason == check.reason
+            and (found.multiple or math.inf) > limits.STILL_OFF
         )
 
     def _claims(self, forward: Forward) -> list[str]:
@@ -177,7 +181,7 @@ class Trials:
     def _checked(
         self, trial: Trial, problem: Problem, forward: Forward, vets: bool = True, spare_calls: int = 0
     ) -> Outcome:
-        findings: list[Check] = []
+        findings: list[Outcome] = []
         meets_a_kink = False
 
         def observe(scene: Scene) -> None:
@@ -189,7 +193,10 @@ class Trials:
                 scene.backend.on_call = nothing
             vetting = Vetting(self.space, self.start, trial, forward, scene)
             if not vets or vetting.is_a_finding(self._may_not_raise(trial, forward, check)):
-                findings.append(check)
+                is_cast = any(each.subject == "half" for each in trial)
+                is_open = vets and is_cast and all(each.kind != "value" for each in trial)
+                is_open = is_open and not vetting.roundings.cannot_explain()
+                findings.append(Outcome("fail", check, problem, may_be_rounding=is_open))
             elif problem.against is not None and check.status == "fail" and vetting.is_special:
                 meets_a_kink = vetting.texture == "kink"
 
@@ -201,7 +208,7 @@ class Trials:
             replace(problem, budget=budget, modes=self._modes), name, observe, _stop_at_proof
         )
         if findings:
-            return Outcome("fail", findings[0], problem)
+            return findings[0]
         if meets_a_kink:
             # The plain version's choice there binds nobody, but differences can show a tie counted twice.
             return self._checked(trial, replace(problem, against=None), forward)

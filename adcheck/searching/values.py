@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from adcheck.precision import BFLOAT16, is_bfloat16
-from adcheck.searching import spectra
+from adcheck.searching import limits, spectra
 from adcheck.searching.slots import Slot
 from adcheck.searching.space import Change, Point, Space, Trial
 
@@ -57,6 +57,19 @@ def _tied(
     top = np.take_along_axis(x, order[..., -1:], -1)
     np.put_along_axis(x, order[..., list(ranks)], -top if is_opposite else top, -1)
     return x
+
+
+def _beside_the_largest(x: np.ndarray) -> np.ndarray:
+    """In each row, the entry that shares a window of two with the largest takes its value."""
+    x, pairs = x.copy(), x[..., : x.shape[-1] // 2 * 2]
+    top = pairs.real.argmax(-1, keepdims=True)
+    np.put_along_axis(x, top ^ 1, np.take_along_axis(x, top, -1), -1)
+    return x
+
+
+def _end(x: np.ndarray, side: float) -> Any:
+    """Its largest entry, or for a negative `side` its smallest."""
+    return x.flat[x.real.argmin() if side < 0 else x.real.argmax()]
 
 
 def _paired(x: np.ndarray, first: int) -> np.ndarray:
@@ -108,15 +121,24 @@ class Values:
     def half(self, value: float, side: int = 0) -> Change:
         """The two sides together cover every entry."""
 
-        def edit(x: np.ndarray, rng: Rng) -> np.ndarray:
-            return _with(x, tuple(self._places(x, rng)[side::2].T), value)
+        def edit(x: np.ndarray, rng: Rng, is_ordinary: bool = False) -> np.ndarray:
+            places = tuple(self._places(x, rng)[side::2].T)
+            return _with(x, places, _end(x, value) if is_ordinary else value)
 
         words = f"has several entries of {value:g}" if value else "has several zeros"
-        return self.change(words, edit, *self._ones(_entry(value), value), *self._ties(), draw="half")
+        # The tie may matter, and not the value.
+        tied = self.change("has several equal entries", partial(edit, is_ordinary=True), draw="half")
+        simpler = (*self._ones(_entry(value), value), *self._ties(), replace(tied, is_tie=True))
+        return self.change(words, edit, *simpler, draw="half")
 
     def every(self, value: float) -> Change:
         words = f"is all {value:g}" if value else "is all zero"
-        return self.change(words, lambda x, _: np.full_like(x, value), *self._ones(_entry(value), value))
+        simpler = [*self._ones(_entry(value), value), *[self._level()] * self.slot.is_float]
+        return self.change(words, lambda x, _: np.full_like(x, value), *simpler)
+
+    def _level(self) -> Change:
+        ties = self._ties() if self.slot.is_input and self.x.size > 1 else ()
+        return self.change("has all its entries equal", lambda x, _: np.full_like(x, x.flat[0]), *ties)
 
     def scaled(self, factor: float) -> Change:
         words = f"is {factor:g} times as large"
@@ -146,10 +168,10 @@ class Values:
         yield replace(self.scaled(_BETWEEN[0]), is_special=False)
         yield self.change("has its signs flipped", lambda x, _: -x, is_special=False)
 
-    def jittered(self, draw: int) -> Change:
-        """By a few roundings of half precision."""
+    def calmed(self, draw: int) -> Change:
+        """Too small to saturate, and with other near ties."""
         return self.change(
-            f"is jittered ({draw})", lambda x, rng: x * rng.uniform(0.98, 1.02, x.shape), is_special=False
+            f"is calmed ({draw})", lambda x, rng: _moved(x, rng) / limits.CALMER, is_special=False
         )
 
     def huge(self) -> Change:
@@ -187,6 +209,8 @@ class Values:
             yield self.tie(
                 "has a tie of three for its largest entry", lambda x, _: _tied(x, x.real, (-3, -2))
             )
+        if self.x.shape[-1] > 2:  # as within the window of a pooling
+            yield self.tie("has two equal neighbours", lambda x, _: _beside_the_largest(x))
         # Between them, these tie the entry of any rank with each of its neighbours.
         for first in range(2 if self.x.shape[-1] > 3 else 0):
             yield self.tie("has ties", lambda x, _, first=first: _paired(x, first))  # type: ignore[misc]
@@ -250,7 +274,7 @@ class Values:
         # As in a unit vector, or the quaternion of no rotation.
         yield change("is zero but for its first entry", lambda x, _: _with(0 * x, (..., 0), 1))
         yield change("is zero but for its last entry", lambda x, _: _with(0 * x, (..., -1), 1))
-        yield change("has all its entries equal", lambda x, _: np.full_like(x, x.flat[0]))
+        yield self._level()
         yield change("is all negative", lambda x, _: -abs(x))
         yield change("is all positive", lambda x, _: abs(x))
         yield from ties
@@ -310,7 +334,7 @@ class Values:
                 yield self.one("a zero", 0)
                 if self.x.ndim > 1 and not self.slot.is_a_mask:
                     yield self._filled("has a row of zeros", _LAST_ROW, 0)
-            yield self.change("has all its entries equal", lambda x, _: np.full_like(x, x.flat[0]))
+            yield self._level()
         else:
             yield from (self.one("", value) for value in (0, 1, *(_ROUND if self.x > 0 else ())))
         if np.round in self.slot.habits:

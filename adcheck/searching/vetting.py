@@ -8,7 +8,6 @@ import numpy as np
 from msgspec.structs import replace
 
 from adcheck.checking import check_problem
-from adcheck.checking.layout import Layout
 from adcheck.checking.scene import Scene
 from adcheck.checking.ties import SHARED
 from adcheck.differences.noise import suspected_epsilon
@@ -18,6 +17,7 @@ from adcheck.precision import SINGLE_EPSILON
 from adcheck.results import Mismatch
 from adcheck.searching import limits
 from adcheck.searching.forward import Forward
+from adcheck.searching.roundings import Roundings, coordinate, entry_of, some_of_each_input
 from adcheck.searching.smoothness import Texture, lengths_at, texture
 from adcheck.searching.space import BATCH, Space, Trial
 
@@ -25,18 +25,6 @@ from adcheck.searching.space import BATCH, Space, Trial
 _NUMERICAL = {"ArithmeticError", "LinAlgError", "_LinAlgError", "IndexError"}
 _REFUSALS = {"NotImplementedError", "AssertionError", "MissingRuleError", "MemoryError", "OutOfMemoryError"}
 _DISTINCT = 4  # error bars, between a slope and zero
-_ENTRIES_TRIED = 4  # of each input
-
-
-def _coordinate(layout: Layout, name: str, index: tuple[int, ...], part: str) -> int | None:
-    for block in layout.blocks:
-        if block.name == name and len(index) == len(block.shape):
-            flat = int(np.ravel_multi_index(index, block.shape)) if index else 0
-            if block.free is not None and flat not in block.free:
-                return None
-            place = flat if block.free is None else int(np.searchsorted(block.free, flat))
-            return block.start + place * (1 + block.is_complex) + (part == "imag")
-    return None
 
 
 class Vetting:
@@ -46,9 +34,7 @@ class Vetting:
         self.space, self.start, self.trial, self.forward, self.scene = space, start, trial, forward, scene
         self.check = scene.check
         self.is_special = any(each.is_special for each in trial)
-        # Terms may cancel. Along a short axis, a softmax or a norm nearly does.
-        is_short = any(each.size in (1, 2) for each in trial)
-        self._is_delicate = self.is_special or is_short or self.check.derivative in SECOND_ORDER
+        self.roundings = Roundings(space, start, trial, forward, scene)
 
     def is_a_finding(self, may_not_raise: bool) -> bool:
         """`may_not_raise` says that the function is known to take the trial's shapes and options."""
@@ -62,7 +48,7 @@ class Vetting:
         wrong = [each for each in check.mismatches if self._is_material(each)]
         return (
             bool(wrong)
-            and self._is_beyond_rounding()
+            and self.roundings.are_exceeded()
             and not self._counts_by_len(wrong[0])
             and self._has_a_derivative(wrong)
         )
@@ -74,10 +60,6 @@ class Vetting:
             return False
         counts = {n for slot in self.space.slots for n in (slot.array.size, *slot.array.shape) if n > 1}
         return any(math.isclose(mismatch.got / mismatch.expected, n, rel_tol=limits.MATERIAL) for n in counts)
-
-    @cached_property
-    def _usual_value(self) -> float:
-        return typical(np.nan_to_num(np.abs(self.start.value), posinf=0))
 
     def _usual(self, mismatch: Mismatch) -> float:
         return next((slot.usual for slot in self.space.slots if slot.name == mismatch.input), 1.0)
@@ -105,68 +87,15 @@ class Vetting:
             return not np.array_equal(truth.evaluate(moved), truth.reference_value)
         return True
 
-    def _is_beyond_rounding(self) -> bool:
-        """Under `against`, whose limits are those of a good kernel at an ordinary input."""
-        problem, check = self.scene.problem, self.check
-        is_noise, is_its_own = check.reason == "less precise than plain", self.space.given.against is None
-        if problem.against is None or not (is_noise or is_its_own or self._is_delicate):
-            return True
-        # Code whose forward rounds at every step promises no precision, and nor does a framework's own.
-        is_custom = self.scene.backend and self.scene.backend.custom_rules()
-        if is_its_own and (check.mismatches[0].derivative == "value" or (is_noise and not is_custom)):
-            return False
-        if is_its_own and any(each.overflows_half for each in self.trial) and not self._is_sweeping():
-            return False
-        may_grow = self.is_special or (is_its_own and not is_custom)  # as rounding does through many layers
-        least = limits.MULTIPLE_AT_SPECIAL_VALUES if may_grow else limits.MULTIPLE
-        return (
-            (check.multiple or math.inf) >= least
-            and any(map(self._shows_in_half_precision, check.mismatches))
-            and (is_its_own or not self._is_like_plain())
-        )
-
-    def _is_sweeping(self) -> bool:
-        """An overflow gives a NaN or spoils most of a gradient. A softmax that saturates loses some rows."""
-        first, blocks = self.check.mismatches[0], self.forward.first.inputs.blocks
-        size = sum(each.stop - each.start for each in blocks if each.name == first.input)
-        return 2 * self.check.wrong > size or not all(
-            math.isfinite(each.got) for each in self.check.mismatches
-        )
-
-    def _is_like_plain(self) -> bool:
-        """Whether the plain version, run in the kernel's precision, is about as far off."""
-        problem, multiple = self.scene.problem, self.check.multiple
-        if not (multiple and self.space.registration.is_framework and self._is_delicate):
-            return False
-        checks = check_problem(replace(problem, function=problem.against), self.check.backend)
-        return any(
-            1 / limits.MULTIPLE <= (each.multiple or 0) / multiple <= limits.MULTIPLE for each in checks
-        )
-
-    def _shows_in_half_precision(self, mismatch: Mismatch) -> bool:
-        """Where terms cancel, the error keeps the size that they have at the given point."""
-        if self.forward.first.inputs.epsilon <= SINGLE_EPSILON:
-            return True
-        largest = max(abs(each.expected) for each in self.check.mismatches if each.input == mismatch.input)
-        may_cancel = self.is_special or any(each.size for each in self.trial)
-        usual = (self.start if may_cancel else self.forward).usual_slopes.get(mismatch.input, 0.0)
-        if mismatch.derivative == "value" and may_cancel:
-            usual = self._usual_value
-        if any(each.size for each in self.trial) and self.start.value.size == 1:
-            usual *= min(self.start.first.inputs.size / self.forward.first.inputs.size, 1)  # as for a mean
-        return not abs(mismatch.got - mismatch.expected) < limits.MATERIAL_IN_HALF_PRECISION * max(
-            largest, usual
-        )
-
     def _is_material(self, mismatch: Mismatch) -> bool:
         gap, first = abs(mismatch.got - mismatch.expected), self.forward.first
         if not (math.isfinite(mismatch.expected) and math.isfinite(mismatch.got)):
             return math.isfinite(mismatch.expected)
-        output = self._output(first.output.layout, mismatch)
+        output = coordinate(first.output.layout, mismatch.output, mismatch.output_index, mismatch.output_part)
         sizes = np.nan_to_num(np.abs(first.value), posinf=0)
         size = typical(sizes) if output is None else sizes[output]
-        size = max(size, self._usual_value)
-        entry = self._entry(first.inputs, mismatch)
+        size = max(size, self.start.usual_value)
+        entry = entry_of(first.inputs, mismatch)
         usual = self._usual(mismatch)
         length = max(usual, 0 if entry is None else abs(first.inputs.point[entry]))
         is_large = gap >= limits.MATERIAL * max(abs(mismatch.got), abs(mismatch.expected))
@@ -179,14 +108,6 @@ class Vetting:
         rounding = limits.ROUNDINGS * epsilon * np.abs(point).max() / bend / bend
         return is_large and gap >= max(limits.NEGLIGIBLE / length, rounding) * size
 
-    @staticmethod
-    def _output(outputs: Layout, mismatch: Mismatch) -> int | None:
-        return _coordinate(outputs, mismatch.output, mismatch.output_index, mismatch.output_part)
-
-    @staticmethod
-    def _entry(inputs: Layout, mismatch: Mismatch) -> int | None:
-        return _coordinate(inputs, mismatch.input, mismatch.index, mismatch.part)
-
     def _has_a_derivative(self, wrong: list[Mismatch]) -> bool:
         """At a kink, any convention will do. But ties must share their slope, and a NaN must not spread."""
         not_finite = [each for each in wrong if not math.isfinite(each.got)]
@@ -194,6 +115,14 @@ class Vetting:
             return bool(not_finite) and self._is_right_untransformed()
         if self._is_right_untransformed():
             return True
+        # An entry that has no slope of its own may rightly take that of a face nearby.
+        sloped = [each for each in wrong if each.input and abs(each.expected) > _DISTINCT * each.uncertainty]
+        if (
+            self.scene.problem.against
+            and self.texture != "smooth"
+            and self.roundings.is_steady_in_any(sloped)
+        ):
+            return True  # a kink or a jump elsewhere excuses nothing
         if self.texture == "edge":
             return self._is_finite_on_the_edge() and self._is_smooth_in_any(not_finite)
         if self.texture == "singular" or self._is_degenerate(wrong) or (not_finite and self._overflows()):
@@ -209,11 +138,7 @@ class Vetting:
         ):
             return True
         if self.texture == "kink":
-            # An entry that has no slope of its own may rightly take that of a face nearby.
-            suspects = not_finite if self.scene.problem.against else wrong
-            wrong = [
-                each for each in suspects if each.input and abs(each.expected) > _DISTINCT * each.uncertainty
-            ]
+            wrong = [each for each in sloped if not (self.scene.problem.against and math.isfinite(each.got))]
         elif not_finite and (not self._moves() or self._is_second_order_of_one_number()):
             return False
         return self._is_smooth_in_any(wrong)
@@ -230,13 +155,8 @@ class Vetting:
         return bool(np.isfinite(claimed[subject.inputs.point == 0]).all())
 
     def _is_smooth_in_any(self, wrong: list[Mismatch]) -> bool:
-        by_input: dict[str, list[Mismatch]] = {}
-        for each in wrong:
-            by_input.setdefault(each.input, []).append(each)
-        tried = (each for group in by_input.values() for each in group[:_ENTRIES_TRIED])
-        return any(
-            self._texture(self._entry(self.forward.sharpest.inputs, each)) == "smooth" for each in tried
-        )
+        inputs = self.forward.sharpest.inputs
+        return any(self._texture(entry_of(inputs, each)) == "smooth" for each in some_of_each_input(wrong))
 
     def _is_no_convention(self, mismatch: Mismatch) -> bool:
         """At a kink, zero is one. So is what the chain rule makes of those where many kinks cross, unless it
@@ -244,7 +164,7 @@ class Vetting:
         got, expected, ledger = mismatch.got, mismatch.expected, self.scene.ledger
         if not (got and math.isfinite(got)):
             return False
-        entry = self._entry(self.forward.first.inputs, mismatch)
+        entry = entry_of(self.forward.first.inputs, mismatch)
         if ledger and any(each.is_at_a_plain_kink and each.entry == entry for each in ledger.wrong):
             return True
         return abs(expected) > _DISTINCT * mismatch.uncertainty and got / expected > 1
