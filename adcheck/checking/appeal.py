@@ -1,8 +1,8 @@
 """The last step before a conviction: plain differences, in which no error bar has a say.
 
 An error bar rests on the noise that was learnt, which can be wrong either way. Too much lets the steps leap
-over a wave, and too little lets them stay on one tread of a rounding. Plain differences at shorter or longer
-steps then give the claim.
+over a wave or a peak, and too little lets them stay on one tread of a rounding. Plain differences at shorter
+or longer steps then side with the claim.
 """
 
 import numpy as np
@@ -51,7 +51,16 @@ class _PlainDifferences:
         if step < ROUNDING_OF_VALUE * min(self.slope.step[self.output], 1):
             return False
         side = np.broadcast_to(self.slope.side, self.slope.value.shape)[self.output]
-        return all(self._agree(self._rung(step) - below, side) for below in range(AGREEING_STEPS))
+        rung, measured = self._rung(step), self.slope.value[self.output]
+        # They may go far beyond the claim, which holds while it only grows.
+        shortfalls = (
+            np.sign(self.claimed - measured) * (self.claimed - self._slope(rung - below, side))
+            for below in range(AGREEING_STEPS)
+        )
+        if not all(MARGIN * shortfall < self.gap for shortfall in shortfalls):
+            return False
+        # Curvature alone can take plain differences that far, but not a polynomial through the same values.
+        return bool(abs(self.line.fit(rung, side).slope[self.output] - measured) > self.gap / 2)
 
     def show_a_tread(self) -> bool:
         """One that is as low or as narrow as rounding makes them. Others may be meant."""
@@ -60,19 +69,19 @@ class _PlainDifferences:
         if not (is_low or reach <= min(NARROW_TREAD * line.grain, ROUNDING_OF_MOVE)):
             return False
         for rung in range(self._rung(reach) + 1, self._rung(COARSE * reach) + 1):
-            if (in_a_row := (in_a_row + 1) * self._agree(rung)) == AGREEING_STEPS:
+            agrees = MARGIN * abs(self._slope(rung) - self.claimed) < self.gap
+            if (in_a_row := (in_a_row + 1) * agrees) == AGREEING_STEPS:
                 # A ripple that the claim leaves out has no jump.
                 return ends_in_a_jump(line, self.slope, self.output, self.gap, line.step(rung))
         return False
 
-    def _agree(self, rung: int, side: int = 0) -> bool:
-        """With the claim. At the edge of the domain, the side that is defined stands for both."""
+    def _slope(self, rung: int, side: int = 0) -> float:
+        """At the edge of the domain, the side that is defined stands for both."""
         line = self.line
         if not line.lowest_rung <= rung <= line.highest_rung:
-            return False
+            return np.nan
         rises = [sign * line.change_at(rung, sign)[self.output] for sign in ([side] if side else [1, -1])]
-        rises = [rise for rise in rises if np.isfinite(rise)] or [np.nan]
-        return bool(MARGIN * abs(np.mean(rises) / line.step(rung) - self.claimed) < self.gap)
+        return float(np.mean([rise for rise in rises if np.isfinite(rise)] or np.nan)) / line.step(rung)
 
     def _rung(self, step: float) -> int:
         return round(rungs_in(step / self.line.step(0)))

@@ -40,11 +40,9 @@ def nonlinearity(comparer: Comparer) -> tuple[Nonlinearity, list[WrongEntry]]:
     if not len(wrong) and matrix is not None:
         # The matrix was built one row or column at a time, and the survey has judged only that.
         got, expected = whole, matrix @ seed
-        terms = np.abs(matrix) @ np.abs(seed)
-        # Where terms cancel, each product leaves a rounding residue of its own.
-        share = max(CLEAN * claim.rounding, NEGLIGIBLE / DISTINCT)
-        residue = share * np.nan_to_num(terms, posinf=0).max()
-        wrong = _differing(got, expected, DISTINCT * terms, comparer, residue)
+        wrong = _differing_from(matrix, seed, whole, comparer)
+        if len(wrong) and not pull and _is_swamped(matrix, np.abs(got - expected), wrong, comparer):
+            return "", []
     if not pull:
         wrong = wrong[claim.live[wrong]]
     if not len(wrong):
@@ -57,6 +55,28 @@ def nonlinearity(comparer: Comparer) -> tuple[Nonlinearity, list[WrongEntry]]:
     elif kind == "not linear" and np.nan_to_num(product(0 * seed)[wrong]).any():
         kind = "offset"
     return kind, _entries(claim, seed, wrong, got, expected) if pull else []
+
+
+def _differing_from(matrix: np.ndarray, seed: Vector, product: Vector, comparer: Comparer) -> np.ndarray:
+    terms = np.abs(matrix) @ np.abs(seed)
+    # Where terms cancel, each product leaves a rounding residue of its own.
+    share = max(CLEAN * comparer.claim.rounding, NEGLIGIBLE / DISTINCT)
+    residue = share * np.nan_to_num(terms, posinf=0).max()
+    return _differing(product, matrix @ seed, DISTINCT * terms, comparer, residue)
+
+
+def _is_swamped(matrix: np.ndarray, gaps: Vector, wrong: np.ndarray, comparer: Comparer) -> bool:
+    """A tangent near 1 is vast for an input in small units. Its terms may cancel, and take the others' along.
+
+    One in proportion to the inputs then adds up.
+    """
+    probe, push = comparer.probe, comparer.claim.linear.push
+    assert push
+    sizes = np.where(probe.sizes > 0, probe.sizes, comparer.lengths)
+    if not (gaps <= DISTINCT * comparer.claim.rounding * probe.magnitude / sizes.min())[wrong].all():
+        return False
+    seed = probe.space.rounded(random_weights(comparer.rng, len(sizes)) * sizes / sizes.max(), slice(None))
+    return not comparer.claim.live[_differing_from(matrix, seed, push(seed), comparer)].any()
 
 
 def _rounding(comparer: Comparer, product: Callable[[Vector], Vector], seed: Vector, whole: Vector) -> Vector:

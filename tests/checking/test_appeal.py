@@ -79,3 +79,14 @@ def test_a_narrow_ripple_is_no_tread():
     x = np.array([1.0])
     result = adcheck.check(lambda x: x + 1e-9 * np.sin(1e8 * x), x, derivative=np.ones_like)
     assert result.status == "fail"
+
+
+@np.errstate(all="ignore")
+def test_steps_that_leap_over_a_peak_do_not_refute_the_slope_at_its_foot():
+    def peak(x):
+        return np.exp(-((x - 4) ** 2))
+
+    comparer = comparer_of(lambda x: 100 + peak(x), [0.0], lambda x: 2 * (4 - x) * peak(x))
+    comparer.probe.noise, comparer.probe.bump_widths[:] = np.array([3e-7]), np.inf
+    got = 8 * peak(np.zeros(1))
+    assert appeal(comparer, *far_reading(comparer, 1e6), got, got, np.array([True])) == "unsteady"

@@ -81,3 +81,17 @@ def test_a_gradient_that_is_all_rounding_is_not_taken_for_a_nonlinear_one(size, 
 def test_a_constant_term_is_named():
     result = adcheck.check(lambda x: np.sum(x) + 2, np.array([0.5, 1.0]), jvp=lambda x, v: np.sum(v) + 2)
     assert result.message == "the jvp is not zero for a tangent of zero"
+
+
+def test_a_tangent_that_cancels_in_small_units_may_swamp_the_others():
+    units = np.float32([2.0**-18, 2.0**14, 2.0**14])
+
+    def f(x):
+        shift, *gaps = np.float32(x) / units
+        return (shift + np.array(gaps)) - shift
+
+    def status(jvp):
+        return adcheck.check(f, units * np.float32([0.5, 0.2, 0.3]), jvp=jvp).status
+
+    assert status(lambda x, tangent: f(tangent)) == "pass"
+    assert status(lambda x, tangent: f(tangent) * np.count_nonzero(tangent)) == "fail"
