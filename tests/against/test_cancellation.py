@@ -146,3 +146,35 @@ def test_rows_so_confident_that_even_the_truth_keeps_few_digits(precision, margi
     x = x.to(getattr(torch, precision))
     assert adcheck.check(Fused.apply, x, 1.0, against=plain).status == "pass"
     assert adcheck.check(Fused.apply, x, 1.1, against=plain).status == "fail"
+
+
+@pytest.mark.parametrize("seed", [0, 3])
+def test_attention_that_torch_spells_out_inside_one_call(seed):
+    torch = pytest.importorskip("torch")
+    attention = torch.nn.functional.scaled_dot_product_attention
+
+    def low(x):
+        return x.bfloat16().float()
+
+    def probabilities(q, k):
+        return (q @ k.mT / 32**0.5).masked_fill(torch.ones(130, 130).triu(1).bool(), -torch.inf).softmax(-1)
+
+    class Flash(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, q, k, v):
+            ctx.inputs = q, k, v = q.float(), k.float(), v.float()
+            ctx.output = low(low(probabilities(q, k)) @ v)
+            return ctx.output.bfloat16()
+
+        @staticmethod
+        def backward(ctx, seed):
+            (q, k, v), seed = ctx.inputs, seed.float()
+            p = probabilities(q, k)
+            ds = low(p * (seed @ v.mT - (seed * ctx.output).sum(-1, True))) / 32**0.5
+            return ds @ k, ds.mT @ q, low(p).mT @ seed
+
+    q, k, v = torch.randn(3, 2, 130, 32, generator=torch.Generator().manual_seed(seed))
+    k[..., 3] += 6
+    inputs = (each.bfloat16() for each in (1.5 * q, k, v + 1))
+    result = adcheck.check(Flash.apply, *inputs, against=lambda *x: attention(*x, is_causal=True))
+    assert result.status == "pass"

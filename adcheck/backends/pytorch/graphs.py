@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.autograd.function import BackwardCFunction
 from torch.autograd.graph import Node, get_gradient_edge
+from torch.nn.functional import scaled_dot_product_attention
 from torch.overrides import TorchFunctionMode
 
 from adcheck.backends.arrays import Rounding
@@ -91,6 +92,10 @@ def gradients(
     return [None if each is None else dense(each) for each in found]
 
 
+def _saved_result(node: Node | None) -> Any:
+    return getattr(node, "_raw_saved_result", None) or getattr(node, "_raw_saved_output", None)
+
+
 class RoundingInBackward(TorchFunctionMode):
     """Rounds what a fused backward cannot keep in single precision.
 
@@ -129,9 +134,13 @@ class RoundingInBackward(TorchFunctionMode):
             return result
         if getattr(function, "__name__", "") in _PRODUCTS:
             result.register_hook(lambda cotangent: None if cotangent is None else self._rounded(cotangent))
-        node = result.grad_fn
-        saved = getattr(node, "_raw_saved_result", None) or getattr(node, "_raw_saved_output", None)
-        if saved and args and result is not args[0] and result.shape == getattr(args[0], "shape", None):
+        saved = _saved_result(result.grad_fn)
+        is_saved_whole = args and result is not args[0] and result.shape == getattr(args[0], "shape", None)
+        if function is scaled_dot_product_attention and not saved:
+            # Where torch has no fused kernel it spells attention out, and the probabilities are saved.
+            softmaxes = (node for node, _ in edges_behind([result]) if "Softmax" in node.name())
+            saved, is_saved_whole = _saved_result(next(softmaxes, None)), True
+        if saved and is_saved_whole:
             with contextlib.suppress(RuntimeError):  # a checkpoint has set hooks of its own
                 saved.register_hooks(Tensor.detach, self._rounded)
         return result
