@@ -18,9 +18,10 @@ Names = dict[str, list[str]]
 Bounds = dict[str, tuple[list[Finite], list[Finite]]]
 
 # Raised when more is looked for, so that an empty part tells "there was none" from "nobody looked".
-EDITION = 4
+EDITION = 5
 WITH_AUTHORS = 3  # the first that looked at whose code runs, at overwrites, and only at an object's switches
 WITH_CONTAINERS = 4  # and at the value's containers, and at what a sparse array means
+WITH_LEADING_AXES = 5  # and at the layouts of those
 DOUBLE_RTOL = 1e-6
 
 

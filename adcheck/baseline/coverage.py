@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from adcheck.baseline.bounds import narrowed
 from adcheck.baseline.identity import lost
-from adcheck.fingerprint import WITH_AUTHORS, Fingerprint
+from adcheck.fingerprint import WITH_AUTHORS, WITH_LEADING_AXES, Fingerprint
 
 # Whether a singular matrix raises depends on the BLAS, so a search may lose this share of a kind's trials.
 _SHARE = 0.1
@@ -38,7 +38,8 @@ def lost_code(was: Fingerprint, now: Fingerprint) -> Iterator[str]:
 def lost_coverage(was: Fingerprint, now: Fingerprint) -> Iterator[str]:
     if was.edition:
         for condition in now.refused:
-            if condition not in was.refused:
+            was_tried = was.edition >= WITH_LEADING_AXES or not condition.endswith("leading axes")
+            if was_tried and condition not in was.refused:
                 yield f"is no longer checked when {condition}, since the function raises"
     if now.zeros < (1 - _SHARE) * was.zeros - _FEW_ZEROS:
         yield f"is of a kernel that leaks: its value had {was.zeros:,} exact zeros, and has {now.zeros:,}"

@@ -53,6 +53,41 @@ def test_the_condition_is_named(function, words, has_plain):
     ) and words in result.message
 
 
+def evenly_spaced(tensor):
+    """As a kernel reads it that finds each row by one stride."""
+    tensor = tensor if tensor.stride(-1) == 1 else tensor.contiguous()
+    step = tensor.stride(-2)
+    return tensor.as_strided(tensor.shape, (tensor.shape[1] * step, step, 1))
+
+
+def into_a_like(x, g):
+    """`empty_like` keeps the order of the axes, and the kernel writes as if it did not."""
+    result = torch.empty_like(x if x.stride(-1) == 1 else x.contiguous())
+    raw(result).copy_(g * x.cos())
+    return result
+
+
+@both_ways
+@pytest.mark.parametrize(
+    ("backward", "words"),
+    [
+        (lambda x, g: evenly_spaced(g) * x.cos(), "the cotangent is a slice along one of its leading axes"),
+        (lambda x, g: g * evenly_spaced(x).cos(), "x is a slice along one of its leading axes"),
+        (lambda x, g: g.view(-1, 6).view(g.shape) * x.cos(), "the backward raises RuntimeError"),
+        (into_a_like, "x is transposed in its leading axes"),
+    ],
+)
+def test_leading_axes_are_laid_out_too(backward, words, has_plain):
+    result = check(custom(torch.sin, backward), has_plain, randn(3, 4, 6))
+    assert result.status == "fail" and words in result.message
+
+
+@both_ways
+@pytest.mark.parametrize("shape", [(3, 4, 6), (2, 1, 3, 5), (1, 2, 3, 1)])
+def test_a_backward_that_minds_every_stride_passes(shape, has_plain):
+    assert check(custom(torch.sin, lambda x, g: g * x.cos()), has_plain, randn(*shape)).status == "pass"
+
+
 @both_ways
 def test_a_forward_may_refuse_a_layout(has_plain):
     def forward(x):

@@ -114,3 +114,10 @@ def test_a_record_of_how_sparse_outputs_are_stored(project, gate, record):
     record(project.write("suite.yaml", suite), baseline="baseline.json")
     assert "former" not in Path("baseline.json").read_text()
     assert gate("suite.yaml", baseline="baseline.json") == (0, [])
+
+
+def test_a_baseline_from_before_leading_axes_were_laid_out(project):
+    pytest.importorskip("torch")
+    shutil.copytree(Path(__file__).parent / "edition_4", ".", dirs_exist_ok=True)
+    done = project.adcheck("run", "suite.yaml", "--baseline", "baseline.json", "--json", "-")
+    assert done.code == 0 and "input 0 is transposed in its leading axes" in done.out

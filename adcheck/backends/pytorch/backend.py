@@ -27,7 +27,7 @@ from adcheck.backends.pytorch.graphs import (
     is_scripted,
     lacks_jvp,
 )
-from adcheck.backends.pytorch.layouts import CONSTANTS, is_strided, padded
+from adcheck.backends.pytorch.layouts import CONSTANTS, is_strided, padded, sliced
 from adcheck.backends.pytorch.modules import copy_module
 from adcheck.backends.pytorch.originals import refuse_use_of_originals
 from adcheck.backends.pytorch.passes import Layout, Pass
@@ -317,8 +317,8 @@ class Torch(Framework):
     def run_afresh(self, primals: Leaves, layouts: dict[int, Layout] | None = None) -> Pass:
         """One more forward in the user's own precision, with the inputs at some positions laid out anew."""
         self._layouts = {
-            CONSTANTS if k == CONSTANTS else id(primals[k]): functools.partial(padded, gaps=k + 1)
-            if layout is padded
+            CONSTANTS if k == CONSTANTS else id(primals[k]): functools.partial(layout, gaps=k + 1)
+            if layout in (padded, sliced)
             else layout
             for k, layout in (layouts or {}).items()
         }

@@ -9,7 +9,16 @@ from typing import NamedTuple, Protocol
 import torch
 from torch import Tensor
 
-from adcheck.backends.pytorch.layouts import CONSTANTS, expanded, is_strided, padded, transposed
+from adcheck.backends.pytorch.layouts import (
+    CONSTANTS,
+    expanded,
+    has_leading_axes,
+    is_strided,
+    padded,
+    sliced,
+    swapped,
+    transposed,
+)
 from adcheck.backends.pytorch.passes import Gradients, Layout, Pass, is_same
 from adcheck.problem import BrokenCondition
 
@@ -32,6 +41,8 @@ _SHRUNK = 0.125
 _WORDS: dict[Layout, str] = {
     transposed: "transposed or strided",
     padded: "a slice with gaps between its rows",
+    sliced: "a slice along one of its leading axes",
+    swapped: "transposed in its leading axes",
     expanded: "expanded with strides of 0, as `sum` sends it",
 }
 
@@ -152,6 +163,19 @@ class Conditions:
         conditions = [Condition(turned, turn, group if count > 1 else ()) for group in groups]
         conditions.append(Condition(tuple((k, padded) for k in laid_out), pad))
         refused: list[tuple[int, Layout]] = []
+        self._check_each(conditions, refused)
+        # One that refuses gaps wants contiguous memory. And a kernel that takes its rows for evenly spaced
+        # must fail on a slice first, since a transpose would send it out of bounds.
+        deep = [k for k in laid_out if k == CONSTANTS or has_leading_axes(self.base.primals[k])]
+        deep = [k for k in deep if (k, padded) not in refused]
+        is_deep = any(map(has_leading_axes, self.cotangents))
+        if is_deep or any(map(has_leading_axes, self.base.primals)):
+            for layout in (sliced, swapped):
+                inputs = tuple((k, layout) for k in deep)
+                self._check_each([Condition(inputs, layout if is_deep else torch.clone)], refused)
+
+    def _check_each(self, conditions: Sequence[Condition], refused: list[tuple[int, Layout]]) -> None:
+        """Adds to `refused`."""
         for each in conditions:
             condition = each._replace(inputs=tuple(part for part in each.inputs if part not in refused))
             if condition != Condition() and self._fault(condition):

@@ -44,6 +44,29 @@ def padded(tensor: Tensor, gaps: int = 0) -> Tensor:
     return buffer[: math.prod(wider)].view(wider)[..., _GAP : _GAP + width].copy_(tensor)
 
 
+def has_leading_axes(tensor: Tensor) -> bool:
+    """Whether its rows lie along two axes or more, which a kernel may take for one."""
+    return is_strided(tensor) and sum(size > 1 for size in tensor.shape[:-1]) > 1
+
+
+def sliced(tensor: Tensor, gaps: int = 0) -> Tensor:
+    """With whole rows, and a gap between the matrices, as after a `cat` along a sequence."""
+    if not has_leading_axes(tensor):
+        return tensor.clone()
+    batch, *inner, width = tensor.shape
+    spare = _filled(tensor, (batch * math.prod(size + _KINDS_OF_GAP for size in inner) * width,))
+    wider = (batch, *(size + 1 + gaps % _KINDS_OF_GAP for size in inner), width)
+    return spare[: math.prod(wider)].view(wider)[tuple(map(slice, tensor.shape))].copy_(tensor)
+
+
+def swapped(tensor: Tensor) -> Tensor:
+    """With whole rows in another order, as attention has its heads after `transpose(1, 2)`."""
+    if not has_leading_axes(tensor):
+        return tensor.clone()
+    axes = [axis for axis, size in enumerate(tensor.shape[:-1]) if size > 1][-2:]
+    return tensor.transpose(*axes).clone(memory_format=torch.contiguous_format).transpose(*axes)
+
+
 def expanded(tensor: Tensor) -> Tensor:
     """One number with strides of 0, as `sum` and `mean` send back. All of `tensor` must be that number."""
     if not is_strided(tensor):
