@@ -103,6 +103,7 @@ class Tally:
 
     def allow_for(self, saved: Array, single: Array) -> None:
         """Further samples of the rounding of saved results, and the errors of single precision itself."""
+        saved = saved if self._is_half else self._as_shown(saved)
         self._saved, self._single, self._excess = self.xp.maximum(self._saved, saved), single, None
 
     def allow_for_cancellation(self, squares: Array) -> None:
@@ -110,6 +111,14 @@ class Tally:
         self._cancelled, self._excess = squares / self._other_formula, None
         if self._factors:
             self._factors.allow_for_cancellation(squares)
+
+    def _as_shown(self, squares: Array) -> Array:
+        """Of the errors of computing a result anew. A kernel that does shows them where they are largest."""
+        is_large = squares > squares.mean()
+        if is_large.sum() < MANY:
+            return squares
+        shown = float(self.error[is_large].sum() / squares[is_large].sum())
+        return min(UNMODELLED**2 * shown, 1) * squares
 
     def allow_for_rows(self, squares: Array, material: float) -> None:
         """A kernel may round one number for each row and no other, so this has a credit of its own.

@@ -178,3 +178,25 @@ def test_attention_that_torch_spells_out_inside_one_call(seed):
     inputs = (each.bfloat16() for each in (1.5 * q, k, v + 1))
     result = adcheck.check(Flash.apply, *inputs, against=lambda *x: attention(*x, is_causal=True))
     assert result.status == "pass"
+
+
+@pytest.mark.parametrize(("least", "status"), [(0, "pass"), (1e-6, "fail")])
+def test_a_kernel_that_is_exact_in_its_large_entries_has_no_excuse_in_the_small(least, status):
+    def logs(xp, x):
+        shifted = x - xp.amax(x, -1)[:, None]
+        return shifted - xp.log(xp.exp(shifted).sum(-1))[:, None]
+
+    def divergence(xp, x, teacher):
+        return (xp.exp(logs(xp, teacher)) * (logs(xp, teacher) - logs(xp, x))).sum(-1)
+
+    def kernel(x, teacher):
+        value, ours, theirs = divergence(np, x, teacher), logs(np, x), logs(np, teacher)
+        p = np.exp(theirs).clip(least)
+        parts = np.exp(ours) - p, p * (theirs - ours - value[:, None])
+        return value, lambda seed: [seed[:, None] * each for each in parts]
+
+    teacher, gap = np.random.default_rng(1).normal(size=(2, 64, 1000))
+    inputs = [3 * teacher + 0.3 * gap, 3 * teacher]
+    assert (
+        checked("torch", "float32", kernel, lambda ops, *x: divergence(ops.xp, *x), inputs).status == status
+    )
