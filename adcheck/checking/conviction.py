@@ -205,7 +205,7 @@ class Court:
         if probe.noise[output] > COARSE * self.nudge * probe.magnitude[output] or not is_double(self.nudge):
             return Outcome(reading, doubt="cancels")
         numbers = got[output], slope.value[output], slope.error[output]
-        return Outcome(reading, [WrongEntry(int(line.entries[0]), output, *numbers, CANCELS)])
+        return Outcome(reading, [WrongEntry(int(line.entries[0]), output, *numbers, CANCELS, cancels=True)])
 
     def _is_significant(self, line: Line, output: int, slope: float) -> bool:
         """An input may be tiny by chance, so its slope counts for as far as it holds."""

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from adcheck.checking.comparing import Comparer
-from adcheck.checking.conviction import CANCELS
 from adcheck.checking.kinks import count_kinks, find_tangle, points_beside
 from adcheck.checking.ledger import Ledger
 from adcheck.checking.linearity import nonlinearity, varies
@@ -50,15 +49,13 @@ def inquire(
             return inquire(comparer, budget, watcher, entries, other)
         # A random claim scatters as one does that cancels.
         scattered = (
-            [each.entry for each in ledger.wrong if each.note == CANCELS]
-            if ledger.wrong
-            else ledger.acquitted
+            [each.entry for each in ledger.wrong if each.cancels] if ledger.wrong else ledger.acquitted
         )
         if scattered and not probe.scatter and varies(comparer, scattered):
             ledger.wrong.clear()
             ledger.nonlinearity = "varies"
         is_settled = ledger.wrong or ledger.doubts or ledger.is_owed.any() or probe.scatter
-        if entries is None and not is_settled and (entry := survey.treads.find_rounded()) is not None:
+        if entries is None and not is_settled and (entry := survey.treads.find_rounded(ledger)) is not None:
             ledger.doubts[entry] = "lost digits"
         is_defined = set(ledger.doubts.values()) <= {"unsteady"}
         if (
@@ -69,7 +66,7 @@ def inquire(
             _check_kinks(survey, budget)
     except OutOfBudget:
         if not (ledger.wrong or ledger.is_owed.any()):
-            ledger.is_owed[:] = True
+            ledger.is_owed[:], ledger.is_cut_short = True, True
     # Very long steps might measure a slope through much scatter, but not the slope at the point.
     rounding = COARSE * probe.epsilon * probe.magnitude.max()
     ledger.scatter = probe.scatter * (probe.scatter > rounding)  # threads and alignment move the last bits
@@ -121,7 +118,7 @@ def _check_kinks(survey: Survey, budget: Budget) -> None:
         _run(again, budget, Watcher())
         for each in again.ledger.wrong:
             note = f"beside the kink, where this entry is {moved.probe.point[each.entry]:.9g}"
-            ledger.wrong.append(each._replace(note=note))
+            ledger.wrong.append(each._replace(note=note, is_beside=True))
         if ledger.wrong:
             ledger.wrong_count = again.ledger.wrong_count
             return

@@ -29,6 +29,8 @@ class WrongEntry(NamedTuple):
     uncertainty: float
     note: str = ""
     is_at_a_plain_kink: bool = False  # one of two faces, whose slopes bound every valid claim
+    cancels: bool = False  # the claim's own rounding is as large as the gap
+    is_beside: bool = False  # it is wrong beside a kink, and valid at the point
 
 
 class Ledger:
@@ -64,6 +66,7 @@ class Ledger:
 
         # Neither
         self.is_owed = np.zeros(count, bool)  # a measurement that it needs has not been made
+        self.is_cut_short = False  # the budget ended after the entries, before what may lie around them
         self.doubts: dict[int, Doubt] = {}
         self.acquitted: list[int] = []  # their gaps were within the tolerance or the claim's own rounding
         self.departure = 0.0  # of the claim in low precision from its own formula, where not refuted

@@ -29,6 +29,9 @@ class Evidence(NamedTuple):
         """Whether a rearrangement of the claim gives the measured entries."""
         table = self.table
         slack = table.slack + 1e-6 * np.abs(expected) + table.slack.max(initial=0) * (table.expected == 0)
+        # A wrong entry may lie within that slack as it is, and is explained only by one that comes closer.
+        closer = np.maximum(table.slack, np.abs(table.got - table.expected) / 2)
+        slack = np.where(table.wrong, np.minimum(slack, closer), slack)
         return bool(
             (np.abs(expected - table.expected) <= slack)[table.known & where & (slack == slack)].all()
         )

@@ -132,6 +132,7 @@ class Survey:
         readings, slope = [first], first.slope
         if not self.first_readings:
             self.first_readings = readings
+            self.treads.note(first)
             comparer.moves = np.where(slope.is_stuck, 0, np.abs(slope.value) + slope.bend)
         if slope.is_stuck.any():
             self.ledger.is_exact = False

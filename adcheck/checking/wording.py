@@ -11,12 +11,15 @@ from adcheck.checking.subject import Subject
 from adcheck.checking.verdict import Verdict
 from adcheck.differences.budget import Budget
 from adcheck.differences.thresholds import ADEQUATE, MOST_LISTED
-from adcheck.precision import SINGLE_EPSILON, is_double
+from adcheck.precision import SINGLE_EPSILON, epsilon_of, is_double
 from adcheck.results import Check, Mismatch
 
 _AGAINST = "Give a plain implementation that runs in float64 as `against`"
 _DOUBTS = {
-    "jump": "the function jumps at {place}, so it has no derivative there. Check at a point beside the jump",
+    "jump": (
+        "the function jumps at {place}, or changes too sharply there for any step to give a slope. Check at "
+        "a point beside that"
+    ),
     "undefined": (
         "no step in {place} gives a slope: the function raises, is not finite or leaves its bounds on both "
         "sides. Check at a point further inside its domain"
@@ -39,7 +42,7 @@ _DOUBTS = {
     ),
     "cancels": (
         "the claim is over 1% off at {place}, which its own rounding may explain, since its terms cancel "
-        "there. Use a formula that does not cancel, or compute it in float64"
+        "there. Use a formula that does not cancel"
     ),
     "departs": (
         "the claim is right in float64, but far from that at {place} in the inputs' own precision, which is "
@@ -124,6 +127,8 @@ def _report_failure(ledger: Ledger, subject: Subject, tolerance: Tolerance, chec
 
     check.message = f"the {check.derivative} differs from finite differences"  # should the time run out here
     check.pattern, check.message = describe(check.derivative, subject, ledger, tolerance.rtol)
+    if all(each.is_beside for each in ledger.wrong):
+        check.message += " beside a kink, which lies at the point or too near it to tell"
     if any(each.is_at_a_plain_kink for each in ledger.wrong):
         check.notes.append("at a kink, `expected` is the nearer of the two one-sided slopes")
     largest = max(abs(m.got - m.expected) / (abs(m.expected) or math.nan) for m in mismatches)
@@ -163,6 +168,11 @@ def _why_undecided(
             return (
                 f"the function's value is {subject.value[where]}{place}. Check at a point inside its domain"
             )
+        case "out of budget" if ledger.is_cut_short:
+            return (
+                f"{out_of_budget(budget)} after every entry was measured, but before the checks around the "
+                "point, such as those beside a kink, were finished. Raise `budget`"
+            )
         case "out of budget":
             return (
                 f"{out_of_budget(budget)} with {np.count_nonzero(ledger.is_owed):,} of "
@@ -176,15 +186,22 @@ def _why_undecided(
         case "noise":
             blur = verdict.resolution or math.inf
             seen = f"an error of {blur:.0%}" if blur < 1 else "any error"
-            advice = "Compute in float64 throughout" if is_double(subject.epsilon) else "Use float64"
-            advice += ", take any large constant out of the output, or check where the function moves more"
-            advice = advice if is_double(subject.epsilon) or ledger.widened else _AGAINST
+            advice = _AGAINST
+            if is_double(subject.epsilon) or ledger.widened:
+                advice = (
+                    "Avoid terms that cancel and parts that round to fewer digits, take any large constant "
+                    "out of the output, or check where the function moves more"
+                )
             return (
                 f"the output moves too little beside its noise: {seen} could hide in a typical entry. "
                 f"{advice}"
             )
     others = f" (and {len(ledger.doubts) - 1:,} more)" if len(ledger.doubts) > 1 else ""
     doubt = _DOUBTS[verdict.reason].format(place=f"{subject.inputs.place(min(ledger.doubts))}{others}")
+    if verdict.reason == "cancels" and not is_double(
+        max([subject.epsilon, *map(epsilon_of, subject.dtypes)])
+    ):
+        doubt += ", or compute it in float64"
     # In half precision, rounding alone looks like jumps and stairs.
     is_rounding = subject.epsilon > SINGLE_EPSILON and not ledger.widened
     return f"{doubt}. That may be only the rounding of half precision. {_AGAINST}" if is_rounding else doubt

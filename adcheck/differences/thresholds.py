@@ -71,7 +71,9 @@ GIVING_OUT = 0.3
 # A jump, or its reciprocal, with no more digits than this was chosen by someone.
 ROUND_DIGITS = 3
 # Before a conviction, steps of these many lengths look for stairs whose treads are wider than all others.
-LONG_STEPS = (0.5, 100.0)
+LONG_STEPS = (0.125, 100.0)
+# Stairs around a point show within this share of a length, which leaves most inputs their sign.
+HALF_STEP = 0.5
 # Up to this many groups of flat entries are tried for stairs: enough to reach two entries among a million.
 MOST_HALVES = 80
 # With this many places in a length, sixth differences leave about 1e-10 of a smooth function.

@@ -82,7 +82,7 @@ CHEAP = {
         200,
     ),
     "a claim in single precision": (summed(np.exp, lambda x: np.float32(np.exp(x)), spread(200)), 20),
-    "an output far larger than its move": (summed(np.exp, np.exp, spread(100_000)), 9),
+    "an output far larger than its move": (summed(np.exp, np.exp, spread(100_000)), 11),
     "every entry on a kink": (summed(lambda x: np.maximum(x, 0), lambda x: x > 0, np.zeros(100)), 400),
     "entries that no step can show": (summed(np.sin, np.cos, spread(100), first_is(1e16, 100)), 500),
     "a tiny input with a tiny range": (summed(np.log, np.reciprocal, spread(30) * first_is(1e-9, 30)), 30),

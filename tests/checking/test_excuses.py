@@ -129,7 +129,7 @@ def test_a_steep_kink_nearby_does_not_excuse_a_missing_slope():
 
 def test_an_output_that_curls_needs_no_longer_step():
     (check,) = adcheck.check(np.exp, np.linspace(0.1, 0.3, 3), jacobian=lambda x: np.diag(np.exp(x))).checks
-    assert (check.status, check.calls) == ("pass", 8)
+    assert (check.status, check.calls) == ("pass", 10)
 
 
 def test_a_residue_of_large_terms_is_no_nonlinearity():

@@ -102,11 +102,37 @@ def test_one_saturated_entry_is_found_among_many_flat_ones(others):
 
 
 @pytest.mark.parametrize("logit", [33.2, 34.0, 35.0])
-def test_a_tread_with_a_slope_of_its_own_refutes_nothing(logit):
+def test_a_tread_with_a_slope_of_its_own_settles_nothing(logit):
     def decayed(x):
         return entropy(np.asarray(x, float)) + 0.005 * np.asarray(x, float) ** 2
 
     assert check(decayed, np.array([logit]), derivative=lambda x: expit(x) + 0.01 * x).status != "fail"
+    assert check(decayed, np.array([logit]), derivative=lambda x: 0.01 * x).status != "pass"
+
+
+@pytest.mark.parametrize("coerces", [False, True])
+@pytest.mark.parametrize("seed", range(8))
+def test_one_saturated_sample_among_the_others_of_a_regression(seed, coerces):
+    rng = np.random.default_rng(seed)
+    data, w = rng.normal(size=(20, 4)), rng.normal(size=4)
+    data[0] *= 34 / (data[0] @ w)
+
+    def loss(w):
+        return entropy(data @ w).sum()
+
+    loss = in_one_precision(loss, float) if coerces else loss
+    assert check(loss, w, gradient=lambda w: data.T @ expit(data @ w)).status != "fail"
+    assert check(loss, w, gradient=lambda w: data[1:].T @ expit(data[1:] @ w)).status != "pass"
+
+
+@pytest.mark.parametrize("name", MEANT)
+def test_stairs_that_are_meant_add_nothing_to_another_slope(name):
+    def function(x):
+        return MEANT[name](x) + np.sin(x)
+
+    x = np.array([1.234, -0.789, 2.1])
+    assert check(function, x, derivative=np.cos).status == "pass"
+    assert check(function, x, derivative=lambda x: np.cos(x) + 1).status == "fail"
 
 
 def test_a_tiny_input_that_is_added_to_one_has_treads_of_one_rounding():
@@ -137,3 +163,22 @@ def test_spikes_of_two_roundings_refute_nothing():
         return (np.roll(x, -1, 0) - np.roll(x, 1, 0))[:, ::-1] * np.float32([0.5, -0.5])
 
     assert check(area, corners, gradient=gradient).status != "fail"
+
+
+def test_the_jumps_of_a_remainder_crowd_together_without_being_rounding():
+    for seed in range(60):
+        x = np.random.default_rng(seed).uniform(0.1, 1, 6)
+        result = check(
+            in_one_precision(lambda y: (7.7 % y).sum(), float),
+            x,
+            gradient=lambda y: -np.floor(7.7 / y),
+            seed=seed,
+        )
+        assert result.status == "pass"
+
+
+@pytest.mark.parametrize("factor", [-1, 0])
+def test_a_bounded_function_is_convicted_without_a_search_for_stairs(factor):
+    x = np.random.default_rng(0).normal(size=18)
+    result = check(lambda x: np.sin(x).sum(), x, gradient=lambda x: factor * np.cos(x), budget={"calls": 40})
+    assert result.status == "fail"
