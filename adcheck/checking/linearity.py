@@ -15,6 +15,7 @@ from adcheck.differences.thresholds import (
     MOST_LISTED,
     NEGLIGIBLE,
     NUDGES,
+    OTHER_UNITS,
     RATIO,
     RESOLVED,
 )
@@ -24,15 +25,28 @@ from adcheck.precision import SINGLE_EPSILON, smallest_number
 
 def nonlinearity(comparer: Comparer) -> tuple[Nonlinearity, list[WrongEntry]]:
     """How the claim fails to be linear, if it does, and for a pullback the entries that show it."""
-    claim, rng = comparer.claim, comparer.rng
-    pull, push = claim.linear
-    if pull:
+    claim, probe, rng = comparer.claim, comparer.probe, comparer.rng
+    if claim.linear.pull:
         seed = claim.outputs.rounded(random_weights(rng, claim.shape[0]) * claim.live, slice(None))
-        product, matrix = pull, claim.matrix if claim.matrix is None else claim.matrix.T
-    else:
-        assert push
-        seed = comparer.probe.space.rounded(random_weights(rng, claim.shape[1]), slice(None))
-        product, matrix = push, claim.matrix
+        return _along(comparer, seed)
+    found = _along(comparer, probe.space.rounded(random_weights(rng, claim.shape[1]), slice(None)))
+    sizes = _sizes(comparer)
+    if found[0] or claim.matrix is None or sizes.max() <= OTHER_UNITS * sizes.min():
+        return found
+    # A tangent near 1 is vast for an input in small units, whose terms then swamp all the others.
+    seed = random_weights(rng, len(sizes)) * sizes / sizes.max()
+    return _along(comparer, probe.space.rounded(seed, slice(None)))
+
+
+def _sizes(comparer: Comparer) -> Vector:
+    return np.where(comparer.probe.sizes > 0, comparer.probe.sizes, comparer.lengths)
+
+
+def _along(comparer: Comparer, seed: Vector) -> tuple[Nonlinearity, list[WrongEntry]]:
+    claim = comparer.claim
+    pull, push = claim.linear
+    product, matrix = pull or push, claim.matrix.T if pull and claim.matrix is not None else claim.matrix
+    assert product
     # Halving is exact, so a linear map gives the same digits.
     whole, halved = product(seed), product(-0.5 * seed)
     wrong = _differing(-2 * halved, whole, np.abs(whole), comparer)
@@ -41,8 +55,9 @@ def nonlinearity(comparer: Comparer) -> tuple[Nonlinearity, list[WrongEntry]]:
         # The matrix was built one row or column at a time, and the survey has judged only that.
         got, expected = whole, matrix @ seed
         wrong = _differing_from(matrix, seed, whole, comparer)
-        if len(wrong) and not pull and _is_swamped(matrix, np.abs(got - expected), wrong, comparer):
-            return "", []
+        if not pull:  # terms that cancel leave their rounding, though the matrix shows nothing of them
+            terms = comparer.probe.magnitude * (np.abs(seed) / _sizes(comparer)).max()
+            wrong = wrong[~(np.abs(got - expected) <= DISTINCT * claim.rounding * terms)[wrong]]
     if not pull:
         wrong = wrong[claim.live[wrong]]
     if not len(wrong):
@@ -65,20 +80,6 @@ def _differing_from(matrix: np.ndarray, seed: Vector, product: Vector, comparer:
     return _differing(product, matrix @ seed, DISTINCT * terms, comparer, residue)
 
 
-def _is_swamped(matrix: np.ndarray, gaps: Vector, wrong: np.ndarray, comparer: Comparer) -> bool:
-    """A tangent near 1 is vast for an input in small units. Its terms may cancel, and take the others' along.
-
-    One in proportion to the inputs then adds up.
-    """
-    probe, push = comparer.probe, comparer.claim.linear.push
-    assert push
-    sizes = np.where(probe.sizes > 0, probe.sizes, comparer.lengths)
-    if not (gaps <= DISTINCT * comparer.claim.rounding * probe.magnitude / sizes.min())[wrong].all():
-        return False
-    seed = probe.space.rounded(random_weights(comparer.rng, len(sizes)) * sizes / sizes.max(), slice(None))
-    return not comparer.claim.live[_differing_from(matrix, seed, push(seed), comparer)].any()
-
-
 def _rounding(comparer: Comparer, product: Callable[[Vector], Vector], seed: Vector, whole: Vector) -> Vector:
     """Where all its terms cancel, as for a constant function, a product is nothing but rounding.
 
@@ -87,10 +88,12 @@ def _rounding(comparer: Comparer, product: Callable[[Vector], Vector], seed: Vec
     rounding, probe = comparer.claim.rounding, comparer.probe
     factors = (1 + nudge * min(rounding, SINGLE_EPSILON) * RATIO for nudge in NUDGES)
     scatter = max(np.nan_to_num(np.abs(product(k * seed) / k - whole), posinf=0).max() for k in factors)
-    # A seed near 1 is many lengths of an input in small units.
     magnitude, lengths = probe.magnitude, comparer.lengths
-    slopes = magnitude.max() / lengths if comparer.claim.linear.pull else magnitude / lengths.min()
-    slopes = np.maximum(slopes, magnitude.max() / natural_lengths(probe.sizes).max())
+    if comparer.claim.linear.pull:
+        slopes = magnitude.max() / np.minimum(lengths, natural_lengths(probe.sizes).max())
+    else:
+        reach = np.abs(seed).max() / natural_lengths(probe.sizes).max()
+        slopes = np.maximum(magnitude * (np.abs(seed) / lengths).max(), magnitude.max() * reach)
     return DISTINCT * np.maximum(scatter, np.clip(rounding, FAINTEST_FEATURE, SINGLE_EPSILON) * slopes)
 
 

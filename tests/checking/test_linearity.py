@@ -95,3 +95,22 @@ def test_a_tangent_that_cancels_in_small_units_may_swamp_the_others():
 
     assert status(lambda x, tangent: f(tangent)) == "pass"
     assert status(lambda x, tangent: f(tangent) * np.count_nonzero(tangent)) == "fail"
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_a_jvp_that_keeps_only_its_larger_term_fails_in_any_units(dtype, seed):
+    units = dtype(2.0 ** np.array([-17, 0, 0, 17, 17]))
+
+    def status(combine):
+        def jvp(x, tangent):
+            v, t = x / units, tangent / units
+            return combine(np.cos(v) * t * np.roll(v, 1), np.sin(v) * np.roll(t, 1))
+
+        x = dtype(np.random.default_rng(seed).normal(size=5)) * units
+        return adcheck.check(
+            lambda x: np.sin(x / units) * np.roll(x / units, 1), x, jvp=jvp, seed=seed
+        ).status
+
+    assert status(np.add) == "pass"
+    assert status(lambda a, b: np.where(abs(a) > abs(b), a, b)) == "fail"
