@@ -89,6 +89,9 @@ def searches(result: Result) -> list[str]:
                 f"{counted(sum(searched.passed.values()), 'trial')} passed" + (f" ({kinds})" if kinds else "")
             ]
             parts += [f"{searched.refused:,} not accepted by the function"] * bool(searched.refused)
+            parts += [f"{searched.unsupported:,} accepted by the function but not by its derivative"] * bool(
+                searched.unsupported
+            )
             parts += [f"{searched.undecided:,} undecided"] * bool(searched.undecided)
             found.setdefault(", ".join(parts), []).append(check.backend)
     return [f"search{f' on {names[0]}' if len(found) > 1 else ''}: {text}" for text, names in found.items()]

@@ -18,10 +18,11 @@ Names = dict[str, list[str]]
 Bounds = dict[str, tuple[list[Finite], list[Finite]]]
 
 # Raised when more is looked for, so that an empty part tells "there was none" from "nobody looked".
-EDITION = 5
+EDITION = 6
 WITH_AUTHORS = 3  # the first that looked at whose code runs, at overwrites, and only at an object's switches
 WITH_CONTAINERS = 4  # and at the value's containers, and at what a sparse array means
 WITH_LEADING_AXES = 5  # and at the layouts of those
+WITH_REACH = 6  # and at all that a run or a search reaches, and at texts with a digit or a slash
 DOUBLE_RTOL = 1e-6
 
 
@@ -58,6 +59,20 @@ class Survey(Struct, omit_defaults=True, forbid_unknown_fields=True):
     is_cut_short: bool = False
 
 
+class Reach(Struct, omit_defaults=True, forbid_unknown_fields=True):
+    """Of a search. A trial goes by a digest of what it changed, in four letters."""
+
+    passed: str = ""
+    options: dict[str, int] = {}  # how many other values of each the function took
+    # Only in a report: the trials that were refused, in words, and the function's parameters if known.
+    refused: dict[str, str] = {}
+    parameters: list[str] | None = None
+
+    @property
+    def keys(self) -> list[str]:
+        return [self.passed[start : start + 4] for start in range(0, len(self.passed), 4)]
+
+
 class Fingerprint(Struct, omit_defaults=True, forbid_unknown_fields=True):
     """Enough of a check's arguments, value and derivative for a baseline to notice that they moved."""
 
@@ -73,6 +88,7 @@ class Fingerprint(Struct, omit_defaults=True, forbid_unknown_fields=True):
     bits: int = 0  # a digest of its large entries
     is_slow: bool = False  # a slower machine might not afford `matrix`, so a baseline leaves that out
     integers: Readings = {}  # the outputs that are integer, boolean or text
+    texts: Readings = {}  # the words of those that hold a number or a path too
     auxiliary: Readings = {}  # those that are marked as not differentiable
     objects: Readings = {}  # the floats inside returned objects that no backend opens
     choices: Readings = {}  # the rest of what those hold, such as an `Enum`'s member
@@ -85,6 +101,7 @@ class Fingerprint(Struct, omit_defaults=True, forbid_unknown_fields=True):
     errors: Readings = {}  # of each array of a kernel that is known to fail under `against`
     refused: list[str] = []  # the conditions that went unchecked, since the function raises under them
     trials: dict[str, int] = {}  # a search's `taken`
+    reach: Reach | None = None
     bounds: Bounds = {}  # that a search kept within
     names: Names = {}
     types: Names = {}  # the outputs of each dtype, unless all have 64 bits
@@ -100,6 +117,8 @@ class Fingerprint(Struct, omit_defaults=True, forbid_unknown_fields=True):
     zeros: int = 0  # of a kernel's value, as far as the plain version has them too
     custom: list[Identity] = []  # the custom rules and operations that had a part in the derivative
     trusted: list[Identity] = []  # those that the plain version runs, and the kernel if it calls that
+    authors: list[Identity] = []  # the functions that a hand-written derivative is, or wraps
+    helpers: list[Identity] = []  # only in a report: the others that it runs
     overwrites: list[str] = []  # the arguments that the function overwrites
     claim_overwrites: list[str] = []  # those that a hand-written derivative does
     is_automatic: bool = False  # the derivative that was given as hand-written differentiates something

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal, get_args
 
 from msgspec import Struct
 
-from adcheck.fingerprint import Fingerprint, Terms
+from adcheck.fingerprint import Fingerprint, Reach, Terms
 
 # From best to worst.
 Status = Literal["pass", "fixed", "skipped", "broken", "inconclusive", "fail", "error"]
@@ -105,10 +105,16 @@ class Searched(Struct, kw_only=True):
 
     passed: dict[str, int] = {}  # trials, by kind: "value", "shape", "option", "condition" or "pair"
     refused: int = 0  # trials that the function does not take
+    unsupported: int = 0  # trials that it takes, and its derivative does not
     undecided: int = 0  # trials that are no evidence, as at a kink or in noise
     # The single changes that the function took, by kind, and those "refused". Empty if time ran out.
     taken: dict[str, int] = {}
     left_out: list[str] = []  # what was asked for or is usual, and went untried
+    reach: Reach | None = None  # for a baseline
+
+    @property
+    def count(self) -> int:
+        return sum(self.passed.values()) + self.refused + self.unsupported + self.undecided
 
 
 class Check(Struct, kw_only=True):

@@ -60,6 +60,7 @@ class Comparison(Struct, kw_only=True):
     updated: bool = False  # they have been recorded, so they block nothing
     unwatched: list[str] = []  # the ids whose numbers could not be taken
     outside: int = 0  # how many of the baseline's entries the run did not ask for
+    is_idle: bool = False  # it asked for none of them, and so vouches for nothing
 
     def of_kind(self, *kinds: ChangeKind) -> list[Change]:
         return [change for change in self.changes if change.kind in kinds]

@@ -8,19 +8,21 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
-Kind = Literal["baseline", "JSON report", "JUnit report", "HTML report", "scenario"]
+Kind = Literal["baseline", "JSON report", "JUnit report", "HTML report", "HTML explanation", "scenario"]
 
+_PAGE = rb"(?s)<!DOCTYPE html>.*default-src 'none'; img-src data:; style-src 'unsafe-inline'; "
 # How each kind starts, in every release. A file that was cut short is still known by that.
 _STARTS: dict[Kind, bytes] = {
     "baseline": rb'\{"format": \d+, "scenarios"',
     "JSON report": rb'\{"format": \d+, "invalid"',
     "JUnit report": rb'<\?xml[^>]*>\s*<testsuites name="adcheck"',
-    "HTML report": rb"(?s)<!DOCTYPE html>.*default-src 'none'; img-src data:; style-src 'unsafe-inline'; ",
+    "HTML report": _PAGE + rb".*?<title>adcheck: ",
+    "HTML explanation": _PAGE,
 }
 _START_BYTES = 1024
-_JSON_KINDS: dict[str, Kind] = {"scenarios": "baseline", "results": "JSON report"}
+_LOCK = rb"\d+\r?\n[^\n]*\n(\S*\r?\n)*"  # filelock notes its process and host, if anything
 _LOCK_SECONDS = 60  # the lock is held only to read and write the file, never while scenarios run
 
 
@@ -29,12 +31,14 @@ class UnwritableFile(Exception):
 
 
 def require_writable(path: str, kind: Kind) -> None:
-    """Makes the folder, and raises what `write_file` would, so that no run is made in vain."""
+    """Raises what `write_file` would, so that no run is made in vain."""
     with _naming_the_cause(path):
         if not _is_stream(path):
             _refuse_to_lose(path, kind)
+            if kind == "baseline":
+                _lock_of(path)
             part = _part_of(path)
-            part.parent.mkdir(parents=True, exist_ok=True)
+            part = next(filter(Path.exists, part.parents)) / part.name  # a refused run leaves no folder
             part.touch()  # permissions do not tell of a read-only disk
             part.unlink()
 
@@ -51,6 +55,7 @@ def write_file(path: str, content: str | bytes, kind: Kind, *, replace: bool = T
             return
         _refuse_to_lose(path, kind)
         part = _part_of(path)
+        part.parent.mkdir(parents=True, exist_ok=True)
         try:
             with atomic_save(os.path.realpath(path), part_file=part.name, overwrite=replace) as stream:
                 stream.write(data)
@@ -76,9 +81,9 @@ def locked(path: str) -> Iterator[None]:
     """Keeps other processes from reading a file to change it, until this one has written it."""
     import filelock
 
-    # This kind of lock removes its own file, and works wherever the folder is shared.
-    lock = filelock.SoftFileLock(f"{os.path.realpath(path)}.adcheck-lock", timeout=_LOCK_SECONDS)
     with _naming_the_cause(path):
+        # This kind of lock removes its own file, and works wherever the folder is shared.
+        lock = filelock.SoftFileLock(_lock_of(path), timeout=_LOCK_SECONDS)
         try:
             lock.acquire()
         except filelock.Timeout:
@@ -89,6 +94,17 @@ def locked(path: str) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def _lock_of(path: str) -> str:
+    """filelock would take any other file of this name for a stale lock, and delete it."""
+    lock = f"{os.path.realpath(path)}.adcheck-lock"
+    with suppress(FileNotFoundError, NotADirectoryError, PermissionError), open(lock, "rb") as stream:
+        if (start := stream.read(_START_BYTES)) and not re.fullmatch(_LOCK, start):
+            raise UnwritableFile(
+                f"cannot write {path}: {lock} is no lock, but has the name of its lock. Move it"
+            )
+    return lock
 
 
 @contextmanager
@@ -135,5 +151,13 @@ def _kind_of(path: str) -> Kind | None:
         with suppress(ValueError, RecursionError):
             data = json.loads(start + stream.read()) if b"{" in start[:8] else {}
             if isinstance(data, dict) and type(data.get("format")) is int:
-                return next((kind for key, kind in _JSON_KINDS.items() if key in data), None)
+                return _json_kind(data)
     return None
+
+
+def _json_kind(data: dict[str, Any]) -> Kind | None:
+    if data.keys() >= {"invalid", "duration", "results"}:
+        return "JSON report"
+    entries = data.get("scenarios")
+    is_baseline = isinstance(entries, dict) and all("::" in id for id in entries)
+    return "baseline" if is_baseline else None

@@ -11,6 +11,7 @@ from typing import Any
 
 from adcheck.backends import registry
 from adcheck.backends.base import Backend, CustomRule, Function, intercepted
+from adcheck.baseline.authors import Authors
 from adcheck.baseline.claims import take_a_product
 from adcheck.baseline.identity import identity_of
 from adcheck.baseline.overwriting import Overwrites
@@ -26,6 +27,7 @@ _OWN_DIFFERENTIATORS = (
     "adcheck_engine.source.",
 )
 _KERNEL = "the kernel itself"
+_MATHEMATICS = ("scipy", "numba", "einops", "opt_einsum", "pandas")  # a formula uses these, and checks none
 _MOST_WRAPPERS = 16
 _WATCHED_CALL = 2  # the first may import and compile, depending on what ran before
 
@@ -85,7 +87,8 @@ class Watch:
     def __init__(self, backend: Backend, derivative: str, places: Sequence[int]) -> None:
         """`places` are those of the inputs in the recorded order."""
         self._backend, self._derivative, self._places = backend, derivative, places
-        self.form = ""
+        self.form, self.authors = "", Authors()
+        self._top: FrameType | None = None  # the one that makes the watched call
         self.overwrites: list[str] = []
         self._calls, self._has_seen = 0, False
         theirs = (name for each in registry.imported_frameworks() for name in each.differentiators)
@@ -107,7 +110,13 @@ class Watch:
         self._calls += 1
         if self._calls == 1:
             return self._run_first(claim, arguments)
-        return _profiled(self._note, claim, *arguments) if self._calls == _WATCHED_CALL else claim(*arguments)
+        if self._calls != _WATCHED_CALL:
+            return claim(*arguments)
+        self._top = inspect.currentframe()
+        try:
+            return _profiled(self._note, claim, *arguments)
+        finally:
+            self._top = None
 
     def _run_first(self, claim: Function, arguments: Sequence[Any]) -> Any:
         if not callable(getattr(self._backend.problem, self._derivative)):  # the function returns it
@@ -124,6 +133,8 @@ class Watch:
         if event == "call" and self._is_new(frame.f_code):
             self._note_code(frame.f_code, frame.f_globals)
             if self._is_the_users(frame.f_globals):
+                if package_of(frame.f_globals) not in _MATHEMATICS:
+                    self.authors.note(frame, self._top)
                 self._look_inside(_named_by(frame.f_code, {**frame.f_globals, **frame.f_locals}))
 
     def _note_code(self, code: CodeType, namespace: dict[str, Any]) -> None:

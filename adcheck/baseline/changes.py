@@ -5,19 +5,23 @@ Whatever the entry vouches for must be compared and still hold. Anything else is
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 from adcheck.baseline.file import Entry, Record
 from adcheck.baseline.moves import gained, moves
 from adcheck.baseline.readings import sizes_and_slacks
 from adcheck.baseline.records import model_for, records_of
-from adcheck.baseline.terms import LEFT_OUT, RTOL, changed_terms
-from adcheck.fingerprint import DOUBLE_RTOL, Terms
+from adcheck.baseline.stops import as_stopped, has_run
+from adcheck.baseline.terms import LEFT_OUT, RTOL, THEN_RAISES, changed_terms
+from adcheck.fingerprint import DOUBLE_RTOL, WITH_REACH, Terms
 from adcheck.results import STATUSES, Result, Status, worst
 from adcheck.runs import Change, ChangeKind
 
 _Found = tuple[ChangeKind, str]
 _UNMARKED_TROUBLE = ("inconclusive", "fail", "error")
 _REDRAWN = " (in a scenario, a `random` value is drawn by its name, so renaming one changes it)"
+_MOST_NOTES = 4
+_TRIALS = "search.trials"
 _SLACK_ROUNDING = 1.1  # a stored slack has two digits
 
 
@@ -29,7 +33,15 @@ def changes_in(result: Result, entry: Entry | None) -> list[Change]:
         found[kind, f"new, with the status {result.status}"] = []
     else:
         records = records_of(result)
-        found |= {each: [] for each in _term_changes(result, entry, records)}
+        whole, entry = entry, as_stopped(entry, records)
+        # The terms were kept with the numbers, and are compared when those are.
+        if entry is whole or any(map(has_run, records)):
+            found |= {each: [] for each in _term_changes(result, entry, records)}
+        for stop in entry.stopped:
+            if any(each.backend == stop.backend and has_run(each) for each in records):
+                found.setdefault(("improvement", f"was {stop.status}, and runs again"), []).append(
+                    stop.backend
+                )
         before, now = by_backend(entry.checks), by_backend(records)
         for backend in before | now:
             for each in backend_changes(result, entry, backend, now.get(backend)):
@@ -139,20 +151,48 @@ def _term_changes(result: Result, entry: Entry, records: Sequence[Record]) -> It
             min((each.fingerprint.rtol for each in entry.checks if each.fingerprint), default=DOUBLE_RTOL),
             max((each.fingerprint.rtol for each in records if each.fingerprint), default=math.inf),
         )
-        for weakens, what in changed_terms(entry.terms, _comparable_terms(result, entry), usual):
+        was, now = _comparable_terms(result, entry)
+        for weakens, what in changed_terms(was, now, usual):
             yield ("regression", f"may check less: {what}") if weakens else ("edited", what)
+        before, after = was.get(LEFT_OUT, 0), now.get(LEFT_OUT, 0)
+        if after > before:
+            notes = "; ".join(result.left_out[:_MOST_NOTES])
+            yield "regression", f"may check less: it leaves out {after - before:,} more than it did: {notes}"
+        elif after < before:
+            yield "edited", "it leaves out less than it did"
+        yield from _later_error(result.terms.get(THEN_RAISES), entry)
 
 
-def _comparable_terms(result: Result, entry: Entry) -> Terms:
-    """What a new search leaves out was not checked before either."""
-    terms = dict(result.terms or {})
+def _later_error(now: Sequence[Any] | None, entry: Entry) -> Iterator[_Found]:
+    """The one that ended pytest's test after it had gone past this known failure."""
+    was = entry.terms.get(THEN_RAISES)
+    if was and not now:
+        yield "improvement", "the rest of its test no longer fails"
+    elif now and now != was and (was or entry.edition >= WITH_REACH):
+        yield "regression", f"the rest of its test now fails with {'another ' * bool(was)}{now[0]}"
+
+
+def _comparable_terms(result: Result, entry: Entry) -> tuple[Terms, Terms]:
+    """The recorded ones and the new ones, with two searches set side by side by their length."""
+    was, now = dict(entry.terms), dict(result.terms or {})
+    had, has = (any(key.partition(".")[0] == "search" for key in terms) for terms in (was, now))
+    searches = [check.searched for check in result.checks if check.searched]
+    if had and has:
+        was["search"] = now["search"] = True
+        if _TRIALS in now and _TRIALS not in was:
+            from adcheck.searching.limits import MOST_TRIALS
+
+            was[_TRIALS] = MOST_TRIALS
+        elif _TRIALS in was and _TRIALS not in now and searches:
+            now[_TRIALS] = min(each.count for each in searches)
     # `search: {}` has no term, but its bounds are recorded.
-    was_searched = any(each.fingerprint and each.fingerprint.bounds for each in entry.checks)
-    if not (was_searched or any(key.partition(".")[0] == "search" for key in entry.terms)):
-        remarks = {note for check in result.checks if check.searched for note in check.searched.left_out}
-        if (count := terms.pop(LEFT_OUT, 0) - len(remarks)) > 0:
-            terms[LEFT_OUT] = count
-    return terms
+    was_searched = had or any(each.fingerprint and each.fingerprint.bounds for each in entry.checks)
+    if not was_searched or now.get(_TRIALS, 0) > was.get(_TRIALS, math.inf):
+        # What a new or longer search leaves out was not checked before either.
+        remarks = {note for each in searches for note in each.left_out}
+        count = now.get(LEFT_OUT, 0)
+        now[LEFT_OUT] = min(count, max(count - len(remarks), was.get(LEFT_OUT, 0)))
+    return was, now
 
 
 def _looser_than_format_1(result: Result, entry: Entry) -> bool:

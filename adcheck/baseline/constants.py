@@ -8,14 +8,15 @@ from types import FunctionType
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from adcheck.backends.base import Backend, parameters_of
 from adcheck.backends.detection import with_real_parameters
 from adcheck.backends.framework import Framework
 from adcheck.baseline.arguments import agree, reading_of
-from adcheck.baseline.state import CODE, ENTRIES, MERGED, NAME, PRESENT, Parts, Walk
+from adcheck.baseline.state import CODE, ENTRIES, MERGED, NAME, PRESENT, TEXT, Parts, Walk
 from adcheck.contents import Label
-from adcheck.fingerprint import WITH_AUTHORS, Fingerprint, Readings
+from adcheck.fingerprint import WITH_AUTHORS, WITH_REACH, Fingerprint, Readings
 from adcheck.options import HAND_WRITTEN
 from adcheck.problem import Argument, Problem
 from adcheck_engine.extend import is_differentiable
@@ -117,6 +118,11 @@ def identifying(readings: Readings) -> Readings:
 
 def constant_changes(was: Fingerprint, now: Fingerprint, at: str, if_renamed: str) -> Iterator[str]:
     """One that was renamed has not changed. A new one may only spell out what the code had."""
+    if min(was.edition, now.edition) < WITH_REACH:
+        was, now = (
+            replace(each, constants={k: pair for k, pair in each.constants.items() if not k.endswith(TEXT)})
+            for each in (was, now)
+        )
     old, new = was.constants, now.constants
     added = [label for label in new if label not in old]
     differing = []
@@ -135,7 +141,7 @@ def constant_changes(was: Fingerprint, now: Fingerprint, at: str, if_renamed: st
             yield f"the constant `{_shown(replaced)}`{at} has another class or function"
         else:
             hint = if_renamed if labels[0] not in new and labels[0].isidentifier() and added else ""
-            shown = _shown(labels[0].removesuffix(ENTRIES))
+            shown = _shown(labels[0].removesuffix(ENTRIES).removesuffix(TEXT))
             yield f"the constant `{shown}`{at} is not the recorded one{hint}"
     if not changed and was.edition >= _WITH_ITEMS:
         # An older edition read other fields, so it cannot tell which of those are new.
@@ -169,7 +175,7 @@ def _may_go(label: str, was: Fingerprint, now: Fingerprint) -> bool:
 def _additions(added: list[str], was: Fingerprint, now: Fingerprint, at: str) -> Iterator[str]:
     old = was.constants
     for label in added:
-        label = label.removesuffix(NAME)
+        label = label.removesuffix(NAME).removesuffix(TEXT)
         # A new field is one that the class did not have, but a new key may be one that the code looks for.
         holder = label.rpartition("[")[0] if label.endswith("]") else None
         override = next((each for each in now.overrides if _is_in(label, each)), None)

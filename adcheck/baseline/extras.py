@@ -10,7 +10,7 @@ from adcheck.backends.framework import Framework
 from adcheck.baseline.claims import take_a_product
 from adcheck.baseline.derivatives import watched_rtol
 from adcheck.baseline.forms import tuples_in, types_of
-from adcheck.baseline.integers import Integers, integer_readings, integers_among, integers_in
+from adcheck.baseline.integers import Integers, integer_readings, integers_among, integers_in, texts_among
 from adcheck.baseline.nudging import rounding_noise
 from adcheck.baseline.ordering import Order
 from adcheck.baseline.readings import Precision, readings_of
@@ -64,7 +64,15 @@ class Extras:
             self._add_integers(found, _integers_beside_sparse, earlier, dtypes, unit)
         else:
             self._add_integers(found, integers_in, earlier, dtypes, unit)
-        if held := self._contents(first.output.example):
+        held = self._contents(first.output.example)
+        if texts := self._texts(first.output.example, held):
+
+            def texts_at(point: Vector) -> Integers:
+                value = self._call(point)
+                return self._texts(value, self._contents(value))
+
+            found.texts = self._whole("texts", texts, {}, texts_at, unit)
+        if held:
 
             def again(point: Vector) -> _Named:
                 return self._contents(self._call(point))
@@ -102,6 +110,11 @@ class Extras:
             dtypes = dtypes | {name: each.dtype for name, each in whole.items()}
             found.integers = self._whole("integers", whole, earlier, lambda at: read(self._call(at)), unit)
         found.types = types_of(dtypes)
+
+    @staticmethod
+    def _texts(value: Any, held: _Named) -> Integers:
+        own = ((path_name(path), leaf) for path, leaf in leaves(value) if isinstance(leaf, str))
+        return texts_among([*own, *held.items()])
 
     def _tuples(self) -> list[str]:
         backend, value = self._backend, self._first.output.example

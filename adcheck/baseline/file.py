@@ -62,7 +62,13 @@ class Entry(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True
     terms: Terms = {}
     tags: list[str] = []
     run_by: list[str] = []  # the pytest commands that recorded it, and so must go on reaching it
+    set_aside_by: str = ""  # the one that accepted that pytest's settings leave it out
+    stopped: list[Record] = []  # how backends ended at an update that kept their earlier `checks`
     checks: Annotated[list[Record], Meta(min_length=1)]
+
+    @property
+    def edition(self) -> int:
+        return max((each.fingerprint.edition for each in self.checks if each.fingerprint), default=0)
 
 
 Baseline = dict[str, Entry]  # by id, with the path relative to the baseline's folder

@@ -16,7 +16,7 @@ from adcheck.baseline.readings import SAFETY, fixed_weights, rounded
 from adcheck.checking.layout import Layout
 from adcheck.checking.subject import FirstOrder
 from adcheck.differences.vectors import Vector
-from adcheck.fingerprint import Finding, Fingerprint, Survey
+from adcheck.fingerprint import Finding, Fingerprint, Reach, Survey
 from adcheck.problem import Problem
 from adcheck.results import Check
 
@@ -25,8 +25,10 @@ _SHARE = 0.01
 _FLOOR = 1e-6  # of its largest entry
 
 
-def survey_of(problem: Problem, checks: Sequence[Check], deadline: float) -> tuple[Survey, dict[str, int]]:
-    """With the search's `taken`. `checks` are those of one backend at the given point."""
+def survey_of(
+    problem: Problem, checks: Sequence[Check], deadline: float
+) -> tuple[Survey, dict[str, int], Reach | None]:
+    """With the search's `taken` and `reach`. `checks` are those of one backend at the given point."""
     from adcheck.searching.search import search_to_the_end
 
     survey, undecided = Survey(is_cut_short=True), []
@@ -45,10 +47,11 @@ def survey_of(problem: Problem, checks: Sequence[Check], deadline: float) -> tup
             undecided.append(key)
 
     taken: dict[str, int] = {}
+    reach = None
     with suppress(Exception):  # if a baseline has the rest, it will miss it
-        taken, survey.is_cut_short = search_to_the_end(problem, checks, note, deadline)
+        taken, reach, survey.is_cut_short = search_to_the_end(problem, checks, note, deadline)
     survey.undecided = " ".join(undecided)
-    return survey, taken
+    return survey, taken, reach
 
 
 def finding_changes(was: Survey, now: Survey) -> Iterator[str]:

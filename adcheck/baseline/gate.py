@@ -34,7 +34,13 @@ class Gate:
             require_writable(path, "baseline")
 
     def changes_in(self, result: Result, stored_id: str | None = None) -> list[Change]:
-        return changes_in(result, self.baseline.get(stored_id or self.places.stored(result.id)))
+        id = stored_id or self.places.stored(result.id)
+        if id not in self.baseline and (twin := self.places.twin_of(id)):
+            message = (
+                f"is not compared with its entry {twin}, since a baseline's paths start from its own folder"
+            )
+            return [Change(kind="regression", id=result.id, message=message)]
+        return changes_in(result, self.baseline.get(id))
 
     def recorded_for(self, stored_id: str) -> Recorded:
         return recorded_in(self.baseline.get(stored_id))
@@ -76,6 +82,7 @@ class Gate:
             updated=updated,
             unwatched=[result.id for result in results if _is_unwatched(result)],
             outside=len(self.baseline.keys() - met),
+            is_idle=not updated and met.isdisjoint(self.baseline),
         )
 
     def _read(self) -> Baseline:

@@ -24,6 +24,10 @@ _UNDECIDED = 0.25
 _ANY = 1e300  # the reach of a number that differs from run to run
 _DIGEST, _SHAPES, _TEXT = "digest ", "shapes", "the text "
 _VARYING = re.compile(r"[\d/\\]")  # a text that may hold a residual, a time or a path
+_CLOCK = re.compile(r"\d:\d\d")  # beside a time of day, the names of days and months vary too
+_WORD = re.compile(r"[^\W_]+(?:[-_.+][^\W_]+)*")
+_NAME = re.compile(r"\D+|[^\W\d]{1,7}\d{1,3}")  # such as `l2` or `float32`, but no id
+_PATH = re.compile(r"""\S*(?:\\|://)\S*|(?<![^\s=:'"(\[])[~.]*/\S*""")
 
 
 def integers_in(value: Any) -> Integers:
@@ -38,6 +42,26 @@ def integers_among(named: Iterable[tuple[str, Any]]) -> Integers:
         elif isinstance(leaf, str) and not _VARYING.search(leaf):
             found[f"{_TEXT}{name}"] = np.array(Label.of(leaf))
     return found
+
+
+def texts_among(named: Iterable[tuple[str, Any]]) -> Integers:
+    """The texts that `integers_among` leaves out, by their words."""
+    return {
+        f"{_TEXT}{name}": np.array(Label.of("" if _CLOCK.search(leaf) else words_in(leaf)))
+        for name, leaf in named
+        if isinstance(leaf, str) and _VARYING.search(leaf)
+    }
+
+
+def without_paths(text: str) -> str:
+    """One from the root may be a temporary one, or differ between checkouts."""
+    return _PATH.sub("", text)
+
+
+def words_in(text: str) -> str:
+    """A word after a number may be its unit or its plural, and so follow from it."""
+    text = re.sub(r"(?<=\d) (?:[nuµm]?s|min|[kKMG]?i?B)\b|(?<=\d )([a-z]+)s\b", r"\1", without_paths(text))
+    return " ".join(filter(_NAME.fullmatch, _WORD.findall(text)))
 
 
 def integer_readings(
@@ -96,6 +120,13 @@ def integer_difference(old: Readings, new: Readings) -> str:
                 return f"{label} is another one"
             return f"{label} was {was:.16g} and is {number:.16g}" if is_an_entry else "in at least one entry"
     return ""
+
+
+def text_difference(old: Readings, new: Readings) -> str:
+    """A new one, such as a note of the time taken, changes nothing that was recorded."""
+    if len(new) < len(old):
+        return "there are fewer"
+    return integer_difference(old, new | {_SHAPES: old[_SHAPES]}) if old else ""
 
 
 def _range(numbers: Vector, repeats: dict[int, Vector], *, is_half: bool) -> tuple[Vector, Vector]:

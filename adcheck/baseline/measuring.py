@@ -156,7 +156,9 @@ class Witness:
             if (backend, problem.point) in self._failed_searches:
                 given = [self._seen[_key(each)].check for each in checks if each.backend == backend]
                 seconds = _SHARE_TO_SEARCH * self._timeout / len(self._failed_searches)
-                found.survey, found.trials = survey_of(problem, given, time.monotonic() + seconds)
+                found.survey, found.trials, found.reach = survey_of(
+                    problem, given, time.monotonic() + seconds
+                )
                 if found.survey.is_cut_short:
                     check.notes = [*check.notes, _CUT_SHORT]
 
@@ -249,6 +251,9 @@ class _Point:
                     found.outside = outside_readings(own_mode, check.derivative, rtol, value.is_numb)
             if watch and called:
                 found.is_automatic = watch.conclude(called)
+                found.authors, found.helpers = watch.authors.conclude(
+                    getattr(self._problem, check.derivative, None)
+                )
                 found.returned, found.claim_overwrites = watch.form, watch.overwrites
             found.custom = self._rules(check, own, called)
             found.raised = own.raised if check.reason == "raised as expected" else []
@@ -264,6 +269,7 @@ class _Point:
                 container=container,
                 names=self._order.names,
                 trials=check.searched.taken if check.searched else {},
+                reach=check.searched.reach if check.searched else None,
             )
 
     def _rules(self, check: Check, own: _Seen, first: FirstOrder | None) -> list[Identity]:

@@ -8,12 +8,12 @@ from msgspec.structs import replace
 from adcheck.baseline.arguments import same_inputs
 from adcheck.baseline.bounds import narrowed
 from adcheck.baseline.constants import constant_changes
-from adcheck.baseline.coverage import lost_code, lost_coverage
+from adcheck.baseline.coverage import lost_code, lost_coverage, reaches_more
 from adcheck.baseline.file import Record, Severity
 from adcheck.baseline.findings import finding_changes, reports_another_finding
 from adcheck.baseline.forms import layout_changes, new_overwrites, output_changes
 from adcheck.baseline.identity import lost
-from adcheck.baseline.integers import integer_difference
+from adcheck.baseline.integers import integer_difference, text_difference
 from adcheck.baseline.jacobians import checksums_differ, drift
 from adcheck.baseline.ordering import are_in_order, relabelled
 from adcheck.baseline.raising import error_change
@@ -40,6 +40,8 @@ _PARTS = (
     "outside",
     "survey",
     "option_extras",
+    "reach",
+    "authors",
 )
 _EXPECTATIONS = ("unexpected value", "rule did not run", "did not raise")
 
@@ -135,6 +137,8 @@ def gained(old: Record, new: Record) -> bool:
         or bool(new.error and not old.error)
         or (now.container, now.options.keys()) != (was.container, was.options.keys())
         or bool(was.survey and now.survey and _is_further(was.survey, now.survey))
+        or reaches_more(was, now)
+        or len(now.texts) > len(was.texts)
         or now.edition > was.edition
         or len(now.custom) > len(was.custom)
         or now.is_automatic < was.is_automatic
@@ -191,6 +195,7 @@ def _other_outputs(was: Fingerprint, now: Fingerprint, at: str) -> Iterator[str]
             f"the outputs{at} that are marked as not differentiable moved",
         ),
         (was.choices, now.choices, integer_difference, f"a returned object{at} changed"),
+        (was.texts, now.texts, text_difference, f"the texts{at} changed"),
         (was.sparse, now.sparse if was.sparse else {}, floats, f"a sparse output{at} moved"),
         (was.objects, now.objects, floats, f"a returned object{at} changed"),
     ):

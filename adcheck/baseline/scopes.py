@@ -24,8 +24,19 @@ def open_gate(path: str, scopes: Sequence[Scope], ids: Sequence[str], *, updatin
         (Places(path, folder, gate.baseline) for folder in folders),
         key=lambda places: sum(places.stored(id) in gate.baseline for id in ids),
     )
+    gate.places.recognise([*ids, *(id for scope in scopes for id in scope.left_out)])
     _refuse_a_stranger(gate, scopes, ids)
     return gate
+
+
+def is_a_shard_of_it(scopes: Sequence[Scope], gate: Gate) -> bool:
+    """One shard may hold only new scenarios, while the others compare the baseline's."""
+    return any(
+        gate.places.stored(id) in gate.baseline
+        for scope in scopes
+        if scope.shard and scope.shard[1] > len(scopes)
+        for id in scope.left_out
+    )
 
 
 def absences(report: Report, places: Places, baseline: Baseline) -> Iterator[Absence]:

@@ -22,6 +22,7 @@ import numpy as np
 from adcheck.backends.base import Backend, parameters_of
 from adcheck.backends.framework import Framework
 from adcheck.baseline.identity import digest_of
+from adcheck.baseline.integers import without_paths, words_in
 from adcheck.baseline.readings import LISTED
 from adcheck.baseline.sparse import folded, is_sparse
 from adcheck.contents import Label
@@ -29,6 +30,7 @@ from adcheck_engine.structures import children, has_fields
 
 NAME, CODE = ".__name__", ".__code__"  # end the labels that a class or function is known by
 ENTRIES = ".__entries__"  # ends that of a sparse array's
+TEXT = ".__text__"  # ends that of a text with a slash, which older editions left out
 MERGED = ".*"  # ends that of objects in a container that is read as one
 # Stands for a part that is not compared, so that a change to or from one that is, such as `None`, shows.
 PRESENT = np.array(Label.of("<present>"))
@@ -68,6 +70,9 @@ class Walk:
     def _parts(self, label: str, value: Any, depth: int, *, is_data: bool) -> Parts:
         if not depth or (self._is_input and self._is_input(value)):
             return
+        if isinstance(value, str) and not _choice(value):
+            text = without_paths(value)
+            yield label + TEXT, np.array(Label.of(words_in(text) if _may_vary(text) else text))
         if choice := _choice(value):
             yield label, np.array(Label.of(choice)) if is_data or not _may_vary(value) else PRESENT
         elif isinstance(value, Mapping | Set | list | deque | UserList) or _is_a_plain_tuple(value):
@@ -117,8 +122,8 @@ class Walk:
                 yield from found
             else:
                 for at, array in found:
-                    if at.endswith(ENTRIES):
-                        yield label + ENTRIES, array
+                    if apart := next(filter(at.endswith, (ENTRIES, TEXT)), None):
+                        yield label + apart, array
                     elif not at.endswith(CODE):
                         merged.append(("." in at[len(place) :], array))
         suffix = MERGED if any(is_a_field for is_a_field, _ in merged) else ""
@@ -153,7 +158,7 @@ class Walk:
 
 
 def _choice(value: Any) -> str:
-    """The text of what stands for one of several ways. A path may be a temporary one, so it is none."""
+    """The text of what stands for one of several ways. One with a slash is read apart."""
     if isinstance(value, Enum):
         return str(value.name)
     if isinstance(value, str):

@@ -19,6 +19,7 @@ RTOL = "tolerance.rtol"
 LEFT_OUT = "left_out"  # no option: how many inputs, outputs and claims the result names as unchecked
 # No option either: pytest's test went on past this failure. The calls that follow vouch for that.
 GOES_ON = "goes_on"
+THEN_RAISES = "then_raises"  # nor this: the class of the error that then ended it, and a digest of its line
 # These show in which checks ran, and in their inputs.
 _SEEN_ELSEWHERE = ("backends", "seed")
 # Each with the keys below it. It is stricter to give one of these, to raise it or to add to its list.
@@ -27,7 +28,7 @@ _DEMANDS += ("expect.value", "expect.gradient", "expect.rules")
 # It is stricter to drop one of these, to raise it or to add to its list.
 _LIMITS = ("budget", "modes")
 # It is stricter to drop one of these, or to lower it.
-_ALLOWANCES = ("tolerance", "broken", "reference", LEFT_OUT)
+_ALLOWANCES = ("tolerance", "broken", "reference")
 
 
 def terms_of(options: Options, left_out: int = 0) -> Terms:
@@ -59,7 +60,7 @@ def changed_terms(old: Terms, new: Terms, usual_rtols: tuple[float, float]) -> I
     """Whether each change weakens the check, and what it is. `usual_rtols` held where none was given."""
     for key in sorted(old.keys() | new.keys()):
         was, now = old.get(key), new.get(key)
-        if was == now or key == GOES_ON:
+        if was == now or key in (LEFT_OUT, GOES_ON, THEN_RAISES):
             continue
         if key == RTOL:
             weakens = new.get(key, usual_rtols[1]) > old.get(key, usual_rtols[0])

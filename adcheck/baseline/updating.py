@@ -10,6 +10,7 @@ from adcheck.baseline.constants import identifying
 from adcheck.baseline.file import Entry, Record
 from adcheck.baseline.moves import gained, moves
 from adcheck.baseline.records import model_for, records_of
+from adcheck.baseline.stops import has_run, stopped_among
 from adcheck.fingerprint import Fingerprint
 from adcheck.results import Result
 
@@ -18,27 +19,38 @@ _MOST_COMMANDS = 3
 
 
 def updated_entry(result: Result, entry: Entry | None, run_by: str = "") -> Entry | None:
-    """Backends that a filter left out keep their records."""
+    """Backends that a filter left out keep their records, and so do those that gave no numbers."""
     fresh = records_of(result)
-    checks = _merged(result, entry, fresh) if entry else fresh
+    stopped = stopped_among(fresh, entry) if entry else []
+    checks = _merged(result, entry, [each for each in fresh if each not in stopped]) if entry else fresh
     if not checks:
         return None
     commands = {*(entry.run_by if entry else ()), run_by} - {""}
-    return Entry(
+    updated = Entry(
         definition=result.definition,
         terms=result.terms or {},
         tags=sorted(result.tags),
         run_by=sorted(sorted(commands), key=len)[:_MOST_COMMANDS],
         checks=sorted(map(_portable, checks), key=lambda record: record.key),
     )
+    if entry:
+        idle = {each.backend for each in checks} - {each.backend for each in fresh}
+        stops = [*stopped, *(each for each in entry.stopped if each.backend in idle)]
+        updated.stopped = sorted(map(_portable, stops), key=lambda record: record.key)
+        updated.set_aside_by = "" if entry.set_aside_by == run_by else entry.set_aside_by
+        if stopped and not any(map(has_run, fresh)):
+            updated.definition, updated.terms = entry.definition, entry.terms
+    return updated
 
 
 def _portable(record: Record) -> Record:
     found = record.fingerprint
-    if not (found and (found.is_slow or found.former)):
+    if not (found and (found.is_slow or found.former or found.reach or found.helpers)):
         return record
     matrix = {} if found.is_slow else found.matrix
-    return replace(record, fingerprint=replace(found, matrix=matrix, is_slow=False, former=None))
+    reach = found.reach and replace(found.reach, refused={}, parameters=None)
+    found = replace(found, matrix=matrix, is_slow=False, former=None, reach=reach, helpers=[])
+    return replace(record, fingerprint=found)
 
 
 def _merged(result: Result, entry: Entry, fresh: list[Record]) -> list[Record]:
@@ -78,7 +90,7 @@ def _following(old: Record, fresh: Sequence[Record], entry: Entry) -> Record:
 
 def _labels(found: Fingerprint) -> tuple[object, ...]:
     """What things are known by. An edit is recorded, so that a later renaming is still recognised."""
-    return found.names, found.custom, found.trusted, found.raised, identifying(found.constants)
+    return found.names, found.custom, found.trusted, found.authors, found.raised, identifying(found.constants)
 
 
 def _steadied(new: Record, old: Record | None) -> Record:

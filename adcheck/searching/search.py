@@ -11,12 +11,14 @@ from msgspec.structs import replace
 
 from adcheck.checking import check_problem
 from adcheck.checking.scene import Observer, Scene
+from adcheck.fingerprint import Reach
 from adcheck.options import BudgetKeys, SearchKeys
 from adcheck.problem import InvalidProblem, Problem
 from adcheck.results import Check, Searched
 from adcheck.searching import limits
 from adcheck.searching.forward import Forward
 from adcheck.searching.plan import Plan
+from adcheck.searching.reach import Reaching
 from adcheck.searching.shrinking import Shrinker
 from adcheck.searching.space import Space, Trial, words_of
 from adcheck.searching.trials import Outcome, OutOfTime, Trials
@@ -61,8 +63,8 @@ def search_to_the_end(
     checks: Sequence[Check],
     on_outcome: Callable[[str, str, Check | None, Problem | None], None],
     deadline: float,
-) -> tuple[dict[str, int], bool]:
-    """The same trials, past any that fail. Gives `Searched.taken`, and whether time ran out.
+) -> tuple[dict[str, int], Reach, bool]:
+    """The same trials, past any that fail. Gives `Searched.taken` and `reach`, and whether time ran out.
 
     `on_outcome` gets each one's words and status, and its check and problem if it failed.
     """
@@ -71,8 +73,8 @@ def search_to_the_end(
         for trial, outcome in run.outcomes():
             on_outcome(words_of(trial), outcome.status, outcome.check, outcome.problem)
     except OutOfTime:
-        return run.taken, True
-    return run.taken, False
+        return run.taken, run.reaching.found, True
+    return run.taken, run.reaching.found, False
 
 
 class _Search:
@@ -89,6 +91,7 @@ class _Search:
         self._trials.deadline = min(deadline, time.monotonic() + seconds)
         self._plan = Plan(space, self._trials, keys)
         self._taken: Counter[str] = Counter()
+        self.reaching = Reaching(space)
 
     @property
     def taken(self) -> dict[str, int]:
@@ -98,8 +101,11 @@ class _Search:
         for trial in self._plan:
             outcome = self._trials.run(trial)
             self._trials.raise_if_broken_down()
-            if outcome.status != "void" and not self._plan.has_begun_pairs:
-                self._taken["refused" if outcome.status == "refused" else trial[0].kind] += 1
+            is_single, is_refused = not self._plan.has_begun_pairs, outcome.status == "refused"
+            if outcome.status != "void":
+                if is_single:
+                    self._taken["refused" if is_refused else trial[0].kind] += 1
+                self.reaching.note(trial, outcome, is_counted=is_single and not is_refused)
             # A fault near the noise of half precision may show along a longer axis.
             if outcome.status == "pass" or (outcome.status == "undecided" and trial[0].subject == "half"):
                 self._plan.passed.append(trial)
@@ -125,7 +131,8 @@ class _Search:
                     and (trial[0].subject and trial[0].kind != "condition")
                 ):
                     unsupported.setdefault(outcome.why, words_of(trial))
-                searched.refused += outcome.status == "refused"
+                searched.refused += outcome.status == "refused" and not outcome.is_taken
+                searched.unsupported += outcome.is_taken
                 searched.undecided += outcome.status == "undecided"
         except OutOfTime:
             searched.left_out.append(
@@ -137,7 +144,7 @@ class _Search:
         ]
         if not kinds:
             searched.left_out.append("no trial of the search could be decided")
-        searched.taken = self.taken
+        searched.taken, searched.reach = self.taken, self.reaching.found
         searched.passed, passed.searched = dict(kinds), searched
         return None
 

@@ -38,7 +38,7 @@ class Outcome(NamedTuple):
     status: Literal["pass", "fail", "refused", "undecided", "void"]
     check: Check | None = None  # the one that failed
     problem: Problem | None = None
-    why: str = ""  # it was refused
+    why: str = ""  # it was refused, at least by one derivative
     is_taken: bool = False  # by the function, and refused only by its derivative
     may_be_rounding: bool = False  # in a half precision that the user did not ask about
 
@@ -229,7 +229,7 @@ class Trials:
             return Outcome("refused", why="its derivative raises", is_taken=True)
         if any(check.reason == "invalid tangent" for check in checks):
             return Outcome("refused", why="its derivative has the wrong shape", is_taken=True)
-        return Outcome("undecided")
+        return Outcome("undecided", why="one of its derivatives raises" * ("error" in judged))
 
     def _may_not_raise(self, trial: Trial, forward: Forward, check: Check) -> bool:
         """Whether the function is known to take the trial's shapes and options, and not just by accident.

@@ -71,4 +71,6 @@ def finish(report: Report, json_path: str | None) -> NoReturn:
         save(json_path, to_json(report), "JSON report")
     if not report.usable:
         sys.exit(EXIT_UNUSABLE)
-    sys.exit(EXIT_FAILED if report.blocking else 0)
+    if report.blocking:
+        sys.exit(EXIT_FAILED)
+    sys.exit(EXIT_UNUSABLE if report.comparison and report.comparison.is_idle else 0)

@@ -58,6 +58,7 @@ def explain(
     from adcheck.explaining.explanation import explain_in_isolation
     from adcheck.explaining.text import explanation_lines, reproduction_lines
 
+    options.refuse_clashes([json_path, html_path, repro_path])
     with refusing_unknown_targets():
         selection = select_one(target)
     show_selection_problems(selection)
@@ -88,7 +89,7 @@ def explain(
     if html_path:
         from adcheck_reports.explain_html import explanation_page
 
-        save(html_path, explanation_page(result), "HTML report")
+        save(html_path, explanation_page(result), "HTML explanation")
     finish(Report(results=[result], invalid=selection.invalid, duration=result.duration), json_path)
 
 

@@ -6,7 +6,6 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import combinations
 from typing import TYPE_CHECKING, NoReturn
 
 import click
@@ -15,6 +14,7 @@ from adcheck.results import Result
 from adcheck.runs import Report, Scope
 from adcheck.writing import append_to
 from adcheck_cli.endings import finish, output_beside, refusing_unusable_files, save
+from adcheck_cli.options import refuse_clashes
 from adcheck_reports import run_text
 
 if TYPE_CHECKING:
@@ -36,10 +36,7 @@ class Requested:
     def refuse_clashes(self, read: Sequence[str] = ()) -> None:
         if self.update_baseline and not self.baseline:
             raise click.UsageError("--update-baseline needs --baseline FILE")
-        written = [path for path in (self.json_path, self.junit_path, self.html_path, self.baseline) if path]
-        for one, other in (*combinations(written, 2), *((w, r) for w in written for r in read)):
-            if os.path.normcase(os.path.realpath(one)) == os.path.normcase(os.path.realpath(other)):
-                raise click.UsageError(f"{one} is given for two purposes, and one would overwrite the other")
+        refuse_clashes([self.json_path, self.junit_path, self.html_path, self.baseline], read)
 
 
 class Judge:
@@ -79,7 +76,7 @@ class Judge:
     def conclude(self, report: Report) -> NoReturn:
         requested = self._requested
         if self._gate:
-            from adcheck.baseline.scopes import absences
+            from adcheck.baseline.scopes import absences, is_a_shard_of_it
 
             with refusing_unusable_files():
                 report.comparison = self._gate.conclude(
@@ -88,6 +85,7 @@ class Judge:
                     self._recording,
                     usable=report.usable,
                 )
+            report.comparison.is_idle &= not is_a_shard_of_it(report.scopes, self._gate)
         self.output.show(run_text.summary_lines(report, listed=requested.verbose))
         if requested.update_baseline and not report.usable:
             reason = "a file is invalid" if report.invalid else "nothing ran"

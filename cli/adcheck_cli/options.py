@@ -1,7 +1,10 @@
 """The arguments and options that several commands share."""
 
+import os
 import re
 from collections.abc import Callable, Sequence
+from itertools import combinations, product
+from pathlib import Path
 from typing import Any
 
 import click
@@ -25,7 +28,8 @@ def _report_path(context: click.Context, option: click.Parameter, path: str | No
         return path
     _refuse_misuse(path)
     try:
-        require_writable(path, _KINDS[option.name])
+        is_an_explanation = (context.command.name, option.name) == ("explain", "html_path")
+        require_writable(path, "HTML explanation" if is_an_explanation else _KINDS[option.name])
     except UnwritableFile as error:
         raise click.BadParameter(str(error)) from None
     return path
@@ -38,6 +42,19 @@ def _baseline_path(context: click.Context, option: click.Parameter, path: str | 
     if path and context.params["update_baseline"]:
         _refuse_misuse(path)
     return path
+
+
+def refuse_clashes(paths: Sequence[str | None], read: Sequence[str] = ()) -> None:
+    """`paths` may be written. None may be another, or another's folder."""
+    written = [path for path in paths if path]
+    for pair in (*combinations(written, 2), *product(written, read)):
+        one, other = (Path(os.path.normcase(os.path.realpath(each))) for each in pair)
+        if one == other:
+            raise click.UsageError(f"{pair[0]} is given for two purposes, and one would overwrite the other")
+        if one in other.parents or other in one.parents:
+            raise click.UsageError(
+                f"{pair[0]} and {pair[1]} cannot both be files, since one is inside the other"
+            )
 
 
 def _refuse_misuse(path: str) -> None:

@@ -1,126 +1,91 @@
-"""Which of a baseline's entries a run of pytest answers for."""
+"""Which of a baseline's entries a run of pytest answers for: all that its command line does not leave out."""
 
-import importlib.util
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
-from fnmatch import fnmatch
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
 import pytest
 from msgspec.structs import replace
 
 from adcheck.baseline.file import Baseline, Entry
-from adcheck.baseline.gate import Absence, Gate
+from adcheck.baseline.gate import Absence
+from adcheck.baseline.places import Places
+from adcheck.baseline.stops import may_be_skipped, skipped
+from adcheck.fingerprint import WITH_REACH
+from adcheck_cli.pytest_census import CALL_MARK, Counts
 from adcheck_cli.pytest_collecting import is_collected, is_yaml
 from adcheck_cli.pytest_plugin_items import mark_name
-from adcheck_cli.pytest_selection import selection_of
+from adcheck_cli.pytest_selection import Paths, selection_of, typed_options
 
-CALL_MARK = "#"  # between a test's id and the number of one of its calls
-
-
-def id_of(item: pytest.Item, gate: Gate) -> str:
-    """As the baseline has it. A node id would depend on the root folder, and on how xdist groups tests."""
-    chain = item.listchain()
-    file = max((k for k, node in enumerate(chain) if isinstance(node, pytest.File)), default=len(chain) - 2)
-    return gate.places.stored("::".join([str(item.path), *(node.name for node in chain[file + 1 :])]))
+_LEFT_OUT = "a setting or a hook leaves it out, so this command no longer runs it"
 
 
-class Census:
-    """Every test that was collected, with its marks. Under xdist only the workers collect."""
+class Absences:
+    def __init__(self, config: pytest.Config, places: Places, counts: Counts) -> None:
+        self._config, self._places, self._counts = config, places, counts
+        self.selection, self._typed = selection_of(config, places), typed_options(config)
+        # An option of a plugin that was loaded late may leave its value among the typed paths.
+        named = [each for each in config.args if each in self._typed.file_or_dir]
+        self._typed_paths = Paths(config, places, named or [os.curdir, *config.args], self._typed)
+        self._collected_paths = Paths(config, places, config.args, config.option)
 
-    def __init__(self, config: pytest.Config, gate: Gate) -> None:
-        self._config, self._gate = config, gate
-        self._items: list[pytest.Item] = []
-        self.marks: dict[str, list[str]] = {}
-        self.selected: set[str] = set()
-        self.selection = selection_of(config, gate)
-
-    def pytest_itemcollected(self, item: pytest.Item) -> None:
-        self._items.append(item)
-
-    def pytest_collection_finish(self, session: pytest.Session) -> None:
-        for item in (*self._items, *session.items):
-            self.marks[id_of(item, self._gate)] = sorted(
-                {mark.name for mark in item.iter_markers()} - {"parametrize"}
-            )
-        self.selected = {id_of(item, self._gate) for item in session.items}
-        if hasattr(self._config, "workeroutput"):
-            self._config.workeroutput["adcheck"] = (self.marks, sorted(self.selected))
-
-    @pytest.hookimpl(optionalhook=True)
-    def pytest_testnodedown(self, node: Any) -> None:
-        marks, selected = getattr(node, "workeroutput", {}).get("adcheck", ({}, ()))
-        self.marks |= marks
-        self.selected.update(selected)
-
-    def absences(
-        self, compared: set[str], endings: Mapping[str, str], baseline: Baseline
-    ) -> Iterator[Absence]:
+    def among(self, compared: set[str], endings: Mapping[str, str], baseline: Baseline) -> Iterator[Absence]:
         """`endings` has the outcome of each test that ran."""
+        counts = self._counts
         for id, entry in baseline.items():
             if id in compared:
                 continue
-            path = Path(os.path.normpath(self._gate.places.home / id.partition("::")[0]))
+            file = id.partition("::")[0]
+            path = Path(os.path.normpath(self._places.home / file))
             test = id if is_yaml(path) else id.rpartition(CALL_MARK)[0]
-            if test in endings:
+            name = test.partition("::")[2]
+            is_skipped = any(test.startswith((f"{each}::", f"{each}/")) for each in counts.skipped)
+            if endings.get(test) == "skipped" or (is_skipped and self._typed_paths.include(path, name)):
+                if not may_be_skipped(entry):
+                    yield Absence(id, "its test was skipped", skipped(entry))
+            elif test in endings:
                 # One that failed before its call is red already, and an update keeps what is known of it.
                 if endings[test] != "failed":
-                    yield Absence(
-                        id, "its test was skipped" if endings[test] == "skipped" else "is no longer called"
-                    )
-            elif test in self.selected:
+                    yield Absence(id, "is no longer called")
+            elif test in counts.selected:
                 yield Absence(id, "its test did not run", entry)
-            elif test in self.marks and self._was_marked_out(entry, self.marks[test], path):
-                remains = self._released(entry if is_yaml(path) else replace(entry, tags=self.marks[test]))
-                yield Absence(id, "has other marks, so `-m` leaves it out", remains)
-            elif test not in self.marks and self._was_asked_for(path, test.partition("::")[2]):
-                yield Absence(id, "vanished, or was not collected")
-            elif self.selection in entry.run_by and not self._config.getoption("lf", False):
-                # So the project's settings or marks have changed, and leave it out.
-                kept = self._released(entry) if path.exists() else None
-                yield Absence(id, "was recorded by this very command, which no longer runs it", kept)
+            elif test in counts.marks and self._was_marked_out(entry, test, path):
+                remains = entry if is_yaml(path) else replace(entry, tags=counts.marks[test])
+                yield Absence(id, "has other marks, so `-m` leaves it out", self._set_aside(remains))
+            elif test not in counts.marks and self._was_looked_for(path, name):
+                if file in counts.opened or not path.exists():
+                    yield Absence(id, "vanished, or was not collected")
+                elif not entry.set_aside_by or self.selection in entry.run_by:
+                    yield Absence(id, _LEFT_OUT, self._set_aside(entry))
+            elif self._was_asked_for(entry, test, path):
+                yield Absence(id, _LEFT_OUT, self._set_aside(entry) if path.exists() else None)
 
-    def _released(self, entry: Entry) -> Entry:
-        return replace(entry, run_by=[each for each in entry.run_by if each != self.selection])
+    def _set_aside(self, entry: Entry) -> Entry:
+        """Its numbers stay, for the runs that do reach it."""
+        others = [each for each in entry.run_by if each != self.selection]
+        return replace(entry, run_by=others, set_aside_by=self.selection)
 
-    def _was_marked_out(self, entry: Entry, marks: Sequence[str], path: Path) -> bool:
+    def _was_marked_out(self, entry: Entry, test: str, path: Path) -> bool:
         recorded = {"adcheck", *map(mark_name, entry.tags)} if is_yaml(path) else set(entry.tags)
         named = re.findall(r"[\w.+-]+", self._config.getoption("markexpr"))
-        return not (recorded ^ set(marks)).isdisjoint(named)
+        is_accepted = is_yaml(path) and entry.set_aside_by and self.selection not in entry.run_by
+        return not (is_accepted or (recorded ^ set(self._counts.marks[test])).isdisjoint(named))
 
-    def _was_asked_for(self, path: Path, name: str) -> bool:
-        config, here = self._config, self._config.invocation_params.dir
-        if config.getoption("lf", False) or (is_yaml(path) and not is_collected(path, config)):
+    def _was_looked_for(self, path: Path, name: str) -> bool:
+        if is_yaml(path) and not is_collected(path, self._config):
             return False
-        lineage = (path, *path.parents)
-        if any((here / each).resolve() in lineage for each in config.getoption("ignore") or ()):
-            return False
-        globs = config.getoption("ignore_glob") or ()
-        if any(fnmatch(str(place), os.path.abspath(here / each)) for each in globs for place in lineage):
-            return False
-        # A shell's pattern drops a deleted path unseen, so any run of paths may have meant this one.
-        if not path.exists() and any("::" not in each for each in config.args):
-            return True
-        return any(self._is_under(path, name, each) for each in config.args)
+        return self._collected_paths.include(path, name, self._config.getini("norecursedirs"))
 
-    def _is_under(self, path: Path, name: str, argument: str) -> bool:
-        location, _, wanted = argument.partition("::")
-        if wanted and name != wanted and not name.startswith((f"{wanted}::", f"{wanted}[")):
+    def _was_asked_for(self, entry: Entry, test: str, path: Path) -> bool:
+        # That a command recorded it shows that no option of that command leaves it out.
+        if self.selection in entry.run_by:
+            return not getattr(self._typed, "lf", False)
+        # An older entry does not say whether the settings left it out all along.
+        if entry.set_aside_by or entry.edition < WITH_REACH or test in self._counts.waived:
             return False
-        places = self._gate.places
-        start = Path(
-            os.path.normpath(places.home / places.stored(str(self._config.invocation_params.dir / location)))
-        )
-        if self._config.getoption("pyargs") and not start.exists():
-            with suppress(ImportError, ValueError):
-                if (spec := importlib.util.find_spec(location)) and spec.origin:
-                    start = Path(spec.origin).parent if spec.submodule_search_locations else Path(spec.origin)
-        if not path.is_relative_to(start):
+        # A scenario is pytest's only where the settings had it collected.
+        was_collected = any("--adcheck" not in each.split() for each in entry.run_by)
+        if is_yaml(path) and not (was_collected or is_collected(path, self._config)):
             return False
-        passed_over = self._config.getini("norecursedirs")
-        return not any(
-            fnmatch(folder, each) for folder in path.relative_to(start).parts[:-1] for each in passed_over
-        )
+        return self._typed_paths.include(path, test.partition("::")[2])

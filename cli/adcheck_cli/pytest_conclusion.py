@@ -13,7 +13,8 @@ from adcheck.runs import Report
 from adcheck.stored import UnusableFile
 from adcheck.writing import UnwritableFile
 from adcheck_cli import hashing
-from adcheck_cli.pytest_absences import CALL_MARK, Census
+from adcheck_cli.pytest_absences import Absences
+from adcheck_cli.pytest_census import CALL_MARK, Counts
 from adcheck_reports.json_report import from_json
 from adcheck_reports.outcomes import gate_verdict
 from adcheck_reports.run_text import comparison_lines
@@ -26,13 +27,13 @@ _LISTINGS = ("collectonly", "setuponly", "setupplan", "showfixtures", "show_fixt
 
 
 class Conclusion:
-    def __init__(self, config: pytest.Config, gate: Gate, census: Census) -> None:
-        self._config, self._gate, self._census = config, gate, census
+    def __init__(self, config: pytest.Config, gate: Gate, counts: Counts) -> None:
+        self._config, self._gate, self._counts = config, gate, counts
         self._results: dict[str, Result] = {}
         self._endings: dict[str, str] = {}
         self._tests: dict[str, str] = {}  # by node id
         self._strays = 0
-        self._cut_short: set[str] = set()  # the tests that ended at or after a known failure
+        self._cut_short: dict[str, str] = {}  # the tests that ended at or after a known failure, with advice
         self._is_whole = True
         self._lines: list[Line] = []
 
@@ -49,8 +50,8 @@ class Conclusion:
         if outcome in _OUTCOMES:
             self._endings[test] = max(self._endings.get(test, outcome), outcome, key=_OUTCOMES.index)
         self._strays += found["strays"]
-        if found["is_cut_short"]:
-            self._cut_short.add(report.nodeid)
+        if found["advice"]:
+            self._cut_short[report.nodeid] = found["advice"]
         for result in from_json(found["results"]).results if found["results"] else ():
             self._results[result.id] = result
 
@@ -59,13 +60,16 @@ class Conclusion:
             return
         codes = pytest.ExitCode
         is_cut_short = session.shouldfail or session.shouldstop
-        if exitstatus not in (codes.OK, codes.TESTS_FAILED) or is_cut_short or not self._is_whole:
+        has_ended = exitstatus in (codes.OK, codes.TESTS_FAILED, codes.NO_TESTS_COLLECTED)
+        if not has_ended or is_cut_short or not self._is_whole:
             self._lines = [Line("error", "the run was not complete, so the baseline was left as it is")]
             session.exitstatus = exitstatus or codes.INTERRUPTED
             return
         try:
-            if self._conclude() and exitstatus == codes.OK:
+            if self._conclude():
                 session.exitstatus = codes.TESTS_FAILED
+            elif exitstatus == codes.NO_TESTS_COLLECTED and self._config.adcheck_has_compared:  # type: ignore[attr-defined]
+                session.exitstatus = codes.OK  # an update has recorded why
         except (UnusableFile, UnwritableFile) as error:
             self._lines, session.exitstatus = [Line("error", str(error))], codes.USAGE_ERROR
 
@@ -81,8 +85,8 @@ class Conclusion:
         shown = tests if self._config.getoption("verbose") > 0 else tests[:_MOST_NAMED]
         head = f"not gated: the rest of {counted(len(tests), 'test')} that ended at or after a known failure"
         return [
-            Line("inconclusive", f'{head}. Update the baseline, or else give that call `broken="why"`'),
-            *(Line("text", f"  {printable(test)}") for test in shown),
+            Line("inconclusive", head),
+            *(Line("text", f"  {printable(test)}: {self._cut_short[test]}") for test in shown),
             *([Line("text", f"  and {len(tests) - len(shown):,} more; -v lists all")] * (shown != tests)),
         ]
 
@@ -92,15 +96,16 @@ class Conclusion:
         compared = set(self._results)
         for result in results:
             test, is_a_call = result.id.rpartition(CALL_MARK)[0], not result.file
-            result.tags = self._census.marks.get(test, []) if is_a_call else result.tags
+            result.tags = self._counts.marks.get(test, []) if is_a_call else result.tags
             result.id = self._gate.places.shown(result.id)
         words = [str(word) for word in config.invocation_params.args if word != UPDATE_OPTION]
+        absences = Absences(config, self._gate.places, self._counts)
         comparison = self._gate.conclude(
             results,
-            partial(self._census.absences, compared, self._endings),
+            partial(absences.among, compared, self._endings),
             shlex.join(["pytest", *words, UPDATE_OPTION]),
-            usable=True,
-            run_by=self._census.selection,
+            usable=bool(results or self._gate.baseline),
+            run_by=absences.selection,
         )
         comparison.baseline = config.getoption("adcheck_baseline")
         report = Report(results=results, comparison=comparison)
@@ -116,7 +121,7 @@ class Conclusion:
                 Line("text", "If the order of a set of strings matters, set PYTHONHASHSEED=0.")
             )
         is_idle = not (results or comparison.changes)
-        config.adcheck_has_compared = not is_idle  # type: ignore[attr-defined]
+        config.adcheck_has_compared = not (is_idle or comparison.is_idle)  # type: ignore[attr-defined]
         self._lines.append(
             Line("inconclusive", "no gradient was checked")
             if is_idle

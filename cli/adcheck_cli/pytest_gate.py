@@ -9,8 +9,9 @@ from msgspec.structs import replace
 
 from adcheck import asserting
 from adcheck.baseline.gate import Gate
+from adcheck.baseline.raising import error_identity
 from adcheck.baseline.running import measured_call, measured_scenario
-from adcheck.baseline.terms import GOES_ON
+from adcheck.baseline.terms import GOES_ON, THEN_RAISES
 from adcheck.diff import printable
 from adcheck.results import Result
 from adcheck.runs import Report
@@ -18,15 +19,22 @@ from adcheck.scenarios.running import run_scenario
 from adcheck.scenarios.scenario import Scenario
 from adcheck.stored import UnusableFile
 from adcheck.writing import UnwritableFile
-from adcheck_cli.pytest_absences import CALL_MARK, Census, id_of
 from adcheck_cli.pytest_catching import may_catch
+from adcheck_cli.pytest_census import CALL_MARK, Census, id_of
 from adcheck_cli.pytest_conclusion import UPDATE_OPTION, Conclusion
 from adcheck_cli.pytest_plugin_items import RUNNER, ScenarioItem
 from adcheck_cli.pytest_seeding import Seeding
+from adcheck_cli.pytest_selection import typed_options
 from adcheck_reports.json_report import to_json
 
 _BY_ORDER = (
     "A call is known by its order in its test, so moving, adding or removing one changes those after it."
+)
+# How to have the rest of a test gated.
+_UPDATE, _MARK, _MEND = (
+    "update the baseline",
+    'give that call `broken="why"`',
+    "mend the error that follows it",
 )
 
 
@@ -39,15 +47,27 @@ def register_gate(config: pytest.Config) -> None:
     if report and os.path.realpath(report) == os.path.realpath(path):
         raise pytest.UsageError(f"{written} is given for two purposes, and one would overwrite the other")
     is_worker = hasattr(config, "workerinput")
+    if updating and not (is_worker or typed_options(config).adcheck_update_baseline):
+        raise pytest.UsageError(
+            f"{UPDATE_OPTION} must be typed on the command line. In `addopts` or PYTEST_ADDOPTS "
+            "it would make every run accept its regressions"
+        )
     try:
         gate = Gate(path, updating=updating, update_option=UPDATE_OPTION)
         gate.require_a_known_file()
     except (UnusableFile, UnwritableFile) as error:
         raise pytest.UsageError(str(error)) from None
-    census = Census(config, gate)
+    census = Census(config, gate.places)
     plugins = [Seeding(config), Judging(config, gate), census]
-    for plugin in plugins if is_worker else [*plugins, Conclusion(config, gate, census)]:
+    for plugin in plugins if is_worker else [*plugins, Conclusion(config, gate, census.counts)]:
         config.pluginmanager.register(plugin)
+
+
+def _note_the_error(results: list[Result], error: BaseException) -> None:
+    """It may follow from a failure that the test went past, so it is recorded with each of those."""
+    for result in results:
+        if result.terms and GOES_ON in result.terms:
+            result.terms[THEN_RAISES] = [type(error).__name__, error_identity(error).code]
 
 
 class Judging:
@@ -59,6 +79,7 @@ class Judging:
         self._calls = 0
         self._fresh: list[Result] = []  # since the last report
         self._has_excused = False  # one of those
+        self._advice = ""  # on how to get past the last failure that was raised
         self._strays = 0  # calls that belong to no test
         config.stash[RUNNER] = self._run_scenario
         asserting.supervisors.append(self._supervise)
@@ -88,14 +109,16 @@ class Judging:
         results, self._fresh = self._fresh, []
         has_excused, self._has_excused = self._has_excused, False
         raised = getattr(call.excinfo.value, "result", None) if call.excinfo else None
-        # Whatever goes wrong after an excused failure may follow from it.
-        has_ended_it = bool(call.excinfo) if has_excused else any(raised is each for each in results)
+        has_ended_it = any(raised is each for each in results)
         is_its_failure = has_ended_it or (isinstance(item, ScenarioItem) and results)
+        advice = self._advice if has_ended_it else _MEND * (has_excused and bool(call.excinfo))
+        if has_excused and call.excinfo and report.failed and not has_ended_it:
+            _note_the_error(results, call.excinfo.value)
         results = [
             replace(each, id=id) for each, id in zip(results, self._ids(item, len(results)), strict=True)
         ]
         regressions = [line for result in results for line in self._regressions(result)]
-        if regressions and f"{id_of(item, self._gate)}{CALL_MARK}2" in self._gate.baseline:
+        if regressions and f"{id_of(item, self._gate.places)}{CALL_MARK}2" in self._gate.baseline:
             regressions.append(_BY_ORDER)
         if regressions and report.failed:
             report.sections.append(("adcheck baseline", "\n".join(regressions)))
@@ -106,10 +129,10 @@ class Judging:
             report.outcome, report.wasxfail = "skipped", "no worse than in the baseline"
         # Plain data, which is all that xdist carries.
         report.adcheck = {
-            "test": id_of(item, self._gate),
+            "test": id_of(item, self._gate.places),
             "results": to_json(Report(results=results)) if results else "",
             "strays": self._strays,
-            "is_cut_short": has_ended_it and not report.failed,
+            "advice": "" if report.failed else advice,
         }
         self._strays = 0
 
@@ -118,7 +141,7 @@ class Judging:
         if self._test is None:
             self._strays += 1
             return check(), False
-        id = f"{id_of(self._test, self._gate)}{CALL_MARK}{self._calls + len(self._fresh) + 1}"
+        id = f"{id_of(self._test, self._gate.places)}{CALL_MARK}{self._calls + len(self._fresh) + 1}"
         self._fresh.append(result := measured_call(check, self._gate.recorded_for(id)))
         if is_excused := not result.acceptable and self._goes_on(self._test, replace(result, id=id)):
             result.terms, self._has_excused = {**(result.terms or {}), GOES_ON: True}, True
@@ -131,7 +154,9 @@ class Judging:
         """
         entry = self._gate.baseline.get(failure.id)
         is_known = self._updating or bool(entry and GOES_ON in entry.terms)
-        return is_known and not self._regressions(failure) and not may_catch(test)
+        is_awaited = may_catch(test)
+        self._advice = _MARK if is_awaited else _UPDATE
+        return is_known and not is_awaited and not self._regressions(failure)
 
     def _regressions(self, result: Result) -> list[str]:
         return [
@@ -146,7 +171,7 @@ class Judging:
             result = measured_scenario(
                 scenario,
                 lambda observer: run_scenario(scenario, observer=observer),
-                self._gate.recorded_for(id_of(self._test, self._gate) if self._test else ""),
+                self._gate.recorded_for(id_of(self._test, self._gate.places) if self._test else ""),
             )
         finally:
             asserting.supervisors.pop()
@@ -154,7 +179,7 @@ class Judging:
         return result
 
     def _ids(self, item: pytest.Item, count: int) -> list[str]:
-        test = id_of(item, self._gate)
+        test = id_of(item, self._gate.places)
         if isinstance(item, ScenarioItem):
             return [test] * count
         self._calls += count

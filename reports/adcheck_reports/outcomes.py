@@ -92,4 +92,6 @@ def gate_verdict(comparison: Comparison, blocking: int) -> Line:
         return Line("pass", f"wrote {comparison.baseline}")
     if blocking:
         return Line("fail", f"{counted(blocking, 'regression')} against {comparison.baseline}")
+    if comparison.is_idle:
+        return Line("error", f"nothing was compared, since {comparison.baseline} has none of these checks")
     return Line("pass", f"no regression against {comparison.baseline}")

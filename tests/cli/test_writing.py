@@ -37,7 +37,7 @@ def test_a_file_replaces_only_its_own_kind(project, name):
     project.write("data.json", '{"results": [1, 2]}')
     for other in (*WRITERS, "model.py", "index.html", "data.json"):
         before, outcome = files(), project.adcheck(*WRITERS[name], other)
-        is_alike = other.split()[0] == name.split()[0]
+        is_alike = other == name or other[:4] == name[:4] == "json"
         assert (outcome.code != 2) == is_alike, other
         assert is_alike or (files() == before and not outcome.out)
 

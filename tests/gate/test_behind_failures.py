@@ -22,7 +22,8 @@ MENDED = ("x / np.sum(x**2)", "x / np.sqrt(np.sum(x**2))")
 @pytest.mark.parametrize("mark", ["", "broken: known"])
 def test_options_beside_a_known_failure(edited, mark):
     judge = edited(OPTIONS + mark, MODES)
-    assert judge("x / np.sum(x**2)", "x / (x @ x)") == (0, "")
+    assert judge("x / np.sum(x**2)", "x / np.sum(x * x)") == (0, "")
+    assert "since its derivative raises" in judge("x / np.sum(x**2)", "x / (x @ x)")[1]  # for a batch
     assert judge(*MENDED) == (0, "")
     assert "now fails when mode='mean'" in judge("2 * x / x.size", "2 * x")[1]
     assert "when mode='norm' has other numbers" in judge('"norm": x', '"norm": -x')[1]

@@ -100,7 +100,7 @@ HISTORY = [
     ("largest relative error was 0.01", (PY, "[1, 1.01,", "[1, -1,")),
     ("the value moved", (PY, "np.log1p(np.exp(x))", "np.log1p(np.exp(x)) + 1")),
     ("was broken, now skipped", (YAML, "see the tracker", "see the tracker\n    requires: absent_package")),
-    ("was skipped, now broken", (YAML, "\n    requires: absent_package", "")),
+    (HARMLESS, (YAML, "\n    requires: absent_package", "")),
     (HARMLESS, (PY, "[1, -1, 1.01, 1] /", "1 /"), (YAML, "    broken: see the tracker\n", "")),
     (HARMLESS, (YAML, "name: energy\n", "name: energy\n    backends: [forward, reverse, compiled]\n")),
     ("no longer among its backends", (YAML, "[forward, reverse, compiled]", "[reverse]")),

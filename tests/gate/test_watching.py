@@ -287,7 +287,7 @@ def test_a_product_that_is_no_longer_checked(project, record, gate):
     model(project, *lines, "jacobian = lambda x: LinearOperator((2, 2), f, f)")
     record("a.yaml")
     model(project, *lines, "jacobian = lambda x: LinearOperator((2, 2), f)")
-    assert is_red(gate("a.yaml"), "left_out")
+    assert is_red(gate("a.yaml"), "leaves out 1 more")
 
 
 def test_one_mode_does_not_record_a_kink_for_another(project, record):

@@ -136,7 +136,7 @@ def test_a_moved_value_fails_its_test_and_its_scenario(words):
         ("class TestLoss", "@pytest.mark.skip\nclass TestLoss", "its test was skipped", XDIST),
         ("class TestLoss", "@pytest.mark.slow\nclass TestLoss", "`-m` leaves it out", ("-m", "not slow")),
         ("def test_twice", "def twice", "#1: vanished", XDIST),
-        ("import model", "pytest.importorskip('absent_package')", "was not collected", ()),
+        ("import model", "pytest.importorskip('absent_package')", "its test was skipped", ()),
     ],
 )
 def test_a_test_that_checks_less_is_red_until_recorded(old, new, said, words):
@@ -274,7 +274,7 @@ def test_calls_after_a_known_failure_are_gated(project, words):
     for old, new, said in [
         ("np.cos)", "np.sin)", "#3: regression: manual: was pass, now fail"),
         ("np.cos)", "np.cos), (np.cos, np.cos)", "#4: regression: new, with the status fail"),
-        ("    for f", "    assert False\n        for f", "#3: is no longer called"),
+        ("    for f", "    assert False\n        for f", "#1: regression: the rest of its test now fails"),
     ]:
         project.write("loop.py", LOOP.replace(old, new))
         code, printed = run("loop.py", *words)
@@ -307,7 +307,7 @@ def test_a_test_that_waits_for_a_known_failure_gets_it(project):
 def test_the_summary_names_a_test_that_ends_early(project, body):
     project.write("loop.py", LOOP.replace("[wrong() for _ in range(2)]", body))
     for code, printed in (run("loop.py", UPDATE), run("loop.py", *XDIST)):
-        assert code == 0 and CUT_SHORT in printed and "\n  loop.py::test_loop\n" in printed
+        assert code == 0 and CUT_SHORT in printed and "\n  loop.py::test_loop: " in printed
 
 
 def test_a_baseline_that_stopped_at_a_known_failure_still_does(project):

@@ -44,7 +44,7 @@ def test_the_seed_decides_the_search():
 def test_a_pass_says_what_was_tried():
     result, _ = seen_with(0, search={"trials": 20})
     searched = result.checks[0].searched
-    assert 15 <= sum(searched.passed.values()) + searched.refused + searched.undecided <= 20
+    assert 15 <= searched.count <= 20
     assert {"value", "shape", "condition", "pair"} <= set(searched.passed)
     assert f"search: {sum(searched.passed.values())} trials passed (" in str(result)
 
