@@ -9,8 +9,8 @@ from types import CodeType, FrameType, FunctionType
 from typing import Any
 
 from adcheck.backends.base import Source
-from adcheck.baseline.identity import identity_of
-from adcheck.fingerprint import Identity
+from adcheck.baseline.identity import identity_of, lost
+from adcheck.fingerprint import Fingerprint, Identity
 
 _TESTS = ("test_*.py", "*_test.py", "conftest.py")
 _MOST = 32
@@ -40,14 +40,20 @@ class Authors:
         return _identities(authors), _identities(others)
 
 
+def lost_authors(was: Fingerprint, now: Fingerprint) -> list[Identity]:
+    """A test's function may move into a module, but a test's copy does not stand for a module's."""
+    ran = [*now.authors, *now.helpers]
+    return lost(was.authors, [*ran, *(Identity(each.name, -each.code) for each in ran if each.code > 0)])
+
+
 def _identities(codes: Iterable[CodeType]) -> list[Identity]:
-    return sorted(
-        identity_of(
-            code.co_qualname.replace(".<locals>", ""),
-            [Source(code.co_name, code.co_filename, code.co_firstlineno)],
-        )
-        for code in list(codes)[:_MOST]
-    )
+    """The digest of a test's own function is negative."""
+    found = []
+    for code in list(codes)[:_MOST]:
+        source = Source(code.co_name, code.co_filename, code.co_firstlineno)
+        name, digest = identity_of(code.co_qualname.replace(".<locals>", ""), [source])
+        found.append(Identity(name, digest if _is_shipped(code) else -digest))
+    return sorted(found)
 
 
 def _code_of(function: Any) -> list[CodeType]:
@@ -65,5 +71,10 @@ def _has_a_name(code: CodeType) -> bool:
 
 
 def _is_shipped(code: CodeType) -> bool:
-    name = PurePath(code.co_filename).name
+    return _is_a_module(code.co_filename)
+
+
+@functools.cache
+def _is_a_module(file: str) -> bool:
+    name = PurePath(file).name
     return name.endswith(".py") and not any(fnmatch(name, each) for each in _TESTS)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from adcheck.baseline.authors import lost_authors
 from adcheck.baseline.bounds import narrowed
 from adcheck.baseline.identity import lost
 from adcheck.diff import counted
@@ -34,7 +35,7 @@ def lost_code(was: Fingerprint, now: Fingerprint) -> Iterator[str]:
     # One that gave no numbers may have raised before it came to differentiate.
     if now.is_automatic and was.gradient and not was.is_automatic and is_known:
         yield "now comes from automatic differentiation, so hand-written code is no longer checked"
-    elif now.edition >= WITH_REACH and (gone := lost(was.authors, [*now.authors, *now.helpers])):
+    elif now.edition >= WITH_REACH and (gone := lost_authors(was, now)):
         yield f"no longer runs {', '.join(each.name for each in gone)}, so that is no longer checked"
 
 

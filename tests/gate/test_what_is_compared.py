@@ -90,6 +90,8 @@ DERIVATIVES = """
     [
         ("model.g", "lambda x: 2 * x", 1),
         ("model.g", "model.other", 1),
+        ("model.other", "copy", 1),
+        ("copy", "model.other", 0),
         ("lambda x: model.g(x)", "lambda x: 2 * x", 1),
         ("own", "lambda x: 2 * x", 1),
         ("model.g", "lambda x: model.g(x)", 0),
@@ -101,12 +103,12 @@ DERIVATIVES = """
 )
 def test_another_function_in_place_of_a_derivative(edited, project, gate, was, now, code):
     suite = (
-        "code: |\n  import model\n  def own(x): return model.g(x)\n"
+        "code: |\n  import model\n  def own(x): return model.g(x)\n  def copy(x): return 2 * x\n"
         "function: model.f\ninputs: {x: [1, 2]}\ngradient: '%s'"
     )
     edited(suite % was, DERIVATIVES)
     found = gate(project.write("a.yaml", suite % now))
-    assert (found[0], "no longer runs model.g" in str(found)) == (code, bool(code))
+    assert (found[0], "no longer runs model." in str(found)) == (code, bool(code))
 
 
 def test_a_derivative_may_be_edited_or_renamed(edited, project, gate):
