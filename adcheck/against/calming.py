@@ -25,6 +25,7 @@ from adcheck.against.thresholds import (
     CONVICTED,
     ENDED,
     ILL_CONDITIONED,
+    MANY,
     MASKED,
     OTHER_ORDER,
     WAY_BACK,
@@ -60,19 +61,31 @@ def faults_at_calmer_inputs(runs: Runs, judged: Sequence[Judged]) -> CalmFaults 
 
 def _ended(runs: Runs, calm: Point, faults: Sequence[Judged]) -> dict[Key, Judged]:
     """Those that are more exact somewhere between than at both ends, and so are off for two reasons."""
-    given = _first_looks(runs)
+    given = _first_looks(runs, faults)
     ended: dict[Key, Judged] = {}
     for share in WAY_BACK:
         if len(ended) == len(faults):
             break
         with contextlib.suppress(Exception):  # that point may lie outside the function's domain
-            there = _first_looks(runs.at(_between(runs, calm, share)))
+            there = _first_looks(runs.at(_between(runs, calm, share)), faults)
             ended |= {each.key: each for each in faults if _has_ended(each, there[each.key], given[each.key])}
     return ended
 
 
-def _first_looks(runs: Runs) -> dict[Key, Judged]:
-    return {each.key: each for each in Judge(runs).look_once()}
+def _first_looks(runs: Runs, faults: Sequence[Judged]) -> dict[Key, Judged]:
+    """Over several seeds for few entries, whose errors pass through zero on the way for any one seed."""
+    is_tiny = any(math.prod(each.got.shape) < MANY for each in faults)
+    looks = [Judge(each).look_once() for each in (runs, *(runs.reseeded if is_tiny else ()))]
+    return {each[0].key: _pooled(each) for each in zip(*looks, strict=True)}
+
+
+def _pooled(looks: Sequence[Judged]) -> Judged:
+    errors, truths = (
+        Means(*(np.mean(part, 0) for part in zip(*means, strict=True)))
+        for means in ([each.errors for each in looks], [each.truths for each in looks])
+    )
+    seen = looks[0].glance._replace(error=errors.whole, truth=truths.whole)
+    return looks[0]._replace(glance=seen, errors=errors, truths=truths)
 
 
 def _between(runs: Runs, calm: Point, share: float) -> Point:

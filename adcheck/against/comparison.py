@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from adcheck.against.calming import faults_at_calmer_inputs
+from adcheck.against.doubting import with_doubts
 from adcheck.against.judging import Judge, Judged
 from adcheck.against.reporting import Drawing, report
 from adcheck.against.reseeding import with_other_seeds
@@ -59,12 +60,13 @@ def _compare(
         try:
             judged = Judge(runs).run()
             worst = with_other_seeds(runs, judged)
+            doubted = with_doubts(worst.runs, worst.judged)
         except PlainFailed as failed:
             _report_error(failed, check)
             return None
         calm = faults_at_calmer_inputs(runs, judged)
     with runs.arrays.context():
-        drawing = report(worst.judged, worst.runs, check, calm)
+        drawing = report(doubted, worst.runs, check, calm)
         check.entries = sum(math.prod(each.got.shape) for each in judged if not each.key[0])
         check.fingerprint = Fingerprint(names=runs.names)
         if check.status == "fail" or backend.is_lenient:

@@ -14,6 +14,7 @@ from adcheck.against.points import shrinkage
 from adcheck.against.thresholds import (
     DRIFT,
     FACTOR,
+    FEW,
     FEWEST_LOOKS,
     FITS,
     MANY,
@@ -58,9 +59,15 @@ class Factors:
 
     def add(self, error: Array, truth: Array) -> None:
         xp = self._arrays.xp
-        factors = self._fitted(error, truth, Squares(self._arrays, squared(xp, truth)).means.blocks)
+        means = Squares(self._arrays, squared(xp, truth)).means
+        factors = self._fitted(error, truth, means.blocks)
         self._of_kernel.append(factors)
-        self._misfit += float(squared(xp, error - float(factors[0]) * truth).mean())
+        if self._sizes[0] >= MANY:
+            self._misfit += float(squared(xp, error - float(factors[0]) * truth).mean())
+        else:
+            # Each entry counts alike, since one large one would fit any factor.
+            gaps = (factors[2:] - factors[0])[means.columns > 0]
+            self._misfit += self._truths[0] * float(np.mean(gaps**2)) if len(gaps) >= FEW else math.inf
 
     def shares(self, unavoidable: np.ndarray, single: float) -> tuple[float, float, float]:
         """Of the worst block's limit, and of the whole tensor's if the kernel rounds no saved result.
@@ -107,9 +114,9 @@ class Factors:
         # Roundings that differ from entry to entry make no factor, however large they are.
         coherent = (PERSISTENT.entry / PERSISTENT.whole) ** 2 * np.mean(np.square(self._of_saved_results), 0)
         coherent = coherent + (self._of_rows + self._cancelled) / truths
-        # Nor do they leave each of many entries off by just the same share, unless they leave nothing.
+        # Nor do they leave each of several entries off by just the same share, unless they leave nothing.
         may_be_lost = abs(factor + 1) < FITS and unavoidable[0] > POOLED * truths[0]
-        if self._sizes[0] >= MANY and not may_be_lost:
+        if not may_be_lost:
             misfit = self._misfit / len(self._of_kernel)
             coherent[0] = min(coherent[0], PERSISTENT.whole**2 * misfit / truths[0])
         explained = np.minimum(unavoidable / truths, coherent) + self._storage.of(self._truths) / truths

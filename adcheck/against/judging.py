@@ -25,8 +25,8 @@ from adcheck.against.thresholds import (
 from adcheck.backends.arrays import Array
 from adcheck.precision import EPSILONS, Precision
 
-# What is wrong with a tensor. It is "undefined" where the truth is NaN, and "undecided" where a material
-# error stays that the rounding of a saved result would make too.
+# What is wrong with a tensor. It is "undefined" where the truth is NaN, and "undecided" where it has a
+# material error that a rounding would make too.
 Fault = Literal["", "not finite", "persistent", "scatter", "undefined", "undecided"]
 GRAVEST: tuple[Fault, ...] = ("not finite", "persistent", "scatter")
 
@@ -52,6 +52,7 @@ class Judged(NamedTuple):
     excess: float = 0.0  # as a share of the limit
     error: Array = None  # squared, for each entry
     unit: Array = None  # likewise, what the precision explains
+    stays: bool = False  # its error does from look to look, and only a rounded saved result excuses that
 
     @property
     def size(self) -> float:
@@ -267,8 +268,9 @@ class Judge:
         if excess.worst <= 1:
             errors = Squares(self.arrays, tally.error).means
             seen = judged.glance._replace(error=errors.whole, noise=float(tally.noise.mean()))
-            fault: Fault = "undecided" if excess.unexcused > 1 and self._is_material(key, seen.error) else ""
-            return judged._replace(glance=seen, errors=errors, fault=fault, excess=excess.worst)
+            stays = excess.unexcused > 1
+            fault: Fault = "undecided" if stays and self._is_material(key, seen.error) else ""
+            return judged._replace(glance=seen, errors=errors, fault=fault, excess=excess.worst, stays=stays)
         is_persistent = excess.persistent > 1
         return judged._replace(
             fault="persistent" if is_persistent else "scatter",

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from adcheck.against.thresholds import HALF_PRECISION, MOST_LOOKS, SHRINK
+from adcheck.against.thresholds import HALF_PRECISION, MOST_LOOKS, ROW_ROUNDING, SHRINK
 from adcheck.backends.arrays import Array, Arrays, Rounding
 from adcheck.precision import EPSILONS, Precision
 from adcheck.problem import Argument, Structure
@@ -103,6 +103,34 @@ class Mover:
             with arrays.context():
                 drawn = arrays.random(array[..., :1] if array.ndim else array, seed)
                 return array * (1 + most * arrays.cast(drawn, arrays.precision(array)))
+
+        return moved
+
+    def rounding_of_outputs(self, outputs: Sequence[Array]) -> Rounding:
+        """Of a saved result that is one of these, or has the weights of an average, as a softmax does.
+
+        Flash attention takes that average from its output, which is like moving each row of the weights.
+        """
+        arrays, xp, epsilon = self.arrays, self.arrays.xp, EPSILONS[self.precision]
+        of_entries, of_rows = self.rounding(), self.rounding_of_rows(ROW_ROUNDING * epsilon)
+
+        def is_near(array: Array, other: Array) -> bool:
+            return not (xp.abs(array - other) > epsilon * xp.abs(other).max()).any()
+
+        def are_weights(array: Array) -> bool:
+            if array.ndim < 2 or arrays.is_complex(array) or (array < 0).any():
+                return False
+            # They may be saved before their division. A row that is all masked has none.
+            totals, tops = array.sum(axis=-1), xp.amax(array, axis=-1)
+            return is_near(totals, xp.sign(totals)) or bool((tops == xp.sign(tops)).all())
+
+        def moved(array: Array) -> Array:
+            with arrays.context():
+                if not (outputs and math.prod(array.shape)):
+                    return array
+                if any(each.shape == array.shape and is_near(array, each) for each in outputs):
+                    return of_entries(array)
+                return of_rows(array) if are_weights(array) else array
 
         return moved
 

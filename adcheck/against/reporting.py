@@ -174,7 +174,7 @@ def report(judged: Sequence[Judged], runs: Runs, check: Check, calm: CalmFaults 
 
 
 def _report_undecided(judged: Judged, runs: Runs, check: Check) -> None:
-    subject = _subject(judged, _name(judged, runs), runs.is_pushed, check)
+    subject = _subject(judged, _name(judged, runs), judged.key[0] or runs.is_pushed, check)
     error = (
         f"is off by about {_percent(share_off(judged.glance))}"
         if judged.got.any()
@@ -182,9 +182,9 @@ def _report_undecided(judged: Judged, runs: Runs, check: Check) -> None:
     )
     check.status, check.reason = "inconclusive", "noise"
     check.message = (
-        f"{subject} {error}. A wrong backward would do that, and so would a right one that reads a result "
-        f"saved in {runs.precision}. Compute that result anew in float32, or check at inputs where less "
-        "saturates or cancels"
+        f"{subject} {error}. A wrong formula would do that, and so would a right one that keeps a sum or a "
+        f"result in {runs.precision}. Compute that in float32, check at inputs where less saturates or "
+        "cancels, or allow for it with `tolerance: {rtol: ...}`"
     )
 
 

@@ -23,11 +23,8 @@ def with_other_seeds(runs: Runs, judged: Sequence[Judged]) -> Reseeded:
     """The faults at another seed if there are any, or else each tensor where it was furthest off."""
     worst = {each.key: each for each in judged}
     keys = [key for key, each in worst.items() if not key[0] and math.prod(each.got.shape) < MANY]
-    # Another seed of one entry is a multiple of the first.
-    is_scalar = sum(math.prod(seed.shape) for seed in runs.origin.seeds.values()) <= 1
-    if not keys or is_scalar or any(each.fault for each in judged):
+    if not keys or any(each.fault for each in judged) or not (others := runs.reseeded):
         return Reseeded(runs, list(judged))
-    others = [runs.reseeded(draw) for draw in range(MORE_SEEDS)]
     errors = [_errors(other, keys) for other in others]
     # Only the most telling seed is judged, so that a right kernel runs the risk of chance once more at most.
     chosen = {key: max(range(MORE_SEEDS), key=[each[key] for each in errors].__getitem__) for key in keys}

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from adcheck.against.matching import UnlikeValues, input_order, output_names
 from adcheck.against.points import Mover, Point, free_part, random_seed
 from adcheck.against.sides import Side
-from adcheck.against.thresholds import RESOLVED_EPSILONS
+from adcheck.against.thresholds import MORE_SEEDS, RESOLVED_EPSILONS
 from adcheck.backends.arrays import Array, Rounding, Sample, cotangent_name
 from adcheck.differences.thresholds import RESOLVED
 from adcheck.options import SECOND_ORDER
@@ -60,7 +60,8 @@ class Runs:
         self.is_exact = self._mover.is_exact
 
         # An error of this share of the truth is one that a pass must not hide.
-        self.material = max(RESOLVED, RESOLVED_EPSILONS * EPSILONS[self.precision], 2 * (problem.rtol or 0))
+        self.steady_material = max(RESOLVED, 2 * (problem.rtol or 0))  # if it stays from look to look
+        self.material = max(self.steady_material, RESOLVED_EPSILONS * EPSILONS[self.precision])
 
         self.plain, self._plain_derivative = open_plain(self.is_pushed)
         theirs = self.plain.native_inputs()
@@ -74,10 +75,16 @@ class Runs:
         other = copy.copy(self)
         other.origin = point
         vars(other).pop("first", None)
+        vars(other).pop("reseeded", None)
         return other
 
-    def reseeded(self, draw: int) -> "Runs":
-        """With other seeds at the same inputs."""
+    @functools.cached_property
+    def reseeded(self) -> list["Runs"]:
+        """With other seeds at the same inputs. Another seed of one entry is only a multiple of the first."""
+        is_scalar = sum(math.prod(seed.shape) for seed in self.origin.seeds.values()) <= 1
+        return [] if is_scalar else list(map(self._reseeded, range(MORE_SEEDS)))
+
+    def _reseeded(self, draw: int) -> "Runs":
         seeds: dict[tuple[str, str], Array] = {}
         for kind in ("cotangent", "tangent"):
             likes = {name: seed for (its, name), seed in self.origin.seeds.items() if its == kind}
@@ -124,6 +131,12 @@ class Runs:
     def with_rows_moved(self, point: Point, most: float) -> Tensors:
         """With only each row of the saved results moved as a whole, by up to this share."""
         return self._of_plain(point, self._mover.working, saving=self._mover.rounding_of_rows(most))
+
+    def reading_output(self, truth: Tensors) -> Tensors:
+        """With only what a backward takes from a value that is stored in half precision moved."""
+        stored = [key for key in truth if key[0] and self.arrays.precision(self.first[key]) == self.precision]
+        saving = self._mover.rounding_of_outputs([truth[key] for key in stored])
+        return self._of_plain(self.origin, self._mover.working, saving=saving)
 
     def with_inputs_moved(self, point: Point) -> Tensors:
         """The truth with its inputs moved by one rounding of float32, far above its own errors."""

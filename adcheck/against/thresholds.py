@@ -48,7 +48,8 @@ SCATTER = Limits(2.0, 6.0, 12.0)
 # In the median row, chance plays little part, so the limit is near that of the whole.
 USUAL_SCATTER = 3.0
 # The plain version's own error in half precision counts as noise if it is at most this many times that. A
-# larger one says nothing: on a CPU, or across a kink, it can be 70 times a good kernel's.
+# larger one says nothing: on a CPU, or across a kink, it can be 70 times a good kernel's. A kernel's
+# material error passes if it is at most this many times the plain version's.
 LIKE_PLAIN = 3.0
 # In single and double precision, the order of a long sum alone may make this many times more. The next
 # coarser format makes thousands.
@@ -110,7 +111,13 @@ MASKED = 0.05
 # What a pass leaves open
 
 # An error is material beyond 1% and this many epsilons. A block in which one could hide is unresolved.
+# One that stays from look to look is material at 1%, since roundings seldom do.
 RESOLVED_EPSILONS = 4.0
+# Where a few rows dominate, one seed may show this many times less than a derivative's usual error. So from
+# there on it is measured over all seeds.
+BY_SEED = 3.0
+# But not beyond this many entries, where that takes much memory and one seed has many samples.
+MOST_POOLED = 100_000
 # A smaller error is still told if it is this many times that of storing the truth, in the whole tensor or in
 # a row or column. Storing alone leaves up to 2.4 times. In fine precision both are `OTHER_ORDER`.
 TOLD_WHOLE, TOLD_LINE = 3.0, 8.0

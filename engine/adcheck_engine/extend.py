@@ -8,6 +8,7 @@ Setting up
     `registry` holds the custom rules in force, and `remembered` shows generated code to `source` mode.
     `definition_of` gives a function's syntax tree, or raises `Untransformable` if its source is gone.
     `module_of` gives that of its whole module.
+    `may_hold_arrays` tells whether a function can reach an array other than its arguments.
     `supported_functions` lists what has a built-in rule.
 Derivatives as linear maps
     `Trace`, `linearized` and `compiled_vjp` work on one array (or None, for zero) for each of `float_leaves`.
@@ -50,6 +51,7 @@ from .custom.pairing import conjugated, zeros_like
 from .custom.plain_calls import plain_copy
 from .rules import supported_functions
 from .structures import float_leaves
+from .structures.holdings import may_hold_arrays
 from .tracing import Trace
 from .transforms import dense_tangent, given_tangents, linearized
 
@@ -88,6 +90,7 @@ __all__ = [
     "is_differentiable",
     "is_infrastructure",
     "linearized",
+    "may_hold_arrays",
     "module_of",
     "name_of",
     "nested_code",

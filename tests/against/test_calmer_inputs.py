@@ -109,7 +109,8 @@ def test_a_backward_may_be_meant_for_a_narrower_range_than_its_forward(dtype):
         return (gains * p * (g - (g * p).sum(-1, True))).to(x.dtype)
 
     result = adcheck.check(custom(forward, backward), (30 + torch.randn(8, 32)).to(dtype), against=plain)
-    assert result.status == "pass"
+    # Its rounded scores cost 6% in bfloat16.
+    assert result.status == ("inconclusive" if dtype == torch.bfloat16 else "pass")
     assert "ends before the given inputs" in result.checks[0].notes[0]
 
 

@@ -39,11 +39,10 @@ def divergence(weights=1.0, saved=np.asarray, gap=0.1, spread=3):
 
 
 @pytest.mark.parametrize("inputs", [{"gap": 0.1, "spread": 3}, {"gap": 0.03, "spread": 1}])
-def test_a_right_divergence_passes(inputs):
+def test_a_divergence_passes_unless_it_loses_much_to_rounded_logarithms(inputs):
     assert is_plain_pass(divergence(**inputs))
     rounded = divergence(saved=functools.partial(kernels.low, "bfloat16"), **inputs)
-    assert rounded.status == "pass"
-    assert "could hide in the gradient of student, which is off by" in rounded.checks[0].notes[0]
+    assert rounded.status == "inconclusive" and "the gradient of student is off by" in rounded.message
 
 
 @pytest.mark.parametrize("inputs", [{"gap": 0.1, "spread": 3}, {"gap": 0.03, "spread": 1}])
@@ -300,9 +299,10 @@ def test_a_layer_norm_may_save_the_mean_of_offset_inputs_in_half_precision(name,
         return (x - mean) * inverse * gain, pullback
 
     rng = np.random.default_rng(0)
-    inputs = 40 + rng.normal(size=(24, 32)), 1 + rng.normal(size=32) / 4
+    inputs = (40 if precision == "bfloat16" else 20) + rng.normal(size=(24, 32)), 1 + rng.normal(size=32) / 4
     result = checked(name, precision, kernel, lambda ops, x, gain: plain_layer_norm(ops, x, gain, 0), inputs)
-    assert result.status == status
+    # In bfloat16 that costs 6%, which the plain version does not lose.
+    assert result.status == ("inconclusive" if (precision, status) == ("bfloat16", "pass") else status)
 
 
 @pytest.mark.parametrize(("factor", "status"), [(1, "pass"), (1.05, "fail")])

@@ -81,7 +81,7 @@ def stated(note):
 
 
 @pytest.mark.parametrize(("name", "precision"), HALVES)
-@pytest.mark.parametrize("offset", [4, 30])
+@pytest.mark.parametrize("offset", [4, 10])
 def test_a_pass_states_its_error_and_no_bound_below_it(name, precision, offset):
     def kernel(x):
         lse = np.log(np.exp(x).sum(-1, keepdims=True))

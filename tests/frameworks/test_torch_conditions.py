@@ -198,6 +198,52 @@ def test_state_that_two_calls_share():
     assert "overwrites an earlier result" in check(reuses, True).message
 
 
+def linear(weight_for_backward):
+    class Product(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x, w):
+            ctx.save_for_backward(x, w)
+            return x @ w
+
+        @staticmethod
+        def backward(ctx, g):
+            x, w = ctx.saved_tensors
+            return g @ weight_for_backward(w).T, x.T @ g
+
+    return Product.apply
+
+
+@pytest.mark.parametrize(
+    ("has_plain", "dtype", "rows"),
+    [(False, torch.float64, 5), (True, torch.bfloat16, 40), (True, torch.float32, 20_000)],
+)
+def test_a_weight_that_is_kept_from_the_first_call(has_plain, dtype, rows):
+    torch.manual_seed(0)
+    cache, inputs = {}, (randn(rows, 6, dtype=dtype), randn(6, 4, dtype=dtype))
+    assert check(linear(lambda w: w), has_plain, *inputs, plain=torch.matmul).status == "pass"
+    stale = linear(lambda w: cache.setdefault("w", w.clone()))
+    for _ in range(2):  # the second time, it was filled before the check
+        result = check(stale, has_plain, *inputs, plain=torch.matmul)
+        assert (result.status, result.checks[0].reason) == ("fail", "broken condition")
+        assert "other values of w, the gradient of x stays" in result.message
+
+
+@both_ways
+def test_a_result_that_is_kept_from_the_first_call(has_plain):
+    cache = {}
+    stale = custom(torch.exp, lambda x, g: g * cache.setdefault("y", x.detach().exp()))
+    assert "a later call" in check(stale, has_plain, plain=torch.exp).message
+
+
+@pytest.mark.parametrize("forward", [torch.round, torch.sign, lambda x: x.clamp(min=0.75)])
+def test_a_surrogate_or_a_kink_is_no_stale_gradient(forward):
+    def plain(x):
+        return x + (forward(x) - x).detach()
+
+    x = torch.tensor([1.07, 2.0], dtype=torch.float64)  # the later call has one entry beside the kink
+    assert check(custom(forward, lambda x, g: g.clone()), True, x, plain=plain).status == "pass"
+
+
 @pytest.mark.parametrize(
     "read",
     [lambda b, a: b.as_strided(b.shape, a.stride()), lambda b, a: b.as_strided(b.shape, b.stride(), 0)],

@@ -14,17 +14,25 @@ from adcheck.backends.pytorch.graphs import gradients
 from adcheck.backends.pytorch.layouts import CONSTANTS, is_strided
 from adcheck.backends.pytorch.passes import Gradients, Layout, Pass
 from adcheck.backends.pytorch.sparsity import check_outside_the_pattern
+from adcheck.backends.pytorch.staleness import Staleness
 from adcheck.backends.pytorch.surroundings import Surroundings
-from adcheck.problem import BrokenCondition
+from adcheck.problem import Argument, BrokenCondition, Problem
+from adcheck_engine.extend import may_hold_arrays
 
 # Up to this many inputs each get a tangent alone.
 _MOST_TANGENTS = 12
+# A later call for each input adds a fifth to the time. Beyond this many entries that is felt, so it is spent
+# only on a function that has an array within reach, as a cache would be.
+_MOST_CHEAP = 100_000
 
 
 class Runner(Protocol):
     """The backend, as far as it is needed here."""
 
     originals: list[Any]
+    problem: Problem
+
+    def native_inputs(self) -> list[Argument]: ...
 
     @property
     def has_constant_tensors(self) -> bool: ...
@@ -94,6 +102,8 @@ class Contract:
         laid_out = [] if self._is_random else laid_out + [CONSTANTS] * self.runner.has_constant_tensors
         conditions.check(self.is_custom, laid_out)
         self.refusals = conditions.refusals
+        if self.is_custom:
+            self._check_later_calls(cotangents, conditions.found)
         for k in sparse if self.is_custom else ():
             if tensors.is_sparse(originals[k]):
                 name, function = (
@@ -103,6 +113,19 @@ class Contract:
                 check_outside_the_pattern(name, originals[k], function, cotangents)
         unused = [f"unused by the function: {', '.join(sorted(self.unreached))}"] if self.unreached else []
         return unused + conditions.notes
+
+    def _check_later_calls(self, cotangents: Sequence[Tensor], found: Gradients) -> None:
+        runner = self.runner
+        if sum(map(torch.numel, self.base.primals)) > _MOST_CHEAP and not may_hold_arrays(
+            runner.problem.function
+        ):
+            return
+
+        def forward(primals: Sequence[Tensor]) -> Pass:
+            return runner.run_afresh([each.detach().requires_grad_() for each in primals])
+
+        free = [k for k, each in enumerate(runner.native_inputs()) if not (each.bounds or each.structure)]
+        Staleness(self.base, forward, cotangents, found).check(free)
 
     def _check_second_backward(self) -> None:
         def backward_as_forward(*_: Any, **__: Any) -> Pass:

@@ -1,9 +1,9 @@
 """The one walk over what a function can reach, made without running it.
 
-Four parts of the engine ask that question, each through a subclass that says what to do at each place:
+Five parts of the engine ask that question, each through a subclass that says what to do at each place:
 `reachability.Reach` finds the functions to instrument, `compiled.state.CapturedState` what a replay must
-watch, `source.exposure` whether untransformed code could get at a differentiated value, and
-`variables.Variables` what a callback may change.
+watch, `source.exposure` whether untransformed code could get at a differentiated value,
+`variables.Variables` what a callback may change, and `holdings` whether it may keep an array.
 """
 
 import contextlib
