@@ -58,6 +58,9 @@ def _bounds(comparer: Comparer, reading: Reading, safety: float) -> Bounds:
         # The group's curvature or kink is shared among its entries.
         beside = float((hidden / nearby)[nearby > 0].min()) * len(spans)
         is_stationary = beside < blur.min() and not np.any(slope.width)
+        if len(spans) > 1 and not np.any(slope.width) and beside < blur.max():
+            # A stiff entry may have all of it, and vouches for no other.
+            beside /= comparer.shares_nearby(reading)
         blur = np.fmin(blur, beside)
         # One entry that is flat among others that are not stays unresolved.
         is_settled = np.any(slope.width) or len(spans) == len(comparer.lengths)

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from adcheck.checking.comparing import Comparer, Reading
-from adcheck.differences.probe import hints_at_a_length
 from adcheck.differences.thresholds import (
     ADEQUATE,
     BESIDE_A_TIE,
@@ -81,7 +80,7 @@ class ClaimRounding:
         """
         probe, entry, length = self.probe, int(reading.entries[0]), float(reading.direction[0])
         slope, size = reading.slope.value[outputs] / length, probe.sizes[entry]
-        if not hints_at_a_length(probe.sizes)[entry]:  # so it has no floats of its own to count
+        if not probe.is_hint[entry]:  # so it has no floats of its own to count
             size = max(length, probe.sizes.max())
         is_material = np.abs(slope) * max(length, size) > ROUNDING_OF_VALUE * self.comparer.moves[outputs]
         is_right = is_material & (gaps > ADEQUATE * np.abs(slope))

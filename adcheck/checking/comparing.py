@@ -9,10 +9,10 @@ from adcheck.checking.claim import Claim, Gap, LinearMap
 from adcheck.checking.ledger import Tolerance
 from adcheck.differences.climbing import Goal
 from adcheck.differences.line import Line
-from adcheck.differences.probe import Probe, hints_at_a_length, natural_lengths
+from adcheck.differences.probe import Probe, hints_at_a_length
 from adcheck.differences.slopes import Slope, measure, measure_one_entry
 from adcheck.differences.stencils import Side
-from adcheck.differences.thresholds import CONVICTING, RESIDUE, STEEPEST
+from adcheck.differences.thresholds import CLEAN, CONVICTING, OTHER_UNITS, RESIDUE, RESOLVED, STEEPEST
 from adcheck.differences.vectors import Index, Vector, random_weights, typical
 
 
@@ -48,16 +48,16 @@ class Comparer:
         # With one output, and the size of every entry known, a column is a single entry.
         self.is_gradient = len(probe.value) == 1 and not claim.is_sampled
         self.moves = np.zeros(len(probe.value))  # of each output, once all inputs have been moved together
+        self._tried_units: set[int] = set()
 
     def _guess_lengths(self) -> Vector:
         """A small input is taken to range as far as the others, unless the claim says that it is steep."""
         probe, claim = self.probe, self.claim
-        lengths, slopes = natural_lengths(probe.sizes), claim.sizes
+        lengths, slopes = probe.lengths, claim.sizes
         if claim.is_sampled:
             return lengths
-        hinted = hints_at_a_length(probe.sizes)
         # Where rounding has left residues in the inputs, it has left them in the outputs and slopes too.
-        has_residues = (~hinted & (probe.sizes > RESIDUE)).any()
+        has_residues = (~probe.is_hint & (probe.sizes > RESIDUE)).any()
         counts = hints_at_a_length if has_residues else lambda sizes: sizes > 0
         if len(probe.value) > 1:
             sized = counts(probe.magnitude)
@@ -67,8 +67,23 @@ class Comparer:
         moving = (slopes > 0) & (slopes < np.inf)
         effects = np.where(moving, slopes * lengths, 0)
         shows = counts(effects)
-        effect = typical((slopes * probe.sizes)[shows & hinted]) or typical(effects[shows])
+        effect = typical((slopes * probe.sizes)[shows & probe.is_hint]) or typical(effects[shows])
         return np.where(moving, np.clip(STEEPEST * effect / slopes, probe.sizes, lengths), lengths)
+
+    def shorten_to_its_units(self, entry: int) -> bool:
+        """An input that bends the function within its own size is small by its units, and not by chance.
+
+        Over the others' length it would saturate, or seem to sit on a kink. Returns whether it is one.
+        """
+        probe, size = self.probe, self.probe.sizes[entry]
+        if not RESIDUE < size < self.lengths[entry] / OTHER_UNITS or entry in self._tried_units:
+            return False
+        self._tried_units.add(entry)
+        ahead, behind = (probe.change(np.array([entry]), np.array([sign * size])) for sign in (2, -2))
+        if not (np.abs(ahead + behind) > RESOLVED * np.abs(ahead - behind) + CLEAN * probe.noise).any():
+            return False
+        self.lengths[entry] = size
+        return True
 
     def at(self, point: Vector) -> "Comparer | None":
         """The same claim at another point, if the function is defined there."""
@@ -92,6 +107,19 @@ class Comparer:
         point = self.probe.point.copy()
         point[entry] += move
         return self.claimed_at(point, entry, outputs)
+
+    def shares_nearby(self, reading: Reading) -> Vector:
+        """How steep the claim makes each entry a step along the line, as a share of the steepest."""
+        point = self.probe.point.copy()
+        point[reading.entries] += min(float(reading.slope.step.min()), 1) * reading.direction
+        try:
+            there = self.at(self.probe.space.nearest(point))
+        except Exception:
+            there = None
+        if there is None:
+            return np.zeros(len(reading.direction))
+        effects = there.claim.sizes[reading.entries] * np.abs(reading.direction)
+        return np.nan_to_num(effects / effects.max())
 
     def random_factors(self, count: int) -> Vector:
         return random_weights(self.rng, count) / 2

@@ -20,7 +20,7 @@ from adcheck.checking.verdict import Verdict, decide
 from adcheck.differences import thresholds
 from adcheck.differences.budget import Budget
 from adcheck.differences.noise import suspected_epsilon
-from adcheck.differences.probe import Probe, natural_lengths
+from adcheck.differences.probe import Probe
 from adcheck.differences.vectors import Vector, random_weights
 from adcheck.precision import BFLOAT16_EPSILON, DOUBLE_EPSILON, SINGLE_EPSILON, epsilon_of, is_double
 from adcheck.problem import Problem
@@ -129,7 +129,7 @@ class Examiner:
             return inquire(comparer, self.budget, self.watcher, entries, other)
 
         if not np.isfinite(probe.value).any():
-            return Ledger(np.zeros(subject.inputs.size), natural_lengths(probe.sizes))
+            return Ledger(np.zeros(subject.inputs.size), probe.lengths)
         claim = Claim(subject.linear, probe, subject.outputs, leaves, epsilon, rounding, self.rng)
         if claim.is_worth_building and probe.is_noisy:
             claim = claim.built_whole()
@@ -171,7 +171,7 @@ class Examiner:
         if is_exact and is_double(subject.epsilon):
             tolerance = Tolerance(min(tolerance.rtol, thresholds.FAINTEST_FEATURE))
         probe, inputs = probe_of(subject), subject.inputs
-        lengths = thresholds.FULL_STEP * natural_lengths(probe.sizes)
+        lengths = thresholds.FULL_STEP * probe.lengths
         step = probe.exact_step(slice(None), lengths * random_weights(self.rng, inputs.size))
         for shrink in (1, -1, thresholds.ADEQUATE, -thresholds.ADEQUATE):
             if moved := probe.at(inputs.nearest(inputs.point + shrink * step)):

@@ -8,7 +8,7 @@ import numpy as np
 from adcheck.checking.layout import Block
 from adcheck.checking.ledger import Ledger, Tolerance, WrongEntry
 from adcheck.checking.subject import Subject
-from adcheck.differences.probe import Probe, natural_lengths
+from adcheck.differences.probe import Probe
 from adcheck.differences.thresholds import FEW, GROSS, GROSS_STEPS, MARGIN, MOST_LISTED, RATIO
 from adcheck.differences.vectors import Vector, random_weights
 
@@ -19,7 +19,7 @@ def gross_error(
     pull = subject.linear.pull
     if pull is None or not np.isfinite(subject.value).all():
         return None
-    lengths = natural_lengths(probe.sizes)
+    lengths = probe.lengths
     claimed = pull(subject.outputs.rounded(random_weights(rng, len(subject.value)), slice(None)))
     if not np.isfinite(claimed).all():
         return None

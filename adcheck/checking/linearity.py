@@ -7,7 +7,6 @@ import numpy as np
 from adcheck.checking.claim import Claim
 from adcheck.checking.comparing import Comparer
 from adcheck.checking.ledger import Nonlinearity, WrongEntry
-from adcheck.differences.probe import natural_lengths
 from adcheck.differences.thresholds import (
     CLEAN,
     DISTINCT,
@@ -90,9 +89,9 @@ def _rounding(comparer: Comparer, product: Callable[[Vector], Vector], seed: Vec
     scatter = max(np.nan_to_num(np.abs(product(k * seed) / k - whole), posinf=0).max() for k in factors)
     magnitude, lengths = probe.magnitude, comparer.lengths
     if comparer.claim.linear.pull:
-        slopes = magnitude.max() / np.minimum(lengths, natural_lengths(probe.sizes).max())
+        slopes = magnitude.max() / np.minimum(lengths, probe.lengths.max())
     else:
-        reach = np.abs(seed).max() / natural_lengths(probe.sizes).max()
+        reach = np.abs(seed).max() / probe.lengths.max()
         slopes = np.maximum(magnitude * (np.abs(seed) / lengths).max(), magnitude.max() * reach)
     return DISTINCT * np.maximum(scatter, np.clip(rounding, FAINTEST_FEATURE, SINGLE_EPSILON) * slopes)
 

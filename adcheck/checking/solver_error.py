@@ -11,6 +11,7 @@ from adcheck.differences.switches import jumps_of_a_pull, lone_jumps
 from adcheck.differences.thresholds import (
     ADEQUATE,
     COARSE,
+    CONVICTING,
     DISTINCT,
     FULL_STEP,
     LONGEST_FIRST_STEP,
@@ -93,7 +94,7 @@ class SolverError:
             entries = np.array([entry])
             gap = comparer.read(comparer.line(entries, comparer.lengths[entries]), Goal(FULL_STEP)).gap
             is_tolerated = gap.excess <= comparer.tolerance.rtol * np.abs(gap.measured)
-            shown = np.where(is_tolerated, np.maximum(gap.excess - gap.error, 0), 0)
+            shown = np.where(is_tolerated, np.maximum(gap.excess - CONVICTING * gap.error, 0), 0)
             moved = float(gap.in_each_output(shown).min() if gap.bands else shown.max())
             shown_in_each.append((moved / comparer.lengths[entry], moved))
         error, effect = np.median(shown_in_each, 0)

@@ -85,6 +85,8 @@ class Survey:
 
     def _examine_entry(self, task: Task) -> None:
         entry, comparer, doubts = int(task.entries[0]), self.comparer, self.ledger.doubts
+        if comparer.shorten_to_its_units(entry):
+            task = task._replace(first_step=None)
         line = comparer.line(task.entries, self.lengths[task.entries], task.first_step)
         if task.kind == "further":
             self.planner.gone_alone.add(entry)

@@ -38,7 +38,7 @@ def descend_into_bump(ladder: Ladder) -> bool:
     fit = line.fit(rung, ladder.side)
     # Beside an output of zero, any truncation would stand out from the rounding.
     is_smooth = fit.misfit <= ADEQUATE**2 * fit.size
-    probe.noise = np.where(is_smooth, np.maximum(probe.noise, fit.misfit / DISTINCT), probe.noise)
+    probe.raise_noise(fit.misfit / DISTINCT, is_smooth)
     ladder.visit(rung)
     ladder.visit(rung + STRIDE + LEAST_GAIN)  # across the bump, which shuts out the longer steps
     return True

@@ -84,10 +84,13 @@ class Climber:
     def _drop_below_curvature(self, lowest: int, unmet: Vector) -> int:
         """A parabola fits at any step, but far along it the values are large enough to drown the slope."""
         fit, probe, best, step = self.fits[lowest], self.line.probe, self.ladder.best, self.line.step(lowest)
-        excess = fit.bend / (probe.noise / probe.precision + np.abs(fit.slope) * step)
+        # The bend falls as the square of the step, until it is no more than the output or its straight move.
+        excess = np.fmin(
+            np.sqrt(fit.bend * probe.precision / probe.noise), fit.bend / (np.abs(fit.slope) * step)
+        )
         has_scale = (probe.magnitude > 0) | (np.abs(best.value) > best.error)
         most = float(excess[unmet & has_scale & (best.step == step)].max(initial=0))
-        return math.ceil(rungs_in(min(most, 1 / probe.epsilon))) if most > DISTINCT**2 else 0
+        return math.ceil(rungs_in(min(most, 1 / probe.epsilon))) if most > DISTINCT else 0
 
     def _ascent(self, unmet: Vector, shortfall: Vector) -> int | None:
         """The middle one of the rungs that the outputs wish for."""

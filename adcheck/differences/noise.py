@@ -213,9 +213,9 @@ def _rises(window: Window, spacing: float, floor: Vector) -> Rises:
 
 
 def _raise_noise(probe: Probe, fit: Fit, level: Vector, noisy: Vector) -> None:
-    probe.noise = np.where(noisy, np.maximum(probe.noise, level), probe.noise)
     shares = level / (probe.magnitude + fit.size)
     is_rounding = noisy & (shares <= ROUNDING_OF_VALUE)
+    probe.raise_noise(level, noisy)
     if 2 * np.count_nonzero(is_rounding) > np.count_nonzero(fit.size):
         # Most outputs are noisy, so the function computes in a lower precision than it returns.
         probe.precision = max(probe.precision, min(typical(shares[is_rounding]), ROUNDING_OF_VALUE / CLEAN))

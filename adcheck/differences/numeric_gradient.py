@@ -4,7 +4,7 @@ import numpy as np
 
 from adcheck.differences.climbing import Goal
 from adcheck.differences.line import Line
-from adcheck.differences.probe import Probe, natural_lengths
+from adcheck.differences.probe import Probe
 from adcheck.differences.slopes import measure
 from adcheck.differences.stencils import Side
 from adcheck.differences.thresholds import FULL_STEP, MISFITS
@@ -20,7 +20,7 @@ class NumericGradient:
 
         value = np.array([weighted_sum(weights, probe.value)])
         self.probe = Probe(total, probe.space, probe.point, value, probe.epsilon)
-        self.lengths = natural_lengths(probe.sizes)
+        self.lengths = probe.lengths
         self.steps: list[tuple[float, Side]] = []
         self.noise = np.zeros(len(probe.point))
         sides: tuple[Side, ...] = (0, 1, -1)

@@ -1,13 +1,23 @@
 """The function under test, near one point, with what is known of its noise."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
 
-from adcheck.differences.thresholds import CLEAN, FAINTEST_FEATURE, FIRST_STEP, LONGEST_FIRST_STEP, RESIDUE
-from adcheck.differences.vectors import Index, Vector, typical
+from adcheck.differences.thresholds import (
+    CLEAN,
+    FAINTEST_FEATURE,
+    FIRST_STEP,
+    FULL_STEP,
+    LONGEST_FIRST_STEP,
+    RESIDUE,
+    ROUGH,
+    ROUNDING_OF_VALUE,
+)
+from adcheck.differences.vectors import Index, Vector, random_weights, typical
 from adcheck.precision import DOUBLE_EPSILON, smallest_number
 
 _REPEATS_TO_SIZE_SCATTER = 8
@@ -31,9 +41,9 @@ def hints_at_a_length(sizes: Vector) -> Vector:
     return sizes > max(RESIDUE, CLEAN * DOUBLE_EPSILON * sizes.max(initial=0))
 
 
-def natural_lengths(sizes: Vector) -> Vector:
+def natural_lengths(sizes: Vector, is_hint: Vector | None = None) -> Vector:
     """A guess at the distance over which each input acts. A tiny input need not have a tiny range."""
-    return np.maximum(sizes, typical(sizes[hints_at_a_length(sizes)]) or 1.0)
+    return np.maximum(sizes, typical(sizes[hints_at_a_length(sizes) if is_hint is None else is_hint]) or 1.0)
 
 
 class Probe:
@@ -54,6 +64,34 @@ class Probe:
         self.was_repeated = False
         self.saw_roughness = False  # that noise does not explain
         self.bump_widths = np.full(len(point), np.nan)  # of each entry, once looked for; infinite for none
+
+    @functools.cached_property
+    def is_hint(self) -> Vector:
+        """Whose sizes hint at a length.
+
+        Inputs in small units look like residues. But they move the output within their own size, and bend it
+        long before the others' length.
+        """
+        is_hint, is_nonzero = hints_at_a_length(self.sizes), self.sizes > RESIDUE
+        if len(tiny := np.flatnonzero(is_nonzero & ~is_hint)):
+            factors = FULL_STEP * random_weights(np.random.default_rng(0), len(tiny))
+            near = self.change(tiny, short := factors * self.sizes[tiny])
+            if (moves := np.abs(near) > ROUNDING_OF_VALUE * self.magnitude).any():
+                stretch = FULL_STEP * float((natural_lengths(self.sizes)[tiny] / self.sizes[tiny]).min())
+                far = self.change(tiny, stretch * short) / stretch
+                if (moves & ~(np.abs(far - near) < ROUGH * np.abs(near))).any():
+                    return is_nonzero
+        return is_hint
+
+    @property
+    def lengths(self) -> Vector:
+        return natural_lengths(self.sizes, self.is_hint)
+
+    def raise_noise(self, level: Vector, outputs: Vector) -> bool:
+        """Returns whether any took it. Roughness that dwarfs an output was met far off, at vast values."""
+        outputs = outputs & ~((self.magnitude > 0) & (level > np.maximum(self.magnitude, 1)))
+        self.noise = np.where(outputs, np.maximum(self.noise, level), self.noise)
+        return bool(outputs.any())
 
     def reopen_bump(self, entry: int) -> None:
         """One that was not found may have been lost among the other entries of a group."""

@@ -51,8 +51,7 @@ def learn_switch(line: Line, slope: Slope, rung: int, outputs: Vector) -> bool:
         noisy = (
             outputs & (jumps > DISTINCT * slope.floor + errors / DISTINCT**2) & (jumps + errors <= rounding)
         )
-        if noisy.any():
-            probe.noise = np.where(noisy, np.maximum(probe.noise, jumps + errors), probe.noise)
+        if probe.raise_noise(jumps + errors, noisy):
             return True
     return False
 

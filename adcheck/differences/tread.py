@@ -55,7 +55,7 @@ class Tread:
         if not self.moves(start, start + side * high):
             return None
         while high > RATIO * low:
-            middle = math.sqrt(low * high)
+            middle = math.sqrt(low) * math.sqrt(high)  # their product may overflow
             low, high = (low, middle) if self.moves(start, start + side * middle) else (middle, high)
         return high
 

@@ -45,6 +45,6 @@ def weighted_sum(weights: Vector, values: Vector) -> float:
 def last_to_hold(holds: Callable[[float], bool], low: float, high: float) -> tuple[float, float]:
     """Two steps close together, of which only the first `holds`, by halving their range on a log scale."""
     for _ in range(HALVINGS):
-        middle = math.sqrt(low * high)
+        middle = math.sqrt(low) * math.sqrt(high)  # their product may overflow
         low, high = (middle, high) if holds(middle) else (low, middle)
     return low, high

@@ -9,7 +9,6 @@ from adcheck.checking.examination import probe_of
 from adcheck.checking.scene import Scene
 from adcheck.differences.climbing import Goal
 from adcheck.differences.line import Line
-from adcheck.differences.probe import natural_lengths
 from adcheck.differences.slopes import measure_one_entry
 from adcheck.differences.thresholds import FULL_STEP
 from adcheck.results import ErrorMap, Sweep
@@ -51,7 +50,7 @@ def sweep(scene: Scene) -> Sweep | None:
     epsilon = subject.epsilon
     probe = probe_of(subject)
     entry, output = _telling_entry(scene, rng)
-    entries, length = np.array([entry]), float(natural_lengths(probe.sizes)[entry])
+    entries, length = np.array([entry]), float(probe.lengths[entry])
     slope = measure_one_entry(Line(probe, entries, np.array([length]), probe.first_step), Goal(FULL_STEP))
     if output is None:
         output = int(np.argmax(np.nan_to_num(np.abs(slope.value))))

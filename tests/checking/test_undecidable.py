@@ -32,7 +32,7 @@ UNDECIDABLE = {
     "small jump": (lambda x: x @ x + 0.01 * (x[0] >= 0.7), double, "jumps at x[0]"),
     "jump beside an offset": (lambda x: 1e8 + x @ x + (x[1] > 0), double, "jumps at x[1]"),
     "one special value": (lambda x: x @ x + (x[1] == 0), double, "jumps at x[1]"),
-    "drowned": (lambda x: 1e25 + x @ x, double, "moves too little"),
+    "drowned": (lambda x: 1e35 + x @ x, double, "moves too little"),
     "drowned and bounded": (lambda x: 1e25 + np.sum(np.sin(x)), np.cos, "moves too little"),
     "nan": (lambda x: np.log(x[2]), lambda x: x * np.nan, "value is nan"),
     "infinite": (lambda x: np.log(x[1]), lambda x: 0 * x, "value is -inf"),

@@ -97,4 +97,4 @@ def test_a_failure_that_needs_its_folder_gives_no_reproduction(explain, project)
         repro=True,
     )
     assert (explained.result.status, explained.repro.text) == ("fail", "")
-    assert "read files" in explained.repro.summary
+    assert explained.repro.summary.endswith("No such file or directory: 'factor.txt'")
