@@ -14,6 +14,7 @@ from adcheck.against.reporting import Drawing, report
 from adcheck.against.reseeding import with_other_seeds
 from adcheck.against.runs import Ordering, PlainFailed, Runs
 from adcheck.against.sides import InNumpy, Side
+from adcheck.against.staleness import refuse_stale_values
 from adcheck.backends import open_backend, registry
 from adcheck.backends.arrays import Arrays, cotangent_name
 from adcheck.backends.base import Backend
@@ -64,6 +65,8 @@ def _compare(
         except PlainFailed as failed:
             _report_error(failed, check)
             return None
+        if not (backend.is_lenient or any(each.fault for each in worst.judged)):
+            refuse_stale_values(runs, judged)
         calm = faults_at_calmer_inputs(runs, judged)
     with runs.arrays.context():
         drawing = report(doubted, worst.runs, check, calm)

@@ -67,6 +67,8 @@ LARGEST_ARGUMENT = 1000.0
 # The digits that the plain version loses are measured with its inputs shrunk by these shares. Less would not
 # round 1 + exp(-15) afresh, and more would change what saturates.
 SHRUNK_BY = (0.002, 0.005, 0.009, 0.014)
+# A value that stays as it was in a later call is stale if the truth moves by this many times its rounding.
+STALE = 10.0
 
 # Further looks
 

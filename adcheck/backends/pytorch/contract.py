@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from adcheck.backends.base import Leaves
+from adcheck.backends.later_calls import changed_later
 from adcheck.backends.pytorch import tensors
 from adcheck.backends.pytorch.conditions import Conditions, agree
 from adcheck.backends.pytorch.graphs import gradients
@@ -17,13 +18,9 @@ from adcheck.backends.pytorch.sparsity import check_outside_the_pattern
 from adcheck.backends.pytorch.staleness import Staleness
 from adcheck.backends.pytorch.surroundings import Surroundings
 from adcheck.problem import Argument, BrokenCondition, Problem
-from adcheck_engine.extend import may_hold_arrays
 
 # Up to this many inputs each get a tangent alone.
 _MOST_TANGENTS = 12
-# A later call for each input adds a fifth to the time. Beyond this many entries that is felt, so it is spent
-# only on a function that has an array within reach, as a cache would be.
-_MOST_CHEAP = 100_000
 
 
 class Runner(Protocol):
@@ -116,15 +113,11 @@ class Contract:
 
     def _check_later_calls(self, cotangents: Sequence[Tensor], found: Gradients) -> None:
         runner = self.runner
-        if sum(map(torch.numel, self.base.primals)) > _MOST_CHEAP and not may_hold_arrays(
-            runner.problem.function
-        ):
-            return
 
         def forward(primals: Sequence[Tensor]) -> Pass:
             return runner.run_afresh([each.detach().requires_grad_() for each in primals])
 
-        free = [k for k, each in enumerate(runner.native_inputs()) if not (each.bounds or each.structure)]
+        free = changed_later(runner.problem.function, runner.native_inputs())
         Staleness(self.base, forward, cotangents, found).check(free)
 
     def _check_second_backward(self) -> None:

@@ -11,11 +11,10 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
+from adcheck.backends.later_calls import LATER_FACTOR
 from adcheck.backends.pytorch.passes import Gradients, Pass, is_same
 from adcheck.problem import BrokenCondition
 
-# Up to this many inputs are each changed alone, by this factor.
-_MOST_CHANGED, _FACTOR = 8, 0.7
 # Each entry steps by this share of itself, which is several units in the last place of bfloat16.
 _STEP = 1 / 32
 # A slope contradicts a gradient beyond this share of it, and this many times their gap at the given inputs.
@@ -40,10 +39,10 @@ class Staleness:
 
     def check(self, free: Sequence[int]) -> None:
         """The inputs at the positions in `free` may take other values."""
-        for changed in free[:_MOST_CHANGED]:
+        for changed in free:
             stale = None
             with contextlib.suppress(Exception):  # that point may lie outside the domain
-                stale = self._stale_gradient(changed, free[:_MOST_CHANGED])
+                stale = self._stale_gradient(changed, free)
             if stale is not None:
                 raise BrokenCondition(
                     f"in a later call with other values of {self._names[changed]}, the gradient of "
@@ -52,7 +51,7 @@ class Staleness:
                 )
 
     def _stale_gradient(self, changed: int, positions: Sequence[int]) -> int | None:
-        later = [_FACTOR * each if k == changed else each for k, each in enumerate(self._given)]
+        later = [LATER_FACTOR * each if k == changed else each for k, each in enumerate(self._given)]
         got = self._forward(later).pull(self._cotangents)
         for k in positions:
             now, before = got[k], self._found[k]
