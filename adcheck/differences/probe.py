@@ -75,11 +75,12 @@ class Probe:
         is_hint, is_nonzero = hints_at_a_length(self.sizes), self.sizes > RESIDUE
         if len(tiny := np.flatnonzero(is_nonzero & ~is_hint)):
             factors = FULL_STEP * random_weights(np.random.default_rng(0), len(tiny))
-            near = self.change(tiny, short := factors * self.sizes[tiny])
-            if (moves := np.abs(near) > ROUNDING_OF_VALUE * self.magnitude).any():
-                stretch = FULL_STEP * float((natural_lengths(self.sizes)[tiny] / self.sizes[tiny]).min())
-                far = self.change(tiny, stretch * short) / stretch
-                if (moves & ~(np.abs(far - near) < ROUGH * np.abs(near))).any():
+            moves = np.abs(self.change(tiny, factors * self.sizes[tiny])) > ROUNDING_OF_VALUE * self.magnitude
+            if moves.any():
+                # Unequal steps, since an odd function looks straight over equal ones.
+                step = factors * FULL_STEP * natural_lengths(self.sizes)[tiny]
+                ahead, behind = self.change(tiny, step), 2 * self.change(tiny, -step / 2)
+                if (moves & ~(np.abs(ahead + behind) < ROUGH * np.abs(ahead - behind))).any():
                     return is_nonzero
         return is_hint
 
