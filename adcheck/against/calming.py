@@ -15,7 +15,7 @@ import numpy as np
 
 from adcheck.against.blocks import Means, squared
 from adcheck.against.judging import GRAVEST, Judge, Judged
-from adcheck.against.points import Point, outside_bounds
+from adcheck.against.points import Point, is_allowed, turned_round
 from adcheck.against.resolving import parts_off
 from adcheck.against.runs import Key, Runs
 from adcheck.against.thresholds import (
@@ -26,13 +26,11 @@ from adcheck.against.thresholds import (
     ENDED,
     ILL_CONDITIONED,
     MANY,
-    MASKED,
     OTHER_ORDER,
     WAY_BACK,
 )
 from adcheck.backends.arrays import Array, Arrays
 from adcheck.precision import EPSILONS
-from adcheck.problem import Argument
 
 
 class CalmFaults(NamedTuple):
@@ -171,10 +169,10 @@ def _calmer_points(runs: Runs) -> Iterator[tuple[Point, str]]:
     with arrays.context():
         for k in free:
             shrunk, formula = _shrunk(arrays, primals[k], inputs[k].name)
-            if formula != inputs[k].name and _is_allowed(arrays, shrunk, inputs[k]):
+            if formula != inputs[k].name and is_allowed(arrays, shrunk, inputs[k]):
                 primals[k] = shrunk
                 changes.append(f"{formula} for {inputs[k].name}")
-        turned = _reversed(arrays, primals[largest], inputs[largest])
+        turned = turned_round(arrays, primals[largest], inputs[largest])
     if turned is not None:
         words = ", ".join([*changes, f"{inputs[largest].name} reversed along each axis"])
         yield runs.origin._replace(primals=[*primals[:largest], turned, *primals[largest + 1 :]]), words
@@ -211,19 +209,3 @@ def _offset(arrays: Arrays, array: Array) -> int:
     if not (spread and math.isfinite(high - low)):
         return 0
     return int(max(low - spread, 0) + min(high + spread, 0))
-
-
-def _reversed(arrays: Arrays, array: Array, given: Argument) -> Array | None:
-    """Away from any array that it is near, also a constant. That keeps its range, sums and symmetry."""
-    xp, size = arrays.xp, math.prod(array.shape)
-    if size < 2 or given.structure in ("lower", "upper"):
-        return None
-    turned = xp.flip(array, axes := tuple(range(array.ndim)))
-    was_masked = (array == 0) | ~xp.isfinite(array)
-    keeps_mask = int(xp.count_nonzero(xp.flip(was_masked, axes) & ~was_masked)) <= MASKED * size
-    return turned if keeps_mask and _is_allowed(arrays, turned, given) else None
-
-
-def _is_allowed(arrays: Arrays, array: Array, given: Argument) -> bool:
-    is_outside = outside_bounds(arrays, array, given)
-    return is_outside is None or not is_outside.any()

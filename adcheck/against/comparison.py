@@ -14,7 +14,7 @@ from adcheck.against.reporting import Drawing, report
 from adcheck.against.reseeding import with_other_seeds
 from adcheck.against.runs import Ordering, PlainFailed, Runs
 from adcheck.against.sides import InNumpy, Side
-from adcheck.against.staleness import refuse_stale_values
+from adcheck.against.staleness import stale_result
 from adcheck.backends import open_backend, registry
 from adcheck.backends.arrays import Arrays, cotangent_name
 from adcheck.backends.base import Backend
@@ -65,11 +65,11 @@ def _compare(
         except PlainFailed as failed:
             _report_error(failed, check)
             return None
-        if not (backend.is_lenient or any(each.fault for each in worst.judged)):
-            refuse_stale_values(runs, judged)
+        is_settled = backend.is_lenient or any(each.fault for each in doubted)
+        stale = None if is_settled else stale_result(runs, judged)
         calm = faults_at_calmer_inputs(runs, judged)
     with runs.arrays.context():
-        drawing = report(doubted, worst.runs, check, calm)
+        drawing = report(doubted, worst.runs, check, calm, stale)
         check.entries = sum(math.prod(each.got.shape) for each in judged if not each.key[0])
         check.fingerprint = Fingerprint(names=runs.names)
         if check.status == "fail" or backend.is_lenient:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from adcheck.against.thresholds import HALF_PRECISION, MOST_LOOKS, ROW_ROUNDING, SHRINK
+from adcheck.against.thresholds import HALF_PRECISION, MASKED, MOST_LOOKS, ROW_ROUNDING, SHRINK
 from adcheck.backends.arrays import Array, Arrays, Rounding
 from adcheck.precision import EPSILONS, Precision
 from adcheck.problem import Argument, Structure
@@ -54,6 +54,22 @@ def outside_bounds(arrays: Arrays, array: Array, given: Argument) -> Array | Non
     low, high = given.bounds
     is_below = array < (-math.inf if low is None else float(np.max(low)))
     return is_below | (array > (math.inf if high is None else float(np.min(high))))
+
+
+def turned_round(arrays: Arrays, array: Array, given: Argument) -> Array | None:
+    """Reversed along each axis. That keeps its range, sums and symmetry, and parts it from any near array."""
+    xp, size = arrays.xp, math.prod(array.shape)
+    if size < 2 or given.structure in ("lower", "upper"):
+        return None
+    turned = xp.flip(array, axes := tuple(range(array.ndim)))
+    was_masked = (array == 0) | ~xp.isfinite(array)
+    keeps_mask = int(xp.count_nonzero(xp.flip(was_masked, axes) & ~was_masked)) <= MASKED * size
+    return turned if keeps_mask and is_allowed(arrays, turned, given) else None
+
+
+def is_allowed(arrays: Arrays, array: Array, given: Argument) -> bool:
+    is_outside = outside_bounds(arrays, array, given)
+    return is_outside is None or not is_outside.any()
 
 
 def _by_digits(xp: ModuleType, array: Array, epsilon: float, look: int) -> Array:

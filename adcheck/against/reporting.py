@@ -11,7 +11,9 @@ from adcheck.against.judging import GRAVEST, Judged
 from adcheck.against.locating import Box, bounding_box, box_around, worst_row, written, wrong_entries
 from adcheck.against.resolving import line_shares, parts_off, resolution, share_off
 from adcheck.against.runs import Runs
+from adcheck.against.staleness import Stale
 from adcheck.against.thresholds import CLEAR, FITS, OTHER_FORMULA, OTHER_ORDER, SCATTER, TOLD_LINE, TOLD_WHOLE
+from adcheck.problem import BrokenCondition
 from adcheck.results import Check, Mismatch
 
 _LISTED = 8  # entries of each tensor
@@ -148,7 +150,9 @@ def _rounded(multiple: float) -> str:
     return f"{multiple:.2g}" if multiple < 10 or multiple >= 1e7 else f"{float(f'{multiple:.2g}'):,.0f}"
 
 
-def report(judged: Sequence[Judged], runs: Runs, check: Check, calm: CalmFaults | None) -> Drawing | None:
+def report(
+    judged: Sequence[Judged], runs: Runs, check: Check, calm: CalmFaults | None, stale: Stale | None
+) -> Drawing | None:
     """Fills `check` in. Nothing else may say that `against` confirms a claim."""
     if failed := [each for each in judged if each.fault in GRAVEST]:
         return _report_failure(failed, runs, check)
@@ -168,13 +172,32 @@ def report(judged: Sequence[Judged], runs: Runs, check: Check, calm: CalmFaults 
         )
     elif undecided := [each for each in judged if each.fault == "undecided"]:
         _report_undecided(undecided[0], runs, check)
+    elif stale:
+        _report_stale(stale, runs, check)
     else:
         _report_pass(judged, runs, check)
     return None
 
 
+def _whole_subject(judged: Judged, runs: Runs, check: Check) -> str:
+    return _subject(judged, _name(judged, runs), judged.key[0] or runs.is_pushed, check)
+
+
+def _report_stale(stale: Stale, runs: Runs, check: Check) -> None:
+    start = f"in a later call with other values of {stale.input}, {_whole_subject(stale.judged, runs, check)}"
+    if stale.is_kept:
+        raise BrokenCondition(
+            f"{start} stays as it was, though that of `against` does not. Keep nothing from an earlier call"
+        )
+    check.status, check.reason = "inconclusive", "unsteady"
+    check.message = (
+        f"{start} no longer matches `against`, as if the function had kept something from its first call. "
+        f"Keep nothing, or give {stale.input} `bounds` if it may not take other values"
+    )
+
+
 def _report_undecided(judged: Judged, runs: Runs, check: Check) -> None:
-    subject = _subject(judged, _name(judged, runs), judged.key[0] or runs.is_pushed, check)
+    subject = _whole_subject(judged, runs, check)
     error = (
         f"is off by about {_percent(share_off(judged.glance))}"
         if judged.got.any()

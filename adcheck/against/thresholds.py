@@ -67,8 +67,6 @@ LARGEST_ARGUMENT = 1000.0
 # The digits that the plain version loses are measured with its inputs shrunk by these shares. Less would not
 # round 1 + exp(-15) afresh, and more would change what saturates.
 SHRUNK_BY = (0.002, 0.005, 0.009, 0.014)
-# A value that stays as it was in a later call is stale if the truth moves by this many times its rounding.
-STALE = 10.0
 
 # Further looks
 
@@ -109,6 +107,11 @@ WAY_BACK = (1 / 2, 3 / 4, 1 / 4, 7 / 8, 1 / 8, 1 / 16)
 ENDED = 4.0
 # An input is not reversed if that would move zeros or infinities into this share of it. They are a mask.
 MASKED = 0.05
+
+# A later call
+
+# A tensor is off there if its error is material, and this many times what it was at the given point.
+STALE = 10.0
 
 # What a pass leaves open
 

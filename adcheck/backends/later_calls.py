@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from adcheck.problem import Argument
 from adcheck_engine.extend import may_hold_arrays
 
-# Up to this many inputs are each changed alone, by this factor.
-_MOST_CHANGED, LATER_FACTOR = 8, 0.7
+# Up to this many inputs are each changed alone.
+_MOST_CHANGED = 8
 # Those calls add a fifth or more to the time. Beyond this many entries that is felt, so it is spent only on a
 # function that has an array within reach, as a cache would be.
 _MOST_CHEAP = 100_000

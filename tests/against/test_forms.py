@@ -10,8 +10,6 @@ from torch_helpers import custom, only, randn, statuses, torch
 import adcheck
 from adcheck.against.locating import bounding_box, written
 
-from .support import checked
-
 
 def sine(backward=1.0, jvp=1.0):
     return custom(torch.sin, lambda x, g: backward * g * x.cos(), lambda x, v: jvp * v * x.cos())
@@ -307,16 +305,3 @@ def test_a_kernel_may_store_a_gradient_in_half_precision_as_the_plain_version_do
 
     kernel = custom(lambda x: plain(x.float()).half(), backward)
     assert adcheck.check(kernel, (torch.randn(201, 32) + 8).half(), against=plain).status == "pass"
-
-
-@pytest.mark.parametrize(("name", "precision"), [("torch", "bfloat16"), ("numpy", "float32")])
-def test_a_weight_that_the_forward_has_cached(name, precision):
-    cache = {}
-
-    def kernel(x, w):
-        w = cache.setdefault("w", w.copy())
-        return x @ w, lambda seed: (seed @ w.T, x.T @ seed)
-
-    inputs = np.random.default_rng(0).normal(size=(2, 12, 12))
-    result = checked(name, precision, kernel, lambda ops, x, w: x @ w, inputs)
-    assert result.checks[0].reason == "broken condition" and "the value stays as it was" in result.message

@@ -99,7 +99,8 @@ class Contract:
         laid_out = [] if self._is_random else laid_out + [CONSTANTS] * self.runner.has_constant_tensors
         conditions.check(self.is_custom, laid_out)
         self.refusals = conditions.refusals
-        if self.is_custom:
+        # A plain version tells what is stale better than a slope does, and has done so.
+        if self.is_custom and self.runner.problem.against is None:
             self._check_later_calls(cotangents, conditions.found)
         for k in sparse if self.is_custom else ():
             if tensors.is_sparse(originals[k]):

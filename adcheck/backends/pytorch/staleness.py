@@ -11,10 +11,11 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-from adcheck.backends.later_calls import LATER_FACTOR
 from adcheck.backends.pytorch.passes import Gradients, Pass, is_same
 from adcheck.problem import BrokenCondition
 
+# An input is changed by this factor.
+_FACTOR = 0.7
 # Each entry steps by this share of itself, which is several units in the last place of bfloat16.
 _STEP = 1 / 32
 # A slope contradicts a gradient beyond this share of it, and this many times their gap at the given inputs.
@@ -51,7 +52,7 @@ class Staleness:
                 )
 
     def _stale_gradient(self, changed: int, positions: Sequence[int]) -> int | None:
-        later = [LATER_FACTOR * each if k == changed else each for k, each in enumerate(self._given)]
+        later = [_FACTOR * each if k == changed else each for k, each in enumerate(self._given)]
         got = self._forward(later).pull(self._cotangents)
         for k in positions:
             now, before = got[k], self._found[k]
