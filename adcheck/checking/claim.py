@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from adcheck.differences import thresholds
-from adcheck.differences.probe import Probe, Space
+from adcheck.differences.probe import Probe, Space, hints_at_a_length
 from adcheck.differences.slopes import Slope
 from adcheck.differences.thresholds import MARGIN
 from adcheck.differences.vectors import Index, Vector, norm, random_weights, typical
@@ -113,7 +113,9 @@ class Claim:
         self.sizes = self.column_sizes(np.ones(self.shape[0]))
         self.residues = self._residues()
         if self.residues.any():
-            self._count_as_zero(self.residues > 0)
+            # A matrix shows where real entries only happened to cancel under one cotangent.
+            is_real = (self.matrix is not None) & (self.sizes > thresholds.DISTINCT * self.residues)
+            self._count_as_zero((self.residues > 0) & ~is_real)
 
     def _residues(self) -> Vector:
         """The rounding left in entries whose terms cancel, as those of a bias on attention's keys do.
@@ -156,6 +158,15 @@ class Claim:
             return columns <= thresholds.MANY
         # A pullback adds up the noise of all the outputs, which buries a small entry in one of them.
         return self.probe.is_noisy and not self.linear.push and rows <= columns + thresholds.MANY
+
+    @property
+    def may_hide_faint_entries(self) -> bool:
+        """Outputs that lie far apart tend to share inputs, which are then negligible in the large ones."""
+        sizes = self.probe.magnitude[hints_at_a_length(self.probe.magnitude)]
+        is_small = self.matrix is None and max(self.shape) <= thresholds.MOST_FREE_COLUMNS
+        return is_small and bool(
+            (sizes * thresholds.RESOLVED < thresholds.NEGLIGIBLE * sizes.max(initial=0)).any()
+        )
 
     def built_whole(self) -> "Claim":
         """The same claim with its matrix, however many products that takes."""

@@ -136,7 +136,7 @@ class Examiner:
         ledger = ledger_of(claim)
         if claim.matrix is not None or ledger.wrong or ledger.nonlinearity or ledger.is_random:
             return ledger
-        is_unclear = claim.is_worth_building and not ledger.is_exact
+        is_unclear = (claim.is_worth_building and not ledger.is_exact) or claim.may_hide_faint_entries
         if claim.is_sampled and not is_unclear and (claim.is_worth_building or self._can_spare(claim)):
             # An entry far smaller than those in the sample would otherwise pass for one like them.
             whole = claim.built_whole()

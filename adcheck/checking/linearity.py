@@ -11,6 +11,7 @@ from adcheck.differences.thresholds import (
     CLEAN,
     DISTINCT,
     FAINTEST_FEATURE,
+    LOSS_SCALE,
     MOST_LISTED,
     NEGLIGIBLE,
     NUDGES,
@@ -46,10 +47,14 @@ def _along(comparer: Comparer, seed: Vector) -> tuple[Nonlinearity, list[WrongEn
     pull, push = claim.linear
     product, matrix = pull or push, claim.matrix.T if pull and claim.matrix is not None else claim.matrix
     assert product
-    # Halving is exact, so a linear map gives the same digits.
-    whole, halved = product(seed), product(-0.5 * seed)
-    wrong = _differing(-2 * halved, whole, np.abs(whole), comparer)
-    got, expected = -2 * halved, whole
+    # A power of two is exact, so a linear map gives the same digits.
+    whole = product(seed)
+    for factor in (-LOSS_SCALE, -0.5) if pull and claim.outputs.epsilon <= SINGLE_EPSILON else (-0.5,):
+        scaled = product(factor * seed)
+        if np.isfinite(scaled[np.isfinite(whole)]).all():  # or else it overflowed
+            break
+    got, expected = scaled / factor, whole
+    wrong = _differing(got, whole, np.abs(whole), comparer)
     if not len(wrong) and matrix is not None:
         # The matrix was built one row or column at a time, and the survey has judged only that.
         got, expected = whole, matrix @ seed
@@ -61,7 +66,7 @@ def _along(comparer: Comparer, seed: Vector) -> tuple[Nonlinearity, list[WrongEn
         wrong = wrong[claim.live[wrong]]
     if not len(wrong):
         return "", []
-    kind: Nonlinearity = "ignores" if np.array_equal(halved[wrong], whole[wrong]) else "not linear"
+    kind: Nonlinearity = "ignores" if np.array_equal(scaled[wrong], whole[wrong]) else "not linear"
     if not np.array_equal(product(seed)[wrong], whole[wrong], equal_nan=True):
         kind = "varies"
     elif (np.abs(got - expected) <= _rounding(comparer, product, seed, whole))[wrong].all():

@@ -16,11 +16,13 @@ from adcheck.checking.comparing import Comparer, Reading
 from adcheck.differences.climbing import Goal
 from adcheck.differences.thresholds import (
     ADEQUATE,
+    COARSE,
     DISTINCT,
     FAR,
     FEW,
     FULL_STEP,
     MANY,
+    MOST_FREE_COLUMNS,
     NEGLIGIBLE,
     OTHER_UNITS,
     RATIO,
@@ -39,6 +41,7 @@ class Planner:
         self.comparer, self.agenda, self.accuser = comparer, agenda, accuser
         self.probe, self.ledger, self.is_gradient = comparer.probe, agenda.ledger, comparer.is_gradient
         self.gone_alone: set[int] = set()  # the entries that have had the longest steps that suit them
+        self.has_regrouped = False
 
     def goal(self, task: Task) -> Goal:
         is_further = task.kind == "further"
@@ -99,10 +102,26 @@ class Planner:
             is_few = self.is_gradient and 2 * np.count_nonzero(group) < len(entries)
             self.agenda.add(Task(entries[group], "further", step * RATIO**2 if is_few else step))
 
+    def regroup_the_drowned(self) -> None:
+        """A small input whose length was guessed far too long drowns the others in the outputs that it moves.
+
+        So entries are measured once more among those whose lengths are as many times their sizes.
+        """
+        comparer, probe = self.comparer, self.probe
+        if self.has_regrouped or not (comparer.moves * probe.precision > COARSE * probe.noise).any():
+            return
+        self.has_regrouped = True
+        bands = np.floor(np.log(comparer.lengths / probe.sizes) / np.log(COARSE))
+        for band in np.unique(bands)[:-1]:
+            self.agenda.add(Task(np.flatnonzero((bands == band) & (self.ledger.spans > 0))))
+
     def give_last_chances(self) -> None:
         """Where only a few entries are left unresolved, each is worth steps of its own."""
-        faint = self.ledger.faint_blur
-        if len(entries := np.flatnonzero((faint > RESOLVED) & (faint < np.inf))) <= FEW:
+        faint, most = self.ledger.faint_blur, 0 if self.ledger.is_exact else FEW
+        if self.ledger.matrix is not None and not (self.is_gradient or self.probe.is_noisy):
+            # An entry that is negligible in its row escapes every group, and may show alone.
+            most = MOST_FREE_COLUMNS
+        if len(entries := np.flatnonzero((faint > RESOLVED) & (faint < np.inf))) <= most:
             for entry in set(entries.tolist()) - self.gone_alone - self.ledger.doubts.keys():
                 self.agenda.add(Task(np.array([entry]), "further"))
 

@@ -80,7 +80,9 @@ class Survey:
         """Does one task. If the budget ends it, its entries stay owed."""
         task = self.agenda.tasks.pop()
         (self._examine_entry if len(task.entries) == 1 else self._examine_group)(task)
-        if not (self.agenda.tasks or self.has_convicted or self.ledger.is_exact):
+        if not (self.agenda.tasks or self.has_convicted):
+            self.planner.regroup_the_drowned()
+        if not (self.agenda.tasks or self.has_convicted):
             self.planner.give_last_chances()
 
     def _examine_entry(self, task: Task) -> None:

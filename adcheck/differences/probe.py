@@ -46,6 +46,10 @@ def natural_lengths(sizes: Vector, is_hint: Vector | None = None) -> Vector:
     return np.maximum(sizes, typical(sizes[hints_at_a_length(sizes) if is_hint is None else is_hint]) or 1.0)
 
 
+def _are_alike(slopes: Vector, others: Vector) -> Vector:
+    return np.abs(slopes - others) < ROUGH * np.abs(slopes + others)
+
+
 class Probe:
     """`function` maps a vector of its own to a vector of its own, and may raise."""
 
@@ -74,13 +78,17 @@ class Probe:
         """
         is_hint, is_nonzero = hints_at_a_length(self.sizes), self.sizes > RESIDUE
         if len(tiny := np.flatnonzero(is_nonzero & ~is_hint)):
-            factors = FULL_STEP * random_weights(np.random.default_rng(0), len(tiny))
-            moves = np.abs(self.change(tiny, factors * self.sizes[tiny])) > ROUNDING_OF_VALUE * self.magnitude
-            if moves.any():
+            step = FULL_STEP * random_weights(np.random.default_rng(0), len(tiny)) * self.sizes[tiny]
+            near = self.change(tiny, step)
+            if (moves := np.abs(near) > ROUNDING_OF_VALUE * self.magnitude).any():
+                far = FULL_STEP * float((natural_lengths(self.sizes)[tiny] / self.sizes[tiny]).min())
                 # Unequal steps, since an odd function looks straight over equal ones.
-                step = factors * FULL_STEP * natural_lengths(self.sizes)[tiny]
-                ahead, behind = self.change(tiny, step), 2 * self.change(tiny, -step / 2)
-                if (moves & ~(np.abs(ahead + behind) < ROUGH * np.abs(ahead - behind))).any():
+                back, far_ahead, far_back = (self.change(tiny, k * step) / k for k in (-0.5, far, -far / 2))
+                turns = _are_alike(near, back) & ~_are_alike(near, far_ahead)
+                # An output that is itself a residue may have any slope within its own size.
+                if (
+                    moves & (~_are_alike(far_ahead, far_back) | turns & hints_at_a_length(self.magnitude))
+                ).any():
                     return is_nonzero
         return is_hint
 

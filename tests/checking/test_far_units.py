@@ -63,3 +63,37 @@ def test_a_saturated_entry_is_not_convicted_over_the_length_of_a_vast_one():
 
     x = np.array([-5.3, 1.4, 10.4, -15.2, 6.8]) * units
     assert adcheck.check(lambda x: 100 + shares(x), x, vjp=vjp).status == "pass"
+
+
+@pytest.mark.parametrize("form", ["jacobian", "vjp", "jvp"])
+@pytest.mark.parametrize("units", [(1, 1e-15, 1e3), (1e10, 1e-7, 1e-14), (1, 1e26, 1e-17)])
+@pytest.mark.parametrize("place", [None, (0, 0), (1, 0), (1, 1), (2, 2)])
+def test_a_small_input_that_acts_linearly_drowns_no_other(form, units, place):
+    def function(x):
+        a, b, c = x / units
+        return np.array([np.sin(a), a * np.sqrt(b) + c, 3 * c + b])
+
+    def jacobian(x):
+        a, b, _ = x / units
+        matrix = np.array([[np.cos(a), 0, 0], [np.sqrt(b), a / 2 / np.sqrt(b), 1], [0, 1, 3]]) / units
+        if place:
+            matrix[place] *= 1.02
+        return matrix
+
+    claims = {"jacobian": jacobian, "vjp": lambda x, v: v @ jacobian(x), "jvp": lambda x, v: jacobian(x) @ v}
+    result = adcheck.check(function, np.array([0.8, 1.4, 0.5]) * units, **{form: claims[form]})
+    assert result.status == ("fail" if place else "pass")
+
+
+def test_a_small_input_that_turns_straight_far_off_is_not_judged_there():
+    units, waves = np.array([1, 1e-16, 1]), np.linspace(0.3, 6, 14)
+
+    def radiance(x):
+        scale, heat, floor = x / units
+        return 1e-6 * (scale / waves**5 / (np.exp(14.4 / (waves * heat)) - 1) + floor)
+
+    def jacobian(x):
+        return np.array([radiance(x + 1j * step).imag for step in np.diag(1e-40 * x)]).T / (1e-40 * x)
+
+    x = np.array([56.31793809312637, 4.928587709089049e-16, 0.47937795328542576])
+    assert adcheck.check(radiance, x, jvp=lambda x, v: jacobian(x) @ v).status == "pass"

@@ -114,3 +114,16 @@ def test_a_jvp_that_keeps_only_its_larger_term_fails_in_any_units(dtype, seed):
 
     assert status(np.add) == "pass"
     assert status(lambda a, b: np.where(abs(a) > abs(b), a, b)) == "fail"
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("limit", [0.1, 5, 1000])
+def test_a_pullback_that_clips_large_cotangents(dtype, limit):
+    result = adcheck.check(np.square, dtype([1, 2, 3]), vjp=lambda x, g: 2 * x * np.clip(g, -limit, limit))
+    assert result.status == "fail" and result.checks[0].reason == "not linear"
+
+
+def test_a_pullback_that_overflows_for_large_cotangents_is_still_judged():
+    x = np.float32([80, 81, 82])
+    assert adcheck.check(np.exp, x, vjp=lambda x, g: np.exp(x) * np.float32(g)).status == "pass"
+    assert adcheck.check(np.exp, x, vjp=lambda x, g: np.exp(x) * np.float32(abs(g))).status == "fail"

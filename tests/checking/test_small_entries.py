@@ -247,3 +247,21 @@ def test_a_small_input_in_large_units_is_measured_over_its_range(seed):
 
     result = adcheck.check(f, (x * units).astype("f4"), jacobian=lambda x: (slipped / units).astype("f4"))
     assert result.status == "fail"
+
+
+@pytest.mark.parametrize("form", ["jacobian", "vjp"])
+@pytest.mark.parametrize("factor", [1, 1.05, 0, -1])
+def test_an_entry_that_is_negligible_in_a_large_output(form, factor):
+    waves = np.geomspace(1e-7, 1e-4, 14)
+
+    def spectrum(x):
+        return x[0] * 1.19e-16 / waves**5 / (np.exp(1.4388e-2 / (waves * x[1])) - 1) + x[2]
+
+    def jacobian(x):
+        matrix = np.array([spectrum(x + 1e-30j * step).imag for step in np.eye(3)]).T / 1e-30
+        matrix[3, 2] *= factor
+        return matrix
+
+    claim = jacobian if form == "jacobian" else lambda x, seed: seed @ jacobian(x)
+    result = adcheck.check(spectrum, np.array([0.7, 5000, 2.5]), **{form: claim})
+    assert result.status == ("pass" if factor == 1 else "fail")
