@@ -26,6 +26,7 @@ class Registration:
     is_framework = False  # it checks a reverse and a forward mode, of which either may be undefined
     is_hand_written = False  # its claims are the user's own functions
     uses_engine = False  # such backends run the same plain function, so each can stand in for another
+    has_second_order = True  # without it, a mode that stands in is compared in its first derivatives alone
     lists_adjoint = False  # `explain --adjoint` can print its generated code
     starts_threads = False  # so a process that has imported it must not fork
     # How the full names of its functions that differentiate begin. A hand-written derivative runs none.

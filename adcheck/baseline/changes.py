@@ -7,6 +7,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from adcheck.backends import registry
 from adcheck.baseline.file import Entry, Record
 from adcheck.baseline.moves import gained, moves
 from adcheck.baseline.readings import sizes_and_slacks
@@ -14,6 +15,7 @@ from adcheck.baseline.records import model_for, records_of
 from adcheck.baseline.stops import as_stopped, has_run
 from adcheck.baseline.terms import LEFT_OUT, RTOL, THEN_RAISES, changed_terms
 from adcheck.fingerprint import DOUBLE_RTOL, WITH_REACH, Terms
+from adcheck.options import SECOND_ORDER
 from adcheck.results import STATUSES, Result, Status, worst
 from adcheck.runs import Change, ChangeKind
 
@@ -77,6 +79,9 @@ def backend_changes(result: Result, entry: Entry, backend: str, now: list[Record
         for old, new in _pairs(before, now):
             yield from (("regression", moved) for moved in moves(old, new, hint))
         return
+    if model != backend and not registry.get(backend).has_second_order:
+        before, now = ([r for r in side if r.derivative not in SECOND_ORDER] for side in (before, now))
+        status = _status_of(now)
     was = _status_of(before)
     if was == "skipped" and _only_lacks_rules(result, entry, backend):
         return

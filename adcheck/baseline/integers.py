@@ -27,6 +27,10 @@ _VARYING = re.compile(r"[\d/\\]")  # a text that may hold a residual, a time or 
 _CLOCK = re.compile(r"\d:\d\d")  # beside a time of day, the names of days and months vary too
 _WORD = re.compile(r"[^\W_]+(?:[-_.+][^\W_]+)*")
 _NAME = re.compile(r"\D+|[^\W\d]{1,7}\d{1,3}")  # such as `l2` or `float32`, but no id
+# A number, or a sum or difference with one other term. A date has three.
+_QUANTITIES = re.compile(r"{0}(?:[-+]{0})?".format(r"(?:\d+(?:\.\d+)?(?:[eE][-+]?\d+)?|[^\W\d]+)"))
+_FEW_DIGITS = 3  # as in `float32` or `v1.2.3`
+_CHOSEN_DIGITS = 5  # significant ones in a whole number, as in 1/44100 or 1/65536. A date or a time has more.
 _PATH = re.compile(r"""\S*(?:\\|://)\S*|(?<![^\s=:'"(\[])[~.]*/\S*""")
 
 
@@ -53,14 +57,29 @@ def texts_among(named: Iterable[tuple[str, Any]]) -> Integers:
     }
 
 
-def without_paths(text: str) -> str:
+def lasting_part(text: str) -> str:
+    """Of a constant with a slash. That is a ratio or a formula as often as a path with a date or an id."""
+    if _CLOCK.search(text):
+        return words_in(text)
+    return _WORD.sub(lambda word: "" if _is_a_stamp(word[0]) else word[0], _without_paths(text))
+
+
+def _is_a_stamp(word: str) -> bool:
+    if sum(map(str.isdigit, word)) <= _FEW_DIGITS:
+        return False
+    if not _QUANTITIES.fullmatch(word):
+        return True
+    return any(len(each.strip("0")) > _CHOSEN_DIGITS for each in re.findall(r"(?<![\d.])\d+", word))
+
+
+def _without_paths(text: str) -> str:
     """One from the root may be a temporary one, or differ between checkouts."""
     return _PATH.sub("", text)
 
 
 def words_in(text: str) -> str:
     """A word after a number may be its unit or its plural, and so follow from it."""
-    text = re.sub(r"(?<=\d) (?:[nuµm]?s|min|[kKMG]?i?B)\b|(?<=\d )([a-z]+)s\b", r"\1", without_paths(text))
+    text = re.sub(r"(?<=\d) (?:[nuµm]?s|min|[kKMG]?i?B)\b|(?<=\d )([a-z]+)s\b", r"\1", _without_paths(text))
     return " ".join(filter(_NAME.fullmatch, _WORD.findall(text)))
 
 

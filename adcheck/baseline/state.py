@@ -22,7 +22,7 @@ import numpy as np
 from adcheck.backends.base import Backend, parameters_of
 from adcheck.backends.framework import Framework
 from adcheck.baseline.identity import digest_of
-from adcheck.baseline.integers import without_paths, words_in
+from adcheck.baseline.integers import lasting_part
 from adcheck.baseline.readings import LISTED
 from adcheck.baseline.sparse import folded, is_sparse
 from adcheck.contents import Label
@@ -71,8 +71,7 @@ class Walk:
         if not depth or (self._is_input and self._is_input(value)):
             return
         if isinstance(value, str) and not _choice(value):
-            text = without_paths(value)
-            yield label + TEXT, np.array(Label.of(words_in(text) if _may_vary(text) else text))
+            yield label + TEXT, np.array(Label.of(lasting_part(value)))
         if choice := _choice(value):
             yield label, np.array(Label.of(choice)) if is_data or not _may_vary(value) else PRESENT
         elif isinstance(value, Mapping | Set | list | deque | UserList) or _is_a_plain_tuple(value):

@@ -50,9 +50,11 @@ class Absences:
                     yield Absence(id, "is no longer called")
             elif test in counts.selected:
                 yield Absence(id, "its test did not run", entry)
+            elif (test if test in counts.marks else file) in counts.not_rerun:
+                continue
             elif test in counts.marks and self._was_marked_out(entry, test, path):
                 remains = entry if is_yaml(path) else replace(entry, tags=counts.marks[test])
-                yield Absence(id, "has other marks, so `-m` leaves it out", self._set_aside(remains))
+                yield Absence(id, "has other marks, so `-m` or `-k` leaves it out", self._set_aside(remains))
             elif test not in counts.marks and self._was_looked_for(path, name):
                 if file in counts.opened or not path.exists():
                     yield Absence(id, "vanished, or was not collected")
@@ -68,9 +70,15 @@ class Absences:
 
     def _was_marked_out(self, entry: Entry, test: str, path: Path) -> bool:
         recorded = {"adcheck", *map(mark_name, entry.tags)} if is_yaml(path) else set(entry.tags)
-        named = re.findall(r"[\w.+-]+", self._config.getoption("markexpr"))
+        changed = recorded ^ set(self._counts.marks[test])
+        marks, keywords = (
+            re.findall(r"[\w.+-]+", self._config.getoption(each)) for each in ("markexpr", "keyword")
+        )
+        # A keyword matches any part of a mark's name, in either case.
+        parts = {each.lower() for each in keywords} - {"and", "or", "not"}
+        is_named = any(mark in marks or any(part in mark.lower() for part in parts) for mark in changed)
         is_accepted = is_yaml(path) and entry.set_aside_by and self.selection not in entry.run_by
-        return not (is_accepted or (recorded ^ set(self._counts.marks[test])).isdisjoint(named))
+        return is_named and not is_accepted
 
     def _was_looked_for(self, path: Path, name: str) -> bool:
         if is_yaml(path) and not is_collected(path, self._config):
@@ -80,7 +88,7 @@ class Absences:
     def _was_asked_for(self, entry: Entry, test: str, path: Path) -> bool:
         # That a command recorded it shows that no option of that command leaves it out.
         if self.selection in entry.run_by:
-            return not getattr(self._typed, "lf", False)
+            return True
         # An older entry does not say whether the settings left it out all along.
         if entry.set_aside_by or entry.edition < WITH_REACH or test in self._counts.waived:
             return False

@@ -13,7 +13,12 @@ from adcheck_cli.pytest_selection import may_select_by_a_hook, typed_options
 
 CALL_MARK = "#"  # between a test's id and the number of one of its calls
 # pytest does not say why it deselects a test. These functions of its own do so for these options.
-_FILTERS = {"deselect_by_keyword": "keyword", "deselect_by_mark": "markexpr"}
+_FILTERS = {
+    "deselect_by_keyword": "keyword",
+    "deselect_by_mark": "markexpr",
+    "LFPlugin.pytest_collection_modifyitems": "lf",
+}
+_SKIPS_FILES = "lfplugin-collskip"  # `--lf` registers this once it has found a test that failed
 
 
 def id_of(node: pytest.Item | pytest.Collector, places: Places) -> str:
@@ -34,6 +39,7 @@ class Counts(msgspec.Struct):
     marks: dict[str, list[str]] = {}  # of every test that was collected
     selected: set[str] = set()
     waived: set[str] = set()  # the tests that the command line leaves out
+    not_rerun: set[str] = set()  # the tests that a typed `--lf` left out, and the files that it thinned
     opened: set[str] = set()  # the files that were collected
     skipped: set[str] = set()  # the folders, files and classes that were skipped as a whole
 
@@ -50,14 +56,16 @@ class Census:
         if (yield).get_result().skipped:  # type: ignore[attr-defined]
             self.counts.skipped.add(id_of(collector, self._places))
         elif isinstance(collector, pytest.File):
-            self.counts.opened.add(id_of(collector, self._places))
+            self.counts.opened.add(id := id_of(collector, self._places))
+            if self._config.pluginmanager.has_plugin(_SKIPS_FILES) and self._typed.lf:
+                self.counts.not_rerun.add(id)
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
         self._items.append(item)
 
     def pytest_deselected(self, items: Sequence[pytest.Item]) -> None:
         for frame, _ in traceback.walk_stack(inspect.currentframe()):
-            if option := _FILTERS.get(frame.f_code.co_name):
+            if option := _FILTERS.get(frame.f_code.co_qualname):
                 self._filtered |= dict.fromkeys(items, option)
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
@@ -71,7 +79,7 @@ class Census:
                 if option
                 else by_a_hook and not self._is_named(item, self._config.getoption("deselect"))
             ):
-                counts.waived.add(id)
+                (counts.not_rerun if option == "lf" else counts.waived).add(id)
         counts.selected = {id_of(item, self._places) for item in session.items}
         if hasattr(self._config, "workeroutput"):
             self._config.workeroutput["adcheck"] = msgspec.json.encode(counts)

@@ -63,15 +63,20 @@ class Conclusion:
         has_ended = exitstatus in (codes.OK, codes.TESTS_FAILED, codes.NO_TESTS_COLLECTED)
         if not has_ended or is_cut_short or not self._is_whole:
             self._lines = [Line("error", "the run was not complete, so the baseline was left as it is")]
-            session.exitstatus = exitstatus or codes.INTERRUPTED
+            self._end_with(session, exitstatus or codes.INTERRUPTED)
             return
         try:
             if self._conclude():
-                session.exitstatus = codes.TESTS_FAILED
+                self._end_with(session, codes.TESTS_FAILED)
             elif exitstatus == codes.NO_TESTS_COLLECTED and self._config.adcheck_has_compared:  # type: ignore[attr-defined]
                 session.exitstatus = codes.OK  # an update has recorded why
         except (UnusableFile, UnwritableFile) as error:
-            self._lines, session.exitstatus = [Line("error", str(error))], codes.USAGE_ERROR
+            self._lines = [Line("error", str(error))]
+            self._end_with(session, codes.USAGE_ERROR)
+
+    def _end_with(self, session: pytest.Session, code: int) -> None:
+        """A later hook may change the session's code, so the plugin's entry point restores this one."""
+        session.exitstatus = self._config.adcheck_exit_code = code  # type: ignore[attr-defined]
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if self._lines:

@@ -54,7 +54,11 @@ def pytest_cmdline_main(config: pytest.Config) -> Iterator[None]:
     is_a_question = config.getoption("help", False) or config.getoption("version", False)
     if config.getoption("adcheck_baseline") is None or is_a_question or hasattr(config, "workerinput"):
         return
-    if not (outcome.excinfo or outcome.get_result() or getattr(config, "adcheck_has_compared", False)):
+    if outcome.excinfo or outcome.get_result() not in (None, 0, pytest.ExitCode.NO_TESTS_COLLECTED):
+        return
+    if code := getattr(config, "adcheck_exit_code", 0):
+        outcome.force_result(code)
+    elif not (outcome.get_result() or getattr(config, "adcheck_has_compared", False)):
         print("adcheck: nothing was compared with the baseline, so the exit code is 5", file=sys.stderr)
         outcome.force_result(pytest.ExitCode.NO_TESTS_COLLECTED)
 

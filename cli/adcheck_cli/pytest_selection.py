@@ -20,8 +20,14 @@ _NEUTRAL_OPTIONS = (
     "--cov-report --adcheck-baseline"
 )
 # What these leave out is known, so they excuse nothing else.
-_KNOWN_FLAGS = "--adcheck --pyargs --strict-markers --strict-config --disable-warnings --showlocals"
-_KNOWN_OPTIONS = "-k -m --ignore --ignore-glob --deselect -c --rootdir --import-mode --basetemp --timeout"
+_KNOWN_FLAGS = (
+    "--adcheck --pyargs --strict-markers --strict-config --disable-warnings --showlocals --lf --last-failed "
+    "--ff --failed-first --nf --new-first --cache-clear"
+)
+_KNOWN_OPTIONS = (
+    "-k -m --ignore --ignore-glob --deselect -c --rootdir --import-mode --basetemp --timeout --lfnf "
+    "--last-failed-no-failures"
+)
 
 
 def typed_options(config: pytest.Config) -> argparse.Namespace:
@@ -66,8 +72,6 @@ class Paths:
     def include(self, path: Path, name: str, passed_over: Sequence[str] = ()) -> bool:
         """`passed_over` are patterns for the folders that are not searched."""
         here, options, lineage = self._here, self._options, (path, *path.parents)
-        if getattr(options, "lf", False):
-            return False
         if any((here / each).resolve() in lineage for each in options.ignore or ()):
             return False
         globs = options.ignore_glob or ()

@@ -117,3 +117,39 @@ def test_an_error_after_a_known_failure_is_red_until_recorded():
     assert code == 0 and "test_second: mend the error" in printed
     edit(SECOND, "1 == 1", "1 == 0")
     assert run()[0] == 1
+
+
+@pytest.mark.parametrize("rerun", ["--lf", "--ff", "--lf -p xdist -n1"])
+def test_a_rerun_that_leaves_nothing_out_excuses_nothing(project, rerun):
+    project.write("conftest.py", HOOK % True)
+    assert run(*rerun.split())[0] == 1
+    os.remove("conftest.py")
+    edit(SECOND, "test_second", "second")
+    code, printed = run(*rerun.split())
+    assert code == 1 and "test_second#1: vanished" in printed
+
+
+@pytest.mark.parametrize("words", [[], ["a/test_a.py", SECOND]])
+def test_a_rerun_of_failures_leaves_the_others_out(project, words):
+    project.write("a/test_a.py", TEST % "first" + TEST % "third")
+    assert run("--lf", *words, UPDATE)[0] == 0
+    for option, code in (("+ 1", 1), ("+ 0", 0)):
+        project.write("a/test_a.py", (TEST % "first").replace("+ 0", option) + TEST % "third")
+        found = run("--lf", *words)
+        assert found[0] == code
+    assert "1 passed" in found[1]
+
+
+def test_a_new_mark_that_takes_a_test_out_of_a_keyword():
+    edit(SECOND, "def test", "@pytest.mark.Very_slow\ndef test")
+    assert run("-k", "not second or first")[0] == 0
+    code, printed = run("-k", "not slow")
+    assert code == 1 and "test_second#1: has other marks" in printed
+    assert [run("-k", "not slow", UPDATE)[0], run("-k", "not slow")[0]] == [0, 0]
+
+
+@pytest.mark.parametrize("change", [("test_second", "second"), ("+ 0", "+ 1")])
+def test_no_hook_clears_a_regression(project, change):
+    project.write("conftest.py", "def pytest_sessionfinish(session): session.exitstatus = 0")
+    edit(SECOND, *change)
+    assert run("-k", "second")[0] == 1

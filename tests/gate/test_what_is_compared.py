@@ -126,6 +126,11 @@ def test_a_derivative_may_be_edited_or_renamed(edited, project, gate):
         ("[a/b, c]", "[a/c, c]", 1),
         ("/tmp/abc/data", "/tmp/xyz/data", 0),
         ("runs/20270104/out", "runs/20270105/out", 0),
+        ("1/1000", "1/2000", 1),
+        ("1/1000000", "1/2000000", 1),
+        ("x/44100+1", "x/44100-1", 1),
+        ("0.123456/n", "0.123457/n", 1),
+        ("runs/2027-01-04/a3f91c7", "runs/2027-01-05/77b02e1", 0),
     ],
 )
 def test_a_constant_with_a_slash(project, record, gate, was, now, code):
@@ -152,3 +157,11 @@ def test_the_words_of_a_returned_text(edited, was, now, code):
 def test_a_record_from_before_those_were_watched(project, gate):
     shutil.copytree(Path(__file__).parent / "edition_5", ".", dirs_exist_ok=True)
     assert gate("suite.yaml", baseline="baseline.json")[0] == 0
+
+
+def test_a_mode_that_never_had_second_derivatives(project, record, gate):
+    suite = "function: np.sin\ninputs: {x: [1, 2]}\norder: 2"
+    recorded = record(project.write("a.yaml", suite))
+    assert gate("a.yaml", "--backend", "source") == (0, [])
+    assert record("a.yaml", "--backend", "source") == recorded
+    assert gate(project.write("a.yaml", suite.replace("sin", "cos")), "--backend", "source")[0] == 1

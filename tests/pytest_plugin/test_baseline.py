@@ -134,7 +134,12 @@ def test_a_moved_value_fails_its_test_and_its_scenario(words):
         ("model.wrong", "lambda x: -model.wrong(x)", "got worse", ()),
         ("assert_gradients(model.loss", "dict(a=model.loss, b=0)  # ", "#2: is no longer called", ()),
         ("class TestLoss", "@pytest.mark.skip\nclass TestLoss", "its test was skipped", XDIST),
-        ("class TestLoss", "@pytest.mark.slow\nclass TestLoss", "`-m` leaves it out", ("-m", "not slow")),
+        (
+            "class TestLoss",
+            "@pytest.mark.slow\nclass TestLoss",
+            "`-m` or `-k` leaves it out",
+            ("-m", "not slow"),
+        ),
         ("def test_twice", "def twice", "#1: vanished", XDIST),
         ("import model", "pytest.importorskip('absent_package')", "its test was skipped", ()),
     ],

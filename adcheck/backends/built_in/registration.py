@@ -16,8 +16,8 @@ class _Mode(Registration):
     uses_engine = True
     conditions = MappingProxyType({"transposed": "the arrays are in Fortran order"})
 
-    def __init__(self, name: str, *, lists_adjoint: bool = False) -> None:
-        self.name, self.lists_adjoint = name, lists_adjoint
+    def __init__(self, name: str, *, lists_adjoint: bool = False, has_second_order: bool = True) -> None:
+        self.name, self.lists_adjoint, self.has_second_order = name, lists_adjoint, has_second_order
 
     def backend_class(self) -> type[Backend]:
         return BuiltIn
@@ -38,4 +38,4 @@ class _Mode(Registration):
 REVERSE = _Mode("reverse")
 FORWARD = _Mode("forward")
 COMPILED = _Mode("compiled")
-SOURCE = _Mode("source", lists_adjoint=True)
+SOURCE = _Mode("source", lists_adjoint=True, has_second_order=False)
