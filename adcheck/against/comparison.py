@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from adcheck.against.amplifying import faults_at_a_larger_seed
 from adcheck.against.calming import faults_at_calmer_inputs
 from adcheck.against.doubting import with_doubts
 from adcheck.against.judging import Judge, Judged
@@ -66,10 +67,11 @@ def _compare(
             _report_error(failed, check)
             return None
         is_settled = backend.is_lenient or any(each.fault for each in doubted)
-        stale = None if is_settled else stale_result(runs, judged)
+        amplified = None if is_settled else faults_at_a_larger_seed(runs, judged)
+        stale = None if is_settled or amplified else stale_result(runs, judged)
         calm = faults_at_calmer_inputs(runs, judged)
     with runs.arrays.context():
-        drawing = report(doubted, worst.runs, check, calm, stale)
+        drawing = report(doubted, worst.runs, check, calm, amplified, stale)
         check.entries = sum(math.prod(each.got.shape) for each in judged if not each.key[0])
         check.fingerprint = Fingerprint(names=runs.names)
         if check.status == "fail" or backend.is_lenient:

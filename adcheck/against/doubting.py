@@ -5,27 +5,34 @@ That is reason enough not to convict. But a kernel is given exact inputs, and ne
 To pass, it must lose little more than the plain version really does, or than reading its own output makes.
 """
 
-import contextlib
 import functools
 import math
 from collections.abc import Sequence
 
 from adcheck.against.blocks import squared
 from adcheck.against.cancelling import Cancellation
+from adcheck.against.errors import STORED
 from adcheck.against.judging import GRAVEST, Judged
 from adcheck.against.runs import Key, PlainFailed, Runs, Tensors
+from adcheck.against.strays import stray_entries
 from adcheck.against.thresholds import BY_SEED, CLEAR, EXTRA_DRAWS, FEW, LIKE_PLAIN, MOST_POOLED
 from adcheck.backends.arrays import Array
+from adcheck.precision import EPSILONS
 
 
 def with_doubts(runs: Runs, judged: Sequence[Judged]) -> list[Judged]:
     """The same tensors, of which some may now be undecided."""
     if not runs.is_half or any(each.fault in (*GRAVEST, "undefined") for each in judged):
         return list(judged)
-    if not any(_may_be_material(each, runs) for each in judged):
-        return list(judged)
-    samples = [_Sample(each) for each in (runs, *runs.reseeded)]
-    return [_doubted(each, samples, runs) if _may_be_material(each, runs) else each for each in judged]
+    if any(_may_be_material(each, runs) for each in judged):
+        samples = [_Sample(each) for each in (runs, *runs.reseeded)]
+        judged = [_doubted(each, samples, runs) if _may_be_material(each, runs) else each for each in judged]
+    return [each if each.fault else _with_strays(each, runs) for each in judged]
+
+
+def _with_strays(judged: Judged, runs: Runs) -> Judged:
+    strays = stray_entries(runs, judged)
+    return judged if strays is None else judged._replace(fault="undecided", strays=strays)
 
 
 def _material(judged: Judged, runs: Runs) -> float:
@@ -77,9 +84,18 @@ class _Sample:
             return self.mean_square(self._gap(found[key], self.truth[key]))
 
     def of_plain(self, key: Key) -> float:
-        with contextlib.suppress(PlainFailed):
-            return self.error(key, self.runs.in_own_precision(self.runs.origin))
-        return 0.0
+        """A loss that begins in the plain version's forward counts as far as the kernel's value has it."""
+        try:
+            own = self.runs.in_own_precision(self.runs.origin)
+        except PlainFailed:
+            return 0.0
+        values = [each for each in own if each[0] and math.prod(own[each].shape)]
+        stored = (STORED * EPSILONS[self.runs.precision]) ** 2
+        shown = sum(
+            self.error(each, self.runs.first) + stored * self.mean_square(self.truth[each]) for each in values
+        )
+        lost = sum(self.error(each, own) for each in values)
+        return self.error(key, own) * (min(LIKE_PLAIN**2 * shown / lost, 1) if lost else 1)
 
     def of_cancellation(self, key: Key) -> float:
         squares = Cancellation(self.runs, self.truth, lambda _, *pair: self._gap(*pair)).lost(key)

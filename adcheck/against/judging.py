@@ -30,7 +30,7 @@ from adcheck.precision import EPSILONS, Precision
 Fault = Literal["", "not finite", "persistent", "scatter", "undefined", "undecided"]
 GRAVEST: tuple[Fault, ...] = ("not finite", "persistent", "scatter")
 
-_LARGEST: dict[Precision, float] = {
+LARGEST: dict[Precision, float] = {
     "float16": 65504,
     "bfloat16": 3.38e38,
     "float32": 3.4e38,
@@ -53,6 +53,7 @@ class Judged(NamedTuple):
     error: Array = None  # squared, for each entry
     unit: Array = None  # likewise, what the precision explains
     stays: bool = False  # its error does from look to look, and only a rounded saved result excuses that
+    strays: Array = None  # the entries for which it is undecided, if not for all
 
     @property
     def size(self) -> float:
@@ -174,7 +175,7 @@ class Judge:
             *(squared(xp, self._gap(key, *pair)) for pair in ((got, truth), (truth, 0), (noisy, truth)))
         )
         # Beyond the range of its type, a number is rightly stored as infinity.
-        is_beyond = xp.abs(truth) >= _LARGEST[self.arrays.precision(got)]
+        is_beyond = xp.abs(truth) >= LARGEST[self.arrays.precision(got)]
         is_beyond = is_beyond & xp.isinf(got) & (xp.real(got * truth) > 0)
         is_wrong = ~(xp.isfinite(got) & xp.isfinite(truth)) & ~is_beyond & ~xp.isnan(truth)
         faults: tuple[tuple[Fault, Array], ...] = (("not finite", is_wrong), ("undefined", xp.isnan(truth)))

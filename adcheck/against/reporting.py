@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from adcheck.against.amplifying import Amplified
 from adcheck.against.calming import CalmFaults
 from adcheck.against.judging import GRAVEST, Judged
 from adcheck.against.locating import Box, bounding_box, box_around, worst_row, written, wrong_entries
@@ -151,13 +152,20 @@ def _rounded(multiple: float) -> str:
 
 
 def report(
-    judged: Sequence[Judged], runs: Runs, check: Check, calm: CalmFaults | None, stale: Stale | None
+    judged: Sequence[Judged],
+    runs: Runs,
+    check: Check,
+    calm: CalmFaults | None,
+    amplified: Amplified | None,
+    stale: Stale | None,
 ) -> Drawing | None:
     """Fills `check` in. Nothing else may say that `against` confirms a claim."""
     if failed := [each for each in judged if each.fault in GRAVEST]:
         return _report_failure(failed, runs, check)
     if calm and calm.judged:
         return _report_calm_failure(calm, check)
+    if amplified:
+        return _report_nonlinearity(amplified, check)
     if calm:
         check.notes += [
             f"with {calm.where}, {_Wrong(each, calm.runs, check).described()[1]}. That fault ends before the "
@@ -171,7 +179,7 @@ def report(
             "Check at a point inside its domain"
         )
     elif undecided := [each for each in judged if each.fault == "undecided"]:
-        _report_undecided(undecided[0], runs, check)
+        (_report_undecided if undecided[0].strays is None else _report_strays)(undecided[0], runs, check)
     elif stale:
         _report_stale(stale, runs, check)
     else:
@@ -209,6 +217,30 @@ def _report_undecided(judged: Judged, runs: Runs, check: Check) -> None:
         f"result in {runs.precision}. Compute that in float32, check at inputs where less saturates or "
         "cancels, or allow for it with `tolerance: {rtol: ...}`"
     )
+
+
+def _report_strays(judged: Judged, runs: Runs, check: Check) -> None:
+    is_off = runs.arrays.on_host(judged.strays)
+    got, truth = (
+        runs.arrays.on_host(runs.arrays.cast(each, "float64")) for each in (judged.got, judged.truth)
+    )
+    worst = np.unravel_index(np.where(is_off, np.abs(got - truth), 0).argmax(), is_off.shape)
+    entry = written(_name(judged, runs), tuple(slice(k, k + 1) for k in worst), is_off.shape)
+    weight = 1.0 if judged.key[0] else runs.weight or 1.0
+    check.status, check.reason = "inconclusive", "noise"
+    check.message = (
+        f"{_whole_subject(judged, runs, check)} is right to the last digit in its large entries, but "
+        f"{is_off.sum():,} others are steadily off, such as {entry}: {got[worst] / weight:.3g} for "
+        f"{truth[worst] / weight:.3g}. A clamp or a cutoff would do that, and so would an approximation. If "
+        "it is meant, put it in `against` too, or allow for it with `tolerance: {atol: ...}`"
+    )
+
+
+def _report_nonlinearity(amplified: Amplified, check: Check) -> Drawing:
+    drawing = _report_failure(amplified.judged, amplified.runs, check)
+    check.reason = "not linear"
+    check.message = f"with {amplified.where}, {check.message}. A clamp would do that"
+    return drawing
 
 
 def _report_calm_failure(calm: CalmFaults, check: Check) -> Drawing:

@@ -112,6 +112,8 @@ MASKED = 0.05
 
 # A tensor is off there if its error is material, and this many times what it was at the given point.
 STALE = 10.0
+# A seed is made this many times larger, as far as float16 then has this much room above each derivative.
+AMPLIFIED, HEADROOM = 1024, 64
 
 # What a pass leaves open
 
@@ -123,6 +125,11 @@ RESOLVED_EPSILONS = 4.0
 BY_SEED = 3.0
 # But not beyond this many entries, where that takes much memory and one seed has many samples.
 MOST_POOLED = 100_000
+# A tensor is rounded once if this share of its large entries is right to the last digit. One more rounding
+# spoils twice as many. It is told from a sample of about this many entries.
+ONCE_ROUNDED, MOST_SAMPLED = 0.9, 10_000
+# An error stays if another run has this share of it.
+STAYING = 0.5
 # A smaller error is still told if it is this many times that of storing the truth, in the whole tensor or in
 # a row or column. Storing alone leaves up to 2.4 times. In fine precision both are `OTHER_ORDER`.
 TOLD_WHOLE, TOLD_LINE = 3.0, 8.0

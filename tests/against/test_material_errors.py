@@ -84,8 +84,9 @@ def test_a_student_near_a_constant_teacher(name, gradient, status):
     assert checked(name, "bfloat16", kernel, plain, [2 * teacher + 0.05 * apart]).status == status
 
 
+@pytest.mark.parametrize("is_wide", [True, False], ids=["exact plain", "plain that rounds its scores"])
 @pytest.mark.parametrize(("stored", "status"), [(np.asarray, "pass"), (low, "inconclusive")])
-def test_attention_may_read_its_rounded_output_but_not_a_rounded_logsumexp(stored, status):
+def test_attention_may_read_its_rounded_output_but_not_a_rounded_logsumexp(stored, status, is_wide):
     def kernel(q, k, v):
         scores = q @ k.T / 6
         top = scores.max(-1, keepdims=True)
@@ -99,7 +100,8 @@ def test_attention_may_read_its_rounded_output_but_not_a_rounded_logsumexp(store
         return out, pullback
 
     def plain(ops, q, k, v):
-        return ops.like(ops.softmax(ops.single(q) @ ops.single(k).T / 6) @ ops.single(v), q)
+        scores = ops.single(q) @ ops.single(k).T if is_wide else ops.single(q @ k.T)
+        return ops.like(ops.softmax(scores / 6) @ ops.single(v), q)
 
     q, k, v = np.random.default_rng(0).normal(size=(3, 64, 32))
     outlier = 25 * (np.arange(32) == 3)

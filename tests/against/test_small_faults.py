@@ -110,8 +110,10 @@ def test_a_pass_names_a_column_that_is_far_beyond_the_last_rounding():
         return ops.like(wide / ops.xp.sqrt((wide * wide).mean(-1))[:, None], x)
 
     x = np.random.default_rng(0).normal(size=(24, 255)) + 70 * (np.arange(255) == 3)
-    check = checked("torch", "bfloat16", kernel, plain, [x]).checks[0]
+    check = checked("torch", "bfloat16", kernel, plain, [x[:12]]).checks[0]
     assert check.status == "pass" and "gradient of x[:, 3], which is off by up to" in check.notes[0]
+    # More rows have enough entries to show that the error stays.
+    assert checked("torch", "bfloat16", kernel, plain, [x]).status == "inconclusive"
 
 
 def test_the_multiple_of_a_pass_is_below_that_of_any_failure():
