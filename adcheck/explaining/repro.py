@@ -18,6 +18,8 @@ from msgspec.structs import replace
 from adcheck.checking import check_problem
 from adcheck.explaining.draft import Draft, Expression
 from adcheck.explaining.expressions import array_text
+from adcheck.explaining.mending import effects
+from adcheck.explaining.mending.footprint import Footprint
 from adcheck.explaining.shrinking import Values, shrink
 from adcheck.results import Check
 from adcheck.scenarios.errors import FileError
@@ -150,11 +152,14 @@ def _shrunk(draft: Draft, origin: Origin, folder: str) -> Draft | None:
         )
         return _fails(replace(template, inputs=inputs, constants=constants), draft.goal)
 
-    if not still_fails(values):
-        return None
-    # Any other point would differ from `expect` too, for no fault of the code's.
-    deadline = -math.inf if "expect" in draft.keys else time.monotonic() + SECONDS_TO_SHRINK
-    return _with_values(draft, shrink(values, still_fails, lambda: time.monotonic() < deadline))
+    footprint = Footprint(folder)
+    with effects.listening(footprint.hold):
+        with footprint.learning():
+            if not still_fails(values):
+                return None
+        # Any other point would differ from `expect` too, for no fault of the code's.
+        deadline = -math.inf if "expect" in draft.keys else time.monotonic() + SECONDS_TO_SHRINK
+        return _with_values(draft, shrink(values, still_fails, lambda: time.monotonic() < deadline))
 
 
 def _entries(draft: Draft) -> int:

@@ -145,6 +145,8 @@ def _suspects(blame: Blame) -> Iterator[Line]:
         yield from diff.frame_lines(blame.suspects[:_SUSPECTS_SHOWN], 1)
     if (more := len(blame.suspects) - _SUSPECTS_SHOWN) > 0:
         yield Line("quiet", f"... and {more:,} more", 1)
+    if blame.suspects:
+        yield Line("text", "The slip may be there, or a statement may be missing.", 1)
 
 
 def reproduction_lines(path: str, summary: str) -> Iterator[Line]:

@@ -159,9 +159,39 @@ def test_where_no_edit_passes_the_line_of_the_wrong_entry_is_named(module):
             return np.array([da, db, dc])
     """)
     result = adcheck.check(model.f, X[:3], gradient=model.gradient).explain()
-    assert (result.blame.line, result.blame.fix, result.blame.edits) == (6, "", [])
+    assert (result.blame.line, result.blame.fix, result.blame.edits) == (4, "", [])
     assert [each.source for each in result.blame.suspects] == ["db = 0.123 + p[1]"]
-    assert "This line feeds only wrong entries" in str(result)
+    assert "This line feeds only wrong entries" in str(result) and "may be missing" in str(result)
+
+
+def test_the_factors_of_a_matrix_product_are_put_in_order(module):
+    model = module("""
+        @adcheck.primitive
+        def inv(A):
+            return np.linalg.inv(A)
+        @adcheck.frule(inv)
+        def rule(t, A):
+            B = inv(A)
+            return B, -B @ B @ t[0]
+    """)
+    blame = adcheck.check(lambda A: model.inv(A), np.array([[2, 0.3], [-0.4, 1.5]])).explain().blame
+    assert blame.fix.strip() == "return B, -B @ t[0] @ B"
+
+
+def test_a_forward_rule_with_no_edit_is_narrowed(module, monkeypatch):
+    monkeypatch.setattr("adcheck.explaining.mending.mend._Mender._search", lambda *_, **__: None)
+    model = module("""
+        @adcheck.primitive
+        def sines(x):
+            return np.sin(x)
+        @adcheck.frule(sines)
+        def rule(t, x):
+            first = np.cos(x[0]) * t[0][0]
+            second = x[1] * t[0][1]
+            return sines(x), np.array([first, second])
+    """)
+    blame = adcheck.check(lambda x: model.sines(x), X[:2]).explain().blame
+    assert [each.line for each in blame.suspects] == [8]
 
 
 TIE = """

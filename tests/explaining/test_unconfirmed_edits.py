@@ -261,7 +261,7 @@ def test_a_jacobian_is_narrowed_entry_by_entry(module, monkeypatch):
             return np.array([[1, a], [x[1] ** 2, b]])
     """)
     blame = adcheck.check(model.f, X[:2], jacobian=model.jacobian).explain().blame
-    assert (blame.line, [each.line for each in blame.suspects]) == (5, [5])
+    assert (blame.line, [each.line for each in blame.suspects]) == (4, [5])
 
 
 def test_a_long_search_shows_what_is_known(module, monkeypatch):

@@ -24,6 +24,8 @@ class Data:
         self.unvaried: list[str] = []
         self._ignored: list[tuple[str, Variation]] = []  # by the function
         self._probes: list[Detail] = []
+        self._structures: list[Detail] = []
+        self._read: set[str] = set()  # the names of what moves the function
         self._settled: set[str] = set()  # the names of what is varied, or named in any case
         self._looked_at = itertools.count()
         self.add(details)
@@ -32,6 +34,8 @@ class Data:
         for detail in details:
             if detail.scramble.is_a_probe:
                 self._probes.append(detail)
+            elif detail.scramble.kind == "structure":
+                self._structures.append(detail)
             elif next(self._looked_at) < _MOST_LOOKED_AT:
                 self._add(detail, may_be_twins)
             else:
@@ -40,9 +44,10 @@ class Data:
 
     def _add(self, detail: Detail, may_be_twins: bool) -> None:
         scramble = detail.scramble
-        defined = (each for each in scramble.values() if self._value(each) is not None)
+        defined = self._defined(detail)
         first = next(defined, None)
         moves = first is not None and _differ(self._value, first, self._base)
+        self._read.update([detail.name] * moves)
         # What an object holds in the open may not be all that it holds.
         if moves or scramble.is_owed or (first is not None and scramble.kind != "opaque"):
             self._settled.add(detail.name)
@@ -58,6 +63,20 @@ class Data:
             self.variations.append(
                 first._replace(what=detail.what, is_a_value=scramble.is_a_value, data=scramble.kind)
             )
+
+    @functools.cached_property
+    def unstructured(self) -> list[Variation]:
+        """Even if the value stays, as it does where the function sorts or normalises its data."""
+        found = (
+            each._replace(what=detail.what, is_a_value=True, data="structure")
+            for detail in self._structures
+            if detail.name in self._read
+            for each in itertools.islice(self._defined(detail), 1)
+        )
+        return list(itertools.islice(found, _MOST_VARIED))
+
+    def _defined(self, detail: Detail) -> Iterator[Variation]:
+        return (each for each in detail.scramble.values() if self._value(each) is not None)
 
     @functools.cached_property
     def frozen(self) -> list[str]:

@@ -94,7 +94,10 @@ def _scrambles(place: _Place, sandbox: Sandbox) -> Iterator[Scramble]:
         yield Scramble("another order in {}", lambda: map(type(value), reorderings(value)))
     elif is_data(value):
         found = scrambles(value, sandbox.tap.has_guarded)
-        yield from (each for each in found if each.is_a_value or not place.is_structured)
+        is_declared = place.is_structured
+        yield from (
+            each for each in found if not is_declared or (each.is_a_value and each.kind != "structure")
+        )
     elif _is_a_held_function(place, sandbox):
         yield from (bent(value), TAKEN_AWAY)
     if _may_be_data(value):

@@ -53,7 +53,9 @@ def doubts_about(passed: Passed, judge: Judge) -> Doubts:
     codes = judge.sandbox.compiled(edit.changes) or {}
     failed = [judge.extensions[at] for at in sorted(passed.shortfalls)]
     unconfirmed = judge.unconfirmed(codes)
-    twin = judge.twin(codes) if unconfirmed or not all(each.is_a_value for each in failed) else ""
+    twin = (
+        judge.twin(codes) if unconfirmed or any(each.data or not each.is_a_value for each in failed) else ""
+    )
     suspect = [each.what for each in unconfirmed if _may_stand_in(edit, each, twin)]
     if suspect := suspect + judge.unvaried(edit):
         return Doubts(f"it could not be confirmed with {either(suspect)}")

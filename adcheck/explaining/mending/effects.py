@@ -14,6 +14,7 @@ from typing import Any
 from adcheck_engine.extend import installed_path, original_of
 
 Stack = list[tuple[CodeType, int]]  # with the line that each has reached
+Effect = tuple[str, tuple[Any, ...]]  # an audit event, with its arguments
 
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_TRUNC
 # Python's audit events. `shutil`, `pathlib` and `tempfile` end in these too.
@@ -22,6 +23,7 @@ _EVENTS = frozenset(
     | {f"os.{each}" for each in ("system", "exec", "spawn", "posix_spawn", "fork", "forkpty", "startfile")}
     | {f"os.{each}" for each in ("remove", "rename", "rmdir", "mkdir", "link", "symlink", "truncate")}
     | {f"os.{each}" for each in ("chmod", "chown", "utime", "kill", "killpg")}
+    | {"shutil.rmtree", "tempfile.mkstemp", "tempfile.mkdtemp"}
 )
 
 # What edited code may call, beside the Python functions of its own author. Anything else may hold a file, a
@@ -39,7 +41,7 @@ _READERS = re.compile(
 )
 _STANDARD_FILES = (os.path.dirname(os.__file__), "<frozen")
 
-_listeners: list[Callable[[Stack], None]] = []
+_listeners: list[Callable[[Stack, Effect], None]] = []
 
 
 def may_run(module: str, function: str = "") -> bool:
@@ -101,7 +103,7 @@ def _audit(event: str, args: tuple[Any, ...]) -> None:
         frames = stack_from(sys._getframe(1))
         # An import may write a module's bytecode.
         if not frames[0][0].co_filename.startswith("<frozen importlib"):
-            _listeners[-1](frames)
+            _listeners[-1](frames, (event, args))
 
 
 @functools.cache
@@ -111,8 +113,8 @@ def _install() -> None:
 
 
 @contextmanager
-def listening(listener: Callable[[Stack], None]) -> Iterator[None]:
-    """`listener` gets the stack of each effect before it happens. By raising, it prevents the effect."""
+def listening(listener: Callable[[Stack, Effect], None]) -> Iterator[None]:
+    """`listener` gets each effect and its stack before it happens. By raising, it prevents the effect."""
     _install()
     _listeners.append(listener)
     try:

@@ -387,7 +387,7 @@ def _operands(tree: ast.AST) -> Counter[str]:
     if isinstance(tree, ast.Name):
         return Counter([tree.id])
     if isinstance(tree, ast.Attribute):
-        return _operands(tree.value) + Counter([tree.attr] * (tree.attr != "T"))
+        return _operands(tree.value) + Counter([tree.attr] * (tree.attr not in ("T", "mT")))
     parts = [each for each in ast.iter_child_nodes(tree) if each is not head]
     parts += [head.value] if isinstance(head, ast.Attribute) else []  # the `a` of `a.sum()`
     return sum(map(_operands, parts), Counter())

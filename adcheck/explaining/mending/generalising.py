@@ -23,11 +23,9 @@ def _synonyms(node: Any, parent: Any) -> list[ast.expr]:
         return [syntax.expression("a[..., None]", a=node.value)]
     if isinstance(node, ast.Constant) and type(node.value) is int:
         return [syntax.literal(-1), syntax.literal(-2)] * (is_argument or isinstance(parent, ast.keyword))
-    if isinstance(node, ast.Name | ast.Attribute) and (
-        is_argument or syntax.is_operation(parent, ast.MatMult)
-    ):
-        return [syntax.flipped(node)]
-    return []
+    is_an_operand = is_argument or syntax.is_operation(parent, ast.MatMult)
+    flips = [syntax.flipped(node)] if isinstance(node, ast.Name | ast.Attribute) and is_an_operand else []
+    return [*flips, syntax.changed(node, attr="mT")] if getattr(node, "attr", "") == "T" else flips
 
 
 def _places(node: Any, parent: Any, way: Way = ()) -> Iterator[tuple[Way, list[ast.expr]]]:

@@ -26,7 +26,7 @@ from adcheck.explaining.mending.details import details
 from adcheck.explaining.mending.functions import Candidate
 from adcheck.explaining.mending.gates import Gates, Side
 from adcheck.explaining.mending.literals import retyped
-from adcheck.explaining.mending.options import other_kinds
+from adcheck.explaining.mending.options import other_keys, other_kinds
 from adcheck.explaining.mending.readings import Readings
 from adcheck.explaining.mending.sandbox import Codes, Sandbox, is_close
 from adcheck.explaining.mending.state import is_installed
@@ -145,7 +145,7 @@ class Judge:
         far = (each for each, _ in self._far_points)
         named = (each for each in (*self._other_inputs, *self._switches) if each.what)
         wrong = (each._replace(is_a_value=True) for each in named if not self._passed_before(each))
-        return [*far, *wrong, *found, *self._data.variations]
+        return [*far, *wrong, *found, *self._data.variations, *self._data.unstructured, *self._widened()]
 
     @functools.cached_property
     def _other_inputs(self) -> list[Variation]:
@@ -272,23 +272,37 @@ class Judge:
         passed = {id(leaf) for each in self.problem.arguments for _, leaf in leaves(each.value)}
         return [each for at, each in self.sandbox.state.arrays.items() if at not in passed]
 
-    def _resized_variables(self) -> Iterator[Variation]:
-        """They are resized as if they were arguments, so that `X` and `y` lose the same rows."""
+    def _with_variables(self) -> tuple[Varier, Callable[[Problem], Variation]]:
+        """They are resized as if they were arguments, so that `X` and `y` lose the same rows.
+
+        The second makes a variation of what the first gives.
+        """
         problem, variables = self.varier.problem, self._variables[:_MOST_VARIABLES]
         count = len(problem.arguments)
 
-        def split(whole: Problem) -> Variation | None:
+        def split(whole: Problem) -> Variation:
             pairs = zip(variables, whole.arguments[count:], strict=True)
             changes = [(setters, new.value) for (old, setters), new in pairs if new.value is not old]
             own = replace(whole, arguments=whole.arguments[:count])
-            return Variation(own, functools.partial(assigned, changes), data="measured") if changes else None
+            return Variation(own, functools.partial(assigned, changes), data="measured" if changes else None)
 
-        def runs(whole: Problem) -> bool:
-            return (variation := split(whole)) is not None and self._moves_the_value(variation)
+        names = {id(value): name for name, value, _ in self.sandbox.state.variables}
+        added = [
+            Argument(name=names.get(id(each), ""), value=each, differentiated=False) for each, _ in variables
+        ]
+        whole = replace(problem, arguments=[*problem.arguments, *added])
+        return Varier(whole, lambda each: self._moves_the_value(split(each))), split
 
-        added = [Argument(name="", value=array, differentiated=False) for array, _ in variables]
-        varier = Varier(replace(problem, arguments=[*problem.arguments, *added]), runs)
-        return filter(None, map(split, varier.sizes() if variables else ()))
+    def _resized_variables(self) -> Iterator[Variation]:
+        varier, split = self._with_variables()
+        runs, varier.runs = varier.runs, lambda each: bool(split(each).data) and runs(each)
+        return map(split, varier.sizes() if self._variables else ())
+
+    def _widened(self) -> Iterator[Variation]:
+        varier, split = self._with_variables()
+        for names, problem in itertools.islice(varier.widened(), _MOST_SIZES):
+            what = f"a longer axis for that of length 1 in {names}"
+            yield split(problem)._replace(what=what, is_a_value=True, data="structure")
 
     def _moves_the_value(self, variation: Variation) -> bool:
         there, given = self._value(variation), self._value(self._given)
@@ -319,6 +333,7 @@ class Judge:
             Variation(each, is_switched=True, what=f"`{name}` set to {value!r}")
             for name, value, each in self.varier.switched(known)
         ]
+        found += other_keys(self.sandbox, self.varier.problem)
         # A string that is no argument may come from anywhere, so it is changed where it is tested.
         passed = {(each.name, each.value) for each in self.problem.arguments if type(each.value) is str}
         swaps = {
@@ -421,7 +436,7 @@ class Judge:
         if variation.is_another_input and gives_none and codes and not self._passed_before(variation):
             return None  # a rule need not have a derivative for its data
         # The derivative may be written for one size or one domain only. Then it breaks as it did before.
-        if check.failure or not _is_finite(check):
+        if variation.data != "structure" and (check.failure or not _is_finite(check)):
             before, _ = self._checked(variation, {}) or (check, None)
             return None if before is not check and _breakage(before) == _breakage(check) else False
         return False

@@ -131,9 +131,10 @@ class _Mender:
     @contextlib.contextmanager
     def _around_the_whole(self) -> Iterator[None]:
         assert self.case.whole is not None
-        target = self._target(self.case.whole, None)
-        with self._uncompiled(target, self._watched(target.claim)):
-            yield
+        with self.sandbox.footprint.learning():
+            target = self._target(self.case.whole, None)
+            with self._uncompiled(target, self._watched(target.claim)):
+                yield
 
     def run(self) -> Mended:
         case, given = self.case, self._target(self.problem, self.wrong)
@@ -149,6 +150,7 @@ class _Mender:
         self.stack.enter_context(sandbox.opened())
         if plain.effects or derivative.effects:
             self.stack.callback(sandbox.run_as_written, self._call_last)
+        sandbox.run_as_given(lambda: (given.value(), given.claim()))
         self.judge = Judge(sandbox, self.problem, case.check, bool(self.shares), case.other_inputs)
         why_not, origin = "No edit that passes was found.", None
         if case.blamed and not any(case.blamed in nested_code(each.code) for each in sandbox.functions):

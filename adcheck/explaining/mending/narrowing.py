@@ -1,6 +1,7 @@
 """Where no edit passes: the lines that the evidence leaves, found by changing each value and rerunning."""
 
 import ast
+import contextlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -17,7 +18,7 @@ _COLLECTIONS = (ast.Tuple, ast.List, ast.Dict, ast.Return)
 
 class Narrowed(NamedTuple):
     lines: list[Frame]
-    proved: Frame | None = None  # the one line that all the wrong entries, and no others, come from
+    proved: Frame | None = None  # by an edit of it that passes, or by the NaN that it makes
 
 
 def frame_of(function: Editable, node: Any) -> Frame:
@@ -46,20 +47,13 @@ def _feeding_only_the_wrong(tapped: Tapped) -> list[Site]:
 
 
 def narrow(bench: Bench, functions: Sequence[Editable]) -> Narrowed:
-    """Those that feed all the wrong entries come first. If time runs out, no line is proved."""
+    """Those that feed all the wrong entries come first. Each may be right, with a statement missing."""
     if not bench.wrong.any() or bench.wrong[: bench.target.slopes].all():
         return Narrowed([])
     sites: list[Site] = []
-    try:
+    with contextlib.suppress(OutOfTime):
         for function in functions:
             sites += _feeding_only_the_wrong(Tapped(function, bench))
-        is_complete = True
-    except OutOfTime:
-        is_complete = False
     sites.sort(key=lambda each: not each.covers)
     frames = (frame_of(each.function, each.node) for each in sites)
-    lines = list({(each.file, each.line): each for each in frames}.values())
-    is_one = len(lines) == 1 and sites[0].covers and sites[0].node.lineno == sites[0].node.end_lineno
-    # Zeros that were never filled in say where a line is missing, and are not wrong themselves.
-    is_one = is_one and not syntax.callee_name(sites[0].node).startswith(("zeros", "empty"))
-    return Narrowed(lines, lines[0] if is_complete and is_one else None)
+    return Narrowed(list({(each.file, each.line): each for each in frames}.values()))

@@ -5,8 +5,11 @@ Nothing says what such a value looks like, so the shapes that are at hand are tr
 
 import ast
 import contextlib
+import enum
 import functools
-from collections.abc import Iterable, Iterator
+import itertools
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -23,7 +26,7 @@ from adcheck_engine.structures import leaves
 
 _TAKE_EITHER = ("isscalar", "ndim", "broadcast_to", "atleast_1d", "isinstance")  # a number or an array
 _COMPLEX = {"fft", "conj", "conjugate", "imag"}
-_NUMBER, _MOST_SHAPES = 0.6, 8
+_NUMBER, _MOST_SHAPES, _MOST_KEYS = 0.6, 8, 4
 
 
 def other_kinds(sandbox: Sandbox, problem: Problem) -> Iterator[Iterable[Variation]]:
@@ -46,19 +49,8 @@ def other_kinds(sandbox: Sandbox, problem: Problem) -> Iterator[Iterable[Variati
     is_complex |= any("complex" in str(getattr(each, "dtype", "")) for each in passed)
     is_complex |= any(not _COMPLEX.isdisjoint(each.co_names) for each in codes)
 
-    def varied(name: str, old: Any, what: str, new: Any) -> Variation:
-        arguments = [
-            replace(each, value=new) if each.name == name and each.value is old else each
-            for each in problem.arguments
-        ]
-        setters = [write for other, value, write in sandbox.state.variables if other == name and value is old]
-        setting = functools.partial(assigned, [(setters, new)])
-        return Variation(replace(problem, arguments=arguments), setting, True, f"`{name}` set to {what}")
-
-    constants = [(each.name, each.value) for each in problem.arguments if not each.differentiated]
-    named = [*constants, *(each[:2] for each in sandbox.state.variables)]
-    for name, old in {(name, id(value)): (name, value) for name, value in named}.values():
-        vary = functools.partial(varied, name, old)
+    for name, old in _named(sandbox, problem):
+        vary = functools.partial(_varied, sandbox, problem, name, old)
         if old is None and name in optional:
             yield [vary("a number", _NUMBER)]
             yield map(functools.partial(vary, "an array"), _arrays(arrays, 1.0))
@@ -66,6 +58,47 @@ def other_kinds(sandbox: Sandbox, problem: Problem) -> Iterator[Iterable[Variati
             yield map(functools.partial(vary, "an array"), _arrays(arrays, old))
         elif is_complex and type(old) is np.ndarray and old.dtype.kind == "f":
             yield [vary("complex numbers", old * np.exp(1j * _shares(old.shape)))]
+
+
+def other_keys(sandbox: Sandbox, problem: Problem) -> Iterator[Variation]:
+    """Each name that picks from a table or an enumeration, set to the others in it. None has been run."""
+    named = _named(sandbox, problem)
+    tables: list[Collection[Any]] = [leaf for _, value in named for leaf in _mappings(value)]
+    for node in (node for each in sandbox.functions if not is_installed(each.code) for node in each.nodes):
+        if isinstance(node, ast.Dict):
+            tables.append([each.value for each in node.keys if isinstance(each, ast.Constant)])
+        elif isinstance(node, ast.Call) and syntax.callee_name(node) == "dict":
+            tables.append([each.arg for each in node.keywords])
+    for name, old in named:
+        if isinstance(old, str | enum.Enum):
+            own = [list(type(old))] if isinstance(old, enum.Enum) else []
+            keys = (key for table in (*own, *tables) if old in table for key in table)
+            others = dict.fromkeys(key for key in keys if type(key) is type(old) and key != old)
+            for new in itertools.islice(others, _MOST_KEYS):
+                yield _varied(sandbox, problem, name, old, str(new) if own else repr(new), new)
+
+
+def _mappings(value: Any, depth: int = 2) -> Iterator[Mapping[Any, Any]]:
+    if isinstance(value, dict | MappingProxyType):
+        yield value
+        for each in itertools.islice(value.values(), _MOST_SHAPES) if depth else ():
+            yield from _mappings(each, depth - 1)
+
+
+def _named(sandbox: Sandbox, problem: Problem) -> list[tuple[str, Any]]:
+    constants = [(each.name, each.value) for each in problem.arguments if not each.differentiated]
+    named = [*constants, *(each[:2] for each in sandbox.state.variables)]
+    return list({(name, id(value)): (name, value) for name, value in named}.values())
+
+
+def _varied(sandbox: Sandbox, problem: Problem, name: str, old: Any, what: str, new: Any) -> Variation:
+    arguments = [
+        replace(each, value=new) if each.name == name and each.value is old else each
+        for each in problem.arguments
+    ]
+    setters = [write for other, value, write in sandbox.state.variables if other == name and value is old]
+    setting = functools.partial(assigned, [(setters, new)])
+    return Variation(replace(problem, arguments=arguments), setting, True, f"`{name}` set to {what}")
 
 
 def _shares(shape: tuple[int, ...]) -> np.ndarray:

@@ -89,7 +89,9 @@ class Refiner:
             for each in Search(rest, functions).plain_edits():
                 if are_apart(first, each):
                     yield Candidate(first.cost + each.cost, first.changes + each.changes)
-        yield from self._near(search.edits()) if search else ()
+        # An edit that leans on a zero or a sum of 1 leaves a whole term out, and so is much the cheaper.
+        margin = _FOR_GENERALITY * (2 if variation.data == "structure" else 1)
+        yield from self._near(search.edits(), margin) if search else ()
 
     def try_rivals(self, rivals: Iterable[Candidate]) -> None:
         with self._within(limits.SECONDS_TO_GENERALISE):

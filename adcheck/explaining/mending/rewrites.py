@@ -267,6 +267,8 @@ class Rewriter:
         yield node.left, 1.2 if isinstance(node.op, ast.FloorDiv) else 0.7
         if not isinstance(node.op, ast.FloorDiv):
             yield syntax.negated(node.right) if isinstance(node.op, ast.Sub) else node.right, 0.8
+        if isinstance(node.op, ast.MatMult) and syntax.is_operation(inner := node.left, ast.MatMult):
+            yield changed(node, left=changed(inner, right=node.right), right=inner.right), 0.75  # type: ignore[attr-defined]
         if isinstance(node.op, ast.MatMult) and (self.is_misshapen or len({*self._shape(node)}) == 1):
             for a, b in itertools.permutations((node.left, node.right)):
                 for left, right in itertools.product((a, syntax.flipped(a)), (b, syntax.flipped(b))):

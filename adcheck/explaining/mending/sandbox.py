@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from adcheck.explaining.mending import effects, limits, modes
+from adcheck.explaining.mending.footprint import Footprint, names_a_file
 from adcheck.explaining.mending.functions import Change, Editable, tap_call
 from adcheck.explaining.mending.literals import handed_literals
 from adcheck.explaining.mending.purity import Purity
@@ -39,7 +40,7 @@ class Sandbox:
         literals = list(handed_literals(plain, derivative))
         self.literals = [(value, holders) for value, holders, _, is_sure in literals if is_sure]
         self.doubtful_literals = [each[:3] for each in literals if not each[3]]
-        self.tap = Tap(self._vet)
+        self.tap, self.footprint = Tap(self._vet), Footprint()
         instances = live_functions(list(derivative.codes.values()))
         self.state = State([*roots, *(each for functions in instances.values() for each in functions)])
         self.state.keep_in_step((plain.codes | derivative.codes).values())
@@ -66,23 +67,36 @@ class Sandbox:
     def opened(self) -> Iterator[None]:
         with self.state.protected(), effects.listening(self._refuse):
             try:
+                for function in self.functions:
+                    self._installed[function] = self.version(function)
+                    function.install(self._installed[function])
                 yield
             finally:
                 for function in self._installed:
                     function.install(function.code)
                 self.tap.frames.clear()
 
-    def _refuse(self, stack: effects.Stack) -> None:
-        """A plain call of the function may do as it likes, as long as no edit has a part in it."""
+    def _refuse(self, stack: effects.Stack, effect: effects.Effect) -> None:
+        """A plain call of the function may do what the given one does, if no edit has a part in it."""
         running = (original_of(each.instances[0].__code__) for each in self._guarded)
         guarded = {id(code) for each in running for code in nested_code(each)}
         if self._is_sealed or any(id(code) in guarded for code, _ in stack):
             raise PermissionError("adcheck lets no edited code write files or start programs")
+        self.footprint.hold(stack, effect)
 
-    def _vet(self, callee: Any) -> None:
+    def _vet(self, callee: Any, arguments: Sequence[Any]) -> None:
         if (package := effects.stranger(callee)) and package not in self._authors:
             self._strangers |= {package} - {"io"}
-            self._refuse(effects.stack_from(sys._getframe()))
+            self._refuse(effects.stack_from(sys._getframe()), ("call", (package,)))
+        # Compiled code, as in `torch.save`, opens a file with no audit event.
+        for name in filter(names_a_file, arguments):
+            self.footprint.hold([], ("named", (name,)))
+
+    def run_as_given(self, work: Callable[[], object]) -> None:
+        """For a call with the user's own data, which shows what the others may write and start."""
+        with self.footprint.learning(), contextlib.suppress(Exception):
+            work()
+        self.state.restore()
 
     @property
     def hindrance(self) -> str:
@@ -147,7 +161,7 @@ class Sandbox:
         finally:
             self._is_sealed, self.tap.modes = False, {}
             self.tap.deadline, self.tap.actions, self.tap.is_edited = math.inf, {}, False
-            self._guarded = {each for each in self.functions if self._installed and not each.is_shared}
+            self._guarded = {each for each in self.functions if self._quiet and not each.is_shared}
             for function in codes:
                 function.install(self._installed.get(function, function.code))
             self.state.restore()
@@ -157,7 +171,7 @@ class Sandbox:
         for function in self._installed:
             function.install(function.code)
         self._guarded = set()
-        with contextlib.suppress(Exception):
+        with self.footprint.learning(), contextlib.suppress(Exception):
             work()
 
     def ran(self, codes: Codes) -> bool:
@@ -173,6 +187,7 @@ class Sandbox:
         with contextlib.suppress(Exception):
             expected = numbers()
         self.state.restore()
+        self.tap.forget_calls()  # some of them are about to be left out
         seconds = limits.SLOWEST_TRIAL * (time.monotonic() - started)
         self.seconds_for_a_trial = max(seconds, limits.LEAST_SECONDS_FOR_A_TRIAL)
 
@@ -195,10 +210,9 @@ class Sandbox:
                 return False
         self._quiet = {each: self.version(each) for each in self.functions}
         for function, code in self._quiet.items():
-            self._installed[function] = (
-                function.compiled(self._guards(function)) if function.is_shared else code
-            )
-            function.install(self._installed[function])
+            if not function.is_shared or any(self._writers(function)):
+                self._installed[function] = code
+                function.install(code)
         self.skipped = {statement for each in self._skips.values() for statement in each}
         return True
 

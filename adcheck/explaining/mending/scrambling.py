@@ -15,6 +15,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from adcheck.explaining.arrays import is_array, like, to_numpy
+from adcheck.explaining.mending import structure
 from adcheck.explaining.mending.restoring import is_mapped
 from adcheck.explaining.mending.variations import (
     DataKind,
@@ -188,8 +189,12 @@ def _of_array(array: np.ndarray, trusts_indices: bool) -> Iterator[Scramble]:
         yield moved._replace(is_owed=not is_whole, needs_a_quantity=is_whole)
     if array.size > 1 and is_symmetric(array):
         yield Scramble(_UNSYMMETRIC, lambda: [_lopsided(array)], is_a_value=False)
-    elif kind != "b" and _is_skew(array):
+    elif kind != "b" and structure.is_skew(array):
         yield Scramble(_NOT_SKEW, lambda: [_lopsided(array)])
+    for each in structure.properties(array) if kind != "b" else ():
+        if not (each.guards_memory and trusts_indices and kind in "iu"):
+            shares = Scramble(each.without, lambda: _SHARES, kind="structure")
+            yield shares.through(functools.partial(structure.without, each, array))
 
 
 def _with_a_corner_flipped(mask: np.ndarray) -> np.ndarray:
@@ -239,38 +244,14 @@ def stretched(labels: Any) -> Scramble:
     return Scramble("other gaps in {}", values)
 
 
-def _factors(shape: tuple[int, ...], share: float) -> np.ndarray:
-    """Below 1, so that a probability stays one. They differ, since one factor on all cancels in a ratio."""
-    return 1 - share * np.random.default_rng(0).uniform(0.1, 0.4, shape)
-
-
 def _moved(array: np.ndarray, share: float) -> np.ndarray:
-    """It keeps its signs, its order, a symmetry and sums of 1, and its zeros unless it has nothing else."""
-    factors = _factors(array.shape, share)
-    if is_symmetric(array) or _is_skew(array):  # a positive definite matrix stays so
-        factors = np.sqrt(factors[..., :1] * factors[..., :1].mT)
-    elif array.dtype.kind == "c":
-        factors = factors * np.exp(1j * (1 - factors))
-    new = factors * (array if array.any() else moves_of(0.0)[0])
-    if (
-        array.ndim == 1
-        and array.dtype.kind != "c"
-        and array[0] < array[-1]
-        and (array[1:] >= array[:-1]).all()
-    ):
-        new = np.sort(new)
-    new = with_the_sums_of(array, new) if array.size > 1 else new
-    return new.astype(array.dtype if array.dtype.kind in "fc" else float)
-
-
-def _is_skew(array: np.ndarray) -> bool:
-    return is_square(array) and bool(array.any()) and np.allclose(array, -array.mT, rtol=1e-6, atol=0)
+    return np.asarray(structure.moved(array, share, moves_of(0.0)[0]))
 
 
 def _lopsided(array: np.ndarray) -> np.ndarray:
     if array.dtype.kind not in "fc":
         return np.tril(array)
-    added = np.triu(1 - _factors(array.shape, 0.5), 1) * np.abs(array).mean()
+    added = np.triu(1 - structure.factors(array.shape, 0.5), 1) * np.abs(array).mean()
     return with_the_sums_of(array, array + added)
 
 
@@ -291,10 +272,10 @@ def _of_sparse(matrix: Any) -> Iterator[Scramble]:
         return is_alike and bool(abs(entries - sign * entries.T).max() <= 1e-6 * abs(entries.data).max())
 
     def unevenly() -> Iterator[Any]:
-        return (times(_factors(entries.data.shape, each)) for each in _SHARES)
+        return (times(structure.factors(entries.data.shape, each)) for each in _SHARES)
 
     def on_both_sides() -> Iterator[Any]:
-        sides = (np.sqrt(_factors(entries.shape[:1], each)) for each in _SHARES)
+        sides = (np.sqrt(structure.factors(entries.shape[:1], each)) for each in _SHARES)
         return (times(each[entries.row] * each[entries.col]) for each in sides)
 
     is_even, is_odd = map(is_its_transpose, (1, -1))

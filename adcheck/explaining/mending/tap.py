@@ -3,7 +3,7 @@
 import math
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import CellType, FrameType
 from typing import Any
 
@@ -16,8 +16,8 @@ class Stopped(BaseException):
 
 
 class Tap:
-    def __init__(self, vet: Callable[[Any], None]) -> None:
-        self._vet = vet  # raises for a callee that may not run now
+    def __init__(self, vet: Callable[[Any, Sequence[Any]], None]) -> None:
+        self._vet = vet  # raises for a callee that may not run now, with those arguments
         self.deadline = math.inf
         self.actions: dict[int, Callable[[Any], Any]] = {}  # by site
         self.frames: dict[str, FrameType] = {}  # the latest of each function
@@ -53,8 +53,11 @@ class Tap:
     def has_guarded(self) -> bool:
         return bool(self._usual)
 
+    def forget_calls(self) -> None:
+        self._usual.clear()
+
     def vetted(self, callee: Callable[..., Any]) -> Callable[..., Any]:
-        self._vet(callee)
+        self._vet(callee, ())
         return callee
 
     def guard(self, call: int, callee: Callable[..., Any]) -> Callable[..., Any]:
@@ -66,7 +69,8 @@ class Tap:
                 self._usual.add(outline)
             elif outline not in self._usual:
                 raise Stopped
-            return self.vetted(callee)(*args, **keywords)
+            self._vet(callee, [*args, *keywords.values()])
+            return callee(*args, **keywords)
 
         return guarded
 

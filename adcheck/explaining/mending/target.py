@@ -138,7 +138,7 @@ class Target:
         lines += [(slice(None), each) for each in self._mixtures]
         sums = np.array([(slope(*line)[:, None] * weights).sum(2) for line in lines])
         pulled = sums.reshape(-1, *weights.shape[:2]).transpose(1, 2, 0).reshape(2, -1)
-        pushed = (slope(slice(None), each) for each in self._tangents)
+        pushed = (slope(np.flatnonzero(each), each[each != 0]) for each in self._tangents)
         values = self.first.value[: MOST_ENTRIES * self._has_value]
         truth, errors = np.hstack([pulled, *pushed, [values, 0 * values]])
         self._is_known = np.isfinite(truth) & np.isfinite(errors)

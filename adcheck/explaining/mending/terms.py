@@ -185,7 +185,7 @@ class Terms:
                 continue
             # After its loop, a counter is a number that means nothing.
             yield (node := syntax.name(name)), 1.0 + (name in counters and type(value) is int)
-            if isinstance(value, dict):
+            if isinstance(value, dict) and name not in self._tables:
                 keys = [key for key in value if isinstance(key, str)][:_MOST_OPERANDS]
                 yield from ((ast.Subscript(node, ast.Constant(key), ast.Load()), 1.1) for key in keys)
             elif not (is_array(value) or is_sparse(value)) and not isinstance(
@@ -202,6 +202,17 @@ class Terms:
                 "size",
             ):
                 yield each, 1.1
+
+    @functools.cached_property
+    def _tables(self) -> set[str]:
+        """What the code picks from by a computed key. To spell out that key would freeze it."""
+        nodes = [node for each in self.site.tapped.bench.sandbox.functions for node in each.nodes]
+        picks = [(each.value, each.slice) for each in nodes if isinstance(each, ast.Subscript)]
+        gets: list[Any] = [each for each in nodes if syntax.callee_name(each) == "get"]
+        picks += [
+            (each.func.value, key) for each in gets if hasattr(each.func, "value") for key in each.args[:1]
+        ]
+        return {syntax.key(table) for table, key in picks if not isinstance(key, ast.Constant)}
 
     def _sizes(self) -> Iterator[tuple[ast.expr, float]]:
         nodes: list[Any] = [*self._quoted, *self.site.function.nodes]

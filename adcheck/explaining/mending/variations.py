@@ -1,7 +1,8 @@
 """The same problem at other points, with other constants and at other sizes.
 
 An edit that fits by coincidence, such as `/ 4` where `len(y)` is 4, fails one of them. What the data's
-structure shows to be meant is kept: a symmetric matrix, rows that sum to 1, labels, a sorted grid.
+structure shows to be meant is kept here: a symmetric matrix, rows that sum to 1, labels, a sorted grid.
+`structure` gives it up.
 """
 
 import contextlib
@@ -27,7 +28,8 @@ Numbers = list[np.ndarray]  # one for each numeric leaf of the arguments
 Axis = tuple[int, int]  # a leaf, and one of its axes
 # A simple number may be made of round data, and none of measured data. Labels are 0 and 1, or signs.
 # A function, a library's object or a collection is opaque: a derivative is often written for just that one.
-DataKind = Literal["round", "measured", "labels", "opaque"]
+# Structure is what other data keeps, such as zeros: a derivative may assume it, and then the output says so.
+DataKind = Literal["round", "measured", "labels", "opaque", "structure"]
 
 # A number that a person typed, and which may so equal a small fraction or another one, is this short.
 _TYPED_DIGITS = 4
@@ -355,6 +357,28 @@ class Varier:
                         done.update(group)
                         yield problem
 
+    def widened(self) -> Iterator[tuple[str, Problem]]:
+        """With the axes of length 1 made longer, and the names of their arrays.
+
+        As many change together as can, since broadcasting lets almost any one change alone.
+        """
+        free = (at for at in range(len(self.given)) if at not in self._held)
+        axes = [(at, axis) for at in free for axis, length in enumerate(self.given[at].shape) if length == 1]
+        new = next(each for each in itertools.count(2) if each not in self._axes())
+        done: set[Axis] = set()
+        for group in reversed(list(_groups(axes))):
+            attempts = map(self._symmetrised, self._resized(dict.fromkeys(group, new)))
+            if group and done.isdisjoint(group) and (problem := self._first_that_runs(attempts)):
+                done.update(group)
+                yield " and ".join(dict.fromkeys(f"`{self.owners[at].name}`" for at, _ in group)), problem
+
+    def _symmetrised(self, numbers: Numbers) -> Numbers:
+        """A constant that was 1 by 1 was symmetric."""
+        return [
+            (new + new.mT) / 2 if self.is_data(at) and old.shape == (1, 1) and _is_real_square(new) else new
+            for at, (old, new) in enumerate(zip(self.given, numbers, strict=True))
+        ]
+
     @property
     def has_equal_axes(self) -> bool:
         return any(len(set(each.shape)) < each.ndim for each in self.given)
@@ -362,7 +386,7 @@ class Varier:
     @property
     def has_unit_sums(self) -> bool:
         data = (each for at, each in enumerate(self.given) if self.is_data(at) and each.ndim > 1)
-        return any(_unit_axis(each) is not None for each in data)
+        return any(unit_axis(each) is not None for each in data)
 
     def stacked(self) -> Problem | None:
         """With one more axis in front, on the largest input and the arrays that go with it."""
@@ -392,14 +416,14 @@ class Varier:
         return self._first_that_runs(self._resized(lengths)) if lengths else None
 
 
-def _unit_axis(array: np.ndarray) -> int | None:
+def unit_axis(array: np.ndarray) -> int | None:
     """The last along which its entries are shares of 1."""
     axes = range(array.ndim)[::-1] if (array.real >= 0).all() else ()
     return next((axis for axis in axes if np.allclose(array.sum(axis), 1, rtol=1e-6, atol=0)), None)
 
 
 def with_the_sums_of(given: np.ndarray, array: np.ndarray) -> np.ndarray:
-    if (axis := _unit_axis(given)) is None:
+    if (axis := unit_axis(given)) is None:
         return array
     # A one-hot row may have lost its 1.
     array = np.where(array.sum(axis, keepdims=True) == 0, np.indices(array.shape)[axis] == 0, array)
@@ -408,6 +432,10 @@ def with_the_sums_of(given: np.ndarray, array: np.ndarray) -> np.ndarray:
 
 def is_square(array: np.ndarray) -> bool:
     return array.ndim > 1 and array.shape[-1] == array.shape[-2]
+
+
+def _is_real_square(array: np.ndarray) -> bool:
+    return array.dtype.kind == "f" and is_square(array)
 
 
 def is_symmetric(array: np.ndarray) -> bool:

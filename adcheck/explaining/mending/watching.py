@@ -39,7 +39,7 @@ class Watch:
 
     def during(self, run: Callable[[], object]) -> "Watch":
         profiler, collects = sys.getprofile(), gc.isenabled()
-        with effects.listening(self._note_effect), contextlib.suppress(Exception):
+        with effects.listening(lambda stack, _: self._note_effect(stack)), contextlib.suppress(Exception):
             gc.disable()  # its callbacks would seem to be called by whichever line was running
             sys.setprofile(self._on_event)
             try:
