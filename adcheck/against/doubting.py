@@ -5,6 +5,7 @@ That is reason enough not to convict. But a kernel is given exact inputs, and ne
 To pass, it must lose little more than the plain version really does, or than reading its own output makes.
 """
 
+import contextlib
 import functools
 import math
 from collections.abc import Sequence
@@ -13,6 +14,7 @@ from adcheck.against.blocks import squared
 from adcheck.against.cancelling import Cancellation
 from adcheck.against.errors import STORED
 from adcheck.against.judging import GRAVEST, Judged
+from adcheck.against.resolving import share_off
 from adcheck.against.runs import Key, PlainFailed, Runs, Tensors
 from adcheck.against.strays import stray_entries
 from adcheck.against.thresholds import BY_SEED, CLEAR, EXTRA_DRAWS, FEW, LIKE_PLAIN, MOST_POOLED
@@ -22,8 +24,15 @@ from adcheck.precision import EPSILONS
 
 def with_doubts(runs: Runs, judged: Sequence[Judged]) -> list[Judged]:
     """The same tensors, of which some may now be undecided."""
-    if not runs.is_half or any(each.fault in (*GRAVEST, "undefined") for each in judged):
+    if not runs.is_half or any(each.fault in ("not finite", "undefined") for each in judged):
         return list(judged)
+    if failed := [each for each in judged if each.fault in GRAVEST]:
+        # A slight error that the plain version makes too is a rounding. A large one may be a wrong branch.
+        sample = _Sample(runs)
+        is_shared = all(
+            share_off(each.glance) < runs.material and sample.is_shared(each.key) for each in failed
+        )
+        return [each._replace(fault="undecided") if is_shared and each.fault else each for each in judged]
     if any(_may_be_material(each, runs) for each in judged):
         samples = [_Sample(each) for each in (runs, *runs.reseeded)]
         judged = [_doubted(each, samples, runs) if _may_be_material(each, runs) else each for each in judged]
@@ -83,11 +92,22 @@ class _Sample:
         with self._arrays.context():
             return self.mean_square(self._gap(found[key], self.truth[key]))
 
+    @functools.cached_property
+    def _own(self) -> Tensors:
+        """The plain version in the kernel's precision, if it runs in that."""
+        with contextlib.suppress(PlainFailed):
+            return self.runs.in_own_precision(self.runs.origin)
+        return {}
+
+    def is_shared(self, key: Key) -> bool:
+        """Whether the kernel gives just what the plain version does, as that is run."""
+        own = self._own
+        with self._arrays.context():
+            return key in own and bool((self.runs.first[key] == own[key]).all())
+
     def of_plain(self, key: Key) -> float:
         """A loss that begins in the plain version's forward counts as far as the kernel's value has it."""
-        try:
-            own = self.runs.in_own_precision(self.runs.origin)
-        except PlainFailed:
+        if not (own := self._own):
             return 0.0
         values = [each for each in own if each[0] and math.prod(own[each].shape)]
         stored = (STORED * EPSILONS[self.runs.precision]) ** 2

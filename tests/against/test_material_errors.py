@@ -135,3 +135,18 @@ def test_a_kernel_may_lose_what_the_plain_version_does_or_a_tolerance_allows():
     result = adcheck.check(rounded, x, against=exact)
     assert result.status == "inconclusive" and result.message.startswith("the value is off by")
     assert adcheck.check(rounded, x, against=exact, tolerance={"rtol": 0.05}).status == "pass"
+
+
+def test_a_slight_error_that_the_plain_version_makes_too_is_no_failure():
+    torch = pytest.importorskip("torch")
+    x = (4 * torch.randn(48, 64, generator=torch.Generator().manual_seed(0))).bfloat16()
+
+    def total(x):
+        return x.logsumexp(-1)  # its backward reads the rounded result
+
+    def branching(x):
+        return x.sin() * (1.1 if x.dtype == torch.bfloat16 else 1)
+
+    result = adcheck.check(total, x, against=total, modes="reverse")
+    assert (result.status, result.checks[0].reason) == ("inconclusive", "noise")
+    assert adcheck.check(branching, x, against=branching, modes="reverse").status == "fail"
