@@ -66,12 +66,12 @@ class Data:
 
     @functools.cached_property
     def unstructured(self) -> list[Variation]:
-        """Even if the value stays, as it does where the function sorts or normalises its data."""
+        """Of data that the function reads. Its value may stay, as where it sorts that data."""
         found = (
             each._replace(what=detail.what, is_a_value=True, data="structure")
-            for detail in self._structures
-            if detail.name in self._read
+            for detail in self._structures[:_MOST_LOOKED_AT]
             for each in itertools.islice(self._defined(detail), 1)
+            if detail.name in self._read or _differ(self._value, each, self._base)
         )
         return list(itertools.islice(found, _MOST_VARIED))
 

@@ -3,7 +3,7 @@
 import ast
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
 from typing import Any
 
@@ -437,9 +437,19 @@ class Rewriter:
         yield from _moved_ends(node)
         yield ast.Pass(), 1.5
         if isinstance(node.op, ast.Add | ast.Sub):
-            yield from self._accumulated(
-                node.target, node.value if isinstance(node.op, ast.Add) else syntax.negated(node.value)
-            )
+            signed = (lambda each: each) if isinstance(node.op, ast.Add) else syntax.negated
+            yield from self._accumulated(node.target, signed(node.value))
+            yield from self._scattered(node, signed)
+
+    def _scattered(self, node: ast.AugAssign, signed: Callable[[Any], ast.expr]) -> Iterator[Rewrite]:
+        """The adjoint of `x[i]` adds at `i`, where `g += r` or `g += r[i]` was written."""
+        reads = (each for each in self.tapped.function.nodes if isinstance(each, ast.Subscript))
+        indices = {syntax.key(each.slice): each.slice for each in reads if self._shape(each.slice)}
+        for key, index in indices.items() if isinstance(node.target, ast.Name) else ():
+            is_gathered = isinstance(node.value, ast.Subscript) and syntax.key(node.value.slice) == key
+            target = ast.Subscript(syntax.name(syntax.key(node.target)), index, ast.Load())
+            value = signed(node.value.value if is_gathered else node.value)  # type: ignore[attr-defined]
+            yield from ((new, cost + 0.4) for new, cost in self._accumulated(target, value))
 
     def _in_part(self, node: ast.AugAssign) -> Iterator[Rewrite]:
         """`g[1:] += lam * w[1:]`, where a term was meant to spare an entry such as an intercept."""

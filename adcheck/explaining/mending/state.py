@@ -251,7 +251,7 @@ class State:
     def _note_own(self, name: str, value: Any, write: Callable[[Any], None]) -> None:
         self.variables.append((name, value, write))
         is_plain = type(value) is np.ndarray or (is_tensor(value) and not value.requires_grad)
-        if is_plain and 1 < math.prod(value.shape) <= _LARGEST_SNAPSHOT:
+        if is_plain and value.shape and 0 < math.prod(value.shape) <= _LARGEST_SNAPSHOT:
             self.arrays.setdefault(id(value), (value, []))[1].append(write)
 
     def _keep_function(self, function: FunctionType) -> Iterator[Any]:
