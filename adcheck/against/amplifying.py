@@ -1,4 +1,4 @@
-"""A far larger seed, as loss scaling sends. A random one lies within 1, where no clamp on it shows."""
+"""A far larger seed, as loss scaling sends, for a derivative whose backend does not try one itself."""
 
 import contextlib
 import math
@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from adcheck.against.blocks import squared_gap
-from adcheck.against.judging import GRAVEST, LARGEST, Judge, Judged
+from adcheck.against.judging import GRAVEST, Judge, Judged
 from adcheck.against.runs import Runs
-from adcheck.against.thresholds import AMPLIFIED, CLEAR, CONVICTED, HEADROOM
+from adcheck.against.thresholds import CLEAR, CONVICTED
+from adcheck.backends.loss_scaling import LOSS_SCALE, loss_scale_in_float16
 
 
 class Amplified(NamedTuple):
@@ -41,13 +42,11 @@ def faults_at_a_larger_seed(runs: Runs, judged: Sequence[Judged]) -> Amplified |
 
 
 def _factor(runs: Runs, derivatives: Sequence[Judged]) -> int:
-    """A power of two, so that a linear map gives the same digits."""
     if runs.precision != "float16":
-        return AMPLIFIED
+        return LOSS_SCALE
     with runs.arrays.context():
         largest = max(float(runs.arrays.xp.abs(each.truth).max()) for each in derivatives)
-    room = LARGEST["float16"] / HEADROOM / max(largest, 1)
-    return min(AMPLIFIED, 2 ** int(math.log2(room))) if room > 1 else 1
+    return loss_scale_in_float16(largest)
 
 
 def _is_out_of_proportion(before: Judged, larger: Runs, factor: int) -> bool:

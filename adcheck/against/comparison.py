@@ -67,7 +67,8 @@ def _compare(
             _report_error(failed, check)
             return None
         is_settled = backend.is_lenient or any(each.fault for each in doubted)
-        amplified = None if is_settled else faults_at_a_larger_seed(runs, judged)
+        is_left = backend.tries_loss_scaling(check.derivative)
+        amplified = None if is_settled or is_left else faults_at_a_larger_seed(runs, judged)
         stale = None if is_settled or amplified else stale_result(runs, judged)
         calm = faults_at_calmer_inputs(runs, judged)
     with runs.arrays.context():

@@ -30,7 +30,7 @@ from adcheck.precision import EPSILONS, Precision
 Fault = Literal["", "not finite", "persistent", "scatter", "undefined", "undecided"]
 GRAVEST: tuple[Fault, ...] = ("not finite", "persistent", "scatter")
 
-LARGEST: dict[Precision, float] = {
+_LARGEST: dict[Precision, float] = {
     "float16": 65504,
     "bfloat16": 3.38e38,
     "float32": 3.4e38,
@@ -175,7 +175,7 @@ class Judge:
             *(squared(xp, self._gap(key, *pair)) for pair in ((got, truth), (truth, 0), (noisy, truth)))
         )
         # Beyond the range of its type, a number is rightly stored as infinity.
-        is_beyond = xp.abs(truth) >= LARGEST[self.arrays.precision(got)]
+        is_beyond = xp.abs(truth) >= _LARGEST[self.arrays.precision(got)]
         is_beyond = is_beyond & xp.isinf(got) & (xp.real(got * truth) > 0)
         is_wrong = ~(xp.isfinite(got) & xp.isfinite(truth)) & ~is_beyond & ~xp.isnan(truth)
         faults: tuple[tuple[Fault, Array], ...] = (("not finite", is_wrong), ("undefined", xp.isnan(truth)))

@@ -112,8 +112,6 @@ MASKED = 0.05
 
 # A tensor is off there if its error is material, and this many times what it was at the given point.
 STALE = 10.0
-# A seed is made this many times larger, as far as float16 then has this much room above each derivative.
-AMPLIFIED, HEADROOM = 1024, 64
 
 # What a pass leaves open
 

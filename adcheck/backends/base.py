@@ -113,6 +113,10 @@ class Backend:
         """One of `second_derivatives`: that of the first derivative's products with each of `seeds`."""
         raise InvalidProblem(f"the {self.name} backend has no second derivatives, so leave `order` at 1")
 
+    def tries_loss_scaling(self, derivative: str) -> bool:
+        """Whether `check_contract` sends a far larger seed, in a run that it needs anyway."""
+        return False
+
     def check_contract(self, derivative: str) -> list[str]:
         """Notes on a claim that passed. Raises `BrokenCondition` if it breaks a rule of its framework."""
         return []

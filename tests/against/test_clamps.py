@@ -28,23 +28,28 @@ def test_a_clamp_on_the_cotangent(name, precision, limit):
         return np.sin(x), lambda seed: (seed.clip(-limit, limit) * np.cos(x),)
 
     result = checked(name, precision, kernel, lambda ops, x: ops.xp.sin(x), [normal(12, 12)])
-    assert (result.status, result.checks[0].reason) == ("fail", "not linear")
-    assert result.message.startswith("with a cotangent") and "times larger" in result.message
+    assert (result.status, result.checks[0].reason) == (
+        "fail",
+        "broken condition" if name == "torch" else "not linear",
+    )
+    assert "times larger" in result.message
 
 
-def test_a_clamp_to_the_range_of_float16_is_not_reached():
+@pytest.mark.parametrize("name", ["torch", "numpy"])
+def test_a_clamp_to_the_range_of_float16_is_not_reached(name):
     def kernel(x):
         return 300 * x, lambda seed: ((300 * seed).clip(-65504, 65504),)
 
-    assert checked("numpy", "float16", kernel, lambda ops, x: 300 * x, [normal(12, 12)]).status == "pass"
+    assert checked(name, "float16", kernel, lambda ops, x: 300 * x, [normal(12, 12)]).status == "pass"
 
 
-def test_an_overflow_with_a_larger_cotangent_is_no_fault():
+@pytest.mark.parametrize("name", ["torch", "numpy"])
+def test_an_overflow_with_a_larger_cotangent_is_no_fault(name):
     def kernel(x):
         with np.errstate(over="ignore"):
             return x, lambda seed: (kernels.low("float16", 4096 * seed) / 4096,)
 
-    assert checked("numpy", "float16", kernel, lambda ops, x: x + 0, [normal(12, 12)]).status == "pass"
+    assert checked(name, "float16", kernel, lambda ops, x: x + 0, [normal(12, 12)]).status == "pass"
 
 
 @pytest.mark.parametrize("name", ["torch", "jax"])

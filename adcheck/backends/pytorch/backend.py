@@ -363,6 +363,9 @@ class Torch(Framework):
     def custom_code(self) -> list[CustomRule]:
         return self._custom_rules or []
 
+    def tries_loss_scaling(self, derivative: str) -> bool:
+        return derivative == "gradient" and self._surroundings.has_custom_backward
+
     def check_contract(self, derivative: str) -> list[str]:
         if self._contract is None:  # reverse mode has not run
             with self.context():

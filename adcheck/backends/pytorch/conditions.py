@@ -9,6 +9,7 @@ from typing import NamedTuple, Protocol
 import torch
 from torch import Tensor
 
+from adcheck.backends.loss_scaling import LOSS_SCALE, loss_scale_in_float16
 from adcheck.backends.pytorch.layouts import (
     CONSTANTS,
     expanded,
@@ -37,6 +38,8 @@ _SINGLE_EPSILON = torch.finfo(torch.float32).eps
 _FACTOR = 0.7
 # Scales the inputs, so that a softmax which single precision can still tell from 1 is far from it.
 _SHRUNK = 0.125
+# With a larger cotangent, a clamp moves a gradient by this share of its largest entry. Underflow does less.
+_CLAMPED = 0.1
 
 _WORDS: dict[Layout, str] = {
     transposed: "transposed or strided",
@@ -58,6 +61,7 @@ class Condition(NamedTuple):
     inputs: tuple[tuple[int, Layout], ...] = ()  # by position
     cotangent: Layout = torch.clone
     alone: tuple[int, ...] = ()  # the inputs that require grad, unless all do
+    loss_scale: int = 1  # of the cotangent
 
     def parts(self) -> Iterator["Condition"]:
         """Each of its differences on its own."""
@@ -161,7 +165,7 @@ class Conditions:
         groups = [tuple(range(k, count, _MOST_ALONE)) for k in range(min(count, _MOST_ALONE))]
         turned = tuple((k, transposed) for k in laid_out)
         conditions = [Condition(turned, turn, group if count > 1 else ()) for group in groups]
-        conditions.append(Condition(tuple((k, padded) for k in laid_out), pad))
+        conditions.append(Condition(tuple((k, padded) for k in laid_out), pad, loss_scale=self._loss_scale()))
         refused: list[tuple[int, Layout]] = []
         self._check_each(conditions, refused)
         # One that refuses gaps wants contiguous memory. And a kernel that takes its rows for evenly spaced
@@ -178,8 +182,36 @@ class Conditions:
         """Adds to `refused`."""
         for each in conditions:
             condition = each._replace(inputs=tuple(part for part in each.inputs if part not in refused))
-            if condition != Condition() and self._fault(condition):
+            if condition == Condition() or not self._fault(condition):
+                continue
+            if condition.loss_scale > 1:
+                self._refuse_a_clamp(condition.loss_scale)
+                self._check_each([condition._replace(loss_scale=1)], refused)
+            else:
                 refused += self._take_apart(condition)
+
+    def _loss_scale(self) -> int:
+        if all(each.dtype is not torch.float16 for each in (*self.base.primals, *self.base.outputs)):
+            return LOSS_SCALE
+        return loss_scale_in_float16(max(_gap(each, None) for each in (*self.found, *self.cotangents)))
+
+    def _refuse_a_clamp(self, scale: int) -> None:
+        """An overflow on the way is none, nor is a backward that varies by itself."""
+        try:
+            got, again = (self._forward({}, ()).pull(self.cotangents, loss_scale=each) for each in (scale, 1))
+        except Exception:
+            return
+        # A gradient that is zero but for rounding has no size of its own.
+        residue = max(
+            _share(each) * _gap(each, None) for each in (*self.found, torch.zeros(())) if each is not None
+        )
+        for name, larger, expected, repeated in zip(self.names, got, self.found, again, strict=True):
+            least = max(_CLAMPED * _gap(expected, None), residue)
+            if agree(repeated, expected) and least < _gap(larger, expected) < math.inf:
+                raise BrokenCondition(
+                    f"when the cotangent is {scale} times larger, as with loss scaling, the gradient of "
+                    f"{name} is not. A clamp would do that"
+                )
 
     def _take_apart(self, whole: Condition) -> list[tuple[int, Layout]]:
         """Raises for the condition that fails. Returns the layouts that the function refuses outright."""
@@ -206,7 +238,9 @@ class Conditions:
                 run = self._forward(dict(condition.inputs), condition.alone)
             except Exception as error:
                 return Fault(f"the function raises {type(error).__name__}", error, is_refusal=True)
-        fault = self._differences(run, self.cotangents, condition.cotangent, self.found)
+        fault = self._differences(run, self.cotangents, condition.cotangent, self.found, condition.loss_scale)
+        if condition.loss_scale > 1:
+            return fault  # it is tried again without
         is_rounding = fault and run and not fault.error and self._is_lost_to_cancellation(condition, run)
         return None if is_rounding else fault
 
@@ -233,13 +267,18 @@ class Conditions:
         return False
 
     def _differences(
-        self, run: Pass | None, cotangents: Sequence[Tensor], layout: Layout, expected: Gradients
+        self,
+        run: Pass | None,
+        cotangents: Sequence[Tensor],
+        layout: Layout,
+        expected: Gradients,
+        loss_scale: int = 1,
     ) -> Fault | None:
         """`run` is a fresh forward, if there is one."""
         if run and not self._has_the_same_value(run):
             return Fault("the value changes")
         try:
-            pull = functools.partial(Pass.pull, cotangents=cotangents, layout=layout)
+            pull = functools.partial(Pass.pull, cotangents=cotangents, layout=layout, loss_scale=loss_scale)
             got = pull(run) if run else self._again(pull)
         except BrokenCondition:
             raise

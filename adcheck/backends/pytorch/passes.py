@@ -19,8 +19,13 @@ class Pass(NamedTuple):
     given: Sequence[tuple[Tensor, int] | None]  # the copy of each that the function got, and its version then
     outputs: Sequence[Tensor]
 
-    def pull(self, cotangents: Sequence[Tensor], layout: Layout = torch.clone) -> Gradients:
-        """None also for an input that does not require grad."""
+    def pull(
+        self, cotangents: Sequence[Tensor], layout: Layout = torch.clone, loss_scale: int = 1
+    ) -> Gradients:
+        """None also for an input that does not require grad. `loss_scale` is divided out again."""
+        if loss_scale > 1:
+            larger = self.pull([loss_scale * each for each in cotangents], layout)
+            return [each if each is None else each / loss_scale for each in larger]
         sent = [layout(each) for each in cotangents]
         wanted = [each for each in self.primals if each.requires_grad]
         found = iter(gradients(self.outputs, wanted, sent))
