@@ -42,6 +42,8 @@ def holds_on_both_sides(
         return steady
     rise: Vector | None = None
     taken = (slope.side + np.zeros(len(slope.value)))[outputs]
+    # Steps to one side reach the point by extrapolation, which a singularity behind them spoils unseen.
+    is_extrapolated = (taken != 0) & (gaps * length < DISTINCT * slope.error[outputs])
     samples, is_still = 0.0, True
     while samples < STEADINESS_SAMPLES:
         shifts = np.array([comparer.claimed_beside(entry, sign * distance, outputs) for sign in (1, -1)])
@@ -49,7 +51,7 @@ def holds_on_both_sides(
         # A central difference is blind to a claim's steady rise, but not to swings about it.
         rise = (shifts[0] - shifts[1]) / 2 / distance if rise is None else rise
         outwards = side * (shifts - np.array([[1], [-1]]) * rise * distance)
-        steady &= (outwards > -gaps / 2).all(0)
+        steady &= ((outwards > -gaps / 2) & ~(is_extrapolated & (outwards > gaps))).all(0)
         # A claim that swings may be back where it began by chance, but hardly twice.
         is_still &= bool((BEYOND_DOUBT * np.abs(shifts) <= gaps)[:, steady].all())
         if (is_still and samples) or not steady.any():

@@ -5,6 +5,7 @@ import pytest
 from comparers import comparer_of
 
 from adcheck.checking.conviction import Court
+from adcheck.checking.steadiness import holds_on_both_sides
 from adcheck.differences.climbing import Goal
 from adcheck.differences.thresholds import RATIO
 
@@ -24,3 +25,13 @@ def test_the_same_values_at_other_steps_are_no_second_look(f, is_wrong):
     line = comparer.line(np.array([0]), np.ones(1))
     slope = comparer.read(line, Goal(1e-3)).slope
     assert Court(comparer)._shows_again(line, np.zeros(1), slope, np.ones(1, bool)) == is_wrong
+
+
+@pytest.mark.parametrize(("error", "is_steady"), [(0.05, False), (0.001, True)])
+def test_a_narrow_gap_in_steps_that_lead_away_from_a_singularity(error, is_steady):
+    comparer = comparer_of(np.log, 1, np.reciprocal)
+    reading = comparer.read(comparer.line(np.array([0]), np.ones(1)), Goal(1e-3))
+    one = np.ones(1)
+    slope = reading.slope._replace(value=1.15 * one, error=error * one, step=8 * one, side=1)
+    held = holds_on_both_sides(comparer, 0, reading._replace(slope=slope), np.array([0]), one, 0.15 * one)
+    assert held == is_steady
