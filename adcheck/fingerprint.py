@@ -49,14 +49,28 @@ class Finding(Struct, array_like=True):
     reason: str
     inputs: tuple[Finite, Finite] = (0.0, 0.0)
     claim: tuple[Finite, Finite] = (0.0, 0.0)
+    broken: list[str] = []  # the conditions that it breaks there
 
 
 class Survey(Struct, omit_defaults=True, forbid_unknown_fields=True):
-    """Of a search that went on past its first finding. A trial goes by a digest of its words."""
+    """Of one derivative's search, past its first finding. A trial goes by a digest of its words."""
 
     failing: dict[str, Finding] = {}
     undecided: str = ""
     is_cut_short: bool = False
+
+
+class Pins(Struct, omit_defaults=True, forbid_unknown_fields=True):
+    """The parts of a check that its failure at the given point kept from being judged."""
+
+    broken: list[str] = []  # the conditions that it breaks
+    products: dict[str, Readings] = {}  # those that are other code than the one in `gradient`
+    trials: Readings = {}  # the claim at each trial of its search, by a digest of what that changed
+    broken_in: dict[str, list[str]] = {}  # the further conditions that it breaks at those
+    is_cut_short: bool = False
+    # Only in a report: the products and trials that are right, and so may have moved; the trials in words.
+    right: list[str] = []
+    words: dict[str, str] = {}
 
 
 class Reach(Struct, omit_defaults=True, forbid_unknown_fields=True):
@@ -96,7 +110,8 @@ class Fingerprint(Struct, omit_defaults=True, forbid_unknown_fields=True):
     container: str = ""  # what holds the value's arrays, unless it is one
     options: dict[str, Readings] = {}  # the value under each entry of `options`
     option_extras: "dict[str, Fingerprint]" = {}  # its other outputs there, from `integers` to `sparse`
-    survey: Survey | None = None  # on a backend's first check, after a search that failed
+    survey: Survey | None = None  # of a check that passed at the given point, beside any that failed
+    pins: Pins | None = None  # of one that did not
     misfit: Readings = {}  # a derivative of the wrong shape, as it was returned
     errors: Readings = {}  # of each array of a kernel that is known to fail under `against`
     refused: list[str] = []  # the conditions that went unchecked, since the function raises under them

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
+from adcheck.backends.breaches import Breaches
 from adcheck.leaves import fresh_copy, is_plain_numbers, is_subclassed, refuse_wrapped_units, unopened
 from adcheck.options import SECOND_ORDER
 from adcheck.problem import Argument, InvalidProblem, Problem
@@ -70,6 +71,7 @@ class Backend:
     def __init__(self, name: str, problem: Problem) -> None:
         self.name, self.problem = name, problem
         self.notes: list[str] = []
+        self.breaches = Breaches()
         self.auxiliary: set[str] = set()  # the outputs that their operation marks as not differentiable
         self.left_out: list[str] = []  # the notes that name an input or a claim which goes unchecked
         self.on_call: Callable[[], None] = nothing  # runs just before each call of the function or reference

@@ -50,7 +50,7 @@ def lost_coverage(was: Fingerprint, now: Fingerprint) -> Iterator[str]:
     yield from narrowed(was.bounds, now.bounds)
     if was.reach and now.reach and (gone := _lost_trials(was.reach, now.reach)):
         others = f" (and {counted(len(gone) - 1, 'more trial')})" if len(gone) > 1 else ""
-        yield f"is searched less: it passed, and is no longer checked, when {gone[0]}{others}"
+        yield f"is searched less: it is no longer checked when {gone[0]}{others}"
     else:
         yield from _fewer_trials(was, now)
 

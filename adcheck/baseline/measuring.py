@@ -30,6 +30,7 @@ from adcheck.baseline.integers import Integers, integers_in
 from adcheck.baseline.ordering import Order, unpacked
 from adcheck.baseline.outside import has_fixed_entries, outside_readings
 from adcheck.baseline.overwriting import overwritten_by_function
+from adcheck.baseline.pins import pins_of
 from adcheck.baseline.raising import error_identity
 from adcheck.baseline.readings import rounded
 from adcheck.baseline.recorded import Recorded
@@ -40,7 +41,7 @@ from adcheck.checking.layout import Layout
 from adcheck.checking.scene import Scene
 from adcheck.checking.subject import FirstOrder
 from adcheck.differences.vectors import Vector
-from adcheck.fingerprint import DOUBLE_RTOL, EDITION, Bounds, Fingerprint, Identity, Readings
+from adcheck.fingerprint import DOUBLE_RTOL, EDITION, Bounds, Fingerprint, Identity, Pins, Readings
 from adcheck.precision import SINGLE_EPSILON
 from adcheck.problem import Argument, Problem
 from adcheck.results import Check
@@ -55,6 +56,7 @@ _SHARE_TO_SEARCH = 0.6  # of the time, for all the searches that go on past a fi
 # A derivative that fails for one of these still has numbers.
 _BREACHES = ("broken condition", "broken contract", "broken promise")
 _MISFIT = "invalid tangent"
+_UNPINNED = ("missing rule", "random")  # there is no claim, or it has no numbers of its own
 
 
 class _Seen(NamedTuple):
@@ -80,7 +82,8 @@ class Witness:
         self._measured: list[Check] = []
         self._restless: set[str] = set()
         self._functions: set[str] = set()  # the notes on those that were returned
-        self._failed_searches: set[tuple[str, int]] = set()  # by backend and point
+        self._searches: set[tuple[str, str, int]] = set()  # those that a failure cut short or prevented
+        self._seconds_to_search = _SHARE_TO_SEARCH * timeout
 
     def __call__(self, scene: Scene) -> None:
         check, key = scene.check, _key(scene.check)
@@ -106,7 +109,13 @@ class Witness:
     def groups(self, checks: Sequence[Check]) -> list[list[Check]]:
         """The checks that can be measured. The built-in modes see the same function, so they go together."""
         groups: dict[str, list[Check]] = {}
-        self._failed_searches = {(check.backend, check.point) for check in checks if check.trigger}
+        last = max((check.point for check in checks), default=0)
+        stopped = {(each.backend, each.point) for each in checks if each.trigger or self._has_failed(each)}
+        self._searches = {
+            key
+            for key, seen in self._seen.items()
+            if key[2] == last and (key[0], last) in stopped and seen.check.reason not in _UNPINNED
+        }
         for check in checks:
             if _key(check) in self._seen:
                 groups.setdefault(_group(check.backend), []).append(check)
@@ -136,15 +145,38 @@ class Witness:
                     constants = Constants(problem, backend)
                     _Point(problem, backend, order, is_random).measure(checks, seen, seconds, constants)
                     self._leave_out(constants.restless(), checks)
-                if problem.search:
-                    with kept_generators():
-                        self._add_other_points(problem, checks)
+                with kept_generators():
+                    self._add_pins(problem, checks)
+                    if problem.search:
+                        self._add_options(problem, checks)
+                        self._add_searches(problem, checks)
             except Unrepeatable:
                 give_up(checks, _UNREPEATABLE)
             except Exception as error:
                 give_up(checks, f"measuring it ended in {type(error).__name__}")
 
-    def _add_other_points(self, problem: Problem, checks: Sequence[Check]) -> None:
+    def _has_failed(self, check: Check) -> bool:
+        """At the given point, and so before all its parts were judged."""
+        seen = self._seen.get(_key(check))
+        is_expected = check.reason == "raised as expected"
+        return (
+            bool(seen and seen.check.status != "pass" and seen.check.reason not in _UNPINNED)
+            and not is_expected
+        )
+
+    def _add_pins(self, problem: Problem, checks: Sequence[Check]) -> None:
+        for check in checks:
+            if (found := check.fingerprint) and found.value and self._has_failed(check):
+                found.pins = Pins()
+                with suppress(Exception):  # if a baseline has them, it will miss them
+                    backend = open_backend(check.backend, problem)
+                    with backend.session():
+                        point = _Point(problem, backend, Order(found.names), is_random=False)
+                        first, is_watched = point.first(), bool(found.gradient)
+                        found.pins = pins_of(first, check.derivative, is_watched=is_watched)
+                        found.refused = point.refused(backend.refusals())
+
+    def _add_options(self, problem: Problem, checks: Sequence[Check]) -> None:
         """On each backend's first check."""
         varied: Fingerprint | None = None
         for backend, check in {each.backend: each for each in reversed(checks)}.items():
@@ -153,14 +185,25 @@ class Witness:
             if problem.options and found.value and not problem.point:
                 varied = varied or under_options(problem, backend, found.names)
                 found.options, found.option_extras = varied.options, varied.option_extras
-            if (backend, problem.point) in self._failed_searches:
-                given = [self._seen[_key(each)].check for each in checks if each.backend == backend]
-                seconds = _SHARE_TO_SEARCH * self._timeout / len(self._failed_searches)
-                found.survey, found.trials, found.reach = survey_of(
-                    problem, given, time.monotonic() + seconds
-                )
-                if found.survey.is_cut_short:
-                    check.notes = [*check.notes, _CUT_SHORT]
+
+    def _add_searches(self, problem: Problem, checks: Sequence[Check]) -> None:
+        """Where a failure stopped the search, each derivative gets one of its own, to the end."""
+        from adcheck.baseline.pinned_trials import pin_trials
+
+        for check in checks if problem.reference != "none" else ():
+            if not ((found := check.fingerprint) and found.value and _key(check) in self._searches):
+                continue
+            given = [self._seen[_key(each)].check for each in checks if each.backend == check.backend]
+            started, name = time.monotonic(), check.derivative
+            deadline = started + self._seconds_to_search / len(self._searches)
+            if found.pins:
+                found.trials, found.reach = pin_trials(found.pins, problem, given, name, deadline)
+            elif self._seen[_key(check)].check.status == "pass":
+                found.survey, found.trials, found.reach = survey_of(problem, given, name, deadline)
+            if (ended := found.pins or found.survey) and ended.is_cut_short:
+                check.notes = [*check.notes, _CUT_SHORT]
+            self._searches.remove(_key(check))
+            self._seconds_to_search -= time.monotonic() - started
 
     def _leave_out(self, restless: set[str], checks: Sequence[Check]) -> None:
         """From every backend's fingerprint, since only one of them may call what changes a field."""
@@ -210,7 +253,7 @@ class _Point:
             raise Unrepeatable
         first, value, plain = None, Value({}, "", is_half=False, is_numb=False), None
         if earlier := [each.value for each in seen if each.value is not None]:
-            first = self._first(earlier[0])
+            first = self.first(earlier[0])
             value = value_of(first, None if self._is_random else earlier[0], self._problem.rtol)
             shared.is_half = value.is_half
         elif any(map(self._was_compared, checks)):
@@ -220,7 +263,7 @@ class _Point:
         called = first
         if first or plain:
             with suppress(Exception):  # if a baseline has them, it will miss them
-                called = first or self._first()
+                called = first or self.first()
                 unit = SINGLE_EPSILON if value.is_numb else called.coarsest
                 integers = next((each.integers for each in seen if each.integers and not self._is_random), {})
                 Extras(called, self._order).add_outputs(shared, integers, unit)
@@ -243,7 +286,7 @@ class _Point:
                         found = derivatives.added_to(found, self._for(check, first), check, spare)
             if check.reason == _MISFIT:
                 with suppress(Exception):  # likewise
-                    called = called or self._first()
+                    called = called or self.first()
                     found.misfit = Extras(self._for(check, called), self._order).misfit(check.derivative)
             elif called and found.gradient and has_fixed_entries(called.inputs):
                 with suppress(Exception):  # likewise
@@ -257,7 +300,7 @@ class _Point:
                 found.returned, found.claim_overwrites = watch.form, watch.overwrites
             found.custom = self._rules(check, own, called)
             found.raised = own.raised if check.reason == "raised as expected" else []
-            fingerprints.append(replace(found, refused=self._refused(own.refusals)))
+            fingerprints.append(replace(found, refused=self.refused(own.refusals)))
         readings, bounds = constants.readings(), self._bounds()
         overwrites, container = self._one_call(called) if called else ([], "")
         for check, found in zip(checks, fingerprints, strict=True):
@@ -312,7 +355,7 @@ class _Point:
         names = self._in_order("inputs", [each.name for each in self._backend.inputs])
         return bounds_of(self._problem.arguments, names)
 
-    def _first(self, earlier: Vector | None = None) -> FirstOrder:
+    def first(self, earlier: Vector | None = None) -> FirstOrder:
         """Laid out in the recorded order. So is the `earlier` value, in place."""
         inputs = self._order.arrange(f"{self._whose}inputs", Layout(self._backend.inputs))
         first = FirstOrder(self._backend, inputs)
@@ -358,7 +401,7 @@ class _Point:
         errors = given.errors if given else {}
         return {label: rounded(number, max(slack, 1e-290)) for label, (number, slack) in errors.items()}
 
-    def _refused(self, refusals: Sequence[tuple[str, str]]) -> list[str]:
+    def refused(self, refusals: Sequence[tuple[str, str]]) -> list[str]:
         """By position, so that renaming an input is free."""
         names = self._in_order("inputs", [each.name for each in self._backend.inputs]) if refusals else []
         return sorted(

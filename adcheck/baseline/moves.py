@@ -16,6 +16,7 @@ from adcheck.baseline.identity import lost
 from adcheck.baseline.integers import integer_difference, text_difference
 from adcheck.baseline.jacobians import checksums_differ, drift
 from adcheck.baseline.ordering import are_in_order, relabelled
+from adcheck.baseline.pins import is_mended_in_part, pin_changes
 from adcheck.baseline.raising import error_change
 from adcheck.baseline.readings import difference
 from adcheck.baseline.records import FAILING, PASSING
@@ -39,6 +40,7 @@ _PARTS = (
     "raised",
     "outside",
     "survey",
+    "pins",
     "option_extras",
     "reach",
     "authors",
@@ -107,15 +109,18 @@ def moves(old: Record, new: Record, if_renamed: str = "") -> Iterator[str]:
             yield from finding_changes(was.survey, now.survey)
         elif new.status in FAILING and old.status in FAILING:
             yield f"{name} failed only in a search, and now fails at the given point"
+    if was.pins and now.pins and old.backend == new.backend:
+        changes = pin_changes(was.pins, now.pins, is_half=was.is_half)
+        yield from (f"beside its known failure, {name} {how}" for how in changes)
     if how := _worsening(old, new):
         yield f"the known failure of {name} got worse: {how}"
     if was.raised and now.raised and lost(was.raised, now.raised):
         before, after = was.raised[0].name, now.raised[0].name
         yield f'the expected error{at} is another one: it was "{before}" and is "{after}"'
     # A known failure is not mended by leaving its code out.
-    if old.backend == new.backend and new.status in PASSING:
+    if old.backend == new.backend and (new.status in PASSING or (old.status not in PASSING and now.gradient)):
         yield from (f"{name} {how}" for how in lost_code(was, now))
-    if old.backend == new.backend and (both_pass or was.survey):
+    if old.backend == new.backend and (both_pass or was.survey or was.pins):
         yield from (f"{name} {how}" for how in lost_coverage(was, now))
     # Format 1, which has no inputs, has no count either.
     if (
@@ -137,6 +142,7 @@ def gained(old: Record, new: Record) -> bool:
         or bool(new.error and not old.error)
         or (now.container, now.options.keys()) != (was.container, was.options.keys())
         or bool(was.survey and now.survey and _is_further(was.survey, now.survey))
+        or bool(was.pins and now.pins and is_mended_in_part(was.pins, now.pins, is_half=was.is_half))
         or reaches_more(was, now)
         or len(now.texts) > len(was.texts)
         or now.edition > was.edition

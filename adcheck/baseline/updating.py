@@ -45,11 +45,12 @@ def updated_entry(result: Result, entry: Entry | None, run_by: str = "") -> Entr
 
 def _portable(record: Record) -> Record:
     found = record.fingerprint
-    if not (found and (found.is_slow or found.former or found.reach or found.helpers)):
+    if not (found and (found.is_slow or found.former or found.reach or found.helpers or found.pins)):
         return record
     matrix = {} if found.is_slow else found.matrix
     reach = found.reach and replace(found.reach, refused={}, parameters=None)
-    found = replace(found, matrix=matrix, is_slow=False, former=None, reach=reach, helpers=[])
+    pins = found.pins and replace(found.pins, right=[], words={})
+    found = replace(found, pins=pins, matrix=matrix, is_slow=False, former=None, reach=reach, helpers=[])
     return replace(record, fingerprint=found)
 
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 
 import numpy as np
@@ -41,16 +41,18 @@ def check_problem(
     backend: str,
     observer: Observer = lambda scene: None,
     on_proof: Callable[[Check], None] | None = None,
+    skipped: Collection[str] = (),
 ) -> list[Check]:
     """What the user's code raises becomes a check with the status `error`.
 
     `observer` gets every check as soon as it is concluded, so that a later timeout cannot lose it.
     `on_proof` gets a first version of a failure even sooner, before its other wrong entries are looked for.
+    The derivatives in `skipped` get no check.
     """
     # Steps out of the domain are part of the method, so their warnings are no news.
     with np.errstate(all="ignore"), warnings.catch_warnings(), contextlib.ExitStack() as sessions:
         warnings.simplefilter("ignore")
-        return _Checker(problem, backend, observer, on_proof, sessions).run()
+        return _Checker(problem, backend, observer, on_proof, sessions).run(skipped)
 
 
 def _are_empty(layout: Layout) -> bool:
@@ -83,18 +85,19 @@ class _Checker:
         self.first: FirstOrder
         self.scene: Scene
 
-    def run(self) -> list[Check]:
+    def run(self, skipped: Collection[str]) -> list[Check]:
         opening = self._attempt(next(iter(self.problem.derivatives), "gradient"), self._open)
         if opening.status != "pass":
             return [opening]
+        firsts, seconds = (
+            [name for name in names if name not in skipped]
+            for names in (self.backend.derivatives, self.backend.second_derivatives)
+        )
         if self.problem.against is not None:
-            names = [*self.backend.derivatives, *self.backend.second_derivatives]
-            return [self._attempt(name, self._check_against_plain) for name in names]
-        checks = [self._attempt(name, self._check_first_order) for name in self.backend.derivatives]
+            return [self._attempt(name, self._check_against_plain) for name in (*firsts, *seconds)]
+        checks = [self._attempt(name, self._check_first_order) for name in firsts]
         if self.problem.reference != "none":
-            checks += [
-                self._attempt(name, self._check_second_order) for name in self.backend.second_derivatives
-            ]
+            checks += [self._attempt(name, self._check_second_order) for name in seconds]
         return checks
 
     def _attempt(self, derivative: str, work: Callable[[Check, Audit, Budget], None]) -> Check:

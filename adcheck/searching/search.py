@@ -61,17 +61,19 @@ def search(
 def search_to_the_end(
     problem: Problem,
     checks: Sequence[Check],
-    on_outcome: Callable[[str, str, Check | None, Problem | None], None],
+    derivative: str,
+    on_outcome: Callable[[Trial, Outcome], None],
     deadline: float,
+    kind: Callable[..., Trials] = Trials,
 ) -> tuple[dict[str, int], Reach, bool]:
-    """The same trials, past any that fail. Gives `Searched.taken` and `reach`, and whether time ran out.
+    """The same trials for one derivative alone, past any that fail. `kind` makes what judges them.
 
-    `on_outcome` gets each one's words and status, and its check and problem if it failed.
+    Gives `Searched.taken` and `reach`, and whether time ran out.
     """
-    run = _Search(problem, checks, lambda words: None, deadline)
+    run = _Search(problem, checks, lambda words: None, deadline, derivative, kind)
     try:
         for trial, outcome in run.outcomes():
-            on_outcome(words_of(trial), outcome.status, outcome.check, outcome.problem)
+            on_outcome(trial, outcome)
     except OutOfTime:
         return run.taken, run.reaching.found, True
     return run.taken, run.reaching.found, False
@@ -79,13 +81,19 @@ def search_to_the_end(
 
 class _Search:
     def __init__(
-        self, problem: Problem, checks: Sequence[Check], on_trial: Callable[[str], None], deadline: float
+        self,
+        problem: Problem,
+        checks: Sequence[Check],
+        on_trial: Callable[[str], None],
+        deadline: float,
+        only: str = "",
+        kind: Callable[..., Trials] = Trials,
     ) -> None:
         keys = problem.search if isinstance(problem.search, SearchKeys) else SearchKeys()
         self._backend, self._deadline = checks[0].backend, deadline
         start = Forward(problem, self._backend)
         space = Space(problem, start.backend)
-        self._trials = Trials(space, start, checks, on_trial)
+        self._trials = kind(space, start, checks, on_trial, only)
         # Trials that were asked for by number are not taken back by the default clock.
         seconds = keys.seconds or (math.inf if keys.trials else limits.SECONDS)
         self._trials.deadline = min(deadline, time.monotonic() + seconds)

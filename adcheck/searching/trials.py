@@ -49,19 +49,34 @@ def _stop_at_proof(check: Check) -> None:
 
 class Trials:
     def __init__(
-        self, space: Space, start: Forward, checks: Sequence[Check], on_trial: Callable[[str], None]
+        self,
+        space: Space,
+        start: Forward,
+        checks: Sequence[Check],
+        on_trial: Callable[[str], None],
+        only: str = "",
     ) -> None:
-        """`checks` are those at the given point. `on_trial` is told of each trial before it runs."""
+        """`checks` are those at the given point. `on_trial` is told of each trial before it runs.
+
+        `only` names a derivative that is judged alone, so that no other's failure can hide its own.
+        """
         self.space, self.start, self._on_trial = space, start, on_trial
         self.deadline = float("inf")
         self._latest = "the search began"
         self._guard = space.variation.guard()
         self._opened(space.given)
         self._calls = limits.CALLS + limits.CALLS_PER_FIRST_CALL * max(check.calls for check in checks)
-        self._missing = {check.derivative for check in checks if check.status != "pass"}
-        self._modes = (
-            "reverse" if space.registration.is_framework and "jvp" in self._missing else space.given.modes
+        self.only, failed = only, {check.derivative for check in checks if check.status != "pass"}
+        others = {check.derivative for check in checks} - {only} if only else set()
+        # A second derivative that only a trial asks for goes with the first check.
+        others |= set(SECOND_ORDER) - {only} if only and only != checks[0].derivative else set()
+        self.ignored = failed - {only} | others
+        # A second derivative is compared with a first that passed.
+        self._missing = self.ignored - (
+            others - failed - set(SECOND_ORDER) if only in SECOND_ORDER else set()
         )
+        lacks_jvp = any(each.derivative == "jvp" and each.reason == "missing rule" for each in checks)
+        self._modes = "reverse" if space.registration.is_framework and lacks_jvp else space.given.modes
         self.is_custom = any(check.rules for check in checks)
         self._resizable: set[Axis] = set()  # those that have passed at another size than their own
         self._regular: set[Axis] = set()  # and at an odd one
@@ -115,6 +130,10 @@ class Trials:
             return Outcome("refused", why=f"it raises {describe(error).headline.splitlines()[0]}")
         if not forward.is_in_range(self.start, any(each.overflows_half for each in trial)):
             return Outcome("refused", why="its value is not finite, or nearly so")
+        return self.judged(trial, problem, forward, is_first)
+
+    def judged(self, trial: Trial, problem: Problem, forward: Forward, is_first: bool) -> Outcome:
+        """For a trial that the function takes."""
         is_plain = self._looks_right(trial, problem, forward)
         outcome = Outcome("pass") if is_plain else self._checked(trial, problem, forward)
         # Chance may make a number wrong, but not a NaN.
@@ -166,10 +185,10 @@ class Trials:
         ):
             return False
         return looks_right(
-            forward, claims, rng, any(each.is_special for each in trial), self._is_new_code(trial)
+            forward, claims, rng, any(each.is_special for each in trial), self.is_new_code(trial)
         )
 
-    def _is_new_code(self, trial: Trial) -> bool:
+    def is_new_code(self, trial: Trial) -> bool:
         """Whether it may take another path through a kernel. A size of 1 and an odd one stand for all."""
         return all(
             each.size in (1, fresh_size(self.space, each.subject.size))
@@ -187,7 +206,7 @@ class Trials:
         def observe(scene: Scene) -> None:
             nonlocal meets_a_kink
             check = scene.check
-            if findings or check.status not in ("fail", "error") or check.derivative in self._missing:
+            if findings or check.status not in ("fail", "error") or check.derivative in self.ignored:
                 return
             if scene.backend:
                 scene.backend.on_call = nothing
@@ -205,7 +224,11 @@ class Trials:
         calls = self._calls + (spare_calls or limits.PATIENT_CALLS * is_patient)
         budget = BudgetKeys(problem.budget.calls or calls, problem.budget.seconds)
         checks = check_problem(
-            replace(problem, budget=budget, modes=self._modes), name, observe, _stop_at_proof
+            replace(problem, budget=budget, modes=self._modes),
+            name,
+            observe,
+            _stop_at_proof,
+            self._missing if self.only else (),
         )
         if findings:
             return findings[0]
@@ -222,7 +245,7 @@ class Trials:
                 return self._checked(trial, problem, forward, vets, limits.CALLS_FOR_A_SUSPECT)
         # An option may lead to an operation that lacks a mode, which says nothing against its others.
         offered = [check for check in checks if check.reason != "missing rule"] or checks
-        judged = [check.status for check in offered if check.derivative not in self._missing]
+        judged = [check.status for check in offered if check.derivative not in self.ignored]
         if set(judged) == {"pass"}:
             return Outcome("pass")
         if "error" in judged and "pass" not in judged:

@@ -256,11 +256,12 @@ class Manual(Backend):
     def _probe(
         self, matrix: BlockMatrix, inputs: list[np.ndarray], outputs: list[np.ndarray]
     ) -> dict[str, list[Any]]:
-        products = matrix.probe(inputs, outputs)
+        products = matrix.probe(inputs, outputs, self.breaches)
         try:
             for product, dtypes in products.items():
                 margin = Margin.of(self.problem, [*dtypes, *dtypes_of([inputs, outputs])])
-                matrix.compare_batched(product, inputs if product == "matvec" else outputs, margin)
+                with self.breaches.of(f"its `{product}` is taken for several columns at once"):
+                    matrix.compare_batched(product, inputs if product == "matvec" else outputs, margin)
         except InvalidTangentError:
             self.latest_claim = None  # an operator shows a baseline no numbers, but the error has some
             raise

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from adcheck.backends.base import Derivative, Leaves
+from adcheck.backends.breaches import Breaches
 from adcheck.backends.manual.batches import BATCHED, COLUMNS, has_own, require_agreement
 from adcheck.backends.manual.calls import Calls
 from adcheck.backends.manual.margins import Margin, generic
@@ -68,16 +69,19 @@ class BlockMatrix:
     def _renew(self) -> None:
         self._blocks, self._made_at = self._make(), self._calls.count
 
-    def probe(self, inputs: Sequence[np.ndarray], outputs: Sequence[np.ndarray]) -> dict[str, list[Any]]:
+    def probe(
+        self, inputs: Sequence[np.ndarray], outputs: Sequence[np.ndarray], breaches: Breaches
+    ) -> dict[str, list[Any]]:
         """The products that are defined, each with the dtypes that it computes in."""
         found: dict[str, list[Any]] = {}
         for product, leaves in zip(PRODUCTS, (inputs, outputs), strict=True):
             ones = np.ones_like(_joined(leaves))
-            try:
-                found[product] = [self._dtype(k, product, ones) for k in range(len(self._blocks))]
-            except Exception as error:
-                if not _says_undefined(error):
-                    raise
+            with breaches.of(f"its `{product}` is called"):
+                try:
+                    found[product] = [self._dtype(k, product, ones) for k in range(len(self._blocks))]
+                except Exception as error:
+                    if not _says_undefined(error):
+                        raise
         if not found:
             raise InvalidTangentError("the operator has neither `matvec` nor `rmatvec`")
         return found

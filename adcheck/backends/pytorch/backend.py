@@ -312,7 +312,9 @@ class Torch(Framework):
         return outputs, pull_rounded
 
     def _pass(self, primals: Leaves, outputs: Leaves) -> Pass:
-        return Pass(self.names, primals, [self._given.pop(id(each), None) for each in primals], outputs)
+        return Pass(
+            self.names, primals, [self._given.pop(id(each), None) for each in primals], outputs, self.breaches
+        )
 
     def run_afresh(self, primals: Leaves, layouts: dict[int, Layout] | None = None) -> Pass:
         """One more forward in the user's own precision, with the inputs at some positions laid out anew."""

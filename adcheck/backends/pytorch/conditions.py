@@ -83,19 +83,33 @@ class Conditions:
         """`found` is what `base` gave for `cotangents`, if it has been asked."""
         self.base, self.names, self.cotangents = base, base.names, cotangents
         self._forward, self._found, self._is_spent = forward, found, False
+        self._part = base.breaches.of
         self.notes: list[str] = []
         self.refusals: list[tuple[str, str]] = []  # an input, or "" for the constants, and its layout
+        self._copies = self._kept(self.found) if base.breaches.are_collected else None
 
     @functools.cached_property
     def found(self) -> Gradients:
         return self._found or self.base.pull(self.cotangents)
 
+    @property
+    def _expected(self) -> Gradients:
+        return self._copies or self.found
+
+    def _kept(self, found: Gradients) -> Gradients:
+        """Past a backward that reuses its buffer, only a copy can show that another condition breaks."""
+        if not self.base.breaches.are_collected:
+            return found
+        return [each if each is None else each.detach().clone() for each in found]
+
     def check(self, is_custom: bool, laid_out: Sequence[int]) -> None:
         """torch's own operations are only given absent cotangents. The inputs in `laid_out` change layout."""
         if is_custom:
             self.base.refuse_hidden_writes()
-            self._check_layouts_and_subsets(laid_out)
-            self._check_after_another_call()
+            with self._part("it runs a second time"):
+                self._check_layouts_and_subsets(laid_out)
+            with self._part("the function is called again"):
+                self._check_after_another_call()
         self._check_absent_cotangents()
 
     def _check_after_another_call(self) -> None:
@@ -103,20 +117,42 @@ class Conditions:
         cotangents = [torch.full_like(each, _FACTOR) for each in self.cotangents]
         results = [*self.base.outputs, *(each for each in self.found if each is not None)]
         copies = [each.detach().clone() for each in results]
-        before = self._again(lambda run: run.pull(cotangents))
+        before = self._kept(self._again(lambda run: run.pull(cotangents)))
         self._call_elsewhere()
         if not all(map(is_same, results, copies)):
-            raise BrokenCondition("a later call overwrites an earlier result; return a new tensor each time")
-        if fault := self._differences(None, cotangents, expanded, before):
-            self._call_elsewhere()
-            if again := self._differences(None, cotangents, torch.clone, before):
+            with self._part("an earlier result is still in use"):
+                raise BrokenCondition(
+                    "a later call overwrites an earlier result; return a new tensor each time"
+                )
+        if not (fault := self._differences(None, cotangents, expanded, before)):
+            return
+        self._call_elsewhere()
+        if again := self._differences(None, cotangents, torch.clone, before):
+            with self._part("another call comes before its backward"):
                 raise BrokenCondition(
                     f"in a second backward, after another call of the function, {again.what}. "
                     "Keep what it needs in `ctx`, unchanged"
                 )
-            raise BrokenCondition(
-                f"when {self._described(Condition(cotangent=expanded))}, {fault.what}"
-            ) from fault.error
+            fault = self._differences(self._forward({}, ()), cotangents, expanded, before)
+        if fault:
+            self._break(Condition(cotangent=expanded), fault)
+
+    def _break(self, condition: Condition, fault: Fault) -> None:
+        names, words = dict(enumerate(self.names)), self._described(condition)
+        if len(list(condition.parts())) > 1:
+            name, state = "", "several layouts come together"
+        elif condition.inputs:
+            position, layout = condition.inputs[0]
+            name, state = (
+                names.get(position, ""),
+                f"{'a constant ' * (position == CONSTANTS)}is {_WORDS[layout]}",
+            )
+        elif condition.alone:
+            name, state = names[condition.alone[0]], "alone requires grad"
+        else:
+            name, state = "", words
+        with self._part(state, name):
+            raise BrokenCondition(f"when {words}, {fault.what}") from fault.error
 
     def _call_elsewhere(self) -> None:
         with contextlib.suppress(Exception):  # that point may lie outside the domain
@@ -135,28 +171,31 @@ class Conditions:
 
     def _check_absent_cotangents(self) -> None:
         """As for an output that no loss uses."""
-        zeros = [torch.zeros_like(each) for each in self.cotangents]
         attached = [k for k, each in enumerate(self.base.outputs) if each.requires_grad]
         for live in [None, *attached[:_MOST_ALONE]] if len(attached) > 1 else [None]:
-            seeds = [self.cotangents[k] if k == live else zero for k, zero in enumerate(zeros)]
-            with_zeros = functools.partial(Pass.pull, cotangents=seeds)
-            try:
-                got = self._again(functools.partial(Pass.pull_undefined, live=live, cotangents=seeds))
-            except BrokenCondition:
-                raise
-            except Exception as error:
+            with self._part("no output is used" if live is None else f"only output {live} is used"):
+                self._check_one_cotangent(live)
+
+    def _check_one_cotangent(self, live: int | None) -> None:
+        seeds = [each if k == live else torch.zeros_like(each) for k, each in enumerate(self.cotangents)]
+        with_zeros = functools.partial(Pass.pull, cotangents=seeds)
+        try:
+            got = self._again(functools.partial(Pass.pull_undefined, live=live, cotangents=seeds))
+        except BrokenCondition:
+            raise
+        except Exception as error:
+            raise BrokenCondition(
+                "the backward raises for an undefined cotangent, which torch sends for an output that is "
+                "not used. Treat None as zero, or leave `ctx.set_materialize_grads` on"
+            ) from error
+        expected = [None] * len(got) if live is None else self._again(with_zeros)
+        for k, name in enumerate(self.names):
+            if not agree(got[k], expected[k]):
                 raise BrokenCondition(
-                    "the backward raises for an undefined cotangent, which torch sends for an output that is "
-                    "not used. Treat None as zero, or leave `ctx.set_materialize_grads` on"
-                ) from error
-            expected = [None] * len(got) if live is None else self._again(with_zeros)
-            for k, name in enumerate(self.names):
-                if not agree(got[k], expected[k]):
-                    raise BrokenCondition(
-                        f"the gradient of {name} is not zero for a cotangent of zeros"
-                        if live is None and not agree(self._again(with_zeros)[k], None)
-                        else f"the gradient of {name} for an undefined cotangent differs from that for zeros"
-                    )
+                    f"the gradient of {name} is not zero for a cotangent of zeros"
+                    if live is None and not agree(self._again(with_zeros)[k], None)
+                    else f"the gradient of {name} for an undefined cotangent differs from that for zeros"
+                )
 
     def _check_layouts_and_subsets(self, laid_out: Sequence[int]) -> None:
         """Differences are tried together, and taken apart only if the result changes."""
@@ -176,7 +215,10 @@ class Conditions:
         if is_deep or any(map(has_leading_axes, self.base.primals)):
             for layout in (sliced, swapped):
                 inputs = tuple((k, layout) for k in deep)
+                known = len(self.base.breaches.found)
                 self._check_each([Condition(inputs, layout if is_deep else torch.clone)], refused)
+                if len(self.base.breaches.found) > known:
+                    break
 
     def _check_each(self, conditions: Sequence[Condition], refused: list[tuple[int, Layout]]) -> None:
         """Adds to `refused`."""
@@ -185,7 +227,8 @@ class Conditions:
             if condition == Condition() or not self._fault(condition):
                 continue
             if condition.loss_scale > 1:
-                self._refuse_a_clamp(condition.loss_scale)
+                with self._part("its cotangent is large"):
+                    self._refuse_a_clamp(condition.loss_scale)
                 self._check_each([condition._replace(loss_scale=1)], refused)
             else:
                 refused += self._take_apart(condition)
@@ -205,7 +248,7 @@ class Conditions:
         residue = max(
             _share(each) * _gap(each, None) for each in (*self.found, torch.zeros(())) if each is not None
         )
-        for name, larger, expected, repeated in zip(self.names, got, self.found, again, strict=True):
+        for name, larger, expected, repeated in zip(self.names, got, self._expected, again, strict=True):
             least = max(_CLAMPED * _gap(expected, None), residue)
             if agree(repeated, expected) and least < _gap(larger, expected) < math.inf:
                 raise BrokenCondition(
@@ -215,9 +258,10 @@ class Conditions:
 
     def _take_apart(self, whole: Condition) -> list[tuple[int, Layout]]:
         """Raises for the condition that fails. Returns the layouts that the function refuses outright."""
-        if fault := self._differences(self._forward({}, ()), self.cotangents, torch.clone, self.found):
+        if fault := self._differences(self._forward({}, ()), self.cotangents, torch.clone, self._expected):
             raise BrokenCondition(f"in a second run with the same inputs and cotangent, {fault.what}")
         refused: list[tuple[int, Layout]] = []
+        broken = []
         for part in whole.parts():
             if (fault := self._fault(part)) and fault.is_refusal and part.inputs:
                 refused += part.inputs
@@ -225,10 +269,11 @@ class Conditions:
                 self.refusals += [(names.get(k, ""), _WORDS[layout]) for k, layout in part.inputs]
                 self.notes.append(f"not checked when {self._described(part)}, since {fault.what}")
             elif fault:
-                raise BrokenCondition(f"when {self._described(part)}, {fault.what}") from fault.error
+                self._break(part, fault)
+                broken.append(part)
         rest = whole._replace(inputs=tuple(each for each in whole.inputs if each not in refused))
-        if (fault := self._fault(rest)) and not fault.is_refusal:
-            raise BrokenCondition(f"when {self._described(rest)}, {fault.what}") from fault.error
+        if not broken and (fault := self._fault(rest)) and not fault.is_refusal:
+            self._break(rest, fault)
         return refused
 
     def _fault(self, condition: Condition) -> Fault | None:
@@ -238,7 +283,7 @@ class Conditions:
                 run = self._forward(dict(condition.inputs), condition.alone)
             except Exception as error:
                 return Fault(f"the function raises {type(error).__name__}", error, is_refusal=True)
-        fault = self._differences(run, self.cotangents, condition.cotangent, self.found, condition.loss_scale)
+        fault = self._differences(run, self.cotangents, condition.cotangent, self._expected, condition.loss_scale)
         if condition.loss_scale > 1:
             return fault  # it is tried again without
         is_rounding = fault and run and not fault.error and self._is_lost_to_cancellation(condition, run)
@@ -254,7 +299,9 @@ class Conditions:
             pairs: list[tuple[Tensor | None, Tensor | None]] = [
                 *zip(run.outputs, self.base.outputs, strict=True)
             ]
-            pulled = zip(run.primals, run.pull(self.cotangents, condition.cotangent), self.found, strict=True)
+            pulled = zip(
+                run.primals, run.pull(self.cotangents, condition.cotangent), self._expected, strict=True
+            )
             pairs += [(got, expected) for primal, got, expected in pulled if primal.requires_grad]
             if all(agree(*pair) or _gap(*pair) <= _SCATTERS * _SINGLE_EPSILON * largest for pair in pairs):
 

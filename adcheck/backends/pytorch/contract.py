@@ -100,8 +100,9 @@ class Contract:
         conditions.check(self.is_custom, laid_out)
         self.refusals = conditions.refusals
         # A plain version tells what is stale better than a slope does, and has done so.
-        if self.is_custom and self.runner.problem.against is None:
-            self._check_later_calls(cotangents, conditions.found)
+        if self.is_custom and (self.runner.problem.against is None or base.breaches.are_collected):
+            with base.breaches.of("a later call has other inputs"):
+                self._check_later_calls(cotangents, conditions.found)
         for k in sparse if self.is_custom else ():
             if tensors.is_sparse(originals[k]):
                 name, function = (

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from adcheck.backends.breaches import Breaches
 from adcheck.backends.pytorch.graphs import gradients
 from adcheck.problem import BrokenCondition
 
@@ -18,6 +19,7 @@ class Pass(NamedTuple):
     primals: Sequence[Tensor]
     given: Sequence[tuple[Tensor, int] | None]  # the copy of each that the function got, and its version then
     outputs: Sequence[Tensor]
+    breaches: Breaches
 
     def pull(
         self, cotangents: Sequence[Tensor], layout: Layout = torch.clone, loss_scale: int = 1
@@ -31,9 +33,10 @@ class Pass(NamedTuple):
         found = iter(gradients(self.outputs, wanted, sent))
         # A kernel makes a copy of any other layout before it writes, and comparing those is slow.
         if layout is torch.clone and not all(map(is_same, sent, cotangents)):
-            raise BrokenCondition(
-                "the backward writes to its cotangent, which other operations may share; work on a copy"
-            )
+            with self.breaches.of("its cotangent is shared"):
+                raise BrokenCondition(
+                    "the backward writes to its cotangent, which other operations may share; work on a copy"
+                )
         return [next(found) if each.requires_grad else None for each in self.primals]
 
     def pull_undefined(self, live: int | None, cotangents: Sequence[Tensor]) -> Gradients:
@@ -46,10 +49,12 @@ class Pass(NamedTuple):
         for name, primal, given in zip(self.names, self.primals, self.given, strict=True):
             copy, version = given or (primal, primal._version)
             if copy.layout is torch.strided and copy._version == version and not is_same(copy, primal):
-                raise BrokenCondition(
-                    f"the function or its backward overwrites {name} unseen by autograd, which spoils any "
-                    "other operation that saved it. Work on a copy, or declare it with `ctx.mark_dirty`"
-                )
+                with self.breaches.of("is saved by another operation", name):
+                    raise BrokenCondition(
+                        f"the function or its backward overwrites {name} unseen by autograd, which spoils "
+                        "any other operation that saved it. Work on a copy, or declare it with "
+                        "`ctx.mark_dirty`"
+                    )
 
 
 class _Undefined(torch.autograd.Function):
