@@ -283,7 +283,9 @@ class Conditions:
                 run = self._forward(dict(condition.inputs), condition.alone)
             except Exception as error:
                 return Fault(f"the function raises {type(error).__name__}", error, is_refusal=True)
-        fault = self._differences(run, self.cotangents, condition.cotangent, self._expected, condition.loss_scale)
+        fault = self._differences(
+            run, self.cotangents, condition.cotangent, self._expected, condition.loss_scale
+        )
         if condition.loss_scale > 1:
             return fault  # it is tried again without
         is_rounding = fault and run and not fault.error and self._is_lost_to_cancellation(condition, run)
