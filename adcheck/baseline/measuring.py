@@ -197,7 +197,8 @@ class Witness:
             started, name = time.monotonic(), check.derivative
             deadline = started + self._seconds_to_search / len(self._searches)
             if found.pins:
-                found.trials, found.reach = pin_trials(found.pins, problem, given, name, deadline)
+                pinned = self._recorded[key].pinned if (key := _key(check)) in self._recorded else None
+                found.trials, found.reach = pin_trials(found.pins, problem, given, name, deadline, pinned)
             elif self._seen[_key(check)].check.status == "pass":
                 found.survey, found.trials, found.reach = survey_of(problem, given, name, deadline)
             if (ended := found.pins or found.survey) and ended.is_cut_short:

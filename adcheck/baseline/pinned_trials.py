@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from adcheck.baseline.arguments import agree
 from adcheck.baseline.findings import claim_reading
 from adcheck.baseline.pins import broken_conditions, go_past_failures, products_of, try_conditions
-from adcheck.fingerprint import Pins, Reach
+from adcheck.fingerprint import Pins, Reach, Readings
 from adcheck.options import SECOND_ORDER
 from adcheck.problem import Problem
 from adcheck.results import Check
@@ -26,22 +27,35 @@ _FLOOR, _ROUNDINGS, _HIGHEST_FLOOR = 1e-6, 1e4, 0.3  # of the largest entry, so 
 
 
 def pin_trials(
-    pins: Pins, problem: Problem, checks: Sequence[Check], derivative: str, deadline: float
+    pins: Pins,
+    problem: Problem,
+    checks: Sequence[Check],
+    derivative: str,
+    deadline: float,
+    recorded: Readings | None,
 ) -> tuple[dict[str, int], Reach | None]:
-    """Gives the search's `taken` and `reach`, in which a trial that was pinned counts as passed."""
+    """Gives the search's `taken` and `reach`, in which a trial that was pinned counts as passed.
+
+    `recorded` are the pinned trials of the baseline, if the run has that.
+    """
     pins.is_cut_short = True
     with suppress(Exception):  # if a baseline has the rest, it will miss it
         taken, reach, pins.is_cut_short = search_to_the_end(
-            problem, checks, derivative, lambda trial, outcome: None, deadline, partial(_Pinning, pins)
+            problem,
+            checks,
+            derivative,
+            lambda trial, outcome: None,
+            deadline,
+            partial(_Pinning, pins, recorded),
         )
         return taken, reach
     return {}, None
 
 
 class _Pinning(Trials):
-    def __init__(self, pins: Pins, *arguments: Any) -> None:
+    def __init__(self, pins: Pins, recorded: Readings | None, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self._pins, self._reaching = pins, Reaching(self.space)
+        self._pins, self._recorded, self._reaching = pins, recorded, Reaching(self.space)
         # Far below the size at the given point, a harmless rewrite may leave another residue.
         first = self.start.first
         self._usual = limits.MATERIAL * self.start.usual_value / (np.abs(first.inputs.point).max() or 1)
@@ -57,11 +71,8 @@ class _Pinning(Trials):
         names = [self.only]
         if any(each.subject == "order" for each in trial):
             names = [each for each in forward.backend.second_derivatives if each not in self.ignored]
-        is_smooth = not is_special
-        with suppress(Exception):  # the function may raise a step away
-            is_smooth = is_smooth or forward.texture(self.space.rng("texture")) == "smooth"
-        if not (is_smooth and names):
-            return Outcome("undecided")  # at a kink, any convention will do
+        if not names:
+            return Outcome("undecided")
         is_new_code = self.is_new_code(trial) and not is_special
         go_past_failures(forward.backend)
         try:
@@ -71,13 +82,21 @@ class _Pinning(Trials):
                 reading = claim_reading(first, names[0], max(share, first.coarsest), floor, self._usual)
         except Exception:
             return Outcome("refused", why="its derivative raises", is_taken=True)
-        key = self._reaching.key_of(trial)
+        key, recorded = self._reaching.key_of(trial), self._recorded
+        # Whether a move is harmless takes most of the calls, so it is asked only where there may be one.
+        may_have_moved = recorded is None or not agree(recorded.get(key, reading), reading)
+        if may_have_moved and is_special and not self._is_smooth(forward):
+            return Outcome("pass")  # at a kink, any convention will do
         pins.trials[key], pins.words[key] = reading, words_of(trial)
         if is_new_code and (broken := [each for each in broken_conditions(first) if each not in pins.broken]):
             pins.broken_in[key] = broken
-        if names[0] in SECOND_ORDER:
-            names = [*forward.backend.derivatives[:1], *names]
-        rng = self.space.rng("screen")
-        if problem.against is None and looks_right(forward, names, rng, is_special, False):
-            pins.right.append(key)
+        if may_have_moved and problem.against is None:
+            firsts = forward.backend.derivatives[:1] if names[0] in SECOND_ORDER else ()
+            if looks_right(forward, [*firsts, *names], self.space.rng("screen"), is_special, False):
+                pins.right.append(key)
         return Outcome("pass")
+
+    def _is_smooth(self, forward: Forward) -> bool:
+        with suppress(Exception):  # the function may raise a step away
+            return forward.texture(self.space.rng("texture")) == "smooth"
+        return False

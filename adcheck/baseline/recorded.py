@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from adcheck.baseline.file import Entry
-from adcheck.fingerprint import Names
+from adcheck.fingerprint import Names, Readings
 
 
 class Taken(NamedTuple):
@@ -11,6 +11,7 @@ class Taken(NamedTuple):
 
     names: Names
     is_whole: bool  # a large derivative, which then is taken whole again however long that takes
+    pinned: Readings | None  # its search's trials
 
 
 Recorded = dict[tuple[str, str, int], Taken]  # by backend, derivative and point
@@ -18,7 +19,9 @@ Recorded = dict[tuple[str, str, int], Taken]  # by backend, derivative and point
 
 def recorded_in(entry: Entry | None) -> Recorded:
     return {
-        (record.backend, record.derivative, record.point): Taken(found.names, bool(found.matrix))
+        (record.backend, record.derivative, record.point): Taken(
+            found.names, bool(found.matrix), found.pins.trials if found.pins else None
+        )
         for record in (entry.checks if entry else ())
-        if (found := record.fingerprint) and (found.names or found.matrix)
+        if (found := record.fingerprint) and (found.names or found.matrix or found.pins)
     }
