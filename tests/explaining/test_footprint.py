@@ -20,6 +20,7 @@ SAVINGS = {
     "by a program": "done = run > 3 and subprocess.run([sys.executable, '-c', WRITE, 'run4.txt'])",
     "by torch": "torch.save(x, f'run{run}.txt')",
     "by torch, now and then": "done = run % 4 == 0 and torch.save(x, 'run4.txt')",
+    "by torch, in a helper": "if run % 4 == 0: checkpoint()",
     "temporary": "with tempfile.TemporaryDirectory() as d: np.save(d + '/x', x); x = np.load(d + '/x.npy')",
 }
 
@@ -34,14 +35,16 @@ def folder(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("saving", SAVINGS.values(), ids=SAVINGS)
 def test_other_data_touches_no_other_file(module, folder, saving):
-    if "torch" in saving:
+    if needs_torch := "torch" in saving or "checkpoint" in saving:
         pytest.importorskip("torch")
     model = module(f"""
-        import os, subprocess, sys, tempfile{", torch" * ("torch" in saving)}
+        import os, subprocess, sys, tempfile{", torch" * needs_torch}
         WRITE = {WRITE!r}
         def keep(name):
             with open(name, "w") as file:
                 file.write("new")
+        def checkpoint():
+            torch.save([], "run4.txt")
         def f(x, run, rate):
             {saving}
             return rate * np.sum(np.sin(x))

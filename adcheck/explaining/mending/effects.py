@@ -54,6 +54,36 @@ def is_authored(module: str, file: str) -> bool:
     return not installed_path(file) and (module == "__main__" or not file.startswith(_STANDARD_FILES))
 
 
+def is_own(function: Any) -> bool:
+    module, file = str(getattr(function, "__module__", "")), function.__code__.co_filename
+    return not may_run(module) and is_authored(module, file)
+
+
+def overseen(function: Callable[..., Any], vet: Callable[[Any, list[Any]], None]) -> Callable[..., Any]:
+    """While it runs, `vet` gets what the user's code calls. Of Python code, it gets only the arguments."""
+
+    def is_the_users(frame: FrameType | None) -> bool:
+        module = str(frame and frame.f_globals.get("__name__"))
+        return frame is not None and not may_run(module) and is_authored(module, frame.f_code.co_filename)
+
+    def on_event(frame: FrameType, event: str, callee: Any) -> None:
+        if event == "c_call" and is_the_users(frame):
+            vet(callee, [])
+        elif event == "call" and is_the_users(frame.f_back) and "importlib" not in frame.f_code.co_filename:
+            values = list(frame.f_locals.values())
+            vet(None, [*values, *(item for each in values if type(each) is tuple for item in each)])
+
+    def call(*args: Any, **keywords: Any) -> Any:
+        profiler = sys.getprofile()
+        sys.setprofile(on_event)
+        try:
+            return function(*args, **keywords)
+        finally:
+            sys.setprofile(profiler)
+
+    return call
+
+
 def stranger(callee: Any) -> str:
     """The package that a callable is from, unless edited code may call it."""
     while isinstance(callee, functools.partial | MethodType):

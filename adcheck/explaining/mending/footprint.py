@@ -56,6 +56,8 @@ class Footprint:
             self._scratch.add(os.path.realpath(args[0]))
         elif caller and caller.co_filename == tempfile.__file__:
             return
+        elif event == "shutil.rmtree" and stack[1][0].co_filename == tempfile.__file__:
+            return  # perhaps an older temporary folder, which is collected just now
         elif caller and caller.co_filename == shutil.__file__ and caller.co_name.startswith("_rmtree"):
             return  # within a folder that has been looked at
         elif event in _PATHS:

@@ -150,7 +150,7 @@ class _Mender:
         self.stack.enter_context(sandbox.opened())
         if plain.effects or derivative.effects:
             self.stack.callback(sandbox.run_as_written, self._call_last)
-        sandbox.run_as_given(lambda: (given.value(), given.claim()))
+        sandbox.run_as_given(given.value, given.claim)
         self.judge = Judge(sandbox, self.problem, case.check, bool(self.shares), case.other_inputs)
         why_not, origin = "No edit that passes was found.", None
         if case.blamed and not any(case.blamed in nested_code(each.code) for each in sandbox.functions):

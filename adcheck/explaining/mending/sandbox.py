@@ -36,7 +36,7 @@ class Sandbox:
     def __init__(
         self, plain: Watch, derivative: Watch, roots: Iterable[Any], on_run: Callable[[], None]
     ) -> None:
-        self.plain, self._on_run = plain, on_run
+        self.plain, self._on_run, self._seen = plain, on_run, plain.codes | derivative.codes
         literals = list(handed_literals(plain, derivative))
         self.literals = [(value, holders) for value, holders, _, is_sure in literals if is_sure]
         self.doubtful_literals = [each[:3] for each in literals if not each[3]]
@@ -84,19 +84,48 @@ class Sandbox:
             raise PermissionError("adcheck lets no edited code write files or start programs")
         self.footprint.hold(stack, effect)
 
-    def _vet(self, callee: Any, arguments: Sequence[Any]) -> None:
-        if (package := effects.stranger(callee)) and package not in self._authors:
+    def _vet(self, callee: Any, arguments: Sequence[Any]) -> Any:
+        self._vet_call(callee, arguments)
+        code = getattr(callee, "__code__", None)
+        is_unseen = (
+            isinstance(code, CodeType) and effects.is_own(callee) and id(original_of(code)) not in self._seen
+        )
+        # Such as a helper that saves a checkpoint now and then. It has no guards, since it never ran.
+        return (
+            effects.overseen(callee, self._vet_call) if is_unseen and not self._is_guarded(code) else callee
+        )
+
+    def _is_guarded(self, code: Any) -> bool:
+        return any(each is self.tap for each in code.co_consts)
+
+    def _vet_call(self, callee: Any, arguments: Sequence[Any]) -> None:
+        if callee is not None and (package := effects.stranger(callee)) and package not in self._authors:
             self._strangers |= {package} - {"io"}
             self._refuse(effects.stack_from(sys._getframe()), ("call", (package,)))
         # Compiled code, as in `torch.save`, opens a file with no audit event.
         for name in filter(names_a_file, arguments):
             self.footprint.hold([], ("named", (name,)))
 
-    def run_as_given(self, work: Callable[[], object]) -> None:
-        """For a call with the user's own data, which shows what the others may write and start."""
-        with self.footprint.learning(), contextlib.suppress(Exception):
-            work()
-        self.state.restore()
+    def run_as_given(self, value: Callable[[], object], claim: Callable[[], object]) -> None:
+        """With the user's own data, which shows what other runs may write and start."""
+
+        def returns(work: Callable[[], object]) -> bool:
+            try:
+                with self.footprint.learning():
+                    work()
+            except Exception:
+                return False
+            finally:
+                self.state.restore()
+            return True
+
+        # A guard hides the caller's variables from a callee that reads them, as `eval` does.
+        for work, did_return in ((value, self.plain.has_returned), (claim, self._ran_unlocked)):
+            if not returns(work) and did_return and not self.state.has_memory_maps:
+                for function in self._installed:
+                    function.install(function.code)
+                self._installed.clear()
+                returns(work)
 
     @property
     def hindrance(self) -> str:
@@ -210,7 +239,7 @@ class Sandbox:
                 return False
         self._quiet = {each: self.version(each) for each in self.functions}
         for function, code in self._quiet.items():
-            if not function.is_shared or any(self._writers(function)):
+            if not function.is_shared or function not in self._installed or any(self._writers(function)):
                 self._installed[function] = code
                 function.install(code)
         self.skipped = {statement for each in self._skips.values() for statement in each}

@@ -16,8 +16,8 @@ class Stopped(BaseException):
 
 
 class Tap:
-    def __init__(self, vet: Callable[[Any, Sequence[Any]], None]) -> None:
-        self._vet = vet  # raises for a callee that may not run now, with those arguments
+    def __init__(self, vet: Callable[[Any, Sequence[Any]], Callable[..., Any]]) -> None:
+        self._vet = vet  # gives what to call, or raises if the callee may not run now with those arguments
         self.deadline = math.inf
         self.actions: dict[int, Callable[[Any], Any]] = {}  # by site
         self.frames: dict[str, FrameType] = {}  # the latest of each function
@@ -57,8 +57,7 @@ class Tap:
         self._usual.clear()
 
     def vetted(self, callee: Callable[..., Any]) -> Callable[..., Any]:
-        self._vet(callee, ())
-        return callee
+        return self._vet(callee, ())
 
     def guard(self, call: int, callee: Callable[..., Any]) -> Callable[..., Any]:
         """Compiled code may trust a size, an index or a path, so an edit may change only its floats."""
@@ -69,8 +68,7 @@ class Tap:
                 self._usual.add(outline)
             elif outline not in self._usual:
                 raise Stopped
-            self._vet(callee, [*args, *keywords.values()])
-            return callee(*args, **keywords)
+            return self._vet(callee, [*args, *keywords.values()])(*args, **keywords)
 
         return guarded
 
