@@ -10,6 +10,8 @@ from adcheck.backends.detection import advice, framework_of
 from adcheck.checking.claim import LinearMap
 from adcheck.checking.layout import Layout
 from adcheck.contents import contents
+from adcheck.differences.alarms import Pace
+from adcheck.differences.thresholds import HALF_STEP
 from adcheck.differences.vectors import Vector
 from adcheck.leaves import is_subclassed, mask_of, refuse_wrapped_units, returned_functions, unit_of, unopened
 from adcheck.problem import Argument, InvalidProblem
@@ -161,8 +163,8 @@ class FirstOrder:
     """A backend's function at one point, called once."""
 
     def __init__(self, backend: Backend, inputs: Layout) -> None:
-        self.backend, self.inputs = backend, inputs
-        self.output = Output(backend.function(*self.values()))
+        self.backend, self.inputs, self._pace = backend, inputs, Pace()
+        self.output = Output(self._pace.call(lambda: backend.function(*self.values()), may_stall=False))
         self.value = self.reference_value = self.output.layout.point
         if backend.reference is not backend.function:
             self.reference_value = self.evaluate(inputs.point.copy())
@@ -176,7 +178,11 @@ class FirstOrder:
         return self.inputs.values((self.inputs.point if point is None else point).copy())
 
     def evaluate(self, point: Vector) -> Vector:
-        return self.output.vector(self.backend.reference(*self.inputs.values(point)))
+        """Raises what the function raises, and `Stalled` where it does not return."""
+        here = self.inputs.point
+        may_stall = self._pace.is_slow or bool((np.abs(point - here) > HALF_STEP * np.abs(here)).any())
+        values = self.inputs.values(point)
+        return self.output.vector(self._pace.call(lambda: self.backend.reference(*values), may_stall))
 
     def returns_a_gradient(self) -> bool:
         """Whether the output looks like (value, gradient)."""

@@ -145,6 +145,11 @@ MOST_CALLS = 400_000
 MOST_SECONDS = 60.0
 # By default, a slow function still gets the calls that an ordinary verdict takes.
 CALLS_BEFORE_THE_CLOCK_COUNTS = 300
+# A call has stalled once it takes this many times as long as usual, and these seconds:
+# enough to compile a new branch the first time, and less once the function is known to stall.
+STALLED, STALLED_SECONDS = 100.0, (3.0, 0.3)
+# Calls that take fewer seconds than this are watched only far from the point, since an alarm would slow them.
+SLOW_CALL = 1e-3
 # A rough function is called at its own point up to this many times, in case it is random now and then.
 MOST_REPEATS = 20
 # Once a failure is proved, more wrong entries are listed for this long, and up to this many.

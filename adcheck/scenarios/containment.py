@@ -2,9 +2,7 @@
 
 import io
 import os
-import signal
 import sys
-import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,11 +10,11 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from adcheck.differences.alarms import alarm
 from adcheck.differences.budget import Timeout
 from adcheck.scenarios.residue import residue
 
 _OUTPUT_BYTES = 10_000
-_REMINDER_SECONDS = 0.2
 
 
 class Printed(io.RawIOBase):
@@ -102,10 +100,7 @@ def uninterrupted() -> Iterator[None]:
 
 @contextmanager
 def time_limit(seconds: float, message: str) -> Iterator[None]:
-    """Raise `Timeout` in the block once its time is up. Only POSIX's main thread can be interrupted."""
-    if not hasattr(signal, "setitimer") or threading.current_thread() is not threading.main_thread():
-        yield
-        return
+    """Raise `Timeout` in the block once its time is up."""
     raised: list[Timeout] = []
 
     def interrupt(*_: object) -> None:
@@ -115,13 +110,7 @@ def time_limit(seconds: float, message: str) -> Iterator[None]:
         raised.append(Timeout(message))
         raise raised[-1]
 
-    handler = signal.signal(signal.SIGALRM, interrupt)
-    # The alarm repeats, in case a bare `except:` swallows the first.
-    timer = signal.setitimer(signal.ITIMER_REAL, max(seconds, 1e-6), _REMINDER_SECONDS)
-    try:
+    with alarm(seconds, interrupt, "wall"):
         yield
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, *timer)
-        signal.signal(signal.SIGALRM, handler)
     if raised:
         raise raised[0]

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from adcheck.backends.base import nothing
 from adcheck.checking import check_problem
 from adcheck.checking.scene import Scene
+from adcheck.differences.alarms import Pace
 from adcheck.differences.budget import OutOfBudget
 from adcheck.options import SECOND_ORDER, BudgetKeys
 from adcheck.problem import InvalidProblem, Problem
@@ -64,6 +65,7 @@ class Trials:
         self.deadline = float("inf")
         self._latest = "the search began"
         self._guard = space.variation.guard()
+        self._pace = Pace()
         self._opened(space.given)
         self._calls = limits.CALLS + limits.CALLS_PER_FIRST_CALL * max(check.calls for check in checks)
         self.only, failed = only, {check.derivative for check in checks if check.status != "pass"}
@@ -98,15 +100,17 @@ class Trials:
         self._on_trial(self._latest)
         return self.space.problem(point)
 
-    def _opened(self, problem: Problem) -> Forward:
+    def _opened(self, problem: Problem, trial: Trial = ()) -> Forward:
+        # Other values may stall a solver. A transform may take long to compile, and is waited for.
+        may_stall = problem.under == self.space.given.under and any(each.kind == "value" for each in trial)
         with self._guard():
-            return Forward(problem, self.space.backend.name)
+            return self._pace.call(lambda: Forward(problem, self.space.backend.name), may_stall)
 
     def forward(self, trial: Trial) -> Forward | None:
         """None if the function does not take it."""
         problem = self._begin(trial)
         try:
-            return None if problem is None else self._opened(problem)
+            return None if problem is None else self._opened(problem, trial)
         except Exception:
             return None
 
@@ -125,7 +129,7 @@ class Trials:
         if problem is None:
             return Outcome("void")
         try:
-            forward = self._opened(problem)
+            forward = self._opened(problem, trial)
         except Exception as error:
             return Outcome("refused", why=f"it raises {describe(error).headline.splitlines()[0]}")
         if not forward.is_in_range(self.start, any(each.overflows_half for each in trial)):
