@@ -45,7 +45,5 @@ def test_a_step_that_stalls_marks_the_edge_of_the_domain(function, stalls, ignor
 
 
 def test_a_trial_that_stalls_is_refused(function, stalls):
-    result = adcheck.check(
-        function, X[:2], gradient=np.cos, search={"trials": 30}, shapes={"x": "2"}
-    )
+    result = adcheck.check(function, X[:2], gradient=np.cos, search={"trials": 30}, shapes={"x": "2"})
     assert result.status == "pass" and result.checks[0].searched.refused and stalls
