@@ -17,7 +17,14 @@ CALLS_FOR_A_SUSPECT = 20_000  # more, where a look at a tie or another seed has 
 CALLS_TO_LIST = 100  # more, for the one failure that is reported
 SECONDS_TO_SHRINK = 20.0
 SIZES_TO_TELL_RULES = 14  # trials, after a bisection, that put a trigger's rule to the test
+TRIALS_TO_NARROW = 40  # a failure down to the entries that it needs
 MOST_PROBES = 200  # calls that find out which axes go together
+# Calls that find the parts of refused changes. Two entries among a thousand take about 60.
+PROBES_TO_SPLIT, PROBES_TO_SPLIT_ONE = 600, 80
+SHORT = 16  # up to this many entries, each gets its own turn
+TURNS, TURNS_IN_NUMPY = 48, 200  # of those and of parts, beyond `MOST_TRIALS`
+# Trials that put the entries in another order, to tell a fault of the values from one of a size.
+ORDERS_AT_A_SIZE, ORDERS_AT_THE_GIVEN_SIZE = 4, 24
 # A resized input has at most this many entries, or this many times those given.
 MOST_ENTRIES, MOST_GROWTH = 2_000, 4.5
 MOST_OUTPUTS = 5_000

@@ -1,19 +1,20 @@
-"""Which trials a search makes, and in what order: single changes, and then pairs of those that passed."""
+"""Which trials a search makes, and in what order: single changes, those of single entries, and then pairs."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import combinations, islice, product, zip_longest
+from itertools import chain, combinations, islice, product, zip_longest
 
 import numpy as np
 
 from adcheck.options import SearchKeys
 from adcheck.searching import limits
 from adcheck.searching.axes import Axis, Prober, fresh_size, stated_axes
+from adcheck.searching.entries import Splitter
 from adcheck.searching.settings import condition_trials, option_trials
 from adcheck.searching.shapes import longest, shape_trials
 from adcheck.searching.slots import Slot
 from adcheck.searching.space import BATCH, Change, Space, Trial
 from adcheck.searching.trials import Trials
-from adcheck.searching.values import Values, nearby, value_trials
+from adcheck.searching.values import Values, entry_changes, nearby, value_trials
 
 
 def _in_turns(*streams: Iterable[Trial]) -> Iterator[Trial]:
@@ -43,13 +44,15 @@ class Plan:
         """Raises `InvalidProblem` if `options` or `shapes` do not fit the function."""
         self._space, self._trials, self._asked = space, trials, keys.trials
         self._options, self._stated = option_trials(space), stated_axes(space)
-        self.passed: list[Trial] = []  # its caller adds to this
+        # Its caller adds to these.
+        self.passed: list[Trial] = []
+        self.refused: list[Trial] = []
         self.notes = [
             f"the search did not vary {name}, since its annotation cannot be resolved; list it in `options`"
             for name in space.signature.unread
         ]
         self.slots: list[Slot] = []
-        self.has_begun_pairs = False
+        self.is_past_singles = False
 
     def __iter__(self) -> Iterator[Trial]:
         most, count = self._asked or limits.MOST_TRIALS, 0
@@ -58,9 +61,28 @@ class Plan:
         for trial in islice(singles, max(round(most * limits.SHARE_OF_SINGLES), 1)):
             count += 1
             yield trial
-        self.has_begun_pairs = True
-        pairs = filter(_go_together, self._pairs([each[0] for each in self.passed if len(each) == 1]))
-        yield from islice(_in_turns(pairs if self._asked else self._affordable(pairs), singles), most - count)
+        self.is_past_singles = True
+        splitter = Splitter(self._space, self._takes)
+        parts = (part for trial in self.refused for part in splitter.parts(trial))
+        turns = splitter.turns(entry_changes(self._space, self.slots))
+        if self._asked:
+            yield from islice(_in_turns(self._paired(), chain(parts, turns), singles), most - count)
+            return
+        spare = limits.TURNS if self._space.registration.is_framework else limits.TURNS_IN_NUMPY
+        for trial in islice(parts, spare // 2):
+            spare -= 1
+            yield trial
+        pairs = self._affordable(self._paired())  # a part stands in for its change, and a turn for none
+        yield from islice(turns, spare)
+        yield from islice(_in_turns(pairs, singles), most - count)
+
+    def _takes(self, trial: Trial) -> bool:
+        found = self._trials.forward(trial)
+        return found is not None and found.is_in_range(self._trials.start)
+
+    def _paired(self) -> Iterator[Trial]:
+        """Of what has passed so far."""
+        return filter(_go_together, self._pairs([each[0] for each in self.passed if len(each) == 1]))
 
     def _affordable(self, pairs: Iterator[Trial]) -> Iterator[Trial]:
         registration = self._space.registration

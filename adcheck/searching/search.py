@@ -103,13 +103,13 @@ class _Search:
 
     @property
     def taken(self) -> dict[str, int]:
-        return dict(sorted(self._taken.items())) if self._plan.has_begun_pairs else {}
+        return dict(sorted(self._taken.items())) if self._plan.is_past_singles else {}
 
     def outcomes(self) -> Iterator[tuple[Trial, Outcome]]:
         for trial in self._plan:
             outcome = self._trials.run(trial)
             self._trials.raise_if_broken_down()
-            is_single, is_refused = not self._plan.has_begun_pairs, outcome.status == "refused"
+            is_single, is_refused = not self._plan.is_past_singles, outcome.status == "refused"
             if outcome.status != "void":
                 if is_single:
                     self._taken["refused" if is_refused else trial[0].kind] += 1
@@ -117,6 +117,8 @@ class _Search:
             # A fault near the noise of half precision may show along a longer axis.
             if outcome.status == "pass" or (outcome.status == "undecided" and trial[0].subject == "half"):
                 self._plan.passed.append(trial)
+            elif is_refused and is_single and not outcome.is_taken:
+                self._plan.refused.append(trial)
             yield trial, outcome
 
     def run(self, passed: Check, observer: Observer) -> Check | None:

@@ -4,10 +4,14 @@ import contextlib
 from collections.abc import Callable, Iterator
 from itertools import chain
 
+import numpy as np
+
 from adcheck.searching import limits
 from adcheck.searching.axes import Axis
+from adcheck.searching.entries import changed, confined, described
 from adcheck.searching.space import Change, Trial, words_of
 from adcheck.searching.trials import Outcome, OutOfTime, Trials
+from adcheck.searching.values import Values
 
 _TILES = (2, 4, 8, 16, 32, 64, 128, 256)
 
@@ -17,6 +21,7 @@ Rule = Callable[[int], bool]
 class Shrinker:
     def __init__(self, trials: Trials, trial: Trial, outcome: Outcome) -> None:
         self._trials, self.trial, self.outcome = trials, trial, outcome
+        self._needs_values = False
 
     def shrink(self) -> None:
         """What was reached stands if the time runs out."""
@@ -27,6 +32,51 @@ class Shrinker:
             for change in self.trial:
                 if isinstance(change.subject, Axis) and change in self.trial and self._is_needed(change):
                     self._generalize(change, change.subject)
+            if all(isinstance(each.subject, Axis) for each in self.trial):
+                self._tell_values_from_sizes()
+            if all(each.kind != "shape" for each in self.trial):  # entries are named at the given shapes
+                self._loosen_ties()
+            for change in self.trial:
+                if change.is_described:
+                    self._narrow(change)
+
+    def _loosen_ties(self) -> None:
+        """If it fails beside the tie too, the values are the cause."""
+        space = self._trials.space
+        for change in self.trial:
+            if change.is_tie and change.slot:
+                self._adopt(self._with(change, described(space, Values(space, change.slot).loosened(change))))
+
+    def _narrow(self, change: Change) -> None:
+        """To the fewest entries, by leaving out ever smaller runs of them."""
+        space, current = self._trials.space, change
+        places, count, left = changed(space, change), 2, limits.TRIALS_TO_NARROW
+        while count <= len(places) and left > 0:
+            for run in np.array_split(places, count)[:left]:
+                rest, left = np.setdiff1d(places, run), left - 1
+                if self._adopt(self._with(current, fewer := confined(space, change, rest))):
+                    current, places, count = fewer, rest, max(count - 1, 2)
+                    break
+            else:
+                count = min(2 * count, max(len(places), count + 1))
+
+    def _tell_values_from_sizes(self) -> None:
+        """Another size brings other values. If it passes with those in another order, they have a part."""
+        space = self._trials.space
+        inputs = [Values(space, slot) for slot in space.slots if slot.is_input and slot.array.size > 1]
+
+        def orders(count: int) -> Iterator[Trial]:
+            return (tuple(each.shuffled(draw) for each in inputs) for draw in range(count if inputs else 0))
+
+        again = (self._trials.run((*self.trial, *each), False) for each in orders(limits.ORDERS_AT_A_SIZE))
+        if not any(each.status == "pass" for each in again):
+            return
+        self._needs_values = True
+        for order in orders(limits.ORDERS_AT_THE_GIVEN_SIZE):
+            if self._adopt(tuple(described(space, each) for each in order)):
+                self._needs_values = False
+                self._drop_changes()
+                return
 
     def _is_needed(self, change: Change) -> bool:
         """A short axis may only have made room for a long one, which has since shrunk."""
@@ -37,7 +87,7 @@ class Shrinker:
 
     @property
     def trigger(self) -> str:
-        return f"fails when {words_of(self.trial)}"
+        return f"fails when {words_of(self.trial)}" + ", but only for some values" * self._needs_values
 
     def _with(self, old: Change, new: Change) -> Trial:
         return tuple(new if each is old else each for each in self.trial)

@@ -25,7 +25,7 @@ from adcheck_engine.structures import Field, Path, children, leaves, map_leaves,
 # In the order in which changes are applied.
 Kind = Literal["option", "shape", "value", "condition"]
 KINDS: tuple[Kind, ...] = ("option", "shape", "value", "condition")
-_NAMED = 3
+NAMED = 3  # entries, in a sentence
 BATCH = "batch"  # the subject of a change that adds a batch axis
 
 
@@ -53,6 +53,8 @@ class Change:
     is_an_array: bool = False  # as an option's value
     needs_a_witness: bool = False  # any derivative may overflow here, so only one that does not can convict
     size: int | None = None  # of an axis
+    slot: Slot | None = None  # whose values it edits
+    is_described: bool = False  # its words give the new numbers
 
 
 Trial = tuple[Change, ...]
@@ -208,14 +210,18 @@ class Space:
     def changed_entries(self, trial: Trial) -> str:
         """Such as `p[1] = 0`, where they are few. A trigger says only that p has a zero."""
         point, found = self.point(trial), []
+        if all(each.is_described for each in trial if each.kind == "value") and any(
+            each.slot for each in trial
+        ):
+            return ""
         for slot, array in point.arrays.items() if point else ():
             if array.ndim and array.shape == slot.array.shape and array.dtype == slot.array.dtype:
                 changed = np.argwhere((array != slot.array) & (array == array))
                 found += [
                     f"{slot.name}{index.tolist()} = {array[tuple(index)].item():g}"
-                    for index in changed[: _NAMED + 1]
+                    for index in changed[: NAMED + 1]
                 ]
-        return ", ".join(found) if len(found) <= _NAMED else ""
+        return ", ".join(found) if len(found) <= NAMED else ""
 
     def problem(self, point: Point) -> Problem:
         given, options = self.given, dict(point.options)

@@ -97,7 +97,9 @@ class Values:
             wide = old.astype(np.result_type(old, float)) if slot.is_float else old.astype(int)
             point.arrays[slot] = slot.kept(edit(wide, self.space.rng(draw or (slot.name, words))), old)
 
-        return Change("value", f"{slot.name} {words}", apply, simpler=simpler, is_special=is_special)
+        return Change(
+            "value", f"{slot.name} {words}", apply, simpler=simpler, is_special=is_special, slot=slot
+        )
 
     def _places(self, x: np.ndarray, rng: Rng) -> np.ndarray:
         return rng.permutation(np.argwhere(self.slot.free(x.shape)))
@@ -194,6 +196,42 @@ class Values:
                 is_special=False,
             )
             yield replace(change, overflows_half=True)
+
+    def shuffled(self, draw: int) -> Change:
+        """The first draw sorts them."""
+        return self.change(
+            f"has its entries in another order ({draw})",
+            lambda x, rng: (rng.permutation(x.ravel()) if draw else np.sort(x, None)).reshape(x.shape),
+            is_special=False,
+        )
+
+    def loosened(self, change: Change) -> Change:
+        """Near where that change goes, and with none of the ties that it makes."""
+        slot = self.slot
+
+        def apply(point: Point) -> None:
+            old = point.arrays[slot]
+            change.apply(point)
+            new = point.arrays[slot]
+            moved = _moved(new.astype(np.result_type(new, float)), self.space.rng("loosened"))
+            point.arrays[slot] = slot.kept(np.where(new == old, old, moved), old)
+
+        return replace(change, apply=apply, simpler=(), is_tie=False)
+
+    def of_each_entry(self) -> Iterator[Change]:
+        """What a single number would get, for all entries at once."""
+        slot, reach = self.slot, largest(self.x.dtype) ** 0.5 if self.slot.is_float else 0
+        if not slot.is_input:
+            yield from [self.every(0)] if self.may_be_zero and self.x.dtype.kind != "b" else []
+            return
+        yield self.change("has its signs flipped", lambda x, _: -x)
+        yield from map(self.every, (0, 1, _LARGE[0]))
+        for side, limit in self._bounds():
+            yield self.change(f"is at its {side} bound", lambda x, _, at=limit: at + 0 * x)  # type: ignore[misc]
+        yield from map(self.every, (-_LARGE[0], -1))
+        yield self.scaled(_FACTORS[0])
+        yield from map(self.every, _ROUND)
+        yield from (self.every(sign * size) for size in _LARGE[1:] if size < reach for sign in (1, -1))
 
     def tie(self, words: str, edit: Edit) -> Change:
         return replace(self.change(words, edit), is_tie=True)
@@ -317,14 +355,15 @@ class Values:
         real, imaginary = rng.normal(0, 2 * self.slot.usual, (2, *x.shape))
         return real + 1j * imaginary if np.iscomplexobj(x) else real
 
-    def _at_bounds(self) -> Iterator[Change]:
+    def _bounds(self) -> Iterator[tuple[str, np.ndarray]]:
         for side, limit in zip(("lower", "upper"), self.slot.limits, strict=True):
             if np.isfinite(limit).any():
-                limit = limit if np.isfinite(limit).all() else np.where(np.isfinite(limit), limit, self.x)
-                yield self.one(f"an entry at its {side} bound", lambda x, at=limit: at + 0 * x)
-                yield self.one(
-                    f"an entry near its {side} bound", lambda x, at=limit: at + (x - at) * _FACTORS[0]
-                )
+                yield side, limit if np.isfinite(limit).all() else np.where(np.isfinite(limit), limit, self.x)
+
+    def _at_bounds(self) -> Iterator[Change]:
+        for side, limit in self._bounds():
+            yield self.one(f"an entry at its {side} bound", lambda x, at=limit: at + 0 * x)
+            yield self.one(f"an entry near its {side} bound", lambda x, at=limit: at + (x - at) * _FACTORS[0])
 
     def _of_a_constant(self) -> Iterator[Change]:
         """A constant's signs are part of what it means, as for a weight, a rate or an epsilon."""
@@ -433,7 +472,7 @@ def _meeting(slot: Slot, other: Slot) -> Iterator[Change]:
             old, source = point.arrays[slot], point.arrays[other]
             point.arrays[slot] = slot.kept(edit(old, source if np.iscomplexobj(old) else source.real), old)
 
-        return Change("value", words, apply, is_special=True, is_tie=True)
+        return Change("value", words, apply, is_special=True, is_tie=True, slot=slot)
 
     def in_part(x: np.ndarray, y: np.ndarray) -> np.ndarray:
         return _with(x, (0,) * (x.ndim - in_rows), y[(0,) * (y.ndim - in_rows)])
@@ -476,6 +515,16 @@ def value_trials(space: Space, slots: Sequence[Slot]) -> Iterator[Trial]:
     yield from (trial for row in zip_longest(*turns) for trial in row if trial)
     # It ties every entry with every other, across inputs too. So it says least about a fault, and goes last.
     yield from filter(None, [together(lambda values: values.every(1))])
+
+
+def entry_changes(space: Space, slots: Sequence[Slot]) -> list[Change]:
+    """The slots take turns, and vectors go first. A model's parameters are all of one kind."""
+    arrays = [slot for slot in slots if slot.array.size > 1 and not slot.is_parameter]
+    groups = ([slot for slot in arrays if (slot.array.ndim == 1) == each] for each in (True, False))
+    rows = (
+        row for group in groups for row in zip_longest(*(Values(space, x).of_each_entry() for x in group))
+    )
+    return [change for row in rows for change in row if change]
 
 
 def nearby(space: Space, slots: Sequence[Slot]) -> Trial:

@@ -155,10 +155,10 @@ def test_rounding_beside_a_large_entry_in_single_precision(seed):
 
 
 def test_an_error_of_the_checker_is_not_the_users(monkeypatch):
-    def breaking(problem, backend, observer, on_proof):
+    def breaking(*arguments):
         with monkeypatch.context() as patch:
             patch.setattr("adcheck.checking.examination.inquire", math.floor)
-            return check_problem(problem, backend, observer, on_proof)
+            return check_problem(*arguments)
 
     monkeypatch.setattr("adcheck.searching.trials.check_problem", breaking)
     assert_passes(lambda x: np.sum(x * x), X, gradient=lambda x: 2 * x, shapes={"x": "n"})
