@@ -19,18 +19,19 @@ def convict_common_factor(comparer: Comparer, readings: list[Reading], ledger: L
     error = MARGIN * float(second.error[0] + first.error[0] * abs(second.claimed[0] / first.claimed[0]))
     if not abs(ratio * second.claimed[0] - second.measured[0]) <= error:
         return False
-    # The factor must be that of the convicted entry. And a flat line may only be a tread of a staircase.
-    convicted, moved = ledger.wrong[0], abs(first.claimed[0]) * readings[0].slope.step[0]
+    # The factor must be that of the convicted entry.
+    convicted = ledger.wrong[0]
     if abs(ratio * convicted.got - convicted.expected) > MARGIN * convicted.uncertainty + abs(
         error * convicted.got / second.claimed[0]
     ):
-        return False
-    if not ratio and moved < TREADS * ROUNDING_OF_VALUE * max(comparer.probe.magnitude[0], 1):
         return False
     entries = np.arange(len(ledger.blur))[readings[1].entries]
     got, errors = comparer.claim.matrix[0, entries], error / np.abs(readings[1].direction)
     rtol, atol = comparer.tolerance
     is_wrong = np.abs(got * (1 - ratio)) > BEYOND_DOUBT * errors + rtol * np.abs(ratio * got) + atol
+    if not ratio:  # a flat line may only be a tread of a staircase, for the entries that hardly moved
+        moves = np.abs(got * readings[1].direction) * readings[1].slope.step[0]
+        is_wrong &= moves >= TREADS * ROUNDING_OF_VALUE * max(comparer.probe.magnitude[0], 1)
     if 2 * np.count_nonzero(is_wrong) <= np.count_nonzero(got):
         return False
     others = np.flatnonzero(is_wrong & (entries != ledger.wrong[0].entry))

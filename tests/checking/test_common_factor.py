@@ -35,3 +35,7 @@ def test_a_factor_that_the_measured_entry_does_not_share_convicts_no_more():
 @pytest.mark.parametrize(("claimed", "count"), [(1.0, 3), (1e-20, 1)])
 def test_a_flat_line_convicts_all_only_if_the_claim_would_have_climbed_many_treads(claimed, count):
     assert len(convicted([0, 0, 0], [claimed] * 3, expected=0)) == count
+
+
+def test_a_flat_line_says_nothing_of_an_entry_that_hardly_moved():
+    assert convicted([0, 0, 0], [1, 1, 1e-8], expected=0) == [(0, 0), (1, 0)]
