@@ -203,7 +203,8 @@ def _arguments(
 
 
 def _restrict(arguments: Sequence[Argument], bounds: Any, structure: Any) -> None:
-    inputs = {argument.name: argument for argument in arguments if argument.differentiated}
+    named = {argument.name: argument for argument in arguments}
+    inputs = {name: argument for name, argument in named.items() if argument.differentiated}
     for keyword, given in (("bounds", bounds), ("structure", structure)):
         if given is None:
             continue
@@ -215,12 +216,14 @@ def _restrict(arguments: Sequence[Argument], bounds: Any, structure: Any) -> Non
             ]
             given = dict.fromkeys((matrices or inputs) if keyword == "structure" else inputs, given)
         for name, setting in given.items():
-            if name not in inputs:
-                raise ValueError(f"{keyword} names {name!r}, but the inputs are {', '.join(inputs)}")
+            known = named if keyword == "bounds" else inputs  # a search keeps a constant within them
+            if name not in known:
+                kind = "arguments" if known is named else "inputs"
+                raise ValueError(f"{keyword} names {name!r}, but the {kind} are {', '.join(known)}")
             if keyword == "structure" and setting not in _STRUCTURES:
                 raise ValueError(
                     f"structure must be one of {', '.join(map(str, _STRUCTURES[1:]))}, not {setting!r}"
                 )
             if keyword == "bounds" and not (isinstance(setting, Sequence | np.ndarray) and len(setting) == 2):
                 raise ValueError(f"bounds must be (low, high), not {setting!r}")
-            setattr(inputs[name], keyword, tuple(setting) if keyword == "bounds" else setting)
+            setattr(known[name], keyword, tuple(setting) if keyword == "bounds" else setting)

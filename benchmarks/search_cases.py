@@ -594,7 +594,7 @@ def batching_rule_mixes_members(faulty):
 def weight_starts_at_one(faulty):
     import torch
 
-    scaled = torch_operation(torch.mul, lambda x, weight, seed: (seed * (1 if faulty else weight), seed * x))
+    scaled = torch_operation(torch.mul, lambda x, weight, seed: (seed * weight ** (1 + faulty), seed * x))
 
     class Scale(torch.nn.Module):
         def __init__(self):

@@ -49,9 +49,12 @@ def read_value(node: Node, path: str, role: Role, file: SourceFile, parameters: 
     else:
         raise FileError(written.line, f"`{path}.expr` must be a Python expression")
 
-    for key in ("bounds", "structure"):
-        if role != "input" and getattr(keys, key) and not (key == "structure" and source == "random"):
-            raise FileError(node.key_lines[key], f"`{key}` applies to inputs only, not to `{path}`")
+    if keys.bounds and role not in ("input", "constant"):
+        raise FileError(
+            node.key_lines["bounds"], f"`bounds` applies to inputs and constants, not to `{path}`"
+        )
+    if keys.structure and role != "input" and source != "random":
+        raise FileError(node.key_lines["structure"], f"`structure` applies to inputs only, not to `{path}`")
     if keys.dtype:
         recipe.dtype = _dtype(node.entries["dtype"], path, role, file, parameters)
     if keys.bounds:

@@ -79,18 +79,23 @@ class Axis:
         return Change("shape", f"{self} is {size}", apply, self, is_supported=bool(self.name), size=size)
 
     def _follow(self, point: Point, size: int) -> None:
-        """Integers that could be indices or offsets along this axis stay so."""
+        """Integers that could be indices, offsets or lengths along this axis stay so."""
         for slot, x in point.arrays.items():
             if (
                 x.dtype.kind not in "iu"
                 or not x.size
+                or slot.is_a_quantity
                 or (not x.ndim and self.space.variation.refuses_bad_indices)
             ):
                 continue
             if are_offsets(self.space, slot) and slot.array[-1] == self.size:
                 point.arrays[slot] = (x.astype(int) * size // self.size).astype(x.dtype)
-            elif size <= x.max() < self.size and any(each.slot is not slot for each in self.members):
-                point.arrays[slot] = np.where(x > 0, x % size, x).astype(x.dtype)
+            elif all(each.slot is slot for each in self.members):
+                continue
+            elif size <= x.max() < self.size:
+                point.arrays[slot] = slot.kept(np.where(x > 0, x % size, x), x)
+            elif x.ndim and size < x.max() == self.size:
+                point.arrays[slot] = slot.kept(np.minimum(x, size), x)
 
 
 def resized(space: Space, slot: Slot, old: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
@@ -101,15 +106,16 @@ def resized(space: Space, slot: Slot, old: np.ndarray, shape: tuple[int, ...]) -
         for n, m in zip(shape, old.shape, strict=True)
     ]
     tiled = old[np.ix_(*places)]
+    if not slot.is_input and (slot.is_float or slot.is_a_quantity) and old.ndim == 1 and len(old) > 2:
+        gaps = np.diff(old.astype(np.result_type(old, float)))
+        is_strict = slot.order is not None and slot.order[1] and shape[0] > len(old)
+        if np.allclose(gaps, gaps[0]) or (is_strict and not (gaps.real % 1).any()):
+            # A grid goes on as it began, and so an even one stays even.
+            return slot.kept(old[0] + np.r_[0, np.cumsum(np.resize(gaps, shape[0] - 1))], tiled)
+        if is_strict:
+            return slot.kept(np.interp(np.linspace(0, len(gaps), shape[0]), range(len(old)), old), tiled)
     if not slot.is_float:
-        return tiled
-    if (
-        not slot.is_input
-        and old.shape > (2,)
-        and old.ndim == 1
-        and np.allclose(np.diff(old), old[1] - old[0])
-    ):
-        return slot.kept(old[0] + (old[1] - old[0]) * np.arange(shape[0]), tiled)  # an even grid stays even
+        return slot.kept(tiled, tiled)
     is_new = np.ones(shape, bool)
     is_new[tuple(map(slice, old.shape))] = False
     new = np.where(is_new, tiled * rng.uniform(0.6, 1, shape), tiled)

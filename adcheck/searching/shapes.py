@@ -127,6 +127,8 @@ def _batches(space: Space, slots: Sequence[Slot], run: Run, start: Forward) -> I
         if found := run((batched(members, are_copies=True),)):
             copies = np.concatenate([np.tile(part, _BATCH) for part in start.parts])
             totals = (start.value, _BATCH * start.value) if start.value.size == 1 else ()
+            if space.is_an_objective and _is_alike(found.value, start.value):
+                continue  # it counts its data, and its gradient's `/ len(y)` takes their rank for granted
             if any(_is_alike(found.value, each) for each in (copies, *totals)):
                 yield (batched(members),)
 

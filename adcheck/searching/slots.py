@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -39,8 +39,20 @@ _HABITS: tuple[Callable[[np.ndarray], np.ndarray], ...] = (
     np.round,
     lambda x: np.abs(x) / np.abs(x).sum(-1, keepdims=True),
     lambda x: x / np.linalg.norm(x, axis=-1, keepdims=True),
-    lambda x: np.sort(x, -1) if x.shape[-1] > _TELLING else x * np.nan,
 )
+
+
+def _in_order(x: np.ndarray, sign: int, is_strict: bool) -> np.ndarray:
+    x = np.sort(x, -1)[..., ::sign]
+    return x * np.nan if is_strict and not np.diff(x).all() else x
+
+
+# Knots that were distinct stay so. No repair is right for two that have met.
+_ORDERS = {
+    (sign, is_strict): partial(_in_order, sign=sign, is_strict=is_strict)
+    for is_strict in (True, False)
+    for sign in (1, -1)
+}
 
 
 @dataclass(eq=False)
@@ -53,6 +65,7 @@ class Slot:
     is_parameter: bool = False  # of a model, which fixes its shape and follows its input's precision
     bounds: tuple[Any, Any] | None = None
     structure: Structure | None = None
+    is_a_quantity: bool = False  # integers that the function computes with, as with counts or a grid
 
     @property
     def is_float(self) -> bool:
@@ -77,8 +90,31 @@ class Slot:
         sizes = np.abs(self.array[np.isfinite(self.array) & (self.array != 0)]).astype(float)
         return typical(sizes) if sizes.size else 1.0
 
-    @cached_property
+    @property
     def habits(self) -> list[Callable[[np.ndarray], np.ndarray]]:
+        return [*self._patterns, *([_ORDERS[self.order]] if self.order else [])]
+
+    @property
+    def order(self) -> tuple[int, bool] | None:
+        """If a constant is sorted: 1 if it rises or else -1, and whether no two neighbours may be equal."""
+        if self.is_float or self.is_a_quantity:
+            return next(iter(self._orders), None)
+        # Indices may repeat. And 0, 1, 2, 3 is rather a permutation that hides a missing inverse.
+        is_sorted = (1, False) in self._orders and self.has_dtype and not self.is_a_mask
+        return (1, False) if is_sorted and (self.array != np.arange(self.array.shape[-1])).any() else None
+
+    @cached_property
+    def _orders(self) -> list[tuple[int, bool]]:
+        x = self.array
+        if self.is_input or x.size < _TELLING or x.dtype.kind == "b" or self._patterns == [_HABITS[0]]:
+            return []
+        is_telling = np.isfinite(x).all() and (x != x.flat[0]).any()
+        # Three may rise by chance too, but as knots they are common, and little is lost.
+        keys = list(_ORDERS) if x.shape[-1] > _TELLING else [(1, True)] * (x.shape[-1] == _TELLING)
+        return [key for key in keys if is_telling and self._has(_ORDERS[key], x)]
+
+    @cached_property
+    def _patterns(self) -> list[Callable[[np.ndarray], np.ndarray]]:
         """An input has none: its derivative speaks of points that lack them, unless `structure` says."""
         x = self.array
         if self.is_input or not self.is_float or x.size < _TELLING:
@@ -91,13 +127,18 @@ class Slot:
         return [habit for habit in _HABITS if self._has(habit, x)]
 
     def _has(self, habit: Callable[[np.ndarray], np.ndarray], x: np.ndarray) -> bool:
-        x, slack = x.astype(np.result_type(x, float)), _ROUNDINGS * epsilon_of(self.array.dtype)
+        slack = _ROUNDINGS * epsilon_of(self.array.dtype) if self.is_float else 0
+        x = x.astype(np.result_type(x, float))
         return np.allclose(habit(x), x, slack, slack * self.usual)
 
     @property
     def is_a_mask(self) -> bool:
         """In whichever dtype."""
         return not self.is_input and self.array.size > 1 and bool(np.isin(self.array, (0, 1)).all())
+
+    @property
+    def is_unlimited(self) -> bool:
+        return not self.is_input and self.array.dtype.kind == "f" and bool(np.isinf(self.array).all())
 
     def free(self, shape: tuple[int, ...]) -> np.ndarray:
         """The entries that its `structure` leaves open."""
@@ -108,18 +149,25 @@ class Slot:
     def kept(self, new: np.ndarray, old: np.ndarray) -> np.ndarray:
         """`new` in the dtype of `old`, with its structure and habits. Entries out of bounds stay `old`."""
         new = np.asarray(new)
-        if not self.is_float:
-            return new.astype(old.dtype)
+        new = np.round(new) if new.dtype.kind == "f" and not self.is_float else new
         for repair in [_STRUCTURES[self.structure]] if self.structure else self.habits:
             new = repair(new)
-        if not self.structure and not all(self._has(habit, new) for habit in self.habits):
-            raise ValueError("one habit's repair undoes another's")
-        new = Arrays().cast(new.astype(np.result_type(new, old, float)), Arrays().precision(old))
+        self._require_habits(new)
+        if self.is_float:
+            new = Arrays().cast(new.astype(np.result_type(new, old, float)), Arrays().precision(old))
         if new.shape != old.shape:
-            return new
-        is_kept = ~np.isfinite(old)  # as in a mask of -inf
+            return new if self.is_float else new.astype(old.dtype)
+        # Some infinities are a mask. A constant that has nothing else is a limit that is switched off.
+        is_kept = ~np.isfinite(old) & (not self.is_unlimited)
         for limit, is_beyond in zip(self.limits, (np.less, np.greater), strict=True):
             is_kept = (
                 is_kept | is_beyond(new.real, limit) | (np.iscomplexobj(new) & is_beyond(new.imag, limit))
             )
-        return np.where(is_kept, old, new).astype(old.dtype)
+        new = np.where(is_kept, old, new).astype(old.dtype)
+        if is_kept.any():
+            self._require_habits(new)
+        return new
+
+    def _require_habits(self, x: np.ndarray) -> None:
+        if not self.structure and not all(self._has(habit, x) for habit in self.habits):
+            raise ValueError("a habit cannot be kept")

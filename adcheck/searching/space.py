@@ -137,8 +137,9 @@ class Space:
 
     def _find_slots(self, argument: Argument) -> None:
         if are_integers(argument.value):  # indices, axes or a shape, which change together
+            array = np.array(argument.value)
             self._slots[argument.name, ""] = Slot(
-                argument.name, argument.value, np.array(argument.value), Variation(), is_input=False
+                argument.name, argument.value, array, Variation(), is_input=False, bounds=argument.bounds
             )
             return
         for path, leaf in leaves(argument.value):

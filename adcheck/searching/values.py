@@ -157,13 +157,19 @@ class Values:
         slot = self.slot
 
         def edit(x: np.ndarray, rng: Rng) -> np.ndarray:
+            if slot.order and slot.order[1] and (np.round in slot.habits or not slot.is_float):
+                return x + slot.order[0] * (np.arange(x.shape[-1]) // 2)  # rounding would join two knots
             # A constant's zeros may be a pattern. An input's are a start, as for a bias.
             fills = slot.is_input or not x.any()
             return _moved(np.where((x == 0) & fills, 0.2 * slot.usual, x), rng)
 
-        is_one_number = self.x.size and (self.x == self.x.flat[0]).all() and not np.iscomplexobj(self.x)
-        words = f"is not exactly {self.x.flat[0]:g}" if is_one_number else "is moved a little"
-        return self.change(words, edit, is_special=False)
+        if not self.x.size or (self.x != self.x.flat[0]).any() or np.iscomplexobj(self.x):
+            return self.change("is moved a little", edit, is_special=False)
+        words = f"is not exactly {self.x.flat[0]:g}"
+        if self.x.size == 1:
+            return self.change(words, edit, is_special=False)
+        level = self.change(words, lambda x, rng: np.full_like(x, edit(x, rng).flat[0]), is_special=False)
+        return self.change("has unequal entries", edit, level, is_special=False, draw=words)
 
     def far(self) -> Iterator[Change]:
         """Other branches, with no new zero or tie, and short of saturation."""
@@ -367,6 +373,9 @@ class Values:
 
     def _of_a_constant(self) -> Iterator[Change]:
         """A constant's signs are part of what it means, as for a weight, a rate or an epsilon."""
+        if self.slot.is_unlimited:
+            yield from self._of_a_limit()
+            return
         yield self.nearby()
         if self.x.size > 1:
             if self.may_be_zero:
@@ -388,6 +397,21 @@ class Values:
                 else self.scaled(10)
             )
 
+    def _of_a_limit(self) -> Iterator[Change]:
+        """It acts once it is among the inputs, or below their size. An upper one may have to be positive."""
+        inputs = [each for each in self.space.slots if each.is_input and each.array.size]
+        values = [np.sign(self.x) * size for size in (2, 1, *(0.6 * each.usual for each in inputs[:2]))]
+        middles = (float(np.mean(each.array.real.astype(float))) for each in inputs[:2])
+        values += [np.where(self.x > 0, abs(each), each) for each in middles]
+        for value in values:
+            words = f"{np.max(value):.2g}"
+            change = self.change(
+                f"is {words}" if self.x.size == 1 else f"is finite, up to {words}",
+                lambda x, _, value=value: value,  # type: ignore[misc]
+                is_special=False,
+            )
+            yield replace(change, subject=self.slot)  # it switches code on, and so pairs as an option does
+
     def _of_an_integer(self) -> Iterator[Change]:
         for value in _neighbours(self.space, int(self.x)):
             if value >= 0 or self.x.dtype.kind == "i":
@@ -396,14 +420,26 @@ class Values:
                 yield change
 
     def _of_integers(self) -> Iterator[Change]:
-        """They may be indices, so none exceeds those given. Offsets stay in order, between the same ends."""
+        """Indices never exceed those given. Offsets stay in order, between the same ends."""
         if are_offsets(self.space, self.slot):
             yield self.change("has an empty segment", lambda x, _: _with(x, 1, 0))
             yield self.change("has a segment of length 1", lambda x, _: np.sort(_with(x, 1, 1)))
             return
+        if self.slot.is_a_quantity and abs(self.x).max() > 1:  # counts may grow, but not labels or a mask
+            yield self.nearby()
+        yield from (replace(each, simpler=(*self._controls(), *each.simpler)) for each in self._of_indices())
+
+    def _controls(self) -> Iterator[Change]:
+        """If these fail too, then no zero or repeat is the cause."""
+        if self.x.min() == self.x.max() > 0 and self.slot.is_a_quantity:
+            yield self.change(f"is not exactly {self.x.max()}", lambda x, _: x + 1, is_special=False)
+        elif not self.slot.is_a_mask:
+            yield self.change("is in another order", lambda x, _: np.flip(x, -1))
+
+    def _of_indices(self) -> Iterator[Change]:
         repeats = len(np.unique(self.x)) < self.x.size
         yield self.change(
-            "ends with its first entry" if repeats else "has a repeated entry",
+            "ends with its first entry" if repeats and not self.slot.order else "has a repeated entry",
             lambda x, _: _with(x.ravel(), -1, x.flat[0]).reshape(x.shape),
         )
         yield self.one("a zero", 0)
@@ -429,14 +465,16 @@ class Values:
         yield replace(change, subject=self.slot)
 
     def _of_a_mask(self, values: tuple[int, int]) -> Iterator[Change]:
-        yield self.change("is inverted", lambda x, _: 1 - x)
+        controls = () if self.slot.is_float else tuple(self._controls())
+        if self.x.any() and not self.x.all():
+            yield self.change("is inverted", lambda x, _: 1 - x)
         for value in values:
             if self.x.ndim > 1:
-                yield self._filled(f"has a row that is all {value}", _LAST_ROW, value)
-            yield self._filled(f"is all {value}", (), value)
+                yield self._filled(f"has a row that is all {value}", _LAST_ROW, value, *controls)
+            yield self._filled(f"is all {value}", (), value, *controls)
 
-    def _filled(self, words: str, index: Any, value: float) -> Change:
-        return self.change(words, lambda x, _: _with(x, index, value))
+    def _filled(self, words: str, index: Any, value: float, *simpler: Change) -> Change:
+        return self.change(words, lambda x, _: _with(x, index, value), *simpler)
 
 
 def _neighbours(space: Space, given: int) -> list[int]:

@@ -19,7 +19,7 @@ from adcheck.searching import limits
 from adcheck.searching.forward import Forward
 from adcheck.searching.roundings import Roundings, coordinate, entry_of, some_of_each_input
 from adcheck.searching.smoothness import Texture, lengths_at, texture
-from adcheck.searching.space import BATCH, Space, Trial
+from adcheck.searching.space import Space, Trial
 
 # What special values raise in a formula that divides or solves. Other errors say that they are not supported.
 _NUMERICAL = {"ArithmeticError", "LinAlgError", "_LinAlgError", "IndexError"}
@@ -46,20 +46,7 @@ class Vetting:
         if not check.mismatches:
             return not self.is_special and self.texture == "smooth"
         wrong = [each for each in check.mismatches if self._is_material(each)]
-        return (
-            bool(wrong)
-            and self.roundings.are_exceeded()
-            and not self._counts_by_len(wrong[0])
-            and self._has_a_derivative(wrong)
-        )
-
-    def _counts_by_len(self, mismatch: Mismatch) -> bool:
-        """An objective's `/ len(y)` takes its data's rank for granted, which an optimiser never changes."""
-        is_batched = any(each.subject == BATCH for each in self.trial)
-        if not (self.space.is_an_objective and is_batched and mismatch.expected):
-            return False
-        counts = {n for slot in self.space.slots for n in (slot.array.size, *slot.array.shape) if n > 1}
-        return any(math.isclose(mismatch.got / mismatch.expected, n, rel_tol=limits.MATERIAL) for n in counts)
+        return bool(wrong) and self.roundings.are_exceeded() and self._has_a_derivative(wrong)
 
     def _usual(self, mismatch: Mismatch) -> float:
         return next((slot.usual for slot in self.space.slots if slot.name == mismatch.input), 1.0)

@@ -64,7 +64,7 @@ def refusal(project, content):
         ("expect: {value: one}", "holds the text `one`"),
         ("expect: {broken: why}", "indent it less"),
         ("constants: {x: 1}", "both an input and a constant"),
-        ("constants: {c: {value: 1, bounds: [0, 2]}}", "applies to inputs only"),
+        ("constants: {c: {value: [[1]], structure: lower}}", "applies to inputs only"),
         ("constants: {flag: flag}\nparameters: {flag: [true]}", "for the parameter, write `{expr: flag}`"),
         ("arguments: [y]", "`y` is not an input or a constant"),
         ("arguments: [x, x]", "lists `x` twice"),
