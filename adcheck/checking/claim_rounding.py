@@ -52,7 +52,7 @@ class ClaimRounding:
         shortest = (
             float(reading.slope.reach[outputs].min()) * length / probe.sizes[entry] * ADEQUATE / NUDGES[-1]
         )
-        unit, samples = max(self.nudge, min(2 * probe.precision, shortest)), []
+        unit, samples = self._below_a_real_move(min(2 * probe.precision, shortest), outputs), []
 
         def shift_at(nudge: float) -> Vector:
             point = probe.point * (1 + nudge * unit)
@@ -71,6 +71,16 @@ class ClaimRounding:
         is_doubted = (gaps <= allowed) & ~is_plain & (COARSE * NUDGES[-1] * unit < RESOLVED)
         is_singular = _fades(shift_at, scatter, is_doubted)
         return np.where(is_singular, 0, allowed), is_singular | (np.abs(offset) > gaps / 2)
+
+    def _below_a_real_move(self, unit: float, outputs: np.ndarray) -> float:
+        """The noise of a sensitive input passes for coarse last bits, but it has fine ones of its own."""
+        probe = self.probe
+        while unit > DISTINCT * self.nudge:
+            moves = np.abs(probe.change(slice(None), unit * probe.point) / probe.noise)[outputs]
+            if (excess := np.nanmax(moves, initial=0) / DISTINCT**2) < DISTINCT:
+                break
+            unit /= excess
+        return max(unit, self.nudge)
 
     def breaks_down(self, reading: Reading, outputs: np.ndarray, gaps: Vector) -> Vector:
         """Whether a claim that is far off is right once the entry has moved by a few hundred floats.

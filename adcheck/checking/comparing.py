@@ -12,7 +12,15 @@ from adcheck.differences.line import Line
 from adcheck.differences.probe import Probe, hints_at_a_length
 from adcheck.differences.slopes import Slope, measure, measure_one_entry
 from adcheck.differences.stencils import Side
-from adcheck.differences.thresholds import CLEAN, CONVICTING, OTHER_UNITS, RESIDUE, RESOLVED, STEEPEST
+from adcheck.differences.thresholds import (
+    CLEAN,
+    CONVICTING,
+    DISTINCT,
+    OTHER_UNITS,
+    RESIDUE,
+    RESOLVED,
+    STEEPEST,
+)
 from adcheck.differences.vectors import Index, Vector, random_weights, typical
 
 
@@ -84,6 +92,28 @@ class Comparer:
             return False
         self.lengths[entry] = size
         return True
+
+    def shorten_to_their_ranges(self, reading: Reading) -> bool:
+        """An input far from its origin, as a frequency or a date is, acts over far less than its size.
+
+        A slope times that size would dwarf every other entry, and all that is measured against it. So where
+        the function curves that soon, no entry may move it further than it moves. Returns whether any did.
+        """
+        slope, lengths = reading.slope, self.lengths[reading.entries]
+        longest = slope.reach / self.probe.first_step
+        if OTHER_UNITS * longest.min() > 1:
+            return False
+        turns = slope.step * np.abs(slope.value) / slope.bend  # where the slope has changed by its own size
+        is_short = (OTHER_UNITS * np.maximum(longest, turns) < 1) & (slope.bend > slope.error)
+        if not (is_short := is_short & ~slope.is_stuck).any():
+            return False
+        ranges = np.clip(turns, slope.reach, longest)
+        moves = self.probe.magnitude + (np.abs(slope.value) + slope.bend * ranges / slope.step) * ranges
+        steepness = self.claim.column_sizes(np.where(is_short, moves, np.inf), reading.entries)
+        shorter = np.maximum(1 / steepness, lengths * ranges[is_short].min())
+        is_too_long = DISTINCT * shorter < lengths
+        self.lengths[reading.entries] = np.where(is_too_long, shorter, lengths)
+        return bool(is_too_long.any())
 
     def at(self, point: Vector) -> "Comparer | None":
         """The same claim at another point, if the function is defined there."""

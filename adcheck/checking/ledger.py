@@ -43,8 +43,7 @@ class Ledger:
         count = len(sizes)
         # The claim
         self.sizes, self.lengths = sizes, lengths
-        self.effects = sizes * lengths  # how far it says that each entry moves the outputs
-        self.is_significant = self.effects >= SIGNIFICANT * self.effects.max(initial=0)
+        self.weigh()
         self.matrix = matrix  # all of it, where it is small
         self.took_columns = False  # the matrix came from a push for each
         self.is_sampled = False  # the sizes are guessed from some columns
@@ -76,6 +75,10 @@ class Ledger:
         self.scatter = 0.0  # between identical calls
         self.is_random = False  # too much so for any slope to be its slope at the point
         self.widened = False  # it was measured in a higher precision than its inputs have
+
+    def weigh(self) -> None:
+        self.effects = self.sizes * self.lengths  # how far the claim says that each entry moves the outputs
+        self.is_significant = self.effects >= SIGNIFICANT * self.effects.max(initial=0)
 
     def record(self, entries: Index, blur: Vector, faint_blur: Vector, spans: Vector) -> None:
         self.blur[entries] = np.fmin(self.blur[entries], blur)

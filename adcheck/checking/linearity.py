@@ -11,7 +11,7 @@ from adcheck.differences.thresholds import (
     CLEAN,
     DISTINCT,
     FAINTEST_FEATURE,
-    LOSS_SCALE,
+    LARGE_COTANGENT,
     MOST_LISTED,
     NEGLIGIBLE,
     NUDGES,
@@ -49,7 +49,7 @@ def _along(comparer: Comparer, seed: Vector) -> tuple[Nonlinearity, list[WrongEn
     assert product
     # A power of two is exact, so a linear map gives the same digits.
     whole = product(seed)
-    for factor in (-LOSS_SCALE, -0.5) if pull and claim.outputs.epsilon <= SINGLE_EPSILON else (-0.5,):
+    for factor in (-LARGE_COTANGENT, -0.5) if pull and claim.outputs.epsilon <= SINGLE_EPSILON else (-0.5,):
         scaled = product(factor * seed)
         if np.isfinite(scaled[np.isfinite(whole)]).all():  # or else it overflowed
             break

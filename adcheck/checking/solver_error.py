@@ -52,6 +52,7 @@ class SolverError:
         solver *= got != 0
         if (is_excused := (gaps > allowed) & (gaps <= allowed + solver)).any():
             solver[is_excused & self._is_a_slip(line, reading, outputs, got, share)] = 0
+            solver[is_excused & self._shows_in_its_row(reading, outputs, got, gaps, distance)] = 0
         is_open = (gaps > allowed + solver) & (np.abs(got) + gaps <= DISTINCT * most)
         return allowed + solver + self._pull_of_a_start(line, outputs, is_open, distance, most)
 
@@ -88,17 +89,44 @@ class SolverError:
         return jumps
 
     @functools.cached_property
+    def _large_entries(self) -> dict[int, Reading]:
+        comparer, largest = self.comparer, np.argsort(-np.nan_to_num(self.claim.sizes))[: 2 * SAMPLE - 1]
+        return {
+            int(each[0]): comparer.read(comparer.line(each, comparer.lengths[each]), Goal(FULL_STEP))
+            for each in largest[:, None]
+        }
+
+    @functools.cached_property
     def _error_in_large_entries(self) -> tuple[float, float]:
         comparer, shown_in_each = self.comparer, []
-        for entry in np.argsort(-np.nan_to_num(self.claim.sizes))[: 2 * SAMPLE - 1]:
-            entries = np.array([entry])
-            gap = comparer.read(comparer.line(entries, comparer.lengths[entries]), Goal(FULL_STEP)).gap
+        for entry, (*_, gap) in self._large_entries.items():
             is_tolerated = gap.excess <= comparer.tolerance.rtol * np.abs(gap.measured)
             shown = np.where(is_tolerated, np.maximum(gap.excess - CONVICTING * gap.error, 0), 0)
             moved = float(gap.in_each_output(shown).min() if gap.bands else shown.max())
             shown_in_each.append((moved / comparer.lengths[entry], moved))
         error, effect = np.median(shown_in_each, 0)
         return error, effect
+
+    def _shows_in_its_row(
+        self, reading: Reading, outputs: np.ndarray, got: Vector, gaps: Vector, distance: float
+    ) -> Vector:
+        """Whether an output's other entries show that its gap is no solver's, whatever other outputs show.
+
+        They do if they are far more exact, or if the same negative factor is off in them: a solver that
+        stops early may leave a whole output short, but does not turn it round.
+        """
+        shares, error = _shares(reading, outputs, got)
+        shown, is_turned = np.full(len(outputs), np.nan), np.zeros(len(outputs), bool)
+        for entry, other in self._large_entries.items():
+            if entry == reading.entries[0]:
+                continue
+            claimed, length = self.claim.entries_of(self.claim.linear, entry, outputs), other.direction[0]
+            slope, blur = other.slope.value[outputs], CONVICTING * other.slope.error[outputs]
+            bound = (np.abs(claimed * length - slope) + blur) / min(length, distance)
+            shown = np.fmax(shown, np.where(np.abs(slope) > blur, bound, np.nan))
+            others, other_error = _shares(other, outputs, claimed)
+            is_turned |= np.abs(others - shares) + error + other_error < -ADEQUATE * shares
+        return is_turned | (gaps > COARSE * shown)
 
     def _is_a_slip(
         self, line: Line, reading: Reading, outputs: np.ndarray, got: Vector, share: float

@@ -135,6 +135,9 @@ class Survey:
         )
         readings, slope = [first], first.slope
         if not self.first_readings:
+            if comparer.shorten_to_their_ranges(first):
+                self.ledger.weigh()
+                return self.agenda.add(task)
             self.first_readings = readings
             self.treads.note(first)
             comparer.moves = np.where(slope.is_stuck, 0, np.abs(slope.value) + slope.bend)

@@ -133,7 +133,7 @@ FACES_TRIED = 250
 # This many random patterns of signs miss a tie between opposite entries by a chance of 1 in 4,000.
 TIE_TRIALS = 12
 # Mixed-precision training makes cotangents this large, which brings out a pullback that clips them.
-LOSS_SCALE = 2.0**16
+LARGE_COTANGENT = 2.0**16
 # Nudges of the point, in units of rounding, that roll the claim's own rounding errors afresh.
 NUDGES = (3.0, 7.0, 13.0, 22.0, 31.0)
 # Between these many floats from a tie, its rounding has faded. The first is short of the usual guard, 1e-12.

@@ -226,3 +226,17 @@ def test_rounding_in_single_precision_is_no_solvers_error():
 
     result = adcheck.check(lambda x: slopes @ x, np.ones(6, np.float32), gradient=gradient)
     assert [each.index for each in result.mismatches] == [(5,)]
+
+
+@pytest.mark.parametrize("form", ["jacobian", "vjp"])
+@pytest.mark.parametrize(
+    ("factors", "status"),
+    [([1, 1, 1], "pass"), ([1.02, 1.02, 1.02], "pass"), ([1, 1.05, 1], "fail"), ([-1, -1, -1], "fail")],
+)
+def test_a_solvers_error_in_one_output_excuses_no_slip_in_a_small_one(form, factors, status):
+    slopes = np.array([[3.0, -2.0, 2.5], [4e-9, -7e-9, 5e-9]])
+    claimed = np.array([slopes[0] + RESIDUAL[:3], slopes[1] * factors])
+    claim = (lambda x: claimed) if form == "jacobian" else (lambda x, v: v @ claimed)
+    result = adcheck.check(slopes.dot, np.array([0.6, 1, 1.4]), **{form: claim})
+    assert result.status == status
+    assert factors[0] != 1.02 or result.checks[0].too_small == 3

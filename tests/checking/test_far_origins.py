@@ -1,0 +1,86 @@
+"""Inputs that act over far less than their size, as a frequency, a date or a position does."""
+
+import numpy as np
+import pytest
+
+import adcheck
+
+TIMES = np.sort(np.random.default_rng(0).uniform(0, 1, 50))
+
+
+def statuses(function, jacobian, x, form, entries, factor):
+    """Of the right claim, and of one with each of `entries` times `factor`."""
+
+    def status(entry):
+        def wrong(x):
+            found = jacobian(x)
+            found[entry] *= factor
+            return found
+
+        claim = {"vjp": lambda x, v: v @ wrong(x), "jvp": lambda x, v: wrong(x) @ v}.get(form, wrong)
+        return adcheck.check(function, x, **{form: claim}).status
+
+    return [status(entry) for entry in ([], *entries)]
+
+
+@pytest.mark.parametrize("factor", [-1, 1.02])
+@pytest.mark.parametrize("hertz", [1e5, 1e7, 1e8])
+def test_the_frequency_of_a_tone_hides_no_other_entry(hertz, factor):
+    data = 1.2 * np.sin(2 * np.pi * hertz * TIMES + 0.3) + 0.1 * np.cos(40 * TIMES)
+
+    def misfit(p):
+        return p[0] * np.sin(2 * np.pi * p[1] * TIMES + p[2]) + p[3] * TIMES - data
+
+    def gradient(p):
+        phase = 2 * np.pi * p[1] * TIMES + p[2]
+        turn = p[0] * np.cos(phase)
+        return 2 * np.array([np.sin(phase), 2 * np.pi * TIMES * turn, turn, TIMES]) @ misfit(p)
+
+    x = np.array([1, hertz + 0.01, 0.4, 0.2])
+    found = statuses(lambda p: np.sum(misfit(p) ** 2), gradient, x, "gradient", range(4), factor)
+    assert found == ["pass"] + ["fail"] * 4
+
+
+@pytest.mark.parametrize("form", ["jacobian", "vjp", "jvp"])
+@pytest.mark.parametrize("factor", [0, 1.02])
+def test_the_centre_of_a_narrow_line_hides_no_error_in_its_width(form, factor):
+    grid = 384e12 + np.linspace(-12e6, 12e6, 13)
+
+    def line(p):
+        return p[0] * np.exp(-(((grid - p[1]) / p[2]) ** 2) / 2) + p[3]
+
+    def jacobian(p):
+        u = (grid - p[1]) / p[2]
+        shape = np.exp(-u * u / 2)
+        return np.stack([shape, p[0] * shape * u / p[2], p[0] * shape * u * u / p[2], np.ones(13)], 1)
+
+    x = np.array([1.5, 384e12 + 9e5, 6e6, 0.1])
+    found = statuses(line, jacobian, x, form, [(6, column) for column in range(4)], factor)
+    assert found == ["pass"] + ["fail"] * 4
+
+
+@pytest.mark.parametrize("origins", [[0, 1e9, 0], [1e4, 1e10, 0], [1e8, 1e8, 1e8]])
+def test_each_input_may_have_an_origin_of_its_own(origins):
+    weights = np.array([[0.9, -0.4, 0.6], [0.3, 0.8, -0.7]])
+    found = statuses(
+        lambda x: np.sum(np.sin(weights @ x)),
+        lambda x: np.cos(weights @ x) @ weights,
+        np.array([0.3, -0.8, 1.1]) + origins,
+        "gradient",
+        range(3),
+        1.05,
+    )
+    assert found == ["pass"] + ["fail"] * 3
+
+
+def test_noise_from_a_sensitive_input_is_no_rounding_of_the_others():
+    def fringe(p):
+        return p[0] * (1 + p[1] * np.cos(1.2e7 * p[2] + p[3]))
+
+    def gradient(p):
+        phase = 1.2e7 * p[2] + p[3]
+        turn = -p[0] * p[1] * np.sin(phase)
+        return np.array([1 + p[1] * np.cos(phase), p[0] * np.cos(phase), 1.2e7 * turn, turn])
+
+    found = statuses(fringe, gradient, np.array([2, 0.8, 30, 0.3]), "gradient", range(4), 1.001)
+    assert found == ["pass"] + ["fail"] * 4
