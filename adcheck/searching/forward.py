@@ -1,6 +1,7 @@
 """A problem's function alone, without its derivative: whether it takes a point, and its values around it."""
 
 import contextlib
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -77,10 +78,14 @@ class Forward:
         """Of the sharpest truth."""
         return self.sharpest.coarsest
 
-    def texture(self, rng: np.random.Generator, entry: int | None = None) -> Texture:
+    def texture(
+        self, rng: np.random.Generator, entry: int | None = None, is_late: Callable[[], bool] = lambda: False
+    ) -> Texture:
         truth = self.sharpest
         with truth.backend.session():
-            return texture(truth.evaluate, truth.inputs, truth.reference_value, self.epsilon, rng, entry)
+            return texture(
+                truth.evaluate, truth.inputs, truth.reference_value, self.epsilon, rng, entry, is_late
+            )
 
     @cached_property
     def sharpest(self) -> FirstOrder:

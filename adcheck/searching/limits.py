@@ -16,6 +16,7 @@ PATIENT_CALLS = 2_000
 CALLS_FOR_A_SUSPECT = 20_000  # more, where a look at a tie or another seed has already shown a gap
 CALLS_TO_LIST = 100  # more, for the one failure that is reported
 SECONDS_TO_SHRINK = 20.0
+OVERTIME = 0.25  # as a share of the search's time. It ends before a scenario's `timeout` strikes.
 SIZES_TO_TELL_RULES = 14  # trials, after a bisection, that put a trigger's rule to the test
 TRIALS_TO_NARROW = 40  # a failure down to the entries that it needs
 MOST_PROBES = 200  # calls that find out which axes go together

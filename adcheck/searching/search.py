@@ -1,7 +1,7 @@
 """`check_problem`, followed by a search for a change to the problem that makes a check fail."""
 
+import contextlib
 import math
-import time
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -11,17 +11,19 @@ from msgspec.structs import replace
 
 from adcheck.checking import check_problem
 from adcheck.checking.scene import Observer, Scene
+from adcheck.differences.budget import Timeout
 from adcheck.fingerprint import Reach
 from adcheck.options import BudgetKeys, SearchKeys
 from adcheck.problem import InvalidProblem, Problem
 from adcheck.results import Check, Searched
 from adcheck.searching import limits
+from adcheck.searching.clock import Clock, OutOfTime
 from adcheck.searching.forward import Forward
 from adcheck.searching.plan import Plan
 from adcheck.searching.reach import Reaching
 from adcheck.searching.shrinking import Shrinker
 from adcheck.searching.space import Space, Trial, words_of
-from adcheck.searching.trials import Outcome, OutOfTime, Trials
+from adcheck.searching.trials import Outcome, Suspect, Trials
 
 
 def search(
@@ -90,13 +92,13 @@ class _Search:
         kind: Callable[..., Trials] = Trials,
     ) -> None:
         keys = problem.search if isinstance(problem.search, SearchKeys) else SearchKeys()
-        self._backend, self._deadline = checks[0].backend, deadline
+        self._backend, self._clock = checks[0].backend, Clock(deadline)
         start = Forward(problem, self._backend)
         space = Space(problem, start.backend)
         self._trials = kind(space, start, checks, on_trial, only)
         # Trials that were asked for by number are not taken back by the default clock.
-        seconds = keys.seconds or (math.inf if keys.trials else limits.SECONDS)
-        self._trials.deadline = min(deadline, time.monotonic() + seconds)
+        self._clock.allow(keys.seconds or (math.inf if keys.trials else limits.SECONDS))
+        self._trials.clock = self._clock
         self._plan = Plan(space, self._trials, keys)
         self._taken: Counter[str] = Counter()
         self.reaching = Reaching(space)
@@ -126,10 +128,12 @@ class _Search:
         searched = Searched(left_out=self._plan.notes)
         kinds: Counter[str] = Counter()
         unsupported: dict[str, str] = {}  # the first example of each way
+        failed: Shrinker | None = None
         try:
             for trial, outcome in self.outcomes():
                 if outcome.status == "fail":
-                    return self._reported(trial, outcome, observer)
+                    failed = Shrinker(self._trials, trial, outcome)
+                    break
                 if outcome.status == "pass":
                     kinds[_kind_of(trial)] += 1
                 elif len(trial) == 1 and trial[0].kind == "option" and trial[0].is_supported:
@@ -144,10 +148,18 @@ class _Search:
                 searched.refused += outcome.status == "refused" and not outcome.is_taken
                 searched.unsupported += outcome.is_taken
                 searched.undecided += outcome.status == "undecided"
-        except OutOfTime:
+        except (OutOfTime, Timeout) as end:
+            suspect = self._trials.suspect
+            found = suspect and self._cut_short(suspect, observer)
+            if isinstance(end, Timeout):
+                raise
+            if found:
+                return found
             searched.left_out.append(
                 "the search ran out of time; raise `search: {seconds}` or use smaller inputs"
             )
+        if failed:
+            return self._reported(failed, observer)
         searched.left_out += [
             f"taken as unsupported: the function runs when {words}, but {why}"
             for why, words in unsupported.items()
@@ -158,32 +170,70 @@ class _Search:
         searched.passed, passed.searched = dict(kinds), searched
         return None
 
-    def _reported(self, trial: Trial, outcome: Outcome, observer: Observer) -> Check:
-        self._trials.deadline = min(self._deadline, time.monotonic() + limits.SECONDS_TO_SHRINK)
-        shrinker = Shrinker(self._trials, trial, outcome)
-        shrinker.shrink()
-        found, problem = shrinker.outcome.check, shrinker.outcome.problem
-        assert found and problem
-        found.trigger = shrinker.trigger
+    def _cut_short(self, suspect: Suspect, observer: Observer) -> Check:
+        """Unless it is proved, it is neither a pass nor a finding."""
+        check, problem = suspect.outcome.check, suspect.outcome.problem
+        assert check and problem
+        if suspect.is_proved:
+            check = self._noted(check, Shrinker(self._trials, suspect.trial, suspect.outcome))
+        else:
+            check = Check(
+                backend=check.backend,
+                status="inconclusive",
+                derivative=check.derivative,
+                point=check.point,
+                reason="out of budget",
+                message=f"when {words_of(suspect.trial)}, {check.message}. But time ran out before the "
+                "search could rule out a kink or rounding. Raise `timeout`",
+            )
+        observer(Scene(problem, check))
+        return check
+
+    def _reported(self, shrinker: Shrinker, observer: Observer) -> Check:
+        """Shrinking and a fuller check are detail. `observer` gets the finding even if time cuts them off."""
+        scenes: list[Scene] = []
 
         def observe(scene: Scene) -> None:
-            nonlocal found
-            assert found
+            found, problem = shrinker.outcome.check, shrinker.outcome.problem
+            assert found and problem
             if (scene.check.derivative, scene.check.status) == (found.derivative, found.status):
-                found, scene.problem = scene.check, problem
-                found.trigger = shrinker.trigger
+                scene.problem = problem
+                scenes.append(scene)
+                self._noted(scene.check, shrinker)
                 observer(scene)
 
-        # A trial stops at its first wrong entry. This run lists some more, for the report.
+        def observe_the_trial() -> None:
+            found, problem = shrinker.outcome.check, shrinker.outcome.problem
+            assert found and problem
+            if not scenes:
+                observe(Scene(problem, found))
+
+        try:
+            self._clock.allow(limits.SECONDS_TO_SHRINK)
+            shrinker.shrink()
+            with contextlib.suppress(OutOfTime):
+                self._check_again(shrinker.outcome, observe)
+        except Timeout:
+            observe_the_trial()
+            raise
+        observe_the_trial()
+        return scenes[-1].check
+
+    def _check_again(self, outcome: Outcome, observer: Observer) -> None:
+        """A trial stops at its first wrong entry. This lists some more, for the report."""
+        found, problem = outcome.check, outcome.problem
+        assert found and problem
         calls = problem.budget.calls or found.calls + limits.CALLS_TO_LIST
-        check_problem(
-            replace(problem, budget=BudgetKeys(calls, problem.budget.seconds)), self._backend, observe
-        )
+        budget = BudgetKeys(calls, self._clock.seconds_for_a_check(problem.budget.seconds))
+        check_problem(replace(problem, budget=budget), self._backend, observer)
+
+    def _noted(self, found: Check, shrinker: Shrinker) -> Check:
+        found.trigger, problem = shrinker.trigger, shrinker.outcome.problem
         if entries := self._trials.space.changed_entries(shrinker.trial):
             found.notes.append(f"the search set {entries}")
         if any(each.kind == "shape" and each.size is None for each in shrinker.trial):
             found.notes.append("if the function is not meant for this shape, say so with `shapes`")
-        if problem.against is not None and self._trials.space.given.against is None:
+        if problem and problem.against is not None and self._trials.space.given.against is None:
             found.notes.append("`against` here is the function itself, run in float64")
         return found
 

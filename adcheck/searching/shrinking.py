@@ -8,9 +8,10 @@ import numpy as np
 
 from adcheck.searching import limits
 from adcheck.searching.axes import Axis
+from adcheck.searching.clock import OutOfTime
 from adcheck.searching.entries import changed, confined, described
 from adcheck.searching.space import Change, Trial, words_of
-from adcheck.searching.trials import Outcome, OutOfTime, Trials
+from adcheck.searching.trials import Outcome, Trials
 from adcheck.searching.values import Values
 
 _TILES = (2, 4, 8, 16, 32, 64, 128, 256)

@@ -33,9 +33,17 @@ def texture(
     epsilon: float,
     rng: np.random.Generator,
     entry: int | None = None,
+    is_late: Callable[[], bool] = lambda: False,
 ) -> Texture:
-    """In one entry, or else in all together. At a jump or an infinite slope it is `singular`."""
-    found = {_along(evaluate, inputs, value, epsilon, u, v) for u, v in _directions(inputs, rng, entry)}
+    """In one entry, or else in all together. At a jump or an infinite slope it is `singular`.
+
+    Once it `is_late`, the draws so far must do.
+    """
+    found: set[Texture] = set()
+    for draw in _draws(inputs, rng, entry):
+        found |= {_along(evaluate, inputs, value, epsilon, u, v) for u, v in draw}
+        if is_late():
+            break
     return min(found, key=_WORST_FIRST.index)
 
 
@@ -86,10 +94,10 @@ def _loses_digits(bends: np.ndarray) -> Vector:
     return (least[-1] < _FALL * bends[0]) & (bends > _ROUNDINGS * least).any(0)
 
 
-def _directions(
+def _draws(
     inputs: Layout, rng: np.random.Generator, entry: int | None
-) -> Iterator[tuple[Vector, Vector]]:
-    """Each two are opposed in every entry, or both lead inwards from a bound.
+) -> Iterator[list[tuple[Vector, Vector]]]:
+    """Two pairs of steps each. Those of a pair are opposed in every entry, or both lead inwards from a bound.
 
     One pair may stay on one face by chance, and its sum shows a jump from one side only.
     """
@@ -100,8 +108,8 @@ def _directions(
     for _ in range(_DRAWS if entry is None else 1):
         u, v = lengths * rng.uniform(0.3, 1, (2, len(point)))
         signs = rng.choice((1, -1), len(point))
-        for side in (signs, -signs):
-            yield u * np.where(inwards, inwards, side), v * np.where(inwards, inwards, -side)
+        sides = [np.where(inwards, inwards, side) for side in (signs, -signs)]
+        yield [(u * one, v * other) for one, other in (sides, sides[::-1])]
 
 
 def lengths_at(point: Vector) -> Vector:

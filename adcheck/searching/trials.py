@@ -2,14 +2,12 @@
 
 import logging
 import math
-import time
 from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
-from adcheck.backends.base import nothing
 from adcheck.checking import check_problem
 from adcheck.checking.scene import Scene
 from adcheck.differences.alarms import Pace
@@ -19,6 +17,7 @@ from adcheck.problem import InvalidProblem, Problem
 from adcheck.results import Check
 from adcheck.searching import limits
 from adcheck.searching.axes import Axis, fresh_size
+from adcheck.searching.clock import Clock
 from adcheck.searching.forward import Forward
 from adcheck.searching.screening import looks_alike, looks_right, looks_wrong_at_a_kink
 from adcheck.searching.space import Change, Space, Trial, words_of
@@ -30,10 +29,6 @@ _BROADCASTS = 3  # up to this size, a slice may have one entry, and fit any othe
 _LOG = logging.getLogger("adcheck.search")
 
 
-class OutOfTime(Exception):
-    pass
-
-
 class Outcome(NamedTuple):
     # refused: it is outside the function's domain. undecided: it is no evidence, as at a kink or in noise.
     status: Literal["pass", "fail", "refused", "undecided", "void"]
@@ -42,6 +37,21 @@ class Outcome(NamedTuple):
     why: str = ""  # it was refused, at least by one derivative
     is_taken: bool = False  # by the function, and refused only by its derivative
     may_be_rounding: bool = False  # in a half precision that the user did not ask about
+
+
+class Suspect(NamedTuple):
+    """A failed trial that is still being vetted or confirmed."""
+
+    trial: Trial
+    outcome: Outcome
+    is_proved: bool  # so that it is a finding if time runs out
+
+
+class _Found(Exception):
+    """Ends a trial, and so spares the derivatives that follow."""
+
+    def __init__(self, outcome: Outcome) -> None:
+        self.outcome = outcome
 
 
 def _stop_at_proof(check: Check) -> None:
@@ -62,7 +72,8 @@ class Trials:
         `only` names a derivative that is judged alone, so that no other's failure can hide its own.
         """
         self.space, self.start, self._on_trial = space, start, on_trial
-        self.deadline = float("inf")
+        self.clock = Clock()
+        self.suspect: Suspect | None = None
         self._latest = "the search began"
         self._guard = space.variation.guard()
         self._pace = Pace()
@@ -90,8 +101,8 @@ class Trials:
 
     def _begin(self, trial: Trial) -> Problem | None:
         self.raise_if_broken_down()
-        if time.monotonic() > self.deadline:
-            raise OutOfTime
+        if not self.suspect:
+            self.clock.begin()
         point = self.space.point(trial)
         if point is None:
             return None
@@ -104,7 +115,9 @@ class Trials:
         # Other values may stall a solver. A transform may take long to compile, and is waited for.
         may_stall = problem.under == self.space.given.under and any(each.kind == "value" for each in trial)
         with self._guard():
-            return self._pace.call(lambda: Forward(problem, self.space.backend.name), may_stall)
+            forward = self._pace.call(lambda: Forward(problem, self.space.backend.name), may_stall)
+        forward.backend.on_call = forward.truth.on_call = self.clock.go_on
+        return forward
 
     def forward(self, trial: Trial) -> Forward | None:
         """None if the function does not take it."""
@@ -125,6 +138,7 @@ class Trials:
 
     def run(self, trial: Trial, is_first: bool = True) -> Outcome:
         """`is_first` says that nothing has failed yet, so that a failure must show with another seed too."""
+        self.suspect = None
         problem = self._begin(trial)
         if problem is None:
             return Outcome("void")
@@ -134,7 +148,9 @@ class Trials:
             return Outcome("refused", why=f"it raises {describe(error).headline.splitlines()[0]}")
         if not forward.is_in_range(self.start, any(each.overflows_half for each in trial)):
             return Outcome("refused", why="its value is not finite, or nearly so")
-        return self.judged(trial, problem, forward, is_first)
+        outcome = self.judged(trial, problem, forward, is_first)
+        self.suspect = None
+        return outcome
 
     def judged(self, trial: Trial, problem: Problem, forward: Forward, is_first: bool) -> Outcome:
         """For a trial that the function takes."""
@@ -204,38 +220,39 @@ class Trials:
     def _checked(
         self, trial: Trial, problem: Problem, forward: Forward, vets: bool = True, spare_calls: int = 0
     ) -> Outcome:
-        findings: list[Outcome] = []
         meets_a_kink = False
 
         def observe(scene: Scene) -> None:
             nonlocal meets_a_kink
             check = scene.check
-            if findings or check.status not in ("fail", "error") or check.derivative in self.ignored:
+            if check.status not in ("fail", "error") or check.derivative in self.ignored:
+                if check.status != "pass":
+                    self.clock.go_on()  # it may be the clock that left it undecided
                 return
             if scene.backend:
-                scene.backend.on_call = nothing
-            vetting = Vetting(self.space, self.start, trial, forward, scene)
-            if not vets or vetting.is_a_finding(self._may_not_raise(trial, forward, check)):
-                is_cast = any(each.subject == "half" for each in trial)
-                is_open = vets and is_cast and all(each.kind != "value" for each in trial)
-                is_open = is_open and not vetting.roundings.cannot_explain()
-                findings.append(Outcome("fail", check, problem, may_be_rounding=is_open))
-            elif problem.against is not None and check.status == "fail" and vetting.is_special:
+                scene.backend.on_call = self.clock.go_on
+            vetting = Vetting(self.space, self.start, trial, forward, scene, self.clock.lateness())
+            if found := self._vetted(vetting, problem) if vets else Outcome("fail", check, problem):
+                raise _Found(found)
+            if problem.against is not None and check.status == "fail" and vetting.is_special:
                 meets_a_kink = vetting.texture == "kink"
 
         name = self.space.backend.name
         is_patient = all(each.is_tie or not each.is_special for each in trial)
         calls = self._calls + (spare_calls or limits.PATIENT_CALLS * is_patient)
-        budget = BudgetKeys(problem.budget.calls or calls, problem.budget.seconds)
-        checks = check_problem(
-            replace(problem, budget=budget, modes=self._modes),
-            name,
-            observe,
-            _stop_at_proof,
-            self._missing if self.only else (),
+        budget = BudgetKeys(
+            problem.budget.calls or calls, self.clock.seconds_for_a_check(problem.budget.seconds)
         )
-        if findings:
-            return findings[0]
+        try:
+            checks = check_problem(
+                replace(problem, budget=budget, modes=self._modes),
+                name,
+                observe,
+                _stop_at_proof,
+                self._missing if self.only else (),
+            )
+        except _Found as found:
+            return found.outcome
         if meets_a_kink:
             # The plain version's choice there binds nobody, but differences can show a tie counted twice.
             return self._checked(trial, replace(problem, against=None), forward)
@@ -257,6 +274,21 @@ class Trials:
         if any(check.reason == "invalid tangent" for check in checks):
             return Outcome("refused", why="its derivative has the wrong shape", is_taken=True)
         return Outcome("undecided", why="one of its derivatives raises" * ("error" in judged))
+
+    def _vetted(self, vetting: Vetting, problem: Problem) -> Outcome | None:
+        """Keeps `suspect` up to date, since time may run out at any call."""
+        trial, outcome = vetting.trial, Outcome("fail", vetting.check, problem)
+        if not vetting.is_a_suspect(self._may_not_raise(trial, vetting.forward, vetting.check)):
+            return None
+        is_cast = any(each.subject == "half" for each in trial)
+        self.suspect = Suspect(trial, outcome, vetting.is_ordinary and not is_cast)
+        if not vetting.is_a_finding():
+            self.suspect = None
+            return None
+        if is_cast and all(each.kind != "value" for each in trial):
+            outcome = outcome._replace(may_be_rounding=not vetting.roundings.cannot_explain())
+        self.suspect = Suspect(trial, outcome, not outcome.may_be_rounding)
+        return outcome
 
     def _may_not_raise(self, trial: Trial, forward: Forward, check: Check) -> bool:
         """Whether the function is known to take the trial's shapes and options, and not just by accident.

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -30,23 +31,58 @@ _DISTINCT = 4  # error bars, between a slope and zero
 class Vetting:
     """For one check, while its scene is still open."""
 
-    def __init__(self, space: Space, start: Forward, trial: Trial, forward: Forward, scene: Scene) -> None:
+    def __init__(
+        self,
+        space: Space,
+        start: Forward,
+        trial: Trial,
+        forward: Forward,
+        scene: Scene,
+        is_late: Callable[[], bool],
+    ) -> None:
         self.space, self.start, self.trial, self.forward, self.scene = space, start, trial, forward, scene
-        self.check = scene.check
+        self.check, self._is_late = scene.check, is_late
         self.is_special = any(each.is_special for each in trial)
         self.roundings = Roundings(space, start, trial, forward, scene)
 
-    def is_a_finding(self, may_not_raise: bool) -> bool:
-        """`may_not_raise` says that the function is known to take the trial's shapes and options."""
-        check = self.check
-        if check.status == "error" or (check.failure and self.scene.error):
-            return may_not_raise and self._is_unmeant() and self._moves() and self.texture == "smooth"
-        if all(each.kind == "option" and each.is_supported for each in self.trial):
-            return True  # the user chose both the point and the option
-        if not check.mismatches:
-            return not self.is_special and self.texture == "smooth"
-        wrong = [each for each in check.mismatches if self._is_material(each)]
-        return bool(wrong) and self.roundings.are_exceeded() and self._has_a_derivative(wrong)
+    def is_a_suspect(self, may_not_raise: bool) -> bool:
+        """Whether it is a finding if a derivative exists there, which takes many more calls to tell.
+
+        `may_not_raise` says that the function is known to take the trial's shapes and options.
+        """
+        if self._has_raised:
+            return may_not_raise and self._is_unmeant() and self._moves()
+        if self._is_chosen:
+            return True
+        if not self.check.mismatches:
+            return not self.is_special
+        return bool(self._wrong) and self.roundings.are_exceeded()
+
+    def is_a_finding(self) -> bool:
+        """For a suspect."""
+        if self._is_chosen and not self._has_raised:
+            return True
+        if self._has_raised or not self.check.mismatches:
+            return self.texture == "smooth"
+        return self._has_a_derivative(self._wrong)
+
+    @property
+    def is_ordinary(self) -> bool:
+        """Whether the point is as good as one that a user gives, and so needs no vetting if time is short."""
+        return not (self.is_special or any(each.size == 1 for each in self.trial))
+
+    @property
+    def _has_raised(self) -> bool:
+        return self.check.status == "error" or bool(self.check.failure and self.scene.error)
+
+    @property
+    def _is_chosen(self) -> bool:
+        """By the user: both the point and the option."""
+        return all(each.kind == "option" and each.is_supported for each in self.trial)
+
+    @cached_property
+    def _wrong(self) -> list[Mismatch]:
+        return [each for each in self.check.mismatches if self._is_material(each)]
 
     def _usual(self, mismatch: Mismatch) -> float:
         return next((slot.usual for slot in self.space.slots if slot.name == mismatch.input), 1.0)
@@ -142,6 +178,8 @@ class Vetting:
         return bool(np.isfinite(claimed[subject.inputs.point == 0]).all())
 
     def _is_smooth_in_any(self, wrong: list[Mismatch]) -> bool:
+        if wrong and self.texture == "smooth" and self._is_late():
+            return True
         inputs = self.forward.sharpest.inputs
         return any(self._texture(entry_of(inputs, each)) == "smooth" for each in some_of_each_input(wrong))
 
@@ -197,10 +235,12 @@ class Vetting:
 
     def _texture(self, entry: int | None) -> Texture:
         subject, rng = self.scene.subject, self.space.rng("texture")
-        found = self.forward.texture(rng, entry)
+        found = self.forward.texture(rng, entry, self._is_late)
         if found == "smooth" and subject and self.check.derivative in SECOND_ORDER:
             # A gradient that was measured has more noise than its rounding.
             noise = 0.0 if subject.known_noise is None else subject.known_noise.max()
             epsilon = max(subject.epsilon, noise / (typical(np.abs(subject.value)) or 1))
-            found = texture(subject.evaluate, subject.inputs, subject.value, epsilon, rng, entry)
+            found = texture(
+                subject.evaluate, subject.inputs, subject.value, epsilon, rng, entry, self._is_late
+            )
         return "singular" if found != "smooth" and self.check.derivative in SECOND_ORDER else found
