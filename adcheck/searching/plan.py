@@ -9,6 +9,7 @@ from adcheck.options import SearchKeys
 from adcheck.searching import limits
 from adcheck.searching.axes import Axis, Prober, fresh_size, stated_axes
 from adcheck.searching.entries import Splitter
+from adcheck.searching.normalising import mark_free_scales
 from adcheck.searching.quantities import mark_quantities
 from adcheck.searching.settings import condition_trials, option_trials
 from adcheck.searching.shapes import longest, shape_trials
@@ -58,6 +59,7 @@ class Plan:
     def __iter__(self) -> Iterator[Trial]:
         most, count = self._asked or limits.MOST_TRIALS, 0
         mark_quantities(self._space, self._trials.forward, self._trials.start)
+        mark_free_scales(self._space, self._trials.forward, self._trials.start)
         self.slots = self._free_slots()
         singles = self._singles()
         for trial in islice(singles, max(round(most * limits.SHARE_OF_SINGLES), 1)):

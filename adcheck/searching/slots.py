@@ -28,6 +28,10 @@ _STRUCTURES: dict[Structure, Callable[[np.ndarray], np.ndarray]] = {
     "upper": np.triu,
     "symmetric": lambda x: np.tril(x) + np.tril(x, -1).mT,
 }
+_NORMALISERS: tuple[Callable[[np.ndarray], np.ndarray], ...] = (
+    lambda x: np.abs(x) / np.abs(x).sum(-1, keepdims=True),
+    lambda x: x / np.linalg.norm(x, axis=-1, keepdims=True),
+)
 # What a derivative may take for granted of its constants. Each makes it true, and leaves alone what has it.
 _HABITS: tuple[Callable[[np.ndarray], np.ndarray], ...] = (
     *map(_of_matrices, _STRUCTURES.values()),
@@ -37,8 +41,7 @@ _HABITS: tuple[Callable[[np.ndarray], np.ndarray], ...] = (
     ),
     lambda x: np.eye(x.shape[-1])[x.real.argmax(-1)],
     np.round,
-    lambda x: np.abs(x) / np.abs(x).sum(-1, keepdims=True),
-    lambda x: x / np.linalg.norm(x, axis=-1, keepdims=True),
+    *_NORMALISERS,
 )
 
 
@@ -66,6 +69,7 @@ class Slot:
     bounds: tuple[Any, Any] | None = None
     structure: Structure | None = None
     is_a_quantity: bool = False  # integers that the function computes with, as with counts or a grid
+    has_a_free_scale: bool = False  # the function normalises it
 
     @property
     def is_float(self) -> bool:
@@ -92,7 +96,12 @@ class Slot:
 
     @property
     def habits(self) -> list[Callable[[np.ndarray], np.ndarray]]:
-        return [*self._patterns, *([_ORDERS[self.order]] if self.order else [])]
+        kept = [each for each in self._patterns if not (self.has_a_free_scale and each in _NORMALISERS)]
+        return [*kept, *([_ORDERS[self.order]] if self.order else [])]
+
+    @property
+    def is_normalised(self) -> bool:
+        return any(each in _NORMALISERS for each in self._patterns)
 
     @property
     def order(self) -> tuple[int, bool] | None:

@@ -145,3 +145,18 @@ def test_bounds_hold_for_a_list_of_integers():
         )
 
     assert found(None) and not found({"y": (1, None)})
+
+
+def test_weights_keep_their_sum_unless_the_function_divides_by_it():
+    def found(function, gradient):
+        return trigger(function, gradient, w=np.array([0.1, 0.4, 0.3, 0.2]))
+
+    def average(x, w):
+        return np.average(np.sin(x), weights=w)
+
+    def right(x, w):
+        return w * np.cos(x) / w.sum(-1, keepdims=True)
+
+    assert found(average, lambda x, w: w * np.cos(x))
+    assert not found(average, lambda x, w: w * np.cos(x) / w.sum())
+    assert not found(lambda x, w: np.sum(w * np.sin(x)), right)
