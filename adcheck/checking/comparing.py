@@ -115,6 +115,11 @@ class Comparer:
         self.lengths[reading.entries] = np.where(is_too_long, shorter, lengths)
         return bool(is_too_long.any())
 
+    @property
+    def offsets(self) -> Vector:
+        """The point, but at most a length from zero: a move by this much stays within each input's range."""
+        return np.clip(self.probe.point, -self.lengths, self.lengths)
+
     def at(self, point: Vector) -> "Comparer | None":
         """The same claim at another point, if the function is defined there."""
         probe, claim = self.probe.at(point), self.claim

@@ -65,7 +65,7 @@ class SolverError:
         """
         if not is_open.any():
             return np.zeros(len(outputs))
-        jumps = jumps_of_a_pull(line, int(outputs[is_open][0]), most * distance)[outputs]
+        jumps = jumps_of_a_pull(line, self.comparer.offsets, int(outputs[is_open][0]), most * distance)[outputs]
         return np.maximum(np.minimum(COARSE * jumps / distance, most), TREADS * jumps / distance)
 
     def _of_one_size(self, distance: float, gaps: Vector) -> float:
@@ -84,7 +84,7 @@ class SolverError:
         """Where a solver takes one more step, as all inputs grow, or else as they move apart."""
         probe, largest = self.probe, SINGLE_SOLVER_ERROR * (self.probe.magnitude + self.comparer.moves)
         for factors in (1, self.comparer.random_factors(len(probe.point))):
-            if (jumps := lone_jumps(probe, factors * probe.point, largest)).any():
+            if (jumps := lone_jumps(probe, factors * self.comparer.offsets, largest)).any():
                 break
         return jumps
 
@@ -164,7 +164,7 @@ class SolverError:
     def _elsewhere(self) -> list[Comparer]:
         """At two opposite points, of which one is further from saturation."""
         comparer, probe = self.comparer, self.probe
-        step = LONGEST_FIRST_STEP * probe.sizes * comparer.random_factors(len(probe.sizes))
+        step = LONGEST_FIRST_STEP * np.abs(comparer.offsets) * comparer.random_factors(len(probe.sizes))
         return [
             moved
             for sign in (1, -1)

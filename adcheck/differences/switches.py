@@ -110,13 +110,13 @@ def lone_jumps(probe: Probe, way: Vector, largest: Vector) -> Vector:
     return jumps * (sizes[at] > jumps / MARGIN) * (sizes[at] <= largest)
 
 
-def jumps_of_a_pull(line: Line, output: int, solver_error: float) -> Vector:
+def jumps_of_a_pull(line: Line, offsets: Vector, output: int, solver_error: float) -> Vector:
     """Each output's jump at a place within a few lengths where `output` has a small one.
 
     That is as small as rounding, or as the most that a solver may leave. Any input may change the solver's
-    steps, so all move: together, and against the entry of `line`.
+    steps, so all move by shares of their `offsets`: together, and against the entry of `line`.
     """
-    step, spread = np.zeros(len(line.probe.point)), line.probe.point / (SWITCH_RANGE[1] + 1)
+    step, spread = np.zeros(len(offsets)), offsets / (SWITCH_RANGE[1] + 1)
     step[line.entries] = line.direction
     rounding = np.maximum(ROUNDING_OF_VALUE * np.maximum(line.probe.magnitude, 1), solver_error)
     for way in (step, spread, np.where(step, -spread, 2 * spread)):

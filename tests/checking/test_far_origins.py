@@ -84,3 +84,19 @@ def test_noise_from_a_sensitive_input_is_no_rounding_of_the_others():
 
     found = statuses(fringe, gradient, np.array([2, 0.8, 30, 0.3]), "gradient", range(4), 1.001)
     assert found == ["pass"] + ["fail"] * 4
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_fast_wave_is_not_taken_for_the_jumps_of_a_solver(seed):
+    rng = np.random.default_rng(seed)
+    units = np.array([1e-5, 1, 1e5])
+    weights, origins = rng.normal(size=(4, 3)) / units, 3e8 * units
+    found = statuses(
+        lambda x: np.cos(weights @ (x - origins)) @ weights,
+        lambda x: -(weights.T * np.sin(weights @ (x - origins))) @ weights,
+        origins + units * rng.normal(size=3),
+        "jacobian",
+        [(2, 2)],
+        1.05,
+    )
+    assert found == ["pass", "fail"]
