@@ -163,7 +163,13 @@ class Comparer:
         return Line(self.probe, entries, direction, first_step or self.probe.first_step)
 
     def read(self, line: Line, goal: Goal, side: Side = 0, like: Gap | None = None) -> Reading:
-        slope = measure_one_entry(line, goal) if line.is_single else measure(line, goal, side)
+        if line.is_single:
+            return self.beside(line, measure_one_entry(line, goal), like)
+        forget = self.probe.checkpoint()
+        slope = measure(line, goal, side)
+        # Far from the origin a group's steps are rounded coarsely. That noise is not the function's.
+        if line.grain > OTHER_UNITS * self.probe.space.epsilon:
+            forget()
         return self.beside(line, slope, like)
 
     def beside(self, line: Line, slope: Slope, like: Gap | None = None) -> Reading:

@@ -94,7 +94,9 @@ class _Search:
         midway = (self.comparer.probe.point + moved.probe.point) / 2
         halfway = self._shares(self.comparer.claimed_at(midway, self.entry, self.outputs) * self.line.span)
         drift = 2 * (claimed - halfway)
-        return np.where(np.abs(drift) < 1 / 2, drift, 0)  # more is another face
+        # More than half is another face, unless the claim rises evenly from its share of 1 at the point.
+        is_even = np.abs(claimed - drift - 1) < np.abs(drift) / 2
+        return np.where((np.abs(drift) < 1 / 2) | is_even, drift, 0)
 
     def measured(self, moved: Comparer, room: float) -> tuple[Vector, Vector]:
         """With its error."""

@@ -118,7 +118,7 @@ class Planner:
     def give_last_chances(self) -> None:
         """Where only a few entries are left unresolved, each is worth steps of its own."""
         faint, most = self.ledger.faint_blur, 0 if self.ledger.is_exact else FEW
-        if self.ledger.matrix is not None and not (self.is_gradient or self.probe.is_noisy):
+        if self.ledger.matrix is not None and not self.is_gradient:
             # An entry that is negligible in its row escapes every group, and may show alone.
             most = MOST_FREE_COLUMNS
         if len(entries := np.flatnonzero((faint > RESOLVED) & (faint < np.inf))) <= most:

@@ -11,7 +11,7 @@ import numpy as np
 from adcheck.differences.line import Line, rungs_in
 from adcheck.differences.slopes import Slope
 from adcheck.differences.switches import ends_in_a_jump
-from adcheck.differences.thresholds import COARSE, DISTINCT, MARGIN, RATIO, RESOLVED, ROUNDING_OF_VALUE
+from adcheck.differences.thresholds import COARSE, DISTINCT, FEWEST_FLOATS, MARGIN, RATIO, RESOLVED, ROUNDING_OF_VALUE
 from adcheck.differences.vectors import Vector
 from adcheck.precision import SINGLE_EPSILON, is_double
 
@@ -35,9 +35,11 @@ def is_the_slope_of_a_tread(line: Line, slope: Slope, got: Vector, accused: Vect
     step = float((slope.floor[accused] / gaps).min()) / DISTINCT**2
     # The floor may have been learnt far off, where the jumps are higher and the treads wider.
     steps = np.array([step, -step, step / COARSE, -step / COARSE])
-    treads = np.array(
-        [line.change(each) / each for each in steps[np.abs(steps) >= min(step, COARSE * line.grain)]]
-    )
+    # A step of a few floats may round to none, and then any function looks flat.
+    steps = steps[np.abs(steps) >= np.clip(step, FEWEST_FLOATS * line.grain, COARSE * line.grain)]
+    if not len(steps):
+        return False
+    treads = np.array([line.change(each) / each for each in steps])
     return bool((np.abs(treads - got * line.span).min(0)[accused] < RESOLVED * gaps).all())
 
 

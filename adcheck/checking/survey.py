@@ -130,12 +130,14 @@ class Survey:
         if count == len(self.lengths):
             task, where = task._replace(entries=np.arange(count)), slice(None)
         direction = self.lengths[where] * comparer.random_factors(count)
+        forget_noise = self.probe.checkpoint()
         first = comparer.read(
             comparer.line(where, direction, task.first_step or self._first_step(where)), goal
         )
         readings, slope = [first], first.slope
         if not self.first_readings:
             if comparer.shorten_to_their_ranges(first):
+                forget_noise()
                 self.ledger.weigh()
                 return self.agenda.add(task)
             self.first_readings = readings

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from adcheck.differences.probe import Probe
-from adcheck.differences.stencils import STENCILS, Fit, Side
-from adcheck.differences.thresholds import FEWEST_FLOATS, LONGEST_STEP, RATIO, SHORTEST_STEP
+from adcheck.differences.stencils import STENCILS, Fit, Side, Stencil
+from adcheck.differences.thresholds import FEWEST_FLOATS, LONGEST_STEP, RATIO, ROUGH, SHORTEST_STEP
 from adcheck.differences.vectors import Index, Vector
 from adcheck.precision import smallest_number
 
@@ -72,8 +72,20 @@ class Line:
 
     def fit(self, rung: int, side: Side) -> Fit:
         if (rung, side) not in self._fits:
-            self._fits[rung, side] = STENCILS[side].fit(self._at_nodes(rung, side), self.step(rung))
+            self._fits[rung, side] = self._fit(rung, side)
         return self._fits[rung, side]
+
+    def _fit(self, rung: int, side: Side) -> Fit:
+        stencil, changes, step = STENCILS[side], self._at_nodes(rung, side), self.step(rung)
+        fit = stencil.fit(changes, step)
+        if not (self.is_single and (fit.bend > 0).any()):
+            return fit
+        # Stretching a rounded step is right for a straight line. Of a curve it would make noise.
+        stretches = np.array([self._changes[rung + below, sign][1] for below, sign in stencil.nodes])
+        most = np.abs(stretches - 1).max()
+        if most < ROUGH and (most * fit.bend > self.probe.noise + self.probe.precision * fit.size).any():
+            return Stencil(stencil.nodes, stretches).fit(changes / stretches[:, None], step)
+        return fit
 
     def _at_nodes(self, rung: int, side: Side) -> np.ndarray:
         """The two outermost nodes come first, and spare the rest if they are undefined or did not move."""

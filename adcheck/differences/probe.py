@@ -61,8 +61,8 @@ class Probe:
         finite = np.isfinite(value)
         self.ignored = None if finite.all() else ~finite
         self.magnitude = np.abs(value if self.ignored is None else np.where(finite, value, 0))
-        self.noise = epsilon / 2 * self.magnitude + smallest_number(epsilon)  # of each output; it only grows
-        self.precision = epsilon / 2  # the relative rounding of any value; it only grows too
+        self.noise = epsilon / 2 * self.magnitude + smallest_number(epsilon)  # of each output
+        self.precision = epsilon / 2  # the relative rounding of any value
         self.relative_noise = epsilon  # of a typical noisy output, cancellation included
         self.scatter = 0.0  # the most that an output moved between identical calls
         self.was_repeated = False
@@ -101,6 +101,16 @@ class Probe:
         outputs = outputs & ~((self.magnitude > 0) & (level > np.maximum(self.magnitude, 1)))
         self.noise = np.where(outputs, np.maximum(self.noise, level), self.noise)
         return bool(outputs.any())
+
+    def checkpoint(self) -> Callable[[], None]:
+        """Gives what forgets the noise that is learnt from now on, unless the function proves to be random."""
+        known = self.noise, self.precision, self.relative_noise
+
+        def forget() -> None:
+            if not self.scatter:
+                self.noise, self.precision, self.relative_noise = known
+
+        return forget
 
     def reopen_bump(self, entry: int) -> None:
         """One that was not found may have been lost among the other entries of a group."""

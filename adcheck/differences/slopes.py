@@ -71,9 +71,8 @@ def measure(line: Line, goal: Goal, side: Side = 0) -> Slope:
 def _slope_from(ladder: Ladder) -> Slope:
     best, first, unanchored = ladder.best, ladder.fits[0], ~ladder.is_anchored
     if len(ladder.fits) == 1:
-        return Slope(
-            *best, best.step, unanchored, unanchored, unanchored & np.isfinite(best.error), ladder.side
-        )
+        diverges = unanchored & np.isfinite(best.error) & (best.error > np.abs(best.value) / DISTINCT)
+        return Slope(*best, best.step, unanchored, unanchored, diverges, ladder.side)
     reach = np.where(unanchored, best.step, ladder.line.step(0) * RATIO**ladder.top)
     is_broken = unanchored
     for rung, fit in ladder.fits.items():

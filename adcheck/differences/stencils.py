@@ -30,11 +30,14 @@ class Fit(NamedTuple):
 
 
 class Stencil:
-    """`nodes` are (rung, sign): the step `sign * RATIO**rung`, with the longest at rung 0."""
+    """`nodes` are (rung, sign): the step `sign * RATIO**rung`, with the longest at rung 0.
 
-    def __init__(self, nodes: list[tuple[int, int]]) -> None:
+    Where steps had to be rounded, each is `stretches` times as long as the one that was taken.
+    """
+
+    def __init__(self, nodes: list[tuple[int, int]], stretches: Vector | float = 1.0) -> None:
         self.nodes = nodes
-        self.places = np.array([sign * RATIO**rung for rung, sign in nodes])
+        self.places = np.array([sign * RATIO**rung for rung, sign in nodes]) / stretches
         basis, triangle = np.linalg.qr(np.vander([0, *self.places], increasing=True))
         fitted = len(nodes) - 1
         slope = np.linalg.solve(triangle[:fitted, :fitted], basis.T[:fitted])[1]

@@ -16,7 +16,6 @@ from adcheck.differences.slopes import Slope
 from adcheck.differences.thresholds import (
     DISTINCT,
     FEW,
-    HALVINGS,
     JUMP_GRID,
     LONGEST_FIRST_STEP,
     MARGIN,
@@ -28,6 +27,8 @@ from adcheck.differences.thresholds import (
 from adcheck.differences.vectors import Vector, last_to_hold
 
 _ORDER, _ZOOMS = 6, 3
+# Down to neighbouring floats, since a kink turns a faint effect over in as short a way as that is faint.
+_QUARTERINGS = 25
 
 
 def learn_switch(line: Line, slope: Slope, rung: int, outputs: Vector) -> bool:
@@ -106,8 +107,9 @@ def lone_jumps(probe: Probe, way: Vector, largest: Vector) -> Vector:
     for _ in range(_ZOOMS if jumps.any() else 0):
         sizes = sizes_at(places := np.linspace(places[at], places[at + _ORDER], 4 * _ORDER + 1))
         at = np.argmax(sizes[:, output])
-    # What a kink or a sharp bend leaves has shrunk with the grid.
-    return jumps * (sizes[at] > jumps / MARGIN) * (sizes[at] <= largest)
+    # What a kink or a sharp bend leaves has shrunk with the grid. Rounding is all around, where values grew.
+    is_lone = sizes[at] > np.maximum(jumps / MARGIN, DISTINCT * np.median(sizes, 0))
+    return jumps * is_lone * (sizes[at] <= largest)
 
 
 def jumps_of_a_pull(line: Line, offsets: Vector, output: int, solver_error: float) -> Vector:
@@ -147,7 +149,7 @@ def _jumps_along(probe: Probe, way: Vector, step: Vector, output: int, rounding:
     for first in np.argsort(-departures(grid)[:, output])[:FEW]:
         places, at, size = grid, first, 0.0
         # Quartering leaves three parts to tell the trend that the fourth departs from.
-        for _ in range(HALVINGS // 2):
+        for _ in range(_QUARTERINGS):
             found = departures(places := np.linspace(places[at], places[at + 1], 5))
             at = np.argmax(found[:, output])
             # A solver's error jumps by about its own size. The rounding of a term that is meant does not.

@@ -100,3 +100,57 @@ def test_a_fast_wave_is_not_taken_for_the_jumps_of_a_solver(seed):
         1.05,
     )
     assert found == ["pass", "fail"]
+
+
+@pytest.mark.parametrize("gap", [1e-2, 3e-3, 1e-3])
+def test_events_a_moment_apart_are_no_jump(gap):
+    def gradient(times):
+        waits = np.diff(times)
+        return -np.diff(np.r_[0, 1 / waits - 2 * waits, 0])
+
+    x = 1.7e9 + np.array([0, 1.1, 2, 2 + gap, 3.3, 4.1])
+    found = statuses(lambda t: np.sum(np.log(np.diff(t)) - np.diff(t) ** 2), gradient, x, "gradient", [2], 1.02)
+    assert found == ["pass", "fail"]
+
+
+def test_a_step_below_one_float_does_not_bear_out_a_claim_of_zero():
+    def jacobian(p):
+        phase = 2 * np.pi * p[0] * TIMES
+        return np.c_[2 * np.pi * TIMES * p[1] * np.cos(phase), np.sin(phase)]
+
+    x = np.array([1.57542e9, 2])
+    found = statuses(lambda p: p[1] * np.sin(2 * np.pi * p[0] * TIMES), jacobian, x, "jacobian", [(36, 0)], 0)
+    assert found == ["pass", "fail"]
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_the_curvature_of_a_distance_on_a_map_is_no_kink(seed):
+    sites = np.float32([-122.4, 37.7] + 0.01 * np.random.default_rng(seed).normal(size=(9, 2)))
+    found = statuses(
+        lambda p: np.linalg.norm(np.float32(p) - sites, axis=1).sum(),
+        lambda p: ((p - sites) / np.linalg.norm(p - sites, axis=1)[:, None]).sum(0),
+        np.float32([-122.403, 37.705]),
+        "gradient",
+        [1],
+        1.1,
+    )
+    assert found == ["pass", "fail"]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_rounding_of_a_groups_steps_is_not_the_functions_noise(seed):
+    rng, width = np.random.default_rng(seed), 2e-3
+    events = 1.7e9 + width * rng.normal(size=(9, 2))
+
+    def heights(p):
+        return np.exp(-np.sum(((p - events) / width) ** 2, 1))
+
+    found = statuses(
+        lambda p: heights(p).sum(),
+        lambda p: -2 * heights(p) @ (p - events) / width**2,
+        1.7e9 + width / 2 * rng.normal(size=2),
+        "gradient",
+        [0, 1],
+        1.02,
+    )
+    assert found == ["pass", "fail", "fail"]

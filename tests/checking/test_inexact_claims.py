@@ -240,3 +240,15 @@ def test_a_solvers_error_in_one_output_excuses_no_slip_in_a_small_one(form, fact
     result = adcheck.check(slopes.dot, np.array([0.6, 1, 1.4]), **{form: claim})
     assert result.status == status
     assert factors[0] != 1.02 or result.checks[0].too_small == 3
+
+
+def test_the_rounding_of_an_output_that_grows_is_no_solvers_jump():
+    def softmax(x):
+        return np.exp(np.float32(x)) / np.exp(np.float32(x)).sum()
+
+    def jacobian(x):
+        found = np.diag(softmax(x)) - np.outer(softmax(x), softmax(x))
+        found[4, 3] *= 1.05
+        return found
+
+    assert adcheck.check(softmax, np.float32([3, 2.5, 0, -4, -6, 1]), jacobian=jacobian).status == "fail"

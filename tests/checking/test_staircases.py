@@ -64,7 +64,7 @@ def test_the_rounding_of_large_terms_that_cancel_refutes_nothing():
         x = np.float32(np.random.default_rng(1).normal(size=1000))
         return adcheck.check(running_sum, x, vjp=lambda x, seed: factor * np.cumsum(seed[::-1])[::-1]).status
 
-    assert (verdict(1), verdict(2)) == ("inconclusive", "fail")
+    assert (verdict(1), verdict(1.1)) == ("pass", "fail")
 
 
 @pytest.mark.parametrize("seed", [13, 15, 26])
