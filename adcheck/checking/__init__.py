@@ -11,7 +11,6 @@ from msgspec.structs import replace
 from adcheck.backends import open_backend
 from adcheck.backends import registry as backends
 from adcheck.backends.base import Backend, Derivative
-from adcheck.backends.detection import advice, framework_behind
 from adcheck.checking import expectations, wording
 from adcheck.checking.agreement import Passed
 from adcheck.checking.claim import LinearMap
@@ -19,21 +18,15 @@ from adcheck.checking.examination import Examined, Examiner, tolerance_for
 from adcheck.checking.inquiry import Watcher
 from adcheck.checking.layout import Layout
 from adcheck.checking.ledger import Ledger, Tolerance
+from adcheck.checking.raised import record_error, record_fault
 from adcheck.checking.scene import Observer, Scene
 from adcheck.checking.subject import FirstOrder, Subject
 from adcheck.differences.budget import Budget, OutOfBudget, Timeout
 from adcheck.meter import Effort, Meter
 from adcheck.options import SECOND_ORDER, ExpectKeys
-from adcheck.problem import BrokenCondition, InvalidProblem, Problem
-from adcheck.results import Check, Failure, Mismatch
-from adcheck.tracebacks import describe, user_frames
-from adcheck_engine import InvalidTangentError, MissingRuleError
-from adcheck_engine.extend import Audit, FaultKind, ShapeHint, auditing
-
-_PATTERNS: dict[ShapeHint | None, str] = {
-    ShapeHint.MISSING_SUM: "missing sum",
-    ShapeHint.TRANSPOSED: "transpose",
-}
+from adcheck.problem import InvalidProblem, Problem
+from adcheck.results import Check, Mismatch
+from adcheck_engine.extend import Audit, auditing
 
 
 def check_problem(
@@ -126,23 +119,9 @@ class _Checker:
         except InvalidProblem as error:
             check.status, check.reason, check.message = "error", error.reason, str(error)
         except Exception as error:
-            check.failure, scene.error = describe(error), error
-            check.status = "error"
-            check.reason = "missing rule" if isinstance(error, MissingRuleError) else "raised"
-            if isinstance(error, InvalidTangentError):
-                check.status, check.reason = "fail", "invalid tangent"
-                check.pattern = _PATTERNS.get(error.hint, "")
-            check.message = check.failure.headline
-            if isinstance(error, BrokenCondition):
-                check.status, check.reason, check.message = "fail", "broken condition", str(error)
-                check.failure = check.failure.cause
-            if self.registration.uses_engine and (used := framework_behind(error, self.problem.function)):
-                check.status, check.reason, check.message = "error", "wrong backend", advice(used)
-        if audit.faults:
-            kind, message, stack = audit.faults[0]
-            check.reason = "broken promise" if kind is FaultKind.BROKEN_PROMISE else "broken contract"
-            check.status, check.message, check.resolution = "fail", message, None
-            check.failure = Failure(kinds=["BrokenContract"], message=message, frames=user_frames(stack))
+            scene.error = error
+            record_error(check, error, self.problem.function if self.registration.uses_engine else None)
+        record_fault(check, audit)
         # Every call would have raised since then, which the checker takes for the edge of the domain.
         if (cause := self.registration.breakdown()) and check.status != "fail":
             check.status, check.reason, check.message, check.resolution = "error", "crash", cause, None

@@ -58,14 +58,6 @@ def _per_unit(reading: Reading) -> Slope:
     return slope._replace(value=slope.value / length, error=slope.error / length, turn=slope.turn / length)
 
 
-def _sharper(first: Reading, second: Reading, outputs: Vector, noise: Vector) -> Reading:
-    """The second, unless it found nothing new in `outputs` and only stopped short of the first one's steps."""
-    before, after = first.slope, second.slope
-    is_blunter = (after.error > before.error) & (np.abs(after.value - before.value) <= after.error)
-    is_blunter &= (after.step < before.step) & (noise <= before.floor)
-    return first if outputs.any() and is_blunter[outputs].all() else second
-
-
 class Court:
     def __init__(self, comparer: Comparer) -> None:
         self.comparer, self.probe, self.claim = comparer, comparer.probe, comparer.claim
@@ -88,7 +80,7 @@ class Court:
 
         goal = self._goal(line, slope, gaps)
         self.probe.reopen_bump(entry)
-        reading = _sharper(reading, self.comparer.read(line, goal), gaps > slope.error, self.probe.noise)
+        reading = self.comparer.read(line, goal)
         # The other outputs were left at whatever step suited these, which may look like a jump.
         diverges = reading.slope.diverges & (slope.diverges | (gaps > slope.error))
         reading = reading._replace(slope=reading.slope._replace(diverges=diverges))

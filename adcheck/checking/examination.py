@@ -87,7 +87,7 @@ class Examiner:
             if is_half and (refuted := gross_error(measured, probe, tolerance, self.rng)):
                 return Examined(refuted, decide(refuted, measured.value, tolerance))
             ledger, noise = self._measure(measured, probe, tolerance, rounding), probe.noise
-        ledger.widened = wide is not None
+        ledger.widened = wide is not None and not wide.is_narrow_inside
         verdict = decide(ledger, measured.value, tolerance)
         if verdict.status != "pass":
             return Examined(ledger, verdict)

@@ -12,6 +12,7 @@ from adcheck.checking.subject import FirstOrder, Subject
 from adcheck.differences.numeric_gradient import NumericGradient
 from adcheck.differences.probe import Probe
 from adcheck.differences.vectors import Vector, random_weights, weighted_sum
+from adcheck.precision import is_double
 from adcheck.problem import Argument
 
 # A forward mode is asked for each row of a Hessian up to this size, and beyond it for one random mix.
@@ -89,7 +90,10 @@ def _measured(subject: Subject, first: FirstOrder, weights: Vector) -> Subject:
         Probe(first.evaluate, inputs, inputs.point, first.reference_value, epsilon), weights
     )
     return subject._replace(
-        evaluate=gradient, value=gradient(inputs.point.copy()), known_noise=gradient.noise
+        evaluate=gradient,
+        value=gradient(inputs.point.copy()),
+        known_noise=gradient.noise,
+        is_narrow_inside=not is_double(epsilon),
     )
 
 

@@ -65,7 +65,9 @@ class SolverError:
         """
         if not is_open.any():
             return np.zeros(len(outputs))
-        jumps = jumps_of_a_pull(line, self.comparer.offsets, int(outputs[is_open][0]), most * distance)[outputs]
+        jumps = jumps_of_a_pull(line, self.comparer.offsets, int(outputs[is_open][0]), most * distance)[
+            outputs
+        ]
         return np.maximum(np.minimum(COARSE * jumps / distance, most), TREADS * jumps / distance)
 
     def _of_one_size(self, distance: float, gaps: Vector) -> float:

@@ -11,7 +11,15 @@ import numpy as np
 from adcheck.differences.line import Line, rungs_in
 from adcheck.differences.slopes import Slope
 from adcheck.differences.switches import ends_in_a_jump
-from adcheck.differences.thresholds import COARSE, DISTINCT, FEWEST_FLOATS, MARGIN, RATIO, RESOLVED, ROUNDING_OF_VALUE
+from adcheck.differences.thresholds import (
+    COARSE,
+    DISTINCT,
+    FEWEST_FLOATS,
+    MARGIN,
+    RATIO,
+    RESOLVED,
+    ROUNDING_OF_VALUE,
+)
 from adcheck.differences.vectors import Vector
 from adcheck.precision import SINGLE_EPSILON, is_double
 

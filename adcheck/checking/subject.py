@@ -31,6 +31,7 @@ class Subject(NamedTuple):
     known_noise: Vector | None = None
     index_arrays: Sequence[np.ndarray] = ()  # the integer arrays among the constants
     independent: bool = False  # the claim's two products are separate code
+    is_narrow_inside: bool = False  # it is measured from a function that returns less than float64
 
     def only(self, product: str) -> "Subject":
         """With just the claim's "pull" or its "push"."""

@@ -7,11 +7,8 @@ from adcheck.differences.line import Line
 from adcheck.differences.probe import Probe
 from adcheck.differences.slopes import measure
 from adcheck.differences.stencils import Side
-from adcheck.differences.thresholds import FULL_STEP, MISFITS, RESIDUE
+from adcheck.differences.thresholds import FULL_STEP, MARGIN, MISFITS, RESIDUE
 from adcheck.differences.vectors import Vector, weighted_sum
-
-# No error bar is small enough: far up a parabola, one that looks sharp may have leapt over a whole term.
-_GOAL = Goal(FULL_STEP, RESIDUE)
 
 
 class NumericGradient:
@@ -30,8 +27,15 @@ class NumericGradient:
         for entry, length in enumerate(self.lengths):
             line = self._line(self.probe, entry, self.probe.first_step)
             for side in sides:
-                if not (slope := measure(line, _GOAL, side)).is_stuck[0]:
+                if not (slope := measure(line, Goal(FULL_STEP), side)).is_stuck[0]:
                     break
+            # Far up a parabola, a step that looks sharp enough may have leapt over a whole term.
+            closest = measure(line, Goal(FULL_STEP, RESIDUE), side)
+            if abs(closest.value - slope.value) > MARGIN * (closest.error + slope.error):
+                slope = closest
+            # At a minimum of zero the shortest step is sharpest, but values nearby are larger.
+            if (longest := min(float(slope.reach[0]), self.probe.first_step)) > slope.step[0]:
+                slope = measure(self._line(self.probe, entry, longest), Goal(0, np.inf), side)
             self.steps.append((float(slope.step[0]), side))
             self.noise[entry] = slope.error[0] / length / MISFITS
 

@@ -103,7 +103,7 @@ class Probe:
         return bool(outputs.any())
 
     def checkpoint(self) -> Callable[[], None]:
-        """Gives what forgets the noise that is learnt from now on, unless the function proves to be random."""
+        """Gives what forgets the noise that is learnt from now on, unless the function proves random."""
         known = self.noise, self.precision, self.relative_noise
 
         def forget() -> None:

@@ -109,7 +109,9 @@ def test_events_a_moment_apart_are_no_jump(gap):
         return -np.diff(np.r_[0, 1 / waits - 2 * waits, 0])
 
     x = 1.7e9 + np.array([0, 1.1, 2, 2 + gap, 3.3, 4.1])
-    found = statuses(lambda t: np.sum(np.log(np.diff(t)) - np.diff(t) ** 2), gradient, x, "gradient", [2], 1.02)
+    found = statuses(
+        lambda t: np.sum(np.log(np.diff(t)) - np.diff(t) ** 2), gradient, x, "gradient", [2], 1.02
+    )
     assert found == ["pass", "fail"]
 
 
@@ -154,3 +156,26 @@ def test_the_rounding_of_a_groups_steps_is_not_the_functions_noise(seed):
         1.02,
     )
     assert found == ["pass", "fail", "fail"]
+
+
+def test_a_stiff_spring_far_from_the_origin_hides_no_term_of_a_hessian():
+    origin, spring = np.array([2459000.0, 0]), np.array([1, -1])
+
+    def energy(x):
+        return 1e5 * (spring @ (x - origin)) ** 2 + np.sum((x - origin) ** 4) + np.sin(np.sum(x - origin))
+
+    def hessian(x):
+        return 2e5 * np.outer(spring, spring) + np.diag(12 * (x - origin) ** 2) - np.sin(np.sum(x - origin))
+
+    assert statuses(
+        energy, hessian, origin + np.array([1.31029667, -0.35340687]), "hessian", [(0, 1)], 1.001
+    ) == ["pass", "fail"]
+
+
+def test_a_curve_a_few_thousand_floats_wide_is_measured_to_many_digits():
+    def bell(x):
+        return np.exp(-(((x - 1.7e9) / 2e-3) ** 2))
+
+    x = np.array([1.7e9 + 1e-3])
+    result = adcheck.check(lambda x: bell(x)[0], x, gradient=lambda x: 0 * x)
+    assert result.mismatches[0].expected == pytest.approx(-2 * (x[0] - 1.7e9) / 4e-6 * bell(x)[0], rel=1e-9)

@@ -252,3 +252,16 @@ def test_the_rounding_of_an_output_that_grows_is_no_solvers_jump():
         return found
 
     assert adcheck.check(softmax, np.float32([3, 2.5, 0, -4, -6, 1]), jacobian=jacobian).status == "fail"
+
+
+@pytest.mark.parametrize("factor", [-1, 0])
+@pytest.mark.parametrize("unit", [1e-8, 1e-10, 1e-12])
+def test_a_kink_that_turns_a_faint_slope_over_is_no_solvers_jump(unit, factor):
+    rng = np.random.default_rng(0)
+    features, targets = rng.normal(size=(15, 3)) * [1, 1, unit], rng.normal(size=15)
+    result = adcheck.check(
+        lambda x: np.abs(features @ x - targets).sum(),
+        np.array([0.5, -0.3, 0.8]),
+        gradient=lambda x: np.sign(features @ x - targets) @ features * [1, 1, factor],
+    )
+    assert [each.index for each in result.mismatches] == [(2,)]

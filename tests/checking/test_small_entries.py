@@ -265,3 +265,34 @@ def test_an_entry_that_is_negligible_in_a_large_output(form, factor):
     claim = jacobian if form == "jacobian" else lambda x, seed: seed @ jacobian(x)
     result = adcheck.check(spectrum, np.array([0.7, 5000, 2.5]), **{form: claim})
     assert result.status == ("pass" if factor == 1 else "fail")
+
+
+@pytest.mark.parametrize("entry", [(2, 1), (0, 2)])
+def test_a_gap_that_only_long_steps_show_is_heard_at_those_steps(entry):
+    rng = np.random.default_rng(5)
+    features, labels = np.float32(rng.normal(size=(15, 3))), np.float32(rng.normal(size=15) > 0)
+
+    def loss(x):
+        scores = features @ np.float32(x)
+        return np.sum(np.log(1 + np.exp(scores)) - labels * scores)
+
+    def hessian(x):
+        chances = 1 / (1 + np.exp(-features @ x))
+        found = features.T @ ((chances * (1 - chances))[:, None] * features)
+        found[entry] *= -1 if entry[0] else 0.5
+        return found
+
+    assert adcheck.check(loss, np.float32([0.5, -0.3, 0.2]), hessian=hessian).status == "fail"
+
+
+def test_many_faint_entries_of_a_single_precision_jacobian_are_each_measured():
+    rng = np.random.default_rng(0)
+    weights = np.float32(np.eye(12) + 3e-6 * rng.choice([-1, 1], (12, 12)))
+
+    def status(factor):
+        claimed = weights.copy()
+        claimed[10, 9] *= factor
+        x = np.float32(np.linspace(0.5, 1.5, 12))
+        return adcheck.check(lambda x: weights @ np.float32(x), x, jacobian=lambda x: claimed).status
+
+    assert (status(1), status(0.5)) == ("pass", "fail")

@@ -34,7 +34,15 @@ def test_a_budget_that_ends_at_the_kinks_leaves_no_entry_unchecked():
 
 def test_a_peak_too_narrow_for_any_step_is_not_said_to_be_a_jump():
     def peak(x):
-        return np.exp(-(((x - 1) / 1e-14) ** 2))
+        return np.exp(-(((x - 1) / 1e-15) ** 2))
 
-    result = check(peak, np.array([1 + 7e-15]), derivative=lambda x: -2e28 * (x - 1) * peak(x))
+    result = check(peak, np.array([1 + 7e-16]), derivative=lambda x: -2e30 * (x - 1) * peak(x))
     assert result.reason == "jump" and "or changes too sharply" in result.message
+
+
+def test_a_hessian_is_said_to_be_measured_in_float64_only_if_the_function_runs_in_it():
+    def words(cast):
+        x = np.float32([0.5, -0.3])
+        return str(check(lambda x: np.exp(cast(x)).sum(), x, hessian=lambda x: np.diag(np.exp(x))))
+
+    assert "ran in float64" in words(np.asarray) and "ran in float64" not in words(np.float32)

@@ -229,7 +229,7 @@ def test_trials_that_the_function_now_refuses(edited):
     )
     assert judge("x**2", "x * x") == (0, "")
     assert is_red(judge("True", "len(x) == 3"), "changes of shape")
-    assert is_red(judge("True", "(x > 0).all()"), "is no longer checked when x has a zero")
+    assert is_red(judge("True", "(x > 0).all()"), "is no longer checked when x")
 
 
 def test_a_deleted_file_under_a_pattern_and_a_tag(project, record, gate):

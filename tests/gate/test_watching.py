@@ -46,8 +46,17 @@ def test_a_mode_that_stands_in_for_a_known_failure(project, record, gate):
     assert gate("a.yaml", "--backend", "compiled") == GREEN
 
 
+def test_source_mode_is_held_to_first_derivatives_alone(project, record, gate):
+    record(project.write("a.yaml", "function: np.sin\ninputs: {x: 1}\norder: 2"))
+    assert gate("a.yaml", "--backend", "source") == GREEN
+
+
 def test_a_mode_that_fares_worse_can_be_recorded(project, record, gate):
-    project.write("a.yaml", "function: np.sin\ninputs: {x: 1}\norder: 2")
+    # Source mode refuses a callback that NumPy calls.
+    project.write(
+        "a.yaml",
+        "function: 'lambda x: np.apply_along_axis(lambda row: row @ row, 0, x)'\ninputs: {x: [[1, 2]]}",
+    )
     record("a.yaml")
     assert gate("a.yaml", "--backend", "source")[0] == 1
     record("a.yaml", "--backend", "source")
