@@ -43,7 +43,8 @@ def tolerance_for(problem: Problem, subject: Subject) -> Tolerance:
 
 
 def probe_of(subject: Subject) -> Probe:
-    probe = Probe(subject.evaluate, subject.inputs, subject.inputs.point, subject.value, subject.epsilon)
+    epsilon = max(subject.epsilon, subject.is_narrow_inside * SINGLE_EPSILON)
+    probe = Probe(subject.evaluate, subject.inputs, subject.inputs.point, subject.value, epsilon)
     probe.relative_noise = max(probe.relative_noise, suspected_epsilon(subject.inputs.point, subject.value))
     if subject.known_noise is not None:
         probe.noise = np.maximum(probe.noise, subject.known_noise)

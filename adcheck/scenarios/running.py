@@ -174,20 +174,30 @@ class _Run:
     def _check_each_point(
         self, backend: str, observer: Observer, progress: Progress, send: Callable[[Step], None]
     ) -> None:
+        def on_proof(check: Check) -> None:
+            send(Step(check))
+
         with (
             contained(self._printed),
             time_limit(self._deadline - time.monotonic(), too_long(self._scenario.timeout)),
             open_problems(self._scenario, backend) as problems,
         ):
             for problem in problems:
-                checks = check_problem(problem, backend, observer, lambda check: send(Step(check)))
+                checks = check_problem(problem, backend, observer, on_proof)
                 if problem.search and problem.point == self._scenario.points - 1:
-                    checks = self._search(problem, checks, observer, progress.backends_from(backend))
+                    checks = self._search(
+                        problem, checks, observer, on_proof, progress.backends_from(backend)
+                    )
                 for check in checks:
                     progress.add(Step(check))
 
     def _search(
-        self, problem: Problem, checks: list[Check], observer: Observer, sharers: Sequence[str]
+        self,
+        problem: Problem,
+        checks: list[Check],
+        observer: Observer,
+        on_proof: Callable[[Check], None],
+        sharers: Sequence[str],
     ) -> list[Check]:
         """`sharers` are its backend and those that follow, which need their part of the time too."""
         from adcheck.searching.search import search
@@ -203,6 +213,7 @@ class _Run:
             observer,
             on_trial,
             now + _SHARE_TO_SEARCH * (self._deadline - now) / len(sharers),
+            on_proof,
         )
 
 

@@ -32,11 +32,13 @@ def search(
     observer: Observer,
     on_trial: Callable[[str], None] = lambda words: None,
     deadline: float = math.inf,
+    on_proof: Callable[[Check], None] = lambda check: None,
 ) -> list[Check]:
     """`checks` are those of one backend at the given point. Unless they passed, nothing is tried.
 
     A finding takes the place of its derivative's check, and `observer` gets its scene. `on_trial` is told
-    what is about to run, and "" at the end. `deadline` is on `time.monotonic`.
+    what is about to run, and "" at the end. `deadline` is on `time.monotonic`. `on_proof` gets a finding
+    before it is shrunk, in case the process is killed.
     """
     passed = [check for check in checks if check.status == "pass"]
     if (
@@ -47,7 +49,7 @@ def search(
         return list(checks)
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
         try:
-            finding = _Search(problem, checks, on_trial, deadline).run(passed[0], observer)
+            finding = _Search(problem, checks, on_trial, deadline).run(passed[0], observer, on_proof)
         except InvalidProblem as error:
             finding = replace(
                 passed[0], status="error", reason=error.reason, message=str(error), resolution=None
@@ -123,7 +125,7 @@ class _Search:
                 self._plan.refused.append(trial)
             yield trial, outcome
 
-    def run(self, passed: Check, observer: Observer) -> Check | None:
+    def run(self, passed: Check, observer: Observer, on_proof: Callable[[Check], None]) -> Check | None:
         """Notes on `passed` what was tried, if nothing is found."""
         searched = Searched(left_out=self._plan.notes)
         kinds: Counter[str] = Counter()
@@ -159,6 +161,9 @@ class _Search:
                 "the search ran out of time; raise `search: {seconds}` or use smaller inputs"
             )
         if failed:
+            first = failed.outcome.check
+            assert first
+            on_proof(self._noted(replace(first, notes=[*first.notes]), failed))
             return self._reported(failed, observer)
         searched.left_out += [
             f"taken as unsupported: the function runs when {words}, but {why}"

@@ -267,8 +267,9 @@ def test_an_entry_that_is_negligible_in_a_large_output(form, factor):
     assert result.status == ("pass" if factor == 1 else "fail")
 
 
+@pytest.mark.parametrize("factor", [-1, 0.5, 0])
 @pytest.mark.parametrize("entry", [(2, 1), (0, 2)])
-def test_a_gap_that_only_long_steps_show_is_heard_at_those_steps(entry):
+def test_a_small_entry_of_a_single_precision_hessian_is_heard_at_long_steps(entry, factor):
     rng = np.random.default_rng(5)
     features, labels = np.float32(rng.normal(size=(15, 3))), np.float32(rng.normal(size=15) > 0)
 
@@ -279,7 +280,7 @@ def test_a_gap_that_only_long_steps_show_is_heard_at_those_steps(entry):
     def hessian(x):
         chances = 1 / (1 + np.exp(-features @ x))
         found = features.T @ ((chances * (1 - chances))[:, None] * features)
-        found[entry] *= -1 if entry[0] else 0.5
+        found[entry] *= factor
         return found
 
     assert adcheck.check(loss, np.float32([0.5, -0.3, 0.2]), hessian=hessian).status == "fail"

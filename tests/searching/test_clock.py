@@ -8,6 +8,8 @@ from types import SimpleNamespace
 import pytest
 
 from adcheck.differences.budget import Timeout
+from adcheck.scenarios.running import run_scenario, salvage
+from adcheck.tracebacks import describe
 
 TIMEOUT = 1000
 SCENARIO = f"""
@@ -73,3 +75,13 @@ def test_a_timeout_after_the_proof_keeps_the_finding(run):
     results = [run(AT_A_SIZE, calls, hangs=True) for calls in (30, *range(100, 1000, 150))]
     assert stages(results) == ["error", "fail"]
     assert all("length of x" in each.trigger for each in results[1:])
+
+
+def test_a_worker_that_is_killed_while_it_shrinks_has_sent_its_finding(project, monkeypatch):
+    sent, sent_by_each_call = [], []
+    clock = SimpleNamespace(tick=lambda: sent_by_each_call.append(len(sent)))
+    monkeypatch.setitem(sys.modules, "fake_clock", clock)
+    (scenario,) = project.load(AT_A_SIZE)
+    run_scenario(scenario, observer=lambda scene: None, send=sent.append)
+    result = salvage(scenario, (), sent[: sent_by_each_call[-1]], describe(Timeout("it took too long")))
+    assert result.status == "fail" and "length of x" in result.trigger
