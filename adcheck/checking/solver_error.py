@@ -50,25 +50,27 @@ class SolverError:
             proved = np.minimum(TREADS * self._jumps[outputs] / distance, most)
             solver, share = np.maximum(solver, proved), self.share if proved.any() else share
         solver *= got != 0
-        if (is_excused := (gaps > allowed) & (gaps <= allowed + solver)).any():
-            solver[is_excused & self._is_a_slip(line, reading, outputs, got, share)] = 0
-            solver[is_excused & self._shows_in_its_row(reading, outputs, got, gaps, distance)] = 0
-        is_open = (gaps > allowed + solver) & (np.abs(got) + gaps <= DISTINCT * most)
-        return allowed + solver + self._pull_of_a_start(line, outputs, is_open, distance, most)
 
-    def _pull_of_a_start(
-        self, line: Line, outputs: np.ndarray, is_open: Vector, distance: float, most: float
-    ) -> Vector:
-        """A first guess or a bracket moves a solver's result a little, and a right claim leaves that out.
+        def unless_a_slip(allowance: Vector, sizes: Vector) -> Vector:
+            """`sizes` is the error that such a solver would leave in each output."""
+            if not (is_excused := (gaps > allowed) & (gaps <= allowed + allowance)).any():
+                return allowance
+            is_a_slip = self._is_a_slip(line, reading, outputs, got, share)
+            is_a_slip |= self._shows_in_its_row(reading, outputs, got, sizes, distance)
+            return np.where(is_excused & is_a_slip, 0, allowance)
 
-        Such an error jumps back whenever the solver takes one more step. A term that is missing does not.
-        """
-        if not is_open.any():
-            return np.zeros(len(outputs))
+        allowed = allowed + unless_a_slip(solver, gaps)
+        if not (is_open := (gaps > allowed) & (np.abs(got) + gaps <= DISTINCT * most)).any():
+            return allowed
+        # A first guess or a bracket moves a solver's result a little, and a right claim leaves that out.
+        # Such an error jumps back whenever the solver takes one more step. A term that is missing does not.
         jumps = jumps_of_a_pull(line, self.comparer.offsets, int(outputs[is_open][0]), most * distance)[
             outputs
         ]
-        return np.maximum(np.minimum(COARSE * jumps / distance, most), TREADS * jumps / distance)
+        pull = np.maximum(np.minimum(COARSE * jumps / distance, most), TREADS * jumps / distance)
+        # An output that jumps as far as it moves is all solver's error, or else is small by its units.
+        is_all_error = jumps > ADEQUATE * (self.probe.magnitude + self.comparer.moves)[outputs]
+        return allowed + unless_a_slip(pull, np.where(is_all_error, np.maximum(jumps / distance, gaps), gaps))
 
     def _of_one_size(self, distance: float, gaps: Vector) -> float:
         """An iterative solver leaves an error of one size in every entry, large and small.
@@ -124,8 +126,12 @@ class SolverError:
                 continue
             claimed, length = self.claim.entries_of(self.claim.linear, entry, outputs), other.direction[0]
             slope, blur = other.slope.value[outputs], CONVICTING * other.slope.error[outputs]
-            bound = (np.abs(claimed * length - slope) + blur) / min(length, distance)
-            shown = np.fmax(shown, np.where(np.abs(slope) > blur, bound, np.nan))
+            gap = np.abs(claimed * length - slope)
+            # In an output that is nothing but a solver's error, entries are tiny without being right.
+            bound = np.where(gap <= ADEQUATE * np.abs(slope) + blur, gap + blur, np.inf) / min(
+                length, distance
+            )
+            shown = np.fmax(shown, np.where(np.abs(slope) > DISTINCT * blur, bound, np.nan))
             others, other_error = _shares(other, outputs, claimed)
             is_turned |= np.abs(others - shares) + error + other_error < -ADEQUATE * shares
         return is_turned | (gaps > COARSE * shown)

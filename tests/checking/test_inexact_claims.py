@@ -265,3 +265,38 @@ def test_a_kink_that_turns_a_faint_slope_over_is_no_solvers_jump(unit, factor):
         gradient=lambda x: np.sign(features @ x - targets) @ features * [1, 1, factor],
     )
     assert [each.index for each in result.mismatches] == [(2,)]
+
+
+@pytest.mark.parametrize("factor", [-1, 1.05, 0])
+@pytest.mark.parametrize(("row", "column"), [(1e-9, 1), (1e-7, 1e-9)])
+def test_the_jumps_of_an_output_in_small_units_are_no_solvers(row, column, factor):
+    rng = np.random.default_rng(1)
+    features, targets = rng.normal(size=(9, 3)) * [1, 1, column], rng.normal(size=9)
+    mixture = rng.normal(size=(2, 9)) * [[1], [row]]
+
+    def kept(x):
+        return (features @ x - targets) * (np.abs(features @ x - targets) < 1)
+
+    def status(factor):
+        factors = np.array([[1, 1, 1], [1, 1, factor]])
+        return adcheck.check(
+            lambda x: mixture @ kept(x) ** 2,
+            np.array([0.5, -0.3, 0.8]),
+            jacobian=lambda x: 2 * (mixture * kept(x)) @ features * factors,
+        ).status
+
+    assert (status(1), status(factor)) == ("pass", "fail")
+
+
+@pytest.mark.parametrize("tol", [2e-9, 1e-11, 1e-13])
+def test_a_root_of_zero_is_nothing_but_a_solvers_error(tol):
+    def root(p):
+        return optimize.brentq(lambda x: p[0] * x**3 + p[1] * np.sinh(x), -1.3, p[2], xtol=tol)
+
+    def jacobian(p):
+        x = root(p)
+        return [-np.array([x**3, np.sinh(x), 0]) / (3 * p[0] * x**2 + p[1] * np.cosh(x)), [p[1], p[0], 0]]
+
+    optimize = pytest.importorskip("scipy.optimize")
+    x = np.array([1.4, 0.4, 3.1])
+    assert adcheck.check(lambda p: np.array([root(p), p[0] * p[1]]), x, jacobian=jacobian).status != "fail"
