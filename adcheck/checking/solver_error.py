@@ -64,13 +64,12 @@ class SolverError:
             return allowed
         # A first guess or a bracket moves a solver's result a little, and a right claim leaves that out.
         # Such an error jumps back whenever the solver takes one more step. A term that is missing does not.
-        jumps = jumps_of_a_pull(line, self.comparer.offsets, int(outputs[is_open][0]), most * distance)[
-            outputs
-        ]
+        first = int(outputs[is_open][0])
+        jumps = jumps_of_a_pull(line, self.comparer.offsets, first, most * distance)[outputs]
         pull = np.maximum(np.minimum(COARSE * jumps / distance, most), TREADS * jumps / distance)
-        # An output that jumps as far as it moves is all solver's error, or else is small by its units.
-        is_all_error = jumps > ADEQUATE * (self.probe.magnitude + self.comparer.moves)[outputs]
-        return allowed + unless_a_slip(pull, np.where(is_all_error, np.maximum(jumps / distance, gaps), gaps))
+        # An output that jumps as far as it moves is all solver's error, so none of its entries is right.
+        is_all_error = jumps > RESOLVED * (self.probe.magnitude + self.comparer.moves)[outputs]
+        return allowed + unless_a_slip(pull, np.where(is_all_error, np.inf, gaps))
 
     def _of_one_size(self, distance: float, gaps: Vector) -> float:
         """An iterative solver leaves an error of one size in every entry, large and small.
