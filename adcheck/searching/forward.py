@@ -15,6 +15,7 @@ from adcheck.checking.subject import FirstOrder
 from adcheck.differences.vectors import Vector, typical
 from adcheck.problem import Problem
 from adcheck.searching.smoothness import Texture, texture
+from adcheck.searching.space import Trial
 from adcheck.searching.values import largest
 
 
@@ -101,3 +102,6 @@ class Forward:
 def _called(backend: Backend, dtype: Any = None) -> FirstOrder:
     with backend.session():
         return FirstOrder(backend, widened(backend.inputs, dtype) if dtype else Layout(backend.inputs))
+
+
+Run = Callable[[Trial], Forward | None]

@@ -4,8 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from adcheck.searching.forward import Forward
-from adcheck.searching.quantities import Run
+from adcheck.searching.forward import Forward, Run
 from adcheck.searching.slots import Slot
 from adcheck.searching.space import Space
 from adcheck.searching.values import Values

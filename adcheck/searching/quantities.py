@@ -1,16 +1,12 @@
 """Which integer constants are quantities, such as counts or a grid, and which are indices or labels."""
 
-from collections.abc import Callable
-
 import numpy as np
 
-from adcheck.searching.forward import Forward
+from adcheck.searching.forward import Forward, Run
 from adcheck.searching.slots import Slot
-from adcheck.searching.space import Change, Point, Space, Trial
+from adcheck.searching.space import Change, Point, Space
 
 _STEP, _SHORTER = 1e-2, 10
-
-Run = Callable[[Trial], Forward | None]
 
 
 def mark_quantities(space: Space, run: Run, start: Forward) -> None:

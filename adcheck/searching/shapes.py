@@ -1,14 +1,14 @@
 """Changes of shape: other sizes, broadcasting and batches."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
 import numpy as np
 
 from adcheck.searching import limits
 from adcheck.searching.axes import Axis, fresh_size, resized
-from adcheck.searching.forward import Forward
+from adcheck.searching.forward import Forward, Run
 from adcheck.searching.slots import Slot
 from adcheck.searching.space import BATCH, Change, Point, Space, Trial
 
@@ -16,8 +16,6 @@ from adcheck.searching.space import BATCH, Change, Point, Space, Trial
 _PAST_A_TILE = (257, 129, 65, 33, 17)
 _BATCH, _THIN = 3, 2
 _ALIKE = 0.02  # loose enough for half precision
-
-Run = Callable[[Trial], Forward | None]
 
 
 def longest(axis: Axis) -> int:
